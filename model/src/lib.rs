@@ -1,0 +1,1 @@
+//! The semantics of a Hudi table, as pure functions.

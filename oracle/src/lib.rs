@@ -1,0 +1,1 @@
+//! Judges Hudi tables and histories against the model.
