@@ -1,0 +1,100 @@
+//! The one error type of the engine.
+
+use std::fmt;
+
+/// The result of an engine call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a caller can do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument, an option or a row is wrong.
+    InvalidInput,
+    /// The table or an option needs a feature that Drawstring does not have.
+    Unsupported,
+    /// There is no table at the location.
+    TableNotFound,
+    /// There is already a table at the location.
+    TableExists,
+    /// Another writer or service got in the way. Nothing was committed, and a retry is safe.
+    Conflict,
+    /// The query needs files that cleaning has removed.
+    Cleaned,
+    /// The query asks for a time at or after a write that has not ended.
+    PendingWrite,
+    /// A storage request or the lock service failed.
+    Storage,
+    /// A file of the table is missing or malformed.
+    Damaged,
+    /// The commit may or may not appear. [`Error::instant`] names it.
+    UnknownOutcome,
+}
+
+/// A failure, with a message that names its cause.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    instant: Option<String>,
+}
+
+impl Error {
+    /// Makes an error, for input streams and implementations of the engine's traits.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string(), instant: None }
+    }
+
+    /// The class of the failure.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The requested time of the commit whose outcome is unknown.
+    pub fn instant(&self) -> Option<&str> {
+        self.instant.as_deref()
+    }
+
+    /// Puts `context`, such as a file name, before the message.
+    #[must_use]
+    pub fn context(mut self, context: impl fmt::Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn unsupported(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unsupported, message)
+    }
+
+    pub(crate) fn conflict(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Conflict, message)
+    }
+
+    pub(crate) fn storage(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Storage, message)
+    }
+
+    pub(crate) fn damaged(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Damaged, message)
+    }
+
+    pub(crate) fn unknown_outcome(instant: &str, cause: &Error) -> Self {
+        Self {
+            kind: ErrorKind::UnknownOutcome,
+            message: format!("the outcome of instant {instant} is unknown; look for it on the timeline: {cause}"),
+            instant: Some(instant.to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,1 @@
+//! Pure conversions between the bytes of Hudi's files and values.
