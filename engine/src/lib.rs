@@ -1,7 +1,11 @@
 //! Reads, writes and maintains Apache Hudi tables.
 
+#[doc(hidden)]
+pub mod env;
 mod error;
 #[doc(hidden)]
 pub mod format;
+#[doc(hidden)]
+pub mod rules;
 
 pub use error::{Error, ErrorKind, Result};

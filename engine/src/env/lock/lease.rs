@@ -1,0 +1,272 @@
+//! Hudi's storage-based lock: a lease in a JSON file, changed only by conditional puts.
+//!
+//! A lease can end under a paused holder. So the holder first records each timeline file in the lease, which fails if
+//! the lease has moved on, and whoever takes the lease over creates a recorded file before doing anything else.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use futures::lock::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, LockHold, TableLock, timed_out};
+use crate::env::store::absent_as_none;
+use crate::env::{Background, PutMode, Runtime, Store, StoreError, back_off, random_uuid};
+use crate::rules::{Rule, Rules};
+use crate::{Error, Result};
+
+pub const LEASE_PATH: &str = ".hoodie/.locks/table_lock.json";
+
+/// How long after its end a lease is still respected, as in Hudi.
+const GRACE_MS: i64 = 500;
+const PUT_TRIES: u32 = 3;
+
+#[derive(Clone, Copy, Debug)]
+pub struct LeaseTerms {
+    pub validity: Duration,
+    pub renew_every: Duration,
+    /// Whether timeline files are recorded in the lease, as strict isolation needs.
+    pub fenced: bool,
+}
+
+/// Hudi reads the first three fields and ignores the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Lease {
+    expired: bool,
+    valid_until: i64,
+    owner: String,
+    /// Makes every write differ, since some stores derive the version from the content.
+    #[serde(default)]
+    sequence: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decided: Option<Decided>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Decided {
+    path: String,
+    base64: String,
+}
+
+#[derive(Clone)]
+pub struct LeaseLock {
+    store: Arc<dyn Store>,
+    runtime: Arc<dyn Runtime>,
+    terms: LeaseTerms,
+    rules: Rules,
+}
+
+enum Swap {
+    Done(String),
+    /// Someone else's lease is in place. If `doubtful`, ours may have been in between.
+    Lost { doubtful: bool },
+}
+
+impl LeaseLock {
+    pub fn new(store: Arc<dyn Store>, runtime: Arc<dyn Runtime>, terms: LeaseTerms, rules: Rules) -> Self {
+        Self { store, runtime, terms, rules }
+    }
+
+    fn valid_until(&self) -> i64 {
+        self.runtime.now_ms().saturating_add(self.terms.validity.as_millis() as i64)
+    }
+
+    async fn read(&self) -> Result<Option<(Lease, String)>> {
+        let Some(object) = absent_as_none(self.store.get(LEASE_PATH).await)? else { return Ok(None) };
+        let lease = serde_json::from_slice(&object.bytes)
+            .map_err(|error| Error::damaged(format!("{LEASE_PATH} is not a lease: {error}")))?;
+        Ok(Some((lease, object.version)))
+    }
+
+    /// Puts `lease` in place, reading back to learn what became of a request that gave no answer.
+    async fn swap(&self, lease: &Lease, mut mode: PutMode) -> Result<Swap> {
+        let bytes = Bytes::from(serde_json::to_vec(lease).map_err(Error::storage)?);
+        let mut failure = None;
+        for _ in 0..PUT_TRIES {
+            match self.store.put(LEASE_PATH, bytes.clone(), mode.clone()).await {
+                Ok(version) => return Ok(Swap::Done(version)),
+                // A client's own retry can be refused because its first request went through, so look here too.
+                Err(StoreError::Precondition(_) | StoreError::NotFound(_)) => match self.read().await? {
+                    Some((found, version)) if found == *lease => return Ok(Swap::Done(version)),
+                    // An earlier renewal of ours landed without our learning of it.
+                    Some((found, version)) if found.owner == lease.owner && !found.expired => {
+                        mode = PutMode::Replace(version);
+                    }
+                    _ => return Ok(Swap::Lost { doubtful: failure.is_some() }),
+                },
+                Err(error) => failure = Some(error),
+            }
+        }
+        Err(failure.map_or_else(|| Error::storage(format!("{LEASE_PATH} keeps changing")), Error::from))
+    }
+
+    async fn try_acquire(&self, owner: &str) -> Result<Option<Held>> {
+        let (mode, decided) = match self.read().await? {
+            None => (PutMode::Create, None),
+            Some((old, version)) => {
+                let lapsed = self.runtime.now_ms() > old.valid_until.saturating_add(GRACE_MS);
+                if !old.expired && !lapsed && old.owner != owner {
+                    return Ok(None);
+                }
+                if !old.expired {
+                    self.runtime.mark("lease-taken-over");
+                }
+                (PutMode::Replace(version), old.decided)
+            }
+        };
+        let lease =
+            Lease { expired: false, valid_until: self.valid_until(), owner: owner.to_owned(), sequence: 0, decided };
+        Ok(match self.swap(&lease, mode).await? {
+            Swap::Done(version) => Some(Held { lock: self.clone(), lease, version }),
+            Swap::Lost { .. } => None,
+        })
+    }
+
+    /// What Hudi's file lock does when a waiter gives up. Reached only with the rule against it switched off.
+    async fn release_whoever_holds(&self) {
+        let lease = Lease { expired: true, valid_until: 0, owner: String::new(), sequence: 0, decided: None };
+        _ = self.swap(&lease, PutMode::Overwrite).await;
+    }
+}
+
+#[async_trait]
+impl TableLock for LeaseLock {
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        let owner = random_uuid(self.runtime.as_ref()).to_string();
+        let deadline = self.runtime.now_ms().saturating_add(patience.as_millis() as i64);
+        let mut tries = 0;
+        let mut held = loop {
+            if let Some(held) = self.try_acquire(&owner).await? {
+                break held;
+            }
+            if self.runtime.now_ms() > deadline {
+                if !self.rules.on(Rule::LockReleasedByNonOwner) {
+                    self.release_whoever_holds().await;
+                }
+                return Err(timed_out(patience));
+            }
+            back_off(self.runtime.as_ref(), tries, self.terms.renew_every / 10).await;
+            tries += 1;
+        };
+        if let Err(error) = held.finish_decided().await {
+            held.release().await;
+            return Err(error);
+        }
+        let held = Arc::new(Mutex::new(held));
+        let renewal = Background::spawn(self.runtime.as_ref(), renew(self.clone(), held.clone()));
+        Ok(Box::new(LeaseHold { held, renewal }))
+    }
+}
+
+struct Held {
+    lock: LeaseLock,
+    lease: Lease,
+    version: String,
+}
+
+impl Held {
+    async fn write(&mut self) -> Result<Swap> {
+        self.lease.sequence += 1;
+        self.lease.valid_until = self.lock.valid_until();
+        let swap = self.lock.swap(&self.lease, PutMode::Replace(self.version.clone())).await?;
+        if let Swap::Done(version) = &swap {
+            self.version.clone_from(version);
+        }
+        Ok(swap)
+    }
+
+    async fn finish_decided(&mut self) -> Result<()> {
+        let Some(Decided { path, base64 }) = &self.lease.decided else { return Ok(()) };
+        let bytes = BASE64_STANDARD.decode(base64).map_err(|error| Error::damaged(error).context(LEASE_PATH))?;
+        if !path.starts_with(".hoodie/") {
+            return Err(Error::damaged(format!("{LEASE_PATH} records {path}, which is no timeline file")));
+        }
+        match self.lock.store.put(path, bytes.into(), PutMode::Create).await {
+            Ok(_) => self.lock.runtime.mark("decided-file-finished-by-next-holder"),
+            Err(StoreError::Precondition(_)) => {}
+            Err(error) => return Err(error.into()),
+        }
+        // The record must go before this holder can delete the file, or the holder after it would bring it back.
+        self.lease.decided = None;
+        match self.write().await? {
+            Swap::Done(_) => Ok(()),
+            Swap::Lost { .. } => Err(lost()),
+        }
+    }
+
+    /// A record leaves the lease only once its file exists, so look at the lease first.
+    async fn may_have_been_recorded(&self, path: &str) -> Result<bool> {
+        let recorded = self.lock.read().await?.and_then(|(lease, _)| lease.decided);
+        Ok(recorded.is_some_and(|decided| decided.path == path) || self.lock.store.find_info(path).await?.is_some())
+    }
+
+    async fn release(&mut self) {
+        if !self.lock.rules.on(Rule::LockReleasedByNonOwner) {
+            return self.lock.release_whoever_holds().await;
+        }
+        self.lease.expired = true;
+        if let Err(error) = self.write().await {
+            log::warn!("the table lock stays taken until its lease ends: {error}");
+        }
+    }
+}
+
+fn lost() -> Error {
+    Error::conflict("the lease on the table lock ended while it was held")
+}
+
+async fn renew(lock: LeaseLock, held: Arc<Mutex<Held>>) {
+    loop {
+        lock.runtime.sleep(lock.terms.renew_every).await;
+        if let Ok(Swap::Lost { .. }) = held.lock().await.write().await {
+            return;
+        }
+    }
+}
+
+struct LeaseHold {
+    held: Arc<Mutex<Held>>,
+    renewal: Background,
+}
+
+#[async_trait]
+impl LockHold for LeaseHold {
+    async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
+        let mut held = self.held.lock().await;
+        let lock = &held.lock;
+        if !lock.terms.fenced || !lock.rules.all_on(&[Rule::LockExpiresWhileHeld, Rule::LockReleasedByNonOwner]) {
+            return Decision::Proceed;
+        }
+        if held.lease.decided.is_some() {
+            return Decision::Refused(Error::storage("an earlier timeline file of this lock holder is unfinished"));
+        }
+        held.lease.decided = Some(Decided { path: path.to_owned(), base64: BASE64_STANDARD.encode(bytes) });
+        match held.write().await {
+            Ok(Swap::Done(_)) => Decision::Recorded,
+            Ok(Swap::Lost { doubtful }) => {
+                held.lock.runtime.mark("stale-lock-holder-fenced");
+                // The store's client retries by itself, so even a plain refusal may follow a request that landed.
+                if doubtful || held.may_have_been_recorded(path).await.unwrap_or(true) {
+                    Decision::Unknown(lost())
+                } else {
+                    Decision::Refused(lost())
+                }
+            }
+            Err(error) => Decision::Unknown(error),
+        }
+    }
+
+    async fn settle(&mut self) {
+        self.held.lock().await.lease.decided = None;
+    }
+
+    async fn release(self: Box<Self>) {
+        let mut held = self.held.lock().await;
+        drop(self.renewal);
+        held.release().await;
+    }
+}

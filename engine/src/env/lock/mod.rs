@@ -1,0 +1,50 @@
+//! The table lock.
+
+mod lease;
+mod os_file;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
+pub use self::os_file::OsFileLock;
+use crate::{Error, Result};
+
+#[async_trait]
+pub trait TableLock: Send + Sync {
+    /// Waits for the lock, for at most `patience`.
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>>;
+}
+
+/// What a lock says when its holder is about to create a timeline file.
+#[derive(Debug)]
+pub enum Decision {
+    /// Go on. Whether the file appears depends on the holder alone.
+    Proceed,
+    /// Go on. The file will appear even if the holder fails, because the next holder creates it.
+    Recorded,
+    /// The lock was lost, and the file will not appear.
+    Refused(Error),
+    /// The file may have been recorded.
+    Unknown(Error),
+}
+
+/// One hold of the lock. Dropping it gives the lock up too, though perhaps only when a lease ends.
+#[async_trait]
+pub trait LockHold: Send + Sync {
+    async fn decide(&mut self, _path: &str, _bytes: &Bytes) -> Decision {
+        Decision::Proceed
+    }
+
+    /// Notes that the file of the last decision now exists.
+    async fn settle(&mut self) {}
+
+    async fn release(self: Box<Self>);
+}
+
+/// The error for a lock that stayed taken.
+pub fn timed_out(patience: Duration) -> Error {
+    Error::conflict(format!("the table lock was not free within {} ms", patience.as_millis()))
+}

@@ -1,0 +1,94 @@
+//! Everything that is not deterministic: storage, the clock, entropy, the lock and threads.
+//!
+//! The simulator runs the rest of the engine unchanged on an [`Env`] of its own.
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod local;
+pub mod lock;
+mod runtime;
+mod store;
+mod subfolder;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use futures::future::{AbortHandle, Abortable};
+
+pub use self::local::LocalStore;
+pub use self::lock::{Decision, LockHold, TableLock};
+pub use self::runtime::{Runtime, SpillFile, TokioRuntime};
+pub use self::store::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};
+pub use self::subfolder::Subfolder;
+use crate::rules::Rules;
+use crate::{Error, Result};
+
+/// What the engine runs on, for one table.
+#[derive(Clone)]
+pub struct Env {
+    pub store: Arc<dyn Store>,
+    pub runtime: Arc<dyn Runtime>,
+    pub lock: Arc<dyn TableLock>,
+    pub rules: Rules,
+}
+
+impl Env {
+    /// Runs CPU-heavy work off the async threads.
+    pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        let (sender, receiver) = oneshot::channel();
+        self.runtime.run_blocking(Box::new(move || drop(sender.send(work()))));
+        receiver.await.map_err(|_| Error::storage("a worker thread stopped before its task ended"))?
+    }
+
+    /// How many CPU-heavy tasks are worth running at once.
+    pub fn parallelism(&self) -> usize {
+        self.runtime.parallelism().max(1)
+    }
+
+    /// How many small storage requests are worth having in flight.
+    pub fn io_parallelism(&self) -> usize {
+        if self.store.is_local() { self.parallelism() } else { self.parallelism().pow(2).min(16) }
+    }
+
+    /// Tells the simulator that a rare path was taken.
+    pub fn mark(&self, name: &'static str) {
+        self.runtime.mark(name);
+    }
+
+    /// A version 4 UUID.
+    pub fn uuid(&self) -> uuid::Uuid {
+        random_uuid(self.runtime.as_ref())
+    }
+
+    /// Waits before try number `attempt + 1`: a random time below a bound that doubles up to `limit`.
+    pub async fn back_off(&self, attempt: u32, limit: Duration) {
+        back_off(self.runtime.as_ref(), attempt, limit).await;
+    }
+}
+
+fn random_uuid(runtime: &dyn Runtime) -> uuid::Uuid {
+    let bits = u128::from(runtime.random()) << 64 | u128::from(runtime.random());
+    uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid()
+}
+
+async fn back_off(runtime: &dyn Runtime, attempt: u32, limit: Duration) {
+    let bound = (10_u64 << attempt.min(20)).min(limit.as_millis() as u64).max(2);
+    runtime.sleep(Duration::from_millis(bound / 2 + runtime.random() % (bound / 2))).await;
+}
+
+/// Background work that stops when this handle is dropped.
+pub struct Background(AbortHandle);
+
+impl Background {
+    pub fn spawn(runtime: &dyn Runtime, work: impl Future<Output = ()> + Send + 'static) -> Self {
+        let (handle, registration) = AbortHandle::new_pair();
+        runtime.spawn(Box::pin(async move { _ = Abortable::new(work, registration).await }));
+        Self(handle)
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

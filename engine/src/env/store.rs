@@ -1,0 +1,148 @@
+//! The storage contract.
+//!
+//! Paths are relative to the table's folder, separated by `/`; the folder itself is `""`.
+
+use std::ops::Range;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::Error;
+
+pub type StoreResult<T> = Result<T, StoreError>;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0} does not exist")]
+    NotFound(String),
+    /// The condition of a put did not hold, so this request had no effect.
+    #[error("{0} was written by someone else")]
+    Precondition(String),
+    /// The request may or may not have had its effect.
+    #[error("{path}: {cause}")]
+    Failed { path: String, cause: String },
+}
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NotFound(_) => Error::damaged(error),
+            StoreError::Precondition(_) | StoreError::Failed { .. } => Error::storage(error),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileInfo {
+    /// The last part of the path.
+    pub name: String,
+    pub size: u64,
+    pub modified_ms: i64,
+}
+
+/// The direct children of a folder, each list sorted by name.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub files: Vec<FileInfo>,
+    pub folders: Vec<String>,
+    /// Whether the whole listing shows one moment. Otherwise only each page does.
+    pub atomic: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub bytes: Bytes,
+    /// For [`PutMode::Replace`].
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PutMode {
+    Overwrite,
+    /// Only if there is no such file.
+    Create,
+    /// Only if the file still has this version.
+    Replace(String),
+}
+
+/// A data file being written. Until `finish` returns, readers may find it absent or torn.
+#[async_trait]
+pub trait Upload: Send {
+    async fn write(&mut self, bytes: Bytes) -> StoreResult<()>;
+
+    /// Makes the file whole and durable.
+    async fn finish(self: Box<Self>) -> StoreResult<()>;
+}
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The absolute location of the table as plans record it, without credentials or a trailing `/`.
+    fn location(&self) -> &str;
+
+    /// Whether this is a disk of this machine, where a request that has returned has no further effect.
+    fn is_local(&self) -> bool;
+
+    async fn get(&self, path: &str) -> StoreResult<Object>;
+
+    /// Returns fewer bytes than asked for if the file ends early.
+    async fn get_range(&self, path: &str, range: Range<u64>) -> StoreResult<Bytes>;
+
+    async fn head(&self, path: &str) -> StoreResult<FileInfo>;
+
+    /// Writes a whole file atomically and durably, and returns its version.
+    async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String>;
+
+    async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>>;
+
+    /// Succeeds if the file is already gone.
+    async fn delete(&self, path: &str) -> StoreResult<()>;
+
+    /// A folder that does not exist is empty.
+    async fn list(&self, folder: &str) -> StoreResult<Listing>;
+
+    /// Does nothing where folders exist only through their files.
+    async fn create_folder(&self, _folder: &str) -> StoreResult<()> {
+        Ok(())
+    }
+
+    /// Removes a folder, and those below it, as far as they hold no file.
+    async fn prune_folder(&self, _folder: &str) -> StoreResult<()> {
+        Ok(())
+    }
+}
+
+impl dyn Store + '_ {
+    /// The content of a file that may not exist.
+    pub async fn find(&self, path: &str) -> StoreResult<Option<Bytes>> {
+        Ok(absent_as_none(self.get(path).await)?.map(|object| object.bytes))
+    }
+
+    /// The size and age of a file that may not exist.
+    pub async fn find_info(&self, path: &str) -> StoreResult<Option<FileInfo>> {
+        absent_as_none(self.head(path).await)
+    }
+
+    /// The paths of all files at any depth, relative to `folder`.
+    pub async fn list_deep(&self, folder: &str) -> StoreResult<Vec<String>> {
+        let (mut paths, mut unvisited) = (Vec::new(), vec![String::new()]);
+        while let Some(below) = unvisited.pop() {
+            let listing = self.list(&join(folder, &below)).await?;
+            paths.extend(listing.files.iter().map(|file| join(&below, &file.name)));
+            unvisited.extend(listing.folders.iter().map(|name| join(&below, name)));
+        }
+        Ok(paths)
+    }
+}
+
+pub(super) fn absent_as_none<T>(result: StoreResult<T>) -> StoreResult<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(StoreError::NotFound(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Joins two parts of a path, either of which may be empty.
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() || name.is_empty() { format!("{folder}{name}") } else { format!("{folder}/{name}") }
+}

@@ -1,0 +1,238 @@
+//! Instant times, and the names of timeline files.
+
+use std::fmt;
+
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
+
+/// What an instant does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Action {
+    /// A copy-on-write write.
+    Commit,
+    /// A merge-on-read write.
+    DeltaCommit,
+    /// An overwrite or a dropped partition; in table version 6 also a clustering.
+    ReplaceCommit,
+    /// Rewrites file groups as new ones.
+    Clustering,
+    /// Merges a slice into a new base file.
+    Compaction,
+    /// Merges the logs of a slice into a new log.
+    LogCompaction,
+    /// Deletes old slices.
+    Clean,
+    /// Undoes an unfinished instant.
+    Rollback,
+    /// Undoes everything after a savepoint.
+    Restore,
+    /// Protects a snapshot from cleaning.
+    Savepoint,
+    /// Builds a partition of the metadata table.
+    Indexing,
+}
+
+const ACTIONS: [(Action, &str); 11] = [
+    (Action::Commit, "commit"),
+    (Action::DeltaCommit, "deltacommit"),
+    (Action::ReplaceCommit, "replacecommit"),
+    (Action::Clustering, "clustering"),
+    (Action::Compaction, "compaction"),
+    (Action::LogCompaction, "logcompaction"),
+    (Action::Clean, "clean"),
+    (Action::Rollback, "rollback"),
+    (Action::Restore, "restore"),
+    (Action::Savepoint, "savepoint"),
+    (Action::Indexing, "indexing"),
+];
+
+impl Action {
+    /// Hudi's name for the action.
+    pub fn name(self) -> &'static str {
+        ACTIONS[self as usize].1
+    }
+
+    #[doc(hidden)]
+    pub fn parse(name: &str) -> Option<Self> {
+        ACTIONS.iter().find(|(_, known)| *known == name).map(|(action, _)| *action)
+    }
+
+    /// The action that names the completed file.
+    #[doc(hidden)]
+    pub fn completes_as(self) -> Self {
+        match self {
+            Self::Clustering => Self::ReplaceCommit,
+            Self::Compaction => Self::Commit,
+            Self::LogCompaction => Self::DeltaCommit,
+            other => other,
+        }
+    }
+
+    /// Whether it writes data files, and so completes with commit metadata.
+    #[doc(hidden)]
+    pub fn writes_files(self) -> bool {
+        matches!(self.completes_as(), Self::Commit | Self::DeltaCommit | Self::ReplaceCommit)
+    }
+
+    /// Whether it is a service that rewrites rows without changing them.
+    #[doc(hidden)]
+    pub fn reorganises(self) -> bool {
+        self.completes_as() != self
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// How far an instant has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum State {
+    /// Announced or planned.
+    Requested,
+    /// Being carried out, unless its process has died.
+    Inflight,
+    /// Visible to readers.
+    Completed,
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Requested => "requested",
+            Self::Inflight => "inflight",
+            Self::Completed => "completed",
+        })
+    }
+}
+
+/// The name of one file of the active timeline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InstantName {
+    pub time: String,
+    /// Absent while pending, and in layout 1.
+    pub completion: Option<String>,
+    pub action: Action,
+    pub state: State,
+}
+
+impl InstantName {
+    pub fn pending(time: &str, action: Action, state: State) -> Self {
+        Self { time: time.to_owned(), completion: None, action, state }
+    }
+
+    pub fn completed(time: &str, completion: Option<&str>, action: Action) -> Self {
+        let (time, completion) = (time.to_owned(), completion.map(str::to_owned));
+        Self { time, completion, action: action.completes_as(), state: State::Completed }
+    }
+
+    /// `None` for a file that is no instant.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (times, suffix) = name.split_once('.')?;
+        let (action, state) = match suffix.split_once('.') {
+            None if suffix == "inflight" => (Action::Commit, State::Inflight),
+            None => (Action::parse(suffix).filter(|action| !action.reorganises())?, State::Completed),
+            Some((action, "requested")) => (Action::parse(action)?, State::Requested),
+            Some((action, "inflight")) if action != "commit" => (Action::parse(action)?, State::Inflight),
+            Some(_) => return None,
+        };
+        let (time, completion) = match times.split_once('_') {
+            Some((time, completion)) if state == State::Completed && is_time(completion) => (time, Some(completion)),
+            _ => (times, None),
+        };
+        is_time(time).then(|| Self { time: time.to_owned(), completion: completion.map(str::to_owned), action, state })
+    }
+}
+
+impl fmt::Display for InstantName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { time, completion, action, state } = self;
+        match (state, completion) {
+            (State::Completed, Some(completion)) => write!(f, "{time}_{completion}.{action}"),
+            (State::Completed, None) => write!(f, "{time}.{action}"),
+            (State::Inflight, _) if *action == Action::Commit => write!(f, "{time}.inflight"),
+            _ => write!(f, "{time}.{action}.{state}"),
+        }
+    }
+}
+
+/// Whether `text` can be an instant time. Not all are dates: the metadata table starts at `00000000000000000`.
+pub fn is_time(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The instant time that a wall clock shows, given as milliseconds since its 1970.
+pub fn format_time(wall_ms: i64) -> String {
+    DateTime::from_timestamp_millis(wall_ms).unwrap_or_default().format("%Y%m%d%H%M%S%3f").to_string()
+}
+
+/// The inverse of [`format_time`]. Fourteen digits mean the end of that second, and digits after 17 are ignored.
+pub fn parse_time(time: &str) -> Option<i64> {
+    let part = |from: usize, to: usize| time.get(from..to).filter(|digits| is_time(digits))?.parse::<u32>().ok();
+    let millis = if time.len() == 14 { 999 } else { part(14, 17)? };
+    let date = NaiveDate::from_ymd_opt(part(0, 4)? as i32, part(4, 6)?, part(6, 8)?)?;
+    Some(date.and_hms_milli_opt(part(8, 10)?, part(10, 12)?, part(12, 14)?, millis)?.and_utc().timestamp_millis())
+}
+
+/// Reads a time as a user gives it: an instant time, a date, or a date and time on the timeline's clock.
+pub fn parse_user_time(text: &str) -> Option<String> {
+    if is_time(text) && text.len() != 8 {
+        return match text.len() {
+            14 => Some(format!("{text}999")),
+            17.. => Some(text.to_owned()),
+            _ => text.bytes().all(|digit| digit == b'0').then(|| text.to_owned()),
+        };
+    }
+    let with_time = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
+        .iter()
+        .find_map(|pattern| NaiveDateTime::parse_from_str(text, pattern).ok());
+    let midnight =
+        || ["%Y-%m-%d", "%Y%m%d"].iter().find_map(|pattern| NaiveDate::parse_from_str(text, pattern).ok()).map(Into::into);
+    Some(format_time(with_time.or_else(midnight)?.and_utc().timestamp_millis()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_survives_a_round_trip() {
+        for (action, _) in ACTIONS {
+            for name in [
+                InstantName::pending("20240102030405006", action, State::Requested),
+                InstantName::pending("20240102030405006", action, State::Inflight),
+                InstantName::completed("20240102030405006", Some("20240102030405007"), action),
+                InstantName::completed("20240102030405", None, action),
+            ] {
+                assert_eq!(InstantName::parse(&name.to_string()), Some(name));
+            }
+        }
+    }
+
+    #[test]
+    fn irregular_names_are_hudis() {
+        assert_eq!(InstantName::pending("1", Action::Commit, State::Inflight).to_string(), "1.inflight");
+        assert_eq!(InstantName::completed("1", Some("2"), Action::Compaction).to_string(), "1_2.commit");
+        for other in ["hoodie.properties", ".1.commit.crc", "1.compaction", "1_2.commit.requested", "1_.commit"] {
+            assert_eq!(InstantName::parse(other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn times_convert_both_ways() {
+        assert_eq!(format_time(1_709_618_828_007), "20240305060708007");
+        assert_eq!(parse_time("20240305060708007"), Some(1_709_618_828_007));
+        assert_eq!(parse_time("20240305060708"), Some(1_709_618_828_999));
+        assert_eq!(parse_time("00000000000000000"), None);
+    }
+
+    #[test]
+    fn users_may_give_dates() {
+        assert_eq!(parse_user_time("2024-03-05").as_deref(), Some("20240305000000000"));
+        assert_eq!(parse_user_time("2024-03-05 06:07:08.5").as_deref(), Some("20240305060708500"));
+        assert_eq!(parse_user_time("1709618828"), None);
+    }
+}
