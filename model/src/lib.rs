@@ -1,1 +1,13 @@
-//! The semantics of a Hudi table, as pure functions.
+//! The semantics of a Hudi table, as pure functions over small values.
+//!
+//! [`meaning`] says what every query must answer after a sequence of events. [`invariant`] names what can go wrong.
+//! The crate does no I/O and shares no code with the engine, so that a mistake cannot agree with itself.
+
+pub mod invariant;
+pub mod keys;
+pub mod meaning;
+pub mod merge;
+mod value;
+
+pub use invariant::{Invariant, Violation};
+pub use value::{Record, Row, RowId, Time, Value};

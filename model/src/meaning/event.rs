@@ -1,0 +1,163 @@
+//! What can happen to a table.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::merge::MergeMode;
+use crate::{Record, Row, RowId, Time, Value};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TableType {
+    #[default]
+    CopyOnWrite,
+    MergeOnRead,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Control {
+    /// One writer, or several of which only one may commit to a file group at a time.
+    #[default]
+    Optimistic,
+    /// Writes to a merge-on-read table append logs without looking, and never conflict.
+    NonBlocking,
+}
+
+/// Within what a key names one row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyScope {
+    #[default]
+    Partition,
+    /// The table. An update that names another partition, and wins, moves the row there.
+    GlobalMoving,
+    /// The table. A row stays in the partition where it was inserted.
+    GlobalStaying,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    /// Permits the limits of Hudi's protocol.
+    Hudi,
+    #[default]
+    Strict,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Config {
+    pub table_type: TableType,
+    pub merge_mode: MergeMode,
+    pub control: Control,
+    pub key_scope: KeyScope,
+}
+
+impl KeyScope {
+    /// `id` without whatever does not count towards identity.
+    pub fn identity(self, id: &RowId) -> RowId {
+        if self == Self::Partition { id.clone() } else { RowId::new("", id.key.clone()) }
+    }
+}
+
+/// The condition of a delete-where. A null matches no comparison.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Filter {
+    KeyIs(Value),
+    PartitionIs(Value),
+    OrderingBelow(Value),
+    PayloadBelow(Value),
+}
+
+impl Filter {
+    pub fn matches(&self, row: &Row) -> bool {
+        let below = |value: &Value, bound| *value != Value::Null && value < bound;
+        match self {
+            Self::KeyIs(key) => row.id.key == *key,
+            Self::PartitionIs(partition) => row.id.partition == *partition,
+            Self::OrderingBelow(bound) => below(&row.ordering, bound),
+            Self::PayloadBelow(bound) => below(&row.payload, bound),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    /// Merges the input by key, then each survivor with every live copy of its row.
+    Upsert(Vec<Record>),
+    /// Insert and bulk insert: adds every row, whether or not its key is present.
+    Insert(Vec<Record>),
+    /// Plain deletes.
+    Delete(Vec<RowId>),
+    /// A plain delete of each key that has a matching row in the snapshot.
+    DeleteWhere(Filter),
+    /// Replaces the partitions that the input names.
+    Overwrite(Vec<Record>),
+    OverwriteTable(Vec<Record>),
+    DropPartitions(Vec<Value>),
+}
+
+/// `folded` is the one fact of layout that answers depend on: the keys of the file slices that the event turned into
+/// new base files, with the keys that it inserted there. Copy-on-write tables ignore it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Write {
+        /// The newest completion time that the writer saw when it began, or 0.
+        snapshot: Time,
+        operation: Operation,
+        folded: BTreeSet<RowId>,
+    },
+    /// Compaction or clustering: folds the logs that completed before it was requested.
+    Compact {
+        folded: BTreeSet<RowId>,
+    },
+    /// Merges those logs into one, which keeps its tombstones.
+    CompactLogs {
+        merged: BTreeSet<RowId>,
+    },
+    /// `boundary` is the earliest commit retained. Cleaning by file versions has none.
+    Clean {
+        boundary: Option<Time>,
+    },
+    Savepoint {
+        of: Time,
+    },
+    /// Undoes every write and compaction requested after `to`.
+    Restore {
+        to: Time,
+    },
+}
+
+/// A completed instant. What never completes has no meaning.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Event {
+    pub requested: Time,
+    pub completed: Time,
+    pub change: Change,
+}
+
+impl Event {
+    /// A write that folds nothing: on a merge-on-read table, one that only adds logs.
+    pub fn write(snapshot: Time, requested: Time, completed: Time, operation: Operation) -> Self {
+        Self { requested, completed, change: Change::Write { snapshot, operation, folded: BTreeSet::new() } }
+    }
+
+    /// The same event, having folded (or, for a log compaction, merged) `keys` too.
+    pub fn folding(mut self, keys: impl IntoIterator<Item = RowId>) -> Self {
+        match &mut self.change {
+            Change::Write { folded, .. } | Change::Compact { folded } | Change::CompactLogs { merged: folded } => {
+                folded.extend(keys);
+            }
+            Change::Clean { .. } | Change::Savepoint { .. } | Change::Restore { .. } => {}
+        }
+        self
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self.change, Change::Write { .. })
+    }
+}

@@ -1,0 +1,190 @@
+//! What a write does, decided from its snapshot alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::cells::{CellId, Cells, Effect, Logged};
+use super::event::{Config, Control, KeyScope, Operation, TableType};
+use crate::merge::Version;
+use crate::{Record, RowId, Time, Value};
+
+/// The effects of an event, and what it would be a race to do at the same time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Resolved {
+    pub effects: Vec<(CellId, Effect)>,
+    /// Cells whose visible row changed.
+    pub changed: BTreeSet<CellId>,
+    /// Identities that got a new copy.
+    pub inserted: BTreeSet<RowId>,
+    /// Identities that got a copy without being looked up, which may thus have several.
+    pub unchecked: BTreeSet<RowId>,
+    pub replaced: Replaced,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Replaced {
+    #[default]
+    Nothing,
+    Partitions(BTreeSet<Value>),
+    Table,
+}
+
+impl Replaced {
+    pub fn covers(&self, partition: &Value) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Partitions(partitions) => partitions.contains(partition),
+            Self::Table => true,
+        }
+    }
+}
+
+pub(super) struct Write<'a> {
+    pub config: Config,
+    pub seen: &'a Cells,
+    pub snapshot: Time,
+    pub requested: Time,
+    pub completed: Time,
+    pub folded: &'a BTreeSet<RowId>,
+    pub out: Resolved,
+}
+
+impl Write<'_> {
+    pub fn resolve(mut self, operation: &Operation) -> Resolved {
+        let folded = self.seen.0.iter().filter(|(id, cell)| !cell.logs.is_empty() && self.folded.contains(&id.row));
+        self.out.effects = folded.map(|(id, _)| (id.clone(), Effect::Fold(self.snapshot.saturating_add(1)))).collect();
+        match operation {
+            Operation::Upsert(records) => self.upsert(records),
+            Operation::Insert(records) => self.insert(records),
+            Operation::Delete(ids) => self.upsert(&ids.iter().cloned().map(Record::delete).collect::<Vec<_>>()),
+            Operation::DeleteWhere(filter) => {
+                let rows = self.seen.rows(self.config.merge_mode).into_iter().filter(|row| filter.matches(row));
+                self.upsert(&rows.map(|row| Record::delete(row.id)).collect::<Vec<_>>());
+            }
+            Operation::Overwrite(records) => {
+                self.replace(Replaced::Partitions(records.iter().map(|r| r.id().partition.clone()).collect()));
+                self.insert(records);
+            }
+            Operation::OverwriteTable(records) => {
+                self.replace(Replaced::Table);
+                self.insert(records);
+            }
+            Operation::DropPartitions(names) => self.replace(Replaced::Partitions(names.iter().cloned().collect())),
+        }
+        self.out
+    }
+
+    fn replace(&mut self, replaced: Replaced) {
+        for (id, cell) in self.seen.0.iter().filter(|(id, _)| replaced.covers(&id.row.partition)) {
+            self.out.effects.push((id.clone(), Effect::Set(None)));
+            if cell.visible(self.config.merge_mode).is_some() {
+                self.out.changed.insert(id.clone());
+            }
+        }
+        self.out.replaced = replaced;
+    }
+
+    fn insert(&mut self, records: &[Record]) {
+        for (position, record) in records.iter().enumerate().filter(|(_, r)| matches!(r, Record::Put { .. })) {
+            if self.config.control == Control::NonBlocking {
+                self.append_blindly(record);
+            } else {
+                self.out.unchecked.insert(self.config.key_scope.identity(record.id()));
+                self.create(record, position);
+            }
+        }
+    }
+
+    fn upsert(&mut self, records: &[Record]) {
+        for (position, record) in self.deduplicate(records).into_iter().enumerate() {
+            match self.config.control {
+                Control::NonBlocking => self.append_blindly(record),
+                Control::Optimistic => self.upsert_one(record, position),
+            }
+        }
+    }
+
+    /// The input merges as a log would: in order, by the table's merge mode.
+    fn deduplicate<'r>(&self, records: &'r [Record]) -> Vec<&'r Record> {
+        let version = |record: &Record| Version::of(record, record.id(), self.requested);
+        let mut survivors = BTreeMap::new();
+        for record in records {
+            let survivor = survivors.entry(self.config.key_scope.identity(record.id())).or_insert(record);
+            if self.config.merge_mode.replaces(&version(survivor), &version(record)) {
+                *survivor = record;
+            }
+        }
+        survivors.into_values().collect()
+    }
+
+    fn upsert_one(&mut self, record: &Record, position: usize) {
+        let Config { merge_mode, key_scope, .. } = self.config;
+        let same_row =
+            |id: &RowId| id.key == record.id().key && (key_scope != KeyScope::Partition || id == record.id());
+        let copies = self.seen.0.iter().filter(|(id, _)| same_row(&id.row));
+        let (live, dead): (Vec<_>, Vec<_>) = copies
+            .filter_map(|(id, cell)| Some((id, cell.merged(merge_mode)?)))
+            .partition(|(_, version)| version.row().is_some());
+        let is_put = matches!(record, Record::Put { .. });
+        if live.is_empty() {
+            match dead.iter().rfind(|(id, _)| id.row == *record.id()) {
+                _ if !is_put => {}
+                Some((id, tombstone)) => self.update(id, tombstone, Version::of(record, &id.row, self.requested)),
+                None => self.create(record, position),
+            }
+            return;
+        }
+        let mut has_moved = false;
+        for (id, current) in &live {
+            let incoming = Version::of(record, &id.row, self.requested);
+            if !is_put || key_scope != KeyScope::GlobalMoving || id.row == *record.id() {
+                self.update(id, current, incoming);
+            } else if merge_mode.replaces(current, &incoming) {
+                self.update(id, current, Version::Tombstone(None));
+                has_moved = true;
+            }
+        }
+        if has_moved && live.iter().all(|(id, _)| id.row != *record.id()) {
+            self.create(record, position);
+        }
+    }
+
+    /// A tombstone still holds off a lower ordering value in the very write that folds it.
+    fn update(&mut self, id: &CellId, current: &Version, incoming: Version) {
+        let wins = self.config.merge_mode.replaces(current, &incoming);
+        if wins {
+            self.out.changed.insert(id.clone());
+            if current.row().is_none() {
+                self.out.inserted.insert(self.config.key_scope.identity(&id.row));
+            }
+        }
+        if wins || !self.writes_base(&id.row) {
+            self.store(id.clone(), incoming);
+        }
+    }
+
+    fn create(&mut self, record: &Record, position: usize) {
+        self.out.inserted.insert(self.config.key_scope.identity(record.id()));
+        let id = CellId { row: record.id().clone(), origin: (self.requested, position) };
+        self.out.changed.insert(id.clone());
+        self.store(id, Version::of(record, record.id(), self.requested));
+    }
+
+    /// Without a look-up a key has one cell, and even the delete of an absent key leaves a tombstone.
+    fn append_blindly(&mut self, record: &Record) {
+        let id = CellId { row: record.id().clone(), origin: (0, 0) };
+        self.store(id, Version::of(record, record.id(), self.requested));
+    }
+
+    fn writes_base(&self, id: &RowId) -> bool {
+        self.config.table_type == TableType::CopyOnWrite || self.folded.contains(id)
+    }
+
+    fn store(&mut self, id: CellId, version: Version) {
+        let effect = if self.writes_base(&id.row) {
+            Effect::Set(version.row().cloned())
+        } else {
+            Effect::Log(Logged { requested: self.requested, completed: self.completed, version })
+        };
+        self.out.effects.push((id, effect));
+    }
+}
