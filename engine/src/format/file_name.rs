@@ -36,9 +36,13 @@ impl BaseFormat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
     Base(BaseFormat),
-    Log { version: u32 },
+    Log {
+        version: u32,
+    },
     /// Change records beside a rewritten base file. Never merged as data.
-    Cdc { version: u32 },
+    Cdc {
+        version: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,14 +123,19 @@ mod tests {
             (".a-0_20240102030405006.log.1_1-2-3.cdc", FileKind::Cdc { version: 1 }),
         ] {
             let parsed = FileName::parse(name).unwrap();
-            assert_eq!((parsed.file_id.as_str(), parsed.time.as_str(), parsed.kind), ("a-0", "20240102030405006", kind));
+            assert_eq!(
+                (parsed.file_id.as_str(), parsed.time.as_str(), parsed.kind),
+                ("a-0", "20240102030405006", kind)
+            );
             assert_eq!(parsed.to_string(), name);
         }
     }
 
     #[test]
     fn lookalikes_are_not_data() {
-        for name in ["..a_1.log.1_0-0-0.crc", ".a_0-0-0_1.parquet.crc", PARTITION_METADATA, "part-0.parquet", "_SUCCESS"] {
+        for name in
+            ["..a_1.log.1_0-0-0.crc", ".a_0-0-0_1.parquet.crc", PARTITION_METADATA, "part-0.parquet", "_SUCCESS"]
+        {
             assert_eq!(FileName::parse(name), None, "{name}");
         }
     }

@@ -189,8 +189,9 @@ pub fn parse_user_time(text: &str) -> Option<String> {
     let with_time = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
         .iter()
         .find_map(|pattern| NaiveDateTime::parse_from_str(text, pattern).ok());
-    let midnight =
-        || ["%Y-%m-%d", "%Y%m%d"].iter().find_map(|pattern| NaiveDate::parse_from_str(text, pattern).ok()).map(Into::into);
+    let midnight = || {
+        ["%Y-%m-%d", "%Y%m%d"].iter().find_map(|pattern| NaiveDate::parse_from_str(text, pattern).ok()).map(Into::into)
+    };
     Some(format_time(with_time.or_else(midnight)?.and_utc().timestamp_millis()))
 }
 

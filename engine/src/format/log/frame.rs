@@ -1,0 +1,176 @@
+//! The framing of log blocks.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::Header;
+use crate::format::cursor::Cursor;
+use crate::{Error, Result};
+
+/// The bytes that start every block.
+pub const MAGIC: &[u8] = b"#HUDI#";
+const FORMAT_VERSION: i32 = 1;
+/// The magic and the length that follows it.
+pub const PREFIX_LENGTH: usize = MAGIC.len() + 8;
+
+/// What a block holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockKind {
+    /// Nothing: the header is the command.
+    Command = 0,
+    /// Keys to delete.
+    Delete = 1,
+    /// Avro records.
+    Avro = 3,
+    /// An HFile of Avro records.
+    #[serde(rename = "hfile")]
+    HFile = 4,
+    /// A Parquet file.
+    Parquet = 5,
+    /// Avro records of a change log.
+    Cdc = 6,
+}
+
+/// One block of a log file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// What the content is.
+    pub kind: BlockKind,
+    /// What the block says about it.
+    pub header: Header,
+    /// The content, undecoded.
+    pub content: Bytes,
+}
+
+impl Block {
+    /// Appends the framed block to a log file's bytes.
+    pub fn encode(&self, out: &mut Vec<u8>) -> Result<()> {
+        let mut header = Vec::new();
+        self.header.encode(&mut header)?;
+        let length = 4 + 4 + header.len() + 8 + self.content.len() + 4 + 8;
+        out.reserve(PREFIX_LENGTH + length);
+        out.extend_from_slice(MAGIC);
+        out.extend((length as u64).to_be_bytes());
+        out.extend(FORMAT_VERSION.to_be_bytes());
+        out.extend((self.kind as i32).to_be_bytes());
+        out.extend_from_slice(&header);
+        out.extend((self.content.len() as u64).to_be_bytes());
+        out.extend_from_slice(&self.content);
+        out.extend(0i32.to_be_bytes());
+        out.extend(((length + MAGIC.len()) as u64).to_be_bytes());
+        Ok(())
+    }
+
+    /// The whole length that a block declares in its first [`PREFIX_LENGTH`] bytes.
+    pub fn declared_length(prefix: &[u8]) -> Result<usize> {
+        let mut cursor = Cursor::new(prefix.strip_prefix(MAGIC).ok_or_else(|| Error::damaged("no block starts here"))?);
+        Ok(cursor.size64("the block")?.saturating_add(PREFIX_LENGTH))
+    }
+
+    /// Reads one framed block that fills `bytes`. Unlike [`scan`], this cannot check what follows it.
+    pub fn parse(bytes: &Bytes) -> Result<Self> {
+        if framed_length(bytes)? != bytes.len() {
+            return Err(Error::damaged("stray bytes follow the block"));
+        }
+        Self::decode(&bytes.slice(PREFIX_LENGTH..bytes.len() - 8))
+    }
+
+    /// Reads what lies between a block's two lengths.
+    fn decode(body: &Bytes) -> Result<Self> {
+        let mut cursor = Cursor::new(body);
+        let version = cursor.i32("the log format version")?;
+        if version != FORMAT_VERSION {
+            return Err(Error::damaged(format!("unknown log format version {version}")));
+        }
+        let code = cursor.i32("the block type")?;
+        let kinds = [
+            BlockKind::Command,
+            BlockKind::Delete,
+            BlockKind::Avro,
+            BlockKind::HFile,
+            BlockKind::Parquet,
+            BlockKind::Cdc,
+        ];
+        let kind = kinds.into_iter().find(|kind| *kind as i32 == code);
+        let kind = kind.ok_or_else(|| Error::damaged(format!("unknown block type {code}")))?;
+        let header = Header::decode(&mut cursor)?;
+        let length = cursor.size64("the content")?;
+        let content = body.slice_ref(cursor.take(length, "the content")?);
+        Header::decode(&mut cursor).map_err(|error| error.context("footer"))?;
+        if !cursor.rest().is_empty() {
+            return Err(Error::damaged("the block is longer than its parts"));
+        }
+        Ok(Self { kind, header, content })
+    }
+}
+
+/// A span of a log file.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Where it starts in the file.
+    pub offset: usize,
+    /// Its length in bytes.
+    pub length: usize,
+    /// The block, or why the span is corrupt.
+    pub block: Result<Block>,
+}
+
+/// The spans of a log file, in order. Contents share `file`'s memory.
+pub fn scan(file: Bytes) -> Scanner {
+    Scanner { file, offset: 0, trusts_lengths: false }
+}
+
+/// See [`scan`].
+#[derive(Clone, Debug)]
+pub struct Scanner {
+    file: Bytes,
+    offset: usize,
+    trusts_lengths: bool,
+}
+
+impl Scanner {
+    /// Skips a corrupt block by its declared length, and so loses any good block that follows a torn one.
+    /// This is what happens with that safety rule off.
+    #[must_use]
+    pub fn trusting_lengths(self, trusts_lengths: bool) -> Self {
+        Self { trusts_lengths, ..self }
+    }
+}
+
+impl Iterator for Scanner {
+    type Item = Entry;
+
+    fn next(&mut self) -> Option<Entry> {
+        let offset = self.offset;
+        let rest = &self.file[offset..];
+        // Hudi takes a tail too short for the magic as the end.
+        if rest.len() < MAGIC.len() {
+            return None;
+        }
+        let (length, block) = match framed_length(rest) {
+            Ok(length) => (length, Block::decode(&self.file.slice(offset + PREFIX_LENGTH..offset + length - 8))),
+            Err(error) if self.trusts_lengths => {
+                (Block::declared_length(rest).unwrap_or(usize::MAX).min(rest.len()), Err(error))
+            }
+            Err(error) => (memchr::memmem::find(&rest[1..], MAGIC).map_or(rest.len(), |found| found + 1), Err(error)),
+        };
+        self.offset += length;
+        Some(Entry { offset, length, block })
+    }
+}
+
+/// The whole length of the block that starts `bytes`, if its frame is intact.
+fn framed_length(bytes: &[u8]) -> Result<usize> {
+    let length = Block::declared_length(bytes)?;
+    let mut cursor = Cursor::new(bytes);
+    let closing =
+        cursor.take(length, "the block")?[PREFIX_LENGTH..].last_chunk().map(|closing| u64::from_be_bytes(*closing));
+    if closing != Some(length as u64 - 8) {
+        return Err(Error::damaged("the block's two lengths disagree"));
+    }
+    if cursor.rest().len() >= MAGIC.len() && !cursor.rest().starts_with(MAGIC) {
+        return Err(Error::damaged("neither a block nor the end of the file follows the block"));
+    }
+    Ok(length)
+}

@@ -1,0 +1,227 @@
+//! Schemas whose columns have ids, so that a column can be renamed or dropped.
+//!
+//! They are held as Arrow schemas of the types in [`super::schema`], with each id in its field's metadata.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
+use serde_json::{Value, json};
+
+use crate::{Error, Result};
+
+/// The key of a commit's extra metadata that holds its [`VersionedSchema`].
+pub const LATEST_SCHEMA: &str = "latest_schema";
+const ID: &str = "id";
+const DOC: &str = "doc";
+
+/// The id of a field of a [`VersionedSchema`]. List elements and map keys and values have one too.
+pub fn field_id(field: &Field) -> Option<i32> {
+    field.metadata().get(ID)?.parse().ok()
+}
+
+/// One version of a table's schema, meta columns included.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VersionedSchema {
+    /// The requested time of the commit that made it, as a number; 0 before the first change.
+    pub version_id: i64,
+    /// The greatest id in this version. An earlier version may have had a greater one.
+    pub max_column_id: i32,
+    /// The columns. Times and timestamps are in microseconds whatever the files hold.
+    pub schema: Schema,
+}
+
+impl VersionedSchema {
+    /// Reads the value of [`LATEST_SCHEMA`].
+    pub fn parse(text: &str) -> Result<Self> {
+        Self::from_json(&serde_json::from_str(text).map_err(bad)?)
+    }
+
+    /// The value of [`LATEST_SCHEMA`].
+    pub fn to_text(&self) -> Result<String> {
+        let fields = fields_json(self.schema.fields())?;
+        let (max_column_id, version_id) = (self.max_column_id, self.version_id);
+        Ok(json!({"max_column_id": max_column_id, "version_id": version_id, "type": "record", "fields": fields})
+            .to_string())
+    }
+
+    /// The version that `schema` makes at `version_id`. Columns keep their ids by name, and new ones get ids above
+    /// `greatest_id_ever`. Returns this version unchanged if no column differs.
+    pub fn evolve(&self, schema: &Schema, version_id: i64, greatest_id_ever: i32) -> Result<Self> {
+        let mut last_id = greatest_id_ever.max(self.max_column_id);
+        let fields = number_fields(schema.fields(), self.schema.fields(), &mut last_id)?;
+        if fields_json(&fields)? == fields_json(self.schema.fields())? {
+            return Ok(self.clone());
+        }
+        Ok(Self { version_id, max_column_id: last_id, schema: Schema::new(fields) })
+    }
+
+    fn from_json(json: &Value) -> Result<Self> {
+        let version_id = json["version_id"].as_i64().unwrap_or(0);
+        let max_column_id = json["max_column_id"].as_i64().and_then(|id| id.try_into().ok()).unwrap_or(-1);
+        Ok(Self { version_id, max_column_id, schema: Schema::new(parse_fields(json)?) })
+    }
+}
+
+/// Reads a `.schemacommit` file. The newest version comes first.
+pub fn parse_history(bytes: &[u8]) -> Result<Vec<VersionedSchema>> {
+    let json: Value = serde_json::from_slice(bytes).map_err(bad)?;
+    let schemas = json["schemas"].as_array().ok_or_else(|| bad("no list of schemas"))?;
+    let mut history = schemas.iter().map(VersionedSchema::from_json).collect::<Result<Vec<_>>>()?;
+    history.sort_by_key(|schema| std::cmp::Reverse(schema.version_id));
+    Ok(history)
+}
+
+/// A `.schemacommit` file of `history`, which has the newest version first.
+pub fn write_history(history: &[VersionedSchema]) -> Result<Vec<u8>> {
+    let schemas = history.iter().map(VersionedSchema::to_text).collect::<Result<Vec<_>>>()?;
+    Ok(format!("{{\"schemas\":[{}]}}", schemas.join(",")).into_bytes())
+}
+
+/// The version in force at the requested time `version_id`.
+pub fn version_at(history: &[VersionedSchema], version_id: i64) -> Option<&VersionedSchema> {
+    history.iter().filter(|schema| schema.version_id <= version_id).max_by_key(|schema| schema.version_id)
+}
+
+fn bad(problem: impl std::fmt::Display) -> Error {
+    Error::damaged(format!("bad schema history: {problem}"))
+}
+
+fn parse_fields(record: &Value) -> Result<Fields> {
+    let field = |json: &Value| {
+        let name = json["name"].as_str().ok_or_else(|| bad("a field has no name"))?;
+        let mut field = parse_field(name, &json["id"], &json["type"], json["optional"] == true)?;
+        if let Some(doc) = json[DOC].as_str() {
+            field.metadata_mut().insert(DOC.to_owned(), doc.to_owned());
+        }
+        Ok(field)
+    };
+    record["fields"].as_array().ok_or_else(|| bad("a record has no fields"))?.iter().map(field).collect()
+}
+
+fn parse_field(name: &str, id: &Value, kind: &Value, optional: bool) -> Result<Field> {
+    let id = id.as_i64().and_then(|id| i32::try_from(id).ok()).ok_or_else(|| bad(format!("{name:?} has no id")))?;
+    Ok(Field::new(name, parse_type(kind)?, optional).with_metadata(HashMap::from([(ID.to_owned(), id.to_string())])))
+}
+
+fn parse_type(json: &Value) -> Result<DataType> {
+    let child = |name: &str| {
+        parse_field(name, &json[format!("{name}_id")], &json[name], json[format!("{name}_optional")] == true)
+    };
+    match (json.as_str(), json["type"].as_str()) {
+        (Some(name), _) => parse_primitive(name).ok_or_else(|| bad(format!("unknown type {name:?}"))),
+        (_, Some("record")) => parse_fields(json).map(DataType::Struct),
+        (_, Some("array")) => Ok(DataType::List(Arc::new(child("element")?))),
+        (_, Some("map")) => Ok(map_of(vec![child("key")?, child("value")?].into())),
+        _ => Err(bad("a type is neither a name nor a record, array or map")),
+    }
+}
+
+fn map_of(pair: Fields) -> DataType {
+    DataType::Map(Arc::new(Field::new("key_value", DataType::Struct(pair), false)), false)
+}
+
+fn parse_primitive(name: &str) -> Option<DataType> {
+    let timestamp = |unit, zoned: bool| DataType::Timestamp(unit, zoned.then(|| "UTC".into()));
+    Some(match name.to_ascii_lowercase().as_str() {
+        "boolean" => DataType::Boolean,
+        "int" => DataType::Int32,
+        "long" => DataType::Int64,
+        "float" => DataType::Float32,
+        "double" => DataType::Float64,
+        "date" => DataType::Date32,
+        "time" => DataType::Time64(TimeUnit::Microsecond),
+        "timestamp" => timestamp(TimeUnit::Microsecond, true),
+        // Hudi 1.1 added the names with units.
+        "time-millis" => DataType::Time32(TimeUnit::Millisecond),
+        "timestamp-millis" => timestamp(TimeUnit::Millisecond, true),
+        "local-timestamp-millis" => timestamp(TimeUnit::Millisecond, false),
+        "local-timestamp-micros" => timestamp(TimeUnit::Microsecond, false),
+        "string" | "uuid" => DataType::Utf8,
+        "binary" => DataType::Binary,
+        other => match other.strip_prefix("fixed[") {
+            Some(size) => DataType::FixedSizeBinary(size.strip_suffix(']')?.parse::<u16>().ok()?.into()),
+            None => {
+                let (_, arguments) = other.strip_prefix("decimal")?.strip_suffix(')')?.split_once('(')?;
+                let mut numbers = arguments.split(',').map(|number| number.trim().parse::<u8>().ok());
+                let (precision, scale) = (numbers.next()??, numbers.next()??);
+                ((1..=38).contains(&precision) && scale <= precision).then_some(())?;
+                DataType::Decimal128(precision, scale as i8)
+            }
+        },
+    })
+}
+
+fn fields_json(fields: &Fields) -> Result<Value> {
+    let field = |field: &Arc<Field>| {
+        let kind = type_json(field.data_type())?;
+        let mut json =
+            json!({"id": field_id(field), "name": field.name(), "optional": field.is_nullable(), "type": kind});
+        if let Some(doc) = field.metadata().get(DOC) {
+            json[DOC] = doc.as_str().into();
+        }
+        Ok(json)
+    };
+    fields.iter().map(field).collect()
+}
+
+fn type_json(data_type: &DataType) -> Result<Value> {
+    Ok(match (data_type, &children(data_type)[..]) {
+        (DataType::Boolean, _) => "boolean".into(),
+        (DataType::Int32, _) => "int".into(),
+        (DataType::Int64, _) => "long".into(),
+        (DataType::Float32, _) => "float".into(),
+        (DataType::Float64, _) => "double".into(),
+        (DataType::Date32, _) => "date".into(),
+        (DataType::Time32(_) | DataType::Time64(_), _) => "time".into(),
+        (DataType::Timestamp(..), _) => "timestamp".into(),
+        (DataType::Utf8, _) => "string".into(),
+        (DataType::Binary, _) => "binary".into(),
+        (DataType::FixedSizeBinary(size), _) => format!("fixed[{size}]").into(),
+        (DataType::Decimal128(precision, scale), _) => format!("decimal({precision}, {scale})").into(),
+        (DataType::Struct(fields), _) => json!({"type": "record", "fields": fields_json(fields)?}),
+        (DataType::List(element), _) => json!({
+            "type": "array", "element_id": field_id(element), "element": type_json(element.data_type())?,
+            "element_optional": element.is_nullable(),
+        }),
+        (DataType::Map(..), [key, value]) => json!({
+            "type": "map", "key_id": field_id(key), "key": type_json(key.data_type())?, "value_id": field_id(value),
+            "value": type_json(value.data_type())?, "value_optional": value.is_nullable(),
+        }),
+        (other, _) => return Err(Error::unsupported(format!("{other} in a table with a schema history"))),
+    })
+}
+
+fn children(data_type: &DataType) -> Fields {
+    match data_type {
+        DataType::Struct(fields) => fields.clone(),
+        DataType::List(element) => [element.clone()].into(),
+        DataType::Map(entry, _) => children(entry.data_type()),
+        _ => Fields::empty(),
+    }
+}
+
+/// Numbers all of `fields` before their children, as Hudi does.
+fn number_fields(fields: &Fields, known: &Fields, last_id: &mut i32) -> Result<Fields> {
+    let mut numbered = Vec::with_capacity(fields.len());
+    for field in fields {
+        let (metadata, known_children) = match known.find(field.name()) {
+            Some((_, known)) => (known.metadata().clone(), children(known.data_type())),
+            None => {
+                *last_id = last_id.checked_add(1).ok_or_else(|| bad("column ids have run out"))?;
+                (HashMap::from([(ID.to_owned(), last_id.to_string())]).into(), Fields::empty())
+            }
+        };
+        numbered.push((Field::clone(field).with_metadata(metadata), known_children));
+    }
+    let descend = |(field, known): (Field, Fields)| {
+        let inner = number_fields(&children(field.data_type()), &known, last_id)?;
+        Ok(match field.data_type() {
+            DataType::Struct(_) => field.with_data_type(DataType::Struct(inner)),
+            DataType::List(_) => field.with_data_type(DataType::List(inner[0].clone())),
+            DataType::Map(..) => field.with_data_type(map_of(inner)),
+            _ => field,
+        })
+    };
+    numbered.into_iter().map(descend).collect()
+}
