@@ -7,5 +7,7 @@ mod error;
 pub mod format;
 #[doc(hidden)]
 pub mod rules;
+mod keys;
 
 pub use error::{Error, ErrorKind, Result};
+pub use keys::KeyGenerator;

@@ -1,0 +1,91 @@
+//! Casts input rows to the table's schema, by name and without changing a value.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, new_null_array,
+};
+use arrow::buffer::NullBuffer;
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
+use arrow::error::ArrowError;
+use arrow::util::display::array_value_to_string;
+
+use super::evolve::find_field;
+use crate::error::{Error, Result};
+
+/// `rows` with the columns of `schema`. Those it lacks are null, and those `schema` lacks are dropped.
+pub(super) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    if rows.schema_ref() == schema {
+        return Ok(rows.clone());
+    }
+    let columns = conform_fields(&StructArray::from(rows.clone()), schema.fields(), "")?;
+    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(Error::invalid)
+}
+
+fn conform_fields(given: &StructArray, fields: &Fields, parent: &str) -> Result<Vec<ArrayRef>> {
+    let conform_field = |field: &Arc<Field>| {
+        let path = format!("{parent}{}", field.name());
+        let column = match find_field(given.fields(), field.name(), fields) {
+            Some(index) => conform_column(given.column(index), field.data_type(), &path)?,
+            None => new_null_array(field.data_type(), given.len()),
+        };
+        let is_masked = |nulls: &NullBuffer| given.nulls().is_some_and(|outer| outer.contains(nulls));
+        if !field.is_nullable() && column.null_count() > 0 && !column.nulls().is_some_and(is_masked) {
+            return Err(Error::invalid(format!("column `{path}` cannot be null")));
+        }
+        Ok(column)
+    };
+    fields.iter().map(conform_field).collect()
+}
+
+fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayRef> {
+    use DataType::*;
+    let failed = |error: ArrowError| Error::invalid(format!("column `{path}`: {error}"));
+    Ok(match (column.data_type(), to) {
+        (from, to) if from == to => column.clone(),
+        (Null, _) => new_null_array(to, column.len()),
+        (Dictionary(_, values), _) => conform_column(&cast(column, values).map_err(failed)?, to, path)?,
+        (RunEndEncoded(_, values), _) => conform_column(&cast(column, values.data_type()).map_err(failed)?, to, path)?,
+        (Struct(_), Struct(fields)) => {
+            let columns = conform_fields(column.as_struct(), fields, &format!("{path}."))?;
+            Arc::new(StructArray::try_new(fields.clone(), columns, column.nulls().cloned()).map_err(failed)?)
+        }
+        (LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _), List(_)) => {
+            conform_column(&cast(column, &List(item.clone())).map_err(failed)?, to, path)?
+        }
+        (List(_), List(item)) => {
+            let list = column.as_list::<i32>();
+            let values = conform_column(list.values(), item.data_type(), path)?;
+            let list = ListArray::try_new(item.clone(), list.offsets().clone(), values, list.nulls().cloned());
+            Arc::new(list.map_err(failed)?)
+        }
+        (Map(..), Map(entry, _)) => {
+            let (map, Struct(pair)) = (column.as_map(), entry.data_type()) else { return Ok(column.clone()) };
+            let keys = conform_column(map.keys(), pair[0].data_type(), path)?;
+            let values = conform_column(map.values(), pair[1].data_type(), path)?;
+            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None).map_err(failed)?;
+            let map = MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), false);
+            Arc::new(map.map_err(failed)?)
+        }
+        (from, _) => {
+            let converted = cast(column, to).map_err(failed)?;
+            if from.is_primitive() {
+                // Arrow rounds where a type is too coarse, so convert back and compare.
+                let changed = distinct(column, &cast(&converted, from).map_err(failed)?).map_err(failed)?;
+                if let Some(row) = changed.values().set_indices().next() {
+                    let value = array_value_to_string(column, row).map_err(failed)?;
+                    return Err(Error::invalid(format!("column `{path}` is {to}, which cannot hold {value} exactly")));
+                }
+            }
+            converted
+        }
+    })
+}
+
+/// A cast that fails where the default one would give null.
+fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })
+}

@@ -1,0 +1,172 @@
+//! Which schema a write leaves the table with, or why its input does not fit.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::format::schema::{IS_DELETED, arrow_to_avro, avro_to_arrow, is_meta_column, list_type, map_type};
+
+/// What a write may do to the schema.
+pub(super) struct Evolution<'a> {
+    pub table_name: &'a str,
+    /// Dotted paths of the columns whose text makes keys and partition paths.
+    pub key_columns: &'a [String],
+    /// Whether the input may leave out a nullable column.
+    pub fills_missing_columns: bool,
+}
+
+impl Evolution<'_> {
+    /// The schema that holds both the table's rows and the input's. It keeps the table's column order.
+    pub fn apply(&self, table: Option<&Schema>, input: &Schema) -> Result<Schema> {
+        let data: Fields = input.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect();
+        match table {
+            Some(table) => self.merge_fields(table.fields(), &data, "").map(Schema::new),
+            None => {
+                check_distinct(&data, "")?;
+                self.stored(data)
+            }
+        }
+    }
+
+    /// `fields` in the types that a table stores.
+    fn stored(&self, fields: Fields) -> Result<Schema> {
+        avro_to_arrow(&arrow_to_avro(&Schema::new(fields), self.table_name)?)
+    }
+
+    fn stored_field(&self, field: &FieldRef) -> Result<Field> {
+        Ok(self.stored([field.clone()].into())?.field(0).clone())
+    }
+
+    fn merge_fields(&self, table: &Fields, input: &Fields, parent: &str) -> Result<Fields> {
+        let mut merged = Vec::with_capacity(table.len());
+        let mut matched = vec![false; input.len()];
+        for field in table {
+            let path = format!("{parent}{}", field.name());
+            match find_field(input, field.name(), table) {
+                Some(index) => {
+                    matched[index] = true;
+                    merged.push(self.merge_field(field, &input[index], &path)?);
+                }
+                None if field.is_nullable() && (self.fills_missing_columns || path == IS_DELETED) => {
+                    merged.push(Field::clone(field));
+                }
+                None if field.is_nullable() => {
+                    return Err(Error::invalid(format!(
+                        "the input lacks column `{path}`; add it, or set \
+                         hoodie.write.set.null.for.missing.columns=true to write nulls there"
+                    )));
+                }
+                None => return Err(Error::invalid(format!("the input lacks column `{path}`, which cannot be null"))),
+            }
+        }
+        for (field, _) in input.iter().zip(matched).filter(|(_, matched)| !matched) {
+            if merged.iter().any(|known| same_name(known.name(), field.name())) {
+                return Err(repeated(parent, field));
+            }
+            // The rows already stored have no value for it.
+            merged.push(self.stored_field(field)?.with_nullable(true));
+        }
+        Ok(merged.into())
+    }
+
+    fn merge_field(&self, table: &Field, input: &FieldRef, path: &str) -> Result<Field> {
+        use DataType::*;
+        let data_type = match (table.data_type(), input.data_type()) {
+            (stored, given) if stored == given || given == &Null => stored.clone(),
+            (Struct(stored), Struct(given)) => Struct(self.merge_fields(stored, given, &format!("{path}."))?),
+            (
+                List(stored),
+                List(given) | LargeList(given) | ListView(given) | LargeListView(given) | FixedSizeList(given, _),
+            ) => list_type(self.merge_field(stored, given, path)?.data_type().clone(), stored.is_nullable()),
+            (Map(stored, _), Map(given, _)) => match (stored.data_type(), given.data_type()) {
+                (Struct(stored), Struct(given)) if given.len() == 2 && given[0].data_type().is_string() => {
+                    map_type(self.merge_field(&stored[1], &given[1], path)?.data_type().clone(), stored[1].is_nullable())
+                }
+                _ => return Err(Error::invalid(format!("column `{path}` is a map whose keys are not text"))),
+            },
+            (stored, _) => {
+                let given = self.stored_field(&Arc::new(Field::clone(input).with_name(table.name())))?;
+                self.merge_leaf(stored, given.data_type(), path)?
+            }
+        };
+        Ok(table.clone().with_data_type(data_type))
+    }
+
+    fn merge_leaf(&self, stored: &DataType, given: &DataType, path: &str) -> Result<DataType> {
+        use DataType::*;
+        let wider = match (stored, given) {
+            _ if stored == given => return Ok(stored.clone()),
+            // Longer integers print alike, so even a key can take this step.
+            (Int32, Int64) => return Ok(Int64),
+            (Int32 | Int64, Float32 | Float64) | (Float32, Float64) => Float64,
+            // These keep the stored type; each value is checked to fit it exactly.
+            (Int64 | Float32 | Float64 | Decimal128(..) | Decimal256(..), Int32 | Int64)
+            | (Float64, Float32)
+            | (Int32 | Int64 | Decimal128(..) | Decimal256(..), Decimal128(..))
+            | (Utf8 | Binary, Utf8 | Binary)
+            | (Binary, FixedSizeBinary(_))
+            | (FixedSizeBinary(_), Binary)
+            | (Time32(_) | Time64(_), Time32(_) | Time64(_))
+            | (Timestamp(_, Some(_)), Timestamp(_, Some(_)))
+            | (Timestamp(_, None), Timestamp(_, None)) => return Ok(stored.clone()),
+            _ => return Err(Error::invalid(format!("column `{path}` is {stored} in the table but {given} in the input"))),
+        };
+        if self.key_columns.iter().any(|key| key == path) {
+            return Err(Error::invalid(format!(
+                "column `{path}` cannot change from {stored} to {wider}: keys or partition paths are made of its text"
+            )));
+        }
+        Ok(wider)
+    }
+}
+
+/// The input field for the table's column `name`: the one so named, or else one that differs in letter case
+/// and is no other column of the table.
+pub(super) fn find_field(input: &Fields, name: &str, table: &Fields) -> Option<usize> {
+    let exact = input.iter().position(|field| field.name() == name);
+    exact.or_else(|| input.iter().position(|field| same_name(field.name(), name) && table.find(field.name()).is_none()))
+}
+
+fn same_name(a: &str, b: &str) -> bool {
+    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+}
+
+/// Spark ignores letter case, and cannot read a table with both `id` and `ID`.
+fn check_distinct(fields: &Fields, parent: &str) -> Result<()> {
+    for (index, field) in fields.iter().enumerate() {
+        if fields[..index].iter().any(|earlier| same_name(earlier.name(), field.name())) {
+            return Err(repeated(parent, field));
+        }
+        if let DataType::Struct(children) = field.data_type() {
+            check_distinct(children, &format!("{parent}{}.", field.name()))?;
+        }
+    }
+    Ok(())
+}
+
+fn repeated(parent: &str, field: &Field) -> Error {
+    Error::invalid(format!("the input has column `{parent}{}` twice, letter case aside", field.name()))
+}
+
+/// `schema` as Avro text. Columns that `previous` already has keep its spelling, with their documentation,
+/// defaults and decimal widths.
+pub(super) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
+    let Some(previous) = previous else { return arrow_to_avro(schema, table_name) };
+    let previous_schema = avro_to_arrow(previous)?;
+    if previous_schema.fields() == schema.fields() {
+        return Ok(previous.to_owned());
+    }
+    let fresh = arrow_to_avro(schema, table_name)?;
+    let parse = |text: &str| serde_json::from_str::<Value>(text).map_err(Error::damaged);
+    let (mut record, fresh_record) = (parse(previous)?, parse(&fresh)?);
+    let spell = |(index, field): (usize, &FieldRef)| match previous_schema.fields().find(field.name()) {
+        Some((old_index, old)) if old == field => record["fields"][old_index].clone(),
+        _ => fresh_record["fields"][index].clone(),
+    };
+    record["fields"] = schema.fields().iter().enumerate().map(spell).collect();
+    let patched = record.to_string();
+    // A respelled column may have defined a named type that a kept one refers to.
+    Ok(if avro_to_arrow(&patched).is_ok_and(|read| read.fields() == schema.fields()) { patched } else { fresh })
+}
