@@ -7,6 +7,7 @@ pub mod invariant;
 pub mod keys;
 pub mod meaning;
 pub mod merge;
+pub mod stored;
 mod value;
 
 pub use invariant::{Invariant, Violation};

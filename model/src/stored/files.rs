@@ -1,0 +1,82 @@
+//! Data files.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::merge::Version;
+use crate::{Row, RowId, Time, Value};
+
+/// A file group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Group {
+    pub partition: Value,
+    pub id: Value,
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        RowId { partition: self.partition.clone(), key: self.id.clone() }.fmt(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Base,
+    Log {
+        version: u32,
+    },
+    /// Change records, which no snapshot reads.
+    Changes,
+}
+
+/// What the name of a data file says. Within a group, names sort in the order in which logs apply.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name {
+    pub group: Group,
+    /// The instant that wrote the file; for a log of version 6, the base time of its slice.
+    pub time: Time,
+    pub kind: Kind,
+    /// The path in the table, which tells apart the attempts of one instant.
+    pub path: Value,
+}
+
+impl Name {
+    pub fn is_log(&self) -> bool {
+        matches!(self.kind, Kind::Log { .. })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.path {
+            Value::Text(path) => path.fmt(f),
+            _ => write!(f, "{} {} of {}", if self.is_log() { "log" } else { "base file" }, self.time, self.group),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DataFile {
+    pub size: u64,
+    pub content: Arc<Content>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Content {
+    /// Nobody looked.
+    Unread,
+    /// The bytes do not decode, for this reason.
+    Unreadable(String),
+    Rows(Vec<Row>),
+    Blocks(Vec<Block>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Block {
+    /// Data or deletes. A log compaction's block `supersedes` the blocks of other instants.
+    Records { instant: Time, supersedes: Vec<Time>, records: Vec<(RowId, Version)> },
+    /// Cancels the earlier blocks of `target`.
+    Rollback { target: Time },
+    /// Bytes from this offset on that are no whole block.
+    Torn { offset: u64 },
+}
