@@ -49,9 +49,11 @@ impl Version {
 }
 
 impl MergeMode {
-    /// Whether `later` replaces `earlier`. A plain delete beats everything before it and nothing after it.
+    /// Whether `later` replaces `earlier`. A plain delete beats everything before it, and yields to any row after it.
     pub fn replaces(self, earlier: &Version, later: &Version) -> bool {
         match (self, earlier.ordering(), later.ordering()) {
+            // Were an ordered delete to take its place, it might lose to the base row and so bring that back.
+            (Self::EventTime, None, Some(_)) => later.row().is_some(),
             (Self::EventTime, Some(earlier), Some(later)) => later >= earlier,
             _ => true,
         }
