@@ -7,7 +7,9 @@ mod error;
 pub mod format;
 #[doc(hidden)]
 pub mod rules;
+mod inspect;
 mod keys;
 
 pub use error::{Error, ErrorKind, Result};
+pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;

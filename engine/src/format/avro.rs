@@ -53,7 +53,22 @@ pub(crate) fn compile(schema: &Value) -> Schema {
 /// Compiles a schema found in a file, if decoding with it takes time and memory in proportion to the data.
 pub(crate) fn compile_foreign(text: &str) -> Result<Schema> {
     AvroType::parse(text)?;
-    text.parse().map_err(|error| Error::damaged(format!("bad Avro schema: {error}")))
+    let bad = |error: &dyn std::fmt::Display| Error::damaged(format!("bad Avro schema: {error}"));
+    let mut json = serde_json::from_str(text).map_err(|error| bad(&error))?;
+    remove_logical_types(&mut json);
+    json.to_string().parse().map_err(|error| bad(&error))
+}
+
+/// The library reads decimals into 96 bits, too few for Hudi's. Without their logical types they come as bytes.
+fn remove_logical_types(json: &mut Value) {
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(remove_logical_types),
+        Value::Object(members) => {
+            members.remove("logicalType");
+            members.values_mut().for_each(remove_logical_types);
+        }
+        _ => {}
+    }
 }
 
 /// Appends one bare datum.

@@ -7,6 +7,7 @@ pub mod bloom;
 mod cursor;
 mod datums;
 pub mod file_name;
+pub mod hfile;
 pub mod history;
 pub mod instant;
 pub mod log;

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use super::{Block, BlockKind, Header};
 use crate::format::cursor::{Cursor, put_size32, put_sized};
 use crate::format::datums::{DatumDecoder, DatumEncoder, conform, projection};
+use crate::format::hfile::{HFileRecords, Trailer};
 use crate::format::parquet_file::{ParquetBatches, ParquetFile};
 use crate::format::schema::avro_to_arrow;
 use crate::{Error, Result};
@@ -46,7 +47,10 @@ impl Block {
                 let batches = ParquetFile::open(self.content.clone())?.read(Some(&names), None, batch_rows)?;
                 Ok(Records { schema, source: Source::Parquet(batches) })
             }
-            BlockKind::HFile => Err(Error::unsupported("HFile log blocks")),
+            BlockKind::HFile => {
+                let records = HFileRecords::new(&self.content, Some(avro), columns, batch_rows)?;
+                Ok(Records { schema: records.schema().clone(), source: Source::HFile(records) })
+            }
             BlockKind::Command | BlockKind::Delete => {
                 Err(Error::damaged(format!("a {:?} block has no records", self.kind)))
             }
@@ -60,7 +64,7 @@ impl Block {
             BlockKind::Delete => Ok(self.deletes()?.ordering.len()),
             BlockKind::Avro | BlockKind::Cdc => Ok(self.avro_records()?.0),
             BlockKind::Parquet => Ok(ParquetFile::open(self.content.clone())?.rows()),
-            BlockKind::HFile => Err(Error::unsupported("HFile log blocks")),
+            BlockKind::HFile => Ok(Trailer::decode(&self.content, self.content.len() as u64)?.cells() as usize),
         }
     }
 
@@ -87,6 +91,7 @@ pub struct Records {
 enum Source {
     Avro { decoder: Box<DatumDecoder>, rest: Bytes, left: usize },
     Parquet(ParquetBatches),
+    HFile(HFileRecords),
     Done,
 }
 
@@ -114,6 +119,7 @@ impl Records {
                 let batch = batches.next().transpose()?;
                 batch.map(|batch| conform(&batch, &self.schema).map_err(Error::damaged)).transpose()
             }
+            Source::HFile(records) => records.next().transpose(),
             Source::Done => Ok(None),
         }
     }
