@@ -2,6 +2,8 @@
 
 mod commands;
 mod failure;
+mod input;
+mod output;
 mod terminal;
 
 use std::process::ExitCode;

@@ -1,0 +1,154 @@
+//! Input files, as people save them, as a stream of Arrow batches.
+//!
+//! Text is read twice and never held whole: a survey settles the columns and their types, and then rows are built.
+
+mod batches;
+mod builder;
+mod columnar;
+mod csv;
+mod dates;
+mod evidence;
+mod json;
+mod names;
+mod numbers;
+mod options;
+mod scalars;
+mod scanner;
+mod source;
+mod survey;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema, SchemaRef};
+use batches::FileBatches;
+use builder::ColumnBuilder;
+use drawstring::ErrorKind;
+use futures::channel::mpsc;
+use futures::{SinkExt, Stream};
+use names::NameIndex;
+pub use options::InputOptions;
+use scalars::Notation;
+pub use source::{Source, find_sources};
+use survey::{FilePlan, Survey};
+
+use crate::failure::{Failure, Result};
+
+const BATCH_ROWS: usize = 8192;
+/// Parsing runs this far ahead of the write.
+const BATCHES_AHEAD: usize = 2;
+
+/// What the rows are for.
+#[derive(Debug, Default)]
+pub struct Target {
+    /// The table's columns. None for a new table whose types are to be inferred.
+    pub schema: Option<SchemaRef>,
+    pub key: Vec<String>,
+    /// Other columns that every file must have.
+    pub also_needed: Vec<String>,
+    /// A delete takes only those of the table's columns that the input has.
+    pub is_delete: bool,
+}
+
+/// What every file is read into.
+struct Columns {
+    schema: SchemaRef,
+    notations: Vec<Notation>,
+    index: NameIndex,
+    /// Empty unless all parts of the key are top-level columns.
+    key: Vec<usize>,
+    options: InputOptions,
+}
+
+impl Columns {
+    fn builder(&self, position: usize) -> ColumnBuilder {
+        ColumnBuilder::new(&self.schema.fields()[position], self.notations[position])
+    }
+}
+
+/// Surveyed input, which can be read any number of times, one at a time.
+#[derive(Clone)]
+pub struct Input {
+    files: Arc<[FilePlan]>,
+    columns: Arc<Columns>,
+    rows: Option<u64>,
+    in_doubt: bool,
+}
+
+/// Names the file in a failure. Arrow's and Parquet's readers can also panic on damaged bytes.
+fn in_file<T>(source: &Source, read: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outcome = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(source::unreadable("it is damaged")));
+    outcome.map_err(|failure| failure.context(&source.name))
+}
+
+impl Input {
+    pub fn survey(sources: &[Source], options: &InputOptions, target: &Target) -> Result<Self> {
+        let (mut survey, mut files) = (Survey::new(options, target), Vec::new());
+        for source in sources {
+            match in_file(source, || survey.add(source))? {
+                Some(plan) => files.push(plan),
+                None => log::warn!("{}: the file is empty", source.name),
+            }
+        }
+        let (rows, in_doubt) = (survey.rows, survey.leaves_doubt());
+        let (fields, notations): (Vec<_>, Vec<_>) = survey.finish()?.into_iter().unzip();
+        let index = NameIndex::of(fields.iter().map(|field| field.name()));
+        let is_nested = |name: &String| name.contains('.');
+        let key = target.key.iter().map(|name| index.find(name).filter(|_| !is_nested(name))).collect::<Option<_>>();
+        let (schema, key) = (Arc::new(Schema::new(fields)), key.unwrap_or_default());
+        let columns = Arc::new(Columns { schema, notations, index, key, options: options.clone() });
+        Ok(Self { files: files.into(), columns, rows, in_doubt })
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        &self.columns.schema
+    }
+
+    /// The number of rows, unless a file does not tell.
+    pub fn rows(&self) -> Option<u64> {
+        self.rows
+    }
+
+    /// Whether no file has so much as a header.
+    pub fn is_blank(&self) -> bool {
+        self.files.is_empty()
+    }
+
+    /// The schema's spelling of a column that the user named.
+    pub fn spelling(&self, name: &str) -> String {
+        self.columns.index.find(name).map_or(name, |position| self.schema().field(position).name()).to_owned()
+    }
+
+    /// Finds the bad rows that the survey could have missed, so that none is met after a table is created.
+    pub fn rehearse(&self) -> Result<()> {
+        if self.in_doubt { self.for_each_batch(|_| true) } else { Ok(()) }
+    }
+
+    /// Stops early when `deliver` returns false.
+    fn for_each_batch(&self, mut deliver: impl FnMut(RecordBatch) -> bool) -> Result<()> {
+        for plan in self.files.iter() {
+            let mut batches = in_file(&plan.source, || FileBatches::open(plan, self.columns.clone()))?;
+            while let Some(batch) = in_file(&plan.source, || batches.read())? {
+                if !deliver(batch) {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows, parsed on a thread of their own.
+    pub fn stream(&self) -> impl Stream<Item = drawstring::Result<RecordBatch>> + Send + use<> {
+        let (input, (mut sender, receiver)) = (self.clone(), mpsc::channel(BATCHES_AHEAD));
+        std::thread::spawn(move || {
+            let mut send = |item| futures::executor::block_on(sender.send(item)).is_ok();
+            // A stream that merely ended would be committed, so even a panic must arrive as an error.
+            let outcome = catch_unwind(AssertUnwindSafe(|| input.for_each_batch(|batch| send(Ok(batch)))));
+            if let Err(failure) = outcome.unwrap_or_else(|_| Err(Failure::input("reading the input failed"))) {
+                send(Err(drawstring::Error::new(ErrorKind::InvalidInput, failure)));
+            }
+        });
+        receiver
+    }
+}

@@ -1,0 +1,39 @@
+//! What goes to stdout: rows in each format, and reports.
+
+mod destination;
+mod rows;
+mod values;
+
+use std::io::{self, Write};
+
+use comfy_table::{CellAlignment, Table, presets};
+pub use destination::Destination;
+pub use rows::{OutputFormat, RowWriter};
+
+use crate::failure::{Failure, Result};
+use crate::terminal::printable;
+
+/// Prints one line. Unlike `println!`, it does not panic when the reader has left.
+pub fn print_line(line: impl std::fmt::Display) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// Prints a report for `--json`.
+pub fn print_json(report: &impl serde::Serialize) -> Result<()> {
+    print_line(serde_json::to_string_pretty(report).map_err(Failure::input)?)
+}
+
+/// Lays out rows in aligned columns, with the columns at `numeric` set to the right.
+pub fn grid<H: AsRef<str>>(header: &[H], numeric: &[usize], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::ASCII_MARKDOWN).set_header(header.iter().map(|name| printable(name.as_ref())));
+    for row in rows {
+        table.add_row(row.iter().map(|cell| printable(cell)));
+    }
+    for &position in numeric {
+        if let Some(column) = table.column_mut(position) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.to_string()
+}
