@@ -30,8 +30,18 @@ struct Arguments {
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     terminal::start_logging(arguments.quiet);
-    match arguments.command.run() {
-        Ok(status) => status.into(),
-        Err(failure) => failure.report().into(),
-    }
+    hush_decoder_panics();
+    arguments.command.run().unwrap_or_else(failure::Failure::report).into()
+}
+
+/// Arrow's and Parquet's decoders panic on some damaged files. Their callers turn that into an error naming the file.
+fn hush_decoder_panics() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let folders = panic.location().map(|location| location.file().split(['/', '\\']));
+        let is_decoder = |folder: &str| ["parquet-", "arrow-ipc-", "bytes-"].iter().any(|it| folder.starts_with(it));
+        if !folders.is_some_and(|mut folders| folders.any(is_decoder)) {
+            report(panic);
+        }
+    }));
 }

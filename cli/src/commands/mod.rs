@@ -1,15 +1,22 @@
 //! One module a command. Each has its clap `Args` and a `run`.
 
+mod inspect;
+
 use clap::Subcommand;
 
 use crate::failure::{Result, Status};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Explain one file of a table
+    Inspect(inspect::Args),
+}
 
 impl Command {
     pub fn run(self) -> Result<Status> {
-        match self {}
+        match self {
+            Self::Inspect(args) => inspect::run(args),
+        }
     }
 }
 

@@ -58,6 +58,8 @@ enum Kind {
     Timestamp,
     /// Digits that are no quantity, such as `007`.
     Digits,
+    /// A number with a currency or percent sign.
+    Amount,
     Text,
     List,
     Object,
@@ -132,6 +134,8 @@ impl Evidence {
             kind
         } else if self.count(&[Kind::Text]) < 2 && numbers::is_local(text) {
             Kind::LocalNumber
+        } else if self.count(&[Kind::Text]) == 0 && numbers::is_amount(text) {
+            Kind::Amount
         } else {
             Kind::Text
         };
@@ -270,7 +274,8 @@ impl Evidence {
         if only(&NUMBERS) {
             return self.infer_number(column, notation);
         }
-        if let Some((example, _)) = self.stray_text() {
+        let amount = self.example_of(Kind::Amount).filter(|_| self.count(&[Kind::Text]) == 0);
+        if let Some(example) = self.stray_text().map(|(example, _)| example).or(amount) {
             log::warn!("{} makes the column text (see --column-type and --null)", example.describe(column));
         }
         Ok(if only(&[Kind::Boolean]) { DataType::Boolean } else { DataType::Utf8 })

@@ -89,6 +89,12 @@ pub fn is_local(text: &str) -> bool {
     [DecimalMark::Point, DecimalMark::Comma].into_iter().any(|mark| delocalize(text, mark).is_some())
 }
 
+/// Whether `text` is a number with a currency or percent sign.
+pub fn is_amount(text: &str) -> bool {
+    const SIGNS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
+    text.contains(SIGNS) && is_local(text.replacen(SIGNS, "", 1).trim())
+}
+
 /// Undoes digit groups, full-width digits, and the minus signs of typesetters and accountants.
 fn delocalize(text: &str, mark: DecimalMark) -> Option<String> {
     if text.contains(|c: char| c.is_alphabetic() && !matches!(c, 'e' | 'E')) {

@@ -13,6 +13,7 @@ pub type Problem = &'static str;
 
 pub const MARK_NEEDED: Problem =
     "is a number in a local notation; pass --decimal-comma for numbers like 1.234,5 or --decimal-point for 1,234.5";
+const NOT_WHOLE: Problem = "is not a whole number; --column-type NAME=double widens the column";
 const OUT_OF_RANGE: Problem = "is out of the type's range";
 const TOO_FINE: Problem = "has more decimal places than the type keeps";
 
@@ -93,7 +94,7 @@ impl Notation {
     }
 
     pub fn integer<T: TryFrom<i128> + std::str::FromStr>(&self, text: &str) -> Result<T, Problem> {
-        let whole = |problem| if problem == TOO_FINE { "is not a whole number" } else { problem };
+        let whole = |problem| if problem == TOO_FINE { NOT_WHOLE } else { problem };
         text.parse().or_else(|_| self.exact(text, 38, 0).map_err(whole))
     }
 
