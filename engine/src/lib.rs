@@ -7,6 +7,8 @@ mod error;
 pub mod format;
 #[doc(hidden)]
 pub mod rules;
+#[doc(hidden)]
+pub mod fuzzing;
 mod inspect;
 mod keys;
 

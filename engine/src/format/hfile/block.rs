@@ -43,7 +43,7 @@ pub(super) fn take(bytes: &mut Bytes, magic: Magic, codec: Codec) -> Result<Byte
     verify(&bytes[..checked_length], checksum_type, bytes_per_checksum, checksums)?;
     let payload = match codec {
         Codec::Gzip => inflate(payload, uncompressed_length)?,
-        // Hudi 1.1's own writer counts the checksums into the payload of an uncompressed block.
+        // A writer may count the checksums into the payload; the declared length decides.
         Codec::None => bytes.slice_ref(&payload[..payload.len().min(uncompressed_length)]),
     };
     if payload.len() != uncompressed_length {
