@@ -1,5 +1,7 @@
 //! Reads, writes and maintains Apache Hudi tables.
 
+mod config;
+mod context;
 #[doc(hidden)]
 pub mod env;
 mod error;
@@ -11,7 +13,17 @@ pub mod rules;
 pub mod fuzzing;
 mod inspect;
 mod keys;
+mod options;
+mod table;
+mod timeline;
+mod txn;
+mod view;
 
 pub use error::{Error, ErrorKind, Result};
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
+pub use config::{TableSpec, TableType};
+pub use options::Options;
+pub use table::{CommitSummary, Table};
+pub use timeline::{Action, Instant, State};
+pub use view::{DataFile, FileGroup, FileSlice};

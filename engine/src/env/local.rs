@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -135,6 +135,8 @@ fn put(file: &Path, bytes: &[u8], mode: &PutMode, staging: &Path) -> io::Result<
     };
     if bytes.is_empty() && exclusive {
         in_folder(file, || File::create_new(file))?;
+    } else if bytes.is_empty() {
+        in_folder(file, || File::create(file))?.set_modified(SystemTime::now())?;
     } else {
         let open = |path: &Path| File::create_new(path);
         let mut staged = in_folder(&staging.join("file"), || tempfile::Builder::new().make_in(staging, open))?;

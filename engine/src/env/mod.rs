@@ -3,6 +3,7 @@
 //! The simulator runs the rest of the engine unchanged on an [`Env`] of its own.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod connect;
 mod local;
 pub mod lock;
 mod runtime;

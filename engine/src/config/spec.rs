@@ -1,0 +1,261 @@
+//! The choices that are fixed when a table is created.
+
+use std::collections::BTreeMap;
+
+use super::stored::CHECKSUM;
+use super::{COMMIT_TIME_PAYLOAD, EVENT_TIME_PAYLOAD, MergeMode, TableConfig, TableType, split_list};
+use crate::format::schema;
+use crate::{Error, ErrorKind, Options, Result};
+
+pub(super) const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
+pub(super) const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
+
+const KEY_FIELDS: &str = "hoodie.table.recordkey.fields";
+const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
+const ORDERING: &str = "hoodie.table.precombine.field";
+const ORDERING_V9: &str = "hoodie.table.ordering.fields";
+const GENERATOR_TYPE: &str = "hoodie.table.keygenerator.type";
+const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
+const MERGE_MODE: &str = "hoodie.record.merge.mode";
+const VERSION: &str = "hoodie.table.version";
+
+/// Writer options that decide where a key lives. Hudi leaves it to each writer to repeat them; we also store them.
+pub(crate) const LAYOUT_OPTIONS: &[&str] = &[
+    "hoodie.index.type",
+    "hoodie.index.bucket.engine",
+    "hoodie.bucket.index.num.buckets",
+    "hoodie.bucket.index.hash.field",
+    "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled",
+    "hoodie.write.concurrency.mode",
+];
+
+/// Table properties that an option can set: the property, its value when absent, and the writer option that means it.
+const TABLE_OPTIONS: &[(&str, &str, &str)] = &[
+    ("hoodie.table.name", "", "hoodie.datasource.write.table.name"),
+    ("hoodie.database.name", "", ""),
+    ("hoodie.table.type", "", "hoodie.datasource.write.table.type"),
+    (VERSION, "", "hoodie.write.table.version"),
+    (KEY_FIELDS, "", "hoodie.datasource.write.recordkey.field"),
+    (PARTITION_FIELDS, "", "hoodie.datasource.write.partitionpath.field"),
+    (ORDERING, "", "hoodie.datasource.write.precombine.field"),
+    (ORDERING_V9, "", ""),
+    (GENERATOR_TYPE, "", "hoodie.datasource.write.keygenerator.type"),
+    (GENERATOR_CLASS, "", "hoodie.datasource.write.keygenerator.class"),
+    (MERGE_MODE, "", "hoodie.write.record.merge.mode"),
+    ("hoodie.datasource.write.hive_style_partitioning", "false", ""),
+    ("hoodie.datasource.write.partitionpath.urlencode", "false", ""),
+    ("hoodie.datasource.write.drop.partition.columns", "false", ""),
+    ("hoodie.populate.meta.fields", "true", ""),
+    ("hoodie.table.cdc.enabled", "false", ""),
+    ("hoodie.table.cdc.supplemental.logging.mode", "DATA_BEFORE_AFTER", ""),
+    ("hoodie.table.timeline.timezone", "LOCAL", ""),
+];
+
+const GENERATORS: &[(&str, &str)] = &[
+    ("SIMPLE", "SimpleKeyGenerator"),
+    ("COMPLEX", "ComplexKeyGenerator"),
+    ("NON_PARTITION", "NonpartitionedKeyGenerator"),
+    ("TIMESTAMP", "TimestampBasedKeyGenerator"),
+    ("CUSTOM", "CustomKeyGenerator"),
+    ("GLOBAL_DELETE", "GlobalDeleteKeyGenerator"),
+];
+
+pub(crate) fn is_table_option(key: &str) -> bool {
+    table_property(key).is_some()
+}
+
+/// The property that an option sets, and what its absence means.
+fn table_property(key: &str) -> Option<(&str, &'static str)> {
+    if key.starts_with("hoodie.keygen.timebased.") {
+        return Some((key, ""));
+    }
+    let found =
+        TABLE_OPTIONS.iter().find(|(property, _, alias)| key == *property || (key == *alias && !key.is_empty()));
+    found.map(|(property, absent, _)| (*property, *absent))
+}
+
+/// The table properties that `options` set, under the names that table version 8 has for them.
+fn table_properties(options: &Options) -> impl Iterator<Item = (&str, String, &'static str)> {
+    options.iter().filter_map(|(key, value)| {
+        let (property, absent) = table_property(key)?;
+        let class = value.strip_prefix("org.apache.hudi.keygen.");
+        Some(match (property, GENERATORS.iter().find(|(_, known)| class == Some(known))) {
+            (GENERATOR_CLASS, Some((kind, _))) => (GENERATOR_TYPE, (*kind).to_owned(), absent),
+            (ORDERING_V9, _) => (ORDERING, value.to_owned(), absent),
+            (GENERATOR_TYPE | MERGE_MODE | "hoodie.table.type" | "hoodie.table.cdc.supplemental.logging.mode", _) => {
+                (property, value.to_ascii_uppercase(), absent)
+            }
+            _ => (property, value.to_owned(), absent),
+        })
+    })
+}
+
+/// Describes a table to create. Less common choices are [`Options`] under their Hudi names.
+#[derive(Clone, Debug)]
+pub struct TableSpec {
+    name: String,
+    table_type: TableType,
+    key_fields: Vec<String>,
+    partition_fields: Vec<String>,
+    ordering_field: Option<String>,
+    avro_schema: Option<String>,
+}
+
+impl TableSpec {
+    /// An unpartitioned copy-on-write table without a key.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            table_type: TableType::default(),
+            key_fields: Vec::new(),
+            partition_fields: Vec::new(),
+            ordering_field: None,
+            avro_schema: None,
+        }
+    }
+
+    /// Chooses between copy-on-write and merge-on-read.
+    #[must_use]
+    pub fn table_type(self, table_type: TableType) -> Self {
+        Self { table_type, ..self }
+    }
+
+    /// The columns that identify a record.
+    #[must_use]
+    pub fn key(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { key_fields: fields.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The columns that name a record's folder. `column:SIMPLE` and `column:TIMESTAMP` choose the custom key generator.
+    #[must_use]
+    pub fn partition_by(self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { partition_fields: fields.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The column whose greater value wins between two versions of a record. Without one the later write wins.
+    #[must_use]
+    pub fn ordering(self, field: impl Into<String>) -> Self {
+        Self { ordering_field: Some(field.into()), ..self }
+    }
+
+    /// The schema, as Avro JSON. Without one the first write decides it.
+    #[must_use]
+    pub fn avro_schema(self, json: impl Into<String>) -> Self {
+        Self { avro_schema: Some(json.into()), ..self }
+    }
+
+    pub(crate) fn config(&self, options: &Options) -> Result<TableConfig> {
+        let as_input = |error: Error| match error.kind() {
+            ErrorKind::Damaged => Error::invalid(error),
+            _ => error,
+        };
+        let mut config = self.properties(options).and_then(TableConfig::from_properties).map_err(as_input)?;
+        config.properties.insert(CHECKSUM.to_owned(), config.checksum());
+        config.check_writable()?;
+        Ok(config)
+    }
+
+    fn properties(&self, options: &Options) -> Result<BTreeMap<String, String>> {
+        let mut all: BTreeMap<&str, String> = BTreeMap::from([
+            ("hoodie.table.name", self.name.clone()),
+            ("hoodie.table.type", self.table_type.name().to_owned()),
+            (VERSION, "8".to_owned()),
+            (KEY_FIELDS, self.key_fields.join(",")),
+            (PARTITION_FIELDS, self.partition_fields.join(",")),
+            (ORDERING, self.ordering_field.clone().unwrap_or_default()),
+            (
+                "hoodie.table.create.schema",
+                self.avro_schema.as_deref().map(checked_schema).transpose()?.unwrap_or_default(),
+            ),
+            ("hoodie.timeline.layout.version", "2".to_owned()),
+            ("hoodie.timeline.path", "timeline".to_owned()),
+            ("hoodie.timeline.history.path", "history".to_owned()),
+            ("hoodie.archivelog.folder", "history".to_owned()),
+            ("hoodie.table.timeline.timezone", "UTC".to_owned()),
+            ("hoodie.table.base.file.format", "PARQUET".to_owned()),
+            ("hoodie.datasource.write.hive_style_partitioning", "false".to_owned()),
+            ("hoodie.datasource.write.partitionpath.urlencode", "false".to_owned()),
+            ("hoodie.datasource.write.drop.partition.columns", "false".to_owned()),
+        ]);
+        all.extend(table_properties(options).map(|(property, value, _)| (property, value)));
+        // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
+        let shapes_table = |key: &str, value: &str| {
+            LAYOUT_OPTIONS.contains(&key) && (key != "hoodie.write.concurrency.mode" || is_non_blocking(value))
+        };
+        all.extend(
+            options.iter().filter(|(key, value)| shapes_table(key, value)).map(|(key, value)| (key, value.into())),
+        );
+        all.retain(|_, value| !value.is_empty());
+
+        let list = |key| split_list(all.get(key).map_or("", String::as_str));
+        let generator = match (list(KEY_FIELDS).as_slice(), list(PARTITION_FIELDS).as_slice()) {
+            (_, []) => "NON_PARTITION",
+            (_, partitions) if partitions.iter().any(|field| field.contains(':')) => "CUSTOM",
+            _ if all.contains_key("hoodie.keygen.timebased.timestamp.type") => "TIMESTAMP",
+            ([] | [_], [_]) => "SIMPLE",
+            _ => "COMPLEX",
+        };
+        if !all.contains_key(GENERATOR_CLASS) {
+            all.entry(GENERATOR_TYPE).or_insert_with(|| generator.to_owned());
+        }
+        let has_ordering = all.contains_key(ORDERING);
+        let default_mode = if has_ordering { "EVENT_TIME_ORDERING" } else { "COMMIT_TIME_ORDERING" };
+        let (strategy, payload) = match all.entry(MERGE_MODE).or_insert_with(|| default_mode.to_owned()).as_str() {
+            "EVENT_TIME_ORDERING" if has_ordering => (EVENT_TIME_STRATEGY, EVENT_TIME_PAYLOAD),
+            "EVENT_TIME_ORDERING" => return Err(Error::invalid("EVENT_TIME_ORDERING needs an ordering field")),
+            "COMMIT_TIME_ORDERING" => (COMMIT_TIME_STRATEGY, COMMIT_TIME_PAYLOAD),
+            other => return Err(Error::unsupported(format!("{MERGE_MODE} {other} is not supported"))),
+        };
+        let version = all.get(VERSION).cloned().unwrap_or_default();
+        if version == "9" {
+            let ordering = all.remove(ORDERING).map(|fields| (ORDERING_V9, fields));
+            all.extend(ordering.into_iter().chain([("hoodie.table.format", "native".to_owned())]));
+        } else {
+            all.insert("hoodie.record.merge.strategy.id", strategy.to_owned());
+            all.insert("hoodie.compaction.payload.class", payload.to_owned());
+        }
+        all.insert("hoodie.table.initial.version", version);
+        Ok(all.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    }
+}
+
+fn is_non_blocking(mode: &str) -> bool {
+    mode.eq_ignore_ascii_case("NON_BLOCKING_CONCURRENCY_CONTROL")
+}
+
+fn checked_schema(avro: &str) -> Result<String> {
+    schema::avro_to_arrow(avro).and_then(|_| schema::strip_meta_columns(avro)).map_err(|error| error.context("schema"))
+}
+
+impl TableConfig {
+    /// Refuses options that contradict what the table was created with.
+    pub(crate) fn check_agrees_with(&self, options: &Options) -> Result<()> {
+        let differs = |key: &str, stored: &str, given: &str| {
+            Err(Error::invalid(format!("the table has {key}={stored}, which cannot be changed to {given}")))
+        };
+        for (property, given, absent) in table_properties(options) {
+            let stored = match (property, &self.merge_mode) {
+                (ORDERING, _) => self.ordering_fields.join(","),
+                (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING".to_owned(),
+                (MERGE_MODE, MergeMode::CommitTime) => "COMMIT_TIME_ORDERING".to_owned(),
+                _ => self.get(property).unwrap_or(absent).to_owned(),
+            };
+            if split_list(&stored.to_lowercase()) != split_list(&given.to_lowercase()) {
+                return differs(property, &stored, &given);
+            }
+        }
+        for key in LAYOUT_OPTIONS {
+            let (Some(stored), Some(given)) = (self.get(key), options.get(key)) else { continue };
+            let is_bucket = |index: &str| index.eq_ignore_ascii_case("BUCKET");
+            let fixed = match *key {
+                "hoodie.index.type" => is_bucket(stored) || is_bucket(given),
+                "hoodie.write.concurrency.mode" => is_non_blocking(stored),
+                _ => true,
+            };
+            if fixed && !stored.eq_ignore_ascii_case(given) {
+                return differs(key, stored, given);
+            }
+        }
+        Ok(())
+    }
+}

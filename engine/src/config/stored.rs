@@ -1,0 +1,84 @@
+//! Loading and creating `hoodie.properties`.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::TableConfig;
+use crate::env::{Env, PutMode, StoreError};
+use crate::format::properties;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const PROPERTIES_PATH: &str = ".hoodie/hoodie.properties";
+const BACKUP_PATH: &str = ".hoodie/hoodie.properties.backup";
+pub(super) const CHECKSUM: &str = "hoodie.table.checksum";
+
+/// Hudi replaces the file in several steps, so one look can miss both it and its backup.
+const LOOKS: u32 = 3;
+
+impl TableConfig {
+    pub(crate) async fn load(env: &Env) -> Result<Self> {
+        let mut failure = None;
+        for look in 0..LOOKS {
+            // The backup exists only while the main file may be incomplete, and a truncated file can parse.
+            for path in [PROPERTIES_PATH, BACKUP_PATH] {
+                let Some(bytes) = env.store.find(path).await? else { continue };
+                match Self::decode(&bytes) {
+                    Ok(config) => return Ok(config),
+                    Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error),
+                    Err(error) => failure = failure.or(Some(error.context(path))),
+                }
+            }
+            if failure.is_none() && !has_instants(env).await? {
+                let message = format!("there is no Hudi table at {}", env.store.location());
+                return Err(Error::new(ErrorKind::TableNotFound, message));
+            }
+            env.runtime.sleep(Duration::from_millis(10 << look)).await;
+        }
+        Err(failure
+            .unwrap_or_else(|| Error::damaged(format!("{PROPERTIES_PATH} is missing, but the table has a timeline"))))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let config = Self::from_properties(properties::parse(bytes)?)?;
+        match config.get(CHECKSUM) {
+            Some(stored) if stored != config.checksum() => Err(Error::damaged(format!("{CHECKSUM} does not match"))),
+            _ => Ok(config),
+        }
+    }
+
+    pub(super) fn checksum(&self) -> String {
+        properties::checksum(self.get("hoodie.database.name").unwrap_or_default(), &self.name).to_string()
+    }
+
+    /// Makes the table's folders and properties, unless there is a table already.
+    pub(crate) async fn create(&self, env: &Env) -> Result<()> {
+        let exists = || Error::new(ErrorKind::TableExists, format!("there is a table at {}", env.store.location()));
+        match Self::load(env).await {
+            Err(error) if error.kind() == ErrorKind::TableNotFound => {}
+            Err(error) => return Err(error),
+            Ok(_) => return Err(exists()),
+        }
+        let empty = [".temp", ".schema", ".aux/.bootstrap/.partitions", ".aux/.bootstrap/.fileids"];
+        for folder in empty.map(|name| format!(".hoodie/{name}")).iter().chain([&self.history_folder]) {
+            env.store.create_folder(folder).await?;
+        }
+        let bytes = Bytes::from(properties::write(&self.properties));
+        match env.store.put(PROPERTIES_PATH, bytes.clone(), PutMode::Create).await {
+            Ok(_) => Ok(()),
+            Err(StoreError::Precondition(_)) => Err(exists()),
+            Err(_) if env.store.find(PROPERTIES_PATH).await == Ok(Some(bytes)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+async fn has_instants(env: &Env) -> Result<bool> {
+    for folder in [".hoodie/timeline", ".hoodie"] {
+        let listing = env.store.list(folder).await?;
+        if listing.files.iter().any(|file| crate::format::instant::InstantName::parse(&file.name).is_some()) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

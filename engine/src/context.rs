@@ -1,0 +1,54 @@
+//! What every layer knows about the table that it works on.
+
+use std::sync::Arc;
+
+use crate::config::{TableConfig, TableType};
+use crate::env::{Env, join};
+use crate::options::{Concurrency, Settings};
+use crate::rules::Rule;
+use crate::timeline::Cache;
+use crate::{Error, Options, Result};
+
+pub(crate) struct Context {
+    pub env: Env,
+    pub config: TableConfig,
+    pub settings: Settings,
+    pub options: Options,
+    pub cache: Cache,
+}
+
+impl Context {
+    pub(crate) fn new(env: Env, config: TableConfig, options: Options) -> Result<Arc<Self>> {
+        let settings = Settings::resolve(&options, Some(&config))?;
+        config.check_agrees_with(&options)?;
+        if settings.concurrency == Concurrency::NonBlocking && config.table_type != TableType::MergeOnRead {
+            return Err(Error::invalid("non-blocking concurrency control needs a merge-on-read table"));
+        }
+        Ok(Arc::new(Self { env, config, settings, options, cache: Cache::default() }))
+    }
+
+    pub(crate) fn rule(&self, rule: Rule) -> bool {
+        self.env.rules.on(rule)
+    }
+
+    /// Whether a guard that only strict isolation has is in force.
+    pub(crate) fn strict_rule(&self, rule: Rule) -> bool {
+        self.settings.is_strict() && self.rule(rule)
+    }
+
+    /// Milliseconds since 1970 on the clock that the timeline uses.
+    pub(crate) fn wall_clock_ms(&self) -> i64 {
+        let now = self.env.runtime.now_ms();
+        if self.config.utc_timeline { now } else { now + i64::from(self.env.runtime.utc_offset(now)) * 1000 }
+    }
+
+    /// How far the clocks of two writers may differ.
+    pub(crate) fn clock_skew_ms(&self) -> u64 {
+        self.settings.clock_skew_ms.unwrap_or(if self.env.store.is_local() { 1 } else { 200 })
+    }
+
+    /// The form that plans give a path in.
+    pub(crate) fn absolute(&self, path: &str) -> String {
+        join(self.env.store.location(), path)
+    }
+}

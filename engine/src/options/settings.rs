@@ -1,0 +1,223 @@
+//! Every option that the engine implements, with its type and default. docs/options.md describes them.
+
+use super::value::{Value, choices};
+use super::{Options, STORAGE_PREFIX};
+use crate::config::{self, TableConfig};
+use crate::{Error, Result};
+
+choices! {
+    Isolation { Strict = "strict", Hudi = "hudi" }
+    Concurrency {
+        Optimistic = "OPTIMISTIC_CONCURRENCY_CONTROL",
+        NonBlocking = "NON_BLOCKING_CONCURRENCY_CONTROL",
+        SingleWriter = "SINGLE_WRITER",
+    }
+    FailedWrites { Lazy = "LAZY", Eager = "EAGER" }
+    LockProvider {
+        OsFile = "os-file",
+        InProcess = "in-process" | "org.apache.hudi.client.transaction.lock.InProcessLockProvider",
+        FileSystem = "file-system" | "org.apache.hudi.client.transaction.lock.FileSystemBasedLockProvider",
+        Lease = "storage" | "org.apache.hudi.client.transaction.lock.StorageBasedLockProvider",
+        ZooKeeper = "zookeeper" | "org.apache.hudi.client.transaction.lock.ZookeeperBasedLockProvider",
+        DynamoDb = "dynamodb" | "org.apache.hudi.aws.transaction.lock.DynamoDBBasedLockProvider",
+    }
+    IndexType {
+        Bloom = "BLOOM",
+        Simple = "SIMPLE",
+        GlobalBloom = "GLOBAL_BLOOM",
+        GlobalSimple = "GLOBAL_SIMPLE",
+        Bucket = "BUCKET",
+        Record = "RECORD_INDEX",
+    }
+    BucketEngine { Simple = "SIMPLE", ConsistentHashing = "CONSISTENT_HASHING" }
+    Codec { Snappy = "snappy", Zstd = "zstd", Gzip = "gzip", None = "none" | "uncompressed" }
+    LogBlockFormat { Avro = "avro", Parquet = "parquet" }
+    BulkSort { None = "NONE", Global = "GLOBAL_SORT", Partition = "PARTITION_SORT" }
+    ServiceMode { Inline = "inline", Background = "background", Off = "off" }
+    CompactionTrigger {
+        Commits = "NUM_COMMITS",
+        Time = "TIME_ELAPSED",
+        CommitsAndTime = "NUM_AND_TIME",
+        CommitsOrTime = "NUM_OR_TIME",
+    }
+    ClusterLayout { Linear = "LINEAR", ZOrder = "ZORDER" | "z-order", Hilbert = "HILBERT" }
+    ClusterUpdates {
+        Reject = "reject" | "org.apache.hudi.client.clustering.update.strategy.SparkRejectUpdateStrategy",
+        Allow = "allow" | "org.apache.hudi.client.clustering.update.strategy.SparkAllowUpdateStrategy",
+    }
+    CleanPolicy {
+        Commits = "KEEP_LATEST_COMMITS",
+        FileVersions = "KEEP_LATEST_FILE_VERSIONS",
+        Hours = "KEEP_LATEST_BY_HOURS",
+    }
+}
+
+macro_rules! settings {
+    ($($field:ident: $type:ty = $key:literal $(| $alias:literal)*, $default:literal;)*) => {
+        #[derive(Clone, Debug)]
+        pub(crate) struct Settings {
+            $(pub $field: $type,)*
+        }
+
+        const KEYS: &[&str] = &[$($key, $($alias,)*)*];
+
+        impl Settings {
+            fn read<'a>(find: impl Fn(&str) -> Option<&'a str>) -> Result<Self> {
+                Ok(Self {
+                    $($field: {
+                        let text = find($key)$(.or_else(|| find($alias)))*.unwrap_or($default).trim();
+                        Value::parse(text).map_err(|expected| wrong_value($key, text, &expected))?
+                    },)*
+                })
+            }
+        }
+    };
+}
+
+settings! {
+    memory_budget: usize = "drawstring.memory.budget.bytes", "268435456";
+    threads: Option<usize> = "drawstring.threads", "";
+    spill_folder: Option<String> = "hoodie.memory.spillable.map.path", "";
+
+    isolation: Isolation = "drawstring.isolation", "strict";
+    concurrency: Concurrency = "hoodie.write.concurrency.mode", "OPTIMISTIC_CONCURRENCY_CONTROL";
+    failed_writes: Option<FailedWrites> = "hoodie.clean.failed.writes.policy" | "hoodie.cleaner.policy.failed.writes", "";
+    conflict_retries: u32 = "hoodie.write.num.retries.on.conflict.failures", "20";
+    early_conflict_detection: bool = "hoodie.write.concurrency.early.conflict.detection.enable", "false";
+    heartbeat_interval_ms: u64 = "hoodie.client.heartbeat.interval_in_ms", "60000";
+    heartbeat_misses: u64 = "hoodie.client.heartbeat.tolerable.misses", "2";
+    clock_skew_ms: Option<u64> = "hoodie.time.generator.max_expected_clock_skew_ms", "";
+
+    lock_provider: Option<LockProvider> = "hoodie.write.lock.provider", "";
+    lock_wait_ms: u64 = "hoodie.write.lock.wait_time_ms", "600000";
+    lease_validity_secs: u64 = "hoodie.write.lock.storage.validity.timeout.secs", "300";
+    lease_renewal_secs: u64 =
+        "hoodie.write.lock.storage.heartbeat.poll.secs" | "hoodie.write.lock.storage.renew.interval.secs", "30";
+
+    index_type: IndexType = "hoodie.index.type", "BLOOM";
+    bucket_engine: BucketEngine = "hoodie.index.bucket.engine", "SIMPLE";
+    bucket_count: u32 = "hoodie.bucket.index.num.buckets", "256";
+    bucket_hash_fields: Vec<String> = "hoodie.bucket.index.hash.field", "";
+    bloom_index_moves_records: bool = "hoodie.bloom.index.update.partition.path", "true";
+    simple_index_moves_records: bool = "hoodie.simple.index.update.partition.path", "true";
+    record_index_moves_records: bool = "hoodie.record.index.update.partition.path", "false";
+    bloom_false_positives: f64 = "hoodie.index.bloom.fpp", "0.000000001";
+
+    max_file_size: u64 = "hoodie.parquet.max.file.size", "125829120";
+    small_file_limit: u64 = "hoodie.parquet.small.file.limit", "104857600";
+    row_group_size: u64 = "hoodie.parquet.block.size", "125829120";
+    record_size_estimate: u64 = "hoodie.copyonwrite.record.size.estimate", "1024";
+    codec: Codec = "hoodie.parquet.compression.codec", "snappy";
+    log_block_format: LogBlockFormat = "hoodie.logfile.data.block.format", "avro";
+    log_block_size: u64 = "hoodie.logfile.data.block.max.size", "268435456";
+    combine_before_insert: bool = "hoodie.combine.before.insert", "false";
+    bulk_sort: BulkSort = "hoodie.bulkinsert.sort.mode", "NONE";
+    logical_timestamp_keys: bool = "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", "false";
+    complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
+
+    metadata_enable: bool = "hoodie.metadata.enable", "true";
+
+    services: ServiceMode = "drawstring.services", "inline";
+    compact_inline: bool = "hoodie.compact.inline", "true";
+    compact_schedule_inline: bool = "hoodie.compact.schedule.inline", "false";
+    compact_trigger: CompactionTrigger = "hoodie.compact.inline.trigger.strategy", "NUM_COMMITS";
+    compact_after_commits: usize = "hoodie.compact.inline.max.delta.commits", "5";
+    compact_after_seconds: u64 = "hoodie.compact.inline.max.delta.seconds", "3600";
+    compact_target_io_mb: f64 = "hoodie.compaction.target.io", "512000";
+    log_compact_inline: bool = "hoodie.log.compaction.inline", "false";
+    log_compact_threshold: usize = "hoodie.log.compaction.blocks.threshold", "5";
+    cluster_inline: bool = "hoodie.clustering.inline", "false";
+    cluster_schedule_inline: bool = "hoodie.clustering.schedule.inline", "false";
+    cluster_after_commits: usize = "hoodie.clustering.inline.max.commits" | "hoodie.clustering.async.max.commits", "4";
+    cluster_small_file_limit: u64 = "hoodie.clustering.plan.strategy.small.file.limit", "314572800";
+    cluster_target_file_size: u64 = "hoodie.clustering.plan.strategy.target.file.max.bytes", "1073741824";
+    cluster_group_size: u64 = "hoodie.clustering.plan.strategy.max.bytes.per.group", "2147483648";
+    cluster_max_groups: usize = "hoodie.clustering.plan.strategy.max.num.groups", "30";
+    cluster_sort_columns: Vec<String> = "hoodie.clustering.plan.strategy.sort.columns", "";
+    cluster_layout: ClusterLayout = "hoodie.layout.optimize.strategy", "LINEAR";
+    cluster_updates: ClusterUpdates = "hoodie.clustering.updates.strategy", "reject";
+    clean_automatic: bool = "hoodie.clean.automatic", "true";
+    clean_policy: CleanPolicy = "hoodie.clean.policy" | "hoodie.cleaner.policy", "KEEP_LATEST_COMMITS";
+    clean_commits: usize = "hoodie.clean.commits.retained" | "hoodie.cleaner.commits.retained", "10";
+    clean_versions: usize = "hoodie.clean.fileversions.retained" | "hoodie.cleaner.fileversions.retained", "3";
+    clean_hours: u32 = "hoodie.clean.hours.retained" | "hoodie.cleaner.hours.retained", "24";
+    archive_automatic: bool = "hoodie.archive.automatic", "true";
+    keep_min_commits: usize = "hoodie.keep.min.commits", "20";
+    keep_max_commits: usize = "hoodie.keep.max.commits", "30";
+    history_merge_size: usize = "hoodie.timeline.compaction.batch.size", "10";
+}
+
+fn wrong_value(key: &str, text: &str, expected: &str) -> Error {
+    Error::invalid(format!("option {key} must be {expected}, not {text:?}"))
+}
+
+impl Settings {
+    /// Options win over what the table's properties say, and those over the defaults.
+    pub(crate) fn resolve(options: &Options, table: Option<&TableConfig>) -> Result<Self> {
+        let is_known =
+            |key: &str| KEYS.contains(&key) || key.starts_with(STORAGE_PREFIX) || config::is_table_option(key);
+        if let Some((key, _)) = options.iter().find(|(key, _)| !is_known(key)) {
+            return Err(Error::unsupported(format!("option {key} is not one that Drawstring implements")));
+        }
+        let stored = |key: &str| table.filter(|_| config::LAYOUT_OPTIONS.contains(&key))?.get(key);
+        let settings = Self::read(|key| options.get(key).or_else(|| stored(key)))?;
+        settings.validate()?;
+        Ok(settings)
+    }
+
+    fn validate(&self) -> Result<()> {
+        let positive = [
+            ("hoodie.client.heartbeat.interval_in_ms", self.heartbeat_interval_ms),
+            ("hoodie.write.lock.storage.heartbeat.poll.secs", self.lease_renewal_secs),
+            ("hoodie.bucket.index.num.buckets", self.bucket_count.into()),
+            ("hoodie.parquet.max.file.size", self.max_file_size),
+            ("hoodie.parquet.block.size", self.row_group_size),
+            ("hoodie.copyonwrite.record.size.estimate", self.record_size_estimate),
+            ("hoodie.clustering.plan.strategy.target.file.max.bytes", self.cluster_target_file_size),
+            ("hoodie.clean.commits.retained", self.clean_commits as u64),
+            ("hoodie.clean.fileversions.retained", self.clean_versions as u64),
+            ("hoodie.keep.min.commits", self.keep_min_commits as u64),
+        ];
+        if let Some((key, _)) = positive.iter().find(|(_, value)| *value == 0) {
+            return Err(wrong_value(key, "0", "at least 1"));
+        }
+        let requirements = [
+            (self.heartbeat_misses >= 2, "hoodie.client.heartbeat.tolerable.misses must be at least 2"),
+            (self.history_merge_size >= 2, "hoodie.timeline.compaction.batch.size must be at least 2"),
+            (
+                self.bloom_false_positives > 0.0 && self.bloom_false_positives < 1.0,
+                "hoodie.index.bloom.fpp must be between 0 and 1",
+            ),
+            (
+                self.keep_max_commits > self.keep_min_commits,
+                "hoodie.keep.max.commits must be above hoodie.keep.min.commits",
+            ),
+            (
+                self.lease_validity_secs > self.lease_renewal_secs,
+                "hoodie.write.lock.storage.validity.timeout.secs must be above the renewal interval",
+            ),
+            (
+                self.failed_writes != Some(FailedWrites::Eager) || self.concurrency == Concurrency::SingleWriter,
+                "the EAGER failed-writes policy rolls back other writers; it needs hoodie.write.concurrency.mode=SINGLE_WRITER",
+            ),
+            (
+                self.concurrency != Concurrency::NonBlocking || self.index_type == IndexType::Bucket,
+                "non-blocking concurrency control needs hoodie.index.type=BUCKET",
+            ),
+        ];
+        requirements.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, message)| Err(Error::invalid(message)))
+    }
+
+    pub(crate) fn is_strict(&self) -> bool {
+        self.isolation == Isolation::Strict
+    }
+
+    /// Whether a starting write rolls back every pending one, as the only writer may.
+    pub(crate) fn rolls_back_eagerly(&self) -> bool {
+        self.concurrency == Concurrency::SingleWriter && self.failed_writes != Some(FailedWrites::Lazy)
+    }
+
+    pub(crate) fn heartbeat_timeout_ms(&self) -> i64 {
+        self.heartbeat_interval_ms.saturating_mul(self.heartbeat_misses).min(i64::MAX as u64 / 2) as i64
+    }
+}

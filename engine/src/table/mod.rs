@@ -1,0 +1,175 @@
+//! The public face of the engine.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::config::{TableConfig, TableSpec, TableType};
+use crate::context::Context;
+use crate::env::Env;
+use crate::format::instant::parse_user_time;
+use crate::timeline::{Instant, Timeline};
+use crate::view::{FileGroup, Partitions, Snapshot};
+use crate::{Error, ErrorKind, Options, Result};
+
+/// A handle on a Hudi table. It holds no snapshot: each call sees the table as it is then. Clones are cheap.
+///
+/// All calls need a Tokio runtime with its timer enabled.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) context: Arc<Context>,
+}
+
+/// What a completed write, compaction or clustering did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CommitSummary {
+    /// Hudi's name for the operation, such as `UPSERT`.
+    pub operation: String,
+    /// Files written.
+    pub files: u64,
+    /// Their size in bytes.
+    pub bytes: u64,
+    /// Records inserted.
+    pub inserted: u64,
+    /// Records updated.
+    pub updated: u64,
+    /// Records deleted.
+    pub deleted: u64,
+    /// File groups replaced.
+    pub replaced_groups: u64,
+    /// What the writer recorded beside its files, the schema included.
+    pub extra_metadata: BTreeMap<String, String>,
+}
+
+impl Table {
+    /// Opens the table at a path or URL.
+    pub async fn open(location: &str, options: Options) -> Result<Self> {
+        Self::open_in(Env::connect(location, &options)?, options).await
+    }
+
+    /// Creates an empty table. Fails with [`ErrorKind::TableExists`] if there is one.
+    pub async fn create(location: &str, spec: &TableSpec, options: Options) -> Result<Self> {
+        Self::create_in(Env::connect(location, &options)?, spec, options).await
+    }
+
+    /// Opens the table, creating it first if there is none. An existing table is not compared with `spec`.
+    pub async fn open_or_create(location: &str, spec: &TableSpec, options: Options) -> Result<Self> {
+        match Self::create(location, spec, options.clone()).await {
+            Err(error) if error.kind() == ErrorKind::TableExists => Self::open(location, options).await,
+            result => result,
+        }
+    }
+
+    #[doc(hidden)]
+    pub async fn open_in(env: Env, options: Options) -> Result<Self> {
+        let config = TableConfig::load(&env).await?;
+        Ok(Self { context: Context::new(env, config, options)? })
+    }
+
+    #[doc(hidden)]
+    pub async fn create_in(env: Env, spec: &TableSpec, options: Options) -> Result<Self> {
+        let context = Context::new(env, spec.config(&options)?, options)?;
+        context.config.create(&context.env).await?;
+        Ok(Self { context })
+    }
+
+    #[doc(hidden)]
+    pub fn env(&self) -> &Env {
+        &self.context.env
+    }
+
+    /// The table's name.
+    pub fn name(&self) -> &str {
+        &self.context.config.name
+    }
+
+    /// How the table stores changes.
+    pub fn table_type(&self) -> TableType {
+        self.context.config.table_type
+    }
+
+    /// The columns that identify a record; none for a keyless table.
+    pub fn key_fields(&self) -> &[String] {
+        &self.context.config.key_fields
+    }
+
+    /// The columns that name a record's folder.
+    pub fn partition_fields(&self) -> &[String] {
+        &self.context.config.partition_fields
+    }
+
+    /// The columns that order the versions of a record.
+    pub fn ordering_fields(&self) -> &[String] {
+        &self.context.config.ordering_fields
+    }
+
+    /// `hoodie.properties` as it was when the table was opened.
+    pub fn properties(&self) -> &BTreeMap<String, String> {
+        &self.context.config.properties
+    }
+
+    /// The active instants, in order of requested time.
+    pub async fn timeline(&self) -> Result<Vec<Instant>> {
+        Ok(Timeline::load(&self.context).await?.all().to_vec())
+    }
+
+    /// The archived and the active instants, in order of requested time.
+    pub async fn history(&self) -> Result<Vec<Instant>> {
+        let whole = Snapshot::latest(&self.context).await?.with_history().await?;
+        let archived: Vec<_> = whole.commits().filter(|commit| commit.archived).collect();
+        let named = self.context.with_metadata(&archived).await?.into_iter().map(|(commit, _)| commit);
+        Ok(Timeline::new(named.chain(whole.all().iter().cloned()).collect()).all().to_vec())
+    }
+
+    /// What an instant wrote; `None` unless it is a completed write, compaction or clustering.
+    pub async fn summary(&self, instant: &Instant) -> Result<Option<CommitSummary>> {
+        if !instant.is_completed() || !instant.action.writes_files() {
+            return Ok(None);
+        }
+        let metadata = self.context.commit_metadata(instant).await?;
+        let total = |count: fn(&crate::format::payload::WriteStat) -> i64| {
+            metadata.write_stats().map(|stat| count(stat).max(0) as u64).fold(0, u64::saturating_add)
+        };
+        Ok(Some(CommitSummary {
+            operation: metadata.operation_type.clone().unwrap_or_default(),
+            files: total(|_| 1),
+            bytes: total(|stat| stat.file_size_in_bytes),
+            inserted: total(|stat| stat.num_inserts),
+            updated: total(|stat| stat.num_update_writes),
+            deleted: total(|stat| stat.num_deletes),
+            replaced_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
+            extra_metadata: metadata.extra_metadata.clone(),
+        }))
+    }
+
+    /// The file groups with the slices that are still stored, now or as of an instant time or a date and time.
+    pub async fn file_groups(&self, as_of: Option<&str>) -> Result<Vec<FileGroup>> {
+        let mut snapshot = Snapshot::latest(&self.context).await?;
+        if let Some(time) = as_of {
+            snapshot = snapshot.as_of(&user_time(time)?).await?;
+        }
+        let mut groups = snapshot.view(Partitions::All).await?.groups;
+        for group in &mut groups {
+            let needed_from = group.current.as_ref().map(|current| current.base_time.clone());
+            group.slices.retain(|slice| {
+                slice.files().any(|file| file.present)
+                    || needed_from.as_ref().is_some_and(|from| slice.base_time >= *from)
+            });
+        }
+        groups.retain(|group| !group.slices.is_empty());
+        Ok(groups)
+    }
+}
+
+impl std::fmt::Debug for Table {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Table").field(&self.context.env.store.location()).finish()
+    }
+}
+
+/// Turns a time as a user gives it into an instant time.
+pub(crate) fn user_time(text: &str) -> Result<String> {
+    parse_user_time(text).ok_or_else(|| {
+        Error::invalid(format!("{text:?} is neither an instant (20240305060708000) nor a time (2024-03-05 06:07:08)"))
+    })
+}

@@ -1,0 +1,157 @@
+//! Reading the archived timeline.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{Action, Instant, State};
+use crate::context::Context;
+use crate::env::{FileInfo, join};
+use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest};
+use crate::format::payload::{CommitMetadata, Payload};
+use crate::{Error, Result};
+
+/// The archiver may remove a file between our learning its name and reading it.
+const TRIES: u32 = 5;
+
+/// One version of the history.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct History {
+    /// 0 when nothing has been archived.
+    pub version: u64,
+    pub manifest: Manifest,
+    /// Everything in the history's folder, live or not.
+    pub folder: Vec<FileInfo>,
+}
+
+impl History {
+    /// Takes the highest manifest, not the one in `_version_`: manifests are created exclusively, so they never regress.
+    pub(crate) async fn load(context: &Context) -> Result<Self> {
+        if context.config.version == 6 {
+            return Ok(Self::default());
+        }
+        let mut path = String::new();
+        for _ in 0..TRIES {
+            let listing = context.env.store.list(&context.config.history_folder).await?;
+            let folder = listing.files;
+            let Some(version) = folder.iter().filter_map(|file| history::manifest_version(&file.name)).max() else {
+                if folder.iter().any(|file| file.name == history::VERSION_FILE) {
+                    path = join(&context.config.history_folder, "manifest_*");
+                    continue;
+                }
+                return Ok(Self { folder, ..Self::default() });
+            };
+            path = join(&context.config.history_folder, &history::manifest_name(version));
+            let Some(bytes) = context.env.store.find(&path).await? else { continue };
+            let manifest = Manifest::decode(&bytes).map_err(|error| error.context(&path))?;
+            context.cache.keep_history_files(|name| manifest.files.iter().any(|file| file.file_name == name));
+            return Ok(Self { version, manifest, folder });
+        }
+        Err(Error::damaged(format!("{path} does not exist")))
+    }
+
+    /// The live files, oldest first.
+    pub(crate) fn files(&self) -> Vec<HistoryFileName> {
+        let names = self.manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name));
+        let mut names: Vec<_> = names.collect();
+        names.sort();
+        names
+    }
+
+    /// The rows with one of the requested times `only`, or all rows.
+    pub(crate) async fn rows(context: &Context, only: Option<&[&str]>, payloads: bool) -> Result<Vec<HistoryRow>> {
+        let mut version = None;
+        loop {
+            let history = Self::load(context).await?;
+            let mut files = history.files();
+            files.retain(|file| {
+                let in_range = |time: &&str| file.min_time.as_str() <= *time && *time <= file.max_time.as_str();
+                only.is_none_or(|times| times.iter().any(in_range))
+            });
+            match Self::read_files(context, files, only, payloads).await {
+                Err(error) if error.kind() == crate::ErrorKind::Damaged && version != Some(history.version) => {
+                    version = Some(history.version);
+                }
+                result => return result,
+            }
+        }
+    }
+
+    pub(crate) async fn read_files(
+        context: &Context,
+        files: Vec<HistoryFileName>,
+        only: Option<&[&str]>,
+        payloads: bool,
+    ) -> Result<Vec<HistoryRow>> {
+        let reads: Vec<_> = files.into_iter().map(|file| read_file(context, file, only, payloads)).collect();
+        stream::iter(reads).buffered(context.env.io_parallelism()).try_concat().await
+    }
+
+    /// Every archived instant.
+    pub(crate) async fn instants(context: &Context) -> Result<Vec<Instant>> {
+        Ok(Self::rows(context, None, false).await?.iter().filter_map(instant_of).collect())
+    }
+
+    /// The archived commits with the given requested times, or all of them.
+    pub(crate) async fn commits(context: &Context, only: Option<&[&str]>) -> Result<ArchivedCommits> {
+        let mut found = ArchivedCommits::new();
+        let mut unknown = Vec::new();
+        for time in only.unwrap_or_default() {
+            match context.cache.archived::<(Instant, Arc<CommitMetadata>)>(time) {
+                Some(cached) => drop(found.insert((*time).to_owned(), cached.as_ref().clone())),
+                None => unknown.push(*time),
+            }
+        }
+        if only.is_some() && unknown.is_empty() {
+            return Ok(found);
+        }
+        for row in Self::rows(context, only.map(|_| unknown.as_slice()), true).await? {
+            let Some(mut instant) = instant_of(&row).filter(|instant| instant.action.writes_files()) else { continue };
+            let bytes = row.metadata.unwrap_or_default();
+            let metadata = match bytes.is_empty() {
+                true => CommitMetadata::default(),
+                false => CommitMetadata::decode(&bytes)
+                    .map_err(|error| error.context(format!("archived instant {}", instant.time)))?,
+            };
+            instant.action = super::payloads::action_of(instant.action, &metadata);
+            let entry = (instant, Arc::new(metadata));
+            context.cache.add_archived(&row.instant_time, Arc::new(entry.clone()), bytes.len());
+            found.insert(row.instant_time, entry);
+        }
+        Ok(found)
+    }
+}
+
+/// By requested time.
+pub(crate) type ArchivedCommits = BTreeMap<String, (Instant, Arc<CommitMetadata>)>;
+
+async fn read_file(
+    context: &Context,
+    file: HistoryFileName,
+    only: Option<&[&str]>,
+    payloads: bool,
+) -> Result<Vec<HistoryRow>> {
+    let name = file.to_string();
+    let path = join(&context.config.history_folder, &name);
+    let bytes: Bytes = match context.cache.history_file(&name) {
+        Some(bytes) => bytes,
+        None => context.env.store.get(&path).await?.bytes,
+    };
+    let rows = history::decode_rows(bytes.clone(), only, payloads).map_err(|error| error.context(&path))?;
+    context.cache.add_history_file(&name, bytes);
+    Ok(rows)
+}
+
+/// The history names only the completed action, so a compaction looks like a commit until its metadata is read.
+fn instant_of(row: &HistoryRow) -> Option<Instant> {
+    Some(Instant {
+        time: row.instant_time.clone(),
+        action: Action::parse(&row.action)?,
+        state: State::Completed,
+        completion: Some(row.completion_time.clone()),
+        archived: true,
+        files: Default::default(),
+    })
+}

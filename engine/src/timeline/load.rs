@@ -1,0 +1,117 @@
+//! Reading the active timeline from a listing that may not be atomic.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Action, History, Instant, State, Timeline};
+use crate::context::Context;
+use crate::env::Listing;
+use crate::format::instant::InstantName;
+use crate::format::payload::RestorePlan;
+use crate::{Error, Result};
+
+const LISTINGS: usize = 20;
+
+impl Timeline {
+    pub(crate) async fn load(context: &Context) -> Result<Self> {
+        let names = consistent_names(context).await?;
+        context.cache.keep_timeline_files(|name| names.contains(name));
+        let mut timeline = Self::from_names(names);
+        if context.config.version == 6 {
+            timeline.recognise_clusterings(context).await?;
+        } else {
+            timeline.set_leftovers_aside(context).await?;
+        }
+        Ok(timeline)
+    }
+
+    fn from_names(names: BTreeSet<String>) -> Self {
+        let mut instants = BTreeMap::new();
+        for file in names {
+            let Some(InstantName { time, completion, action, state }) = InstantName::parse(&file) else { continue };
+            let instant = instants.entry((time.clone(), action.completes_as())).or_insert_with(|| Instant {
+                time: time.clone(),
+                action,
+                state,
+                completion: None,
+                archived: false,
+                files: Default::default(),
+            });
+            if action.reorganises() {
+                instant.action = action;
+            }
+            if state == State::Completed {
+                instant.completion = completion.or(Some(time));
+            }
+            instant.state = instant.state.max(state);
+            instant.files[state as usize] = Some(file);
+        }
+        Self { instants: instants.into_values().collect(), leftovers: Vec::new() }
+    }
+
+    async fn set_leftovers_aside(&mut self, context: &Context) -> Result<()> {
+        // What is archived is older than every commit that still has all its files.
+        let is_whole_commit = |one: &Instant| one.action.writes_files() && one.files.iter().all(Option::is_some);
+        let leading = self.instants.iter().take_while(|instant| !is_whole_commit(instant));
+        let is_partial = |one: &&Instant| one.action != Action::Savepoint && one.files.iter().any(Option::is_none);
+        let suspects: Vec<_> = leading.filter(is_partial).map(|instant| instant.time.as_str()).collect();
+        let mut gone = BTreeSet::new();
+        if !suspects.is_empty() {
+            gone.extend(History::rows(context, Some(&suspects), false).await?.into_iter().map(|row| row.instant_time));
+        }
+        for restore in self.of(Action::Restore).filter(|restore| restore.is_completed()) {
+            let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
+            gone.extend(plan.instants_to_rollback.iter().map(|undone| undone.commit_time.clone()));
+        }
+        if !gone.is_empty() {
+            self.leftovers = self.instants.extract_if(.., |instant| gone.contains(&instant.time)).collect();
+        }
+        Ok(())
+    }
+
+    /// Version 6 calls a pending clustering a replacecommit, and only its plan tells it from an overwrite.
+    async fn recognise_clusterings(&mut self, context: &Context) -> Result<()> {
+        for instant in &mut self.instants {
+            if instant.action == Action::ReplaceCommit
+                && !instant.is_completed()
+                && context.clustering_plan(instant).await?.is_some()
+            {
+                instant.action = Action::Clustering;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn instant_names(listing: Listing) -> BTreeSet<String> {
+    listing.files.into_iter().map(|file| file.name).filter(|name| InstantName::parse(name).is_some()).collect()
+}
+
+/// A listing in pages can show a commit and miss one that completed before it. A second listing has everything up to
+/// the newest time of the first, provided that nothing was removed in between.
+async fn consistent_names(context: &Context) -> Result<BTreeSet<String>> {
+    let folder = &context.config.timeline_folder;
+    let listing = context.env.store.list(folder).await?;
+    let atomic = listing.atomic;
+    let mut earlier = instant_names(listing);
+    if atomic {
+        return Ok(earlier);
+    }
+    let event_time = |name: &String| InstantName::parse(name).map(|name| name.completion.unwrap_or(name.time));
+    for _ in 0..LISTINGS {
+        let listing = context.env.store.list(folder).await?;
+        let atomic = listing.atomic;
+        let mut later = instant_names(listing);
+        if atomic || later == earlier {
+            return Ok(later);
+        }
+        context.env.mark("timeline-changed-between-listings");
+        // Version 6 has no completion times to cut at.
+        if earlier.is_subset(&later) && context.config.version > 6 {
+            let newest = earlier.iter().filter_map(event_time).max();
+            later.retain(|name| event_time(name) <= newest);
+            return Ok(later);
+        }
+        earlier = later;
+    }
+    Err(Error::conflict(format!("{folder} changed during each of {LISTINGS} listings")))
+}

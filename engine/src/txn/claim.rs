@@ -1,0 +1,139 @@
+//! One process's turn at running a compaction or clustering plan.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::attempt::{check_still_owned, complete_commit, tidy_up};
+use super::{Heartbeat, Locked, Markers, Output, rollback};
+use crate::context::Context;
+use crate::format::payload::CommitMetadata;
+use crate::rules::Rule;
+use crate::timeline::{Action, GroupId, Instant, State};
+use crate::view::Snapshot;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Claim {
+    pub instant: Instant,
+    pub output: Arc<Output>,
+    /// The table when the plan was claimed.
+    pub snapshot: Snapshot,
+    heartbeat: Heartbeat,
+}
+
+enum Step {
+    Claimed(Option<Box<Claim>>),
+    RollBackFirst(Instant),
+}
+
+impl Claim {
+    /// `None` if the plan is no longer pending. A conflict if another live process is running it.
+    pub(crate) async fn take(context: &Arc<Context>, plan: &Instant) -> Result<Option<Self>> {
+        loop {
+            let mut locked = Locked::acquire(context).await?;
+            let step = Self::try_take(&mut locked, plan).await;
+            match locked.release(step).await? {
+                Step::Claimed(claim) => return Ok(claim.map(|claim| *claim)),
+                Step::RollBackFirst(rollback) => drop(rollback::execute(context, &rollback).await?),
+            }
+        }
+    }
+
+    async fn try_take(locked: &mut Locked, plan: &Instant) -> Result<Step> {
+        let context = locked.context.clone();
+        locked.refuse_during_restore()?;
+        let Some(plan) = locked.still_pending(plan) else { return Ok(Step::Claimed(None)) };
+        if context.rule(Rule::CompactionPlanRunTwice) && Heartbeat::is_live(&context, &plan.time).await? {
+            context.env.mark("plan-claimed-by-another");
+            return Err(Error::conflict(format!("another process is running the {} at {}", plan.action, plan.time)));
+        }
+        let rollback = rollback::aimed_at(locked, &plan.time, &plan.time).await?;
+        if plan.state == State::Inflight || rollback.is_some_and(|rollback| !rollback.is_completed()) {
+            context.env.mark("abandoned-plan-rolled-back");
+            return Ok(Step::RollBackFirst(rollback::plan(locked, &plan).await?));
+        }
+        let heartbeat = Heartbeat::start(&context, &plan.time).await?;
+        let claimed = async { Ok((locked.mark_inflight(&plan, Vec::new()).await?, locked.snapshot().await?)) }.await;
+        match claimed {
+            Ok((instant, mut snapshot)) => {
+                snapshot.is_locked = false;
+                let output = Output::new(&context, &plan.time, Vec::new());
+                Ok(Step::Claimed(Some(Box::new(Self { instant, output, snapshot, heartbeat }))))
+            }
+            Err(error) => {
+                heartbeat.stop().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Commits what was written, or gives the plan up if the work failed. Returns the completion time.
+    pub(crate) async fn finish(self, work: Result<CommitMetadata>) -> Result<String> {
+        let context = &self.output.context;
+        let error = match self.try_commit(work).await {
+            Ok((completion, markers)) => {
+                tidy_up(context, markers, self.heartbeat).await;
+                return Ok(completion);
+            }
+            Err(error) if error.kind() == ErrorKind::UnknownOutcome => return Err(error),
+            Err(error) => error,
+        };
+        if let Err(error) = self.output.discard().await {
+            log::warn!(
+                "files of the {} at {} are left for its next run: {error}",
+                self.instant.action,
+                self.instant.time
+            );
+        }
+        self.heartbeat.stop().await;
+        Err(error)
+    }
+
+    async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(String, Markers)> {
+        let metadata = work?;
+        let markers = self.output.reconcile(&metadata).await?;
+        let mut locked = Locked::acquire(&self.output.context).await?;
+        let completed = self.complete(&mut locked, metadata).await;
+        Ok((locked.release(completed).await?, markers))
+    }
+
+    async fn complete(&self, locked: &mut Locked, metadata: CommitMetadata) -> Result<String> {
+        locked.refuse_during_restore()?;
+        if locked.context.rule(Rule::CompactionPlanRunTwice) {
+            let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
+            check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
+        } else if locked.still_pending(&self.instant).is_none() {
+            return Err(Error::conflict(format!("instant {} is no longer pending", self.instant.time)));
+        }
+        if self.instant.action == Action::Clustering && locked.context.rule(Rule::UpdateLostToClustering) {
+            self.check_inputs_unchanged(locked).await?;
+        }
+        complete_commit(locked, &self.instant, metadata, None).await
+    }
+
+    /// Our writers yield to a pending clustering, but Hudi's can be told not to.
+    async fn check_inputs_unchanged(&self, locked: &mut Locked) -> Result<()> {
+        let context = locked.context.clone();
+        let groups = context.planned_groups(&self.instant).await?;
+        let now = locked.snapshot().await?;
+        let is_held_back = now.timeline.start().is_some_and(|start| start < self.instant.time.as_str());
+        let timeline = if is_held_back { now.timeline } else { Arc::new(now.with_history().await?) };
+        let later: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(&self.instant.time)).collect();
+        for (commit, metadata) in context.with_metadata(&later).await? {
+            if touches_any(&metadata, &groups) {
+                rollback::cancel_plan(locked, &self.instant).await?;
+                return Err(Error::conflict(format!(
+                    "the commit at {} changed a file group being clustered",
+                    commit.time
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn touches_any(metadata: &CommitMetadata, groups: &BTreeSet<GroupId>) -> bool {
+    let written = metadata.write_stats().map(|stat| (&stat.partition_path, &stat.file_id));
+    let replaced = metadata.partition_to_replace_file_ids.iter();
+    let mut touched = written.chain(replaced.flat_map(|(partition, ids)| ids.iter().map(move |id| (partition, id))));
+    touched.any(|(partition, id)| groups.contains(&(partition.clone(), id.clone())))
+}

@@ -1,0 +1,84 @@
+//! Telling others that the owner of a pending instant is alive.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::Result;
+use crate::context::Context;
+use crate::env::{Background, PutMode, join};
+
+pub(crate) const HEARTBEAT_FOLDER: &str = ".hoodie/.heartbeat";
+
+pub(crate) struct Heartbeat {
+    pulse: Arc<Pulse>,
+    _beating: Background,
+}
+
+struct Pulse {
+    context: Arc<Context>,
+    path: String,
+    /// When the last beat that came in time was sent. It stops moving once a beat is late.
+    last_ms: AtomicI64,
+}
+
+impl Pulse {
+    fn has_lapsed(&self) -> bool {
+        self.context.env.runtime.now_ms() - self.last_ms.load(Ordering::Relaxed)
+            > self.context.settings.heartbeat_timeout_ms()
+    }
+
+    async fn beat(&self) -> Result<()> {
+        let sent_ms = self.context.env.runtime.now_ms();
+        self.context.env.store.put(&self.path, Bytes::new(), PutMode::Overwrite).await?;
+        if !self.has_lapsed() {
+            self.last_ms.store(sent_ms, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn keep_beating(self: Arc<Self>) {
+        let interval = Duration::from_millis(self.context.settings.heartbeat_interval_ms);
+        let mut wait = interval;
+        loop {
+            self.context.env.runtime.sleep(wait).await;
+            if self.has_lapsed() {
+                return;
+            }
+            wait = if self.beat().await.is_ok() { interval } else { interval / 4 };
+        }
+    }
+}
+
+impl Heartbeat {
+    pub(crate) async fn start(context: &Arc<Context>, instant: &str) -> Result<Self> {
+        let last_ms = AtomicI64::new(context.env.runtime.now_ms());
+        let pulse = Arc::new(Pulse { context: context.clone(), path: join(HEARTBEAT_FOLDER, instant), last_ms });
+        pulse.beat().await?;
+        Ok(Self { _beating: Background::spawn(context.env.runtime.as_ref(), pulse.clone().keep_beating()), pulse })
+    }
+
+    /// Whether others may at some point have taken the owner for dead.
+    pub(crate) fn has_lapsed(&self) -> bool {
+        self.pulse.has_lapsed()
+    }
+
+    /// Stops beating and removes the file, unless by now it may be the heartbeat of whoever took over.
+    pub(crate) async fn stop(self) {
+        let Self { pulse, _beating } = self;
+        drop(_beating);
+        if !pulse.has_lapsed() {
+            // A file that stays behind expires, and cleaning removes it.
+            _ = pulse.context.env.store.delete(&pulse.path).await;
+        }
+    }
+
+    /// Whether someone is keeping `instant` alive.
+    pub(crate) async fn is_live(context: &Context, instant: &str) -> Result<bool> {
+        let file = context.env.store.find_info(&join(HEARTBEAT_FOLDER, instant)).await?;
+        let patience = context.settings.heartbeat_timeout_ms().saturating_add_unsigned(context.clock_skew_ms());
+        Ok(file.is_some_and(|file| context.env.runtime.now_ms() - file.modified_ms <= patience))
+    }
+}

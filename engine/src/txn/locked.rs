@@ -1,0 +1,180 @@
+//! The timeline while the table lock is held. Every change to it goes through here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::context::Context;
+use crate::env::{Decision, LockHold, PutMode, StoreError};
+use crate::format::instant::{InstantName, format_time, parse_time};
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State, Timeline};
+use crate::view::Snapshot;
+use crate::{Error, ErrorKind, Result};
+
+const PUT_TRIES: u32 = 3;
+
+pub(crate) struct Locked {
+    pub context: Arc<Context>,
+    /// Loaded under the lock, and kept in step with this holder's changes.
+    pub timeline: Timeline,
+    hold: Box<dyn LockHold>,
+}
+
+impl Locked {
+    pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
+        let hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
+        match Timeline::load(context).await {
+            Ok(timeline) => Ok(Self { context: context.clone(), timeline, hold }),
+            Err(error) => {
+                hold.release().await;
+                Err(error)
+            }
+        }
+    }
+
+    /// Gives the lock up, and passes on the result of what was done under it.
+    pub(crate) async fn release<T>(self, result: Result<T>) -> Result<T> {
+        self.hold.release().await;
+        result
+    }
+
+    pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::of(&self.context, self.timeline.clone()).await?;
+        snapshot.is_locked = true;
+        Ok(snapshot)
+    }
+
+    pub(crate) fn refuse_during_restore(&self) -> Result<()> {
+        match self.timeline.of(Action::Restore).find(|restore| !restore.is_completed()) {
+            Some(restore) if self.context.rule(Rule::WriteAcrossRestore) => Err(Error::conflict(format!(
+                "the restore at {} has not ended; if its process died, run the restore again",
+                restore.time
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A time above every time on the timeline, and below any that another clock can give after this call returns.
+    pub(crate) async fn next_time(&self) -> String {
+        let after_newest = self.timeline.newest_time().and_then(parse_time).map_or(i64::MIN, |newest| newest + 1);
+        let time = format_time(self.context.wall_clock_ms().max(after_newest));
+        self.context.env.runtime.sleep(Duration::from_millis(self.context.clock_skew_ms())).await;
+        time
+    }
+
+    /// Publishes a requested instant under a new time.
+    pub(crate) async fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Instant> {
+        let time = self.next_time().await;
+        self.request_at(&time, action, plan).await
+    }
+
+    pub(crate) async fn request_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
+        let name = InstantName::pending(time, action, State::Requested);
+        // A requested file that may yet appear commits nothing, so to the caller this is a plain failure.
+        self.publish(&name, plan.into()).await.map_err(|error| match error.kind() {
+            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm that {name} was written")),
+            _ => error,
+        })?;
+        let instant = Instant::pending(time, action, State::Requested);
+        self.timeline.insert(instant.clone());
+        Ok(instant)
+    }
+
+    pub(crate) async fn mark_inflight(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
+        let name = InstantName::pending(&instant.time, instant.action, State::Inflight).to_string();
+        self.context.env.store.put(&self.context.timeline_path(&name), content.into(), PutMode::Overwrite).await?;
+        let mut inflight = Instant { state: State::Inflight, ..instant.clone() };
+        inflight.files[State::Inflight as usize] = Some(name);
+        self.timeline.insert(inflight.clone());
+        Ok(inflight)
+    }
+
+    /// Completes an instant under a new completion time.
+    pub(crate) async fn complete(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
+        let completion = self.next_time().await;
+        self.complete_at(instant, completion, content).await
+    }
+
+    pub(crate) async fn complete_at(&mut self, instant: &Instant, time: String, content: Vec<u8>) -> Result<Instant> {
+        let name = InstantName::completed(&instant.time, Some(&time), instant.action);
+        self.publish(&name, content.into()).await?;
+        let mut completed = Instant { state: State::Completed, completion: Some(time), ..instant.clone() };
+        completed.files[State::Completed as usize] = Some(name.to_string());
+        self.timeline.insert(completed.clone());
+        Ok(completed)
+    }
+
+    async fn publish(&mut self, name: &InstantName, bytes: Bytes) -> Result<()> {
+        let path = self.context.timeline_path(&name.to_string());
+        self.create(&path, bytes, &name.time).await
+    }
+
+    /// Creates a file on behalf of `instant`. An error of any kind but `UnknownOutcome` means that it never appears.
+    pub(crate) async fn create(&mut self, path: &str, bytes: Bytes, instant: &str) -> Result<()> {
+        let env = &self.context.env;
+        let recorded = match self.hold.decide(path, &bytes).await {
+            Decision::Proceed => false,
+            Decision::Recorded => true,
+            Decision::Refused(error) => return Err(error),
+            Decision::Unknown(error) => return Err(Error::unknown_outcome(instant, &error)),
+        };
+        let mode = if env.rules.on(Rule::InstantTimeCollision) { PutMode::Create } else { PutMode::Overwrite };
+        let mut tries = 0;
+        loop {
+            let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { break };
+            tries += 1;
+            let is_absent = match env.store.find(path).await {
+                Ok(Some(found)) if found == bytes && self.make_durable(path, &bytes, &failure).await => {
+                    env.mark("lost-reply-resolved-by-reading-back");
+                    break;
+                }
+                Ok(Some(found)) if found != bytes => {
+                    self.hold.settle().await;
+                    return Err(Error::conflict(failure));
+                }
+                found => found == Ok(None),
+            };
+            if tries == PUT_TRIES {
+                let never_appears = is_absent && !recorded && env.store.is_local();
+                return Err(if never_appears {
+                    failure.into()
+                } else {
+                    Error::unknown_outcome(instant, &failure.into())
+                });
+            }
+        }
+        self.hold.settle().await;
+        Ok(())
+    }
+
+    /// On disk a put can fail after the file has its name, while that name is being synced.
+    async fn make_durable(&self, path: &str, bytes: &Bytes, failure: &StoreError) -> bool {
+        let store = &self.context.env.store;
+        !store.is_local()
+            || matches!(failure, StoreError::Precondition(_)) && bytes.is_empty()
+            || store.put(path, bytes.clone(), PutMode::Overwrite).await.is_ok()
+    }
+
+    /// Deletes the files of an instant from the furthest state down to `down_to`.
+    pub(crate) async fn remove(&mut self, instant: &Instant, down_to: State) -> Result<()> {
+        let mut left = instant.clone();
+        for state in [State::Completed, State::Inflight, State::Requested].into_iter().filter(|state| *state >= down_to)
+        {
+            if let Some(name) = left.files[state as usize].take() {
+                self.context.env.store.delete(&self.context.timeline_path(&name)).await?;
+            }
+        }
+        self.timeline.retain(|other| (&other.time, other.action) != (&instant.time, instant.action));
+        if left.file(State::Requested).is_some() {
+            self.timeline.insert(Instant { state: State::Requested, completion: None, ..left });
+        }
+        Ok(())
+    }
+
+    /// The instant as it is now, if it is still pending.
+    pub(crate) fn still_pending(&self, instant: &Instant) -> Option<Instant> {
+        self.timeline.find(&instant.time, instant.action).filter(|found| !found.is_completed()).cloned()
+    }
+}

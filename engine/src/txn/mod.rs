@@ -1,0 +1,29 @@
+//! One commit protocol for writes and services: instants, heartbeats, markers, the lock, conflicts and rollback.
+
+mod attempt;
+mod claim;
+mod conflict;
+mod heartbeat;
+mod locked;
+mod markers;
+mod output;
+pub(crate) mod rollback;
+
+pub(crate) use self::attempt::{Attempt, Baseline};
+pub(crate) use self::claim::Claim;
+pub(crate) use self::conflict::{Checks, Concurrent, ConcurrentCheck};
+pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat};
+pub(crate) use self::locked::Locked;
+pub(crate) use self::markers::{MARKER_FOLDER, Markers};
+pub(crate) use self::output::Output;
+use crate::context::Context;
+use crate::{Error, Result};
+
+impl Context {
+    /// Deletes files in any order.
+    pub(crate) async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
+        use futures::{StreamExt, TryStreamExt};
+        let deletes: Vec<_> = paths.iter().map(|path| self.env.store.delete(path)).collect();
+        futures::stream::iter(deletes).buffered(self.env.io_parallelism()).map_err(Error::from).try_collect().await
+    }
+}

@@ -1,0 +1,115 @@
+//! Creating the data files of one attempt at an instant.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+
+use super::markers::marker_path;
+use super::{Heartbeat, Markers};
+use crate::context::Context;
+use crate::env::{PutMode, StoreError, Upload, join};
+use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
+use crate::format::payload::CommitMetadata;
+use crate::format::properties::PartitionMetadata;
+use crate::rules::Rule;
+use crate::{Error, Result};
+
+/// What the tasks of an attempt share.
+pub(crate) struct Output {
+    pub context: Arc<Context>,
+    /// The requested time.
+    pub time: String,
+    /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
+    attempt: u64,
+    /// Writes that were pending when this one started, if it is to yield to them early.
+    earlier_writes: Vec<String>,
+    known_partitions: Mutex<BTreeSet<String>>,
+}
+
+impl Output {
+    pub(crate) fn new(context: &Arc<Context>, time: &str, earlier_writes: Vec<String>) -> Arc<Self> {
+        // Java parses each part of the token as an int.
+        let attempt = context.env.runtime.random() % 1_000_000_000;
+        let known_partitions = Mutex::default();
+        Arc::new(Self { context: context.clone(), time: time.to_owned(), attempt, earlier_writes, known_partitions })
+    }
+
+    /// `run` counts the times that task number `task` has been run before.
+    pub(crate) fn file_name(&self, file_id: &str, task: usize, run: u32, kind: FileKind) -> FileName {
+        let write_token = format!("{task}-{}-{run}", self.attempt);
+        FileName { file_id: file_id.to_owned(), time: self.time.clone(), write_token, kind }
+    }
+
+    /// Whether this attempt made the file at `path`.
+    pub(super) fn owns(&self, path: &str) -> bool {
+        let attempt =
+            FileName::parse(split_path(path).1).and_then(|name| name.write_token.split('-').nth(1)?.parse().ok());
+        attempt == Some(self.attempt)
+    }
+
+    /// Announces a file with a marker and opens it. `is_rewrite` is for a new version of an existing base file.
+    pub(crate) async fn create(&self, partition: &str, name: &FileName, is_rewrite: bool) -> Result<Box<dyn Upload>> {
+        let store = &self.context.env.store;
+        self.yield_to_earlier_writes(partition, &name.file_id).await?;
+        self.ensure_partition(partition).await?;
+        let path = join(partition, &name.to_string());
+        store.put(&marker_path(&self.time, &path, is_rewrite), Bytes::new(), PutMode::Overwrite).await?;
+        Ok(store.upload(&path).await?)
+    }
+
+    async fn ensure_partition(&self, partition: &str) -> Result<()> {
+        let known = || self.known_partitions.lock().unwrap_or_else(PoisonError::into_inner);
+        if known().contains(partition) {
+            return Ok(());
+        }
+        let (store, path) = (&self.context.env.store, join(partition, PARTITION_METADATA));
+        if store.find_info(&path).await?.is_none() {
+            let content = PartitionMetadata::new(&self.time, partition).encode();
+            match store.put(&path, content.into(), PutMode::Create).await {
+                Ok(_) | Err(StoreError::Precondition(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        known().insert(partition.to_owned());
+        Ok(())
+    }
+
+    async fn yield_to_earlier_writes(&self, partition: &str, file_id: &str) -> Result<()> {
+        for write in &self.earlier_writes {
+            let is_same_group = |path: &String| {
+                let (folder, name) = split_path(path);
+                folder == partition && FileName::parse(name).is_some_and(|name| name.file_id == file_id)
+            };
+            if Markers::read(&self.context, write).await?.data_files().any(is_same_group)
+                && Heartbeat::is_live(&self.context, write).await?
+            {
+                self.context.env.mark("early-conflict");
+                return Err(Error::conflict(format!("the earlier write at {write} is writing file group {file_id}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the files that this attempt announced and `metadata` does not name: those of tasks that ran twice.
+    pub(super) async fn reconcile(&self, metadata: &CommitMetadata) -> Result<Markers> {
+        let markers = Markers::read(&self.context, &self.time).await?.only(|path| self.owns(path));
+        let mut named = BTreeSet::new();
+        for stat in metadata.write_stats() {
+            named.extend(stat.log_files.iter().map(|log| join(&stat.partition_path, log)));
+            named.extend(stat.cdc_stats.keys().chain([&stat.path]).cloned());
+        }
+        let surplus: Vec<_> = markers.data_files().filter(|path| !named.contains(*path)).cloned().collect();
+        if !surplus.is_empty() && self.context.rule(Rule::TaskRetryLeavesStrayFile) {
+            self.context.env.mark("surplus-file-deleted-before-commit");
+            self.context.delete_all(surplus).await?;
+        }
+        Ok(markers)
+    }
+
+    /// Deletes all that this attempt wrote. Only for an attempt that can no longer commit.
+    pub(super) async fn discard(&self) -> Result<()> {
+        let markers = Markers::read(&self.context, &self.time).await?;
+        markers.only(|path| self.owns(path)).delete_with_data(&self.context).await
+    }
+}

@@ -1,0 +1,222 @@
+//! Undoing an instant that will not complete.
+//!
+//! Publishing the plan decides the rollback. Any process may then carry it out, and several may at once.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
+use crate::context::Context;
+use crate::env::join;
+use crate::format::file_name::{FileName, split_path};
+use crate::format::payload::{
+    InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
+};
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State, Timeline};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Targets<'a> {
+    /// Pending writes whose heartbeat has expired.
+    Expired,
+    /// Every pending write: the user has promised that there is no other writer.
+    AllPending,
+    /// One write, compaction or clustering, whose heartbeat must have expired. A service loses its plan.
+    One(&'a str),
+}
+
+/// The instants that [`failed_writes`] would roll back.
+pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Targets<'_>) -> Result<Vec<Instant>> {
+    if let Targets::One(time) = targets {
+        let target =
+            timeline.writer_of(time).ok_or_else(|| Error::invalid(format!("no write is pending at {time}")))?;
+        if target.is_completed() {
+            return Err(Error::invalid(format!("instant {time} has completed; restore a savepoint to undo it")));
+        }
+        if Heartbeat::is_live(context, time).await? {
+            return Err(Error::conflict(format!(
+                "the owner of instant {time} is alive: its heartbeat has not expired"
+            )));
+        }
+        return Ok(vec![target.clone()]);
+    }
+    let ignores_heartbeats = matches!(targets, Targets::AllPending) || !context.rule(Rule::LiveWriterRolledBack);
+    let mut failed = Vec::new();
+    // A service without its plan is what a late put leaves of a cancelled one.
+    let is_candidate =
+        |one: &&Instant| one.is_write() || (one.action.reorganises() && one.file(State::Requested).is_none());
+    for instant in timeline.pending().rev().filter(is_candidate) {
+        if ignores_heartbeats || !Heartbeat::is_live(context, &instant.time).await? {
+            failed.push(instant.clone());
+        }
+    }
+    Ok(failed)
+}
+
+/// Finishes interrupted rollbacks, then rolls back `targets`. Returns the times of all that it undid.
+pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets<'_>) -> Result<Vec<String>> {
+    let timeline = Timeline::load(context).await?;
+    let has_interrupted = timeline.pending().any(|instant| instant.action == Action::Rollback);
+    if !has_interrupted && find(context, &timeline, targets).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut locked = Locked::acquire(context).await?;
+    let planned = plan_all(&mut locked, targets).await;
+    let (mut undone, rollbacks) = locked.release(planned).await?;
+    for rollback in rollbacks {
+        undone.extend(execute(context, &rollback).await?);
+    }
+    Ok(undone)
+}
+
+async fn plan_all(locked: &mut Locked, targets: Targets<'_>) -> Result<(Vec<String>, Vec<Instant>)> {
+    locked.refuse_during_restore()?;
+    let mut cancelled = Vec::new();
+    for target in find(&locked.context, &locked.timeline, targets).await? {
+        if target.action.reorganises() {
+            cancel_plan(locked, &target).await?;
+            cancelled.push(target.time);
+        } else {
+            locked.context.env.mark("failed-write-rolled-back");
+            plan(locked, &target).await?;
+        }
+    }
+    Ok((cancelled, locked.timeline.pending().filter(|instant| instant.action == Action::Rollback).cloned().collect()))
+}
+
+/// Rolls back a write for its owner. False if it is no longer on the timeline.
+pub(super) async fn own_write(context: &Arc<Context>, write: &Instant) -> Result<bool> {
+    let mut locked = Locked::acquire(context).await?;
+    let planned = match (locked.refuse_during_restore(), locked.still_pending(write)) {
+        (Ok(()), Some(write)) => plan(&mut locked, &write).await.map(Some),
+        _ => Ok(None),
+    };
+    let Some(rollback) = locked.release(planned).await? else { return Ok(false) };
+    execute(context, &rollback).await?;
+    Ok(true)
+}
+
+/// The newest rollback of `target` that was requested after `since`.
+pub(super) async fn aimed_at(locked: &Locked, target: &str, since: &str) -> Result<Option<Instant>> {
+    for rollback in locked.timeline.of(Action::Rollback).rev().take_while(|rollback| rollback.time.as_str() > since) {
+        let plan = locked.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
+        if plan.instant_to_rollback.as_ref().is_some_and(|aim| aim.commit_time == target) {
+            return Ok(Some(rollback.clone()));
+        }
+    }
+    Ok(None)
+}
+
+/// Publishes a rollback of `target`, or returns the one that is already pending.
+pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instant> {
+    if let Some(pending) = aimed_at(locked, &target.time, &target.time).await?.filter(|found| !found.is_completed()) {
+        return Ok(pending);
+    }
+    let markers = Markers::read(&locked.context, &target.time).await?;
+    let request = |path: &String| {
+        let (partition, name) = split_path(path);
+        RollbackRequest {
+            partition_path: partition.to_owned(),
+            file_id: FileName::parse(name).map(|name| name.file_id),
+            latest_base_instant: Some(target.time.clone()),
+            files_to_be_deleted: vec![locked.context.absolute(path)],
+            ..Default::default()
+        }
+    };
+    let plan = RollbackPlan {
+        instant_to_rollback: Some(InstantInfo { commit_time: target.time.clone(), action: target.action.to_string() }),
+        rollback_requests: markers.data_files().map(request).collect(),
+        version: Some(1),
+    };
+    locked.request(Action::Rollback, plan.encode()?).await
+}
+
+/// Carries out a published rollback, and returns the time of its target.
+pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Result<Option<String>> {
+    let deleted = delete_files(context, rollback).await?;
+    let mut locked = Locked::acquire(context).await?;
+    let finished = finish(&mut locked, rollback, deleted).await;
+    locked.release(finished).await
+}
+
+/// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.
+pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Result<()> {
+    if service.state == State::Inflight {
+        let rollback = plan(locked, service).await?;
+        let deleted = delete_files(&locked.context, &rollback).await?;
+        // The rollback's completion is not the caller's commit, whose outcome is certain.
+        finish(locked, &rollback, deleted).await.map_err(Error::storage)?;
+    }
+    match locked.still_pending(service) {
+        Some(service) => locked.remove(&service, State::Requested).await,
+        None => Ok(()),
+    }
+}
+
+struct Deleted {
+    target: InstantInfo,
+    paths: Vec<String>,
+}
+
+/// `None` if the plan is empty or gone.
+async fn delete_files(context: &Context, rollback: &Instant) -> Result<Option<Deleted>> {
+    let Some(plan) = context.plan::<RollbackPlan>(rollback).await? else { return Ok(None) };
+    let Some(target) = plan.instant_to_rollback.clone() else { return Ok(None) };
+    let mut paths = std::collections::BTreeSet::new();
+    for request in &plan.rollback_requests {
+        let files = request.files_to_be_deleted.iter().chain(request.log_blocks_to_be_deleted.keys());
+        let names = files.map(|path| split_path(path).1);
+        let of_target = names.filter(|name| FileName::parse(name).is_some_and(|name| name.time == target.commit_time));
+        paths.extend(of_target.map(|name| join(&request.partition_path, name)));
+    }
+    let mut markers = Markers::read(context, &target.commit_time).await?;
+    if Action::parse(&target.action).is_some_and(Action::reorganises) {
+        // The plan may be running again by now, under the same time.
+        markers = markers.only(|path| paths.contains(path));
+    } else {
+        paths.extend(markers.data_files().cloned());
+        context.env.store.delete(&join(HEARTBEAT_FOLDER, &target.commit_time)).await?;
+    }
+    let paths = Vec::from_iter(paths);
+    context.delete_all(paths.clone()).await?;
+    markers.delete(context).await?;
+    Ok(Some(Deleted { target, paths }))
+}
+
+async fn finish(locked: &mut Locked, rollback: &Instant, deleted: Option<Deleted>) -> Result<Option<String>> {
+    let Some(rollback) = locked.still_pending(rollback) else { return Ok(None) };
+    let Some(Deleted { target, paths }) = deleted else {
+        // An empty plan is what a crash leaves of one. Its target is still pending, and is found again.
+        locked.remove(&rollback, State::Requested).await?;
+        return Ok(None);
+    };
+    let rollback = locked.mark_inflight(&rollback, Vec::new()).await?;
+    if let Some(undone) = locked.timeline.writer_of(&target.commit_time).filter(|found| !found.is_completed()).cloned()
+    {
+        locked.remove(&undone, if undone.action.reorganises() { State::Inflight } else { State::Requested }).await?;
+    }
+    let metadata = describe(&locked.context, &rollback.time, &target, &paths);
+    locked.complete(&rollback, metadata.encode()?).await?;
+    Ok(Some(target.commit_time))
+}
+
+/// The record of a rollback that deleted `paths`.
+pub(crate) fn describe(context: &Context, time: &str, target: &InstantInfo, paths: &[String]) -> RollbackMetadata {
+    let mut partitions: BTreeMap<String, RollbackPartitionMetadata> = BTreeMap::new();
+    for path in paths {
+        let partition = split_path(path).0;
+        let entry = partitions.entry(partition.to_owned()).or_default();
+        partition.clone_into(&mut entry.partition_path);
+        entry.success_delete_files.push(context.absolute(path));
+    }
+    RollbackMetadata {
+        start_rollback_time: time.to_owned(),
+        total_files_deleted: paths.len() as i32,
+        commits_rollback: vec![target.commit_time.clone()],
+        partition_metadata: partitions,
+        version: Some(1),
+        instants_rollback: vec![target.clone()],
+        ..Default::default()
+    }
+}

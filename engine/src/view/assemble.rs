@@ -1,0 +1,237 @@
+//! Deciding which listed files are committed, and which committed files are not listed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::listing::{Listed, list_storage};
+use super::slicing::{GroupFacts, slice_group};
+use super::{DataFile, OtherFile, Partitions, Snapshot, View, Written};
+use crate::Result;
+use crate::env::join;
+use crate::format::file_name::{FileKind, FileName, split_path};
+use crate::format::payload::{CommitMetadata, RestorePlan, RollbackPlan, WriteStat};
+use crate::rules::Rule;
+use crate::timeline::{Action, GroupId, History, Instant, Timeline};
+
+/// What commits say about files, by path.
+#[derive(Default)]
+struct Named(BTreeMap<String, (Option<String>, Option<Written>)>);
+
+impl Named {
+    fn add(&mut self, commit: &Instant, metadata: &CommitMetadata, wanted: impl Fn(&str) -> bool) {
+        for stat in metadata.write_stats() {
+            let partition = split_path(&stat.path).0;
+            // A stat may also list the older logs of its slice; those have stats of their own.
+            let own_logs =
+                stat.log_files.iter().filter(|log| FileName::parse(log).is_some_and(|log| log.time == commit.time));
+            for path in own_logs.map(|log| join(partition, log)).chain(stat.cdc_stats.keys().cloned()) {
+                if wanted(&path) {
+                    self.0.entry(path).or_insert_with(|| (commit.completion.clone(), None));
+                }
+            }
+            if wanted(&stat.path) {
+                self.0.insert(stat.path.clone(), (commit.completion.clone(), Some(written(stat))));
+            }
+        }
+    }
+}
+
+fn written(stat: &WriteStat) -> Written {
+    let count = |number: i64| u64::try_from(number).unwrap_or_default();
+    Written {
+        size: count(stat.file_size_in_bytes),
+        rows: count(stat.num_writes),
+        inserts: count(stat.num_inserts),
+        deletes: count(stat.num_deletes),
+    }
+}
+
+/// The instants behind listed files that are not on the snapshot's timeline.
+#[derive(Default)]
+struct Elsewhere {
+    /// Completion times of those found in the history.
+    archived: BTreeMap<String, Option<String>>,
+    /// Those that neither the history nor a rollback accounts for, where the history cannot be complete.
+    unexplained: BTreeSet<String>,
+}
+
+impl Snapshot {
+    /// The file groups of the chosen partitions, from a listing of storage.
+    pub(crate) async fn view(&self, partitions: Partitions<'_>) -> Result<View> {
+        let listed = list_storage(&self.context, partitions).await?;
+        self.assemble(listed, partitions).await
+    }
+
+    /// `listed` must have been taken after the snapshot was.
+    pub(crate) async fn assemble(&self, listed: Listed, partitions: Partitions<'_>) -> Result<View> {
+        let context = &self.context;
+        let mut view = View::default();
+        let mut files = BTreeMap::new();
+        for (partition, content) in listed {
+            for file in content.files {
+                if let Some(name) = FileName::parse(&file.name) {
+                    files.insert(join(&partition, &file.name), (name, Some(file.size), content.has_metadata_file));
+                }
+            }
+            if content.has_metadata_file {
+                view.partitions.push(partition);
+            }
+        }
+
+        let mut groups: BTreeMap<GroupId, GroupFacts> = BTreeMap::new();
+        let mut replaced = BTreeMap::new();
+        let mut named = Named::default();
+        let commits: Vec<_> = self.timeline.commits().collect();
+        for (commit, metadata) in commits.iter().zip(context.commit_metadata_of(&commits).await?) {
+            named.add(commit, &metadata, |path| partitions.contains(split_path(path).0));
+            for (partition, ids) in &metadata.partition_to_replace_file_ids {
+                replaced.extend(ids.iter().map(|id| ((partition.clone(), id.clone()), commit.time.clone())));
+            }
+        }
+        if context.rule(Rule::CleanUnderReader) {
+            let removed_since = self.removed_since(partitions).await?;
+            for path in named.0.keys().chain(&removed_since) {
+                if let (false, Some(name)) = (files.contains_key(path), FileName::parse(split_path(path).1)) {
+                    files.insert(path.clone(), (name, None, true));
+                }
+            }
+        }
+        let elsewhere = self.look_up(&files, &mut named).await?;
+
+        let by_name_only = context.settings.is_strict()
+            && context.env.rules.all_on(&[
+                Rule::OrphanOutlivesRollback,
+                Rule::TaskRetryLeavesStrayFile,
+                Rule::ArchivePassesPendingInstant,
+            ]);
+        for (path, (name, size, in_partition)) in files {
+            let partition = split_path(&path).0.to_owned();
+            let is_log = matches!(name.kind, FileKind::Log { .. });
+            let writer = self.timeline.writer_of(&name.time);
+            let (completion, written) = match named.0.remove(&path) {
+                Some((completion, written)) => (Some(completion), written),
+                None => {
+                    let trusted = in_partition
+                        && match writer {
+                            // A version 6 log is named after its slice, and its blocks are judged one by one.
+                            Some(writer) if is_log && context.config.version == 6 => {
+                                writer.is_completed() || writer.action == Action::Compaction
+                            }
+                            Some(writer) if by_name_only || writer.is_completed() => {
+                                writer.is_completed() && !by_name_only
+                            }
+                            None if by_name_only => elsewhere.unexplained.contains(&name.time),
+                            _ => {
+                                let is_cut_off = writer.is_none() && self.loaded.writer_of(&name.time).is_some();
+                                !is_cut_off && self.is_before_start(&name.time) && self.may_pass_as_old(writer)
+                            }
+                        };
+                    let archived = elsewhere.archived.get(&name.time).cloned().flatten();
+                    (trusted.then(|| writer.map_or(archived, |writer| writer.completion.clone())), None)
+                }
+            };
+            match completion {
+                Some(mut completion) if !matches!(name.kind, FileKind::Cdc { .. }) => {
+                    if writer.is_none() && !context.rule(Rule::ArchivedCompletionTimeNotFound) {
+                        completion = None;
+                    }
+                    let group = groups.entry((partition, name.file_id.clone())).or_default();
+                    let size_known = size.or(written.map(|written| written.size)).unwrap_or_default();
+                    group.files.push(DataFile {
+                        path,
+                        size: size_known,
+                        present: size.is_some(),
+                        name,
+                        completion,
+                        written,
+                    });
+                }
+                _ if size.is_none() => {}
+                _ => {
+                    if is_log && let group = groups.entry((partition.clone(), name.file_id.clone())).or_default() {
+                        group.first_uncommitted_log.get_or_insert_with(|| name.time.clone());
+                    }
+                    view.others.push(OtherFile { partition, name, committed: completion.is_some() });
+                }
+            }
+        }
+
+        for compaction in self.timeline.pending().filter(|instant| instant.action == Action::Compaction) {
+            for id in context.planned_groups(compaction).await? {
+                if let Some(group) = groups.get_mut(&id) {
+                    group.pending_compaction = Some(compaction.time.clone());
+                }
+            }
+        }
+        view.groups = groups
+            .into_iter()
+            .filter(|(_, facts)| !facts.files.is_empty())
+            .map(|(id, facts)| {
+                let facts = GroupFacts { replaced_by: replaced.get(&id).cloned(), ..facts };
+                slice_group(id, facts, context.config.version > 6, context.env.rules)
+            })
+            .collect();
+        view.replaced = replaced.into_keys().collect();
+        Ok(view)
+    }
+
+    /// Hudi takes even a pending instant for committed once it is older than every completed one.
+    fn may_pass_as_old(&self, pending: Option<&Instant>) -> bool {
+        pending.is_none() || !self.context.rule(Rule::ArchivePassesPendingInstant)
+    }
+
+    /// Asks the history about files whose instant is not on the timeline.
+    async fn look_up<T>(
+        &self,
+        files: &BTreeMap<String, (FileName, Option<u64>, T)>,
+        named: &mut Named,
+    ) -> Result<Elsewhere> {
+        let newest = self.loaded.newest_time().unwrap_or_default();
+        let is_unknown = |time: &&str| {
+            *time <= newest && self.timeline.writer_of(time).is_none() && self.loaded.writer_of(time).is_none()
+        };
+        let times: BTreeSet<_> = files.values().map(|(name, ..)| name.time.as_str()).filter(is_unknown).collect();
+        let mut elsewhere = Elsewhere::default();
+        if times.is_empty() {
+            return Ok(elsewhere);
+        }
+        let times = Vec::from_iter(times);
+        let found = History::commits(&self.context, Some(&times)).await?;
+        // A snapshot of the past already has the archived commits that belong to it.
+        for (commit, metadata) in found.values().filter(|(commit, _)| self.horizon.is_none() && self.precedes(commit)) {
+            self.context.env.mark("file-of-archived-commit");
+            named.add(commit, metadata, |path| files.contains_key(path));
+            elsewhere.archived.insert(commit.time.clone(), commit.completion.clone());
+        }
+        let mut rest: BTreeSet<_> =
+            times.into_iter().filter(|time| !found.contains_key(*time) && self.is_before_start(time)).collect();
+        if !rest.is_empty() {
+            match History::load(&self.context).await?.files().first() {
+                Some(oldest) if self.context.config.began_before_version_8() => {
+                    rest.retain(|time| *time < oldest.min_time.as_str());
+                }
+                Some(_) => rest.clear(),
+                None if self.context.config.version == 6 => {}
+                None => {
+                    let undone = self.undone(&self.loaded).await?;
+                    rest.retain(|time| !undone.contains(*time));
+                }
+            }
+        }
+        elsewhere.unexplained = rest.into_iter().map(str::to_owned).collect();
+        Ok(elsewhere)
+    }
+
+    /// The instants that the rollbacks and restores of `timeline` aim at.
+    pub(super) async fn undone(&self, timeline: &Timeline) -> Result<BTreeSet<String>> {
+        let mut times = BTreeSet::new();
+        for rollback in timeline.of(Action::Rollback) {
+            let plan = self.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
+            times.extend(plan.instant_to_rollback.iter().map(|target| target.commit_time.clone()));
+        }
+        for restore in timeline.of(Action::Restore) {
+            let plan = self.context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
+            times.extend(plan.instants_to_rollback.iter().map(|target| target.commit_time.clone()));
+        }
+        Ok(times)
+    }
+}

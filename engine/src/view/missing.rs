@@ -1,0 +1,86 @@
+//! Files that a snapshot needs and storage no longer has.
+
+use std::collections::BTreeSet;
+
+use super::{FileSlice, Partitions, Snapshot};
+use crate::env::join;
+use crate::format::file_name::{FileName, split_path};
+use crate::format::payload::CleanerPlan;
+use crate::rules::Rule;
+use crate::timeline::{Action, History, Instant, Timeline, cleaned_files};
+use crate::{Error, ErrorKind, Result};
+
+impl Snapshot {
+    /// The files that cleans have set out to delete since the snapshot was taken.
+    ///
+    /// A listing made afterwards lacks them, and if their commit is archived nothing else shows that they existed.
+    pub(super) async fn removed_since(&self, partitions: Partitions<'_>) -> Result<BTreeSet<String>> {
+        let mut paths = BTreeSet::new();
+        if self.is_locked {
+            return Ok(paths);
+        }
+        let now = Timeline::load(&self.context).await?;
+        let newest = self.loaded.newest_time().unwrap_or_default();
+        let too_old = || Error::new(ErrorKind::Cleaned, "the snapshot is so old that its instants have been archived");
+        // Archival takes a prefix, so while the snapshot's newest commit is active, so is every later clean.
+        if let Some(anchor) = self.loaded.commits().next_back()
+            && now.start().is_some_and(|start| start > anchor.time.as_str())
+        {
+            self.context.env.mark("snapshot-outlived-by-archival");
+            let archived = History::instants(&self.context).await?;
+            if archived.iter().any(|instant| instant.action == Action::Clean && instant.time.as_str() > newest) {
+                return Err(too_old());
+            }
+        }
+        for clean in now.of(Action::Clean).filter(|clean| clean.time.as_str() > newest) {
+            let plan = self.context.plan::<CleanerPlan>(clean).await?.ok_or_else(too_old)?;
+            let files = cleaned_files(&plan).filter(|(partition, _)| partitions.contains(partition));
+            paths.extend(files.map(|(partition, name)| join(partition, name)));
+        }
+        Ok(paths)
+    }
+
+    /// Passes slices on if every file of them is there.
+    pub(crate) async fn readable(&self, slices: Vec<FileSlice>) -> Result<Vec<FileSlice>> {
+        let missing = slices.iter().flat_map(FileSlice::files).find(|file| !file.present).map(|file| file.path.clone());
+        match missing {
+            Some(path) if self.context.rule(Rule::CleanUnderReader) => Err(self.explain_missing(&path).await),
+            _ => Ok(slices),
+        }
+    }
+
+    /// The error for a committed file that is not there: it was cleaned, it was restored away, or the table is damaged.
+    pub(crate) async fn explain_missing(&self, path: &str) -> Error {
+        self.context.env.mark("needed-file-missing");
+        self.find_remover(path).await.unwrap_or_else(|error| error.context(format!("{path} is missing")))
+    }
+
+    async fn find_remover(&self, path: &str) -> Result<Error> {
+        let now = Timeline::load(&self.context).await?;
+        let cleaned =
+            |by: &str| Error::new(ErrorKind::Cleaned, format!("{path} has been removed by the clean at {by}"));
+        let mut has_unread_plan = None;
+        for clean in now.of(Action::Clean).rev() {
+            match self.context.plan::<CleanerPlan>(clean).await? {
+                Some(plan) if cleaned_files(&plan).any(|file| file == split_path(path)) => {
+                    return Ok(cleaned(&clean.time));
+                }
+                Some(_) => {}
+                None => has_unread_plan = Some(clean.time.clone()),
+            }
+        }
+        let written_at = FileName::parse(split_path(path).1).map(|name| name.time).unwrap_or_default();
+        if self.undone(&now).await?.contains(&written_at) {
+            return Ok(Error::conflict(format!("{path} was removed by a restore while it was being read")));
+        }
+        // An archived clean can only be to blame if the snapshot is not the newest one.
+        if self.horizon.is_some() || now.checkpoint() != self.loaded.checkpoint() {
+            let is_later_clean = |instant: &Instant| instant.action == Action::Clean && instant.time > written_at;
+            let archived = History::instants(&self.context).await?.into_iter().rfind(is_later_clean);
+            if let Some(time) = has_unread_plan.or(archived.map(|clean| clean.time)) {
+                return Ok(Error::new(ErrorKind::Cleaned, format!("{path} has been cleaned, at or before {time}")));
+            }
+        }
+        Ok(Error::damaged(format!("{path} is missing, though commit {written_at} wrote it and no clean removed it")))
+    }
+}

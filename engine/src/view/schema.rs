@@ -1,0 +1,99 @@
+//! The schema of a table at one snapshot.
+
+use std::sync::Arc;
+
+use super::Snapshot;
+use crate::Result;
+use crate::env::join;
+use crate::format::instant::is_time;
+use crate::format::payload::CommitMetadata;
+use crate::format::schema_history::{self, LATEST_SCHEMA, VersionedSchema};
+use crate::timeline::{Instant, action_of};
+
+pub(crate) const SCHEMA_FOLDER: &str = ".hoodie/.schema";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct TableSchema {
+    /// Avro JSON as the commit stored it. It has the meta columns only under a schema history.
+    pub avro: String,
+    /// The schema with field ids, if the table has a schema history.
+    pub with_ids: Option<String>,
+}
+
+impl TableSchema {
+    /// The key of commit metadata that holds the Avro schema.
+    pub(crate) const KEY: &str = "schema";
+
+    pub(crate) fn of(metadata: &CommitMetadata) -> Option<Self> {
+        let get =
+            |key| metadata.extra_metadata.get(key).filter(|text| !text.is_empty() && *text != "\"null\"").cloned();
+        Some(Self { avro: get(Self::KEY)?, with_ids: get(LATEST_SCHEMA) })
+    }
+
+    /// Whether both describe the same columns, however their text differs.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let columns = |schema: &Self| crate::format::schema::avro_to_arrow(&schema.avro).ok();
+        self.avro == other.avro || columns(self).is_some_and(|ours| Some(ours) == columns(other))
+    }
+
+    /// Records the schema in a commit.
+    pub(crate) fn store_in(&self, metadata: &mut CommitMetadata) {
+        metadata.extra_metadata.insert(Self::KEY.to_owned(), self.avro.clone());
+        metadata.extra_metadata.extend(self.with_ids.clone().map(|text| (LATEST_SCHEMA.to_owned(), text)));
+    }
+}
+
+impl Snapshot {
+    /// The schema of the newest write; `None` for a table that was created without one and never written to.
+    pub(crate) async fn schema(&self) -> Result<Option<TableSchema>> {
+        if let Some(schema) = self.newest_schema(self.timeline.commits(), false).await? {
+            return Ok(Some(schema));
+        }
+        if self.timeline.commits().next().is_some() {
+            // A service records the schema that it read with, which a concurrent write may have changed.
+            let whole = self.with_history().await?;
+            for with_services in [false, true] {
+                if let Some(schema) = self.newest_schema(whole.commits(), with_services).await? {
+                    return Ok(Some(schema));
+                }
+            }
+        }
+        let created = self.context.config.get("hoodie.table.create.schema");
+        Ok(created.map(|avro| TableSchema { avro: avro.to_owned(), with_ids: None }))
+    }
+
+    async fn newest_schema(
+        &self,
+        commits: impl DoubleEndedIterator<Item = &Instant>,
+        with_services: bool,
+    ) -> Result<Option<TableSchema>> {
+        for commit in commits.rev() {
+            if commit.is_write() || with_services {
+                let metadata = self.context.commit_metadata(commit).await?;
+                if (with_services || !action_of(commit.action, &metadata).reorganises())
+                    && let Some(schema) = TableSchema::of(&metadata)
+                {
+                    return Ok(Some(schema));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Every version of the schema with field ids, newest first; empty without a schema history.
+    pub(crate) async fn schema_history(&self) -> Result<Arc<Vec<VersionedSchema>>> {
+        let listing = self.context.env.store.list(SCHEMA_FOLDER).await?;
+        let time_of = |name: &str| {
+            let time = name.strip_suffix(".schemacommit")?.split('_').next()?;
+            is_time(time).then(|| time.to_owned())
+        };
+        let mut files: Vec<_> =
+            listing.files.iter().filter_map(|file| Some((time_of(&file.name)?, &file.name))).collect();
+        // Hudi deletes the earlier files before its commit completes, so after a crash only an uncommitted one is left.
+        files.sort_by_key(|(time, _)| (self.loaded.writer_of(time).is_some_and(Instant::is_completed), time.clone()));
+        let Some((_, name)) = files.last() else { return Ok(Arc::default()) };
+        let path = join(SCHEMA_FOLDER, name);
+        let bytes = self.context.env.store.get(&path).await?.bytes;
+        Ok(Arc::new(schema_history::parse_history(&bytes).map_err(|error| error.context(&path))?))
+    }
+}

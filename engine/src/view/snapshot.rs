@@ -1,0 +1,146 @@
+//! A table at one moment.
+
+use std::sync::Arc;
+
+use super::{FileSlice, Partitions};
+use crate::context::Context;
+use crate::format::payload::{CleanerPlan, CommitMetadata, RestorePlan};
+use crate::rules::Rule;
+use crate::timeline::{Action, History, Instant, Timeline};
+use crate::{Error, ErrorKind, Result};
+
+/// A pinned timeline, from which files and the schema follow. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub context: Arc<Context>,
+    /// The instants that count. After [`Snapshot::as_of`] or [`Snapshot::until`] it has the archived ones too.
+    pub timeline: Arc<Timeline>,
+    /// The active timeline as it was loaded.
+    pub loaded: Arc<Timeline>,
+    /// The time after which instants have been cut off, if any were.
+    pub(super) horizon: Option<String>,
+    /// Whether its user holds the table lock, so that no clean can start meanwhile.
+    pub is_locked: bool,
+}
+
+impl Snapshot {
+    pub(crate) async fn latest(context: &Arc<Context>) -> Result<Self> {
+        Self::of(context, Timeline::load(context).await?).await
+    }
+
+    /// A restore takes effect for readers when its plan appears, so that they never see it half done.
+    pub(crate) async fn of(context: &Arc<Context>, loaded: Timeline) -> Result<Self> {
+        let loaded = Arc::new(loaded);
+        let mut timeline = loaded.clone();
+        for restore in loaded.of(Action::Restore).filter(|restore| !restore.is_completed()) {
+            let Some(plan) = context.plan::<RestorePlan>(restore).await? else { continue };
+            let undone =
+                |instant: &Instant| plan.instants_to_rollback.iter().any(|one| one.commit_time == instant.time);
+            Arc::make_mut(&mut timeline).retain(|instant| !undone(instant));
+        }
+        Ok(Self { context: context.clone(), timeline, loaded, horizon: None, is_locked: false })
+    }
+
+    /// The table as the instants requested at or before `time` left it.
+    pub(crate) async fn as_of(&self, time: &str) -> Result<Self> {
+        if let Some(write) = self.timeline.pending().find(|instant| instant.is_write() && instant.time.as_str() <= time)
+        {
+            let message = format!("the table as of {time} is not settled: the write at {} has not ended", write.time);
+            return Err(Error::new(ErrorKind::PendingWrite, message));
+        }
+        if let Some(boundary) = self.clean_boundary().await?.filter(|boundary| time < boundary.as_str()) {
+            let message = format!("the table as of {time} has been cleaned; the earliest commit kept is {boundary}");
+            return Err(Error::new(ErrorKind::Cleaned, message));
+        }
+        self.cut(time, |instant| instant.time.as_str() <= time).await
+    }
+
+    /// The table as it was when the instants completed at or before `time` were all there were.
+    pub(crate) async fn until(&self, time: &str) -> Result<Self> {
+        // A compaction's plan decides the order of logs from the moment it is requested.
+        let existed = |instant: &Instant| instant.action == Action::Compaction && instant.time.as_str() <= time;
+        let mut past = self
+            .cut(time, |instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time)))
+            .await?;
+        let unfinished: Vec<_> = past.timeline.commits().filter(|one| one.completed_after(time)).cloned().collect();
+        for compaction in unfinished {
+            let pending = Instant::pending(&compaction.time, Action::Compaction, crate::timeline::State::Requested);
+            Arc::make_mut(&mut past.timeline).insert(pending);
+        }
+        Ok(past)
+    }
+
+    /// The history comes along because only its commits can tell that a file of an earlier snapshot is gone.
+    pub(crate) async fn cut(&self, horizon: &str, keep: impl Fn(&Instant) -> bool) -> Result<Self> {
+        if self.timeline.all().iter().filter(|instant| instant.action.writes_files()).all(&keep) {
+            return Ok(self.clone());
+        }
+        let mut instants = self.with_history().await?;
+        instants.retain(keep);
+        Ok(Self { timeline: Arc::new(instants), horizon: Some(horizon.to_owned()), ..self.clone() })
+    }
+
+    /// The snapshot's instants and those archived before it was taken.
+    pub(crate) async fn with_history(&self) -> Result<Timeline> {
+        let mut instants = self.timeline.all().to_vec();
+        if self.horizon.is_none() {
+            instants.extend(History::instants(&self.context).await?.into_iter().filter(|one| self.precedes(one)));
+        }
+        Ok(Timeline::new(instants))
+    }
+
+    /// Whether an archived instant had completed, and left the active timeline, when the snapshot was taken.
+    pub(super) fn precedes(&self, archived: &Instant) -> bool {
+        let is_older = self.loaded.start().is_some_and(|start| archived.time.as_str() < start);
+        self.loaded.find(&archived.time, archived.action).is_none()
+            && (is_older || self.loaded.newest_time().is_some_and(|newest| !archived.completed_after(newest)))
+    }
+
+    /// The earliest commit that the last clean, finished or not, promises to keep readable.
+    pub(crate) async fn clean_boundary(&self) -> Result<Option<String>> {
+        let Some(clean) =
+            self.loaded.of(Action::Clean).next_back().filter(|_| self.context.rule(Rule::CleanUnderReader))
+        else {
+            return Ok(None);
+        };
+        let plan = self.context.plan::<CleanerPlan>(clean).await?;
+        let boundary = plan.and_then(|plan| Some(plan.earliest_instant_to_retain.as_ref()?.timestamp.clone()));
+        Ok(boundary.filter(|time| !time.is_empty()))
+    }
+
+    /// Commits of any age that completed after `since`, with what they wrote, in order of requested time.
+    pub(crate) async fn commits_after(&self, since: &str) -> Result<Vec<(Instant, Arc<CommitMetadata>)>> {
+        let timeline = self.with_history().await?;
+        let commits: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(since)).collect();
+        self.context.with_metadata(&commits).await
+    }
+
+    /// Whether a commit, seen later and perhaps archived by then, had completed when the snapshot was taken.
+    pub(crate) fn has(&self, commit: &Instant) -> bool {
+        match self.loaded.find(&commit.time, commit.action) {
+            Some(seen) => seen.is_completed(),
+            None => commit.archived && self.precedes(commit),
+        }
+    }
+
+    /// Whether a log block that `time` wrote counts, given that its file is in one of this snapshot's slices.
+    pub(crate) fn is_visible(&self, time: &str) -> bool {
+        match (self.timeline.writer_of(time), self.loaded.writer_of(time)) {
+            (Some(instant), _) => instant.is_completed(),
+            (None, Some(_)) => false,
+            // From version 8 on a file has the blocks of one instant, and the file has been judged.
+            (None, None) => self.context.config.version > 6 || self.is_before_start(time),
+        }
+    }
+
+    /// Hudi's rule for an instant that is not on the active timeline.
+    pub(super) fn is_before_start(&self, time: &str) -> bool {
+        self.loaded.start().is_some_and(|start| time < start) && self.horizon.as_deref().is_none_or(|last| time <= last)
+    }
+
+    /// What a query reads, by partition and file id. Fails if one of the files is gone.
+    pub(crate) async fn slices(&self, partitions: Partitions<'_>) -> Result<Vec<FileSlice>> {
+        let view = self.view(partitions).await?;
+        self.readable(view.groups.into_iter().filter_map(|group| group.current).collect()).await
+    }
+}
