@@ -1,0 +1,147 @@
+//! Everything that `check` can find, with the rule that it breaks and what to do about it.
+
+use drawstring_model::stored::Flaw;
+use serde::Serialize;
+
+use crate::lift::DamageKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    /// Some reader gets a wrong answer or an error, or soon will.
+    Violation,
+    /// The table is legal, but wants attention.
+    Warning,
+}
+
+macro_rules! kinds {
+    ($($variant:ident $name:literal $severity:ident $rule:literal $remedy:literal)*) => {
+        /// The cause of a finding.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+        #[non_exhaustive]
+        pub enum Cause {
+            $(#[serde(rename = $name)] $variant,)*
+        }
+
+        impl Cause {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn severity(self) -> Severity {
+                match self { $(Self::$variant => Severity::$severity,)* }
+            }
+
+            /// Its rule in `docs/spec.md`.
+            pub fn rule(self) -> &'static str {
+                match self { $(Self::$variant => $rule,)* }
+            }
+
+            pub fn remedy(self) -> &'static str {
+                match self { $(Self::$variant => $remedy,)* }
+            }
+        }
+    };
+}
+
+kinds! {
+    DamagedProperties "damaged-properties" Violation "F8"
+        "Put back hoodie.properties from a backup, or from a table created with the same options."
+    PropertiesInBackup "properties-in-backup" Warning "F8"
+        "If no writer is running, copy hoodie.properties.backup over hoodie.properties."
+    MissingPartitionMetadata "missing-partition-metadata" Violation "F8"
+        "Copy .hoodie_partition_metadata from another partition. Until then readers that list skip this one."
+    UnreadableInstant "unreadable-instant" Violation "T3"
+        "Put the file back from a backup. If it is the newest commit, remove it and roll the instant back."
+    UnreadablePlan "unreadable-plan" Violation "T3"
+        "Stop the service, delete any files of this instant, remove it from the timeline and schedule it again."
+    CompletedTwice "completed-twice" Violation "T3"
+        "Keep the completed file whose data files exist and remove the other. Give all writers one lock."
+    WrongTableType "wrong-table-type" Violation "F8"
+        "Set hoodie.table.type back to MERGE_ON_READ, or compact every log before changing it."
+    DamagedHistory "damaged-history" Violation "F7"
+        "Put the file back from a backup, or point _version_ at an older manifest whose files exist."
+    SharedRequestedTime "shared-requested-time" Violation "T1"
+        "Restore to a savepoint before this time and repeat the later writes. Give all writers one lock."
+    CompletedBeforeRequested "completed-before-requested" Violation "T2"
+        "Put all writers in one time zone, and read incrementally again from before this instant."
+    SharedCompletionTime "shared-completion-time" Violation "T2"
+        "Give all writers one lock, and read incrementally again from before these instants."
+    MissingFile "missing-file" Violation "F6"
+        "Put the file back from a backup, or restore to a savepoint that does not need it."
+    TruncatedFile "truncated-file" Violation "F6"
+        "Put the whole file back from a backup, or restore to a savepoint that does not need it."
+    UnreadableFile "unreadable-file" Violation "F6"
+        "Put the file back from a backup, or restore to a savepoint that does not need it."
+    TornBlock "torn-block" Violation "F6"
+        "Put the log back from a backup, or repeat its write. Hudi's reader skips the block in silence."
+    StrayFile "stray-file" Violation "F1"
+        "Move the file out of the table. No commit names it, but readers that list files read it."
+    OrphanFile "orphan-file" Warning "R3"
+        "Delete the file before archival passes its time, when readers that list would take it for committed."
+    UncommittedRows "uncommitted-rows" Violation "F1"
+        "If the instant's completed file was lost, put it back. Otherwise restore to a savepoint before it."
+    OverlappingCommits "overlapping-commits" Violation "C1"
+        "Repeat both writes in order. Run all writers with optimistic concurrency control and one lock."
+    StaleRewrite "stale-rewrite" Violation "C1"
+        "Repeat the hidden write. Run all writers with optimistic concurrency control and one lock."
+    WriteToReplacedGroup "write-to-replaced-group" Violation "C6"
+        "Repeat the write. Give writers and services one lock, and do not reuse a replaced file id."
+    GroupInTwoPlans "group-in-two-plans" Violation "C6"
+        "Remove the later plan from the timeline before either of them runs."
+    LogLeftOutOfPlan "log-left-out-of-plan" Violation "S1"
+        "Remove the plan if it is pending. Otherwise repeat the write of the log, before a clean takes it."
+    CommitRolledBack "commit-rolled-back" Violation "R2"
+        "Finish the rollback and repeat the write. With several writers, roll back lazily."
+    StuckInstant "stuck-instant" Warning "R1"
+        "If its process is gone, run `drawstring rollback` for a write, or the service again for a plan."
+    LeftoverMarkers "leftover-markers" Warning "R3"
+        "Delete the folder. Its instant is no longer pending."
+    PendingBeforeTimeline "pending-before-timeline" Violation "S3"
+        "Roll the instant back, or finish it if it is a service."
+    ReplacedGroupReturns "replaced-group-returns" Violation "S4"
+        "Move the replaced files out of the table."
+    DuplicateKey "duplicate-key" Violation "W1"
+        "Delete the key and write it again. Concurrent writers need the bucket index or strict isolation."
+    InsertedDuplicate "inserted-duplicate" Warning "W2"
+        "Inserts do not look for existing keys. If keys should be unique, delete this one and upsert it."
+    MetadataTableBehind "metadata-table-behind" Violation "S6"
+        "Delete the metadata table, so that the next write builds it again."
+    MetadataTableDisagrees "metadata-table-disagrees" Violation "S6"
+        "Delete the metadata table, so that the next write builds it again."
+}
+
+impl From<Flaw> for Cause {
+    fn from(flaw: Flaw) -> Self {
+        match flaw {
+            Flaw::SharedRequestedTime => Self::SharedRequestedTime,
+            Flaw::CompletedBeforeRequested => Self::CompletedBeforeRequested,
+            Flaw::SharedCompletionTime => Self::SharedCompletionTime,
+            Flaw::MissingFile => Self::MissingFile,
+            Flaw::TruncatedFile => Self::TruncatedFile,
+            Flaw::UnreadableFile => Self::UnreadableFile,
+            Flaw::TornBlock => Self::TornBlock,
+            Flaw::OverlappingCommits => Self::OverlappingCommits,
+            Flaw::StaleRewrite => Self::StaleRewrite,
+            Flaw::WriteToReplacedGroup => Self::WriteToReplacedGroup,
+            Flaw::LogLeftOutOfPlan => Self::LogLeftOutOfPlan,
+            Flaw::CommitRolledBack => Self::CommitRolledBack,
+            Flaw::PendingBeforeTimeline => Self::PendingBeforeTimeline,
+            Flaw::ReplacedGroupReturns => Self::ReplacedGroupReturns,
+        }
+    }
+}
+
+impl From<DamageKind> for Cause {
+    fn from(kind: DamageKind) -> Self {
+        match kind {
+            DamageKind::Properties => Self::DamagedProperties,
+            DamageKind::Instant => Self::UnreadableInstant,
+            DamageKind::Plan => Self::UnreadablePlan,
+            DamageKind::CompletedTwice => Self::CompletedTwice,
+            DamageKind::History => Self::DamagedHistory,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! An audit of any Hudi table. It only reads, takes no lock, and is safe beside live writers.
+
+mod causes;
+mod files;
+mod metadata_table;
+mod report;
+mod rows;
+mod timeline;
+
+use std::sync::Arc;
+
+use drawstring::env::Store;
+use drawstring::{Error, ErrorKind, Result};
+use drawstring_model::stored::{Content, DataFile, Table};
+
+pub use self::causes::{Cause, Severity};
+pub use self::report::{Finding, Report};
+use crate::lift::{Fetched, Lifter, PROPERTIES, Settings, fetch, name_of};
+use crate::unsupported;
+
+/// How often a finding must be seen while the table keeps changing.
+const PASSES: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Opens no data file, and so finds neither damaged content nor duplicate keys.
+    pub quick: bool,
+    /// Keys must be unique across partitions. A table does not record whether its index is global.
+    pub global_keys: bool,
+}
+
+/// One look at a table.
+struct Audit<'a> {
+    store: &'a dyn Store,
+    settings: Settings,
+    fetched: Fetched,
+    table: Table,
+    report: Report,
+}
+
+/// Audits the table in `store`.
+///
+/// # Errors
+/// If there is no table, its version is not 6, 8 or 9, or storage fails. Damage is not an error but a finding.
+pub async fn check(store: &dyn Store, options: &Options) -> Result<Report> {
+    let (mut report, mut seen) = audit(store, options).await?;
+    // Timeline and files are read at different moments, so beside a writer only what persists is real.
+    for _ in 1..PASSES {
+        if report.findings.is_empty() || fetch(store, "", false).await?.contents == seen.contents {
+            break;
+        }
+        let earlier = report.findings;
+        (report, seen) = audit(store, options).await?;
+        let identity = |finding: &Finding| (finding.cause, finding.instants.clone(), finding.files.first().cloned());
+        let earlier: std::collections::BTreeSet<_> = earlier.iter().map(identity).collect();
+        report.findings.retain(|finding| earlier.contains(&identity(finding)));
+    }
+    report.findings.sort_by_key(|finding| (finding.severity, finding.cause));
+    Ok(report)
+}
+
+async fn audit(store: &dyn Store, options: &Options) -> Result<(Report, Fetched)> {
+    let fetched = fetch(store, "", true).await?;
+    let (mut table, damage) = Lifter::default().lift_metadata(&fetched.borrowed());
+    let mut report = Report { instants: table.timeline.iter().count(), ..Report::default() };
+    for damage in damage {
+        let message = format!("{} cannot be used: {}", damage.paths[0], damage.why);
+        report.findings.push(Finding::new(damage.kind.into(), message).in_files(damage.paths));
+    }
+    let Ok(settings) = Settings::find(&fetched.borrowed()) else {
+        let listing = store.list(".hoodie").await?;
+        if listing.files.is_empty() && listing.folders.is_empty() {
+            return Err(Error::new(
+                ErrorKind::TableNotFound,
+                format!("{} is not a Hudi table: it has no {PROPERTIES}", store.location()),
+            ));
+        }
+        report.skipped.push("everything else, for want of the table's properties".into());
+        return Ok((report, fetched));
+    };
+    if ![6, 8, 9].contains(&settings.version) {
+        return Err(unsupported(format!("table version {}: check knows 6, 8 and 9", settings.version)));
+    }
+    let unread = Arc::new(Content::Unread);
+    let file = |size| DataFile { size, content: unread.clone() };
+    table.files = fetched.data.iter().filter_map(|(path, info)| Some((name_of(path)?, file(info.size)))).collect();
+    (report.table_version, report.data_files) = (Some(settings.version), table.files.len());
+
+    let mut audit = Audit { store, settings, fetched, table, report };
+    if !options.quick {
+        audit.check_rows(options).await?;
+    }
+    audit.check_model_defects();
+    audit.check_timeline().await?;
+    audit.check_files();
+    audit.check_metadata_table(options).await?;
+    Ok((audit.report, audit.fetched))
+}
+
+impl Audit<'_> {
+    fn check_model_defects(&mut self) {
+        for defect in self.table.defects() {
+            let instant_files = defect.instants.iter().flat_map(|time| self.files_of_instant(*time));
+            let instant_files: Vec<&str> = instant_files.filter(|_| defect.files.is_empty()).collect();
+            let finding = Finding::of(defect.flaw.into(), defect.violation.clone()).at(defect.instants.iter().copied());
+            self.report.findings.push(finding.in_files(&defect.files).in_files(instant_files));
+        }
+    }
+
+    /// Whether the list of committed files is known to have gaps, so that a file outside it proves nothing.
+    fn has_lost_history(&self) -> bool {
+        self.report.findings.iter().any(|finding| finding.cause == Cause::DamagedHistory)
+    }
+}

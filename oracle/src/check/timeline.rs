@@ -1,0 +1,96 @@
+//! Findings about instants that need more than the model: ages, markers, names.
+
+use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use drawstring::Result;
+use drawstring::format::file_name::split_path;
+use drawstring::format::instant::InstantName;
+use drawstring_model::Time;
+use drawstring_model::meaning::TableType;
+use drawstring_model::stored::{Group, Instant, Reader, State};
+
+use super::{Audit, Cause, Finding};
+use crate::lift::{PROPERTIES, time_of};
+
+const MINUTE_MS: i64 = 60_000;
+/// A lone writer keeps no heartbeat, so it gets far longer than a heartbeat's two minutes.
+const STUCK_AFTER_MS: i64 = 60 * MINUTE_MS;
+/// A plan may wait for a service that runs once a day.
+const PLAN_STUCK_AFTER_MS: i64 = 25 * 60 * MINUTE_MS;
+
+impl Audit<'_> {
+    /// The paths of an instant's files on the active timeline.
+    pub(super) fn files_of_instant(&self, time: Time) -> impl Iterator<Item = &str> {
+        let is_its = move |path: &&str| {
+            InstantName::parse(split_path(path).1).is_some_and(|name| time_of(&name.time) == Some(time))
+        };
+        self.fetched.contents.keys().map(String::as_str).filter(is_its)
+    }
+
+    pub(super) async fn check_timeline(&mut self) -> Result<()> {
+        let mut findings = self.stuck_instants().await?;
+        findings.extend(self.leftover_markers().await?);
+        findings.extend(self.groups_in_two_plans());
+        if self.settings.is_from_backup {
+            let message = "hoodie.properties is missing or damaged, and only its backup can be read";
+            findings.push(Finding::new(Cause::PropertiesInBackup, message).in_files([PROPERTIES]));
+        }
+        let logs: Vec<_> = self.table.slices(Reader::Named, Time::MAX).into_values().flat_map(|s| s.logs).collect();
+        if self.table.config.table_type == TableType::CopyOnWrite && !logs.is_empty() {
+            let message = "the table says that it is copy-on-write, so readers ignore its committed logs";
+            findings.push(Finding::new(Cause::WrongTableType, message).in_files([PROPERTIES]).in_files(logs));
+        }
+        self.report.findings.extend(findings);
+        Ok(())
+    }
+
+    async fn stuck_instants(&self) -> Result<Vec<Finding>> {
+        let heartbeats = self.store.list(".hoodie/.heartbeat").await?.files;
+        #[allow(clippy::disallowed_methods, reason = "an age is relative to the real present")]
+        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);
+        let stuck = |instant: &Instant| {
+            let files: Vec<&str> = self.files_of_instant(instant.requested).collect();
+            let beats = heartbeats.iter().filter(|file| time_of(&file.name) == Some(instant.requested));
+            let signs = files.iter().filter_map(|path| self.fetched.metadata.get(*path)).chain(beats);
+            let idle_ms = now_ms.saturating_sub(signs.map(|file| file.modified_ms).max()?);
+            let is_waiting = instant.action.has_plan() && instant.state == State::Requested;
+            (idle_ms > if is_waiting { PLAN_STUCK_AFTER_MS } else { STUCK_AFTER_MS }).then(|| {
+                let message = format!("{instant} has shown no sign of life for {} minutes", idle_ms / MINUTE_MS);
+                Finding::new(Cause::StuckInstant, message).at([instant.requested]).in_files(files)
+            })
+        };
+        Ok(self.table.timeline.pending().filter_map(stuck).collect())
+    }
+
+    async fn leftover_markers(&self) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for name in self.store.list(".hoodie/.temp").await?.folders {
+            let (folder, Some(time)) = (format!(".hoodie/.temp/{name}"), time_of(&name)) else { continue };
+            let is_pending = self.table.timeline.get(time).is_some_and(Instant::is_pending);
+            if !is_pending && !self.store.list_deep(&folder).await?.is_empty() {
+                let message = format!("the markers of {name} were left behind");
+                findings.push(Finding::new(Cause::LeftoverMarkers, message).at([time]).in_files([folder]));
+            }
+        }
+        Ok(findings)
+    }
+
+    fn groups_in_two_plans(&self) -> Vec<Finding> {
+        let mut planned: BTreeMap<&Group, &Instant> = BTreeMap::new();
+        let mut findings = Vec::new();
+        let rewrites =
+            |plan: &&Instant| plan.action.has_plan() && plan.action != drawstring_model::stored::Action::LogCompaction;
+        for plan in self.table.timeline.pending().filter(rewrites) {
+            for name in plan.files() {
+                if let Some(other) = planned.insert(&name.group, plan).filter(|other| other.requested != plan.requested)
+                {
+                    let message = format!("{other} and {plan} both rewrite {}", name.group);
+                    let finding = Finding::new(Cause::GroupInTwoPlans, message).at([other.requested, plan.requested]);
+                    findings.push(finding.in_files(self.files_of_instant(plan.requested)));
+                }
+            }
+        }
+        findings
+    }
+}
