@@ -5,6 +5,7 @@ mod context;
 #[doc(hidden)]
 pub mod env;
 mod error;
+mod expr;
 #[doc(hidden)]
 pub mod format;
 #[doc(hidden)]
@@ -14,16 +15,19 @@ pub mod fuzzing;
 mod inspect;
 mod keys;
 mod options;
+mod read;
 mod table;
 mod timeline;
 mod txn;
 mod view;
 
 pub use error::{Error, ErrorKind, Result};
+pub use expr::Filter;
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
 pub use config::{TableSpec, TableType};
 pub use options::Options;
+pub use read::{BatchStream, Follow, Read};
 pub use table::{CommitSummary, Table};
 pub use timeline::{Action, Instant, State};
 pub use view::{DataFile, FileGroup, FileSlice};

@@ -78,6 +78,7 @@ settings! {
     memory_budget: usize = "drawstring.memory.budget.bytes", "268435456";
     threads: Option<usize> = "drawstring.threads", "";
     spill_folder: Option<String> = "hoodie.memory.spillable.map.path", "";
+    data_skipping: bool = "hoodie.enable.data.skipping", "true";
 
     isolation: Isolation = "drawstring.isolation", "strict";
     concurrency: Concurrency = "hoodie.write.concurrency.mode", "OPTIMISTIC_CONCURRENCY_CONTROL";

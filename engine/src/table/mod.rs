@@ -1,5 +1,7 @@
 //! The public face of the engine.
 
+mod query;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

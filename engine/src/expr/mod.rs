@@ -1,0 +1,128 @@
+//! Row filters: parsing, binding to a schema, evaluation, and pruning by statistics.
+
+mod bind;
+mod eval;
+mod lex;
+mod literal;
+mod parse;
+mod prune;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+pub(crate) use bind::{Column, Predicate};
+pub(crate) use prune::ColumnStats;
+
+use crate::{Error, Result};
+
+/// A condition on rows, written as in a SQL `WHERE` clause.
+///
+/// It takes `=`, `<>`, `!=`, `<`, `<=`, `>`, `>=`, `[NOT] IN`, `[NOT] BETWEEN`, `[NOT] LIKE`, `IS [NOT] NULL`, `AND`,
+/// `OR`, `NOT` and parentheses. Text goes in single quotes, and an unusual column name in double quotes or backticks.
+/// `a.b` is the field `b` of the struct `a`. A literal takes the type of the column that it is compared with.
+///
+/// ```
+/// let filter: drawstring::Filter = "day >= '2024-03-05' AND state IN ('paid', 'shipped')".parse()?;
+/// # Ok::<(), drawstring::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Filter {
+    text: String,
+    root: Expr,
+}
+
+impl Filter {
+    /// Parses a condition. Column names and the types of literals are checked when a query runs.
+    pub fn parse(text: &str) -> Result<Self> {
+        let root = parse::parse(text).map_err(|error| error.context("bad filter"))?;
+        Ok(Self { text: text.to_owned(), root })
+    }
+
+    /// The rows that pass both filters.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        let mut terms = match self.root {
+            Expr::And(terms) => terms,
+            root => vec![root],
+        };
+        terms.push(other.root);
+        Self { text: format!("({}) AND ({})", self.text, other.text), root: Expr::And(terms) }
+    }
+}
+
+impl FromStr for Filter {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::parse(text)
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A column's name, then the names of the struct fields below it.
+type Path = Vec<String>;
+
+#[derive(Clone, Debug, PartialEq)]
+enum Expr {
+    Constant(bool),
+    Compare(Path, Op, Literal),
+    CompareColumns(Path, Op, Path),
+    In(Path, Vec<Literal>),
+    Like(Path, String),
+    IsNull(Path),
+    Not(Box<Expr>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Literal {
+    Null,
+    Boolean(bool),
+    /// Kept as written, so that no digit is lost before the column's type is known.
+    Number(String),
+    Text(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Op {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+}
+
+impl Op {
+    /// Whether the comparison holds when its left side stands in `order` to its right.
+    fn holds(self, order: Ordering) -> bool {
+        match self {
+            Self::Eq => order.is_eq(),
+            Self::NotEq => order.is_ne(),
+            Self::Lt => order.is_lt(),
+            Self::LtEq => order.is_le(),
+            Self::Gt => order.is_gt(),
+            Self::GtEq => order.is_ge(),
+        }
+    }
+
+    /// The same comparison with its sides exchanged.
+    fn mirrored(self) -> Self {
+        match self {
+            Self::Lt => Self::Gt,
+            Self::LtEq => Self::GtEq,
+            Self::Gt => Self::Lt,
+            Self::GtEq => Self::LtEq,
+            symmetric => symmetric,
+        }
+    }
+}

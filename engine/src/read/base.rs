@@ -1,0 +1,204 @@
+//! Streams a Parquet base file row group by row group, fetching only the columns that are wanted.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
+use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
+
+use super::shape::Shape;
+use super::{BATCH_ROWS, Batches, fetch, row_groups};
+use crate::expr::{Column, ColumnStats};
+use crate::format::file_name::{BaseFormat, FileKind};
+use crate::format::parquet_file::{check_footer, guarded};
+use crate::view::{DataFile, Snapshot};
+use crate::{Error, Result};
+
+/// A file up to this size is fetched in one request.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// The first guess at the footer of a larger file.
+const FOOTER_GUESS_BYTES: u64 = 64 << 10;
+/// Ranges closer than this are fetched in one request.
+const GAP_BYTES: u64 = 64 << 10;
+/// Enough work to be worth a trip to another thread.
+const BATCHES_PER_STEP: usize = 4;
+
+/// Work to do on each batch while it is still in the cache. The number is the first row's position in the file.
+pub(super) type Transform = Arc<dyn Fn(RecordBatch, u64) -> Result<RecordBatch> + Send + Sync>;
+
+/// Whether rows with these statistics are worth reading.
+pub(super) type Selector<'a> = &'a dyn Fn(&dyn Fn(&Column) -> ColumnStats) -> bool;
+
+/// A base file whose footer has been read.
+#[derive(Clone)]
+pub(crate) struct OpenBase {
+    snapshot: Snapshot,
+    path: String,
+    size: u64,
+    /// The last bytes of the file; all of a small one.
+    tail: Bytes,
+    metadata: ArrowReaderMetadata,
+}
+
+impl OpenBase {
+    pub(crate) async fn open(snapshot: &Snapshot, file: &DataFile) -> Result<Self> {
+        let (path, size) = (file.path.as_str(), file.size);
+        if let FileKind::Base(format) = file.name.kind
+            && format != BaseFormat::Parquet
+        {
+            return Err(Error::unsupported(format!("{path}: {format:?} base files are not supported")));
+        }
+        let damaged = |problem: &str| Error::damaged(format!("{path}: {problem}"));
+        let start = if size <= SMALL_FILE_BYTES { 0 } else { size - FOOTER_GUESS_BYTES };
+        let tail = fetch(snapshot, path, start..size).await?;
+        let ending = tail.last_chunk::<FOOTER_SIZE>().and_then(|ending| FooterTail::try_new(ending).ok());
+        let ending = ending.ok_or_else(|| damaged("it does not end as a Parquet file does"))?;
+        if ending.is_encrypted_footer() {
+            return Err(Error::unsupported(format!("{path}: encrypted Parquet files are not supported")));
+        }
+        let end = size - FOOTER_SIZE as u64;
+        let footer_start = end.checked_sub(ending.metadata_length() as u64);
+        let footer_start = footer_start.ok_or_else(|| damaged("its footer is longer than the file"))?;
+        let footer = match footer_start.checked_sub(start) {
+            Some(within) => tail.slice(within as usize..tail.len() - FOOTER_SIZE),
+            None => fetch(snapshot, path, footer_start..end).await?,
+        };
+        let metadata = parse_footer(&footer, size).map_err(|error| error.context(path))?;
+        Ok(Self { snapshot: snapshot.clone(), path: path.to_owned(), size, tail, metadata })
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.metadata.metadata().file_metadata().num_rows().unsigned_abs()
+    }
+
+    /// An entry of the footer, such as the key range or the bloom filter.
+    pub(crate) fn footer_value(&self, key: &str) -> Option<&str> {
+        let entries = self.metadata.metadata().file_metadata().key_value_metadata()?;
+        entries.iter().find(|entry| entry.key == key)?.value.as_deref()
+    }
+
+    pub(super) fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
+        let (mut indices, mut spans, mut next_row) = (Vec::new(), VecDeque::new(), 0);
+        for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
+            let span = next_row..next_row + group.num_rows().unsigned_abs();
+            next_row = span.end;
+            if !span.is_empty() && wanted(&|column| row_groups::column_stats(&self.metadata, group, &shape, column)) {
+                indices.push(index);
+                spans.push_back(span);
+            }
+        }
+        let stored = self.metadata.schema().fields();
+        let roots = shape.stored_names().into_iter().filter_map(|name| Some(stored.find(name)?.0));
+        let builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
+            .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), roots))
+            .with_row_groups(indices)
+            .with_batch_size(BATCH_ROWS);
+        let decoder = guarded(|| builder.build()).map_err(|error| error.context(&self.path))?;
+        let scan = Scan { file: self, decoder, spans, current: None, shape, transform };
+        Ok(stream::try_unfold(scan, Scan::step).map_ok(|step| stream::iter(step).map(Ok)).try_flatten().boxed())
+    }
+
+    async fn fetch_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        let mut fetched = vec![(self.size - self.tail.len() as u64, self.tail.clone())];
+        let missing = coalesce(ranges.iter().filter(|range| range.start < fetched[0].0).cloned().collect());
+        let requests = missing
+            .into_iter()
+            .map(|range| async move { Ok::<_, Error>((range.start, fetch(&self.snapshot, &self.path, range).await?)) });
+        let width = self.snapshot.context.env.io_parallelism();
+        fetched.extend(stream::iter(requests).buffered(width).try_collect::<Vec<_>>().await?);
+        let cut = |range: &Range<u64>| {
+            let holds =
+                |(start, bytes): &&(u64, Bytes)| *start <= range.start && range.end <= start + bytes.len() as u64;
+            let (start, bytes) = fetched.iter().find(holds)?;
+            Some(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+        };
+        let pieces: Option<_> = ranges.iter().map(cut).collect();
+        pieces.ok_or_else(|| Error::damaged(format!("{}: a column lies outside the file", self.path)))
+    }
+}
+
+fn parse_footer(footer: &[u8], file_size: u64) -> Result<ArrowReaderMetadata> {
+    let metadata = guarded(|| ParquetMetaDataReader::decode_metadata(footer))?;
+    check_footer(&metadata, file_size)?;
+    let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+    guarded(|| ArrowReaderMetadata::try_new(Arc::new(metadata), options))
+}
+
+fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, kept| {
+        let is_near = next.start <= kept.end + GAP_BYTES;
+        if is_near {
+            kept.end = kept.end.max(next.end);
+        }
+        is_near
+    });
+    ranges
+}
+
+struct Scan {
+    file: OpenBase,
+    decoder: ParquetPushDecoder,
+    /// The row numbers of each row group that is still to come.
+    spans: VecDeque<Range<u64>>,
+    /// The row group being decoded, and the row numbers left in it.
+    current: Option<(ParquetRecordBatchReader, Range<u64>)>,
+    shape: Shape,
+    transform: Transform,
+}
+
+impl Scan {
+    async fn step(mut self) -> Result<Option<(Vec<RecordBatch>, Self)>> {
+        while self.current.is_none() {
+            let Some(span) = self.spans.front().cloned() else { return Ok(None) };
+            match guarded(|| self.decoder.try_next_reader()).map_err(|error| error.context(&self.file.path))? {
+                DecodeResult::NeedsData(ranges) => {
+                    let pieces = self.file.fetch_all(&ranges).await?;
+                    guarded(|| self.decoder.push_ranges(ranges, pieces))?;
+                }
+                DecodeResult::Data(reader) => {
+                    self.spans.pop_front();
+                    self.current = Some((reader, span));
+                }
+                DecodeResult::Finished => return Err(miscounted().context(&self.file.path)),
+            }
+        }
+        let env = self.file.snapshot.context.env.clone();
+        env.compute(move || match self.decode() {
+            Ok(batches) => Ok(Some((batches, self))),
+            Err(error) => Err(error.context(&self.file.path)),
+        })
+        .await
+    }
+
+    fn decode(&mut self) -> Result<Vec<RecordBatch>> {
+        let mut batches = Vec::new();
+        while batches.len() < BATCHES_PER_STEP
+            && let Some((reader, left)) = &mut self.current
+        {
+            let stored = guarded(|| reader.next().transpose())?.ok_or_else(miscounted)?;
+            let first_row = left.start;
+            left.start += stored.num_rows() as u64;
+            if left.start > left.end {
+                return Err(miscounted());
+            }
+            if left.is_empty() {
+                self.current = None;
+            }
+            batches.push((self.transform)(self.shape.apply(&stored)?, first_row)?);
+        }
+        Ok(batches)
+    }
+}
+
+fn miscounted() -> Error {
+    Error::damaged("a row group does not have the number of rows that the footer declares")
+}

@@ -1,0 +1,175 @@
+//! Finds the log blocks of a slice that apply, and the order in which they do.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::fetch;
+use crate::env::Env;
+use crate::format::log::{self, Block, BlockKind, MAGIC};
+use crate::rules::Rule;
+use crate::view::Snapshot;
+use crate::{Error, Result};
+
+/// How much of a log that is too large to keep is held at a time, unless one block is larger.
+const WINDOW_BYTES: u64 = 8 << 20;
+const ROLLBACK_COMMAND: &str = "0";
+
+pub(super) struct LogFile {
+    pub(super) path: String,
+    pub(super) size: u64,
+    /// The bytes that commits are known to have written. Damage elsewhere is the debris of a failed write.
+    pub(super) committed: Vec<Range<u64>>,
+}
+
+impl LogFile {
+    fn is_committed(&self, span: &Range<u64>) -> bool {
+        self.committed.iter().any(|committed| committed.start.max(span.start) < committed.end.min(span.end))
+    }
+}
+
+/// A block and where it lies.
+pub(super) struct StoredBlock {
+    path: Arc<str>,
+    span: Range<u64>,
+    pub(super) block: Block,
+    /// False if the content was dropped to save memory.
+    is_loaded: bool,
+}
+
+impl StoredBlock {
+    pub(super) fn instant(&self) -> &str {
+        self.block.header.instant_time.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.span.end - self.span.start
+    }
+
+    /// Names this block in `error`.
+    pub(super) fn blame(&self, error: Error) -> Error {
+        at_offset(error, &self.path, self.span.start)
+    }
+
+    pub(super) async fn load(mut self, snapshot: &Snapshot) -> Result<Self> {
+        if !self.is_loaded {
+            let bytes = fetch(snapshot, &self.path, self.span.clone()).await?;
+            self.block = Block::parse(&bytes).map_err(|error| self.blame(error))?;
+            self.is_loaded = true;
+        }
+        Ok(self)
+    }
+}
+
+/// Every intact block of `logs`, in order. Contents are kept only if the logs fit in `memory` bytes.
+pub(super) async fn list(snapshot: &Snapshot, logs: &[LogFile], memory: usize) -> Result<Vec<StoredBlock>> {
+    let fits = logs.iter().map(|log| log.size).sum::<u64>() <= memory as u64;
+    let files: Vec<_> = logs.iter().map(|log| list_file(snapshot, log, fits)).collect();
+    stream::iter(files).buffered(if fits { snapshot.context.env.io_parallelism() } else { 1 }).try_concat().await
+}
+
+async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> Result<Vec<StoredBlock>> {
+    let env = &snapshot.context.env;
+    if let Some(written) = file.committed.iter().map(|span| span.end).max().filter(|end| *end > file.size) {
+        let LogFile { path, size, .. } = file;
+        return Err(Error::damaged(format!("{path}: it ends at offset {size}, but its commit wrote {written} bytes")));
+    }
+    let path: Arc<str> = file.path.as_str().into();
+    let trusts_lengths = !env.rules.on(Rule::TornBlockSwallowsGoodBlock);
+    let mut window_size = if keep_contents { file.size } else { WINDOW_BYTES };
+    let (mut blocks, mut next) = (Vec::new(), 0);
+    while next < file.size {
+        let window = next..file.size.min(next.saturating_add(window_size));
+        let is_last = window.end == file.size;
+        for entry in log::scan(fetch(snapshot, &path, window.clone()).await?).trusting_lengths(trusts_lengths) {
+            let span = next..next + entry.length as u64;
+            // The window's edge makes a whole block look torn, and hides what follows it.
+            if !is_last && (entry.block.is_err() || span.end + MAGIC.len() as u64 > window.end) {
+                break;
+            }
+            next = span.end;
+            match entry.block {
+                Ok(mut block) => {
+                    if !keep_contents {
+                        block.content = Bytes::new();
+                    }
+                    blocks.push(StoredBlock { path: path.clone(), span, block, is_loaded: keep_contents });
+                }
+                Err(error) if file.is_committed(&span) && !trusts_lengths => {
+                    return Err(at_offset(error, &path, span.start));
+                }
+                Err(_) => env.mark("torn-block-skipped"),
+            }
+        }
+        if is_last {
+            break;
+        }
+        if next == window.start {
+            window_size = window_size.saturating_mul(2);
+        }
+    }
+    if file.is_committed(&(next..file.size)) {
+        return Err(at_offset(Error::damaged("the file ends inside a block"), &path, next));
+    }
+    Ok(blocks)
+}
+
+/// The data and delete blocks that count, in the order in which they apply.
+pub(super) fn applicable(
+    env: &Env,
+    blocks: Vec<StoredBlock>,
+    is_visible: &dyn Fn(&str) -> bool,
+) -> Result<Vec<StoredBlock>> {
+    let mut kept: Vec<StoredBlock> = Vec::new();
+    for stored in blocks {
+        let header = &stored.block.header;
+        match (stored.block.kind, header.command_type.as_deref(), &header.target_instant_time) {
+            // A command counts whatever its own time: the write that it cancels is void in every snapshot.
+            (BlockKind::Command, Some(ROLLBACK_COMMAND), Some(target)) => {
+                if env.rules.on(Rule::RollbackBlockNotApplied) {
+                    kept.retain(|earlier| earlier.instant() != target);
+                } else {
+                    kept.pop_if(|adjacent| adjacent.instant() == target);
+                }
+            }
+            (BlockKind::Command, ..) => return Err(stored.blame(Error::damaged("the command is not a rollback"))),
+            (BlockKind::Cdc, ..) => {}
+            _ if header.instant_time.is_none() => return Err(stored.blame(Error::damaged("it has no instant time"))),
+            _ => kept.push(stored),
+        }
+    }
+    kept.retain(|stored| is_visible(stored.instant()));
+    Ok(substitute_compacted(kept))
+}
+
+/// Puts the blocks of each log compaction in the place of the last block that they supersede.
+fn substitute_compacted(blocks: Vec<StoredBlock>) -> Vec<StoredBlock> {
+    // Going backwards resolves a compaction of compactions to the outermost one.
+    let mut successors: BTreeMap<&str, &str> = BTreeMap::new();
+    for stored in blocks.iter().rev() {
+        let outermost = successors.get(stored.instant()).copied().unwrap_or(stored.instant());
+        let superseded = stored.block.header.compacted_block_times.iter().filter(|time| *time != outermost);
+        successors.extend(superseded.map(|time| (time.as_str(), outermost)));
+    }
+    if successors.is_empty() {
+        return blocks;
+    }
+    let originals =
+        blocks.iter().enumerate().filter(|(_, stored)| stored.block.header.compacted_block_times.is_empty());
+    let places: BTreeMap<&str, usize> =
+        originals.filter_map(|(index, stored)| Some((*successors.get(stored.instant())?, index))).collect();
+    let place = |(index, stored): (usize, &StoredBlock)| {
+        (!successors.contains_key(stored.instant())).then(|| places.get(stored.instant()).copied().unwrap_or(index))
+    };
+    let order: Vec<Option<usize>> = blocks.iter().enumerate().map(place).collect();
+    let mut placed: Vec<_> = order.into_iter().zip(blocks).filter(|(place, _)| place.is_some()).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, stored)| stored).collect()
+}
+
+fn at_offset(error: Error, path: &str, offset: u64) -> Error {
+    error.context(format_args!("{path}: block at offset {offset}"))
+}

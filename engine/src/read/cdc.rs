@@ -1,0 +1,196 @@
+//! Change data capture: the changes of each commit, with the row before and after.
+//!
+//! A change log that has both images is read as it is. Everything else is worked out by comparing a file group before
+//! and after the commit, which needs the same files as looking up the missing images would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::adapt::{adapt, batch_of};
+use super::blocks::{self, LogFile, StoredBlock};
+use super::diff::{Changes, Diff};
+use super::gather::gather;
+use super::output::Output;
+use super::plan::Increment;
+use super::schema::ReadSchema;
+use super::shape::Shape;
+use super::slice::SliceReader;
+use super::stream::{computed, deferred};
+use super::{BATCH_ROWS, Batches};
+use crate::config::CdcMode;
+use crate::format::file_name::split_path;
+use crate::format::payload::CommitMetadata;
+use crate::format::schema::{COMMIT_TIME, RECORD_KEY, is_meta_column};
+use crate::timeline::{GroupId, Instant};
+use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::{Error, ErrorKind, Result};
+
+const OP: &str = "op";
+const BEFORE: &str = "before";
+const AFTER: &str = "after";
+
+pub(super) fn change_schema(table: &ReadSchema) -> Schema {
+    let image = |name| Field::new(name, DataType::Struct(image_fields(table)), true);
+    let text = |name| Field::new(name, DataType::Utf8, true);
+    Schema::new(vec![text(OP), text("ts_ms"), image(BEFORE), image(AFTER)])
+}
+
+fn image_fields(table: &ReadSchema) -> Fields {
+    table.columns.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect()
+}
+
+/// The changes of the range, one commit after another in order of completion.
+pub(super) fn changes(increment: Increment, table: ReadSchema, output: Output) -> Result<Batches> {
+    let Increment { snapshot, since, mut commits, starts_in_old_archive, .. } = increment;
+    if snapshot.context.config.cdc.is_none() {
+        return Err(Error::invalid(
+            "the table does not capture changes: it was created without hoodie.table.cdc.enabled",
+        ));
+    }
+    if starts_in_old_archive {
+        let message =
+            format!("the changes since {since} start in the archive, which in table version 6 cannot give them");
+        return Err(Error::new(ErrorKind::Cleaned, message));
+    }
+    let query = Arc::new(Query { schema: Arc::new(change_schema(&table)), table: Arc::new(table), snapshot, output });
+    commits.sort_by(|(a, _), (b, _)| a.completion.cmp(&b.completion));
+    let mut previous = since;
+    let each_commit = commits.into_iter().filter_map(move |(instant, metadata)| {
+        let before = std::mem::replace(&mut previous, instant.completion.clone()?);
+        let commit = Commit { query: query.clone(), before, after: previous.clone(), instant };
+        commit.instant.is_write().then(|| deferred(Arc::new(commit).changes(metadata)))
+    });
+    Ok(stream::iter(each_commit).flatten().boxed())
+}
+
+struct Query {
+    snapshot: Snapshot,
+    table: Arc<ReadSchema>,
+    /// All four columns.
+    schema: SchemaRef,
+    output: Output,
+}
+
+struct Commit {
+    query: Arc<Query>,
+    instant: Instant,
+    /// The completion times that give the table just before and just after it.
+    before: String,
+    after: String,
+}
+
+impl Commit {
+    async fn changes(self: Arc<Self>, metadata: Arc<CommitMetadata>) -> Result<Batches> {
+        let context = &self.query.snapshot.context;
+        let mut tasks = Vec::new();
+        let mut compared = BTreeSet::new();
+        for (partition, ids) in &metadata.partition_to_replace_file_ids {
+            compared.extend(ids.iter().map(|id| (partition.clone(), id.clone())));
+        }
+        for stat in metadata.write_stats() {
+            if context.config.cdc == Some(CdcMode::BeforeAndAfter) && !stat.cdc_stats.is_empty() {
+                tasks.extend(
+                    stat.cdc_stats.iter().map(|(path, size)| deferred(self.clone().logged(path.clone(), *size))),
+                );
+            } else {
+                compared.insert((split_path(&stat.path).0.to_owned(), stat.file_id.clone()));
+            }
+        }
+        if !compared.is_empty() {
+            if !context.config.populate_meta_fields {
+                return Err(Error::unsupported(
+                    "these changes need commit times, and hoodie.populate.meta.fields is false",
+                ));
+            }
+            let mut before = self.rows_of(&compared, &self.before).await?;
+            let mut after = self.rows_of(&compared, &self.after).await?;
+            tasks.extend(compared.iter().map(|id| deferred(self.clone().compare(before.remove(id), after.remove(id)))));
+        }
+        Ok(gather(tasks.into_iter(), context.env.parallelism()))
+    }
+
+    /// The rows that each of `groups` had at a completion time, as [`Diff`] takes them.
+    async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: &str) -> Result<BTreeMap<GroupId, Batches>> {
+        let Query { snapshot, table, .. } = self.query.as_ref();
+        let snapshot = snapshot.until(time).await?;
+        let mut partitions: Vec<String> = groups.iter().map(|(partition, _)| partition.clone()).collect();
+        partitions.dedup();
+        let view = snapshot.view(Partitions::These(&partitions)).await?;
+        let slices =
+            view.groups.into_iter().filter(|group| groups.contains(&group.id())).filter_map(|group| group.current);
+        let slices = snapshot.readable(slices.collect()).await?;
+
+        let meta = [COMMIT_TIME, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
+        let columns: Vec<_> = meta.into_iter().chain(image_fields(table).iter().cloned()).collect();
+        let output = Output::unfiltered(Arc::new(Schema::new(columns)));
+        let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
+        let read = |slice: &FileSlice| ((slice.partition.clone(), slice.file_id.clone()), reader.read(slice));
+        Ok(slices.iter().map(read).collect())
+    }
+
+    async fn compare(self: Arc<Self>, before: Option<Batches>, after: Option<Batches>) -> Result<Batches> {
+        let env = self.query.snapshot.context.env.clone();
+        let fields = image_fields(&self.query.table);
+        let mut after = after.unwrap_or_else(|| stream::empty().boxed());
+        let Some(before) = before else {
+            return Ok(after.map(move |rows| self.result(Changes::inserts(&fields, &rows?)?)).boxed());
+        };
+        let mut diff = Diff::new(&self.instant.time, &fields);
+        while let Some(rows) = after.try_next().await? {
+            diff = env.compute(move || diff.add_after(&rows).map(|()| diff)).await?;
+        }
+        let rows = stream::try_unfold(Some((before, diff)), move |state| {
+            let (commit, env) = (self.clone(), env.clone());
+            async move {
+                let Some((mut before, mut diff)) = state else { return Ok::<_, Error>(None) };
+                let Some(rows) = before.try_next().await? else {
+                    let inserts = diff.into_inserts().map(move |inserts| commit.result(inserts?));
+                    return Ok(Some((computed(&env, inserts), None)));
+                };
+                let (changes, diff) =
+                    env.compute(move || Ok((commit.result(diff.compare_before(&rows)?), diff))).await?;
+                Ok(Some((stream::iter([changes]).boxed(), Some((before, diff)))))
+            }
+        });
+        Ok(rows.try_flatten().boxed())
+    }
+
+    /// The records of a change log.
+    async fn logged(self: Arc<Self>, path: String, size: i64) -> Result<Batches> {
+        let snapshot = &self.query.snapshot;
+        let size = size.max(0).unsigned_abs();
+        let partition = split_path(&path).0;
+        let image = Arc::new(Schema::new(image_fields(&self.query.table)));
+        let shape = self.query.table.shape(&snapshot.context.config, &image, partition, &self.instant.time)?;
+        let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
+        let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();
+        let blocks = blocks::list(snapshot, &[file], memory).await?;
+        Ok(stream::iter(blocks)
+            .flat_map(move |block| deferred(self.clone().logged_block(block, shape.clone())))
+            .boxed())
+    }
+
+    async fn logged_block(self: Arc<Self>, stored: StoredBlock, shape: Shape) -> Result<Batches> {
+        let env = self.query.snapshot.context.env.clone();
+        let stored = stored.load(&self.query.snapshot).await?;
+        let records =
+            stored.block.records(Some(&[OP, BEFORE, AFTER]), BATCH_ROWS).map_err(|error| stored.blame(error))?;
+        let convert = move |records: RecordBatch| {
+            let column = |name| records.column_by_name(name).ok_or_else(|| Error::damaged(format!("no column {name}")));
+            let (before, after) = (shape.apply_to_struct(column(BEFORE)?)?, shape.apply_to_struct(column(AFTER)?)?);
+            self.result(Changes { ops: column(OP)?.clone(), before, after })
+        };
+        Ok(computed(&env, records.map(move |records| records.and_then(&convert).map_err(|error| stored.blame(error)))))
+    }
+
+    fn result(&self, Changes { ops, before, after }: Changes) -> Result<RecordBatch> {
+        let Query { schema, output, .. } = self.query.as_ref();
+        let rows = ops.len();
+        let times: ArrayRef = Arc::new(StringArray::new_repeated(&self.instant.time, rows));
+        output.apply(adapt(&batch_of(schema, vec![ops, times, before, after], rows)?, &output.input)?)
+    }
+}

@@ -1,0 +1,158 @@
+//! The columns that a merge needs besides those that it returns.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+
+use super::adapt::{batch_of, nullable};
+use super::deletes::ordering_column;
+use super::merge::{Kind, Layout, LogRows};
+use super::promote::cast;
+use crate::config::MergeMode;
+use crate::context::Context;
+use crate::expr::Column;
+use crate::format::log::{Deletes, OrderingValue};
+use crate::format::schema::{IS_DELETED, RECORD_KEY};
+use crate::keys::{BuiltinKeys, KeyGenerator, TimestampText, java_text};
+use crate::rules::Rule;
+use crate::{Error, Result};
+
+/// Turns stored rows into the input of a merge: the output columns, then the key, then the ordering columns.
+pub(super) struct MergeColumns {
+    /// What to read from files: the output columns, then any others that the merge looks at.
+    pub(super) stored: SchemaRef,
+    pub(super) layout: Arc<Layout>,
+    input: SchemaRef,
+    /// Computes the keys of a table that does not store them.
+    virtual_keys: Option<BuiltinKeys>,
+    ordering: Vec<Column>,
+    /// Columns that make a log record a delete, each with the text that it then prints as.
+    delete_markers: Vec<(Column, String)>,
+    /// The kind of a delete that has an ordering value.
+    ordered_delete: Kind,
+}
+
+impl MergeColumns {
+    /// `table` has the meta columns. Where `output` gives a column another type, that type is used throughout.
+    pub(super) fn new(context: &Context, table: &Schema, output: &SchemaRef) -> Result<Self> {
+        let config = &context.config;
+        let mut stored: Vec<FieldRef> = output.fields().iter().map(|field| Arc::new(top_nullable(field))).collect();
+        let mut include = |name: &str| -> Option<Column> {
+            let dotted = || name.split('.').map(str::to_owned).collect::<Vec<_>>();
+            let path = Column::find(table, &[name.to_owned()]).or_else(|_| Column::find(table, &dotted())).ok()?.path;
+            if stored.iter().all(|field| field.name() != &path[0]) {
+                stored.push(Arc::new(nullable(table.field_with_name(&path[0]).ok()?)));
+            }
+            Column::find(&Schema::new(stored.clone()), &path).ok()
+        };
+        let virtual_keys = if config.populate_meta_fields {
+            include(RECORD_KEY);
+            None
+        } else {
+            config.key_fields.iter().for_each(|field| drop(include(field)));
+            Some(BuiltinKeys::new(&|key| config.get(key).map(str::to_owned))?)
+        };
+        // Hudi's default ordering field is `ts`, whether or not the table has one.
+        let ordering_fields = config.ordering_fields.iter().filter(|_| config.merge_mode == MergeMode::EventTime);
+        let ordering: Vec<Column> = ordering_fields.filter_map(|field| include(field)).collect();
+        let setting = |name: &str| config.get(&format!("hoodie.record.merge.property.{name}")).or(config.get(name));
+        let markers = [Some((IS_DELETED, "true")), setting(DELETE_FIELD).zip(setting(DELETE_MARKER))];
+        let markers = markers.into_iter().flatten().filter_map(|(name, text)| Some((include(name)?, text.to_owned())));
+        let delete_markers = markers.collect();
+
+        let key = output.fields().len();
+        let added = std::iter::once(DataType::Utf8).chain(ordering.iter().map(|column| column.data_type.clone()));
+        let added =
+            added.enumerate().map(|(number, data_type)| Arc::new(Field::new(number.to_string(), data_type, true)));
+        let input = Schema::new(stored[..key].iter().cloned().chain(added).collect::<Vec<_>>());
+        Ok(Self {
+            layout: Arc::new(Layout {
+                output: output.clone(),
+                key,
+                ordering: (key + 1..input.fields().len()).collect(),
+            }),
+            stored: Arc::new(Schema::new(stored)),
+            input: Arc::new(input),
+            virtual_keys,
+            ordering,
+            delete_markers,
+            ordered_delete: if context.rule(Rule::StaleDeleteWins) { Kind::OrderedDelete } else { Kind::PlainDelete },
+        })
+    }
+
+    pub(super) fn has_delete_markers(&self) -> bool {
+        !self.delete_markers.is_empty()
+    }
+
+    /// The columns that are or hold ordering fields.
+    pub(super) fn ordering_roots(&self) -> Vec<FieldRef> {
+        let holds_ordering = |field: &&FieldRef| self.ordering.iter().any(|column| &column.path[0] == field.name());
+        self.stored.fields().iter().filter(holds_ordering).cloned().collect()
+    }
+
+    /// `positions`, if given, identify the rows in place of their keys.
+    pub(super) fn input_rows(&self, stored: &RecordBatch, positions: Option<UInt64Array>) -> Result<RecordBatch> {
+        let keys: ArrayRef = match (positions, &self.virtual_keys) {
+            (Some(positions), _) => cast(&positions, &DataType::Utf8)?,
+            (None, Some(generator)) => Arc::new(generator.record_keys(stored).map_err(Error::damaged)?),
+            (None, None) => stored.column_by_name(RECORD_KEY).ok_or_else(|| Error::damaged("no record keys"))?.clone(),
+        };
+        if keys.null_count() > 0 {
+            return Err(Error::damaged("a row has no record key"));
+        }
+        let mut columns = stored.columns()[..self.layout.key].to_vec();
+        columns.push(keys);
+        for column in &self.ordering {
+            columns.push(column.values(stored)?);
+        }
+        batch_of(&self.input, columns, stored.num_rows())
+    }
+
+    /// Which input columns a partial update assigns, given which of the stored columns its block has.
+    pub(super) fn assigned(&self, present: &[bool]) -> Arc<[bool]> {
+        let has = |column: &Column| self.stored.index_of(&column.path[0]).is_ok_and(|index| present[index]);
+        present[..self.layout.key].iter().copied().chain([true]).chain(self.ordering.iter().map(has)).collect()
+    }
+
+    /// `None` if no row of a data block is marked as a delete.
+    pub(super) fn record_kinds(&self, stored: &RecordBatch) -> Result<Option<Vec<Kind>>> {
+        let mut kinds = None;
+        for (column, marker) in &self.delete_markers {
+            let texts = java_text(&column.values(stored)?, TimestampText::Number)?;
+            for (row, _) in texts.iter().enumerate().filter(|(_, text)| *text == Some(marker)) {
+                kinds.get_or_insert_with(|| vec![Kind::Record; stored.num_rows()])[row] = self.ordered_delete;
+            }
+        }
+        Ok(kinds)
+    }
+
+    pub(super) fn delete_rows(&self, deletes: &Deletes, positions: Option<UInt64Array>) -> Result<LogRows> {
+        let rows = deletes.keys.len();
+        let keys: StringArray = match positions {
+            Some(positions) => cast(&positions, &DataType::Utf8)?.as_string().clone(),
+            None => deletes.keys.clone(),
+        };
+        let ordering = self.ordering.iter().enumerate();
+        let ordering = ordering.map(|(field, column)| ordering_column(&deletes.ordering, field, &column.data_type));
+        let ordering = ordering.collect::<Result<Vec<_>>>()?;
+        // A value of the wrong kind cannot compete, and in Hudi the delete then wins.
+        let kind = |(row, value): (usize, &OrderingValue)| match value {
+            OrderingValue::Plain => Kind::PlainDelete,
+            _ if ordering.iter().all(|column| column.is_null(row)) => Kind::PlainDelete,
+            _ => self.ordered_delete,
+        };
+        let kinds = deletes.ordering.iter().enumerate().map(kind).collect();
+        let blanks = self.layout.output.fields().iter().map(|field| new_null_array(field.data_type(), rows));
+        let columns = blanks.chain([Arc::new(keys) as ArrayRef]).chain(ordering).collect();
+        Ok(LogRows { batch: batch_of(&self.input, columns, rows)?, kinds: Some(kinds), assigned: None })
+    }
+}
+
+const DELETE_FIELD: &str = "hoodie.payload.delete.field";
+const DELETE_MARKER: &str = "hoodie.payload.delete.marker";
+
+/// Deletes and partial updates leave even required columns empty until the merge is done.
+fn top_nullable(field: &Field) -> Field {
+    field.clone().with_nullable(true)
+}

@@ -1,0 +1,59 @@
+//! A streaming read: one incremental query after another.
+
+use std::time::Duration;
+
+use super::{BatchStream, Read};
+use crate::Result;
+use crate::view::Snapshot;
+
+/// Waits for commits and delivers each exactly once, in order of completion. See [`Read::follow`].
+///
+/// ```no_run
+/// # use futures::TryStreamExt;
+/// # async fn run(read: drawstring::Read, saved: String) -> drawstring::Result<()> {
+/// let mut follow = read.since(saved).follow(std::time::Duration::from_secs(1))?;
+/// while let Some(mut changes) = follow.next().await? {
+///     while let Some(batch) = changes.try_next().await? {
+///         println!("{} rows", batch.num_rows());
+///     }
+///     println!("resume from {:?}", changes.checkpoint());
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Follow {
+    /// The next query, with `since` at the last checkpoint.
+    read: Read,
+    interval: Duration,
+}
+
+impl Follow {
+    pub(super) fn new(read: Read, interval: Duration) -> Self {
+        Self { read, interval }
+    }
+
+    /// Waits until something has been committed since the last call, and returns the rows that it changed.
+    ///
+    /// It gives `None` once a commit has completed at or after [`Read::until`]. After an error from this call, calling
+    /// again loses nothing. After an error from a stream, follow anew from the checkpoint of the stream before it.
+    pub async fn next(&mut self) -> Result<Option<BatchStream>> {
+        loop {
+            let snapshot = Snapshot::latest(&self.read.context).await?;
+            let newest = snapshot.timeline.checkpoint();
+            if newest > self.read.since.as_deref() {
+                let mut read = self.read.clone();
+                read.pinned = Some(snapshot.clone());
+                let changes = Box::pin(read.run()).await?;
+                if changes.checkpoint > self.read.since {
+                    self.read.since = changes.checkpoint.clone();
+                    return Ok(Some(changes));
+                }
+            }
+            if self.read.until.as_deref().is_some_and(|until| newest >= Some(until)) {
+                return Ok(None);
+            }
+            self.read.context.env.runtime.sleep(self.interval).await;
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Decodes the blocks of a slice into memory, and onto disk once they outgrow it.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, UInt64Array};
+
+use super::BATCH_ROWS;
+use super::columns::MergeColumns;
+use super::merge::{Kind, LogRows, keys_of};
+use super::shape::Shape;
+use super::spill::{MAX_PARTS, Part, Spill};
+use crate::Result;
+use crate::env::Env;
+use crate::format::log::{Block, BlockDecoder, BlockKind, decode_positions};
+
+/// A block up to this size is decoded in one go, by a decoder that the next block can use again.
+const SMALL_BLOCK_BYTES: usize = 1 << 20;
+/// What the merge's index adds to each record.
+const INDEX_BYTES_PER_ROW: usize = 40;
+
+/// The parts of [`LogRows`] that stay in memory when its batch spills.
+pub(super) type Note = (Option<Vec<Kind>>, Option<Arc<[bool]>>);
+
+pub(super) enum Buffered {
+    InMemory(Vec<LogRows>),
+    Spilled(Spill<Note>),
+}
+
+impl Buffered {
+    /// Groups of records that share no key, each of which fits in memory.
+    pub(super) fn into_parts(self) -> Box<dyn Iterator<Item = Result<Vec<LogRows>>>> {
+        match self {
+            Self::InMemory(rows) => Box::new(std::iter::once(Ok(rows))),
+            Self::Spilled(spill) => Box::new(spill.into_parts().into_iter().map(read_back)),
+        }
+    }
+}
+
+pub(super) struct LogBuffer {
+    env: Env,
+    columns: Arc<MergeColumns>,
+    /// Whether records are matched by their position in the base file instead of their key.
+    by_position: bool,
+    decoder: Option<(Shape, BlockDecoder)>,
+    rows: Buffered,
+    memory: usize,
+    held_bytes: usize,
+    /// The stored size of all blocks, and of those begun so far.
+    total_bytes: u64,
+    seen_bytes: u64,
+}
+
+impl LogBuffer {
+    pub(super) fn new(
+        env: &Env,
+        columns: Arc<MergeColumns>,
+        by_position: bool,
+        memory: usize,
+        total_bytes: u64,
+    ) -> Self {
+        let (env, rows) = (env.clone(), Buffered::InMemory(Vec::new()));
+        Self { env, columns, by_position, decoder: None, rows, memory, held_bytes: 0, total_bytes, seen_bytes: 0 }
+    }
+
+    pub(super) fn add_block(&mut self, block: &Block, shape: &Shape) -> Result<()> {
+        self.seen_bytes += block.content.len() as u64;
+        let positions = block.header.record_positions.as_deref().filter(|_| self.by_position);
+        let positions = positions.map(|text| decode_positions(text, block.record_count()?)).transpose()?;
+        let positions = positions.map(UInt64Array::from);
+        if block.kind == BlockKind::Delete {
+            return self.add(self.columns.delete_rows(&block.deletes()?, positions)?);
+        }
+        let mut first_row = 0;
+        for batch in self.decode(block, shape)? {
+            let batch = batch?;
+            let stored = shape.apply(&batch)?;
+            let present = || shape.presence(batch.schema_ref().fields()).collect::<Vec<_>>();
+            let positions = positions.as_ref().map(|positions| positions.slice(first_row, batch.num_rows()));
+            first_row += batch.num_rows();
+            self.add(LogRows {
+                batch: self.columns.input_rows(&stored, positions)?,
+                kinds: self.columns.record_kinds(&stored)?,
+                assigned: block.header.is_partial.then(|| self.columns.assigned(&present())),
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Buffered {
+        self.rows
+    }
+
+    fn decode(&mut self, block: &Block, shape: &Shape) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> {
+        let names = shape.stored_names();
+        if block.content.len() > SMALL_BLOCK_BYTES {
+            return Ok(Box::new(block.records(Some(&names), BATCH_ROWS)?));
+        }
+        self.decoder.take_if(|(last, _)| last.stored_names() != names);
+        let (_, decoder) =
+            self.decoder.get_or_insert_with(|| (shape.clone(), BlockDecoder::new(Some(&names), BATCH_ROWS)));
+        Ok(Box::new(decoder.decode(block)?.into_iter().map(Ok)))
+    }
+
+    fn add(&mut self, rows: LogRows) -> Result<()> {
+        let held = match &mut self.rows {
+            Buffered::InMemory(held) => held,
+            Buffered::Spilled(spill) => {
+                let kinds_of = |members: &[u32]| {
+                    rows.kinds.as_ref().map(|kinds| members.iter().map(|&row| kinds[row as usize]).collect())
+                };
+                let keys = keys_of(&self.columns.layout, &rows.batch);
+                return spill.push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone()));
+            }
+        };
+        self.held_bytes += used_bytes(&rows.batch) + INDEX_BYTES_PER_ROW * rows.batch.num_rows();
+        held.push(rows);
+        if self.held_bytes <= self.memory {
+            return Ok(());
+        }
+        self.env.mark("merge-spilled");
+        let held = std::mem::take(held);
+        self.rows = Buffered::Spilled(Spill::new(&self.env, self.parts_needed()));
+        held.into_iter().try_for_each(|rows| self.add(rows))
+    }
+
+    /// Enough for each part to take about half of the memory, if the remaining blocks decode like the earlier ones.
+    fn parts_needed(&self) -> usize {
+        let growth = (self.held_bytes as f64 / self.seen_bytes.max(1) as f64).max(2.0);
+        ((2.0 * growth * self.total_bytes as f64 / self.memory.max(1) as f64).ceil() as usize).clamp(2, MAX_PARTS)
+    }
+}
+
+pub(super) fn read_back(part: Part<Note>) -> Result<Vec<LogRows>> {
+    part.read()?.map(|piece| piece.map(|(batch, (kinds, assigned))| LogRows { batch, kinds, assigned })).collect()
+}
+
+/// Unlike the capacity that Arrow reports, this leaves out memory that was reserved and never touched.
+fn used_bytes(batch: &RecordBatch) -> usize {
+    let column_bytes = |column: &arrow::array::ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default();
+    batch.columns().iter().map(column_bytes).sum()
+}

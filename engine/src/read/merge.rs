@@ -1,0 +1,303 @@
+//! The columnar merge of a slice's log records with its base rows.
+//!
+//! Log records merge among themselves in slice order, and each key's survivor then meets the base row. Rows are never
+//! copied while they compete: a version is a pair of numbers, and the result is gathered once per column.
+
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter_record_batch, interleave};
+use arrow::datatypes::SchemaRef;
+use foldhash::fast::FixedState;
+use hashbrown::hash_table::{Entry, HashTable};
+
+use super::adapt::batch_of;
+use super::ordering::OrderingValues;
+use crate::{Error, Result};
+
+/// The shape of the batches that take part in a merge.
+#[derive(Debug)]
+pub(super) struct Layout {
+    /// The result. Input batches start with these columns, and may have more.
+    pub(super) output: SchemaRef,
+    /// The index of the text column that identifies a record.
+    pub(super) key: usize,
+    /// The indices of the ordering columns. Without any, the later write wins.
+    pub(super) ordering: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Record,
+    /// A delete that competes by its ordering value.
+    OrderedDelete,
+    /// A delete that wins over every earlier version.
+    PlainDelete,
+}
+
+/// Consecutive records of one log block.
+#[derive(Clone)]
+pub(super) struct LogRows {
+    pub(super) batch: RecordBatch,
+    /// One a row; `None` if all are records.
+    pub(super) kinds: Option<Vec<Kind>>,
+    /// For a partial update, whether it assigns each column.
+    pub(super) assigned: Option<Arc<[bool]>>,
+}
+
+/// A row of one source. The base batch is the source after the last log source.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Version {
+    source: u32,
+    row: u32,
+}
+
+struct Source {
+    rows: LogRows,
+    keys: StringArray,
+    /// `None` without ordering columns, or if a partial update leaves them out.
+    ordering: Option<OrderingValues>,
+    /// Whether each row is a surviving record that no base row has met yet.
+    unmet: Vec<AtomicBool>,
+}
+
+/// The log records of a slice, indexed by key.
+pub(super) struct Merger {
+    layout: Arc<Layout>,
+    sources: Vec<Source>,
+    survivors: HashTable<Version>,
+    /// Under partial updates, the versions that show through each survivor, strongest first.
+    beneath: hashbrown::HashMap<Version, Vec<Version>, FixedState>,
+    has_partial_rows: bool,
+}
+
+impl Merger {
+    /// `logs` are in the order in which they apply.
+    pub(super) fn new(layout: Arc<Layout>, logs: Vec<LogRows>) -> Result<Self> {
+        let has_partial_rows = logs.iter().any(|rows| rows.assigned.is_some());
+        let mut survivors = HashTable::with_capacity(logs.iter().map(|rows| rows.batch.num_rows()).sum());
+        let sources = logs.into_iter().map(|rows| Source::new(&layout, rows)).collect::<Result<Vec<_>>>()?;
+        let mut merger =
+            Self { layout, sources, survivors: HashTable::new(), beneath: <_>::default(), has_partial_rows };
+        for source in 0..merger.sources.len() as u32 {
+            for row in 0..merger.sources[source as usize].keys.len() as u32 {
+                let new = Version { source, row };
+                let key = merger.key(new);
+                let survivor = match survivors.entry(hash(key), |v| merger.key(*v) == key, |v| hash(merger.key(*v))) {
+                    Entry::Vacant(slot) => slot.insert(new).into_mut(),
+                    Entry::Occupied(slot) => {
+                        let survivor = slot.into_mut();
+                        merger.set_unmet(*survivor, false);
+                        *survivor = merger.contest(*survivor, new);
+                        survivor
+                    }
+                };
+                merger.set_unmet(*survivor, merger.kind(*survivor) == Kind::Record);
+            }
+        }
+        Ok(Self { survivors, ..merger })
+    }
+
+    /// The rows of `base` after the logs, in their order. Every base row with a logged key is merged, duplicates too.
+    pub(super) fn merge_base(&self, base: &RecordBatch) -> Result<RecordBatch> {
+        let keys = keys_of(&self.layout, base);
+        // Probing in a loop of its own lets the processor overlap the cache misses.
+        let probe = |key| self.survivors.find(hash(key), |version| self.key(*version) == key).copied();
+        let logged: Vec<Option<Version>> = (0..keys.len()).map(|row| probe(keys.value(row))).collect();
+        if logged.iter().all(Option::is_none) {
+            return self.output_columns(base);
+        }
+        let base_ordering = ordering_of(&self.layout, base)?;
+        let source = self.sources.len() as u32;
+        let mut picks = Picks::with_capacity(logged.len());
+        for (row, logged) in logged.into_iter().enumerate() {
+            let stored = Version { source, row: row as u32 };
+            let Some(logged) = logged else {
+                picks.push(stored);
+                continue;
+            };
+            self.set_unmet(logged, false);
+            let kind = self.kind(logged);
+            let base_value = base_ordering.as_ref().map(|values| values.get(row));
+            let base_wins = kind != Kind::PlainDelete && is_greater(base_value, self.ordering(logged));
+            match (kind, base_wins) {
+                (Kind::Record, true) if self.has_partial_rows => {
+                    picks.push_layered(stored, self.layers(logged).collect());
+                }
+                (Kind::Record, false) if self.has_partial_rows => {
+                    picks.push_layered(logged, self.layers(logged).skip(1).chain([stored]).collect());
+                }
+                (_, true) => picks.push(stored),
+                (Kind::Record, false) => picks.push(logged),
+                (_, false) => {}
+            }
+        }
+        self.gather(&picks, Some(base))
+    }
+
+    pub(super) fn source_count(&self) -> usize {
+        self.sources.len()
+    }
+
+    /// The surviving records of one log source that met no base row. Call it after the last base batch.
+    pub(super) fn unmet_rows(&self, source: usize) -> Result<RecordBatch> {
+        let Source { rows, unmet, .. } = &self.sources[source];
+        let unmet = BooleanBuffer::collect_bool(unmet.len(), |row| unmet[row].load(Relaxed));
+        if !self.has_partial_rows {
+            let keep = BooleanArray::from(unmet);
+            return filter_record_batch(&self.output_columns(&rows.batch)?, &keep).map_err(Error::damaged);
+        }
+        let mut picks = Picks::with_capacity(unmet.count_set_bits());
+        for row in unmet.set_indices() {
+            let version = Version { source: source as u32, row: row as u32 };
+            picks.push_layered(version, self.layers(version).skip(1).collect());
+        }
+        self.gather(&picks, None)
+    }
+
+    /// The deletes of one log source that no later record has replaced.
+    pub(super) fn surviving_deletes(&self, source: usize) -> impl Iterator<Item = (usize, Kind)> {
+        let kinds = self.sources[source].rows.kinds.iter().flatten().copied().enumerate();
+        kinds.filter(move |&(row, kind)| {
+            let version = Version { source: source as u32, row: row as u32 };
+            kind != Kind::Record && self.survivors.find(hash(self.key(version)), |other| *other == version).is_some()
+        })
+    }
+
+    pub(super) fn source_batch(&self, source: usize) -> &RecordBatch {
+        &self.sources[source].rows.batch
+    }
+
+    /// Decides between two log versions of a key, and returns the survivor.
+    fn contest(&mut self, old: Version, new: Version) -> Version {
+        let old_wins = match (self.kind(old), self.kind(new)) {
+            // Giving way to a weaker delete could bring the base row back.
+            (Kind::PlainDelete, Kind::OrderedDelete) => true,
+            (Kind::PlainDelete, _) | (_, Kind::PlainDelete) => false,
+            _ => is_greater(self.ordering(old), self.ordering(new)),
+        };
+        let (winner, loser) = if old_wins { (old, new) } else { (new, old) };
+        if self.has_partial_rows {
+            let mut layers = self.beneath.remove(&old).unwrap_or_default();
+            if self.kind(winner) == Kind::Record && self.kind(loser) == Kind::Record {
+                layers.insert(if old_wins { layers.len() } else { 0 }, loser);
+            }
+            if self.kind(winner) == Kind::Record && !layers.is_empty() {
+                self.beneath.insert(winner, layers);
+            }
+        }
+        winner
+    }
+
+    /// `version`, then the versions that show through it.
+    fn layers(&self, version: Version) -> impl Iterator<Item = Version> {
+        std::iter::once(version).chain(self.beneath.get(&version).into_iter().flatten().copied())
+    }
+
+    fn gather(&self, picks: &Picks, base: Option<&RecordBatch>) -> Result<RecordBatch> {
+        let batches: Vec<&RecordBatch> = self.sources.iter().map(|source| &source.rows.batch).chain(base).collect();
+        let gather_column = |column: usize| -> Result<ArrayRef> {
+            let arrays: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
+            let is_given = |&(source, _): &(usize, usize)| {
+                let assigned = self.sources.get(source).and_then(|source| source.rows.assigned.as_ref());
+                assigned.is_none_or(|assigned| assigned[column])
+            };
+            let mut tops = std::borrow::Cow::Borrowed(&picks.tops);
+            for (position, layers) in &picks.layers {
+                if !is_given(&tops[*position])
+                    && let Some(given) = layers.iter().map(|version| version.indices()).find(is_given)
+                {
+                    tops.to_mut()[*position] = given;
+                }
+            }
+            interleave(&arrays, &tops).map_err(Error::damaged)
+        };
+        let columns = (0..self.layout.output.fields().len()).map(gather_column).collect::<Result<_>>()?;
+        batch_of(&self.layout.output, columns, picks.tops.len())
+    }
+
+    fn output_columns(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let output = &self.layout.output;
+        batch_of(output, batch.columns()[..output.fields().len()].to_vec(), batch.num_rows())
+    }
+
+    fn key(&self, version: Version) -> &str {
+        self.sources[version.source as usize].keys.value(version.row as usize)
+    }
+
+    fn kind(&self, version: Version) -> Kind {
+        let kinds = self.sources[version.source as usize].rows.kinds.as_ref();
+        kinds.map_or(Kind::Record, |kinds| kinds[version.row as usize])
+    }
+
+    fn ordering(&self, version: Version) -> Option<&[u8]> {
+        let own =
+            |v: Version| self.sources[v.source as usize].ordering.as_ref().map(|values| values.get(v.row as usize));
+        own(version).or_else(|| self.layers(version).find_map(own))
+    }
+
+    fn set_unmet(&self, version: Version, unmet: bool) {
+        self.sources[version.source as usize].unmet[version.row as usize].store(unmet, Relaxed);
+    }
+}
+
+impl Source {
+    fn new(layout: &Layout, rows: LogRows) -> Result<Self> {
+        let has_ordering = rows.assigned.as_ref().is_none_or(|assigned| layout.ordering.iter().all(|&c| assigned[c]));
+        Ok(Self {
+            keys: keys_of(layout, &rows.batch).clone(),
+            ordering: if has_ordering { ordering_of(layout, &rows.batch)? } else { None },
+            unmet: (0..rows.batch.num_rows()).map(|_| AtomicBool::new(false)).collect(),
+            rows,
+        })
+    }
+}
+
+impl Version {
+    fn indices(self) -> (usize, usize) {
+        (self.source as usize, self.row as usize)
+    }
+}
+
+/// The versions that make up a result, row by row.
+struct Picks {
+    tops: Vec<(usize, usize)>,
+    /// For some positions in `tops`, the versions that fill what the top one leaves out.
+    layers: Vec<(usize, Vec<Version>)>,
+}
+
+impl Picks {
+    fn with_capacity(rows: usize) -> Self {
+        Self { tops: Vec::with_capacity(rows), layers: Vec::new() }
+    }
+
+    fn push(&mut self, version: Version) {
+        self.tops.push(version.indices());
+    }
+
+    fn push_layered(&mut self, top: Version, layers: Vec<Version>) {
+        self.layers.push((self.tops.len(), layers));
+        self.push(top);
+    }
+}
+
+pub(super) fn keys_of<'a>(layout: &Layout, batch: &'a RecordBatch) -> &'a StringArray {
+    batch.column(layout.key).as_string()
+}
+
+fn ordering_of(layout: &Layout, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
+    let columns: Vec<ArrayRef> = layout.ordering.iter().map(|&column| batch.column(column).clone()).collect();
+    (!columns.is_empty()).then(|| OrderingValues::new(&columns)).transpose()
+}
+
+/// Without both values there is nothing to hold off the later write.
+fn is_greater(earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
+    earlier.zip(later).is_some_and(|(earlier, later)| earlier > later)
+}
+
+fn hash(key: &str) -> u64 {
+    FixedState::default().hash_one(key.as_bytes())
+}

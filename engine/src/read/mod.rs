@@ -1,0 +1,61 @@
+//! Queries: plan file slices, prune them, and merge each into a stream of Arrow batches.
+
+mod adapt;
+mod base;
+mod blocks;
+mod cdc;
+mod columns;
+mod deletes;
+mod diff;
+mod follow;
+mod gather;
+mod log_buffer;
+mod merge;
+mod ordering;
+mod output;
+mod partition;
+mod plan;
+mod promote;
+mod query;
+mod renames;
+mod row_groups;
+mod schema;
+mod shape;
+mod slice;
+mod spill;
+mod stream;
+
+use std::ops::Range;
+
+use arrow::array::RecordBatch;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+
+pub(crate) use self::adapt::adapt;
+pub(crate) use self::base::OpenBase;
+pub use self::follow::Follow;
+pub(crate) use self::ordering::OrderingValues;
+pub use self::query::Read;
+pub(crate) use self::slice::{SliceReader, Tombstones};
+pub use self::stream::BatchStream;
+use crate::env::StoreError;
+use crate::view::Snapshot;
+use crate::{Error, Result};
+
+/// Large enough to spread the cost of a batch, and small enough to stay in a core's cache.
+const BATCH_ROWS: usize = 8192;
+
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+/// Exactly the bytes `range` of a committed file.
+async fn fetch(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Bytes> {
+    if range.is_empty() {
+        return Ok(Bytes::new());
+    }
+    match snapshot.context.env.store.get_range(path, range.clone()).await {
+        Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+        Ok(_) => Err(Error::damaged(format!("{path}: it ends before offset {}", range.end))),
+        Err(StoreError::NotFound(_)) => Err(Box::pin(snapshot.explain_missing(path)).await),
+        Err(error) => Err(error.into()),
+    }
+}

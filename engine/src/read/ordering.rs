@@ -1,0 +1,25 @@
+//! Ordering values: which of two versions of a record is the newer.
+
+use arrow::array::{Array, ArrayRef};
+use arrow::row::{RowConverter, Rows, SortField};
+
+use crate::{Error, Result};
+
+/// The ordering values of a batch, as bytes that compare as the values do.
+///
+/// Values from two batches compare if the columns have the same types. Several columns compare left to right, and a
+/// null is below every value.
+pub(crate) struct OrderingValues(Rows);
+
+impl OrderingValues {
+    pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
+        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+        let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(columns));
+        rows.map(Self).map_err(|error| Error::unsupported(format!("the ordering field cannot be compared: {error}")))
+    }
+
+    /// A later version replaces an earlier one unless the earlier one's value is strictly greater.
+    pub(crate) fn get(&self, row: usize) -> &[u8] {
+        self.0.row(row).data()
+    }
+}

@@ -1,0 +1,153 @@
+//! Chooses the file slices that a query reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::partition;
+use super::slice::{Instants, written_by};
+use crate::expr::{Filter, Predicate};
+use crate::format::file_name::split_path;
+use crate::format::payload::CommitMetadata;
+use crate::format::schema::COMMIT_TIME;
+use crate::rules::Rule;
+use crate::timeline::Instant;
+use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::{Error, ErrorKind, Result};
+
+/// Earlier than every instant.
+pub(super) const BEGINNING: &str = "0";
+
+/// Whether a partition can hold a row that passes `predicate`.
+fn may_match(snapshot: &Snapshot, predicate: Option<&Predicate>, path: &str) -> bool {
+    let context = &snapshot.context;
+    let predicate = predicate.filter(|_| context.settings.data_skipping);
+    predicate
+        .is_none_or(|predicate| predicate.may_match(&|column| partition::column_stats(&context.config, path, column)))
+}
+
+/// The current slice of every file group in a partition that `predicate` does not rule out.
+pub(super) async fn current_slices(
+    snapshot: &Snapshot,
+    predicate: Option<&Predicate>,
+    read_optimized: bool,
+) -> Result<Vec<FileSlice>> {
+    let view = snapshot.view(Partitions::Matching(&|path| may_match(snapshot, predicate, path))).await?;
+    let mut slices: Vec<_> = view.groups.into_iter().filter_map(|group| group.current).collect();
+    if read_optimized {
+        slices.iter_mut().for_each(|slice| slice.logs.clear());
+    }
+    snapshot.readable(slices).await
+}
+
+/// The commits between two completion times.
+pub(super) struct Increment {
+    /// The table now. As in Hudi, the result has its schema.
+    pub(super) latest: Snapshot,
+    /// The table at the end of the range.
+    pub(super) snapshot: Snapshot,
+    pub(super) since: String,
+    /// In order of requested time.
+    pub(super) commits: Vec<(Instant, Arc<CommitMetadata>)>,
+    pub(super) checkpoint: Option<String>,
+    /// Whether the range reaches into a version 6 archive, so that `commits` lacks its start.
+    pub(super) starts_in_old_archive: bool,
+}
+
+impl Increment {
+    pub(super) async fn new(latest: &Snapshot, since: &str, until: Option<&str>) -> Result<Self> {
+        let context = &latest.context;
+        let guards_hollow_commits = context.rule(Rule::IncrementalSkipsHollowCommit);
+        let mut until = until;
+        // Without completion times, a checkpoint past a pending write would skip it for good.
+        if context.config.version == 6
+            && guards_hollow_commits
+            && let Some(pending) = latest.timeline.pending().find(|one| one.is_write() && one.time.as_str() > since)
+            && until.is_none_or(|until| until >= pending.time.as_str())
+        {
+            let times = latest.timeline.commits().map(|commit| commit.time.as_str());
+            until = times.take_while(|time| *time < pending.time.as_str()).last().or(Some(since));
+        }
+        let snapshot = match until {
+            Some(until) => latest.until(until).await?,
+            None => latest.clone(),
+        };
+        let mut commits = snapshot.commits_after(since).await?;
+        let mut checkpoint = snapshot.timeline.checkpoint();
+        if !guards_hollow_commits {
+            commits.retain(|(commit, _)| commit.time.as_str() > since);
+            checkpoint = snapshot.timeline.commits().next_back().map(|commit| commit.time.as_str());
+        }
+        let checkpoint = checkpoint.max(Some(since).filter(|since| *since != BEGINNING)).map(str::to_owned);
+
+        let starts_in_old_archive = context.config.version == 6 && has_archive_after(latest, since).await?;
+        if starts_in_old_archive
+            && let (Some(until), Some(boundary)) = (until, latest.clean_boundary().await?)
+            && until < boundary.as_str()
+        {
+            let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
+            return Err(Error::new(ErrorKind::Cleaned, message));
+        }
+        Ok(Self {
+            latest: latest.clone(),
+            snapshot,
+            since: since.to_owned(),
+            commits,
+            checkpoint,
+            starts_in_old_archive,
+        })
+    }
+
+    /// Passes the rows that were last changed in the range.
+    pub(super) fn row_filter(&self) -> Result<Filter> {
+        // Times are digits only, so they need no escaping.
+        let times = self.commits.iter().filter(|(commit, _)| commit.is_write());
+        let times: Vec<_> = times.map(|(commit, _)| format!("'{}'", commit.time)).collect();
+        Filter::parse(&match times.as_slice() {
+            _ if self.starts_in_old_archive => format!("{COMMIT_TIME} > '{}'", self.since),
+            [] => "FALSE".to_owned(),
+            times => format!("{COMMIT_TIME} IN ({})", times.join(",")),
+        })
+    }
+
+    /// The slices that hold the changed rows and, unless they must merge whole, the instants whose files count.
+    pub(super) async fn slices(&self, predicate: Option<&Predicate>) -> Result<(Vec<FileSlice>, Option<Instants>)> {
+        let snapshot = &self.snapshot;
+        if self.starts_in_old_archive {
+            return Ok((current_slices(snapshot, predicate, false).await?, None));
+        }
+        let stats = || self.commits.iter().flat_map(|(_, metadata)| metadata.write_stats());
+        let touched: BTreeSet<_> = stats().map(|stat| (split_path(&stat.path).0, stat.file_id.as_str())).collect();
+        let partitions = touched.iter().map(|(partition, _)| *partition);
+        let mut partitions: Vec<String> = partitions.map(str::to_owned).collect();
+        partitions.dedup();
+        partitions.retain(|path| may_match(snapshot, predicate, path));
+        if partitions.is_empty() || !self.commits.iter().any(|(commit, _)| commit.is_write()) {
+            return Ok((Vec::new(), None));
+        }
+        let mut groups = snapshot.view(Partitions::These(&partitions)).await?.groups;
+        groups.retain(|group| touched.contains(&(group.partition.as_str(), group.file_id.as_str())));
+
+        // Hudi merges whole slices once a commit of the range is archived or one of its files is gone.
+        let instants: BTreeSet<String> = self.commits.iter().map(|(commit, _)| commit.time.clone()).collect();
+        let files = || groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
+        let merges_whole = self.commits.iter().any(|(commit, _)| commit.archived)
+            || files().any(|file| !file.present && instants.contains(file.time()));
+        let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
+        if merges_whole {
+            return Ok((snapshot.readable(slices).await?, None));
+        }
+        let version = snapshot.context.config.version;
+        snapshot.readable(slices.iter().map(|slice| written_by(slice, &instants, version)).collect()).await?;
+        Ok((slices, Some(Arc::new(instants))))
+    }
+}
+
+/// Whether a version 6 table may have archived a commit later than `since`.
+async fn has_archive_after(latest: &Snapshot, since: &str) -> Result<bool> {
+    if latest.timeline.start().is_none_or(|start| start <= since) {
+        return Ok(false);
+    }
+    let context = &latest.context;
+    let folder = context.config.get("hoodie.archivelog.folder").unwrap_or("archived");
+    Ok(!context.env.store.list(&format!(".hoodie/{folder}")).await?.files.is_empty())
+}

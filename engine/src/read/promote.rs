@@ -1,0 +1,56 @@
+//! Converts stored values to a column's later type, with the results that Hudi's Java code gives.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::DataType::{self, *};
+use arrow::datatypes::TimeUnit::{Microsecond, Millisecond};
+
+use crate::keys::{TimestampText, java_text};
+use crate::{Error, Result};
+
+/// Fails on a change of type that Hudi does not allow, and on a value that does not fit.
+pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
+    let text = || java_text(stored, TimestampText::Number).map(|text| Arc::new(text) as ArrayRef);
+    let is_decimal = |data_type: &DataType| matches!(data_type, Decimal128(..) | Decimal256(..));
+    match (stored.data_type(), target) {
+        (from, to) if from == to => Ok(stored.clone()),
+        (Null, _) => Ok(new_null_array(target, stored.len())),
+        // Java goes through the shortest text, so the float 0.1 becomes the double 0.1.
+        (Float32, Float64) => cast(&cast(stored, &Utf8)?, target),
+        (Float32 | Float64, to) if is_decimal(to) => cast(&cast(stored, &Utf8)?, target),
+        (from, Utf8) if from.is_numeric() || from == &Date32 => text(),
+        // No change of schema loses precision. Hudi before 1.1 labelled milliseconds as microseconds in its files.
+        (Timestamp(Microsecond, _), Timestamp(Millisecond, _)) => cast(&cast(stored, &Int64)?, target),
+        // The zone is only a label here, and Arrow would shift a value that gains one.
+        (Timestamp(unit, _), Timestamp(_, zone)) => {
+            cast(&cast(&cast(stored, &Int64)?, &Timestamp(*unit, zone.clone()))?, target)
+        }
+        (from, to) if from.is_integer() && to.is_numeric() => cast(stored, target),
+        (from, to) if is_decimal(from) && is_decimal(to) => cast(stored, target),
+        (Utf8, to) if is_decimal(to) => cast(stored, target),
+        (Utf8, Date32 | Binary)
+        | (Binary, Utf8 | FixedSizeBinary(_))
+        | (FixedSizeBinary(_), Binary)
+        | (Time32(_), Time64(_))
+        | (Int32, Date32 | Time32(_))
+        | (Int64, Timestamp(..) | Time64(_))
+        | (Date32 | Time32(_), Int32)
+        | (Timestamp(..) | Time64(_), Int64)
+        | (Dictionary(..), Utf8) => cast(stored, target),
+        (from, to) => Err(Error::damaged(format!("it is stored as {from}, which cannot be read as the table's {to}"))),
+    }
+}
+
+/// Whether the promotion keeps values in order, so that a stored minimum and maximum stay bounds.
+pub(super) fn keeps_order(stored: &DataType, target: &DataType) -> bool {
+    stored == target
+        || (stored.is_signed_integer() && target.is_numeric())
+        || matches!((stored, target), (Decimal128(..), Decimal128(..)) | (Timestamp(..), Timestamp(..)))
+}
+
+/// A cast that fails where Arrow's default would give null.
+pub(super) fn cast(values: &dyn Array, target: &DataType) -> Result<ArrayRef> {
+    cast_with_options(values, target, &CastOptions { safe: false, ..CastOptions::default() }).map_err(Error::damaged)
+}

@@ -1,0 +1,245 @@
+//! The builder of queries.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::datatypes::{FieldRef, Schema};
+use futures::TryStreamExt;
+
+use super::gather::gather;
+use super::output::Output;
+use super::plan::{self, BEGINNING, Increment};
+use super::schema::ReadSchema;
+use super::slice::{Instants, SliceReader};
+use super::{BatchStream, Follow, cdc};
+use crate::context::Context;
+use crate::expr::{Column, Filter};
+use crate::format::schema::is_meta_column;
+use crate::table::user_time;
+use crate::view::{FileSlice, Snapshot};
+use crate::{Error, Result};
+
+/// A query. By default it gives every data column of every row that the table has when the query starts.
+///
+/// A time is an instant time such as `20240305060708000`, a date, or a date and time on the timeline's clock.
+#[derive(Clone)]
+#[must_use]
+pub struct Read {
+    pub(super) context: Arc<Context>,
+    pub(super) pinned: Option<Snapshot>,
+    as_of: Option<String>,
+    pub(super) since: Option<String>,
+    pub(super) until: Option<String>,
+    read_optimized: bool,
+    cdc: bool,
+    columns: Option<Vec<String>>,
+    filter: Option<Filter>,
+    with_meta_columns: bool,
+}
+
+impl Read {
+    /// Reads whatever is newest when the query starts.
+    pub(crate) fn latest(context: &Arc<Context>) -> Self {
+        Self {
+            context: context.clone(),
+            pinned: None,
+            as_of: None,
+            since: None,
+            until: None,
+            read_optimized: false,
+            cdc: false,
+            columns: None,
+            filter: None,
+            with_meta_columns: false,
+        }
+    }
+
+    pub(crate) fn new(snapshot: Snapshot) -> Self {
+        Self { pinned: Some(snapshot.clone()), ..Self::latest(&snapshot.context) }
+    }
+
+    /// Time travel: the table, in its schema of then, without the instants requested after `time`.
+    ///
+    /// Fails as [`Cleaned`](crate::ErrorKind::Cleaned) before what cleaning has kept, and as
+    /// [`PendingWrite`](crate::ErrorKind::PendingWrite) at or after a write that has not ended.
+    pub fn as_of(self, time: impl Into<String>) -> Self {
+        Self { as_of: Some(time.into()), ..self }
+    }
+
+    /// An incremental query: the rows last changed by commits that completed after `time`, which may be `earliest`.
+    ///
+    /// Deletes do not show. On a merge-on-read table only the files written in the range are merged, so a late record
+    /// can appear although it loses in the snapshot.
+    pub fn since(self, time: impl Into<String>) -> Self {
+        Self { since: Some(time.into()), ..self }
+    }
+
+    /// Ends an incremental or change query with the last commit that completed at or before `time`.
+    pub fn until(self, time: impl Into<String>) -> Self {
+        Self { until: Some(time.into()), ..self }
+    }
+
+    /// Reads base files only: faster on a merge-on-read table, and without the changes that are not compacted yet.
+    pub fn read_optimized(self) -> Self {
+        Self { read_optimized: true, ..self }
+    }
+
+    /// Change data capture: one row for each change, commit by commit.
+    ///
+    /// The columns are `op` (`i`, `u` or `d`), `ts_ms` (the commit's requested time), and the structs `before` and
+    /// `after`. [`columns`](Self::columns) and [`filter`](Self::filter) refer to these.
+    pub fn cdc(self) -> Self {
+        Self { cdc: true, ..self }
+    }
+
+    /// Returns only these columns, in this order. A meta column may be among them.
+    pub fn columns(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { columns: Some(names.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Returns only the rows that pass `filter`, and any filter given earlier.
+    pub fn filter(self, filter: Filter) -> Self {
+        Self { filter: Some(both(self.filter, filter)), ..self }
+    }
+
+    /// Puts Hudi's `_hoodie_*` columns first.
+    pub fn with_meta_columns(self) -> Self {
+        Self { with_meta_columns: true, ..self }
+    }
+
+    /// Plans the query and starts it.
+    pub async fn stream(self) -> Result<BatchStream> {
+        Box::pin(self.checked()?.run()).await
+    }
+
+    /// The number of rows. It decodes only what the merge and the filter need.
+    pub async fn count(self) -> Result<u64> {
+        let rows = Self { columns: Some(Vec::new()), with_meta_columns: false, ..self }.stream().await?;
+        rows.try_fold(0, |count, batch| std::future::ready(Ok(count + batch.num_rows() as u64))).await
+    }
+
+    /// Follows the table from [`since`](Self::since), or from its beginning, looking for commits every `interval`.
+    pub fn follow(self, interval: Duration) -> Result<Follow> {
+        if self.pinned.is_some() {
+            return Err(Error::invalid("a transaction reads one snapshot, so it cannot follow the table"));
+        }
+        let since = self.since.clone().unwrap_or_else(|| BEGINNING.to_owned());
+        Ok(Follow::new(self.since(since).checked()?, interval))
+    }
+
+    /// The same query with its times as instant times, if its parts go together.
+    fn checked(self) -> Result<Self> {
+        let since = match &self.since {
+            Some(text) if !text.eq_ignore_ascii_case("earliest") => Some(user_time(text)?),
+            given => (given.is_some() || self.cdc || self.until.is_some()).then(|| BEGINNING.to_owned()),
+        };
+        let until = self.until.as_deref().map(user_time).transpose()?;
+        match (&since, &until) {
+            (Some(_), _) if self.as_of.is_some() || self.read_optimized => {
+                Err(Error::invalid("an incremental or change query cannot also be as of a time, or read-optimized"))
+            }
+            (Some(since), Some(until)) if until < since => {
+                Err(Error::invalid(format!("the range ends at {until}, before it starts at {since}")))
+            }
+            _ => Ok(Self { as_of: self.as_of.as_deref().map(user_time).transpose()?, since, until, ..self }),
+        }
+    }
+
+    pub(super) async fn run(self) -> Result<BatchStream> {
+        self.context.config.check_readable()?;
+        let latest = match &self.pinned {
+            Some(snapshot) => snapshot.clone(),
+            None => Snapshot::latest(&self.context).await?,
+        };
+        if let Some(since) = &self.since {
+            let increment = Increment::new(&latest, since, self.until.as_deref()).await?;
+            return if self.cdc { self.changes(increment).await } else { self.incremental(increment).await };
+        }
+        let (snapshot, checkpoint) = match &self.as_of {
+            Some(time) => (latest.as_of(time).await?, None),
+            None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
+        };
+        // Before its first commit a table has no schema of that time, but a result still needs columns.
+        let schema =
+            ReadSchema::load(if snapshot.timeline.checkpoint().is_some() { &snapshot } else { &latest }).await?;
+        let output = self.output(&schema.columns, schema.is_known, self.filter.as_ref())?;
+        let slices = plan::current_slices(&snapshot, output.predicate.as_ref(), self.read_optimized).await?;
+        scan(&snapshot, schema, output, (slices, None), checkpoint).await
+    }
+
+    async fn incremental(&self, increment: Increment) -> Result<BatchStream> {
+        if !self.context.config.populate_meta_fields {
+            return Err(Error::unsupported(
+                "an incremental query needs commit times, and hoodie.populate.meta.fields is false",
+            ));
+        }
+        let schema = ReadSchema::load(&increment.latest).await?;
+        let filter = both(self.filter.clone(), increment.row_filter()?);
+        let output = self.output(&schema.columns, schema.is_known, Some(&filter))?;
+        let slices = increment.slices(output.predicate.as_ref()).await?;
+        scan(&increment.snapshot, schema, output, slices, increment.checkpoint).await
+    }
+
+    async fn changes(&self, increment: Increment) -> Result<BatchStream> {
+        let schema = ReadSchema::load(&increment.latest).await?;
+        let output = self.output(&cdc::change_schema(&schema), schema.is_known, self.filter.as_ref())?;
+        let (result_schema, checkpoint) = (output.schema.clone(), increment.checkpoint.clone());
+        Ok(BatchStream { schema: result_schema, checkpoint, batches: cdc::changes(increment, schema, output)? })
+    }
+
+    /// A table without a schema has no rows, and nothing to check the names against.
+    fn output(&self, table: &Schema, has_schema: bool, filter: Option<&Filter>) -> Result<Output> {
+        let named = self.columns.as_ref().filter(|_| has_schema);
+        let is_implied =
+            |field: &&FieldRef| if is_meta_column(field.name()) { self.with_meta_columns } else { named.is_none() };
+        let mut columns: Vec<FieldRef> = table.fields().iter().filter(is_implied).cloned().collect();
+        for name in named.into_iter().flatten() {
+            let column = Column::find(table, std::slice::from_ref(name))?;
+            let field = table.fields().iter().filter(|field| field.name() == &column.path[0]);
+            let unseen: Vec<_> = field.filter(|field| !columns.contains(field)).cloned().collect();
+            columns.extend(unseen);
+        }
+        Output::new(table, columns, filter.filter(|_| has_schema))
+    }
+}
+
+impl fmt::Debug for Read {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { as_of, since, until, .. } = self;
+        f.debug_struct("Read").field("as_of", as_of).field("since", since).field("until", until).finish_non_exhaustive()
+    }
+}
+
+fn both(first: Option<Filter>, second: Filter) -> Filter {
+    match first {
+        Some(first) => first.and(second),
+        None => second,
+    }
+}
+
+/// Reads slices side by side: as many as there are cores, unless their logs would then have to spill.
+async fn scan(
+    snapshot: &Snapshot,
+    schema: ReadSchema,
+    output: Output,
+    (slices, written_by): (Vec<FileSlice>, Option<Instants>),
+    checkpoint: Option<String>,
+) -> Result<BatchStream> {
+    if let Some(file) = slices.iter().flat_map(FileSlice::files).next().filter(|_| !schema.is_known) {
+        return Err(Error::damaged(format!(
+            "no commit records the table's schema, though it has the file {}",
+            file.path
+        )));
+    }
+    let context = &snapshot.context;
+    let budget = context.settings.memory_budget;
+    let log_bytes = slices.iter().map(|slice| slice.logs.iter().map(|log| log.size).sum::<u64>()).max();
+    let affordable = budget as u64 / log_bytes.unwrap_or(0).saturating_mul(2).max(1);
+    let width = (context.env.parallelism() as u64).min(affordable.max(2)).min(slices.len().max(1) as u64) as usize;
+
+    let result_schema = output.schema.clone();
+    let reader = SliceReader::with_output(snapshot, Arc::new(schema), output).await?.with_memory(budget / width);
+    let tasks = slices.into_iter().map(move |slice| reader.read_written_by(&slice, written_by.clone()));
+    Ok(BatchStream { schema: result_schema, checkpoint, batches: gather(tasks, width) })
+}

@@ -1,0 +1,282 @@
+//! Reads one file slice: its base file, merged with its logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, UInt64Array};
+use arrow::compute::{concat_batches, take_record_batch};
+use arrow::datatypes::{Schema, SchemaRef};
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::base::{OpenBase, Transform};
+use super::blocks::{self, LogFile, StoredBlock};
+use super::columns::MergeColumns;
+use super::log_buffer::{Buffered, LogBuffer, Note, read_back};
+use super::merge::{Kind, Merger, keys_of};
+use super::output::Output;
+use super::schema::ReadSchema;
+use super::shape::Shape;
+use super::spill::{Part, Spill};
+use super::stream::{computed, deferred};
+use super::{BATCH_ROWS, Batches};
+use crate::env::Env;
+use crate::expr::{Column, ColumnStats};
+use crate::format::log::BlockKind;
+use crate::format::schema::RECORD_KEY;
+use crate::view::{DataFile, FileSlice, Snapshot};
+use crate::{Error, Result};
+
+/// Requested times.
+pub(super) type Instants = Arc<BTreeSet<String>>;
+
+/// Reads slices of one snapshot into one schema. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct SliceReader {
+    snapshot: Snapshot,
+    schema: Arc<ReadSchema>,
+    output: Arc<Output>,
+    columns: Arc<MergeColumns>,
+    /// What one slice may hold of its logs.
+    memory: usize,
+    /// Where each active commit appended to the logs of a version 6 table, which several commits can share.
+    appended: Arc<BTreeMap<String, Vec<Range<u64>>>>,
+}
+
+/// Keys whose last word in a slice's logs is a delete.
+pub(crate) struct Tombstones {
+    pub(crate) keys: StringArray,
+    /// The ordering columns; none under commit-time ordering.
+    pub(crate) ordering: Vec<ArrayRef>,
+    /// Whether each is a plain delete, which has no ordering value.
+    pub(crate) is_plain: Vec<bool>,
+}
+
+impl SliceReader {
+    /// `output` is any choice of the table's columns and meta columns. It may add columns and widen types.
+    pub(crate) async fn new(snapshot: &Snapshot, output: SchemaRef) -> Result<Self> {
+        let schema = Arc::new(ReadSchema::load(snapshot).await?);
+        Self::with_output(snapshot, schema, Output::unfiltered(output)).await
+    }
+
+    pub(super) async fn with_output(snapshot: &Snapshot, schema: Arc<ReadSchema>, output: Output) -> Result<Self> {
+        let context = &snapshot.context;
+        let mut appended: BTreeMap<String, Vec<Range<u64>>> = BTreeMap::new();
+        if context.config.version == 6 {
+            let commits: Vec<_> = snapshot.timeline.commits().collect();
+            for stat in context.commit_metadata_of(&commits).await?.iter().flat_map(|commit| commit.write_stats()) {
+                let [start, end] = [stat.log_offset, stat.file_size_in_bytes].map(|at| at.max(0).unsigned_abs());
+                appended.entry(stat.path.clone()).or_default().push(start..end);
+            }
+        }
+        Ok(Self {
+            snapshot: snapshot.clone(),
+            columns: Arc::new(MergeColumns::new(context, &schema.columns, &output.input)?),
+            schema,
+            output: Arc::new(output),
+            memory: context.settings.memory_budget / context.env.parallelism(),
+            appended: Arc::new(appended),
+        })
+    }
+
+    pub(super) fn with_memory(self, memory: usize) -> Self {
+        Self { memory, ..self }
+    }
+
+    /// The merged rows, with meta columns as they are stored. Base rows keep their order unless the logs spill, and
+    /// the records that only logs hold follow. A batch may be empty.
+    pub(crate) fn read(&self, slice: &FileSlice) -> Batches {
+        self.read_written_by(slice, None)
+    }
+
+    /// With `instants`, merges only what those wrote, as Hudi's incremental queries do.
+    pub(super) fn read_written_by(&self, slice: &FileSlice, instants: Option<Instants>) -> Batches {
+        let (reader, slice) = (self.clone(), slice.clone());
+        deferred(async move {
+            if let Some(instants) = instants {
+                let narrowed = written_by(&slice, &instants, reader.snapshot.context.config.version);
+                let mut blocks = reader.blocks(&narrowed).await?;
+                blocks.retain(|block| instants.contains(block.instant()));
+                // A partial update means nothing without the versions beneath it.
+                if !blocks.iter().any(|stored| stored.block.header.is_partial) {
+                    return reader.merge(&narrowed, blocks).await;
+                }
+            }
+            let blocks = reader.blocks(&slice).await?;
+            reader.merge(&slice, blocks).await
+        })
+    }
+
+    /// The rows of a base file whose footer the caller has read already.
+    pub(crate) fn read_base(&self, slice: &FileSlice, base: OpenBase) -> Result<Batches> {
+        let time = slice.base.as_ref().map_or(slice.base_time.as_str(), DataFile::time);
+        let shape = self.shape(&self.output.input, &slice.partition, time)?;
+        let output = self.output.clone();
+        base.scan(shape, &|stats| self.may_match(stats), Arc::new(move |rows, _| output.apply(rows)))
+    }
+
+    /// Decodes only keys and ordering values, and nothing at all from logs that hold no delete.
+    pub(crate) async fn tombstones(&self, slice: &FileSlice) -> Result<Vec<Tombstones>> {
+        let blocks = self.blocks(slice).await?;
+        if !self.columns.has_delete_markers() && blocks.iter().all(|stored| stored.block.kind != BlockKind::Delete) {
+            return Ok(Vec::new());
+        }
+        let ordering_only = Arc::new(Schema::new(self.columns.ordering_roots()));
+        let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema.columns, &ordering_only)?);
+        let layout = columns.layout.clone();
+        let logs = Self { columns, ..self.clone() }.buffer(slice, blocks, false).await?;
+        let find = move || {
+            let mut found = Vec::new();
+            for logs in logs.into_parts() {
+                let merger = Merger::new(layout.clone(), logs?)?;
+                for source in 0..merger.source_count() {
+                    let deletes = merger.surviving_deletes(source);
+                    let (rows, is_plain): (Vec<_>, Vec<_>) =
+                        deletes.map(|(row, kind)| (row as u32, kind == Kind::PlainDelete)).unzip();
+                    if !rows.is_empty() {
+                        let batch = take_record_batch(merger.source_batch(source), &UInt32Array::from(rows));
+                        let batch = batch.map_err(Error::damaged)?;
+                        let ordering = layout.ordering.iter().map(|&column| batch.column(column).clone()).collect();
+                        found.push(Tombstones { keys: keys_of(&layout, &batch).clone(), ordering, is_plain });
+                    }
+                }
+            }
+            Ok(found)
+        };
+        self.env().compute(find).await
+    }
+
+    async fn blocks(&self, slice: &FileSlice) -> Result<Vec<StoredBlock>> {
+        let log_file = |log: &DataFile| {
+            let whole = || log.written.iter().map(|written| 0..written.size).collect();
+            let committed = self.appended.get(&log.path).cloned().unwrap_or_else(whole);
+            LogFile { path: log.path.clone(), size: log.size, committed }
+        };
+        let logs: Vec<_> = slice.logs.iter().map(log_file).collect();
+        let blocks = blocks::list(&self.snapshot, &logs, self.memory / 2).await?;
+        blocks::applicable(self.env(), blocks, &|time| self.snapshot.is_visible(time))
+    }
+
+    async fn merge(&self, slice: &FileSlice, blocks: Vec<StoredBlock>) -> Result<Batches> {
+        if blocks.is_empty() {
+            let Some(base) = &slice.base else { return Ok(stream::empty().boxed()) };
+            return self.read_base(slice, OpenBase::open(&self.snapshot, base).await?);
+        }
+        // Positions tell apart base rows that share a key. One block without them puts the whole slice on keys.
+        let by_position = blocks.iter().map(|stored| &stored.block.header).all(|header| {
+            let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(base.time());
+            header.record_positions.is_some() && slice.base.as_ref().is_some_and(is_for_base)
+        });
+        let (layout, output) = (self.columns.layout.clone(), self.output.clone());
+        match self.buffer(slice, blocks, by_position).await? {
+            Buffered::InMemory(logs) => {
+                let merger = Arc::new(self.env().compute(move || Merger::new(layout, logs)).await?);
+                let unmet = computed(self.env(), unmet_rows(merger.clone(), output.clone()));
+                let merged = self.base_input(slice, by_position, move |rows| output.apply(merger.merge_base(&rows)?));
+                Ok(merged.await?.chain(unmet).boxed())
+            }
+            Buffered::Spilled(logs) => {
+                let mut spilled = Spill::new(self.env(), logs.part_count());
+                let mut base = self.base_input(slice, by_position, Ok).await?;
+                while let Some(rows) = base.try_next().await? {
+                    let layout = layout.clone();
+                    let push = move || spilled.push(&rows, keys_of(&layout, &rows), |_| ()).map(|()| spilled);
+                    spilled = self.env().compute(push).await?;
+                }
+                let reader = self.clone();
+                let parts = logs.into_parts().into_iter().zip(spilled.into_parts());
+                Ok(stream::iter(parts).flat_map(move |(logs, base)| reader.merge_part(logs, base)).boxed())
+            }
+        }
+    }
+
+    fn merge_part(&self, logs: Part<Note>, base: Part<()>) -> Batches {
+        let (env, layout, output) = (self.env().clone(), self.columns.layout.clone(), self.output.clone());
+        deferred(async move {
+            let open = move || Ok((Arc::new(Merger::new(layout, read_back(logs)?)?), base.read()?));
+            let (merger, pieces) = env.compute(open).await?;
+            let unmet = unmet_rows(merger.clone(), output.clone());
+            let base = full_batches(pieces.map(|piece| Ok(piece?.0)));
+            Ok(computed(&env, base.map(move |rows| output.apply(merger.merge_base(&rows?)?)).chain(unmet)))
+        })
+    }
+
+    async fn buffer(&self, slice: &FileSlice, blocks: Vec<StoredBlock>, by_position: bool) -> Result<Buffered> {
+        let total_bytes = blocks.iter().map(StoredBlock::size).sum();
+        let mut buffer = LogBuffer::new(self.env(), self.columns.clone(), by_position, self.memory, total_bytes);
+        for stored in blocks {
+            let stored = stored.load(&self.snapshot).await?;
+            let shape = self.shape(&self.columns.stored, &slice.partition, stored.instant())?;
+            let add = move || match buffer.add_block(&stored.block, &shape) {
+                Ok(()) => Ok(buffer),
+                Err(error) => Err(stored.blame(error)),
+            };
+            buffer = self.env().compute(add).await?;
+        }
+        Ok(buffer.finish())
+    }
+
+    /// Passes the base rows to `then`, laid out as the merge takes them.
+    async fn base_input(
+        &self,
+        slice: &FileSlice,
+        by_position: bool,
+        then: impl Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync + 'static,
+    ) -> Result<Batches> {
+        let Some(base) = &slice.base else { return Ok(stream::empty().boxed()) };
+        let columns = self.columns.clone();
+        let transform: Transform = Arc::new(move |stored, first| {
+            let positions = by_position.then(|| UInt64Array::from_iter_values(first..first + stored.num_rows() as u64));
+            then(columns.input_rows(&stored, positions)?)
+        });
+        // A base row that fails the filter can still defeat a log record that passes it. Only the key is safe to
+        // prune by, since every version of a record has the same one.
+        let key_fields = &self.snapshot.context.config.key_fields;
+        let is_key = |column: &Column| column.path == [RECORD_KEY] || *key_fields == [column.to_string()];
+        let by_key = |stats: &dyn Fn(&Column) -> ColumnStats| {
+            self.may_match(&|column| if is_key(column) { stats(column) } else { ColumnStats::default() })
+        };
+        let shape = self.shape(&self.columns.stored, &slice.partition, base.time())?;
+        OpenBase::open(&self.snapshot, base).await?.scan(shape, &by_key, transform)
+    }
+
+    fn may_match(&self, stats: &dyn Fn(&Column) -> ColumnStats) -> bool {
+        let predicate = self.output.predicate.as_ref().filter(|_| self.snapshot.context.settings.data_skipping);
+        predicate.is_none_or(|predicate| predicate.may_match(stats))
+    }
+
+    fn shape(&self, target: &SchemaRef, partition: &str, written_at: &str) -> Result<Shape> {
+        self.schema.shape(&self.snapshot.context.config, target, partition, written_at)
+    }
+
+    fn env(&self) -> &Env {
+        &self.snapshot.context.env
+    }
+}
+
+/// The files of `slice` that `instants` may have written. A version 6 log does not name its writers.
+pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<String>, version: u32) -> FileSlice {
+    let mut narrowed = slice.clone();
+    narrowed.base.take_if(|base| !instants.contains(base.time()));
+    narrowed.logs.retain(|log| instants.contains(log.time()) || version == 6);
+    narrowed
+}
+
+fn unmet_rows(merger: Arc<Merger>, output: Arc<Output>) -> impl Iterator<Item = Result<RecordBatch>> {
+    full_batches((0..merger.source_count()).map(move |source| output.apply(merger.unmet_rows(source)?)))
+}
+
+/// Joins small batches into ones of the usual size.
+fn full_batches(mut pieces: impl Iterator<Item = Result<RecordBatch>>) -> impl Iterator<Item = Result<RecordBatch>> {
+    let mut next_batch = move || {
+        let (mut taken, mut rows) = (Vec::new(), 0);
+        while rows < BATCH_ROWS
+            && let Some(piece) = pieces.next().transpose()?
+        {
+            rows += piece.num_rows();
+            taken.extend(Some(piece).filter(|piece| piece.num_rows() > 0));
+        }
+        taken.first().map(|first| concat_batches(first.schema_ref(), &taken).map_err(Error::damaged)).transpose()
+    };
+    std::iter::from_fn(move || next_batch().transpose())
+}
