@@ -12,6 +12,7 @@ pub mod format;
 pub mod rules;
 #[doc(hidden)]
 pub mod fuzzing;
+mod index;
 mod inspect;
 mod keys;
 mod options;
@@ -20,9 +21,11 @@ mod table;
 mod timeline;
 mod txn;
 mod view;
+mod write;
 
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Filter;
+pub use index::Index;
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
 pub use config::{TableSpec, TableType};
@@ -31,3 +34,4 @@ pub use read::{BatchStream, Follow, Read};
 pub use table::{CommitSummary, Table};
 pub use timeline::{Action, Instant, State};
 pub use view::{DataFile, FileGroup, FileSlice};
+pub use write::{Commit, Operation, Transaction};

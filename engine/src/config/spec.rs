@@ -17,6 +17,7 @@ const ORDERING_V9: &str = "hoodie.table.ordering.fields";
 const GENERATOR_TYPE: &str = "hoodie.table.keygenerator.type";
 const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
 const MERGE_MODE: &str = "hoodie.record.merge.mode";
+const GLOBAL_DELETE: &str = "GLOBAL_DELETE";
 const VERSION: &str = "hoodie.table.version";
 
 /// Writer options that decide where a key lives. Hudi leaves it to each writer to repeat them; we also store them.
@@ -57,11 +58,18 @@ const GENERATORS: &[(&str, &str)] = &[
     ("NON_PARTITION", "NonpartitionedKeyGenerator"),
     ("TIMESTAMP", "TimestampBasedKeyGenerator"),
     ("CUSTOM", "CustomKeyGenerator"),
-    ("GLOBAL_DELETE", "GlobalDeleteKeyGenerator"),
+    (GLOBAL_DELETE, "GlobalDeleteKeyGenerator"),
 ];
 
 pub(crate) fn is_table_option(key: &str) -> bool {
     table_property(key).is_some()
+}
+
+impl Options {
+    /// Whether the options choose the global-delete key generator.
+    pub(crate) fn deletes_globally(&self) -> bool {
+        table_properties(self).any(|(property, value, _)| property == GENERATOR_TYPE && value == GLOBAL_DELETE)
+    }
 }
 
 /// The property that an option sets, and what its absence means.
@@ -233,7 +241,8 @@ impl TableConfig {
         let differs = |key: &str, stored: &str, given: &str| {
             Err(Error::invalid(format!("the table has {key}={stored}, which cannot be changed to {given}")))
         };
-        for (property, given, absent) in table_properties(options) {
+        // Hudi's global-delete generator is a way to delete from any table, not a property of one.
+        for (property, given, absent) in table_properties(options).filter(|(_, given, _)| given != GLOBAL_DELETE) {
             let stored = match (property, &self.merge_mode) {
                 (ORDERING, _) => self.ordering_fields.join(","),
                 (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING".to_owned(),

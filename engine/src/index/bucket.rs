@@ -7,7 +7,7 @@ const PREFIX_LENGTH: usize = 8;
 #[derive(Clone, Debug)]
 pub(crate) struct Buckets {
     pub count: u32,
-    /// The key fields that are hashed; all of them when empty.
+    /// The key fields that are hashed.
     pub hash_fields: Vec<String>,
 }
 
@@ -24,6 +24,11 @@ impl Buckets {
 /// The bucket that a file id starts with.
 pub(crate) fn bucket_of_file(file_id: &str) -> Option<u32> {
     file_id.get(..PREFIX_LENGTH).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?.parse().ok()
+}
+
+/// Whether an id is that of one of the first thousand buckets. One random id in millions looks so too.
+pub(crate) fn looks_like_bucket(file_id: &str) -> bool {
+    bucket_of_file(file_id).is_some_and(|bucket| bucket < 1000)
 }
 
 /// Turns a fresh file id into one of `bucket`.
@@ -43,7 +48,7 @@ fn java_hash(text: &str) -> i32 {
 
 /// Cuts the values of `fields` out of the key's text. Commas and colons inside values make this a guess,
 /// but it has to be Hudi's guess.
-pub(super) fn for_each_hashed_value(key: &str, fields: &[String], mut visit: impl FnMut(Option<&str>)) {
+fn for_each_hashed_value(key: &str, fields: &[String], mut visit: impl FnMut(Option<&str>)) {
     let mut found = false;
     let mut rest = if key.contains(',') { key } else { "" };
     while let Some((field, tail)) = rest.split_once(':') {
@@ -52,7 +57,7 @@ pub(super) fn for_each_hashed_value(key: &str, fields: &[String], mut visit: imp
         let end = next_colon.and_then(|colon| tail[..colon].rfind(','));
         let value = end.map_or(tail, |end| &tail[..end]);
         rest = end.map_or("", |end| &tail[end + 1..]);
-        if fields.is_empty() || fields.iter().any(|name| name == field) {
+        if fields.iter().any(|name| name == field) {
             found = true;
             visit(match value {
                 "__null__" => None,
@@ -86,7 +91,7 @@ mod tests {
     #[test]
     fn values_keep_their_commas_and_colons() {
         let some = |text: &str| Some(text.to_owned());
-        assert_eq!(values("a:p,q,b:10:15", &[]), [some("p,q"), some("10:15")]);
+        assert_eq!(values("a:p,q,b:10:15", &["a", "b"]), [some("p,q"), some("10:15")]);
         assert_eq!(values("a:p,q,b:10:15", &["b"]), [some("10:15")]);
         assert_eq!(values("a:__null__,b:__empty__", &["b", "a"]), [None, some("")]);
         assert_eq!(values("id:42", &["id"]), [some("id:42")]);

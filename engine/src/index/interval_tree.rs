@@ -1,11 +1,8 @@
 //! Finds the key ranges that hold a key.
 
-use std::cmp::Ordering;
-
 /// A balanced interval tree laid out in a sorted vector: the middle of each stretch is its root.
 pub(super) struct IntervalTree<'a> {
     nodes: Vec<Node<'a>>,
-    compare: fn(&str, &str) -> Ordering,
 }
 
 struct Node<'a> {
@@ -18,39 +15,39 @@ struct Node<'a> {
 
 impl<'a> IntervalTree<'a> {
     /// Takes inclusive ranges as `(low, high, id)`.
-    pub fn new(ranges: impl Iterator<Item = (&'a str, &'a str, usize)>, compare: fn(&str, &str) -> Ordering) -> Self {
+    pub fn new(ranges: impl Iterator<Item = (&'a str, &'a str, usize)>) -> Self {
         let mut nodes: Vec<_> = ranges.map(|(low, high, id)| Node { low, high, subtree_high: high, id }).collect();
-        nodes.sort_by(|a, b| compare(a.low, b.low));
-        fill_subtree_highs(&mut nodes, compare);
-        Self { nodes, compare }
+        nodes.sort_by_key(|node| node.low);
+        fill_subtree_highs(&mut nodes);
+        Self { nodes }
     }
 
     /// Calls `visit` with the id of each range that holds `key`.
     pub fn stab(&self, key: &str, visit: &mut impl FnMut(usize)) {
-        self.stab_in(&self.nodes, key, visit);
+        Self::stab_in(&self.nodes, key, visit);
     }
 
-    fn stab_in(&self, nodes: &[Node<'_>], key: &str, visit: &mut impl FnMut(usize)) {
+    fn stab_in(nodes: &[Node<'_>], key: &str, visit: &mut impl FnMut(usize)) {
         let (left, rest) = nodes.split_at(nodes.len() / 2);
         let Some((root, right)) = rest.split_first() else { return };
-        if (self.compare)(key, root.subtree_high).is_gt() {
+        if key > root.subtree_high {
             return;
         }
-        self.stab_in(left, key, visit);
-        if (self.compare)(key, root.low).is_ge() {
-            if (self.compare)(key, root.high).is_le() {
+        Self::stab_in(left, key, visit);
+        if key >= root.low {
+            if key <= root.high {
                 visit(root.id);
             }
-            self.stab_in(right, key, visit);
+            Self::stab_in(right, key, visit);
         }
     }
 }
 
-fn fill_subtree_highs<'a>(nodes: &mut [Node<'a>], compare: fn(&str, &str) -> Ordering) -> Option<&'a str> {
+fn fill_subtree_highs<'a>(nodes: &mut [Node<'a>]) -> Option<&'a str> {
     let (left, rest) = nodes.split_at_mut(nodes.len() / 2);
     let (root, right) = rest.split_first_mut()?;
-    let highs = [fill_subtree_highs(left, compare), Some(root.high), fill_subtree_highs(right, compare)];
-    root.subtree_high = highs.into_iter().flatten().max_by(|a, b| compare(a, b))?;
+    let highs = [fill_subtree_highs(left), Some(root.high), fill_subtree_highs(right)];
+    root.subtree_high = highs.into_iter().flatten().max()?;
     Some(root.subtree_high)
 }
 
@@ -65,7 +62,7 @@ mod tests {
             let mut word = || format!("{:02}", random.u8(..30));
             let ranges: Vec<_> = (0..count).map(|_| (word(), word())).filter(|(low, high)| low <= high).collect();
             let entries = ranges.iter().enumerate().map(|(id, (low, high))| (low.as_str(), high.as_str(), id));
-            let tree = IntervalTree::new(entries, str::cmp);
+            let tree = IntervalTree::new(entries);
             for key in (0..30).map(|number| format!("{number:02}")) {
                 let mut found = Vec::new();
                 tree.stab(&key, &mut |id| found.push(id));

@@ -105,22 +105,26 @@ impl BuiltinKeys {
         Self { refuses_ambiguous_keys: true, ..self }
     }
 
-    /// The dotted paths of the key's columns; none in a keyless table.
-    pub fn key_fields(&self) -> &[String] {
-        &self.key_fields
-    }
-
     pub fn partition_fields(&self) -> impl Iterator<Item = &str> {
         self.partition_fields.iter().map(|field| field.name.as_str())
     }
 
+    /// Whether releases of Hudi differ on whether the key is `value` or `field:value`.
+    pub fn may_name_single_field(&self) -> bool {
+        self.key_fields.len() == 1 && matches!(self.kind, Kind::Complex | Kind::GlobalDelete)
+    }
+
+    /// Whether partition paths are in UTC only for want of a zone. Hudi would take the writer's own.
+    pub fn assumes_zone(&self) -> bool {
+        self.partition_fields.iter().filter_map(|field| field.time.as_ref()).any(TimeFormat::assumes_zone)
+    }
+
     /// This generator in every encoding that a release of Hudi gives it, the configured one first.
     pub fn encodings(&self) -> Vec<Self> {
-        let may_name = self.key_fields.len() == 1 && matches!(self.kind, Kind::Complex | Kind::GlobalDelete);
         let mut encodings = Vec::new();
         for timestamps in [self.timestamps, TimestampText::Number, TimestampText::Exact, TimestampText::Millis] {
             encodings.push(Self { timestamps, ..self.clone() });
-            if may_name {
+            if self.may_name_single_field() {
                 encodings.push(Self { timestamps, names_single_field: !self.names_single_field, ..self.clone() });
             }
         }

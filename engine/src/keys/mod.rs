@@ -3,6 +3,7 @@
 mod builtin;
 mod java_text;
 mod joda;
+mod order;
 mod partition_path;
 mod timestamp;
 
@@ -12,6 +13,7 @@ use arrow::array::{RecordBatch, StringArray};
 
 pub(crate) use self::builtin::BuiltinKeys;
 pub(crate) use self::java_text::{TimestampText, column_at, java_text};
+pub(crate) use self::order::java_order;
 pub(crate) use self::partition_path::{DEFAULT_PARTITION, check_partition_path};
 use crate::error::Result;
 

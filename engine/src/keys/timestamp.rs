@@ -65,6 +65,10 @@ impl TimeFormat {
         })
     }
 
+    pub fn assumes_zone(&self) -> bool {
+        self.output_zone.is_none()
+    }
+
     pub fn print(&self, column: &dyn Array, timestamps: TimestampText) -> Result<StringArray> {
         let mut texts = StringBuilder::with_capacity(column.len(), column.len() * 10);
         let mut text = String::new();

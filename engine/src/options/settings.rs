@@ -107,11 +107,12 @@ settings! {
     max_file_size: u64 = "hoodie.parquet.max.file.size", "125829120";
     small_file_limit: u64 = "hoodie.parquet.small.file.limit", "104857600";
     row_group_size: u64 = "hoodie.parquet.block.size", "125829120";
-    record_size_estimate: u64 = "hoodie.copyonwrite.record.size.estimate", "1024";
+    record_size_estimate: Option<u64> = "hoodie.copyonwrite.record.size.estimate", "";
     codec: Codec = "hoodie.parquet.compression.codec", "snappy";
     log_block_format: LogBlockFormat = "hoodie.logfile.data.block.format", "avro";
     log_block_size: u64 = "hoodie.logfile.data.block.max.size", "268435456";
     combine_before_insert: bool = "hoodie.combine.before.insert", "false";
+    fill_missing_columns: bool = "hoodie.write.set.null.for.missing.columns", "false";
     bulk_sort: BulkSort = "hoodie.bulkinsert.sort.mode", "NONE";
     logical_timestamp_keys: bool = "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", "false";
     complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
@@ -173,7 +174,7 @@ impl Settings {
             ("hoodie.bucket.index.num.buckets", self.bucket_count.into()),
             ("hoodie.parquet.max.file.size", self.max_file_size),
             ("hoodie.parquet.block.size", self.row_group_size),
-            ("hoodie.copyonwrite.record.size.estimate", self.record_size_estimate),
+            ("hoodie.copyonwrite.record.size.estimate", self.record_size_estimate.unwrap_or(1)),
             ("hoodie.clustering.plan.strategy.target.file.max.bytes", self.cluster_target_file_size),
             ("hoodie.clean.commits.retained", self.clean_commits as u64),
             ("hoodie.clean.fileversions.retained", self.clean_versions as u64),

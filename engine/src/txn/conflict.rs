@@ -22,7 +22,7 @@ pub(crate) type Concurrent = (Instant, Arc<CommitMetadata>);
 #[async_trait]
 pub(crate) trait ConcurrentCheck: Send + Sync {
     /// Runs under the lock, and only if there are concurrent writes. Services are left out.
-    async fn check(&self, writes: &[Concurrent]) -> Result<()>;
+    async fn check(&self, now: &Snapshot, writes: &[Concurrent]) -> Result<()>;
 }
 
 #[derive(Clone, Copy, Default)]
@@ -137,7 +137,7 @@ pub(super) async fn check(
     if !writes.is_empty() {
         check_schema(snapshot, write, metadata, &writes).await?;
         if let Some(extra) = checks.extra {
-            extra.check(&writes).await?;
+            extra.check(&locked.snapshot().await?, &writes).await?;
         }
     }
     for clustering in doomed {

@@ -81,9 +81,10 @@ impl Evolution<'_> {
                 List(given) | LargeList(given) | ListView(given) | LargeListView(given) | FixedSizeList(given, _),
             ) => list_type(self.merge_field(stored, given, path)?.data_type().clone(), stored.is_nullable()),
             (Map(stored, _), Map(given, _)) => match (stored.data_type(), given.data_type()) {
-                (Struct(stored), Struct(given)) if given.len() == 2 && given[0].data_type().is_string() => {
-                    map_type(self.merge_field(&stored[1], &given[1], path)?.data_type().clone(), stored[1].is_nullable())
-                }
+                (Struct(stored), Struct(given)) if given.len() == 2 && given[0].data_type().is_string() => map_type(
+                    self.merge_field(&stored[1], &given[1], path)?.data_type().clone(),
+                    stored[1].is_nullable(),
+                ),
                 _ => return Err(Error::invalid(format!("column `{path}` is a map whose keys are not text"))),
             },
             (stored, _) => {
@@ -111,7 +112,11 @@ impl Evolution<'_> {
             | (Time32(_) | Time64(_), Time32(_) | Time64(_))
             | (Timestamp(_, Some(_)), Timestamp(_, Some(_)))
             | (Timestamp(_, None), Timestamp(_, None)) => return Ok(stored.clone()),
-            _ => return Err(Error::invalid(format!("column `{path}` is {stored} in the table but {given} in the input"))),
+            _ => {
+                return Err(Error::invalid(format!(
+                    "column `{path}` is {stored} in the table but {given} in the input"
+                )));
+            }
         };
         if self.key_columns.iter().any(|key| key == path) {
             return Err(Error::invalid(format!(

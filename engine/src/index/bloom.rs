@@ -1,0 +1,95 @@
+//! The bloom index: key ranges in an interval tree, then each file's filter.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::interval_tree::IntervalTree;
+use super::{KeyTable, Query};
+use crate::error::Result;
+use crate::format::bloom::{BloomFilter, FILTER_KEY, MAX_RECORD_KEY, MIN_RECORD_KEY, OLD_FILTER_KEY, TYPE_CODE_KEY};
+use crate::read::OpenBase;
+use crate::view::{DataFile, Snapshot};
+
+/// A footer is taken to be at most this share of its file; filters are most of it.
+const FOOTER_SHARE: u64 = 8;
+/// With this many times more keys to probe than a file has rows, reading the file's keys is cheaper.
+const PROBES_PER_ROW_MAX: u64 = 4;
+
+/// For each of `files`, whether it may hold one of the query's keys.
+pub(super) async fn may_hold(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {
+    let (context, env) = (&snapshot.context, &snapshot.context.env);
+    let mut answers = Vec::with_capacity(files.len());
+    while answers.len() < files.len() {
+        let mut footer_bytes = 0;
+        let fits = |file: &&&DataFile| {
+            footer_bytes += file.size / FOOTER_SHARE;
+            footer_bytes <= context.task_budget() as u64
+        };
+        let rest = &files[answers.len()..];
+        let window = &rest[..rest.iter().take_while(fits).count().max(1)];
+        let opening: Vec<_> = window.iter().map(|file| OpenBase::open(snapshot, file)).collect();
+        let footers: Vec<_> = stream::iter(opening).buffered(env.io_parallelism()).try_collect().await?;
+        let query = query.clone();
+        answers.extend(env.compute(move || Ok(probe(&query.keys, &footers))).await?);
+    }
+    Ok(answers)
+}
+
+enum Verdict {
+    /// No key has been in its range yet, so its filter is still text.
+    Unasked,
+    Asking {
+        filter: BloomFilter,
+        probes_left: u64,
+    },
+    MayHold,
+}
+
+fn probe(keys: &KeyTable, footers: &[OpenBase]) -> Vec<bool> {
+    let range =
+        |id: usize| Some((footers[id].footer_value(MIN_RECORD_KEY)?, footers[id].footer_value(MAX_RECORD_KEY)?, id));
+    let filled = || (0..footers.len()).filter(|&id| footers[id].rows() > 0);
+    let tree = IntervalTree::new(filled().filter_map(range));
+    let rangeless: Vec<usize> = filled().filter(|&id| range(id).is_none()).collect();
+
+    let mut verdicts: Vec<_> = footers.iter().map(|_| Verdict::Unasked).collect();
+    let mut undecided = filled().count();
+    for key in keys.keys().iter().flatten() {
+        if undecided == 0 {
+            break;
+        }
+        let mut ask = |id: usize| undecided -= usize::from(verdicts[id].ask(&footers[id], key));
+        // From U+E000 on, Hudi's writers disagree on the order of keys, so a range says nothing.
+        if key.bytes().any(|byte| byte >= 0xEE) {
+            filled().for_each(&mut ask);
+        } else {
+            rangeless.iter().copied().for_each(&mut ask);
+            tree.stab(key, &mut ask);
+        }
+    }
+    verdicts.iter().map(|verdict| matches!(verdict, Verdict::MayHold)).collect()
+}
+
+impl Verdict {
+    /// Returns whether this key settled the matter.
+    fn ask(&mut self, footer: &OpenBase, key: &str) -> bool {
+        if let Self::Unasked = self {
+            // The keys themselves stand in for a filter that is missing or damaged.
+            let text = footer.footer_value(FILTER_KEY).or_else(|| footer.footer_value(OLD_FILTER_KEY));
+            let Some(Ok(filter)) = text.map(|text| BloomFilter::decode(text, footer.footer_value(TYPE_CODE_KEY)))
+            else {
+                *self = Self::MayHold;
+                return true;
+            };
+            *self = Self::Asking { filter, probes_left: footer.rows().saturating_mul(PROBES_PER_ROW_MAX) };
+        }
+        let Self::Asking { filter, probes_left } = self else { return false };
+        *probes_left -= 1;
+        let settles = *probes_left == 0 || filter.may_contain(key);
+        if settles {
+            *self = Self::MayHold;
+        }
+        settles
+    }
+}

@@ -1,0 +1,156 @@
+//! Finds out what each file slice holds under a write's keys.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Schema;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::{KeyTable, Method, TableIndex, bloom, bucket_of_file, looks_like_bucket};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::format::schema::IS_DELETED;
+use crate::read::Tombstones;
+use crate::view::{DataFile, FileSlice};
+use crate::write::{Contenders, Precedence, Source};
+
+/// Input rows to look for.
+pub(crate) struct Query {
+    pub keys: KeyTable,
+    pub contenders: Contenders,
+}
+
+/// A stored version of an input row's key.
+#[derive(Clone, Copy)]
+pub(crate) struct Stored {
+    /// The input row.
+    pub row: u32,
+    /// Whether the input row wins. Of a live row this is found out only if records move.
+    pub is_beaten: bool,
+}
+
+/// What one file group holds.
+pub(crate) struct Found {
+    pub partition: String,
+    pub file_id: String,
+    pub live: Vec<Stored>,
+    /// Logged deletes. One that lost to the base row is here too, beside that row.
+    pub tombstones: Vec<Stored>,
+}
+
+pub(crate) struct Locator {
+    context: Arc<Context>,
+    index: TableIndex,
+    /// Reads the record key, then the columns that `live_precedence` needs.
+    source: Source,
+    /// How live rows compete: not at all, unless records move.
+    live_precedence: Precedence,
+    /// Whether a row of a data block can be a delete, which no write statistic need show.
+    has_delete_marker: bool,
+}
+
+impl Locator {
+    /// `rows` is `FileLayout::rows`.
+    pub fn new(index: TableIndex, source: Source, rows: &Schema, live_precedence: Precedence) -> Self {
+        let context = source.snapshot.context.clone();
+        let marks_deletes = |key: &String| key.ends_with("hoodie.payload.delete.field");
+        let has_delete_marker =
+            rows.index_of(IS_DELETED).is_ok() || context.config.properties.keys().any(marks_deletes);
+        Self { context, index, source, live_precedence, has_delete_marker }
+    }
+
+    /// The groups among `slices` that hold any of the keys, in the same order.
+    pub async fn locate(&self, query: &Arc<Query>, slices: &[&FileSlice]) -> Result<Vec<Found>> {
+        if slices.is_empty() {
+            return Ok(Vec::new());
+        }
+        let verdicts = self.candidates(query, slices).await?;
+        let candidates = slices.iter().zip(verdicts).filter(|(_, may_hold)| *may_hold);
+        let searches: Vec<_> = candidates.map(|(slice, _)| self.search(query, slice)).collect();
+        let mut found: Vec<Found> =
+            stream::iter(searches).buffered(self.context.env.parallelism()).try_collect().await?;
+        found.retain(|group| !group.live.is_empty() || !group.tombstones.is_empty());
+        Ok(found)
+    }
+
+    async fn candidates(&self, query: &Arc<Query>, slices: &[&FileSlice]) -> Result<Vec<bool>> {
+        match &self.index.method {
+            Method::Simple => Ok(vec![true; slices.len()]),
+            Method::Bloom => {
+                let files: Vec<&DataFile> = slices.iter().filter_map(|slice| self.base_with_every_key(slice)).collect();
+                let mut verdicts = bloom::may_hold(&self.source.snapshot, query, &files).await?.into_iter();
+                let verdict = |slice: &&FileSlice| self.base_with_every_key(slice).and_then(|_| verdicts.next());
+                Ok(slices.iter().map(verdict).map(|verdict| verdict.unwrap_or(true)).collect())
+            }
+            Method::Bucket(buckets) => {
+                let (buckets, query) = (buckets.clone(), query.clone());
+                let hash_all = move || Ok(query.keys.keys().iter().flatten().map(|key| buckets.of_key(key)).collect());
+                let wanted: BTreeSet<u32> = self.context.env.compute(hash_all).await?;
+                Ok(slices
+                    .iter()
+                    .map(|slice| bucket_of_file(&slice.file_id).is_none_or(|id| wanted.contains(&id)))
+                    .collect())
+            }
+            Method::Custom(index) => match index.may_hold(query.keys.keys(), slices).await? {
+                verdicts if verdicts.len() == slices.len() => Ok(verdicts),
+                _ => Err(Error::invalid("the index did not give one answer for each file slice")),
+            },
+        }
+    }
+
+    /// The base file, unless the logs may have brought keys of their own.
+    fn base_with_every_key<'a>(&self, slice: &'a FileSlice) -> Option<&'a DataFile> {
+        let is_bucket = self.index.buckets().is_some() || looks_like_bucket(&slice.file_id);
+        let adds_keys = |log: &DataFile| is_bucket || log.written.is_none_or(|written| written.inserts > 0);
+        slice.base.as_ref().filter(|_| !slice.logs.iter().any(adds_keys))
+    }
+
+    async fn search(&self, query: &Arc<Query>, slice: &FileSlice) -> Result<Found> {
+        let may_delete =
+            |log: &DataFile| self.has_delete_marker || log.written.is_none_or(|written| written.deletes > 0);
+        let has_deletes = slice.logs.iter().any(may_delete);
+        let env = &self.context.env;
+
+        // Logs that only update rows change nothing about which keys there are.
+        let logs_matter =
+            has_deletes || !self.live_precedence.fields.is_empty() || self.base_with_every_key(slice).is_none();
+        let base_only = (!logs_matter).then(|| FileSlice { logs: Vec::new(), ..slice.clone() });
+        let mut batches = self.source.rows(base_only.as_ref().unwrap_or(slice));
+        let mut live = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            let (query, precedence) = (query.clone(), self.live_precedence.clone());
+            live.extend(env.compute(move || match_rows(&query, &batch, &precedence)).await?);
+        }
+        let mut tombstones = Vec::new();
+        if has_deletes {
+            let (logged, query) = (self.source.reader.tombstones(slice).await?, query.clone());
+            tombstones = env.compute(move || match_tombstones(&query, &logged)).await?;
+        }
+        Ok(Found { partition: slice.partition.clone(), file_id: slice.file_id.clone(), live, tombstones })
+    }
+}
+
+fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {
+    let keys = stored.column(0).as_string::<i32>();
+    let values = precedence.values(stored)?;
+    let meet = |position: usize| {
+        let row = query.keys.find(keys.value(position))?;
+        let value = values.as_ref().map(|values| values.get(position));
+        Some(Stored { row, is_beaten: query.contenders.replaces(value, row as usize) })
+    };
+    Ok((0..stored.num_rows()).filter_map(meet).collect())
+}
+
+fn match_tombstones(query: &Query, logged: &[Tombstones]) -> Result<Vec<Stored>> {
+    let mut found = Vec::new();
+    for Tombstones { keys, ordering, is_plain } in logged {
+        let values = query.contenders.comparable(ordering)?;
+        found.extend(keys.iter().enumerate().filter_map(|(position, key)| {
+            let row = query.keys.find(key?)?;
+            let value = values.as_ref().filter(|_| !is_plain[position]).map(|values| values.get(position));
+            Some(Stored { row, is_beaten: query.contenders.replaces(value, row as usize) })
+        }));
+    }
+    Ok(found)
+}

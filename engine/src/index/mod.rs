@@ -1,0 +1,139 @@
+//! From record keys to the file groups that hold them.
+//!
+//! An index only narrows down the groups. Their keys are then read, so a false positive costs time and nothing else.
+
+mod bloom;
+mod bucket;
+mod interval_tree;
+mod key_table;
+mod locate;
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use arrow::array::StringArray;
+use async_trait::async_trait;
+
+pub(crate) use self::bucket::{Buckets, bucket_file_id, bucket_of_file, fixed_bucket_file_id, looks_like_bucket};
+pub(crate) use self::key_table::KeyTable;
+pub(crate) use self::locate::{Found, Locator, Query, Stored};
+use crate::Options;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::options::{BucketEngine, IndexType};
+use crate::view::FileSlice;
+
+/// Says which file groups may hold a key, in place of the index that `hoodie.index.type` names.
+///
+/// The writer reads the keys of those groups, so an answer may err on the side of yes, and never on the side of no.
+/// Clustering and other writers make groups that an index has not been told of: answer yes for those.
+#[async_trait]
+pub trait Index: Debug + Send + Sync {
+    /// Whether a key is unique in the whole table, not just in its partition. A row whose partition changes then moves.
+    fn is_global(&self) -> bool {
+        false
+    }
+
+    /// For each of `slices`, whether it may hold one of `keys`, as a row or as a logged delete.
+    async fn may_hold(&self, keys: &StringArray, slices: &[&FileSlice]) -> Result<Vec<bool>>;
+
+    /// Is told of the keys that a write adds to a file group. The write commits afterwards, or not at all.
+    async fn add(&self, _partition: &str, _file_id: &str, _keys: &StringArray) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Options {
+    /// Locates keys with an index of one's own.
+    #[must_use]
+    pub fn index(self, index: Arc<dyn Index>) -> Self {
+        self.with_extension(index)
+    }
+}
+
+/// The index that a writer uses.
+#[derive(Clone, Debug)]
+pub(crate) struct TableIndex {
+    method: Method,
+    scope: Scope,
+}
+
+#[derive(Clone, Debug)]
+enum Method {
+    /// Every group is a candidate.
+    Simple,
+    Bloom,
+    Bucket(Buckets),
+    Custom(Arc<dyn Index>),
+}
+
+/// Where a key is unique.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Scope {
+    Partition,
+    /// A row stays in the partition that it was first written to.
+    Table,
+    /// A row follows its partition columns.
+    TableWithMoves,
+}
+
+impl TableIndex {
+    pub fn new(context: &Context) -> Result<Self> {
+        let (settings, config) = (&context.settings, &context.config);
+        let global = |moves: bool| if moves { Scope::TableWithMoves } else { Scope::Table };
+        let (method, scope) = match (context.options.extension::<Arc<dyn Index>>(), settings.index_type) {
+            (Some(_), IndexType::Bucket) => return Err(Error::invalid("a table with buckets takes no other index")),
+            (Some(own), _) => {
+                (Method::Custom(own.clone()), if own.is_global() { global(true) } else { Scope::Partition })
+            }
+            (None, IndexType::Bloom) => (Method::Bloom, Scope::Partition),
+            (None, IndexType::Simple) => (Method::Simple, Scope::Partition),
+            (None, IndexType::GlobalBloom) => (Method::Bloom, global(settings.bloom_index_moves_records)),
+            (None, IndexType::GlobalSimple) => (Method::Simple, global(settings.simple_index_moves_records)),
+            (None, IndexType::Record) => (Method::Bloom, global(settings.record_index_moves_records)),
+            (None, IndexType::Bucket) => (Method::Bucket(buckets(context)?), Scope::Partition),
+        };
+        // With virtual keys files have no filter to ask.
+        let method =
+            if matches!(method, Method::Bloom) && !config.populate_meta_fields { Method::Simple } else { method };
+        Ok(Self { method, scope })
+    }
+
+    pub fn is_global(&self) -> bool {
+        self.scope != Scope::Partition
+    }
+
+    pub fn moves_records(&self) -> bool {
+        self.scope == Scope::TableWithMoves
+    }
+
+    pub fn buckets(&self) -> Option<&Buckets> {
+        if let Method::Bucket(buckets) = &self.method { Some(buckets) } else { None }
+    }
+
+    pub fn custom(&self) -> Option<&dyn Index> {
+        if let Method::Custom(index) = &self.method { Some(index.as_ref()) } else { None }
+    }
+}
+
+fn buckets(context: &Context) -> Result<Buckets> {
+    /// A file id has room for eight digits.
+    const COUNT_MAX: u32 = 99_999_999;
+    let (settings, key_fields) = (&context.settings, &context.config.key_fields);
+    if settings.bucket_engine == BucketEngine::ConsistentHashing {
+        return Err(Error::unsupported("writing with hoodie.index.bucket.engine=CONSISTENT_HASHING is not supported"));
+    }
+    if key_fields.is_empty() {
+        return Err(Error::invalid("the bucket index needs a table with a record key"));
+    }
+    if settings.bucket_count > COUNT_MAX {
+        return Err(Error::invalid(format!("hoodie.bucket.index.num.buckets must be at most {COUNT_MAX}")));
+    }
+    if let Some(field) = settings.bucket_hash_fields.iter().find(|field| !key_fields.contains(field)) {
+        return Err(Error::invalid(format!(
+            "hoodie.bucket.index.hash.field names `{field}`, which is not a key field"
+        )));
+    }
+    let hash_fields = if settings.bucket_hash_fields.is_empty() { key_fields } else { &settings.bucket_hash_fields };
+    Ok(Buckets { count: settings.bucket_count, hash_fields: hash_fields.clone() })
+}

@@ -1,0 +1,58 @@
+//! The write path.
+//!
+//! | Step | Module | Result |
+//! |---|---|---|
+//! | Check, cast and key the input | `stage`, `intake` | chunks of rows by partition, in memory or spilled |
+//! | Deduplicate and locate | `route`, `crate::index` | rows by file group |
+//! | Size files | `plan`, `sizing` | one task a file group |
+//! | Write | `tasks`, `rewrite`, `append` | files and their statistics |
+//! | Commit | `pending`, `crate::txn` | an instant |
+
+mod append;
+mod base_writer;
+mod cdc;
+mod conform;
+mod evolve;
+mod intake;
+mod keying;
+mod layout;
+mod log_writer;
+mod new_keys;
+mod offload;
+mod operation;
+mod output;
+mod parquet_encoder;
+mod parquet_schema;
+mod pending;
+mod plan;
+mod precedence;
+pub(crate) mod ranges;
+mod rewrite;
+mod route;
+mod sizing;
+mod source;
+pub(crate) mod spool;
+mod stage;
+mod table_schema;
+mod tasks;
+mod transaction;
+
+pub(crate) use self::base_writer::{BaseWriter, RollingWriter};
+pub(crate) use self::layout::FileLayout;
+pub(crate) use self::log_writer::LogWriter;
+pub use self::operation::{Commit, Operation};
+pub(crate) use self::output::{TaskOutput, new_file_id_prefix};
+pub(crate) use self::precedence::{Contenders, Precedence};
+pub(crate) use self::source::Source;
+pub use self::transaction::Transaction;
+use crate::context::Context;
+
+impl Context {
+    /// What one of the tasks that run at once may hold of its rows. The spool has the other half of the budget.
+    pub(crate) fn task_budget(&self) -> usize {
+        (self.settings.memory_budget / 2 / self.env.parallelism()).clamp(1, TASK_BYTES_MAX)
+    }
+}
+
+/// Rows are joined into arrays with 32-bit offsets.
+const TASK_BYTES_MAX: usize = 512 << 20;

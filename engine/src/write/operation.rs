@@ -1,0 +1,83 @@
+//! The kinds of write, and what a commit reports.
+
+use std::fmt;
+
+use crate::config::TableType;
+use crate::context::Context;
+use crate::options::{Concurrency, IndexType};
+
+/// What a write does with its input rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Operation {
+    /// Updates the rows whose keys exist and inserts the others. A row with `_hoodie_is_deleted` true deletes its key,
+    /// unless the stored row has a greater ordering value.
+    #[default]
+    Upsert,
+    /// Adds the rows without looking their keys up, filling small files first. It can duplicate a key.
+    Insert,
+    /// Like `Insert`, but into new files only, sorted by key if `hoodie.bulkinsert.sort.mode` says so.
+    BulkInsert,
+    /// Deletes the rows' keys, whatever their ordering values. Only key and partition columns are needed.
+    Delete,
+    /// Replaces the partitions that the input has rows for.
+    InsertOverwrite,
+    /// Replaces the whole table.
+    InsertOverwriteTable,
+}
+
+impl Operation {
+    /// The name in commit metadata.
+    pub(super) fn hudi_name(self) -> &'static str {
+        match self {
+            Self::Upsert => "UPSERT",
+            Self::Insert => "INSERT",
+            Self::BulkInsert => "BULK_INSERT",
+            Self::Delete => "DELETE",
+            Self::InsertOverwrite => "INSERT_OVERWRITE",
+            Self::InsertOverwriteTable => "INSERT_OVERWRITE_TABLE",
+        }
+    }
+
+    pub(super) fn overwrites(self) -> bool {
+        matches!(self, Self::InsertOverwrite | Self::InsertOverwriteTable)
+    }
+
+    /// Whether rows are matched with the stored ones by key.
+    pub(super) fn looks_up(self, context: &Context) -> bool {
+        let settings = &context.settings;
+        settings.concurrency != Concurrency::NonBlocking
+            && match self {
+                Self::Upsert | Self::Delete => true,
+                // A bucket's log keeps one row a key, so a row added to it is an upsert.
+                Self::Insert | Self::BulkInsert => {
+                    settings.index_type == IndexType::Bucket && context.config.table_type == TableType::MergeOnRead
+                }
+                Self::InsertOverwrite | Self::InsertOverwriteTable => false,
+            }
+    }
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.hudi_name().to_ascii_lowercase().replace('_', "-"))
+    }
+}
+
+/// A write that has been committed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Commit {
+    /// The requested time, which names the commit and stands in its rows' `_hoodie_commit_time`.
+    pub instant: String,
+    /// When the commit became visible.
+    pub completion: String,
+    /// Rows added. A row that moves between partitions counts here and in `deleted`.
+    pub inserted: u64,
+    /// Rows changed. A row written to a log counts even if a greater ordering value hides it.
+    pub updated: u64,
+    /// Rows deleted by key. Those in replaced file groups are not counted.
+    pub deleted: u64,
+    /// File groups that an overwrite or a dropped partition replaced.
+    pub replaced_file_groups: u64,
+}

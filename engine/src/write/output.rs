@@ -1,0 +1,95 @@
+//! Where one run of one task puts its files.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::layout::FileLayout;
+use crate::context::Context;
+use crate::env::{Env, Upload, join};
+use crate::error::Result;
+use crate::format::file_name::FileKind;
+use crate::format::payload::WriteStat;
+use crate::index::looks_like_bucket;
+use crate::txn::Output;
+
+#[derive(Clone)]
+pub(crate) struct TaskOutput {
+    pub(super) context: Arc<Context>,
+    pub(super) layout: Arc<FileLayout>,
+    files: Arc<Output>,
+    task: usize,
+    run: u32,
+}
+
+impl TaskOutput {
+    /// `run` counts the times that task number `task` has been run before.
+    pub fn new(files: &Arc<Output>, layout: &Arc<FileLayout>, task: usize, run: u32) -> Self {
+        Self { context: files.context.clone(), layout: layout.clone(), files: files.clone(), task, run }
+    }
+
+    /// The requested time.
+    pub(super) fn time(&self) -> &str {
+        &self.files.time
+    }
+
+    pub(super) async fn create(
+        &self,
+        partition: &str,
+        file_id: &str,
+        kind: FileKind,
+        is_rewrite: bool,
+    ) -> Result<FileSink> {
+        let name = self.files.file_name(file_id, self.task, self.run, kind);
+        let upload = self.files.create(partition, &name, is_rewrite).await?;
+        Ok(FileSink {
+            name: name.to_string(),
+            partition: partition.to_owned(),
+            file_id: file_id.to_owned(),
+            upload,
+            size: 0,
+        })
+    }
+}
+
+/// A data file on its way to storage.
+pub(super) struct FileSink {
+    pub name: String,
+    partition: String,
+    file_id: String,
+    upload: Box<dyn Upload>,
+    size: usize,
+}
+
+impl FileSink {
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        if !bytes.is_empty() {
+            self.size += bytes.len();
+            self.upload.write(bytes).await?;
+        }
+        Ok(())
+    }
+
+    /// Makes the file durable. The statistic says where it is and how large.
+    pub async fn finish(mut self, last_bytes: Bytes) -> Result<WriteStat> {
+        self.write(last_bytes).await?;
+        self.upload.finish().await?;
+        Ok(WriteStat {
+            path: join(&self.partition, &self.name),
+            file_id: self.file_id,
+            partition_path: self.partition,
+            total_write_bytes: self.size as i64,
+            file_size_in_bytes: self.size as i64,
+            ..WriteStat::default()
+        })
+    }
+}
+
+/// A UUID to which `-<number>` is added to name new file groups. It is never one that could pass for a bucket's.
+pub(crate) fn new_file_id_prefix(env: &Env) -> String {
+    let mut id = env.uuid().to_string();
+    if looks_like_bucket(&id) {
+        id.replace_range(..1, "f");
+    }
+    id
+}

@@ -1,0 +1,166 @@
+//! Turns rows into the bytes of one Parquet file: a base file, or the content of a log block.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, DictionaryArray, Int8Array, RecordBatch, StringArray};
+use arrow::compute::cast;
+use bytes::Bytes;
+use foldhash::fast::FixedState;
+use hashbrown::HashSet;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use super::layout::FileLayout;
+use super::spool::batch_bytes;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::format::schema::COMMIT_SEQNO;
+use crate::options::Codec;
+use crate::read::OrderingValues;
+
+/// How many rows are seen before each column's encoding is chosen.
+const SAMPLE_ROWS: usize = 1024;
+/// Below this many rows neither a dictionary nor a page index pays for itself.
+const TINY_FILE_ROWS: usize = 32;
+const SAMPLE_BYTES_MAX: usize = 1 << 20;
+const ROW_GROUP_BYTES_MIN: usize = 64 << 10;
+
+pub(super) struct ParquetEncoder {
+    layout: Arc<FileLayout>,
+    /// The partition path and the file name.
+    constants: [String; 2],
+    compression: Compression,
+    row_group_bytes: usize,
+    /// The first rows, which wait here until there is a sample.
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
+    writer: Option<ArrowWriter<Vec<u8>>>,
+    rows: usize,
+}
+
+impl ParquetEncoder {
+    pub fn new(context: &Context, layout: Arc<FileLayout>, partition: &str, file_name: &str) -> Self {
+        let settings = &context.settings;
+        let compression = match settings.codec {
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::None => Compression::UNCOMPRESSED,
+        };
+        // A row group is in memory until it is whole.
+        let affordable = (context.task_budget() / 2).max(ROW_GROUP_BYTES_MIN);
+        Self {
+            layout,
+            constants: [partition.to_owned(), file_name.to_owned()],
+            compression,
+            row_group_bytes: affordable.min(settings.row_group_size as usize),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            writer: None,
+            rows: 0,
+        }
+    }
+
+    /// Takes rows in the form of [`FileLayout::rows`].
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.rows += rows.num_rows();
+        self.waiting.push(rows.clone());
+        if self.writer.is_none() {
+            self.waiting_bytes += batch_bytes(rows);
+            if self.rows < SAMPLE_ROWS && self.waiting_bytes < SAMPLE_BYTES_MAX {
+                return Ok(());
+            }
+        }
+        self.encode_waiting().map(drop)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// An estimate of the file's size if it ended here, without its footer.
+    pub fn size(&self) -> usize {
+        self.writer.as_ref().map_or(self.waiting_bytes, |writer| writer.bytes_written() + writer.in_progress_size())
+    }
+
+    /// The bytes that are ready and have not been taken yet.
+    pub fn take_output(&mut self) -> Bytes {
+        self.writer.as_mut().map(|writer| std::mem::take(writer.inner_mut())).unwrap_or_default().into()
+    }
+
+    /// Ends the file and returns the rest of its bytes.
+    pub fn finish(&mut self, footer: Vec<KeyValue>) -> Result<Bytes> {
+        let writer = self.encode_waiting()?;
+        footer.into_iter().for_each(|entry| writer.append_key_value_metadata(entry));
+        writer.finish().map_err(failed)?;
+        Ok(self.take_output())
+    }
+
+    fn encode_waiting(&mut self) -> Result<&mut ArrowWriter<Vec<u8>>> {
+        let batches =
+            std::mem::take(&mut self.waiting).iter().map(|rows| self.input(rows)).collect::<Result<Vec<_>>>()?;
+        let writer = match self.writer.take() {
+            Some(writer) => writer,
+            None => self.open(batches.iter().max_by_key(|batch| batch.num_rows()))?,
+        };
+        let writer = self.writer.insert(writer);
+        batches.iter().try_for_each(|batch| writer.write(batch)).map_err(failed)?;
+        Ok(writer)
+    }
+
+    fn input(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let repeat = |text: &str| -> ArrayRef {
+            let values = Arc::new(StringArray::from(vec![text]));
+            Arc::new(DictionaryArray::new(Int8Array::from_value(0, rows.num_rows()), values))
+        };
+        let schema = &self.layout.parquet.input;
+        let mut columns = self.layout.stored_columns(rows, self.constants.each_ref().map(String::as_str), repeat);
+        for (column, field) in columns.iter_mut().zip(schema.fields()) {
+            if column.data_type() != field.data_type() {
+                *column = cast(column, field.data_type()).map_err(failed)?;
+            }
+        }
+        RecordBatch::try_new(schema.clone(), columns).map_err(failed)
+    }
+
+    fn open(&self, sample: Option<&RecordBatch>) -> Result<ArrowWriter<Vec<u8>>> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(self.compression)
+            .set_max_row_group_bytes(Some(self.row_group_bytes))
+            .set_column_statistics_enabled(COMMIT_SEQNO.into(), EnabledStatistics::None);
+        if self.rows < TINY_FILE_ROWS {
+            properties = properties
+                .set_dictionary_enabled(false)
+                .set_statistics_enabled(EnabledStatistics::Chunk)
+                .set_offset_index_disabled(true);
+        } else if let Some(sample) = sample {
+            for (column, field) in sample.columns().iter().zip(sample.schema_ref().fields()) {
+                if is_nearly_unique(column) {
+                    properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+                }
+            }
+        }
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_parquet_schema(self.layout.parquet.schema.clone())
+            .with_skip_arrow_metadata(true);
+        ArrowWriter::try_new_with_options(Vec::new(), self.layout.parquet.input.clone(), options).map_err(failed)
+    }
+}
+
+/// A dictionary of such a column would be built only to be given up.
+fn is_nearly_unique(column: &ArrayRef) -> bool {
+    let rows = column.len().min(SAMPLE_ROWS);
+    !column.data_type().is_nested()
+        && OrderingValues::new(&[column.slice(0, rows)]).is_ok_and(|values| {
+            let distinct: HashSet<&[u8], FixedState> = (0..rows).map(|row| values.get(row)).collect();
+            distinct.len() * 50 > rows * 49
+        })
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("the rows cannot be stored as Parquet: {cause}"))
+}

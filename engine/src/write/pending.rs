@@ -1,0 +1,171 @@
+//! A write whose files are stored and whose commit is still to come.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+
+use super::Commit;
+use super::layout::FileLayout;
+use super::new_keys::NewKeys;
+use super::plan::{Plan, live_groups, plan};
+use super::sizing::TaskKind;
+use super::source::Source;
+use super::stage::Staged;
+use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
+use super::tasks::Runner;
+use crate::config::TableType;
+use crate::error::Result;
+use crate::format::payload::{CommitMetadata, WriteStat};
+use crate::keys::check_partition_path;
+use crate::timeline::Action;
+use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck};
+use crate::view::{Partitions, Snapshot, TableSchema};
+
+pub(super) struct PendingWrite {
+    attempt: Attempt,
+    metadata: CommitMetadata,
+    last_checks: LastChecks,
+}
+
+/// What is done under the lock if other writes have committed since the snapshot.
+struct LastChecks {
+    snapshot: Snapshot,
+    time: String,
+    new_keys: Option<NewKeys>,
+    /// The schema with field ids, if the table has a schema history.
+    with_ids: Option<String>,
+}
+
+#[async_trait]
+impl ConcurrentCheck for LastChecks {
+    async fn check(&self, now: &Snapshot, writes: &[Concurrent]) -> Result<()> {
+        if let Some(new_keys) = &self.new_keys {
+            new_keys.check(&self.snapshot, now, writes).await?;
+        }
+        // Our copy of the schema history may come to be the newest, and must have the versions that those added.
+        let theirs = || writes.iter().rev().find_map(|(_, metadata)| TableSchema::of(metadata)?.with_ids);
+        match self.with_ids.clone().or_else(theirs) {
+            Some(with_ids) => write_history_file(now, &self.time, &with_ids).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl PendingWrite {
+    /// Writes staged rows. All that can be refused is refused before the instant starts.
+    pub async fn of_rows(baseline: &Baseline, schema: &FoundSchema, staged: Staged) -> Result<Self> {
+        let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
+        let avro = staged.schema.as_ref().map(|columns| schema.avro_for(context, columns)).transpose()?;
+        let layout = avro.as_deref().map(|avro| FileLayout::new(context, avro)).transpose()?;
+        let precedence = staged.precedence(context);
+        let Plan { tasks, replaced } = plan(snapshot, &staged, layout.as_ref(), &precedence).await?;
+
+        let action = match context.config.table_type {
+            _ if staged.operation.overwrites() => Action::ReplaceCommit,
+            TableType::CopyOnWrite => Action::Commit,
+            TableType::MergeOnRead => Action::DeltaCommit,
+        };
+        let mut write = Self::start(baseline, action, staged.operation.hudi_name(), replaced).await?;
+        let work = async {
+            write.record_schema(schema, avro.as_deref()).await?;
+            let Some(layout) = layout else { return Ok(()) };
+            let mut source = None;
+            if tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
+                source = Some(Source::new(snapshot, &staged.keying, &layout.rows, &layout.rows).await?);
+            }
+            let (files, keying) = (&write.attempt.output, &staged.keying);
+            let runner = Runner { files, layout: &layout, keying, precedence: &precedence, source: source.as_ref() };
+            let written = runner.run_all(&tasks).await?;
+            for file in &written {
+                let stats = write.metadata.partition_to_write_stats.entry(file.stat.partition_path.clone());
+                stats.or_default().push(file.stat.clone());
+            }
+            write.last_checks.new_keys = Some(NewKeys { staged, layout, written });
+            Ok(())
+        };
+        let result = work.await;
+        write.unless_failed(result).await
+    }
+
+    /// Replaces every file group of `partitions` with nothing.
+    pub async fn of_dropped_partitions(baseline: &Baseline, partitions: &[String]) -> Result<Self> {
+        partitions.iter().try_for_each(|partition| check_partition_path(partition))?;
+        let schema = FoundSchema::load(&baseline.snapshot).await?;
+        let mut replaced: BTreeMap<_, _> = partitions.iter().map(|partition| (partition.clone(), Vec::new())).collect();
+        let distinct: Vec<String> = replaced.keys().cloned().collect();
+        replaced.extend(live_groups(&baseline.snapshot.view(Partitions::These(&distinct)).await?));
+        let mut write = Self::start(baseline, Action::ReplaceCommit, "DELETE_PARTITION", replaced).await?;
+        let result = write.record_schema(&schema, None).await;
+        write.unless_failed(result).await
+    }
+
+    async fn start(
+        baseline: &Baseline,
+        action: Action,
+        operation: &str,
+        replaced: BTreeMap<String, Vec<String>>,
+    ) -> Result<Self> {
+        let attempt = Attempt::start(baseline, action).await?;
+        let (snapshot, time) = (baseline.snapshot.clone(), attempt.time().to_owned());
+        let metadata = CommitMetadata {
+            operation_type: Some(operation.to_owned()),
+            partition_to_replace_file_ids: replaced,
+            ..CommitMetadata::default()
+        };
+        Ok(Self { attempt, metadata, last_checks: LastChecks { snapshot, time, new_keys: None, with_ids: None } })
+    }
+
+    async fn record_schema(&mut self, found: &FoundSchema, avro: Option<&str>) -> Result<()> {
+        let LastChecks { snapshot, time, with_ids, .. } = &mut self.last_checks;
+        let Some(schema) = found.to_record(snapshot, avro, time).await? else { return Ok(()) };
+        schema.store_in(&mut self.metadata);
+        if let Some(text) = &schema.with_ids {
+            write_history_file(snapshot, time, text).await?;
+        }
+        *with_ids = schema.with_ids;
+        Ok(())
+    }
+
+    async fn unless_failed(self, result: Result<()>) -> Result<Self> {
+        match result {
+            Ok(()) => Ok(self),
+            Err(error) => {
+                self.abort().await;
+                Err(error)
+            }
+        }
+    }
+
+    pub fn time(&self) -> &str {
+        self.attempt.time()
+    }
+
+    pub async fn commit(
+        self,
+        extra_metadata: BTreeMap<String, String>,
+        unchanged_since: Option<&str>,
+    ) -> Result<Commit> {
+        let Self { attempt, mut metadata, last_checks } = self;
+        metadata.extra_metadata.extend(extra_metadata);
+        let total = |count: fn(&WriteStat) -> i64| metadata.write_stats().map(count).sum::<i64>() as u64;
+        let mut commit = Commit {
+            instant: attempt.time().to_owned(),
+            completion: String::new(),
+            inserted: total(|stat| stat.num_inserts),
+            updated: total(|stat| stat.num_update_writes),
+            deleted: total(|stat| stat.num_deletes),
+            replaced_file_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
+        };
+        commit.completion = attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }).await?;
+        if last_checks.with_ids.is_some()
+            && let Err(error) = prune_history_files(&last_checks.snapshot.context, &commit.instant).await
+        {
+            log::warn!("old copies of the schema history are left for the next write: {error}");
+        }
+        Ok(commit)
+    }
+
+    pub async fn abort(self) {
+        self.attempt.abort().await;
+    }
+}

@@ -1,0 +1,198 @@
+//! Works out, from a snapshot and staged input, which files a write makes and which groups it replaces.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Operation;
+use super::layout::FileLayout;
+use super::precedence::Precedence;
+use super::ranges;
+use super::route::{Router, Routes};
+use super::sizing::{Sizer, Task};
+use super::source::Source;
+use super::stage::Staged;
+use crate::context::Context;
+use crate::env::join;
+use crate::error::{Error, Result};
+use crate::format::file_name::PARTITION_METADATA;
+use crate::index::{Locator, bucket_of_file, looks_like_bucket};
+use crate::options::{BulkSort, Concurrency};
+use crate::rules::Rule;
+use crate::timeline::{Action, GroupId};
+use crate::view::{FileSlice, Partitions, Snapshot, View};
+
+#[derive(Default)]
+pub(super) struct Plan {
+    pub tasks: Vec<Task>,
+    /// File ids by partition. An overwritten partition is here even if it had no group.
+    pub replaced: BTreeMap<String, Vec<String>>,
+}
+
+/// The ids of the groups that `view` has and nothing has replaced, by partition.
+pub(super) fn live_groups(view: &View) -> BTreeMap<String, Vec<String>> {
+    let mut ids: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for group in view.groups.iter().filter(|group| group.replaced_by.is_none()) {
+        ids.entry(group.partition.clone()).or_default().push(group.file_id.clone());
+    }
+    ids
+}
+
+/// `layout` is absent only if no row has ever been written, and none is now.
+pub(super) async fn plan(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: Option<&Arc<FileLayout>>,
+    precedence: &Precedence,
+) -> Result<Plan> {
+    let (context, operation) = (&snapshot.context, staged.operation);
+    refuse_reuse_of_replaced_ids(context, operation)?;
+    let names: Vec<String> = staged.scopes.keys().cloned().collect();
+    let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable;
+    let view = snapshot.view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
+
+    let mut plan = Plan::default();
+    let mut slices = Vec::new();
+    if !operation.overwrites() {
+        slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
+        check_index_fits(context, staged, &slices)?;
+    }
+    let routes = match layout {
+        Some(layout) => route(snapshot, staged, layout, precedence, &slices).await?,
+        None => Routes::new(),
+    };
+    let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
+    check_nesting(context, &partitions, &view).await?;
+
+    let mut replaced = view.replaced.clone();
+    if operation.overwrites() {
+        let overwritten: BTreeSet<&String> = if staged.is_global { partitions } else { names.iter().collect() };
+        plan.replaced = live_groups(&view);
+        plan.replaced
+            .retain(|partition, _| operation == Operation::InsertOverwriteTable || overwritten.contains(partition));
+        overwritten.into_iter().for_each(|partition| _ = plan.replaced.entry(partition.clone()).or_default());
+        replaced.extend(plan.replaced.iter().flat_map(|(name, ids)| ids.iter().map(|id| (name.clone(), id.clone()))));
+    }
+    let planned = planned_groups(snapshot).await?;
+    let sizer = Sizer { context, operation, slices: &by_partition(&slices), planned: &planned, replaced: &replaced };
+    plan.tasks = sizer.tasks(routes)?;
+    Ok(plan)
+}
+
+pub(super) fn by_partition(slices: &[FileSlice]) -> BTreeMap<&str, Vec<&FileSlice>> {
+    let mut partitions: BTreeMap<&str, Vec<&FileSlice>> = BTreeMap::new();
+    slices.iter().for_each(|slice| partitions.entry(&slice.partition).or_default().push(slice));
+    partitions
+}
+
+pub(super) async fn locator(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: &FileLayout,
+    precedence: &Precedence,
+) -> Result<Locator> {
+    // Only a move has to be decided before the stored row is merged.
+    let for_live_rows = if staged.keying.index.moves_records() { precedence.clone() } else { Precedence::default() };
+    let source = Source::new(snapshot, &staged.keying, &layout.rows, &for_live_rows.with_key(&layout.rows)).await?;
+    Ok(Locator::new(staged.keying.index.clone(), source, &layout.rows, for_live_rows))
+}
+
+async fn route(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: &FileLayout,
+    precedence: &Precedence,
+    slices: &[FileSlice],
+) -> Result<Routes> {
+    let context = &snapshot.context;
+    let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
+    let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };
+    let router = Router { context, staged, precedence, locator: locator.as_ref() };
+    let (all, partitions): (Vec<&FileSlice>, _) = (slices.iter().collect(), by_partition(slices));
+    let slices_of =
+        |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };
+    let scopes: Vec<_> =
+        staged.scopes.iter().map(|(scope, chunks)| router.route(scope, chunks, slices_of(scope))).collect();
+    let mut routes: Routes = stream::iter(scopes).buffered(context.env.parallelism()).try_concat().await?;
+
+    if staged.operation == Operation::BulkInsert
+        && context.settings.bulk_sort != BulkSort::None
+        && !staged.keying.is_keyless()
+    {
+        let sort = |load: &mut super::route::Load| {
+            let (spool, rows, limit) = (staged.spool.clone(), std::mem::take(&mut load.inserts), context.task_budget());
+            context.env.compute(move || ranges::sort(&spool, rows, &[0], limit))
+        };
+        let sorts: Vec<_> = routes.values_mut().map(sort).collect();
+        let sorted: Vec<_> = stream::iter(sorts).buffered(context.env.parallelism()).try_collect().await?;
+        routes.values_mut().zip(sorted).for_each(|(load, rows)| load.inserts = rows);
+    }
+    Ok(routes)
+}
+
+async fn planned_groups(snapshot: &Snapshot) -> Result<BTreeSet<GroupId>> {
+    let mut groups = BTreeSet::new();
+    let services: Vec<_> = snapshot.timeline.pending().filter(|instant| instant.action == Action::Clustering).collect();
+    for service in services {
+        groups.extend(snapshot.context.planned_groups(service).await?);
+    }
+    Ok(groups)
+}
+
+/// Without its safety rule an overwrite would hide its own rows, so Hudi refuses it too.
+fn refuse_reuse_of_replaced_ids(context: &Context, operation: Operation) -> Result<()> {
+    let has_fixed_ids = context.settings.concurrency == Concurrency::NonBlocking;
+    if operation.overwrites() && has_fixed_ids && !context.strict_rule(Rule::ReplacedFileIdReused) {
+        return Err(Error::unsupported("an overwrite under non-blocking concurrency control needs strict isolation"));
+    }
+    Ok(())
+}
+
+/// A table does not have to say which index it uses, and the wrong one duplicates keys.
+fn check_index_fits(context: &Context, staged: &Staged, slices: &[FileSlice]) -> Result<()> {
+    const INDEX_TYPE: &str = "hoodie.index.type";
+    let Some(buckets) = staged.keying.index.buckets() else {
+        let is_chosen = context.options.get(INDEX_TYPE).or(context.config.get(INDEX_TYPE)).is_some();
+        if !is_chosen && !slices.is_empty() && slices.iter().all(|slice| looks_like_bucket(&slice.file_id)) {
+            return Err(Error::invalid(format!(
+                "the table's file groups are buckets; set {INDEX_TYPE}=BUCKET and hoodie.bucket.index.num.buckets \
+                 as its other writers do"
+            )));
+        }
+        return Ok(());
+    };
+    match slices.iter().find(|slice| bucket_of_file(&slice.file_id).is_none_or(|bucket| bucket >= buckets.count)) {
+        Some(slice) => Err(Error::invalid(format!(
+            "file group {} is none of the {} buckets; the table has another index, or more buckets",
+            slice.file_id, buckets.count
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Hudi does not look for partitions inside a partition, so it would not see the rows of `ops/eu` beside `ops`.
+async fn check_nesting(context: &Context, partitions: &BTreeSet<&String>, view: &View) -> Result<()> {
+    let (config, store) = (&context.config, &context.env.store);
+    let nested = |outer: &str, inner: &str| {
+        Err(Error::invalid(format!(
+            "partition {inner:?} would lie inside partition {outer:?}, where Hudi does not look; a table created with \
+             hoodie.datasource.write.partitionpath.urlencode=true can hold both"
+        )))
+    };
+    let existing: BTreeSet<&String> = view.partitions.iter().collect();
+    for partition in partitions.difference(&existing).filter(|partition| !partition.is_empty() && !config.url_encode) {
+        let ends = partition.match_indices('/').skip(config.partition_fields.len().saturating_sub(1));
+        let outer_folders: Vec<_> = ends.map(|(end, _)| partition[..end].to_owned()).collect();
+        for outer in outer_folders {
+            if partitions.contains(&outer) || store.find_info(&join(&outer, PARTITION_METADATA)).await?.is_some() {
+                return nested(&outer, partition);
+            }
+        }
+        let below = store.list_deep(partition).await?;
+        if let Some(inner) = below.iter().find_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/')) {
+            return nested(partition, &join(partition, inner));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,187 @@
+//! Turns routed rows into tasks, one a file group: which groups take the inserts, and which get a log.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Operation;
+use super::base_writer::filter_bytes_per_key;
+use super::output::new_file_id_prefix;
+use super::route::{Load, Routes, Target};
+use super::spool::{Chunk, take_front, total_bytes, total_rows};
+use crate::config::TableType;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::index::{bucket_file_id, bucket_of_file, fixed_bucket_file_id};
+use crate::options::Concurrency;
+use crate::rules::Rule;
+use crate::timeline::GroupId;
+use crate::view::FileSlice;
+
+/// A file with fewer rows is mostly footer, and says little about the size of a row.
+const TELLING_ROWS: u64 = 1000;
+/// On merge-on-read, inserts are worth rewriting a file of this size, or of `REWRITE_RATIO` times their own.
+const CHEAP_REWRITE_BYTES: u64 = 1 << 20;
+const REWRITE_RATIO: u64 = 2;
+/// One task writes new files from about this many times the maximum file size, measured in memory.
+const FILES_PER_TASK: u64 = 16;
+
+pub(super) struct Task {
+    pub partition: String,
+    pub kind: TaskKind,
+    pub load: Load,
+}
+
+pub(super) enum TaskKind {
+    /// As many new groups as the inserts need.
+    Fill {
+        file_id_prefix: String,
+    },
+    /// The first base file of a bucket.
+    Create {
+        file_id: String,
+    },
+    Rewrite(FileSlice),
+    /// The group is new if it has no slice.
+    Append {
+        file_id: String,
+        slice: Option<FileSlice>,
+    },
+}
+
+pub(super) struct Sizer<'a> {
+    pub context: &'a Context,
+    pub operation: Operation,
+    /// The live slices that may be written to, by partition.
+    pub slices: &'a BTreeMap<&'a str, Vec<&'a FileSlice>>,
+    /// Groups that a pending service is to rewrite.
+    pub planned: &'a BTreeSet<GroupId>,
+    /// Groups that are replaced already, or by this write.
+    pub replaced: &'a BTreeSet<GroupId>,
+}
+
+impl Sizer<'_> {
+    pub fn tasks(&self, routes: Routes) -> Result<Vec<Task>> {
+        let mut groups: BTreeMap<GroupId, (&FileSlice, Load, bool)> = BTreeMap::new();
+        let mut tasks = Vec::new();
+        let mut add = |slice, load: Load, fills: bool| {
+            let slice: &FileSlice = slice;
+            let id = (slice.partition.clone(), slice.file_id.clone());
+            let (_, group, is_filled) = groups.entry(id).or_insert((slice, Load::default(), false));
+            group.absorb(load);
+            *is_filled |= fills;
+        };
+        for ((partition, target), mut load) in routes {
+            let slices = self.slices.get(partition.as_str()).map_or(&[][..], Vec::as_slice);
+            match target {
+                Target::Group(file_id) => match slices.binary_search_by(|slice| slice.file_id.cmp(&file_id)) {
+                    Ok(position) => add(slices[position], load, false),
+                    Err(_) => return Err(Error::damaged(format!("file group {file_id} is not in {partition:?}"))),
+                },
+                Target::Bucket(bucket) => {
+                    match slices.iter().find(|slice| bucket_of_file(&slice.file_id) == Some(bucket)) {
+                        Some(slice) => add(slice, load, false),
+                        None => tasks.push(Task { kind: self.new_bucket(&partition, bucket), partition, load }),
+                    }
+                }
+                Target::Anywhere => {
+                    for (slice, inserts) in self.fill_small_files(slices, &mut load.inserts) {
+                        add(slice, Load { inserts, ..Load::default() }, true);
+                    }
+                    tasks.extend(self.new_groups(&partition, load.inserts));
+                }
+            }
+        }
+        tasks.extend(groups.into_values().map(|(slice, load, is_filled)| self.existing_group(slice, load, is_filled)));
+        Ok(tasks)
+    }
+
+    fn is_merge_on_read(&self) -> bool {
+        self.context.config.table_type == TableType::MergeOnRead
+    }
+
+    fn existing_group(&self, slice: &FileSlice, load: Load, is_filled: bool) -> Task {
+        if load.meets_tombstone {
+            // A record logged after its key's tombstone breaks Hudi 1.0, and can lose to the deleted base row.
+            self.context.env.mark("tombstone-forces-rewrite");
+        }
+        let kind = match self.is_merge_on_read() && !is_filled && !load.meets_tombstone {
+            true => TaskKind::Append { file_id: slice.file_id.clone(), slice: Some(slice.clone()) },
+            false => TaskKind::Rewrite(slice.clone()),
+        };
+        Task { partition: slice.partition.clone(), kind, load }
+    }
+
+    fn new_bucket(&self, partition: &str, bucket: u32) -> TaskKind {
+        if self.context.settings.concurrency != Concurrency::NonBlocking {
+            let fresh_id = format!("{}-0", new_file_id_prefix(&self.context.env));
+            return TaskKind::Create { file_id: bucket_file_id(bucket, &fresh_id) };
+        }
+        let mut file_id = fixed_bucket_file_id(bucket, 0);
+        for generation in 1.. {
+            let is_replaced = self.replaced.contains(&(partition.to_owned(), file_id.clone()));
+            if !is_replaced || !self.context.strict_rule(Rule::ReplacedFileIdReused) {
+                break;
+            }
+            self.context.env.mark("replaced-file-id-skipped");
+            file_id = fixed_bucket_file_id(bucket, generation);
+        }
+        TaskKind::Append { file_id, slice: None }
+    }
+
+    /// Takes from `inserts` what fits in the partition's small files, smallest first.
+    fn fill_small_files<'s>(
+        &self,
+        slices: &[&'s FileSlice],
+        inserts: &mut Vec<Chunk>,
+    ) -> Vec<(&'s FileSlice, Vec<Chunk>)> {
+        let settings = &self.context.settings;
+        // A key that only a log holds would be missed by Hudi's bloom index, so inserts go to base files.
+        let is_small = |slice: &&FileSlice| {
+            self.operation != Operation::BulkInsert
+                && slice.logs.is_empty()
+                && slice.size() < settings.small_file_limit
+                && !self.planned.contains(&(slice.partition.clone(), slice.file_id.clone()))
+        };
+        let mut small: Vec<_> = slices.iter().copied().filter(is_small).collect();
+        small.sort_by_key(|slice| slice.size());
+        let mut fills = Vec::new();
+        for slice in small {
+            let rows = total_rows(inserts) as u64;
+            if rows == 0 {
+                break;
+            }
+            let row_bytes = self.row_bytes(slice, total_bytes(inserts) as u64 / rows);
+            let count = rows.min(settings.max_file_size.saturating_sub(slice.size()) / row_bytes);
+            let is_worth_it =
+                !self.is_merge_on_read() || slice.size() <= CHEAP_REWRITE_BYTES.max(REWRITE_RATIO * count * row_bytes);
+            if count > 0 && is_worth_it {
+                self.context.env.mark("small-file-filled");
+                fills.push((slice, take_front(inserts, count as usize)));
+            }
+        }
+        fills
+    }
+
+    /// What a row will take in `slice`'s base file. The size in memory errs on the large side.
+    fn row_bytes(&self, slice: &FileSlice, in_memory: u64) -> u64 {
+        let rows = slice.base.as_ref().and_then(|base| base.written).map(|written| written.rows);
+        let measured = rows.filter(|&rows| rows >= TELLING_ROWS).map(|rows| slice.size().div_ceil(rows));
+        let guess =
+            self.context.settings.record_size_estimate.unwrap_or(in_memory + filter_bytes_per_key(self.context) as u64);
+        measured.unwrap_or(guess).max(1)
+    }
+
+    fn new_groups(&self, partition: &str, mut inserts: Vec<Chunk>) -> Vec<Task> {
+        let task_bytes = self.context.settings.max_file_size.saturating_mul(FILES_PER_TASK).max(CHEAP_REWRITE_BYTES);
+        let count = (total_bytes(&inserts) as u64 / task_bytes).max(1) as usize;
+        let share = total_rows(&inserts).div_ceil(count);
+        let mut tasks = Vec::new();
+        while !inserts.is_empty() {
+            tasks.push(Task {
+                partition: partition.to_owned(),
+                kind: TaskKind::Fill { file_id_prefix: new_file_id_prefix(&self.context.env) },
+                load: Load { inserts: take_front(&mut inserts, share), ..Load::default() },
+            });
+        }
+        tasks
+    }
+}

@@ -1,0 +1,258 @@
+//! Reads the whole input into the spool, so that nothing is written before all of it has been checked,
+//! and so that a write can be tried again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::Operation;
+use super::conform::conform;
+use super::evolve::{Evolution, find_field};
+use super::intake::{Intake, Paths, StoredKeys, staged_schema};
+use super::keying::Keying;
+use super::precedence::Precedence;
+use super::spool::{Chunk, Spool, batch_bytes};
+use super::table_schema::is_dropped_column;
+use crate::config::MergeMode;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY};
+use crate::keys::{KeyGenerator, column_at};
+use crate::options::Concurrency;
+use crate::rules::Rule;
+
+/// Input is sorted into partitions this much at a time, if the budget allows.
+const WINDOW_BYTES: usize = 8 << 20;
+
+/// A write's input, checked and keyed.
+#[derive(Clone)]
+pub(super) struct Staged {
+    pub operation: Operation,
+    /// The rows among which a key is unique: by partition, or all under the empty name if `is_global`.
+    pub scopes: BTreeMap<String, Vec<Chunk>>,
+    pub is_global: bool,
+    /// Whether rows of one key are reduced to the winner.
+    pub deduplicates: bool,
+    /// The data columns that the table has after this write; `None` as long as it has never seen a row.
+    pub schema: Option<Schema>,
+    pub keying: Keying,
+    pub spool: Spool,
+    paths: Paths,
+}
+
+impl Staged {
+    /// `table` is the table's schema as its files have it.
+    pub async fn read(
+        context: &Arc<Context>,
+        keying: Keying,
+        table: Option<Schema>,
+        operation: Operation,
+        input: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<Self> {
+        let mut staged = Self::empty(context, keying, table, operation);
+        let mut scopes: BTreeMap<String, Vec<Chunk>> = BTreeMap::new();
+        let mut current: Option<(SchemaRef, Arc<Intake>)> = None;
+        let (mut rows_seen, mut schemas_seen) = (0, 0);
+        let tasks = windows(input, WINDOW_BYTES.min(context.task_budget() / 8)).map(|window| {
+            let window = window?;
+            let schema = window[0].schema();
+            let intake = match current.take().filter(|(known, _)| *known == schema) {
+                Some((_, intake)) => intake,
+                None => {
+                    schemas_seen += 1;
+                    Arc::new(staged.intake(context, &schema, schemas_seen > 1)?)
+                }
+            };
+            current = Some((schema, intake.clone()));
+            let first_row = rows_seen;
+            rows_seen += window.iter().map(RecordBatch::num_rows).sum::<usize>();
+            Ok(context.env.compute(move || intake.stage(&window, first_row)))
+        });
+        let mut results = tasks.try_buffered(context.env.parallelism()).boxed();
+        while let Some(chunks) = results.try_next().await? {
+            chunks.into_iter().for_each(|(scope, chunk)| scopes.entry(scope).or_default().extend(chunk));
+        }
+        drop(results);
+        staged.scopes = scopes;
+        if schemas_seen > 1 { staged.restaged(context).await } else { Ok(staged) }
+    }
+
+    pub fn empty(context: &Context, keying: Keying, table: Option<Schema>, operation: Operation) -> Self {
+        let settings = &context.settings;
+        // Rows without keys cannot meet stored ones.
+        let operation =
+            if keying.is_keyless() && operation == Operation::Upsert { Operation::Insert } else { operation };
+        let deduplicates = operation.looks_up(context)
+            || settings.concurrency == Concurrency::NonBlocking
+            || (settings.combine_before_insert && !keying.is_keyless());
+        let is_delete = operation == Operation::Delete;
+        let is_global = (deduplicates && keying.index.is_global()) || (is_delete && keying.deletes_everywhere);
+        let paths = match is_global {
+            true if is_delete => Paths::Ignored,
+            true => Paths::Column,
+            false if keying.is_unpartitioned() => Paths::Ignored,
+            false => Paths::Split,
+        };
+        let spool = Spool::new(context.env.runtime.clone(), settings.memory_budget / 2);
+        Self { operation, scopes: BTreeMap::new(), is_global, deduplicates, schema: table, keying, spool, paths }
+    }
+
+    /// The same input for a table whose schema is now `table`.
+    pub async fn adapted_to(mut self, context: &Context, table: Option<Schema>) -> Result<Self> {
+        let schema = match &self.schema {
+            Some(ours) if self.operation != Operation::Delete && table.as_ref() != Some(ours) => {
+                self.evolution(context, true).apply(table.as_ref(), ours)?
+            }
+            _ => return Ok(Self { schema: table, ..self }),
+        };
+        if self.schema.replace(schema.clone()) == Some(schema) { Ok(self) } else { self.restaged(context).await }
+    }
+
+    pub fn precedence(&self, context: &Context) -> Precedence {
+        let Some(schema) = self.schema.as_ref().filter(|_| self.operation != Operation::Delete) else {
+            return Precedence::default();
+        };
+        // Hudi's default ordering field is `ts`, whether or not the table has one.
+        let rows = RecordBatch::new_empty(Arc::new(schema.clone()));
+        let fields = ordering_fields(context).filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
+        Precedence { fields, deletes_compete: context.rule(Rule::StaleDeleteWins) }
+    }
+
+    /// Whether the last column of the staged rows is their partition path.
+    pub fn has_path_column(&self) -> bool {
+        self.paths == Paths::Column
+    }
+
+    /// Casts the rows staged so far to the present schema.
+    async fn restaged(mut self, context: &Context) -> Result<Self> {
+        let Some(schema) = self.schema.as_ref().filter(|_| self.operation != Operation::Delete) else {
+            return Ok(self);
+        };
+        context.env.mark("staged-input-recast");
+        let schema = staged_schema(schema.fields(), self.paths);
+        let recast = move || {
+            for chunk in self.scopes.values_mut().flatten() {
+                *chunk = self.spool.keep(conform(&chunk.load()?, &schema)?)?;
+            }
+            Ok(self)
+        };
+        context.env.compute(recast).await
+    }
+
+    fn evolution<'a>(&'a self, context: &'a Context, fills_missing_columns: bool) -> Evolution<'a> {
+        Evolution { table_name: &context.config.name, key_columns: &self.keying.columns, fills_missing_columns }
+    }
+
+    /// Evolves the schema to take `input`, and says how such batches are staged.
+    fn intake(&mut self, context: &Context, input: &Schema, follows_another: bool) -> Result<Intake> {
+        let mut generator = self.keying.generator.clone();
+        let (data, only_for_keys): (Fields, Vec<FieldRef>) = if self.operation == Operation::Delete {
+            (Fields::empty(), self.delete_fields(context, input, &mut generator)?)
+        } else {
+            let is_dropped = |field: &FieldRef| is_dropped_column(context, field.name());
+            let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
+            let evolution = self.evolution(context, context.settings.fill_missing_columns);
+            let schema = evolution.apply(self.schema.as_ref(), &Schema::new(kept));
+            let schema =
+                schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
+            check_special_columns(context, &schema, self.schema.is_none())?;
+            (self.schema.insert(schema).fields().clone(), dropped)
+        };
+        Ok(Intake {
+            typed: Arc::new(Schema::new(data.iter().cloned().chain(only_for_keys).collect::<Vec<_>>())),
+            staged: staged_schema(&data, self.paths),
+            data_columns: data.len(),
+            generator,
+            makes_keys: !self.keying.is_keyless() || self.operation == Operation::Delete,
+            paths: self.paths,
+            drops_deleted_rows: self.operation != Operation::Upsert,
+            spool: self.spool.clone(),
+        })
+        .and_then(|intake| self.keying.check_columns(&intake).map(|()| intake))
+    }
+
+    /// The input columns that a delete uses, in types that print as the table's do.
+    fn delete_fields(
+        &self,
+        context: &Context,
+        input: &Schema,
+        generator: &mut Arc<dyn KeyGenerator>,
+    ) -> Result<Vec<FieldRef>> {
+        let none = Fields::empty();
+        let table = self.schema.as_ref().map_or(&none, |schema| schema.fields());
+        let given = |name: &str| find_field(input.fields(), name, table).map(|index| input.fields()[index].clone());
+        let has_key_columns = self.keying.key_roots().all(|root| given(root).is_some()) && !self.keying.is_keyless();
+        if !has_key_columns && given(RECORD_KEY).is_some() {
+            *generator = Arc::new(StoredKeys);
+            let meta = [RECORD_KEY, PARTITION_PATH].into_iter().filter(|name| given(name).is_some());
+            return Ok(meta.map(|name| Arc::new(Field::new(name, DataType::Utf8, true))).collect());
+        }
+        if self.keying.is_keyless() {
+            return Err(Error::invalid(format!(
+                "the table has no key, so a delete needs a filter, or the columns {RECORD_KEY} and {PARTITION_PATH}"
+            )));
+        }
+        let mut fields = Vec::new();
+        for (index, field) in input.fields().iter().enumerate() {
+            let stored = table.iter().find(|stored| find_field(input.fields(), stored.name(), table) == Some(index));
+            let name = stored.unwrap_or(field).name();
+            if self.keying.uses_column(name) && name != IS_DELETED {
+                let [stored, given] = [stored.unwrap_or(field), field].map(|field| Schema::new([field.clone()]));
+                let stored = table.find(name).map(|_| &stored);
+                fields.extend(self.evolution(context, true).apply(stored, &given)?.fields().iter().cloned());
+            }
+        }
+        Ok(fields)
+    }
+}
+
+fn ordering_fields(context: &Context) -> impl Iterator<Item = &String> {
+    context.config.ordering_fields.iter().filter(|_| context.config.merge_mode == MergeMode::EventTime)
+}
+
+fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> Result<()> {
+    if schema.field_with_name(IS_DELETED).is_ok_and(|field| field.data_type() != &DataType::Boolean) {
+        return Err(Error::invalid(format!("column `{IS_DELETED}` must be a boolean")));
+    }
+    for field in ordering_fields(context).filter(|_| is_first) {
+        let column = column_at(&RecordBatch::new_empty(Arc::new(schema.clone())), field);
+        if column.map_err(|error| error.context("the ordering field"))?.data_type().is_nested() {
+            return Err(Error::invalid(format!("the ordering field `{field}` must hold single values")));
+        }
+    }
+    Ok(())
+}
+
+/// Runs of batches that have one schema and make up about `limit_bytes`. A much larger batch is cut up.
+fn windows<'a>(
+    input: impl Stream<Item = Result<RecordBatch>> + Send + 'a,
+    limit_bytes: usize,
+) -> impl Stream<Item = Result<Vec<RecordBatch>>> + Send + 'a {
+    stream::try_unfold((input.fuse().boxed(), None::<RecordBatch>), move |(mut input, mut carried)| async move {
+        let (mut window, mut bytes) = (Vec::<RecordBatch>::new(), 0);
+        while bytes <= limit_bytes {
+            let next = match carried.take() {
+                Some(batch) => Some(batch),
+                None => input.try_next().await?,
+            };
+            let Some(batch) = next else { break };
+            if window.first().is_some_and(|first| first.schema_ref() != batch.schema_ref()) {
+                carried = Some(batch);
+                break;
+            }
+            let (size, rows) = (batch_bytes(&batch), batch.num_rows());
+            if size > 2 * limit_bytes && rows > 1 {
+                let count = (rows * limit_bytes / size).max(1);
+                carried = Some(batch.slice(count, rows - count));
+                window.push(batch.slice(0, count));
+                break;
+            }
+            bytes += size.max(1);
+            window.push(batch);
+        }
+        Ok((!window.is_empty()).then_some((window, (input, carried))))
+    })
+}

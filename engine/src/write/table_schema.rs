@@ -1,0 +1,103 @@
+//! The schema that a write finds, and the one that its commit records.
+
+use arrow::datatypes::Schema;
+use bytes::Bytes;
+
+use super::evolve::avro_text;
+use crate::context::Context;
+use crate::env::{PutMode, join};
+use crate::error::{Error, Result};
+use crate::format::schema::{OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, strip_meta_columns};
+use crate::format::schema_history::{VersionedSchema, write_history};
+use crate::view::{SCHEMA_FOLDER, Snapshot, TableSchema};
+
+/// Copies of the schema history that are left for readers of older snapshots.
+const HISTORY_FILES_KEPT: usize = 10;
+
+pub(super) fn is_dropped_column(context: &Context, name: &str) -> bool {
+    context.config.drop_partition_columns && context.config.partition_fields.iter().any(|field| field == name)
+}
+
+/// A snapshot's schema.
+pub(super) struct FoundSchema {
+    recorded: Option<TableSchema>,
+    /// Without meta columns.
+    avro: Option<String>,
+    /// The data columns that files have.
+    pub columns: Option<Schema>,
+}
+
+impl FoundSchema {
+    pub async fn load(snapshot: &Snapshot) -> Result<Self> {
+        let Some(recorded) = snapshot.schema().await? else {
+            return Ok(Self { recorded: None, avro: None, columns: None });
+        };
+        let all = avro_to_arrow(&recorded.avro).map_err(|error| error.context("the table's schema"))?;
+        if all.index_of(OPERATION).is_ok() {
+            return Err(Error::unsupported(format!("writing to a table with the column {OPERATION} is not supported")));
+        }
+        let is_data = |name: &str| !crate::format::schema::is_meta_column(name);
+        let has_meta = all.fields().iter().any(|field| !is_data(field.name()));
+        let stored = all
+            .fields()
+            .iter()
+            .filter(|field| is_data(field.name()) && !is_dropped_column(&snapshot.context, field.name()));
+        Ok(Self {
+            columns: Some(Schema::new(stored.cloned().collect::<Vec<_>>())),
+            avro: Some(if has_meta { strip_meta_columns(&recorded.avro)? } else { recorded.avro.clone() }),
+            recorded: Some(recorded),
+        })
+    }
+
+    /// `columns` as Avro text without meta columns.
+    pub fn avro_for(&self, context: &Context, columns: &Schema) -> Result<String> {
+        avro_text(columns, self.avro.as_deref(), &context.config.name)
+    }
+
+    /// What the commit at `time` records if its files have the schema `avro`, or if it writes none.
+    pub async fn to_record(&self, snapshot: &Snapshot, avro: Option<&str>, time: &str) -> Result<Option<TableSchema>> {
+        let Some(avro) = avro.filter(|avro| self.avro.as_deref() != Some(avro)) else {
+            return Ok(self.recorded.clone());
+        };
+        let Some(current) = self.recorded.as_ref().and_then(|recorded| recorded.with_ids.as_deref()) else {
+            return Ok(Some(TableSchema { avro: avro.to_owned(), with_ids: None }));
+        };
+        let greatest_id = snapshot.schema_history().await?.iter().map(|version| version.max_column_id).max();
+        let version_id = time.parse().map_err(Error::damaged)?;
+        let columns = arrow_with_meta_columns(&avro_to_arrow(avro)?);
+        let evolved = VersionedSchema::parse(current)?.evolve(&columns, version_id, greatest_id.unwrap_or(0))?;
+        Ok(Some(TableSchema { avro: add_meta_columns(avro)?, with_ids: Some(evolved.to_text()?) }))
+    }
+}
+
+/// Writes the copy of the schema history that counts once the write at `time` commits.
+/// Hudi reads only the newest commit's copy, so every write to such a table needs one.
+pub(super) async fn write_history_file(snapshot: &Snapshot, time: &str, with_ids: &str) -> Result<()> {
+    let mut history = snapshot.schema_history().await?.to_vec();
+    let ours = VersionedSchema::parse(with_ids)?;
+    if history.iter().all(|version| version.version_id != ours.version_id) {
+        history.push(ours);
+        history.sort_by_key(|version| std::cmp::Reverse(version.version_id));
+    }
+    let files = [
+        (format!("{time}.schemacommit.requested"), Bytes::new()),
+        (format!("{time}.schemacommit.inflight"), Bytes::new()),
+        (format!("{time}_{time}.schemacommit"), write_history(&history)?.into()),
+    ];
+    for (name, content) in files {
+        snapshot.context.env.store.put(&join(SCHEMA_FOLDER, &name), content, PutMode::Overwrite).await?;
+    }
+    Ok(())
+}
+
+/// Removes old copies of the schema history. The write at `time` has committed, so none of them counts again.
+pub(super) async fn prune_history_files(context: &Context, time: &str) -> Result<()> {
+    let files = context.env.store.list(SCHEMA_FOLDER).await?.files;
+    let time_of = |name: &str| name.split(['_', '.']).next().unwrap_or_default().to_owned();
+    let mut copies: Vec<_> =
+        files.iter().filter(|file| file.name.ends_with(".schemacommit")).map(|file| time_of(&file.name)).collect();
+    copies.retain(|copy| copy.as_str() < time);
+    let Some(oldest_kept) = copies.iter().rev().nth(HISTORY_FILES_KEPT) else { return Ok(()) };
+    let old = files.iter().filter(|file| file.name.contains(".schemacommit") && time_of(&file.name) < *oldest_kept);
+    context.delete_all(old.map(|file| join(SCHEMA_FOLDER, &file.name)).collect()).await
+}

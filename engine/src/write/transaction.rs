@@ -1,0 +1,245 @@
+//! The public ways to write.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use futures::Stream;
+
+use super::keying::Keying;
+use super::pending::PendingWrite;
+use super::stage::Staged;
+use super::table_schema::FoundSchema;
+use super::{Commit, Operation};
+use crate::error::{Error, ErrorKind, Result};
+use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
+use crate::format::schema_history::LATEST_SCHEMA;
+use crate::table::user_time;
+use crate::txn::Baseline;
+use crate::view::TableSchema;
+use crate::{Filter, Read, Table};
+
+/// The longest wait before a write is tried again.
+const BACKOFF_LIMIT: Duration = Duration::from_secs(5);
+
+impl Table {
+    /// Starts a transaction on the table as it is now.
+    pub async fn begin(&self) -> Result<Transaction> {
+        self.context.config.check_writable()?;
+        let baseline = Baseline::pin(&self.context).await?;
+        Ok(Transaction { baseline, state: State::Open, metadata: BTreeMap::new(), unchanged_since: None })
+    }
+
+    /// Writes `input` in one commit, and then runs the table services that are due.
+    ///
+    /// The rows must not depend on what the table holds: after a conflict they are written again on a new snapshot.
+    /// To write what follows from a read, use [`Table::begin`].
+    pub async fn write(
+        &self,
+        operation: Operation,
+        input: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<Commit> {
+        let first = self.begin().await?;
+        let schema = FoundSchema::load(&first.baseline.snapshot).await?;
+        let staged = first.stage(&schema, operation, input).await?;
+        self.commit_with_retries(first, Change::Rows(&staged)).await
+    }
+
+    /// Deletes the rows that pass `filter`, looking for them again after a conflict.
+    pub async fn delete_where(&self, filter: Filter) -> Result<Commit> {
+        self.commit_with_retries(self.begin().await?, Change::DeleteWhere(&filter)).await
+    }
+
+    /// Removes whole partitions, given by their paths, trying again after a conflict.
+    pub async fn drop_partitions(&self, paths: impl IntoIterator<Item = impl Into<String>>) -> Result<Commit> {
+        let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
+        self.commit_with_retries(self.begin().await?, Change::DropPartitions(&paths)).await
+    }
+
+    async fn commit_with_retries(&self, mut transaction: Transaction, change: Change<'_>) -> Result<Commit> {
+        let mut retries = 0;
+        loop {
+            let result = match transaction.apply(change).await {
+                Ok(()) => transaction.commit().await,
+                Err(error) => Err(error),
+            };
+            match result {
+                // A snapshot that was cleaned from under the write is as good a reason to start again.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Cleaned)
+                        && retries < self.context.settings.conflict_retries =>
+                {
+                    log::info!("trying again: {error}");
+                    self.context.env.mark("write-retried");
+                    self.context.env.back_off(retries, BACKOFF_LIMIT).await;
+                    retries += 1;
+                    transaction = self.begin().await?;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Change<'a> {
+    Rows(&'a Staged),
+    DeleteWhere(&'a Filter),
+    DropPartitions(&'a [String]),
+}
+
+/// Reads and one write on one snapshot.
+///
+/// The commit fails with [`ErrorKind::Conflict`] if another write has changed what this one changes since the snapshot.
+/// Rows that were only read are not checked. A transaction that is dropped after its write is rolled back by a later
+/// clean; [`abort`](Self::abort) does that at once.
+#[must_use = "nothing is written until the transaction commits"]
+pub struct Transaction {
+    baseline: Baseline,
+    state: State,
+    metadata: BTreeMap<String, String>,
+    unchanged_since: Option<String>,
+}
+
+enum State {
+    Open,
+    Written(Box<PendingWrite>),
+    /// The write failed or was cancelled.
+    Failed,
+}
+
+impl Transaction {
+    /// A query on the transaction's snapshot. It does not see the transaction's own write.
+    pub fn read(&self) -> Read {
+        Read::new(self.baseline.snapshot.clone())
+    }
+
+    /// Makes the commit also conflict with the writes that completed after `time`, an instant or a date and time.
+    /// This ties the write to a read made earlier, at that [checkpoint](crate::BatchStream::checkpoint).
+    pub fn if_unchanged_since(&mut self, time: &str) -> Result<()> {
+        self.unchanged_since = Some(user_time(time)?);
+        Ok(())
+    }
+
+    /// Records a value in the commit's extra metadata.
+    pub fn set_metadata(&mut self, key: impl Into<String>, value: impl Into<String>) -> Result<()> {
+        let key = key.into();
+        if [TableSchema::KEY, LATEST_SCHEMA].contains(&key.as_str()) {
+            return Err(Error::invalid(format!("the commit metadata key {key:?} is Hudi's own")));
+        }
+        self.metadata.insert(key, value.into());
+        Ok(())
+    }
+
+    /// Writes the files for `input`. Nothing is stored before all of it has been read and found to fit the table.
+    pub async fn write(
+        &mut self,
+        operation: Operation,
+        input: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<()> {
+        self.claim_write()?;
+        let schema = FoundSchema::load(&self.baseline.snapshot).await?;
+        let staged = self.stage(&schema, operation, input).await?;
+        self.state = State::Written(Box::new(PendingWrite::of_rows(&self.baseline, &schema, staged).await?));
+        Ok(())
+    }
+
+    /// Deletes the keys of the snapshot's rows that pass `filter`.
+    pub async fn delete_where(&mut self, filter: Filter) -> Result<()> {
+        let config = &self.baseline.snapshot.context.config;
+        let mut columns = vec![RECORD_KEY, PARTITION_PATH];
+        if !config.populate_meta_fields {
+            let paths = config.key_fields.iter().chain(&config.partition_fields);
+            columns = paths.filter_map(|path| path.split('.').next()).collect();
+            columns.sort_unstable();
+            columns.dedup();
+        }
+        let query = self.read().filter(filter).columns(columns);
+        match query.stream().await {
+            Ok(rows) => self.write(Operation::Delete, rows).await,
+            Err(error) => self.claim_write().and(Err(error)),
+        }
+    }
+
+    /// Removes whole partitions, given by their paths such as `2024/03` or `city=Oslo`.
+    pub async fn drop_partitions(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
+        self.claim_write()?;
+        let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
+        self.state = State::Written(Box::new(PendingWrite::of_dropped_partitions(&self.baseline, &paths).await?));
+        Ok(())
+    }
+
+    /// Makes the write visible. Without a write it commits the metadata alone.
+    ///
+    /// After [`ErrorKind::UnknownOutcome`] the write may or may not appear. After any other error it never will.
+    pub async fn commit(mut self) -> Result<Commit> {
+        if let State::Open = self.state {
+            self.write(Operation::Upsert, futures::stream::empty()).await?;
+        }
+        match self.state {
+            State::Written(write) => write.commit(self.metadata, self.unchanged_since.as_deref()).await,
+            _ => Err(Error::invalid("the transaction's write failed, so it cannot commit")),
+        }
+    }
+
+    /// Gives the write up and removes its files. What storage refuses to remove is left for a later clean.
+    pub async fn abort(self) {
+        if let State::Written(write) = self.state {
+            write.abort().await;
+        }
+    }
+
+    /// The requested time, once the write has been made.
+    #[doc(hidden)]
+    pub fn instant(&self) -> Option<&str> {
+        if let State::Written(write) = &self.state { Some(write.time()) } else { None }
+    }
+
+    /// The completion time up to which the snapshot has every commit.
+    #[doc(hidden)]
+    pub fn snapshot_time(&self) -> Option<&str> {
+        self.baseline.snapshot.timeline.checkpoint()
+    }
+
+    /// Leaves the transaction failed until its write succeeds.
+    fn claim_write(&mut self) -> Result<()> {
+        if !matches!(self.state, State::Open) {
+            return Err(Error::invalid("a transaction takes one write"));
+        }
+        self.state = State::Failed;
+        Ok(())
+    }
+
+    async fn stage(
+        &self,
+        schema: &FoundSchema,
+        operation: Operation,
+        input: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<Staged> {
+        let snapshot = &self.baseline.snapshot;
+        let keying = Keying::new(snapshot, schema.columns.as_ref()).await?;
+        Staged::read(&snapshot.context, keying, schema.columns.clone(), operation, input).await
+    }
+
+    async fn apply(&mut self, change: Change<'_>) -> Result<()> {
+        match change {
+            Change::Rows(staged) => {
+                let schema = FoundSchema::load(&self.baseline.snapshot).await?;
+                let staged = staged.clone().adapted_to(&self.baseline.snapshot.context, schema.columns.clone()).await?;
+                self.state = State::Written(Box::new(PendingWrite::of_rows(&self.baseline, &schema, staged).await?));
+                Ok(())
+            }
+            Change::DeleteWhere(filter) => self.delete_where(filter.clone()).await,
+            Change::DropPartitions(paths) => self.drop_partitions(paths.to_vec()).await,
+        }
+    }
+}
+
+impl std::fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Transaction")
+            .field("snapshot", &self.snapshot_time())
+            .field("instant", &self.instant())
+            .finish()
+    }
+}

@@ -1,0 +1,4 @@
+//! The write path, through the public API.
+
+mod operations;
+mod support;
