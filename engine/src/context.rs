@@ -15,6 +15,7 @@ pub(crate) struct Context {
     pub settings: Settings,
     pub options: Options,
     pub cache: Cache,
+    pub background: crate::services::BackgroundServices,
 }
 
 impl Context {
@@ -24,7 +25,7 @@ impl Context {
         if settings.concurrency == Concurrency::NonBlocking && config.table_type != TableType::MergeOnRead {
             return Err(Error::invalid("non-blocking concurrency control needs a merge-on-read table"));
         }
-        Ok(Arc::new(Self { env, config, settings, options, cache: Cache::default() }))
+        Ok(Arc::new(Self { env, config, settings, options, cache: Cache::default(), background: Default::default() }))
     }
 
     pub(crate) fn rule(&self, rule: Rule) -> bool {

@@ -16,7 +16,7 @@ use super::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, 
 use crate::{Error, Result};
 
 /// Where a file is written before it takes its name. Hudi ignores unknown files here.
-const STAGING_FOLDER: &str = ".hoodie/.aux/.staging";
+pub const STAGING_FOLDER: &str = ".hoodie/.aux/.staging";
 
 pub struct LocalStore {
     root: PathBuf,

@@ -16,7 +16,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use futures::future::{AbortHandle, Abortable};
 
-pub use self::local::LocalStore;
+pub use self::local::{LocalStore, STAGING_FOLDER};
 pub use self::lock::{Decision, LockHold, TableLock};
 pub use self::runtime::{Runtime, SpillFile, TokioRuntime};
 pub use self::store::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};

@@ -16,7 +16,7 @@ use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
 use crate::expr::{Column, Filter};
 use crate::format::schema::is_meta_column;
-use crate::table::user_time;
+use crate::timeline::user_time;
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 

@@ -146,6 +146,11 @@ impl SliceReader {
         self.env().compute(find).await
     }
 
+    /// Whether a log of the slice sets only some columns of its records.
+    pub(crate) async fn has_partial_updates(&self, slice: &FileSlice) -> Result<bool> {
+        Ok(self.blocks(slice).await?.iter().any(|stored| stored.block.header.is_partial))
+    }
+
     async fn blocks(&self, slice: &FileSlice) -> Result<Vec<StoredBlock>> {
         let log_file = |log: &DataFile| {
             let whole = || log.written.iter().map(|written| 0..written.size).collect();

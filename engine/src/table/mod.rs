@@ -8,10 +8,9 @@ use std::sync::Arc;
 use crate::config::{TableConfig, TableSpec, TableType};
 use crate::context::Context;
 use crate::env::Env;
-use crate::format::instant::parse_user_time;
-use crate::timeline::{Instant, Timeline};
+use crate::timeline::{Instant, Timeline, user_time};
 use crate::view::{FileGroup, Partitions, Snapshot};
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{ErrorKind, Options, Result};
 
 /// A handle on a Hudi table. It holds no snapshot: each call sees the table as it is then. Clones are cheap.
 ///
@@ -167,11 +166,4 @@ impl std::fmt::Debug for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Table").field(&self.context.env.store.location()).finish()
     }
-}
-
-/// Turns a time as a user gives it into an instant time.
-pub(crate) fn user_time(text: &str) -> Result<String> {
-    parse_user_time(text).ok_or_else(|| {
-        Error::invalid(format!("{text:?} is neither an instant (20240305060708000) nor a time (2024-03-05 06:07:08)"))
-    })
 }

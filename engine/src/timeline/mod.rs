@@ -8,8 +8,9 @@ mod payloads;
 pub(crate) use self::cache::Cache;
 pub(crate) use self::history::History;
 pub(crate) use self::payloads::{GroupId, action_of, cleaned_files};
-use crate::format::instant::InstantName;
 pub use crate::format::instant::{Action, State};
+use crate::format::instant::{InstantName, parse_user_time};
+use crate::{Error, Result};
 
 /// One action on the timeline.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -136,4 +137,11 @@ impl Timeline {
     pub(crate) fn retain(&mut self, keep: impl FnMut(&Instant) -> bool) {
         self.instants.retain(keep);
     }
+}
+
+/// Turns a time as a user gives it into an instant time.
+pub(crate) fn user_time(text: &str) -> Result<String> {
+    parse_user_time(text).ok_or_else(|| {
+        Error::invalid(format!("{text:?} is neither an instant (20240305060708000) nor a time (2024-03-05 06:07:08)"))
+    })
 }

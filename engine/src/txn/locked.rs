@@ -70,13 +70,19 @@ impl Locked {
         self.request_at(&time, action, plan).await
     }
 
+    /// A requested file that may yet appear commits nothing, so to the caller that is a plain failure.
     pub(crate) async fn request_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        let name = InstantName::pending(time, action, State::Requested);
-        // A requested file that may yet appear commits nothing, so to the caller this is a plain failure.
-        self.publish(&name, plan.into()).await.map_err(|error| match error.kind() {
-            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm that {name} was written")),
+        self.decide_at(time, action, plan).await.map_err(|error| match error.kind() {
+            ErrorKind::UnknownOutcome => {
+                Error::storage(format!("could not confirm that the {action} at {time} was requested"))
+            }
             _ => error,
-        })?;
+        })
+    }
+
+    /// Publishes a plan that takes effect by itself.
+    pub(crate) async fn decide_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
+        self.publish(&InstantName::pending(time, action, State::Requested), plan.into()).await?;
         let instant = Instant::pending(time, action, State::Requested);
         self.timeline.insert(instant.clone());
         Ok(instant)

@@ -70,6 +70,13 @@ impl Snapshot {
         Ok(past)
     }
 
+    /// For reading given slices in the schema that was in force at `time`. It cannot find the slices of that time.
+    pub(crate) fn without_later_than(&self, time: &str) -> Self {
+        let mut earlier = self.clone();
+        Arc::make_mut(&mut earlier.timeline).retain(|instant| instant.time.as_str() <= time);
+        earlier
+    }
+
     /// The history comes along because only its commits can tell that a file of an earlier snapshot is gone.
     pub(crate) async fn cut(&self, horizon: &str, keep: impl Fn(&Instant) -> bool) -> Result<Self> {
         if self.timeline.all().iter().filter(|instant| instant.action.writes_files()).all(&keep) {

@@ -14,7 +14,7 @@ use super::{Commit, Operation};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::format::schema_history::LATEST_SCHEMA;
-use crate::table::user_time;
+use crate::timeline::user_time;
 use crate::txn::Baseline;
 use crate::view::TableSchema;
 use crate::{Filter, Read, Table};
@@ -169,7 +169,7 @@ impl Transaction {
         Ok(())
     }
 
-    /// Makes the write visible. Without a write it commits the metadata alone.
+    /// Makes the write visible, and then runs the table services that are due. Without a write it commits the metadata alone.
     ///
     /// After [`ErrorKind::UnknownOutcome`] the write may or may not appear. After any other error it never will.
     pub async fn commit(mut self) -> Result<Commit> {
@@ -177,7 +177,11 @@ impl Transaction {
             self.write(Operation::Upsert, futures::stream::empty()).await?;
         }
         match self.state {
-            State::Written(write) => write.commit(self.metadata, self.unchanged_since.as_deref()).await,
+            State::Written(write) => {
+                let commit = write.commit(self.metadata, self.unchanged_since.as_deref()).await?;
+                crate::services::after_commit(&self.baseline.snapshot.context).await;
+                Ok(commit)
+            }
             _ => Err(Error::invalid("the transaction's write failed, so it cannot commit")),
         }
     }

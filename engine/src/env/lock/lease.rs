@@ -63,7 +63,9 @@ pub struct LeaseLock {
 enum Swap {
     Done(String),
     /// Someone else's lease is in place. If `doubtful`, ours may have been in between.
-    Lost { doubtful: bool },
+    Lost {
+        doubtful: bool,
+    },
 }
 
 impl LeaseLock {

@@ -1,0 +1,137 @@
+//! Adding instants to the history, and merging its files.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::context::Context;
+use crate::env::{PutMode, join};
+use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
+use crate::timeline::{Action, History, Instant, State};
+use crate::txn::Locked;
+use crate::{Error, ErrorKind, Result};
+
+/// Readers may still be using the manifests before the newest.
+const MANIFESTS_KEPT: u64 = 3;
+/// A merge holds its rows in memory, at many times their compressed size.
+const MERGE_LIMIT_BYTES: u64 = 8 << 20;
+
+/// Afterwards the history holds every completed one of `instants`, for Hudi's readers too.
+pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<()> {
+    let context = locked.context.clone();
+    let history = History::load(&context).await?;
+    let times: Vec<_> = instants.iter().map(|instant| instant.time.as_str()).collect();
+    // An archival that died before it removed the timeline files has put some of them there already.
+    let known: BTreeSet<_> =
+        History::rows(&context, Some(&times), false).await?.into_iter().map(|row| row.instant_time).collect();
+    let new = instants.iter().filter(|instant| instant.is_completed() && !known.contains(&instant.time));
+    let fetches: Vec<_> = new.map(|instant| row(&context, instant)).collect();
+    let rows: Vec<_> = stream::iter(fetches).buffered(context.env.io_parallelism()).try_collect().await?;
+
+    let (mut manifest, mut version) = (history.manifest.clone(), history.version);
+    let mut stored: BTreeSet<_> = history.folder.into_iter().map(|file| file.name).collect();
+    if !rows.is_empty() {
+        manifest.files.push(write_file(&context, rows, 0).await?);
+        stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
+        merge_levels(&context, &mut manifest, &mut stored).await?;
+        version += 1;
+        let path = path_of(&context, &history::manifest_name(version));
+        locked.create(&path, manifest.encode().into(), "").await.map_err(|error| match error.kind() {
+            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm that {path} was written")),
+            _ => error,
+        })?;
+    }
+    if version > 0 {
+        let content = history::encode_version(version).into();
+        context.env.store.put(&path_of(&context, history::VERSION_FILE), content, PutMode::Overwrite).await?;
+    }
+    if version > history.version {
+        delete_unused(&context, version, &manifest, stored).await?;
+    }
+    Ok(())
+}
+
+fn path_of(context: &Context, name: &str) -> String {
+    join(&context.config.history_folder, name)
+}
+
+async fn row(context: &Context, instant: &Instant) -> Result<HistoryRow> {
+    let plan_states: &[State] = match instant.action {
+        Action::ReplaceCommit | Action::Clustering => &[State::Inflight, State::Requested],
+        Action::Clean | Action::Compaction | Action::LogCompaction => &[State::Requested],
+        _ => &[],
+    };
+    let mut plan = None;
+    for state in plan_states {
+        if plan.is_none() {
+            plan = content(context, instant, *state).await?;
+        }
+    }
+    Ok(HistoryRow {
+        instant_time: instant.time.clone(),
+        completion_time: instant.completion.clone().unwrap_or_default(),
+        action: instant.action.completes_as().to_string(),
+        metadata: content(context, instant, State::Completed).await?,
+        plan,
+    })
+}
+
+async fn content(context: &Context, instant: &Instant, state: State) -> Result<Option<Bytes>> {
+    let Some(name) = instant.file(state) else { return Ok(None) };
+    match context.env.store.find(&context.timeline_path(name)).await? {
+        Some(bytes) => Ok(Some(bytes).filter(|bytes| !bytes.is_empty())),
+        None => Err(Error::conflict(format!("another process archived {name} meanwhile"))),
+    }
+}
+
+async fn write_file(context: &Context, mut rows: Vec<HistoryRow>, level: u32) -> Result<ManifestEntry> {
+    rows.sort_by(|a, b| a.instant_time.cmp(&b.instant_time));
+    let time = |row: Option<&HistoryRow>| row.map_or_else(|| "0".to_owned(), |row| row.instant_time.clone());
+    let file_name = HistoryFileName { min_time: time(rows.first()), max_time: time(rows.last()), level }.to_string();
+    let bytes = context.env.compute(move || history::encode_rows(&rows)).await?;
+    let file_len = bytes.len() as u64;
+    context.env.store.put(&path_of(context, &file_name), bytes.into(), PutMode::Overwrite).await?;
+    Ok(ManifestEntry { file_name, file_len })
+}
+
+/// Merges each level that has filled up into one file of the next.
+async fn merge_levels(context: &Context, manifest: &mut Manifest, stored: &mut BTreeSet<String>) -> Result<()> {
+    for level in 0.. {
+        let name_on_level =
+            |file: &ManifestEntry| HistoryFileName::parse(&file.file_name).filter(|name| name.level == level);
+        let names: Vec<_> = manifest.files.iter().filter_map(name_on_level).collect();
+        let size: u64 =
+            manifest.files.iter().filter(|file| name_on_level(file).is_some()).map(|file| file.file_len).sum();
+        if names.len() < context.settings.history_merge_size || (level > 0 && size > MERGE_LIMIT_BYTES) {
+            break;
+        }
+        context.env.mark("history-level-merged");
+        let merged = write_file(context, History::read_files(context, names, None, true).await?, level + 1).await?;
+        manifest.files.retain(|file| name_on_level(file).is_none());
+        stored.insert(merged.file_name.clone());
+        manifest.files.push(merged);
+    }
+    Ok(())
+}
+
+async fn delete_unused(
+    context: &Context,
+    version: u64,
+    manifest: &Manifest,
+    mut stored: BTreeSet<String>,
+) -> Result<()> {
+    let oldest_kept = version.saturating_sub(MANIFESTS_KEPT - 1).max(1);
+    stored.retain(|name| match history::manifest_version(name) {
+        Some(number) => number < oldest_kept,
+        None => HistoryFileName::parse(name).is_some() && manifest.files.iter().all(|file| file.file_name != *name),
+    });
+    for earlier in oldest_kept..version {
+        if stored.iter().any(|name| HistoryFileName::parse(name).is_some())
+            && let Some(bytes) = context.env.store.find(&path_of(context, &history::manifest_name(earlier))).await?
+        {
+            Manifest::decode(&bytes)?.files.iter().for_each(|file| _ = stored.remove(&file.file_name));
+        }
+    }
+    context.delete_all(stored.iter().map(|name| path_of(context, name)).collect()).await
+}

@@ -1,0 +1,109 @@
+//! The services that follow a commit, inline or in the background.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::lock::Mutex;
+
+use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, schedule};
+use crate::context::Context;
+use crate::options::ServiceMode;
+use crate::timeline::Action;
+use crate::view::Snapshot;
+use crate::{ErrorKind, Result, Table};
+
+/// At most one round runs at a time for a table handle, and at most one more waits.
+#[derive(Default)]
+pub(crate) struct BackgroundServices {
+    running: Mutex<()>,
+    is_queued: AtomicBool,
+}
+
+/// The commit stands whatever happens here, so failures are only logged.
+pub(crate) async fn after_commit(context: &Arc<Context>) {
+    match context.settings.services {
+        ServiceMode::Off => {}
+        ServiceMode::Inline => Box::pin(maintain(context)).await,
+        ServiceMode::Background => {
+            if !context.background.is_queued.swap(true, Ordering::SeqCst) {
+                let (runtime, context) = (&context.env.runtime, context.clone());
+                runtime.spawn(Box::pin(async move {
+                    let _running = context.background.running.lock().await;
+                    context.background.is_queued.store(false, Ordering::SeqCst);
+                    maintain(&context).await;
+                }));
+            }
+        }
+    }
+}
+
+impl Table {
+    /// Waits for the services that this handle's commits started in the background.
+    ///
+    /// A process may also end without this: any other resumes what it left.
+    pub async fn wait_for_services(&self) {
+        let background = &self.context.background;
+        while background.is_queued.load(Ordering::SeqCst) {
+            self.context.env.runtime.sleep(Duration::from_millis(5)).await;
+        }
+        drop(background.running.lock().await);
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Step {
+    Reorganise { action: Action, executes: bool },
+    Clean,
+    Archive,
+}
+
+async fn maintain(context: &Arc<Context>) {
+    let settings = &context.settings;
+    let reorganise =
+        |action, executes, schedules: bool| (executes || schedules).then_some(Step::Reorganise { action, executes });
+    let steps = [
+        reorganise(
+            Action::Compaction,
+            settings.compact_inline && !settings.compact_schedule_inline,
+            settings.compact_schedule_inline,
+        ),
+        reorganise(Action::LogCompaction, settings.log_compact_inline, false),
+        reorganise(Action::Clustering, settings.cluster_inline, settings.cluster_schedule_inline),
+        settings.clean_automatic.then_some(Step::Clean),
+        settings.archive_automatic.then_some(Step::Archive),
+    ];
+    let mut snapshot = None;
+    for step in steps.into_iter().flatten() {
+        if let Err(error) = take_step(context, step, &mut snapshot).await {
+            let level = if error.kind() == ErrorKind::Conflict { log::Level::Info } else { log::Level::Warn };
+            log::log!(level, "the commit stands, but a service after it failed and is left for later: {error}");
+        }
+    }
+}
+
+/// Most commits leave nothing to do, so steps share one snapshot until one of them acts.
+async fn take_step(context: &Arc<Context>, step: Step, shared: &mut Option<Snapshot>) -> Result<()> {
+    let snapshot = match shared.take() {
+        Some(snapshot) => snapshot,
+        None => Snapshot::latest(context).await?,
+    };
+    match step {
+        Step::Reorganise { action, executes } => {
+            let resumed = if executes { execute_pending(context, &snapshot.loaded, action).await? } else { Vec::new() };
+            let is_due = match action {
+                Action::Clustering => clustering::is_due(&snapshot),
+                _ => compaction::is_due(&snapshot, action).await?,
+            };
+            if !is_due {
+                *shared = resumed.is_empty().then_some(snapshot);
+            } else if let Some((plan, _)) = schedule(context, action, Cause::Automatic).await?.filter(|_| executes) {
+                execute(context, &plan).await?;
+            }
+        }
+        Step::Clean if clean::is_due(&snapshot).await? => drop(clean::run(context, Cause::Automatic).await?),
+        Step::Archive if archive::is_due(&snapshot) => drop(archive::run(context).await?),
+        Step::Clean | Step::Archive => *shared = Some(snapshot),
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! Carrying out a clean plan. Deleting is repeatable, so any number of processes may do it at once.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::context::Context;
+use crate::env::join;
+use crate::format::file_name::{FileName, PARTITION_METADATA};
+use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
+use crate::services::ServiceReport;
+use crate::timeline::{Instant, State, cleaned_files};
+use crate::txn::Locked;
+
+pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant) -> Result<Option<ServiceReport>> {
+    let plan = context.plan::<CleanerPlan>(clean).await?;
+    let data_files =
+        plan.iter().flat_map(|plan| cleaned_files(plan)).filter(|(_, name)| FileName::parse(name).is_some());
+    let files: Vec<_> = data_files.map(|(partition, name)| join(partition, name)).collect();
+    context.delete_all(files.clone()).await?;
+    let mut locked = Locked::acquire(context).await?;
+    let finished = finish(&mut locked, clean, plan.as_deref()).await;
+    let completed = locked.release(finished).await?;
+    Ok(completed.map(|done| ServiceReport {
+        instant: Some(done.time),
+        completion: done.completion,
+        files,
+        ..Default::default()
+    }))
+}
+
+async fn finish(locked: &mut Locked, clean: &Instant, plan: Option<&CleanerPlan>) -> Result<Option<Instant>> {
+    locked.refuse_during_restore()?;
+    let Some(clean) = locked.still_pending(clean) else { return Ok(None) };
+    let Some(plan) = plan else {
+        // An empty plan is what a crash leaves of one, and it would hold back archival for ever.
+        locked.remove(&clean, State::Requested).await?;
+        return Ok(None);
+    };
+    let clean = locked.mark_inflight(&clean, plan.encode()?).await?;
+    let mut metadata = CleanMetadata {
+        start_clean_time: clean.time.clone(),
+        total_files_deleted: cleaned_files(plan).count() as i32,
+        earliest_commit_to_retain: plan.earliest_instant_to_retain.clone().unwrap_or_default().timestamp,
+        last_completed_commit_timestamp: plan.last_completed_commit_timestamp.clone(),
+        version: Some(2),
+        extra_metadata: plan.extra_metadata.clone(),
+        ..Default::default()
+    };
+    for (partition, name) in cleaned_files(plan) {
+        let entry = partition_entry(&mut metadata, plan, partition);
+        entry.delete_path_patterns.push(name.to_owned());
+        entry.success_delete_files.push(name.to_owned());
+    }
+    // A pending write may have seen the partition's metadata file, and be about to put its own files beside it.
+    if !locked.timeline.pending().any(|instant| instant.action.writes_files()) {
+        for partition in &plan.partitions_to_be_deleted {
+            if delete_if_empty(&locked.context, partition).await? {
+                partition_entry(&mut metadata, plan, partition).is_partition_deleted = true;
+            }
+        }
+    }
+    locked.complete(&clean, metadata.encode()?).await.map(Some)
+}
+
+fn partition_entry<'a>(
+    metadata: &'a mut CleanMetadata,
+    plan: &CleanerPlan,
+    partition: &str,
+) -> &'a mut CleanPartitionMetadata {
+    metadata.partition_metadata.entry(partition.to_owned()).or_insert_with(|| CleanPartitionMetadata {
+        partition_path: partition.to_owned(),
+        policy: plan.policy.clone(),
+        ..Default::default()
+    })
+}
+
+async fn delete_if_empty(context: &Context, partition: &str) -> Result<bool> {
+    let store = &context.env.store;
+    let listing = store.list(partition).await?;
+    if partition.is_empty()
+        || !listing.folders.is_empty()
+        || listing.files.iter().any(|file| !file.name.starts_with(PARTITION_METADATA))
+    {
+        return Ok(false);
+    }
+    context.env.mark("dropped-partition-removed");
+    context.delete_all(listing.files.iter().map(|file| join(partition, &file.name)).collect()).await?;
+    store.prune_folder(partition).await?;
+    Ok(true)
+}

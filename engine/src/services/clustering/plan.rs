@@ -1,0 +1,131 @@
+//! When to cluster, and which slices go together.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve};
+use crate::context::Context;
+use crate::format::payload::{
+    ClusteringGroup, ClusteringPlan, ClusteringStrategy, Payload, RequestedReplaceMetadata, SliceInfo,
+};
+use crate::format::schema::strip_meta_columns;
+use crate::options::{ClusterLayout, IndexType};
+use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
+use crate::services::{Cause, Draft};
+use crate::timeline::Action;
+use crate::view::{FileSlice, Snapshot};
+use crate::write::FileLayout;
+use crate::{Error, Result};
+
+const SPARK_STRATEGY: &str = "org.apache.hudi.client.clustering.run.strategy.SparkSortAndSizeExecutionStrategy";
+
+pub(in crate::services) fn is_due(snapshot: &Snapshot) -> bool {
+    let since = snapshot.timeline.of(Action::Clustering).next_back().map_or("", |last| last.time.as_str());
+    let writes = snapshot.timeline.commits().filter(|commit| commit.is_write() && commit.completed_after(since));
+    writes.count() >= snapshot.context.settings.cluster_after_commits.max(1)
+}
+
+pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause) -> Result<Option<Draft>> {
+    let context = &snapshot.context;
+    let settings = &context.settings;
+    if settings.index_type == IndexType::Bucket {
+        return Err(Error::unsupported(
+            "a table with the bucket index cannot be clustered: its keys fix their file groups",
+        ));
+    }
+    let Some(schema) = snapshot.schema().await?.filter(|_| cause == Cause::Asked || is_due(snapshot)) else {
+        return Ok(None);
+    };
+    // A plan that cannot be executed would block writes to its groups, so it is refused before it is published.
+    let layout = FileLayout::new(context, &strip_meta_columns(&schema.avro)?)?;
+    curve::sort_columns(&layout.rows, &settings.cluster_sort_columns, settings.cluster_layout)?;
+
+    let (mut slices, mut left) = free_and_taken_slices(snapshot).await?;
+    slices.retain(|slice| slice.size() < settings.cluster_small_file_limit);
+    slices.sort_by_key(|slice| (slice.partition.clone(), Reverse(slice.size())));
+    let mut groups: Vec<Vec<FileSlice>> = Vec::new();
+    let mut size = 0;
+    for slice in slices {
+        size += slice.size();
+        match groups.last_mut() {
+            Some(group) if group[0].partition == slice.partition && size <= settings.cluster_group_size => {
+                group.push(slice)
+            }
+            _ => {
+                size = slice.size();
+                groups.push(vec![slice]);
+            }
+        }
+    }
+    groups.retain(|group| gains_from_clustering(snapshot, group, cause));
+    left.extend(groups.split_off(groups.len().min(settings.cluster_max_groups)).into_iter().flatten());
+    if groups.is_empty() {
+        return Ok(None);
+    }
+    let plan = ClusteringPlan {
+        input_groups: groups.iter().map(|group| describe(context, group)).collect(),
+        strategy: Some(strategy(context)),
+        version: Some(1),
+        preserve_hoodie_metadata: true,
+        missing_schedule_partitions: partitions_of(&left),
+        ..Default::default()
+    };
+    let requested = RequestedReplaceMetadata {
+        operation_type: Some("CLUSTER".to_owned()),
+        clustering_plan: Some(plan),
+        version: Some(1),
+        ..Default::default()
+    };
+    Ok(Some(Draft { content: requested.encode()?, files: paths_of(groups.iter().flatten()) }))
+}
+
+fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause) -> bool {
+    let is_fresh_output = |slice: &FileSlice| {
+        let clustered =
+            snapshot.timeline.writer_of(&slice.base_time).is_some_and(|one| one.action == Action::Clustering);
+        clustered && slice.logs.is_empty() && slice.base_time == group[0].base_time
+    };
+    let settings = &snapshot.context.settings;
+    let changes_something = group.len() > 1
+        || !settings.cluster_sort_columns.is_empty()
+        || group[0].size() > settings.cluster_target_file_size;
+    changes_something && (cause == Cause::Asked || !group.iter().all(is_fresh_output))
+}
+
+fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGroup {
+    let slice_info = |slice: &FileSlice| SliceInfo {
+        data_file_path: Some(slice.base.as_ref().map(|base| context.absolute(&base.path)).unwrap_or_default()),
+        delta_file_paths: slice.logs.iter().map(|log| context.absolute(&log.path)).collect(),
+        file_id: Some(slice.file_id.clone()),
+        partition_path: Some(slice.partition.clone()),
+        bootstrap_file_path: Some(String::new()),
+        version: Some(1),
+    };
+    let outputs = group.iter().map(FileSlice::size).sum::<u64>().div_ceil(context.settings.cluster_target_file_size);
+    ClusteringGroup {
+        slices: group.iter().map(slice_info).collect(),
+        metrics: io_metrics(group),
+        num_output_file_groups: outputs.clamp(1, i32::MAX as u64) as i32,
+        version: Some(1),
+        ..Default::default()
+    }
+}
+
+fn strategy(context: &Context) -> ClusteringStrategy {
+    let settings = &context.settings;
+    let mut parameters = BTreeMap::from([(TARGET_FILE_SIZE.to_owned(), settings.cluster_target_file_size.to_string())]);
+    if !settings.cluster_sort_columns.is_empty() {
+        let layout = match settings.cluster_layout {
+            ClusterLayout::Linear => "LINEAR",
+            ClusterLayout::ZOrder => "ZORDER",
+            ClusterLayout::Hilbert => "HILBERT",
+        };
+        parameters.insert(SORT_COLUMNS.to_owned(), settings.cluster_sort_columns.join(","));
+        parameters.insert(LAYOUT.to_owned(), layout.to_owned());
+    }
+    ClusteringStrategy {
+        strategy_class_name: Some(SPARK_STRATEGY.to_owned()),
+        strategy_params: parameters,
+        version: Some(1),
+    }
+}

@@ -1,0 +1,72 @@
+//! Carrying out a compaction plan, one task for each slice.
+
+use futures::{StreamExt, TryStreamExt, stream};
+
+use crate::Result;
+use crate::format::log::OrderingValue;
+use crate::format::payload::{CommitMetadata, WriteStat};
+use crate::read::Tombstones;
+use crate::services::rewrite::{Rewriter, paths_of, planned_slices};
+use crate::timeline::Action;
+use crate::txn::Claim;
+use crate::view::FileSlice;
+use crate::write::{BaseWriter, LogWriter};
+
+/// Returns what to commit, and the files that were read.
+pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {
+    let rewriter = Rewriter::new(claim).await?;
+    let slices = rewriter.slices(&planned_slices(&claim.snapshot, &claim.instant).await?).await?;
+    let logs_only = claim.instant.action == Action::LogCompaction;
+    let tasks: Vec<_> =
+        slices.iter().enumerate().map(|(task, slice)| compact(&rewriter, task, slice, logs_only)).collect();
+    let stats = stream::iter(tasks).buffered(claim.snapshot.context.env.parallelism()).try_collect().await?;
+    let metadata = rewriter.metadata(if logs_only { "LOG_COMPACT" } else { "COMPACT" }, stats);
+    Ok((CommitMetadata { compacted: true, ..metadata }, paths_of(&slices)))
+}
+
+async fn compact(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice, logs_only: bool) -> Result<WriteStat> {
+    let stat =
+        if logs_only { merge_logs(rewriter, task, slice).await? } else { merge_all(rewriter, task, slice).await? };
+    Ok(WriteStat {
+        total_log_files_compacted: slice.logs.len() as i64,
+        total_log_size_compacted: slice.logs.iter().map(|log| log.size as i64).sum(),
+        ..stat
+    })
+}
+
+async fn merge_all(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
+    let mut file = BaseWriter::replace(&rewriter.output(task), slice).await?;
+    let mut rows = rewriter.reader.read(slice);
+    while let Some(batch) = rows.try_next().await? {
+        file.write(&batch).await?;
+    }
+    file.finish().await
+}
+
+/// Tombstones are kept, since the base rows that they delete are still there.
+async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
+    let logs = FileSlice { base: None, ..slice.clone() };
+    let mut superseded: Vec<_> = logs.logs.iter().map(|log| log.time().to_owned()).collect();
+    superseded.dedup();
+    let mut file = LogWriter::create(&rewriter.output(task), &slice.partition, &slice.file_id, superseded).await?;
+    let mut rows = rewriter.reader.read(&logs);
+    while let Some(batch) = rows.try_next().await? {
+        file.write(&batch).await?;
+    }
+    for tombstones in rewriter.reader.tombstones(&logs).await? {
+        let ordering = ordering_values(&tombstones)?;
+        file.delete(tombstones.keys, ordering).await?;
+    }
+    file.finish(Some(slice)).await
+}
+
+fn ordering_values(tombstones: &Tombstones) -> Result<Vec<OrderingValue>> {
+    let columns = tombstones.ordering.iter().map(|column| OrderingValue::of_column(column));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let value = |(row, is_plain): (usize, &bool)| match columns.as_slice() {
+        [only] if !is_plain => only[row].clone(),
+        [_, _, ..] if !is_plain => OrderingValue::Array(columns.iter().map(|column| column[row].clone()).collect()),
+        _ => OrderingValue::Plain,
+    };
+    Ok(tombstones.is_plain.iter().enumerate().map(value).collect())
+}

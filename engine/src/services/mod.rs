@@ -1,0 +1,234 @@
+//! Table services. Each works out a plan, publishes it on the timeline, and executes it as a separate step.
+
+pub(crate) mod archive;
+mod automatic;
+mod clean;
+mod clustering;
+mod compaction;
+mod restore;
+mod rewrite;
+mod savepoint;
+
+use std::sync::Arc;
+
+pub(crate) use self::automatic::{BackgroundServices, after_commit};
+pub use self::savepoint::Savepoint;
+use crate::context::Context;
+use crate::timeline::{Action, Instant, Timeline};
+use crate::txn::{Locked, Markers, rollback};
+use crate::view::Snapshot;
+use crate::{Error, ErrorKind, Result, Table};
+
+/// Maintenance work on a table. Its thresholds and limits are [`Options`](crate::Options).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Service {
+    /// Merges the logs of a merge-on-read table into new base files.
+    Compaction,
+    /// Merges the logs of each slice into one log.
+    LogCompaction,
+    /// Rewrites small file groups as larger, optionally sorted, ones.
+    Clustering,
+    /// Rolls back failed writes, and deletes old slices and stray files.
+    Clean,
+    /// Moves old instants to the history.
+    Archive,
+    /// Protects the snapshot at a commit from cleaning and archival.
+    Savepoint {
+        /// The commit's requested time; the newest commit if absent.
+        instant: Option<String>,
+        /// Stored with the savepoint.
+        comment: String,
+    },
+    /// Removes the savepoint at this requested time.
+    DeleteSavepoint(String),
+    /// Undoes every commit after the savepoint at this requested time.
+    Restore(String),
+    /// Undoes the pending instant at this requested time, or every pending write whose heartbeat has expired.
+    Rollback(Option<String>),
+}
+
+/// What a service did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServiceReport {
+    /// The requested time of the service's instant, if it has one.
+    pub instant: Option<String>,
+    /// Its completion time, once it has completed.
+    pub completion: Option<String>,
+    /// The files that it rewrites, deletes or protects, relative to the table.
+    pub files: Vec<String>,
+    /// The instants that it archives or undoes.
+    pub instants: Vec<String>,
+}
+
+/// Who wants a plan. Automatic runs obey the triggers and may look at only part of the table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cause {
+    Asked,
+    Automatic,
+}
+
+/// A plan that is not on the timeline yet.
+struct Draft {
+    content: Vec<u8>,
+    files: Vec<String>,
+}
+
+impl Service {
+    /// The action of the services that can be scheduled.
+    fn planned_action(&self) -> Result<Action> {
+        match self {
+            Self::Compaction => Ok(Action::Compaction),
+            Self::LogCompaction => Ok(Action::LogCompaction),
+            Self::Clustering => Ok(Action::Clustering),
+            Self::Clean => Ok(Action::Clean),
+            _ => Err(Error::invalid("only compaction, log compaction, clustering and cleaning can be scheduled")),
+        }
+    }
+}
+
+impl Table {
+    /// Runs a service: first any plans of it that are pending and unclaimed, then a new one, whatever its triggers say.
+    ///
+    /// Returns one report for each piece of work, so none if there was nothing to do.
+    pub async fn run(&self, service: &Service) -> Result<Vec<ServiceReport>> {
+        let context = &self.context;
+        context.config.check_writable()?;
+        let report = match service {
+            Service::Archive => archive::run(context).await?,
+            Service::Savepoint { instant, comment } => {
+                Some(savepoint::create(context, instant.as_deref(), comment).await?)
+            }
+            Service::DeleteSavepoint(time) => Some(savepoint::delete(context, time).await?),
+            Service::Restore(time) => Some(restore::run(context, time).await?),
+            Service::Rollback(time) => roll_back(context, rollback_targets(context, time.as_deref())).await?,
+            Service::Clean => return clean::run(context, Cause::Asked).await,
+            planned => return run_planned(context, planned.planned_action()?, Cause::Asked).await,
+        };
+        Ok(Vec::from_iter(report))
+    }
+
+    /// Publishes a plan for any process to [`execute`](Self::execute). `None` if there is nothing to do.
+    pub async fn schedule(&self, service: &Service) -> Result<Option<ServiceReport>> {
+        self.context.config.check_writable()?;
+        let scheduled = schedule(&self.context, service.planned_action()?, Cause::Asked).await?;
+        Ok(scheduled.map(|(instant, files)| ServiceReport { instant: Some(instant.time), files, ..Default::default() }))
+    }
+
+    /// Executes the pending plans of a service, oldest first, leaving out those that a live process has claimed.
+    pub async fn execute(&self, service: &Service) -> Result<Vec<ServiceReport>> {
+        self.context.config.check_writable()?;
+        execute_pending(&self.context, &Timeline::load(&self.context).await?, service.planned_action()?).await
+    }
+
+    /// What a new run of the service would do now. Changes nothing, and takes no lock.
+    pub async fn preview(&self, service: &Service) -> Result<Option<ServiceReport>> {
+        let context = &self.context;
+        context.config.check_writable()?;
+        let snapshot = Snapshot::latest(context).await?;
+        let report = match service {
+            Service::Archive => ServiceReport { instants: archive::preview(&snapshot).await?, ..Default::default() },
+            Service::Savepoint { instant, .. } => {
+                return savepoint::preview(&snapshot, instant.as_deref()).await.map(Some);
+            }
+            Service::DeleteSavepoint(time) => return savepoint::describe(&snapshot, time).await.map(Some),
+            Service::Restore(time) => return restore::preview(&snapshot, time).await.map(Some),
+            Service::Rollback(time) => {
+                let mut report = ServiceReport::default();
+                for target in
+                    rollback::find(context, &snapshot.loaded, rollback_targets(context, time.as_deref())).await?
+                {
+                    report.files.extend(Markers::read(context, &target.time).await?.data_files().cloned());
+                    report.instants.push(target.time);
+                }
+                report
+            }
+            planned => {
+                let draft = draft(&snapshot, planned.planned_action()?, Cause::Asked).await?;
+                ServiceReport { files: draft.map(|draft| draft.files).unwrap_or_default(), ..Default::default() }
+            }
+        };
+        Ok((report != ServiceReport::default()).then_some(report))
+    }
+}
+
+fn rollback_targets<'a>(context: &Context, time: Option<&'a str>) -> rollback::Targets<'a> {
+    match time {
+        Some(time) => rollback::Targets::One(time),
+        None if context.settings.rolls_back_eagerly() => rollback::Targets::AllPending,
+        None => rollback::Targets::Expired,
+    }
+}
+
+async fn roll_back(context: &Arc<Context>, targets: rollback::Targets<'_>) -> Result<Option<ServiceReport>> {
+    let instants = rollback::failed_writes(context, targets).await?;
+    Ok((!instants.is_empty()).then(|| ServiceReport { instants, ..Default::default() }))
+}
+
+async fn draft(snapshot: &Snapshot, action: Action, cause: Cause) -> Result<Option<Draft>> {
+    match action {
+        Action::Clustering => clustering::plan(snapshot, cause).await,
+        Action::Clean => clean::plan(snapshot, cause).await,
+        _ => compaction::plan(snapshot, action, cause).await,
+    }
+}
+
+/// Plans under the lock, so that a plan holds exactly what had completed before its requested time.
+async fn schedule(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Option<(Instant, Vec<String>)>> {
+    let mut locked = Locked::acquire(context).await?;
+    let scheduled = async {
+        locked.refuse_during_restore()?;
+        let Some(Draft { content, files }) = draft(&locked.snapshot().await?, action, cause).await? else {
+            return Ok(None);
+        };
+        Ok(Some((locked.request(action, content).await?, files)))
+    }
+    .await;
+    locked.release(scheduled).await
+}
+
+/// `None` if another process has the plan, or has finished it.
+async fn execute(context: &Arc<Context>, plan: &Instant) -> Result<Option<ServiceReport>> {
+    if plan.action == Action::Clean {
+        return clean::execute(context, plan).await;
+    }
+    let claim = match crate::txn::Claim::take(context, plan).await {
+        Ok(Some(claim)) => claim,
+        Ok(None) => return Ok(None),
+        Err(error) if error.kind() == ErrorKind::Conflict => {
+            log::info!("{error}");
+            return Ok(None);
+        }
+        Err(error) => return Err(error),
+    };
+    let work = match plan.action {
+        Action::Clustering => clustering::execute(&claim).await,
+        _ => compaction::execute(&claim).await,
+    };
+    let files = work.as_ref().map(|(_, inputs)| inputs.clone()).unwrap_or_default();
+    let completion = claim.finish(work.map(|(metadata, _)| metadata)).await?;
+    Ok(Some(ServiceReport {
+        instant: Some(plan.time.clone()),
+        completion: Some(completion),
+        files,
+        ..Default::default()
+    }))
+}
+
+async fn execute_pending(context: &Arc<Context>, timeline: &Timeline, action: Action) -> Result<Vec<ServiceReport>> {
+    let pending: Vec<_> = timeline.of(action).filter(|instant| !instant.is_completed()).collect();
+    let mut reports = Vec::new();
+    for plan in pending {
+        reports.extend(execute(context, plan).await?);
+    }
+    Ok(reports)
+}
+
+async fn run_planned(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Vec<ServiceReport>> {
+    let mut reports = execute_pending(context, &Timeline::load(context).await?, action).await?;
+    if let Some((plan, _)) = schedule(context, action, cause).await? {
+        reports.extend(execute(context, &plan).await?);
+    }
+    Ok(reports)
+}

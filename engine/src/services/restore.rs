@@ -1,0 +1,146 @@
+//! A restore undoes every instant after a savepoint. It takes effect when its plan is published.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{ServiceReport, savepoint};
+use crate::context::Context;
+use crate::env::join;
+use crate::format::file_name::{FileName, split_path};
+use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan};
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State, Timeline};
+use crate::txn::rollback::{self, Targets};
+use crate::txn::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
+use crate::view::{Partitions, Snapshot, list_storage};
+use crate::{Error, Result};
+
+pub(super) async fn preview(snapshot: &Snapshot, savepoint: &str) -> Result<ServiceReport> {
+    let instants = times(&plan(snapshot, savepoint).await?);
+    Ok(ServiceReport { files: files_of(&snapshot.context, &instants).await?, instants, ..Default::default() })
+}
+
+/// Finishes an interrupted restore first, whichever savepoint that was to.
+pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<ServiceReport> {
+    if let Some(interrupted) = Timeline::load(context).await?.of(Action::Restore).find(|one| !one.is_completed()) {
+        context.env.mark("restore-resumed");
+        let plan = context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default();
+        let report = execute(context, interrupted, &plan).await?;
+        if plan.savepoint_to_restore_timestamp.as_deref() == Some(savepoint) {
+            return Ok(report);
+        }
+    }
+    savepoint::find(&Timeline::load(context).await?, savepoint)?;
+    rollback::failed_writes(context, Targets::Expired).await?;
+    let mut locked = Locked::acquire(context).await?;
+    let published = async {
+        locked.refuse_during_restore()?;
+        let plan = plan(&locked.snapshot().await?, savepoint).await?;
+        let time = locked.next_time().await;
+        // Unlike other plans this one is the commit point, so a put that may yet land is an unknown outcome.
+        Ok((locked.decide_at(&time, Action::Restore, plan.encode()?).await?, plan))
+    }
+    .await;
+    let (restore, plan) = locked.release(published).await?;
+    execute(context, &restore, &plan).await.map_err(|error| {
+        error.context(format!("the restore at {} is in force but unfinished; run it again", restore.time))
+    })
+}
+
+async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
+    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
+    if !savepoint::find(timeline, savepoint)?.is_completed() {
+        return Err(Error::invalid(format!("the savepoint at {savepoint} was never finished")));
+    }
+    for pending in timeline.pending() {
+        let is_busy = pending.action == Action::Rollback || Heartbeat::is_live(context, &pending.time).await?;
+        if is_busy && context.rule(Rule::WriteAcrossRestore) {
+            context.env.mark("restore-refused-beside-live-writer");
+            return Err(Error::conflict(format!(
+                "cannot restore while the {} at {} is running",
+                pending.action, pending.time
+            )));
+        }
+    }
+    // Nothing is undone unless the snapshot to return to is whole.
+    snapshot.cut(savepoint, |instant| instant.time.as_str() <= savepoint).await?.slices(Partitions::All).await?;
+    let later = timeline
+        .all()
+        .iter()
+        .rev()
+        .filter(|instant| instant.action.writes_files() && instant.time.as_str() > savepoint);
+    let info = |instant: &Instant| InstantInfo {
+        commit_time: instant.time.clone(),
+        action: if instant.is_completed() { instant.action.completes_as() } else { instant.action }.to_string(),
+    };
+    Ok(RestorePlan {
+        instants_to_rollback: later.map(info).collect(),
+        version: Some(2),
+        savepoint_to_restore_timestamp: Some(savepoint.to_owned()),
+    })
+}
+
+fn times(plan: &RestorePlan) -> Vec<String> {
+    plan.instants_to_rollback.iter().map(|instant| instant.commit_time.clone()).collect()
+}
+
+fn time_of(path: &str) -> Option<String> {
+    FileName::parse(split_path(path).1).map(|name| name.time)
+}
+
+async fn files_of(context: &Context, instants: &[String]) -> Result<Vec<String>> {
+    let instants: BTreeSet<_> = instants.iter().collect();
+    let listed = list_storage(context, Partitions::All).await?;
+    let paths =
+        listed.iter().flat_map(|(partition, content)| content.files.iter().map(|file| join(partition, &file.name)));
+    Ok(paths.filter(|path| time_of(path).is_some_and(|time| instants.contains(&time))).collect())
+}
+
+async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) -> Result<ServiceReport> {
+    let instants = times(plan);
+    let files = files_of(context, &instants).await?;
+    context.delete_all(files.clone()).await?;
+    for time in &instants {
+        Markers::read(context, time).await?.delete(context).await?;
+        context.env.store.delete(&join(HEARTBEAT_FOLDER, time)).await?;
+    }
+    let mut locked = Locked::acquire(context).await?;
+    let finished = finish(&mut locked, restore, plan, &files).await;
+    let completion = locked.release(finished).await?;
+    Ok(ServiceReport { instant: Some(restore.time.clone()), completion, files, instants })
+}
+
+async fn finish(
+    locked: &mut Locked,
+    restore: &Instant,
+    plan: &RestorePlan,
+    files: &[String],
+) -> Result<Option<String>> {
+    let Some(restore) = locked.still_pending(restore) else {
+        return Ok(locked.timeline.find(&restore.time, Action::Restore).and_then(|done| done.completion.clone()));
+    };
+    if *plan == RestorePlan::default() {
+        // An empty plan is what a crash leaves of one, before anything was undone.
+        locked.remove(&restore, State::Requested).await?;
+        return Ok(None);
+    }
+    let restore = locked.mark_inflight(&restore, Vec::new()).await?;
+    let mut metadata = RestoreMetadata {
+        start_restore_time: restore.time.clone(),
+        instants_to_rollback: times(plan),
+        version: Some(1),
+        restore_instant_info: plan.instants_to_rollback.clone(),
+        ..Default::default()
+    };
+    for target in &plan.instants_to_rollback {
+        let time = &target.commit_time;
+        let undone = locked.timeline.find(time, Action::Savepoint).into_iter().chain(locked.timeline.writer_of(time));
+        for instant in undone.cloned().collect::<Vec<_>>() {
+            locked.remove(&instant, State::Requested).await?;
+        }
+        let paths: Vec<_> = files.iter().filter(|path| time_of(path).as_ref() == Some(time)).cloned().collect();
+        let rollback = rollback::describe(&locked.context, &restore.time, target, &paths);
+        metadata.hoodie_restore_metadata.insert(time.clone(), vec![rollback]);
+    }
+    Ok(locked.complete(&restore, metadata.encode()?).await?.completion)
+}

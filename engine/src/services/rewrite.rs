@@ -1,0 +1,151 @@
+//! What compaction and clustering have in common: choosing free slices, and reading those of a plan.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::format::file_name::split_path;
+use crate::format::payload::{CommitMetadata, WriteStat};
+use crate::format::schema::strip_meta_columns;
+use crate::read::SliceReader;
+use crate::timeline::GroupId;
+use crate::txn::Claim;
+use crate::view::{FileSlice, Partitions, Snapshot, TableSchema};
+use crate::write::{FileLayout, TaskOutput};
+use crate::{Error, Result, env};
+
+pub(super) const MEGABYTE: f64 = 1024.0 * 1024.0;
+
+/// The current slices, split into those that no pending plan has taken and the others.
+pub(super) async fn free_and_taken_slices(snapshot: &Snapshot) -> Result<(Vec<FileSlice>, Vec<FileSlice>)> {
+    let mut taken = BTreeSet::new();
+    for plan in snapshot.timeline.pending().filter(|instant| instant.action.reorganises()) {
+        taken.extend(snapshot.context.planned_groups(plan).await?);
+    }
+    let slices = snapshot.slices(Partitions::All).await?;
+    Ok(slices.into_iter().partition(|slice| !taken.contains(&(slice.partition.clone(), slice.file_id.clone()))))
+}
+
+/// Spark plans only over the partitions written since the last plan, and those that the last plan names as left undone.
+pub(super) fn partitions_of<'a>(slices: impl IntoIterator<Item = &'a FileSlice>) -> Vec<String> {
+    Vec::from_iter(slices.into_iter().map(|slice| slice.partition.clone()).collect::<BTreeSet<_>>())
+}
+
+pub(super) fn paths_of<'a>(slices: impl IntoIterator<Item = &'a FileSlice>) -> Vec<String> {
+    slices.into_iter().flat_map(FileSlice::files).map(|file| file.path.clone()).collect()
+}
+
+/// What rewriting the slices costs, under the names that Spark reads back from a plan.
+pub(super) fn io_metrics(slices: &[FileSlice]) -> BTreeMap<String, f64> {
+    let logs = || slices.iter().flat_map(|slice| &slice.logs);
+    let log_bytes = logs().map(|log| log.size as f64).sum::<f64>();
+    let read = slices.iter().map(|slice| slice.size() as f64).sum::<f64>() / MEGABYTE;
+    let written =
+        slices.iter().map(|slice| slice.base.as_ref().map_or(slice.size(), |base| base.size) as f64).sum::<f64>()
+            / MEGABYTE;
+    let metrics = [
+        ("TOTAL_IO_READ_MB", read),
+        ("TOTAL_IO_WRITE_MB", written),
+        ("TOTAL_IO_MB", read + written),
+        ("TOTAL_LOG_FILES_SIZE", log_bytes),
+        ("TOTAL_LOG_FILES", logs().count() as f64),
+    ];
+    metrics.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// One input of a plan, as the plan names it.
+pub(super) struct PlannedSlice {
+    pub group: GroupId,
+    /// Bare names or absolute paths.
+    pub files: Vec<String>,
+}
+
+impl PlannedSlice {
+    pub(super) fn new(
+        partition: &Option<String>,
+        file_id: &Option<String>,
+        base: &Option<String>,
+        logs: &[String],
+    ) -> Self {
+        let files = base.iter().chain(logs).filter(|name| !name.is_empty()).cloned().collect();
+        Self { group: (partition.clone().unwrap_or_default(), file_id.clone().unwrap_or_default()), files }
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = String> {
+        self.files.iter().map(|file| env::join(&self.group.0, split_path(file).1))
+    }
+}
+
+/// Reads and writes rows on behalf of a claimed plan.
+pub(super) struct Rewriter<'a> {
+    claim: &'a Claim,
+    schema: TableSchema,
+    pub layout: Arc<FileLayout>,
+    pub reader: SliceReader,
+}
+
+impl<'a> Rewriter<'a> {
+    /// Output carries the plan's time, and readers take a file to be in the schema of its time.
+    pub(super) async fn new(claim: &'a Claim) -> Result<Self> {
+        let planned = claim.snapshot.without_later_than(&claim.instant.time);
+        let schema = planned.schema().await?.ok_or_else(|| Error::damaged("no commit records the table's schema"))?;
+        let layout = FileLayout::new(&planned.context, &strip_meta_columns(&schema.avro)?)?;
+        let reader = SliceReader::new(&planned, layout.rows.clone()).await?;
+        Ok(Self { claim, schema, layout, reader })
+    }
+
+    pub(super) fn output(&self, task: usize) -> TaskOutput {
+        TaskOutput::new(&self.claim.output, &self.layout, task, 0)
+    }
+
+    /// Finds exactly the files that the plan names.
+    pub(super) async fn slices(&self, planned: &[PlannedSlice]) -> Result<Vec<FileSlice>> {
+        let snapshot = &self.claim.snapshot;
+        let partitions = Vec::from_iter(planned.iter().map(|one| one.group.0.clone()).collect::<BTreeSet<_>>());
+        let view = snapshot.view(Partitions::These(&partitions)).await?;
+        let groups: BTreeMap<_, _> = view.groups.iter().map(|group| (group.id(), &group.slices)).collect();
+        let mut slices = Vec::new();
+        for input in planned.iter().filter(|input| !input.files.is_empty()) {
+            let mut wanted: BTreeSet<_> = input.paths().collect();
+            let mut found: Option<FileSlice> = None;
+            for mut slice in groups.get(&input.group).into_iter().copied().flatten().cloned() {
+                slice.base.take_if(|base| !wanted.remove(&base.path));
+                slice.logs.retain(|log| wanted.remove(&log.path));
+                match &mut found {
+                    Some(earlier) => earlier.logs.append(&mut slice.logs),
+                    None => found = Some(slice).filter(|slice| slice.files().next().is_some()),
+                }
+            }
+            if let Some(path) = wanted.first() {
+                return Err(snapshot.explain_missing(path).await.context(format!("plan {}", self.claim.instant.time)));
+            }
+            slices.extend(found);
+        }
+        snapshot.readable(slices).await
+    }
+
+    pub(super) fn metadata(&self, operation: &str, stats: Vec<WriteStat>) -> CommitMetadata {
+        let mut metadata = CommitMetadata { operation_type: Some(operation.to_owned()), ..Default::default() };
+        for stat in stats {
+            metadata.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
+        }
+        self.schema.store_in(&mut metadata);
+        metadata
+    }
+}
+
+/// The files that a pending compaction, log compaction or clustering is going to read.
+pub(super) async fn planned_slices(snapshot: &Snapshot, plan: &crate::Instant) -> Result<Vec<PlannedSlice>> {
+    match plan.action {
+        crate::Action::Clustering => {
+            let plan = snapshot.context.clustering_plan(plan).await?.unwrap_or_default();
+            Ok(plan.input_groups.iter().flat_map(super::clustering::inputs).collect())
+        }
+        _ => {
+            let plan = snapshot.context.plan::<crate::format::payload::CompactionPlan>(plan).await?.unwrap_or_default();
+            let input = |one: &crate::format::payload::CompactionOperation| {
+                PlannedSlice::new(&one.partition_path, &one.file_id, &one.data_file_path, &one.delta_file_paths)
+            };
+            Ok(plan.operations.iter().map(input).collect())
+        }
+    }
+}

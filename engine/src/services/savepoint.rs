@@ -1,0 +1,125 @@
+//! Savepoints keep the snapshot at one commit, so that the table can be restored to it.
+
+use std::sync::Arc;
+
+use super::ServiceReport;
+use super::rewrite::paths_of;
+use crate::context::Context;
+use crate::env::join;
+use crate::format::file_name::split_path;
+use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State, Timeline, cleaned_files};
+use crate::txn::Locked;
+use crate::view::{Partitions, Snapshot};
+use crate::{Error, ErrorKind, Result, Table};
+
+/// A commit that the table can be restored to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Savepoint {
+    /// The commit's requested time.
+    pub instant: String,
+    /// What its creator noted.
+    pub comment: String,
+    /// The files that it keeps, relative to the table.
+    pub files: Vec<String>,
+}
+
+impl Table {
+    /// The table's savepoints, oldest first.
+    pub async fn savepoints(&self) -> Result<Vec<Savepoint>> {
+        let timeline = Timeline::load(&self.context).await?;
+        let instants: Vec<_> = timeline.of(Action::Savepoint).filter(|one| one.is_completed()).collect();
+        let mut savepoints = Vec::new();
+        for instant in instants {
+            savepoints.push(load(&self.context, instant).await?);
+        }
+        Ok(savepoints)
+    }
+}
+
+async fn load(context: &Context, savepoint: &Instant) -> Result<Savepoint> {
+    let metadata = context.payload::<SavepointMetadata>(savepoint, State::Completed).await?.unwrap_or_default();
+    let partitions = metadata.partition_metadata.iter();
+    let files =
+        partitions.flat_map(|(partition, kept)| kept.savepoint_data_file.iter().map(|name| join(partition, name)));
+    Ok(Savepoint { instant: savepoint.time.clone(), comment: metadata.comments.clone(), files: files.collect() })
+}
+
+pub(super) async fn files(context: &Context, savepoint: &Instant) -> Result<Vec<String>> {
+    Ok(load(context, savepoint).await?.files)
+}
+
+pub(super) fn find<'a>(timeline: &'a Timeline, time: &str) -> Result<&'a Instant> {
+    timeline.find(time, Action::Savepoint).ok_or_else(|| Error::invalid(format!("there is no savepoint at {time}")))
+}
+
+pub(super) async fn describe(snapshot: &Snapshot, time: &str) -> Result<ServiceReport> {
+    let files = files(&snapshot.context, find(&snapshot.timeline, time)?).await?;
+    Ok(ServiceReport { instant: Some(time.to_owned()), files, ..Default::default() })
+}
+
+pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<ServiceReport> {
+    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
+    let Some(commit) = timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
+        let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
+        return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
+    };
+    let files = paths_of(&snapshot.as_of(&commit.time).await?.slices(Partitions::All).await?);
+    let cleans: Vec<_> = timeline.pending().filter(|instant| instant.action == Action::Clean).collect();
+    for clean in cleans {
+        let plan = context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
+        let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
+        if context.rule(Rule::CleanDeletesSavepoint) && files.iter().any(|path| doomed.contains(&split_path(path))) {
+            let message = format!("the clean at {} is deleting files of the snapshot at {}", clean.time, commit.time);
+            return Err(Error::new(ErrorKind::Cleaned, message));
+        }
+    }
+    Ok(ServiceReport { instant: Some(commit.time.clone()), files, ..Default::default() })
+}
+
+pub(super) async fn create(context: &Arc<Context>, time: Option<&str>, comment: &str) -> Result<ServiceReport> {
+    let mut locked = Locked::acquire(context).await?;
+    let created = publish(&mut locked, time, comment).await;
+    locked.release(created).await
+}
+
+async fn publish(locked: &mut Locked, time: Option<&str>, comment: &str) -> Result<ServiceReport> {
+    locked.refuse_during_restore()?;
+    let report = preview(&locked.snapshot().await?, time).await?;
+    let time = report.instant.as_deref().unwrap_or_default();
+    if let Some(existing) = locked.timeline.find(time, Action::Savepoint).filter(|found| found.is_completed()) {
+        return Ok(ServiceReport { completion: existing.completion.clone(), ..report });
+    }
+    let mut metadata = SavepointMetadata {
+        savepointed_by: "drawstring".to_owned(),
+        savepointed_at: locked.context.env.runtime.now_ms(),
+        comments: comment.to_owned(),
+        version: Some(1),
+        ..Default::default()
+    };
+    for (partition, name) in report.files.iter().map(|path| split_path(path)) {
+        let kept = metadata.partition_metadata.entry(partition.to_owned()).or_default();
+        partition.clone_into(&mut kept.partition_path);
+        kept.savepoint_data_file.push(name.to_owned());
+    }
+    let unpublished =
+        Instant { files: Default::default(), ..Instant::pending(time, Action::Savepoint, State::Inflight) };
+    let inflight = locked.mark_inflight(&unpublished, Vec::new()).await?;
+    let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;
+    Ok(ServiceReport { completion, ..report })
+}
+
+pub(super) async fn delete(context: &Arc<Context>, time: &str) -> Result<ServiceReport> {
+    let mut locked = Locked::acquire(context).await?;
+    let deleted = async {
+        locked.refuse_during_restore()?;
+        let report = describe(&locked.snapshot().await?, time).await?;
+        let savepoint = find(&locked.timeline, time)?.clone();
+        locked.remove(&savepoint, State::Requested).await?;
+        Ok(report)
+    }
+    .await;
+    locked.release(deleted).await
+}
