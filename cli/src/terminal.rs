@@ -56,6 +56,12 @@ pub fn progress(activity: &'static str, rows: Option<u64>) -> ProgressBar {
     bar
 }
 
+/// Shows a spinner until `work` ends.
+pub async fn while_showing<T>(activity: &'static str, work: impl Future<Output = T>) -> T {
+    let _spinner = progress(activity, None);
+    work.await
+}
+
 /// Escapes the characters with which stored text could steer a terminal or reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

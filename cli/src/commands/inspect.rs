@@ -22,7 +22,8 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let name = args.file.display().to_string();
-    let bytes = std::fs::read(&args.file).map_err(|error| Failure::input(format!("{name}: cannot be read: {error}")))?;
+    let bytes =
+        std::fs::read(&args.file).map_err(|error| Failure::input(format!("{name}: cannot be read: {error}")))?;
     let report = drawstring::inspect_records(&name, bytes.into(), args.records)?;
     if args.json {
         print_json(&report)?;

@@ -34,6 +34,11 @@ pub fn open(source: &Source) -> Result<(Batches, Option<u64>)> {
     Ok((batches, None))
 }
 
+/// A dictionary is only a way to store its values.
+pub fn plain(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
+}
+
 /// The type for a column on which two files differ. [`convert`] catches the values that it cannot hold.
 pub fn wider(first: &DataType, second: &DataType) -> DataType {
     let rank = |data_type: &DataType| (data_type.is_floating(), data_type.primitive_width());
@@ -43,7 +48,7 @@ pub fn wider(first: &DataType, second: &DataType) -> DataType {
 
 /// Casts, unless a value would change.
 pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    if array.data_type() == data_type || array.data_type().is_null() {
+    if plain(array.data_type()) == data_type || array.data_type().is_null() {
         return arrow::compute::cast(array, data_type);
     }
     let strict = CastOptions { safe: false, ..CastOptions::default() };

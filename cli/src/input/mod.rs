@@ -24,10 +24,12 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 use batches::FileBatches;
 use builder::ColumnBuilder;
+pub use builder::type_name;
 use drawstring::ErrorKind;
 use futures::channel::mpsc;
 use futures::{SinkExt, Stream};
 use names::NameIndex;
+pub use names::legal as legal_name;
 pub use options::InputOptions;
 use scalars::Notation;
 pub use source::{Source, find_sources};
@@ -91,6 +93,13 @@ impl Input {
                 None => log::warn!("{}: the file is empty", source.name),
             }
         }
+        // An export that failed leaves an empty file, which must not pass for a table with no rows.
+        if files.is_empty() {
+            return Err(Failure::input("the input is empty"));
+        }
+        if survey.rows == Some(0) && target.schema.is_none() && files.iter().any(|file| file.layout.is_some()) {
+            return Err(Failure::input("the input has no rows from which to infer types; pass --schema"));
+        }
         let (rows, in_doubt) = (survey.rows, survey.leaves_doubt());
         let (fields, notations): (Vec<_>, Vec<_>) = survey.finish()?.into_iter().unzip();
         let index = NameIndex::of(fields.iter().map(|field| field.name()));
@@ -110,9 +119,14 @@ impl Input {
         self.rows
     }
 
-    /// Whether no file has so much as a header.
-    pub fn is_blank(&self) -> bool {
-        self.files.is_empty()
+    /// Reads every row, and counts them.
+    pub fn count(&self) -> Result<usize> {
+        let mut rows = 0;
+        self.for_each_batch(|batch| {
+            rows += batch.num_rows();
+            true
+        })?;
+        Ok(rows)
     }
 
     /// The schema's spelling of a column that the user named.
@@ -122,7 +136,7 @@ impl Input {
 
     /// Finds the bad rows that the survey could have missed, so that none is met after a table is created.
     pub fn rehearse(&self) -> Result<()> {
-        if self.in_doubt { self.for_each_batch(|_| true) } else { Ok(()) }
+        if self.in_doubt { self.count().map(drop) } else { Ok(()) }
     }
 
     /// Stops early when `deliver` returns false.

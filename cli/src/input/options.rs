@@ -63,6 +63,9 @@ pub struct InputOptions {
     /// Leave out columns that the table lacks, instead of adding them
     #[arg(long)]
     pub ignore_new_columns: bool,
+    /// Write null for the table's columns that a file lacks, instead of refusing it
+    #[arg(long)]
+    pub null_missing_columns: bool,
 }
 
 impl InputOptions {

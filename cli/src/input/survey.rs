@@ -210,7 +210,7 @@ impl<'a> Survey<'a> {
         let schema = batches.schema();
         names.extend(schema.fields().iter().map(|field| field.name().clone()));
         for (position, field) in self.header(names)?.into_iter().zip(schema.fields()) {
-            let (Some(position), own) = (position, field.data_type()) else { continue };
+            let (Some(position), own) = (position, columnar::plain(field.data_type())) else { continue };
             let carried = &mut self.columns[position].carried;
             if !own.is_null() {
                 *carried = Some(carried.as_ref().map_or_else(|| own.clone(), |other| columnar::wider(other, own)));
@@ -234,11 +234,18 @@ impl<'a> Survey<'a> {
                 "there is no column {name}, which the write needs; found {found}{advice}"
             )));
         }
-        let absent: Vec<&str> = stored().map(|field| field.name()).filter(is_absent).map(String::as_str).collect();
-        if !absent.is_empty() {
-            log::warn!("{}: its rows get null for the columns that it lacks: {}", plan.source.name, absent.join(", "));
+        let absent = stored().map(|field| field.name()).filter(is_absent).filter(|&name| name != "_hoodie_is_deleted");
+        let absent = absent.map(String::as_str).collect::<Vec<_>>().join(", ");
+        if absent.is_empty() || self.options.null_missing_columns {
+            return Ok(());
         }
-        Ok(())
+        // JSON commonly leaves its nulls out. In a header, a missing name is more often a mistake.
+        if matches!(plan.source.format, InputFormat::Json | InputFormat::Jsonl) {
+            log::warn!("{}: its rows get null for the columns that it lacks: {absent}", plan.source.name);
+            return Ok(());
+        }
+        let advice = "pass --null-missing-columns to write null there, even over stored values";
+        Err(Failure::input(format!("the file lacks the table's columns {absent}; {advice}")))
     }
 
     /// Whether text input could still turn out wrong in the second pass.

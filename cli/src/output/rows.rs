@@ -1,7 +1,8 @@
 //! Writes a stream of batches in one of the output formats.
 
-use std::error::Error;
-use std::io::{self, BufWriter, Write};
+use std::fmt::Display;
+use std::io::Write;
+use std::mem::take;
 use std::path::Path;
 
 use arrow::array::{RecordBatch, StructArray};
@@ -14,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 
 use super::values::Encoder;
 use super::{Destination, grid};
-use crate::failure::{Failure, Result, Status};
+use crate::failure::{Failure, Result};
 use crate::terminal::printable;
 
 /// A table's columns are aligned over this many rows at a time, which bounds its memory.
@@ -42,28 +43,24 @@ impl OutputFormat {
     }
 }
 
+/// The binary writers fill a buffer, so that only `RowWriter` meets the destination's errors.
 enum Sink {
-    Table { out: Destination, page: Vec<Vec<String>>, pages: usize },
-    Csv(Destination),
-    Jsonl(Destination),
-    Parquet(Box<ArrowWriter<Destination>>),
-    ArrowFile(Box<FileWriter<BufWriter<Destination>>>),
-    ArrowStream(Box<StreamWriter<BufWriter<Destination>>>),
+    Table { page: Vec<Vec<String>>, pages: usize },
+    Csv,
+    Jsonl,
+    Parquet(Box<ArrowWriter<Vec<u8>>>),
+    ArrowFile(Box<FileWriter<Vec<u8>>>),
+    ArrowStream(Box<StreamWriter<Vec<u8>>>),
 }
 
 pub struct RowWriter {
     sink: Sink,
     schema: SchemaRef,
-    is_terminal: bool,
+    out: Destination,
 }
 
-/// Digs a broken pipe out of a library's error.
-fn unwritable(error: impl Error + 'static) -> Failure {
-    let mut causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    match causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
-        Some(cause) => io::Error::new(cause.kind(), cause.to_string()).into(),
-        None => Failure::new(Status::Storage, format!("cannot write the rows: {error}")),
-    }
+fn unwritable(error: impl Display) -> Failure {
+    Failure::input(format!("the rows cannot be written in this format: {error}"))
 }
 
 /// Quotes whatever `write` would read differently without: empty text is not a null, and outer spaces count.
@@ -78,10 +75,9 @@ fn push_csv_field(text: &str, out: &mut String) {
 
 impl RowWriter {
     pub fn new(format: OutputFormat, schema: SchemaRef, mut out: Destination) -> Result<Self> {
-        let is_terminal = out.is_terminal();
         let sink = match format {
-            OutputFormat::Table => Sink::Table { out, page: Vec::new(), pages: 0 },
-            OutputFormat::Jsonl => Sink::Jsonl(out),
+            OutputFormat::Table => Sink::Table { page: Vec::new(), pages: 0 },
+            OutputFormat::Jsonl => Sink::Jsonl,
             OutputFormat::Csv => {
                 let mut header = String::new();
                 for field in schema.fields() {
@@ -90,39 +86,45 @@ impl RowWriter {
                 }
                 header.pop();
                 writeln!(out, "{header}")?;
-                Sink::Csv(out)
+                Sink::Csv
             }
-            _ if is_terminal => return Err(Failure::input("this format is binary; pass --output FILE, or use a pipe")),
+            _ if out.is_terminal() => {
+                return Err(Failure::input("this format is binary; pass --output FILE, or use a pipe"));
+            }
             OutputFormat::Parquet => {
                 let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-                Sink::Parquet(ArrowWriter::try_new(out, schema.clone(), Some(properties)).map_err(unwritable)?.into())
+                Sink::Parquet(
+                    ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties)).map_err(unwritable)?.into(),
+                )
             }
             OutputFormat::Arrow if matches!(out, Destination::Pending(..)) => {
-                Sink::ArrowFile(FileWriter::try_new_buffered(out, &schema).map_err(unwritable)?.into())
+                Sink::ArrowFile(FileWriter::try_new(Vec::new(), &schema).map_err(unwritable)?.into())
             }
             OutputFormat::Arrow => {
-                Sink::ArrowStream(StreamWriter::try_new_buffered(out, &schema).map_err(unwritable)?.into())
+                Sink::ArrowStream(StreamWriter::try_new(Vec::new(), &schema).map_err(unwritable)?.into())
             }
         };
-        Ok(Self { sink, schema, is_terminal })
+        Ok(Self { sink, schema, out })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let encoders = || batch.columns().iter().map(|array| Encoder::new(array)).collect::<Result<Vec<_>, _>>();
-        match &mut self.sink {
-            Sink::Table { .. } => self.write_table(&encoders().map_err(unwritable)?, batch.num_rows()),
-            Sink::Csv(out) => {
-                let lines = csv_lines(&encoders().map_err(unwritable)?, batch.num_rows(), self.is_terminal);
-                Ok(out.write_all(lines.as_bytes())?)
-            }
-            Sink::Jsonl(out) => Ok(out.write_all(json_lines(batch, self.is_terminal)?.as_bytes())?),
+        let encoders =
+            || batch.columns().iter().map(|array| Encoder::new(array).map_err(unwritable)).collect::<Result<Vec<_>>>();
+        let bytes = match &mut self.sink {
+            Sink::Table { .. } => return self.write_table(&encoders()?, batch.num_rows()),
+            Sink::Csv => csv_lines(&encoders()?, batch.num_rows(), self.out.is_terminal()).into_bytes(),
+            Sink::Jsonl => json_lines(batch, self.out.is_terminal())?.into_bytes(),
             Sink::Parquet(writer) => {
                 writer.write(batch).map_err(unwritable)?;
-                if writer.memory_size() > ROW_GROUP_BYTES { writer.flush().map_err(unwritable) } else { Ok(()) }
+                if writer.memory_size() > ROW_GROUP_BYTES {
+                    writer.flush().map_err(unwritable)?;
+                }
+                take(writer.inner_mut())
             }
-            Sink::ArrowFile(writer) => writer.write(batch).map_err(unwritable),
-            Sink::ArrowStream(writer) => writer.write(batch).map_err(unwritable),
-        }
+            Sink::ArrowFile(writer) => writer.write(batch).map(|()| take(writer.get_mut())).map_err(unwritable)?,
+            Sink::ArrowStream(writer) => writer.write(batch).map(|()| take(writer.get_mut())).map_err(unwritable)?,
+        };
+        Ok(self.out.write_all(&bytes)?)
     }
 
     fn write_table(&mut self, encoders: &[Encoder], rows: usize) -> Result<()> {
@@ -148,32 +150,29 @@ impl RowWriter {
 
     /// Shows what has been written so far, for a reader that is waiting.
     pub fn flush(&mut self) -> Result<()> {
-        match &mut self.sink {
-            Sink::Table { page, pages, .. } if page.is_empty() && *pages > 0 => Ok(()),
-            Sink::Table { out, page, pages } => {
-                let fields = self.schema.fields();
-                let names: Vec<_> = fields.iter().map(|field| field.name()).collect();
-                let numeric: Vec<_> = (0..fields.len()).filter(|&at| fields[at].data_type().is_numeric()).collect();
-                let gap = if *pages > 0 { "\n" } else { "" };
-                *pages += 1;
-                Ok(writeln!(out, "{gap}{}", grid(&names, &numeric, page.drain(..)))?)
-            }
-            Sink::Csv(out) | Sink::Jsonl(out) => Ok(out.flush()?),
-            Sink::ArrowStream(writer) => writer.flush().map_err(unwritable),
-            Sink::Parquet(_) | Sink::ArrowFile(_) => Ok(()),
+        if let Sink::Table { page, pages } = &mut self.sink
+            && (!page.is_empty() || *pages == 0)
+        {
+            let fields = self.schema.fields();
+            let names: Vec<_> = fields.iter().map(|field| field.name()).collect();
+            let numeric: Vec<_> = (0..fields.len()).filter(|&at| fields[at].data_type().is_numeric()).collect();
+            let gap = if *pages > 0 { "\n" } else { "" };
+            *pages += 1;
+            writeln!(self.out, "{gap}{}", grid(&names, &numeric, page.drain(..)))?;
         }
+        Ok(self.out.flush()?)
     }
 
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        let unbuffered = |out: BufWriter<Destination>| out.into_inner().map_err(|error| error.into_error());
-        let out = match self.sink {
-            Sink::Table { out, .. } | Sink::Csv(out) | Sink::Jsonl(out) => out,
+        let ending = match self.sink {
+            Sink::Table { .. } | Sink::Csv | Sink::Jsonl => Vec::new(),
             Sink::Parquet(writer) => writer.into_inner().map_err(unwritable)?,
-            Sink::ArrowFile(writer) => unbuffered(writer.into_inner().map_err(unwritable)?)?,
-            Sink::ArrowStream(writer) => unbuffered(writer.into_inner().map_err(unwritable)?)?,
+            Sink::ArrowFile(writer) => writer.into_inner().map_err(unwritable)?,
+            Sink::ArrowStream(writer) => writer.into_inner().map_err(unwritable)?,
         };
-        Ok(out.finish()?)
+        self.out.write_all(&ending)?;
+        Ok(self.out.finish()?)
     }
 }
 

@@ -1,0 +1,35 @@
+//! `drawstring check`
+
+use drawstring::env::Env;
+use drawstring_oracle::check::{self, Options};
+
+use super::table::TableArgs;
+use crate::failure::{Result, Status};
+use crate::output::{print_json, print_line};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    table: TableArgs,
+    /// Open no data file, and so find neither damaged content nor duplicate keys
+    #[arg(long)]
+    quick: bool,
+    /// Require keys to be unique across partitions, as a global index does
+    #[arg(long)]
+    global_keys: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Result<Status> {
+    // The table is not opened, so that one whose properties are damaged can be audited too.
+    let env = Env::connect(&args.table.location, &args.table.options()?)?;
+    let mut options = Options::default();
+    (options.quick, options.global_keys) = (args.quick, args.global_keys);
+    let report = terminal::while_showing("checking", check::check(&*env.store, &options)).await?;
+    let printed = if args.json { print_json(&report) } else { print_line(&report) };
+    // A violation outranks a reader that has left.
+    if report.is_healthy() { printed.map(|()| Status::Fine) } else { Ok(Status::Violation) }
+}

@@ -1,0 +1,10 @@
+//! The `drawstring` binary, as scripts and people use it.
+
+mod columnar;
+mod concurrent;
+mod input;
+mod orders;
+mod output;
+mod services;
+mod statuses;
+mod support;
