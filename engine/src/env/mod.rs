@@ -3,8 +3,11 @@
 //! The simulator runs the rest of the engine unchanged on an [`Env`] of its own.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+#[cfg(feature = "cloud")]
+mod cloud;
 mod connect;
 mod local;
+mod location;
 pub mod lock;
 mod runtime;
 mod store;

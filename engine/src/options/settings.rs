@@ -19,7 +19,11 @@ choices! {
         FileSystem = "file-system" | "org.apache.hudi.client.transaction.lock.FileSystemBasedLockProvider",
         Lease = "storage" | "org.apache.hudi.client.transaction.lock.StorageBasedLockProvider",
         ZooKeeper = "zookeeper" | "org.apache.hudi.client.transaction.lock.ZookeeperBasedLockProvider",
+        ZooKeeperByPath = "zookeeper-by-path"
+            | "org.apache.hudi.client.transaction.lock.ZookeeperBasedImplicitBasePathLockProvider",
         DynamoDb = "dynamodb" | "org.apache.hudi.aws.transaction.lock.DynamoDBBasedLockProvider",
+        DynamoDbByPath = "dynamodb-by-path"
+            | "org.apache.hudi.aws.transaction.lock.DynamoDBBasedImplicitPartitionKeyLockProvider",
     }
     IndexType {
         Bloom = "BLOOM",
@@ -55,6 +59,7 @@ choices! {
 macro_rules! settings {
     ($($field:ident: $type:ty = $key:literal $(| $alias:literal)*, $default:literal;)*) => {
         #[derive(Clone, Debug)]
+        #[cfg_attr(not(all(feature = "zookeeper", feature = "dynamodb")), allow(dead_code))]
         pub(crate) struct Settings {
             $(pub $field: $type,)*
         }
@@ -94,6 +99,19 @@ settings! {
     lease_validity_secs: u64 = "hoodie.write.lock.storage.validity.timeout.secs", "300";
     lease_renewal_secs: u64 =
         "hoodie.write.lock.storage.heartbeat.poll.secs" | "hoodie.write.lock.storage.renew.interval.secs", "30";
+    lock_folder: Option<String> = "hoodie.write.lock.filesystem.path", "";
+    lock_expiry_minutes: u32 = "hoodie.write.lock.filesystem.expire", "0";
+    zookeeper_url: Option<String> = "hoodie.write.lock.zookeeper.url", "";
+    zookeeper_port: u32 = "hoodie.write.lock.zookeeper.port", "2181";
+    zookeeper_base_path: Option<String> = "hoodie.write.lock.zookeeper.base_path", "";
+    zookeeper_lock_key: Option<String> = "hoodie.write.lock.zookeeper.lock_key", "";
+    zookeeper_session_ms: u32 = "hoodie.write.lock.zookeeper.session_timeout_ms", "60000";
+    zookeeper_connection_ms: u32 = "hoodie.write.lock.zookeeper.connection_timeout_ms", "15000";
+    dynamodb_table: String = "hoodie.write.lock.dynamodb.table", "hudi_locks";
+    dynamodb_key: Option<String> = "hoodie.write.lock.dynamodb.partition_key", "";
+    dynamodb_region: Option<String> = "hoodie.write.lock.dynamodb.region", "";
+    dynamodb_endpoint: Option<String> = "hoodie.write.lock.dynamodb.endpoint_url", "";
+    dynamodb_lease_ms: u32 = "drawstring.lock.dynamodb.lease.ms", "60000";
 
     index_type: IndexType = "hoodie.index.type", "BLOOM";
     bucket_engine: BucketEngine = "hoodie.index.bucket.engine", "SIMPLE";
@@ -171,6 +189,8 @@ impl Settings {
         let positive = [
             ("hoodie.client.heartbeat.interval_in_ms", self.heartbeat_interval_ms),
             ("hoodie.write.lock.storage.heartbeat.poll.secs", self.lease_renewal_secs),
+            ("hoodie.write.lock.zookeeper.session_timeout_ms", self.zookeeper_session_ms.into()),
+            ("drawstring.lock.dynamodb.lease.ms", self.dynamodb_lease_ms.into()),
             ("hoodie.bucket.index.num.buckets", self.bucket_count.into()),
             ("hoodie.parquet.max.file.size", self.max_file_size),
             ("hoodie.parquet.block.size", self.row_group_size),

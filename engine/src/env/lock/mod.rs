@@ -1,13 +1,25 @@
 //! The table lock.
 
+mod both;
+mod choose;
+#[cfg(feature = "dynamodb")]
+mod dynamodb;
+mod file_system;
+mod in_process;
+#[cfg(any(feature = "zookeeper", feature = "dynamodb"))]
+mod key;
 mod lease;
 mod os_file;
+mod probed;
+#[cfg(feature = "zookeeper")]
+mod zookeeper;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub(super) use self::choose::Site;
 pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
 pub use self::os_file::OsFileLock;
 use crate::{Error, Result};
@@ -47,4 +59,13 @@ pub trait LockHold: Send + Sync {
 /// The error for a lock that stayed taken.
 pub fn timed_out(patience: Duration) -> Error {
     Error::conflict(format!("the table lock was not free within {} ms", patience.as_millis()))
+}
+
+/// The answer of a lock that cannot record a file, from a last look at whether it is still held.
+fn proceed_if_held(is_held: Result<bool>) -> Decision {
+    match is_held {
+        Ok(true) => Decision::Proceed,
+        Ok(false) => Decision::Refused(Error::conflict("the table lock was lost while it was held")),
+        Err(error) => Decision::Refused(error),
+    }
 }

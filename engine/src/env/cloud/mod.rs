@@ -1,0 +1,186 @@
+//! A table on S3, a store that speaks its protocol, Google Cloud Storage or Azure.
+
+mod clients;
+mod config;
+mod doubt;
+mod secrets;
+mod upload;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutOptions, UpdateVersion};
+
+#[cfg(feature = "dynamodb")]
+pub(super) use self::config::{Config, check_endpoint};
+use self::doubt::Doubt;
+pub(super) use self::secrets::Secrets;
+use self::upload::CloudUpload;
+use super::location::{BucketUrl, Service};
+use super::store::absent_as_none;
+use super::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};
+use crate::{Options, Result};
+
+trait Client: ObjectStore + PaginatedListStore {}
+
+impl<T: ObjectStore + PaginatedListStore> Client for T {}
+
+#[derive(Clone)]
+pub(super) struct CloudStore {
+    client: Arc<dyn Client>,
+    service: Service,
+    folder: String,
+    location: String,
+    secrets: Secrets,
+}
+
+impl CloudStore {
+    pub fn new(url: &BucketUrl, options: &Options) -> Result<Self> {
+        let (client, secrets) = clients::build(url, options)?;
+        let location = join(&format!("{}://{}", url.scheme, url.authority), &url.folder);
+        Ok(Self { client, service: url.service, folder: url.folder.clone(), location, secrets })
+    }
+
+    /// `Path::from` would percent-encode, and so rename, a partition such as `a%b` or `c#d`.
+    fn key(&self, path: &str) -> StoreResult<Path> {
+        if path.starts_with('/') {
+            return Err(self.failed(path, &"the path leaves the table"));
+        }
+        Path::parse(join(&self.folder, path)).map_err(|error| self.failed(path, &error))
+    }
+
+    fn failed(&self, path: &str, cause: &dyn std::fmt::Display) -> StoreError {
+        StoreError::Failed { path: join(&self.location, path), cause: self.secrets.hide(&cause.to_string()) }
+    }
+
+    /// For a request about a file that may be absent. A missing bucket has the same status, and is a failure.
+    fn absent_or_failed(&self, path: &str, error: &object_store::Error) -> StoreError {
+        let lacks_bucket = || ["NoSuchBucket", "ContainerNotFound"].iter().any(|code| error.to_string().contains(code));
+        match error {
+            object_store::Error::NotFound { .. } if !lacks_bucket() => StoreError::NotFound(path.to_owned()),
+            _ => self.failed(path, error),
+        }
+    }
+
+    /// Google's conditions compare the generation, and the others' the entity tag.
+    fn version(&self, e_tag: Option<String>, generation: Option<String>) -> String {
+        if self.service == Service::Gcs { generation } else { e_tag }.unwrap_or_default()
+    }
+
+    /// For a store whose user has switched conditional puts off. Only the table lock makes this exclusive.
+    async fn create_by_looking_first(&self, path: &str, bytes: Bytes) -> StoreResult<String> {
+        match absent_as_none(self.head(path).await)? {
+            Some(_) => Err(StoreError::Precondition(path.to_owned())),
+            None => self.put(path, bytes, PutMode::Overwrite).await,
+        }
+    }
+}
+
+#[async_trait]
+impl Store for CloudStore {
+    fn location(&self) -> &str {
+        &self.location
+    }
+
+    fn is_local(&self) -> bool {
+        false
+    }
+
+    async fn get(&self, path: &str) -> StoreResult<Object> {
+        let found = self.client.get(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, &error))?;
+        let version = self.version(found.meta.e_tag.clone(), found.meta.version.clone());
+        Ok(Object { bytes: found.bytes().await.map_err(|error| self.failed(path, &error))?, version })
+    }
+
+    async fn get_range(&self, path: &str, range: Range<u64>) -> StoreResult<Bytes> {
+        if range.is_empty() {
+            return self.head(path).await.map(|_| Bytes::new());
+        }
+        let range = range.start..range.end.min(i64::MAX as u64);
+        let found = self.client.get_range(&self.key(path)?, range.clone()).await;
+        match found.map_err(|error| self.absent_or_failed(path, &error)) {
+            // A range that starts past the end is refused, by each service in its own words.
+            Err(StoreError::Failed { .. }) if self.head(path).await.is_ok_and(|file| file.size <= range.start) => {
+                Ok(Bytes::new())
+            }
+            result => result,
+        }
+    }
+
+    async fn head(&self, path: &str) -> StoreResult<FileInfo> {
+        let meta = self.client.head(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, &error))?;
+        Ok(file_info(path.rsplit('/').next().unwrap_or(path), &meta))
+    }
+
+    async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String> {
+        use object_store::Error::{AlreadyExists, NotImplemented, Precondition};
+        let mut options = PutOptions::from(match &mode {
+            PutMode::Overwrite => object_store::PutMode::Overwrite,
+            PutMode::Create => object_store::PutMode::Create,
+            PutMode::Replace(version) => object_store::PutMode::Update(UpdateVersion {
+                e_tag: Some(version.clone()),
+                version: Some(version.clone()),
+            }),
+        });
+        let doubt = Doubt::default();
+        options.extensions.insert(doubt.clone());
+        match self.client.put_opts(&self.key(path)?, bytes.clone().into(), options).await {
+            Ok(put) => Ok(self.version(put.e_tag, put.version)),
+            Err(AlreadyExists { .. } | Precondition { .. }) if doubt.is_raised() => {
+                Err(self.failed(path, &"a put got no clear answer, and its repetition was refused"))
+            }
+            Err(AlreadyExists { .. } | Precondition { .. }) if mode != PutMode::Overwrite => {
+                Err(StoreError::Precondition(path.to_owned()))
+            }
+            Err(NotImplemented { .. }) if mode == PutMode::Create => self.create_by_looking_first(path, bytes).await,
+            Err(error) => Err(self.failed(path, &error)),
+        }
+    }
+
+    async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>> {
+        Ok(Box::new(CloudUpload::new(self.clone(), path)))
+    }
+
+    async fn delete(&self, path: &str) -> StoreResult<()> {
+        let deleted = self.client.delete(&self.key(path)?).await;
+        absent_as_none(deleted.map_err(|error| self.absent_or_failed(path, &error))).map(drop)
+    }
+
+    async fn list(&self, folder: &str) -> StoreResult<Listing> {
+        let key = self.key(folder)?;
+        let prefix = if key.as_ref().is_empty() { String::new() } else { format!("{key}/") };
+        // Hadoop marks a folder with an empty object of the folder's own name, which is no child.
+        let child = |key: &Path| key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty()).map(str::to_owned);
+        let mut listing = Listing { atomic: true, ..Listing::default() };
+        let mut page_token = None;
+        loop {
+            let options = PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
+            let page = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
+            let page = page.map_err(|error| self.failed(folder, &error))?;
+            let files = page.result.objects.iter().filter_map(|meta| Some(file_info(&child(&meta.location)?, meta)));
+            listing.files.extend(files);
+            listing.folders.extend(page.result.common_prefixes.iter().filter_map(child));
+            page_token = page.page_token.filter(|token| !token.is_empty());
+            if page_token.is_none() {
+                break;
+            }
+            listing.atomic = false;
+        }
+        listing.files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        listing.folders.sort_unstable();
+        // Azure repeats a folder on each page that it spans.
+        listing.folders.dedup();
+        Ok(listing)
+    }
+}
+
+fn file_info(name: &str, meta: &ObjectMeta) -> FileInfo {
+    let stated_ms = meta.last_modified.timestamp_millis();
+    // HTTP dates are cut to whole seconds. Take the latest moment that fits, or a heartbeat would expire early.
+    let modified_ms = if stated_ms % 1000 == 0 { stated_ms + 999 } else { stated_ms };
+    FileInfo { name: name.to_owned(), size: meta.size, modified_ms }
+}

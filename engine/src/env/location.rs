@@ -1,0 +1,81 @@
+//! Reading a table's location. No error here repeats a URL, which may hold a secret.
+
+use std::path::PathBuf;
+
+use crate::{Error, Result};
+
+pub(super) enum Location {
+    Local(PathBuf),
+    Bucket(BucketUrl),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Service {
+    S3,
+    /// Speaks S3's protocol at an endpoint that the user must name.
+    S3Compatible,
+    Gcs,
+    Azure,
+}
+
+const SCHEMES: [(Service, &[&str]); 4] = [
+    (Service::S3, &["s3", "s3a", "s3n"]),
+    (Service::S3Compatible, &["oss", "cos", "cosn", "bos", "obs", "ks3", "tos", "oci", "r2"]),
+    (Service::Gcs, &["gs"]),
+    (Service::Azure, &["az", "abfs", "abfss", "wasb", "wasbs"]),
+];
+
+#[cfg_attr(not(feature = "cloud"), expect(dead_code))]
+pub(super) struct BucketUrl {
+    pub service: Service,
+    pub scheme: String,
+    /// The bucket, or Azure's `container@account.host`.
+    pub authority: String,
+    /// As it was typed: like Hadoop, we decode nothing.
+    pub folder: String,
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        let is_scheme = |scheme: &str| scheme.len() > 1 && is_name(scheme, "+-.");
+        let Some((scheme, rest)) = text.split_once(':').filter(|(scheme, _)| is_scheme(scheme)) else {
+            return Ok(Self::Local(text.into()));
+        };
+        let scheme = scheme.to_ascii_lowercase();
+        if scheme == "file" {
+            let path = url::Url::parse(text).ok().and_then(|url| url.to_file_path().ok());
+            return path.map(Self::Local).ok_or_else(|| Error::invalid("the file: URL does not name a local path"));
+        }
+        match rest.strip_prefix("//") {
+            Some(rest) => BucketUrl::parse(scheme, rest).map(Self::Bucket),
+            None => Ok(Self::Local(text.into())),
+        }
+    }
+}
+
+impl BucketUrl {
+    fn parse(scheme: String, rest: &str) -> Result<Self> {
+        let Some((service, _)) = SCHEMES.into_iter().find(|(_, schemes)| schemes.contains(&scheme.as_str())) else {
+            let known = SCHEMES.map(|(_, schemes)| schemes.join(", ")).join(", ");
+            return Err(Error::unsupported(format!("storage scheme {scheme}:// is not one of file, {known}")));
+        };
+        let (authority, folder) = rest.split_once('/').unwrap_or((rest, ""));
+        let has_user = authority.contains('@') && service != Service::Azure;
+        if has_user || authority.contains(':') || rest.contains('?') {
+            return Err(Error::invalid(
+                "a table's URL takes no credentials, port or query; give them in the environment or as \
+                 drawstring.storage.* options",
+            ));
+        }
+        if !authority.split('@').all(|part| is_name(part, "-._")) {
+            return Err(Error::invalid(format!("a bucket's name must follow {scheme}://")));
+        }
+        let folder = folder.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
+        Ok(Self { service, scheme, authority: authority.to_owned(), folder })
+    }
+}
+
+/// Whether `text` has only letters, digits and the given punctuation, and at least one of them.
+pub(super) fn is_name(text: &str, punctuation: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))
+}

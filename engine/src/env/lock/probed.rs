@@ -1,0 +1,64 @@
+//! The lease, on a store that has first shown that it honours conditional puts.
+//!
+//! Some stores that speak S3's protocol ignore the conditions. There every writer would believe that it holds the lease.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tokio::sync::OnceCell;
+
+use super::{LeaseLock, LockHold, TableLock};
+use crate::env::{PutMode, Store, StoreError};
+use crate::{Error, Result};
+
+const PROBE_PATH: &str = ".hoodie/.locks/drawstring.probe";
+
+/// A well-formed version on every service, which no file has.
+const NO_FILES_VERSION: &str = "1";
+
+pub(super) struct ProbedLease {
+    store: Arc<dyn Store>,
+    lease: LeaseLock,
+    probed: OnceCell<()>,
+}
+
+impl ProbedLease {
+    pub fn new(store: Arc<dyn Store>, lease: LeaseLock) -> Self {
+        Self { store, lease, probed: OnceCell::new() }
+    }
+
+    async fn is_refused(&self, mode: PutMode) -> Result<bool> {
+        let put = || self.store.put(PROBE_PATH, Bytes::from_static(b"probe"), mode.clone());
+        let outcome = match put().await {
+            // A refusal that follows a lost reply is reported as a failure.
+            Err(StoreError::Failed { .. }) => put().await,
+            outcome => outcome,
+        };
+        match outcome {
+            Ok(_) => Ok(false),
+            Err(StoreError::Precondition(_)) => Ok(true),
+            Err(error) => Err(Error::from(error).context("the storage lock needs conditional puts, and one failed")),
+        }
+    }
+
+    async fn probe(&self) -> Result<()> {
+        let keeps_a_file = self.is_refused(PutMode::Create).await? || self.is_refused(PutMode::Create).await?;
+        if keeps_a_file && self.is_refused(PutMode::Replace(NO_FILES_VERSION.into())).await? {
+            return Ok(());
+        }
+        Err(Error::unsupported(
+            "this store ignores the conditions of a put, so the storage lock would exclude nobody; set \
+             hoodie.write.lock.provider to zookeeper, dynamodb or, if there is one writing process, in-process",
+        ))
+    }
+}
+
+#[async_trait]
+impl TableLock for ProbedLease {
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        self.probed.get_or_try_init(|| self.probe()).await?;
+        self.lease.acquire(patience).await
+    }
+}
