@@ -1,4 +1,11 @@
 //! The write path, through the public API.
 
+mod budget;
+mod change_log;
+mod concurrency;
+mod files;
+mod indexes;
+mod keys;
 mod operations;
+mod schema;
 mod support;

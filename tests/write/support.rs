@@ -158,3 +158,11 @@ fn files_under(folder: &Path) -> Vec<String> {
 pub fn assert_mentions(error: &Error, words: &str) {
     assert!(error.to_string().contains(words), "{error}");
 }
+
+pub fn footer(path: &Path) -> parquet::file::metadata::ParquetMetaData {
+    parquet::file::metadata::ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(path).unwrap()).unwrap()
+}
+
+pub fn footer_value(path: &Path, key: &str) -> Option<String> {
+    footer(path).file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.clone()
+}

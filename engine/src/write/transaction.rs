@@ -41,7 +41,7 @@ impl Table {
     ) -> Result<Commit> {
         let first = self.begin().await?;
         let schema = FoundSchema::load(&first.baseline.snapshot).await?;
-        let staged = first.stage(&schema, operation, input).await?;
+        let staged = first.stage(&schema, operation, input).await.map_err(cleaned_as_conflict)?;
         self.commit_with_retries(first, Change::Rows(&staged)).await
     }
 
@@ -64,10 +64,8 @@ impl Table {
                 Err(error) => Err(error),
             };
             match result {
-                // A snapshot that was cleaned from under the write is as good a reason to start again.
                 Err(error)
-                    if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Cleaned)
-                        && retries < self.context.settings.conflict_retries =>
+                    if error.kind() == ErrorKind::Conflict && retries < self.context.settings.conflict_retries =>
                 {
                     log::info!("trying again: {error}");
                     self.context.env.mark("write-retried");
@@ -139,9 +137,8 @@ impl Transaction {
     ) -> Result<()> {
         self.claim_write()?;
         let schema = FoundSchema::load(&self.baseline.snapshot).await?;
-        let staged = self.stage(&schema, operation, input).await?;
-        self.state = State::Written(Box::new(PendingWrite::of_rows(&self.baseline, &schema, staged).await?));
-        Ok(())
+        let staged = self.stage(&schema, operation, input).await.map_err(cleaned_as_conflict)?;
+        self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged).await)
     }
 
     /// Deletes the keys of the snapshot's rows that pass `filter`.
@@ -157,7 +154,7 @@ impl Transaction {
         let query = self.read().filter(filter).columns(columns);
         match query.stream().await {
             Ok(rows) => self.write(Operation::Delete, rows).await,
-            Err(error) => self.claim_write().and(Err(error)),
+            Err(error) => self.claim_write().and(Err(cleaned_as_conflict(error))),
         }
     }
 
@@ -165,8 +162,7 @@ impl Transaction {
     pub async fn drop_partitions(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
         self.claim_write()?;
         let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
-        self.state = State::Written(Box::new(PendingWrite::of_dropped_partitions(&self.baseline, &paths).await?));
-        Ok(())
+        self.settle(PendingWrite::of_dropped_partitions(&self.baseline, &paths).await)
     }
 
     /// Makes the write visible, and then runs the table services that are due. Without a write it commits the metadata alone.
@@ -214,6 +210,11 @@ impl Transaction {
         Ok(())
     }
 
+    fn settle(&mut self, write: Result<PendingWrite>) -> Result<()> {
+        self.state = State::Written(Box::new(write.map_err(cleaned_as_conflict)?));
+        Ok(())
+    }
+
     async fn stage(
         &self,
         schema: &FoundSchema,
@@ -230,13 +231,17 @@ impl Transaction {
             Change::Rows(staged) => {
                 let schema = FoundSchema::load(&self.baseline.snapshot).await?;
                 let staged = staged.clone().adapted_to(&self.baseline.snapshot.context, schema.columns.clone()).await?;
-                self.state = State::Written(Box::new(PendingWrite::of_rows(&self.baseline, &schema, staged).await?));
-                Ok(())
+                self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged).await)
             }
             Change::DeleteWhere(filter) => self.delete_where(filter.clone()).await,
             Change::DropPartitions(paths) => self.drop_partitions(paths.to_vec()).await,
         }
     }
+}
+
+/// A snapshot holds no file back. If cleaning takes one, a later commit has superseded it.
+fn cleaned_as_conflict(error: Error) -> Error {
+    if error.kind() == ErrorKind::Cleaned { Error::conflict(error) } else { error }
 }
 
 impl std::fmt::Debug for Transaction {

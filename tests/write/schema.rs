@@ -1,0 +1,232 @@
+//! What input fits a table, and how the table's schema follows it.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, Decimal128Array, DictionaryArray, Float64Array, Int8Array, Int32Array, Int32Builder, Int64Array,
+    LargeListArray, LargeStringArray, ListArray, MapBuilder, NullArray, RecordBatch, StringArray, StringBuilder,
+    StructArray, TimestampMicrosecondArray, TimestampMillisecondArray,
+};
+use arrow::datatypes::{Field, Int32Type, Int64Type};
+use drawstring::{ErrorKind, Operation, TableSpec, TableType};
+
+use crate::support::*;
+
+fn keyed(table_type: TableType) -> TableSpec {
+    TableSpec::new("t").table_type(table_type).key(["id"])
+}
+
+fn row(id: &str, value: ArrayRef) -> RecordBatch {
+    batch_of([("id", texts([id])), ("x", value)])
+}
+
+fn decimal(unscaled: i128, precision: u8, scale: i8) -> ArrayRef {
+    array(Decimal128Array::from(vec![unscaled]).with_precision_and_scale(precision, scale).unwrap())
+}
+
+fn int(value: i32) -> ArrayRef {
+    array(Int32Array::from(vec![value]))
+}
+
+fn long(value: i64) -> ArrayRef {
+    array(Int64Array::from(vec![value]))
+}
+
+fn record(fields: impl IntoIterator<Item = (&'static str, ArrayRef)>) -> ArrayRef {
+    array(StructArray::from(batch_of(fields)))
+}
+
+fn avro(fields: &str) -> String {
+    format!(r#"{{"type":"record","name":"r","fields":[{{"name":"id","type":"string"}},{fields}]}}"#)
+}
+
+#[tokio::test]
+async fn a_column_takes_other_types_that_lose_nothing() {
+    let ints = || array(ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1), None])]));
+    let longs = array(LargeListArray::from_iter_primitive::<Int64Type, _, _>([Some([Some(1 << 40)])]));
+    let words = array(DictionaryArray::new(Int8Array::from(vec![0]), texts(["w"])));
+    let cases = [
+        (int(1), long(1 << 40), ["a 1", "b 1099511627776"]),
+        (long(1 << 40), array(Int8Array::from(vec![7])), ["a 1099511627776", "b 7"]),
+        (int(1), array(Float64Array::from(vec![2.5])), ["a 1.0", "b 2.5"]),
+        (decimal(-725, 6, 2), decimal(12500, 18, 4), ["a -7.25", "b 1.25"]),
+        (array(LargeStringArray::from(vec!["s"])), words, ["a s", "b w"]),
+        (int(1), array(NullArray::new(1)), ["a 1", "b null"]),
+        (ints(), longs, ["a [1, null]", "b [1099511627776]"]),
+        (
+            record([("p", int(1))]),
+            record([("q", texts(["n"])), ("p", long(2))]),
+            ["a {p: 1, q: null}", "b {p: 2, q: n}"],
+        ),
+    ];
+    for (first, second, expected) in cases {
+        for table_type in BOTH_TYPES {
+            let fixture = Fixture::of(&keyed(table_type), options(&[])).await;
+            fixture.write(Operation::Upsert, row("a", first.clone())).await;
+            fixture.write(Operation::Upsert, row("b", first.clone())).await;
+            fixture.write(Operation::Upsert, row("b", second.clone())).await;
+            assert_eq!(fixture.columns(&["id", "x"]).await, expected);
+        }
+    }
+}
+
+#[tokio::test]
+async fn any_other_change_is_refused_by_name_before_a_file_is_written() {
+    let millis = array(TimestampMillisecondArray::from(vec![1]).with_timezone("UTC"));
+    let cases = [
+        (int(1), texts(["1"]), "`x` is Int32 in the table but Utf8"),
+        (texts(["1"]), int(1), "`x` is Utf8 in the table but Int32"),
+        (decimal(-725, 6, 2), decimal(12345, 18, 4), "`x` is Decimal128(6, 2), which cannot hold 1.2345"),
+        (decimal(-725, 6, 2), decimal(10_000_000_000, 18, 4), "column `x`"),
+        (array(Float64Array::from(vec![0.5])), long((1 << 53) + 1), "cannot hold 9007199254740993"),
+        (millis.clone(), array(TimestampMicrosecondArray::from(vec![1500]).with_timezone("UTC")), "cannot hold"),
+        (millis, array(TimestampMillisecondArray::from(vec![1])), "`x` is Timestamp"),
+        (record([("p", int(1))]), record([("p", texts(["1"]))]), "`x.p`"),
+        (record([("p", int(1)), ("q", int(1))]), record([("p", int(1))]), "lacks column `x.q`"),
+        (record([("p", int(1))]), int(1), "`x`"),
+    ];
+    for (first, second, words) in cases {
+        let fixture = Fixture::of(&keyed(TableType::CopyOnWrite), options(&[])).await;
+        fixture.write(Operation::Upsert, row("a", first)).await;
+        let error = fixture.refusal(Operation::Upsert, row("b", second)).await;
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert_mentions(&error, words);
+    }
+}
+
+#[tokio::test]
+async fn a_key_column_may_not_change_its_text() {
+    let fixture = Fixture::of(&keyed(TableType::CopyOnWrite), options(&[])).await;
+    fixture.write(Operation::Upsert, batch_of([("id", int(1))])).await;
+    assert_eq!(counts(&fixture.write(Operation::Upsert, batch_of([("id", long(1))])).await), (0, 1, 0));
+    for operation in [Operation::Upsert, Operation::Delete] {
+        let as_double = batch_of([("id", array(Float64Array::from(vec![1.0])))]);
+        assert_mentions(&fixture.refusal(operation, as_double).await, "`id` cannot change");
+    }
+}
+
+#[tokio::test]
+async fn columns_match_by_name_in_any_order_and_case() {
+    let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+    fixture.upsert(&[("a", "p", 1, "x"), ("b", "p", 1, "x")]).await;
+    let shuffled = [("V", texts(["y"])), ("ts", int(2)), ("Part", texts(["p"])), ("ID", texts(["a"]))];
+    fixture.write(Operation::Upsert, batch_of(shuffled.clone())).await;
+    fixture.write(Operation::Delete, batch_of([("PART", texts(["p"])), ("Id", texts(["b"]))])).await;
+    assert_eq!(text(fixture.table.read()).await, ["a p 2 y"]);
+    let twice = batch_of(shuffled.into_iter().chain([("v", texts(["z"]))]));
+    assert_mentions(&fixture.refusal(Operation::Upsert, twice).await, "twice");
+}
+
+#[tokio::test]
+async fn a_missing_column_is_null_only_on_request() {
+    let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+    fixture.upsert(&[("a", "p", 1, "x")]).await;
+    let partial = batch(&[("a", "p", 2, "?")]).project(&[0, 1, 2]).unwrap();
+    assert_mentions(&fixture.refusal(Operation::Upsert, partial.clone()).await, "lacks column `v`");
+    let filling = fixture.reopen(options(&[("hoodie.write.set.null.for.missing.columns", "true")])).await;
+    filling.write(Operation::Upsert, input([partial])).await.unwrap();
+    assert_eq!(fixture.rows().await, ["a p 2 null"]);
+}
+
+#[tokio::test]
+async fn a_first_write_needs_the_tables_special_columns() {
+    let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+    let rows = batch(&[("a", "p", 1, "x")]);
+    for (kept, missing) in [([1, 2, 3], "`id`"), ([0, 2, 3], "`part`"), ([0, 1, 3], "`ts`")] {
+        assert_mentions(&fixture.refusal(Operation::Upsert, rows.project(&kept).unwrap()).await, missing);
+    }
+}
+
+#[tokio::test]
+async fn a_later_batch_may_widen_the_schema_of_earlier_ones() {
+    let fixture = Fixture::of(&keyed(TableType::CopyOnWrite), options(&[])).await;
+    let wider = batch_of([("id", texts(["b"])), ("x", long(1 << 40)), ("y", texts(["new"]))]);
+    fixture.table.write(Operation::Upsert, input([row("a", int(1)), wider])).await.unwrap();
+    assert_eq!(sorted_text(fixture.table.read()).await, ["a 1 null", "b 1099511627776 new"]);
+}
+
+#[tokio::test]
+async fn a_required_column_takes_no_null_and_keeps_its_spelling() {
+    let schema = avro(r#"{"name":"x","type":"int","doc":"a count","default":7}"#);
+    let fixture = Fixture::of(&keyed(TableType::MergeOnRead).avro_schema(schema), options(&[])).await;
+    let null = array(Int32Array::from(vec![None]));
+    assert_mentions(
+        &fixture.refusal(Operation::Upsert, row("a", null)).await,
+        "input row 1: column `x` cannot be null",
+    );
+    fixture.write(Operation::Upsert, row("a", int(1))).await;
+    fixture.write(Operation::Upsert, batch_of([("id", texts(["a"])), ("x", int(2)), ("y", int(3))])).await;
+    let last = fixture.table.timeline().await.unwrap().pop().unwrap();
+    let recorded = &fixture.table.summary(&last).await.unwrap().unwrap().extra_metadata["schema"];
+    assert!(recorded.contains(r#""doc":"a count","default":7},{"name":"y","type":["null","int"]"#), "{recorded}");
+    assert_eq!(text(fixture.table.read()).await, ["a 2 3"]);
+}
+
+#[tokio::test]
+async fn decimals_are_stored_at_their_declared_width() {
+    let wide = r#"{"type":"fixed","name":"d","size":8,"logicalType":"decimal","precision":12,"scale":2}"#;
+    let short = r#"{"type":"fixed","name":"e","size":2,"logicalType":"decimal","precision":4,"scale":1}"#;
+    let schema =
+        avro(&format!(r#"{{"name":"x","type":{wide}}},{{"name":"y","type":{{"type":"array","items":{short}}}}}"#));
+    let rows = |x, y| {
+        let item = Arc::new(Field::new("item", decimal(0, 4, 1).data_type().clone(), true));
+        let list = ListArray::new(item, arrow::buffer::OffsetBuffer::from_lengths([1]), decimal(y, 4, 1), None);
+        batch_of([("id", texts(["a"])), ("x", decimal(x, 12, 2)), ("y", array(list))])
+    };
+    for format in ["avro", "parquet"] {
+        let spec = keyed(TableType::MergeOnRead).avro_schema(&schema);
+        let fixture = Fixture::of(&spec, options(&[("hoodie.logfile.data.block.format", format)])).await;
+        fixture.write(Operation::Upsert, rows(310, -9999)).await;
+        assert_eq!(text(fixture.table.read()).await, ["a 3.10 [-999.9]"]);
+        let stored = footer(&fixture.path().join(&fixture.data_files()[0])).file_metadata().schema_descr_ptr();
+        assert_eq!([6, 7].map(|column| stored.column(column).type_length()), [8, 2]);
+        fixture.write(Operation::Upsert, rows(-1, 5)).await;
+        assert_eq!(text(fixture.table.read()).await, ["a -0.01 [0.5]"]);
+    }
+}
+
+#[tokio::test]
+async fn timestamps_compete_in_one_unit() {
+    const MILLIS: i64 = 1_709_618_828_000;
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::of(&keyed(table_type).ordering("x"), options(&[])).await;
+        let micros = |millis: i64| array(TimestampMicrosecondArray::from(vec![millis * 1000]).with_timezone("+02:00"));
+        fixture
+            .write(
+                Operation::Upsert,
+                row("a", array(TimestampMillisecondArray::from(vec![MILLIS]).with_timezone("UTC"))),
+            )
+            .await;
+        fixture.write(Operation::Upsert, row("a", micros(MILLIS + 1000))).await;
+        fixture.write(Operation::Upsert, row("a", micros(MILLIS - 1000))).await;
+        assert_eq!(fixture.columns(&["x"]).await, ["2024-03-05T06:07:09Z"]);
+    }
+}
+
+#[tokio::test]
+async fn maps_survive_base_files_and_logs() {
+    let map = |value: i32| {
+        let mut map = MapBuilder::new(None, StringBuilder::new(), Int32Builder::new());
+        map.keys().append_value("k");
+        map.values().append_value(value);
+        map.append(true).unwrap();
+        array(map.finish())
+    };
+    let fixture = Fixture::of(&keyed(TableType::MergeOnRead), options(&[])).await;
+    for value in [1, 2] {
+        fixture.write(Operation::Upsert, row("a", map(value))).await;
+        assert_eq!(fixture.columns(&["x"]).await, [format!("{{k: {value}}}")]);
+    }
+}
+
+#[tokio::test]
+async fn meta_columns_in_the_input_are_replaced() {
+    let fixture = Fixture::of(&keyed(TableType::CopyOnWrite), options(&[])).await;
+    let stale = array(StringArray::from(vec!["stale"]));
+    let rows = batch_of([("_hoodie_commit_time", stale.clone()), ("_hoodie_record_key", stale), ("id", texts(["a"]))]);
+    let commit = fixture.write(Operation::Upsert, rows).await;
+    assert_eq!(
+        fixture.columns(&["_hoodie_commit_time", "_hoodie_record_key"]).await,
+        [format!("{} a", commit.instant)]
+    );
+}

@@ -1,0 +1,91 @@
+//! Writing to tables that Apache Hudi wrote.
+
+use arrow::array::RecordBatch;
+use drawstring::{ErrorKind, Operation, Table};
+use drawstring_tests::real_tables::{self, RealTable};
+use futures::TryStreamExt;
+
+use crate::support::*;
+
+async fn open(real: &RealTable, settings: Settings<'_>) -> Table {
+    // These tests are about keys and files, so the tables go without their metadata tables.
+    let path = real.path().join(".hoodie/hoodie.properties");
+    let properties = std::fs::read_to_string(&path).unwrap();
+    let kept: Vec<_> =
+        properties.lines().filter(|line| !line.starts_with("hoodie.table.metadata.partitions")).collect();
+    std::fs::write(path, kept.join("\n")).unwrap();
+    Table::open(&real.location(), options(settings)).await.unwrap()
+}
+
+async fn all_rows(table: &Table) -> Vec<RecordBatch> {
+    table.read().stream().await.unwrap().try_collect().await.unwrap()
+}
+
+/// What the writers of a table were told, and its properties do not say.
+fn settings_of(name: &str) -> Settings<'static> {
+    const BUCKETS: (&str, &str) = ("hoodie.index.type", "BUCKET");
+    match name {
+        "v8_mor_bucket_index" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "4")],
+        "v8_mor_non_blocking" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "2")],
+        _ => &[],
+    }
+}
+
+#[tokio::test]
+async fn every_stored_row_is_found_again_by_its_columns() {
+    let is_left_out = |name: &str| ["v6", "lance", "keyless", "consistent"].iter().any(|word| name.contains(word));
+    let mut faults = Vec::new();
+    for name in real_tables::names().iter().filter(|name| !is_left_out(name)) {
+        let real = RealTable::unpack(name).unwrap();
+        let table = open(&real, settings_of(name)).await;
+        let (rows, before) = (all_rows(&table).await, sorted_text(table.read()).await);
+        let upserted = table.write(Operation::Upsert, input(rows.clone())).await.map(|commit| counts(&commit));
+        let is_unchanged = sorted_text(table.read()).await == before;
+        let deleted = table.write(Operation::Delete, input(rows)).await.map(|commit| counts(&commit));
+        let (count, left) = (before.len() as u64, table.read().count().await.unwrap());
+        if !matches!((&upserted, &deleted), (Ok((0, a, 0)), Ok((0, 0, b))) if [*a, *b] == [count; 2])
+            || !is_unchanged
+            || left > 0
+        {
+            faults.push(format!(
+                "{name} of {count} rows: {upserted:?}, {deleted:?}, unchanged {is_unchanged}, {left} left"
+            ));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[tokio::test]
+async fn version_6_is_refused_with_the_way_to_upgrade() {
+    let Some(real) = RealTable::unpack("v6_cow_nonpartitioned") else { return };
+    let table = open(&real, &[]).await;
+    let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert_mentions(&error, "upgrade");
+}
+
+#[tokio::test]
+async fn a_bucket_table_is_not_written_with_another_layout() {
+    let Some(real) = RealTable::unpack("v8_mor_bucket_index") else { return };
+    for settings in [&[][..], &[("hoodie.index.type", "BUCKET")]] {
+        let table = open(&real, settings).await;
+        let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
+        assert_mentions(&error, "hoodie.bucket.index.num.buckets");
+    }
+}
+
+#[tokio::test]
+async fn a_schema_history_follows_a_new_column() {
+    let Some(real) = RealTable::unpack("v8_cow_columns_renamed_and_dropped") else { return };
+    let table = open(&real, &[]).await;
+    let (row, before) = (all_rows(&table).await.remove(0).slice(0, 1), sorted_text(table.read()).await);
+    let names: Vec<_> = row.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
+    let wider = batch_of(names.iter().copied().zip(row.columns().iter().cloned()).chain([("added", texts(["new"]))]));
+    let commit = table.write(Operation::Upsert, input([wider])).await.unwrap();
+    assert_eq!(sorted_text(table.read().columns(names)).await, before);
+    assert_eq!(sorted_text(table.read().columns(["added"])).await[..2], ["new", "null"]);
+    let history = real.path().join(format!(".hoodie/.schema/{0}_{0}.schemacommit", commit.instant));
+    let versions = drawstring::format::schema_history::parse_history(&std::fs::read(history).unwrap()).unwrap();
+    assert_eq!(versions[0].version_id.to_string(), commit.instant);
+    assert!(versions.len() > 2 && versions[1..].iter().all(|older| older.max_column_id < versions[0].max_column_id));
+}
