@@ -1,1 +1,2 @@
 //! End-to-end tests and their shared support.
+pub mod counting;

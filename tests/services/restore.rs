@@ -1,0 +1,78 @@
+use drawstring::TableType::{CopyOnWrite, MergeOnRead};
+use drawstring::{ErrorKind, Operation, Service};
+
+use crate::support::{BOTH_TYPES, Fixture, assert_mentions, batch, input};
+
+fn savepoint(instant: Option<&str>) -> Service {
+    Service::Savepoint { instant: instant.map(Into::into), comment: "before the load".into() }
+}
+
+#[tokio::test]
+async fn a_savepoint_outlives_every_other_service() {
+    for table_type in BOTH_TYPES {
+        let settings = [
+            ("drawstring.services", "inline"),
+            ("hoodie.compact.inline.max.delta.commits", "3"),
+            ("hoodie.clean.commits.retained", "1"),
+            ("hoodie.keep.min.commits", "2"),
+            ("hoodie.keep.max.commits", "3"),
+        ];
+        let fixture = Fixture::new(table_type, &settings).await;
+        let saved = fixture.versions(0..2).await.pop().unwrap();
+        fixture.run(savepoint(None)).await;
+        fixture.versions(2..6).await;
+        fixture.write(Operation::InsertOverwriteTable, batch(&[("z", "q", 0, "x")])).await;
+        fixture.versions(6..9).await;
+        fixture.run(savepoint(None)).await;
+
+        let restore = Service::Restore(saved.clone());
+        let preview = fixture.table.preview(&restore).await.unwrap().unwrap();
+        assert_eq!(fixture.rows().await, ["a p 8 x", "z q 0 x"]);
+        assert_eq!(fixture.run(restore).await[0].instants, preview.instants);
+        assert_eq!(fixture.rows().await, ["a p 1 x"]);
+        let [kept] = &fixture.table.savepoints().await.unwrap()[..] else { panic!("the later savepoint must go") };
+        assert_eq!((&kept.instant, kept.comment.as_str()), (&saved, "before the load"));
+
+        fixture.run(Service::DeleteSavepoint(saved)).await;
+        fixture.versions(9..14).await;
+        assert_eq!(fixture.rows().await, ["a p 13 x"]);
+        fixture.assert_healthy().await;
+    }
+}
+
+#[tokio::test]
+async fn restores_and_writers_exclude_each_other() {
+    let fixture = Fixture::new(MergeOnRead, &[]).await;
+    let saved = fixture.versions(0..1).await.remove(0);
+    fixture.run(savepoint(Some(&saved))).await;
+    fixture.versions(1..2).await;
+    let restore = Service::Restore(saved);
+
+    let live = fixture.pending(&[("a", "p", 2, "x")]).await;
+    assert_eq!(fixture.table.run(&restore).await.unwrap_err().kind(), ErrorKind::Conflict);
+    live.abort().await;
+
+    let mut stale = fixture.table.begin().await.unwrap();
+    let report = fixture.run(restore.clone()).await.remove(0);
+    stale.write(Operation::Upsert, input([batch(&[("b", "q", 0, "x")])])).await.unwrap();
+    assert_mentions(&stale.commit().await.unwrap_err(), "restored");
+
+    let completed = format!(".hoodie/timeline/{}_{}.restore", report.instant.unwrap(), report.completion.unwrap());
+    std::fs::remove_file(fixture.path().join(completed)).unwrap();
+    let mut during = fixture.table.begin().await.unwrap();
+    let refusal = during.write(Operation::Upsert, input([batch(&[("b", "q", 0, "x")])])).await.unwrap_err();
+    assert_mentions(&refusal, "run the restore again");
+    fixture.run(restore).await;
+    fixture.versions(3..4).await;
+    assert_eq!(fixture.rows().await, ["a p 3 x"]);
+}
+
+#[tokio::test]
+async fn a_snapshot_that_is_being_cleaned_cannot_be_saved() {
+    let settings = [("hoodie.clean.policy", "KEEP_LATEST_FILE_VERSIONS"), ("hoodie.clean.fileversions.retained", "1")];
+    let fixture = Fixture::new(CopyOnWrite, &settings).await;
+    let times = fixture.versions(0..2).await;
+    fixture.table.schedule(&Service::Clean).await.unwrap().unwrap();
+    assert_eq!(fixture.table.run(&savepoint(Some(&times[0]))).await.unwrap_err().kind(), ErrorKind::Cleaned);
+    assert_mentions(&fixture.table.run(&Service::Restore(times[0].clone())).await.unwrap_err(), "no savepoint");
+}
