@@ -1,13 +1,18 @@
 //! The semantics of a Hudi table, as pure functions over small values.
 //!
-//! [`meaning`] says what every query must answer after a sequence of events. [`invariant`] names what can go wrong.
+//! [`meaning`] says what every query must answer after a sequence of events. [`stored`] says what a timeline and
+//! its files contain. [`protocol`] searches every interleaving of writers and services to show that the second
+//! implements the first. [`invariant`] names what can go wrong.
+//!
 //! The crate does no I/O and shares no code with the engine, so that a mistake cannot agree with itself.
 
 pub mod invariant;
 pub mod keys;
 pub mod meaning;
 pub mod merge;
+pub mod protocol;
 pub mod stored;
+pub mod tla;
 mod value;
 
 pub use invariant::{Invariant, Violation};
