@@ -4,6 +4,7 @@ mod check;
 mod drop_partition;
 mod files;
 mod inspect;
+mod model;
 mod read;
 mod table;
 mod timeline;
@@ -29,6 +30,8 @@ pub enum Command {
     DropPartition(drop_partition::Args),
     /// Audit any Hudi table, without changing it
     Check(check::Args),
+    /// Search every state of the protocol's model
+    Model(model::Args),
 }
 
 impl Command {
@@ -41,6 +44,7 @@ impl Command {
             Self::Inspect(args) => inspect::run(args),
             Self::DropPartition(args) => block_on(drop_partition::run(args)),
             Self::Check(args) => block_on(check::run(args)),
+            Self::Model(args) => model::run(args),
         }
     }
 }
