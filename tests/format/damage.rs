@@ -22,7 +22,7 @@ fn record_of(kind: &str) -> String {
 fn a_torn_block_of_any_length_spares_the_blocks_after_it() {
     let block = samples::delete_block();
     let whole = samples::log_file(std::slice::from_ref(&block));
-    for torn in log::MAGIC.len()..whole.len() {
+    for torn in 1..whole.len() {
         let entries: Vec<_> = log::scan([&whole, &whole[..torn], &whole].concat().into()).collect();
         let spans: Vec<_> = entries.iter().map(|entry| (entry.offset, entry.block.as_ref().ok())).collect();
         assert_eq!(spans, [(0, Some(&block)), (whole.len(), None), (whole.len() + torn, Some(&block))]);

@@ -1,2 +1,5 @@
 //! End-to-end tests and their shared support.
+
 pub mod counting;
+pub mod json;
+pub mod real_tables;

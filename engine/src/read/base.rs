@@ -1,4 +1,4 @@
-//! Streams a Parquet base file row group by row group, fetching only the columns that are wanted.
+//! Streams a base file. Parquet goes row group by row group, fetching only the columns that are wanted.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,9 +15,11 @@ use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
 use super::shape::Shape;
+use super::stream::computed;
 use super::{BATCH_ROWS, Batches, fetch, row_groups};
 use crate::expr::{Column, ColumnStats};
 use crate::format::file_name::{BaseFormat, FileKind};
+use crate::format::hfile::HFileRecords;
 use crate::format::parquet_file::{check_footer, guarded};
 use crate::view::{DataFile, Snapshot};
 use crate::{Error, Result};
@@ -35,9 +37,31 @@ const BATCHES_PER_STEP: usize = 4;
 pub(super) type Transform = Arc<dyn Fn(RecordBatch, u64) -> Result<RecordBatch> + Send + Sync>;
 
 /// Whether rows with these statistics are worth reading.
-pub(super) type Selector<'a> = &'a dyn Fn(&dyn Fn(&Column) -> ColumnStats) -> bool;
+pub(super) type Selector<'a> = &'a (dyn Fn(&dyn Fn(&Column) -> ColumnStats) -> bool + Sync);
 
-/// A base file whose footer has been read.
+/// The rows of a base file in `shape`, passed through `transform`.
+pub(super) async fn scan(
+    snapshot: &Snapshot,
+    file: &DataFile,
+    shape: Shape,
+    wanted: Selector<'_>,
+    transform: Transform,
+) -> Result<Batches> {
+    if file.name.kind != FileKind::Base(BaseFormat::HFile) {
+        return OpenBase::open(snapshot, file).await?.scan(shape, wanted, transform);
+    }
+    let (path, bytes) = (file.path.clone(), fetch(snapshot, &file.path, 0..file.size).await?);
+    let records = HFileRecords::new(&bytes, None, Some(&shape.stored_names()), BATCH_ROWS);
+    let mut next_row = 0;
+    let rows = records.map_err(|error| error.context(&path))?.map(move |stored| {
+        let first_row = next_row;
+        next_row += stored.as_ref().map_or(0, RecordBatch::num_rows) as u64;
+        stored.and_then(|stored| transform(shape.apply(&stored)?, first_row)).map_err(|error| error.context(&path))
+    });
+    Ok(computed(&snapshot.context.env, rows))
+}
+
+/// A Parquet base file whose footer has been read.
 #[derive(Clone)]
 pub(crate) struct OpenBase {
     snapshot: Snapshot,
@@ -85,7 +109,7 @@ impl OpenBase {
         entries.iter().find(|entry| entry.key == key)?.value.as_deref()
     }
 
-    pub(super) fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
+    fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
         let (mut indices, mut spans, mut next_row) = (Vec::new(), VecDeque::new(), 0);
         for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
             let span = next_row..next_row + group.num_rows().unsigned_abs();

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::fetch;
 use crate::env::Env;
-use crate::format::log::{self, Block, BlockKind, MAGIC};
+use crate::format::log::{self, Block, BlockKind};
 use crate::rules::Rule;
 use crate::view::Snapshot;
 use crate::{Error, Result};
@@ -84,10 +84,11 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
     while next < file.size {
         let window = next..file.size.min(next.saturating_add(window_size));
         let is_last = window.end == file.size;
-        for entry in log::scan(fetch(snapshot, &path, window.clone()).await?).trusting_lengths(trusts_lengths) {
+        let bytes = fetch(snapshot, &path, window.clone()).await?;
+        for entry in log::scan(bytes.clone()).trusting_lengths(trusts_lengths) {
             let span = next..next + entry.length as u64;
-            // The window's edge makes a whole block look torn, and hides what follows it.
-            if !is_last && (entry.block.is_err() || span.end + MAGIC.len() as u64 > window.end) {
+            // The window's edge makes a whole block look torn.
+            if !is_last && entry.block.is_err() {
                 break;
             }
             next = span.end;
@@ -108,7 +109,8 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
             break;
         }
         if next == window.start {
-            window_size = window_size.saturating_mul(2);
+            let first_block = Block::declared_length(&bytes).ok().map(|length| length as u64);
+            window_size = first_block.filter(|length| *length > window_size).unwrap_or(window_size.saturating_mul(2));
         }
     }
     if file.is_committed(&(next..file.size)) {

@@ -9,7 +9,7 @@ use arrow::compute::{concat_batches, take_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::base::{OpenBase, Transform};
+use super::base::{self, Transform};
 use super::blocks::{self, LogFile, StoredBlock};
 use super::columns::MergeColumns;
 use super::log_buffer::{Buffered, LogBuffer, Note, read_back};
@@ -107,14 +107,6 @@ impl SliceReader {
         })
     }
 
-    /// The rows of a base file whose footer the caller has read already.
-    pub(crate) fn read_base(&self, slice: &FileSlice, base: OpenBase) -> Result<Batches> {
-        let time = slice.base.as_ref().map_or(slice.base_time.as_str(), DataFile::time);
-        let shape = self.shape(&self.output.input, &slice.partition, time)?;
-        let output = self.output.clone();
-        base.scan(shape, &|stats| self.may_match(stats), Arc::new(move |rows, _| output.apply(rows)))
-    }
-
     /// Decodes only keys and ordering values, and nothing at all from logs that hold no delete.
     pub(crate) async fn tombstones(&self, slice: &FileSlice) -> Result<Vec<Tombstones>> {
         let blocks = self.blocks(slice).await?;
@@ -165,7 +157,9 @@ impl SliceReader {
     async fn merge(&self, slice: &FileSlice, blocks: Vec<StoredBlock>) -> Result<Batches> {
         if blocks.is_empty() {
             let Some(base) = &slice.base else { return Ok(stream::empty().boxed()) };
-            return self.read_base(slice, OpenBase::open(&self.snapshot, base).await?);
+            let (shape, output) = (self.shape(&self.output.input, &slice.partition, base.time())?, self.output.clone());
+            let transform = Arc::new(move |rows, _| output.apply(rows));
+            return base::scan(&self.snapshot, base, shape, &|stats| self.may_match(stats), transform).await;
         }
         // Positions tell apart base rows that share a key. One block without them puts the whole slice on keys.
         let by_position = blocks.iter().map(|stored| &stored.block.header).all(|header| {
@@ -242,7 +236,7 @@ impl SliceReader {
             self.may_match(&|column| if is_key(column) { stats(column) } else { ColumnStats::default() })
         };
         let shape = self.shape(&self.columns.stored, &slice.partition, base.time())?;
-        OpenBase::open(&self.snapshot, base).await?.scan(shape, &by_key, transform)
+        base::scan(&self.snapshot, base, shape, &by_key, transform).await
     }
 
     fn may_match(&self, stats: &dyn Fn(&Column) -> ColumnStats) -> bool {

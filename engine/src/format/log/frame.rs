@@ -68,7 +68,7 @@ impl Block {
         Ok(cursor.size64("the block")?.saturating_add(PREFIX_LENGTH))
     }
 
-    /// Reads one framed block that fills `bytes`. Unlike [`scan`], this cannot check what follows it.
+    /// Reads one framed block that fills `bytes`.
     pub fn parse(bytes: &Bytes) -> Result<Self> {
         if framed_length(bytes)? != bytes.len() {
             return Err(Error::damaged("stray bytes follow the block"));
@@ -169,8 +169,6 @@ fn framed_length(bytes: &[u8]) -> Result<usize> {
     if closing != Some(length as u64 - 8) {
         return Err(Error::damaged("the block's two lengths disagree"));
     }
-    if cursor.rest().len() >= MAGIC.len() && !cursor.rest().starts_with(MAGIC) {
-        return Err(Error::damaged("neither a block nor the end of the file follows the block"));
-    }
+    // Hudi also wants a magic to follow, and so loses a whole block when the next write dies within six bytes.
     Ok(length)
 }

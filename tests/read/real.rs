@@ -1,0 +1,80 @@
+//! Tables that Apache Hudi wrote give the answers that Apache Hudi gives.
+
+use drawstring::{ErrorKind, Filter, Result};
+use drawstring_tests::json::canonical;
+use drawstring_tests::real_tables::{self, Answer, RealTable, as_recorded};
+use serde_json::Value;
+
+use crate::support::{HUDI_ISOLATION, NO_MEMORY, NO_PRUNING, open, rows, sorted};
+
+pub async fn ask(table: &RealTable, answer: &Answer, options: &[(&str, &str)]) -> Result<Vec<String>> {
+    let found = rows(answer.read(&open(&table.location(), options).await?)).await?;
+    Ok(canonical(found.into_iter().map(as_recorded)))
+}
+
+fn tables() -> impl Iterator<Item = RealTable> {
+    real_tables::names().into_iter().filter_map(|name| RealTable::unpack(&name))
+}
+
+#[tokio::test]
+async fn every_recorded_query_gives_its_rows() {
+    let (mut asked, mut wrong) = (0, Vec::new());
+    for table in tables() {
+        let spills = table.name.contains("_mor_").then_some(&[NO_MEMORY][..]);
+        for options in [&[][..], &[HUDI_ISOLATION]].into_iter().chain(spills) {
+            for answer in &table.answers {
+                asked += usize::from(options.is_empty());
+                let found = ask(&table, answer, options).await;
+                let expected = answer.expected.clone().map(canonical);
+                let is_right = match (&found, &expected) {
+                    (Ok(found), Ok(expected)) => found == expected,
+                    (Err(error), Err(reason)) if reason == "cleaned" => error.kind() == ErrorKind::Cleaned,
+                    (Err(error), Err(_)) => error.kind() == ErrorKind::Unsupported,
+                    _ => false,
+                };
+                if !is_right {
+                    let (name, query) = (&table.name, &answer.query);
+                    wrong.push(format!("{name} {query} {options:?}\n   found {found:?}\nexpected {expected:?}"));
+                }
+            }
+        }
+    }
+    println!("{asked} queries");
+    assert!(wrong.is_empty(), "{} wrong answers:\n{}", wrong.len(), wrong.join("\n"));
+}
+
+/// Filters built from the values of one row, for each column that a literal can be compared with.
+fn filters_from(row: &Value) -> Vec<(String, String, Value)> {
+    let literal = |value: &Value| match value {
+        Value::String(text) => Some(format!("'{}'", text.replace('\'', "''"))),
+        Value::Number(_) | Value::Bool(_) | Value::Null => Some(value.to_string()),
+        _ => None,
+    };
+    let columns = row.as_object().unwrap().iter();
+    columns.filter_map(|(name, value)| Some((name.clone(), literal(value)?, value.clone()))).collect()
+}
+
+#[tokio::test]
+async fn pruning_and_projection_never_change_an_answer() {
+    let mut random = fastrand::Rng::with_seed(4);
+    for table in tables() {
+        let Ok(all) = &table.answers[0].expected else { continue };
+        let Some(sample) = random.choice(all) else { continue };
+        let pruning = open(&table.location(), &[]).await.unwrap();
+        let scanning = open(&table.location(), &[NO_PRUNING]).await.unwrap();
+        for (column, literal, value) in filters_from(sample) {
+            let is_equal = if value.is_null() { format!("{column} IS NULL") } else { format!("{column} = {literal}") };
+            let same = all.iter().filter(|row| row[&column] == value).count() as u64;
+            let count = pruning.read().filter(Filter::parse(&is_equal).unwrap()).count().await.unwrap();
+            assert_eq!(count, same, "{}: {is_equal}", table.name);
+
+            let op = random.choice(["<", "<=", ">", ">=", "<>"]).unwrap();
+            let filter = Filter::parse(&format!("{column} {op} {literal}")).unwrap();
+            let shown = random.choice(sample.as_object().unwrap().keys().collect::<Vec<_>>()).unwrap();
+            let pruned = sorted(pruning.read().filter(filter.clone()).columns([shown])).await.unwrap();
+            let scanned = rows(scanning.read().with_meta_columns().filter(filter.clone())).await.unwrap();
+            let scanned = scanned.iter().map(|row| serde_json::json!({shown: row[shown]}));
+            assert_eq!(pruned, canonical(scanned), "{}: {shown} where {filter}", table.name);
+        }
+    }
+}
