@@ -83,8 +83,10 @@ fn name_of(path: &str) -> &str {
 
 /// Whether a commit on the active timeline names the file.
 fn is_named_by_a_commit(table: &RealTable, path: &str) -> bool {
-    let is_completed = |file: &String| InstantName::parse(name_of(file)).is_some_and(|name| name.state == State::Completed);
-    let commits = files_below(&table.path(), ".hoodie").into_iter().filter(|file| is_completed(file) && file.ends_with("commit"));
+    let is_completed =
+        |file: &String| InstantName::parse(name_of(file)).is_some_and(|name| name.state == State::Completed);
+    let commits =
+        files_below(&table.path(), ".hoodie").into_iter().filter(|file| is_completed(file) && file.ends_with("commit"));
     let mut contents = commits.map(|file| fs::read(table.path().join(file)).unwrap());
     contents.any(|content| content.windows(path.len()).any(|window| window == path.as_bytes()))
 }
@@ -103,9 +105,16 @@ async fn losing_committed_data_gives_the_right_answer_or_an_error_that_names_the
                 let check = async || {
                     for answer in table.answers.iter().filter(|answer| answer.expected.is_ok()) {
                         let found = ask(&table, answer, &[]).await;
-                        let names_it = found.as_ref().is_err_and(|e| e.kind() == ErrorKind::Damaged && e.to_string().contains(&path));
+                        let names_it = found
+                            .as_ref()
+                            .is_err_and(|e| e.kind() == ErrorKind::Damaged && e.to_string().contains(&path));
                         errors += usize::from(names_it);
-                        assert!(names_it || is_right(&found, answer), "{} {path} {damage:?} {}: {found:?}", table.name, answer.query);
+                        assert!(
+                            names_it || is_right(&found, answer),
+                            "{} {path} {damage:?} {}: {found:?}",
+                            table.name,
+                            answer.query
+                        );
                     }
                 };
                 damage.during(&table.path().join(&path), check).await;
@@ -119,12 +128,18 @@ async fn losing_committed_data_gives_the_right_answer_or_an_error_that_names_the
 fn kind_of(path: &str) -> String {
     let name = name_of(path);
     match (InstantName::parse(name), FileName::parse(name)) {
-        (Some(instant), _) if instant.action.writes_files() && instant.state == State::Completed => "completed commit".to_owned(),
+        (Some(instant), _) if instant.action.writes_files() && instant.state == State::Completed => {
+            "completed commit".to_owned()
+        }
         (Some(instant), _) => format!("{} {}", instant.state, instant.action),
         (_, Some(FileName { kind: FileKind::Log { .. }, .. })) => "log".to_owned(),
         (_, Some(_)) => "base file".to_owned(),
         _ if path.contains("/history/") => "history".to_owned(),
-        _ => name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).map_or(name, |(_, extension)| extension).to_owned(),
+        _ => name
+            .rsplit_once('.')
+            .filter(|(stem, _)| !stem.is_empty())
+            .map_or(name, |(_, extension)| extension)
+            .to_owned(),
     }
 }
 
@@ -183,7 +198,8 @@ async fn what_leaves_no_trace_is_a_legal_table() {
     forge.commit_records(&named(&[(1, 1, "late")]));
     assert_eq!(column(forge.open(&[]).await.read(), "name").await, "base logged");
     let properties = forge.path(".hoodie/hoodie.properties");
-    fs::write(&properties, fs::read_to_string(&properties).unwrap().replace("hoodie.table.precombine.field=ts", "")).unwrap();
+    fs::write(&properties, fs::read_to_string(&properties).unwrap().replace("hoodie.table.precombine.field=ts", ""))
+        .unwrap();
     assert_eq!(column(forge.open(&[]).await.read(), "name").await, "late logged");
 }
 
@@ -200,7 +216,8 @@ async fn damage_inside_a_committed_block_is_reported_with_its_offset() {
         let table = forge.open(&[]).await;
 
         let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
-        for damaged in [flipped(second + 13), flipped(second + 21), flipped(whole.len() - 1), whole[..second].to_vec()] {
+        for damaged in [flipped(second + 13), flipped(second + 21), flipped(whole.len() - 1), whole[..second].to_vec()]
+        {
             fs::write(forge.path(&path), damaged).unwrap();
             let error = rows(table.read()).await.unwrap_err();
             let message = error.to_string();
@@ -225,7 +242,10 @@ async fn empty_files_are_judged_by_what_they_should_hold() {
     assert_eq!(column(forge.open(&[]).await.read(), "name").await, "a");
     assert!(backup.exists());
 
-    let commit = files_below(&forge.path(""), ".hoodie/timeline").into_iter().find(|path| path.ends_with("deltacommit")).unwrap();
+    let commit = files_below(&forge.path(""), ".hoodie/timeline")
+        .into_iter()
+        .find(|path| path.ends_with("deltacommit"))
+        .unwrap();
     fs::write(forge.path(&commit), b"").unwrap();
     let error = rows(open(forge.path("").to_str().unwrap(), &[]).await.unwrap().read()).await.unwrap_err();
     assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(name_of(&commit)), "{error}");

@@ -54,7 +54,10 @@ async fn an_escaped_partition_value_is_decoded_once() {
 async fn the_folder_of_nulls_holds_nulls_and_empty_text() {
     let day = |day| Arc::new(Date32Array::from(vec![day])) as ArrayRef;
     for settings in [&[][..], &[DROPPED]] {
-        let forge = partitioned(settings, &[("2024-03-05", day(Some(19787))), (NULL_FOLDER, day(None)), ("default", day(None))]);
+        let forge = partitioned(
+            settings,
+            &[("2024-03-05", day(Some(19787))), (NULL_FOLDER, day(None)), ("default", day(None))],
+        );
         assert_eq!(ids(&forge, "p IS NULL").await, "2 3");
         assert_eq!(ids(&forge, "p >= '2024-03-01'").await, "1");
     }
@@ -110,15 +113,25 @@ async fn row_groups_and_columns_that_are_not_needed_are_not_decoded() {
 #[tokio::test]
 async fn missing_statistics_are_not_facts() {
     let long = "z".repeat(10_000);
-    let old: RecordBatch =
-        batch([("id", ints(&[1, 2])), ("v", Arc::new(Float64Array::from(vec![8.5, f64::NAN]))), ("s", texts(&["hi", &long]))]);
+    let old: RecordBatch = batch([
+        ("id", ints(&[1, 2])),
+        ("v", Arc::new(Float64Array::from(vec![8.5, f64::NAN]))),
+        ("s", texts(&["hi", &long])),
+    ]);
     let mut forge = Forge::new(8, &[]);
     forge.commit_bases(&[("", old.clone())]);
     let mut change = forge.begin();
-    change.set_schema(&batch([("id", ints(&[1, 2])), ("v", old["v"].clone()), ("s", old["s"].clone()), ("c", ints(&[1, 2]))]));
+    change.set_schema(&batch([
+        ("id", ints(&[1, 2])),
+        ("v", old["v"].clone()),
+        ("s", old["s"].clone()),
+        ("c", ints(&[1, 2])),
+    ]));
     forge.complete(change);
     let is_long = format!("s = '{long}'");
-    for (condition, expected) in [("c IS NULL", "1 2"), ("v = 8.5", "1"), ("v > 9", "2"), ("s = 'hi'", "1"), (&is_long, "2")] {
+    for (condition, expected) in
+        [("c IS NULL", "1 2"), ("v = 8.5", "1"), ("v > 9", "2"), ("s = 'hi'", "1"), (&is_long, "2")]
+    {
         assert_eq!(ids(&forge, condition).await, expected);
     }
 }

@@ -90,7 +90,12 @@ async fn several_ordering_fields_compare_left_to_right_and_may_be_nested() {
 async fn a_marked_log_row_is_a_delete() {
     let marked = |ts: i64, deleted: [bool; 3], ops: &[&str]| {
         let is_deleted = Arc::new(BooleanArray::from(deleted.to_vec()));
-        batch([("id", ints(&[1, 2, 3])), ("ts", longs(&[Some(ts); 3])), ("name", texts(ops)), ("_hoodie_is_deleted", is_deleted)])
+        batch([
+            ("id", ints(&[1, 2, 3])),
+            ("ts", longs(&[Some(ts); 3])),
+            ("name", texts(ops)),
+            ("_hoodie_is_deleted", is_deleted),
+        ])
     };
     let field = ("record.merge.property.hoodie.payload.delete.field", "name");
     let mut forge = Forge::new(9, &[field, ("record.merge.property.hoodie.payload.delete.marker", "D")]);
@@ -103,7 +108,8 @@ async fn a_marked_log_row_is_a_delete() {
 async fn partial_updates_lie_over_each_other_and_show_whole_in_an_incremental_query() {
     let mut forge = Forge::new(8, &[]);
     let (id, ts) = (|| ("id", ints(&[1])), |ts| ("ts", longs(&[Some(ts)])));
-    let loaded = forge.commit_bases(&[("", batch([id(), ts(1), ("a", ints(&[1])), ("b", ints(&[1])), ("c", ints(&[1]))]))]);
+    let loaded =
+        forge.commit_bases(&[("", batch([id(), ts(1), ("a", ints(&[1])), ("b", ints(&[1])), ("c", ints(&[1]))]))]);
     forge.commit_log(|write| vec![write.partial_records(&batch([id(), ts(5), ("a", ints(&[2]))]))]);
     forge.commit_log(|write| vec![write.partial_records(&batch([id(), ts(3), ("a", ints(&[3])), ("b", ints(&[3]))]))]);
     for options in [&[][..], &[NO_MEMORY]] {
@@ -188,7 +194,8 @@ async fn logs_beyond_the_memory_budget_spill_and_merge_to_the_same_rows() {
     forge.commit_bases(&[("", named(&expected.iter().map(|(id, ts)| (*id, *ts, "base")).collect::<Vec<_>>()))]);
     let padding = "x".repeat(400);
     for _ in 0..2 {
-        let records: Vec<_> = (0..24_000).map(|_| (random.i32(0..40_000), random.i64(0..100), padding.as_str())).collect();
+        let records: Vec<_> =
+            (0..24_000).map(|_| (random.i32(0..40_000), random.i64(0..100), padding.as_str())).collect();
         // More than a window of the log is in blocks that each end inside one.
         forge.commit_log(|write| records.chunks(9_000).map(|chunk| write.records(&named(chunk))).collect());
         for (id, ts, _) in records {
@@ -201,7 +208,8 @@ async fn logs_beyond_the_memory_budget_spill_and_merge_to_the_same_rows() {
     let small_budget = ("drawstring.memory.budget.bytes", "4000000");
     for options in [&[][..], &[small_budget]] {
         let found = rows(forge.open(options).await.read()).await.unwrap();
-        let mut found: Vec<_> = found.iter().map(|row| (row["id"].as_i64().unwrap() as i32, row["ts"].as_i64().unwrap())).collect();
+        let mut found: Vec<_> =
+            found.iter().map(|row| (row["id"].as_i64().unwrap() as i32, row["ts"].as_i64().unwrap())).collect();
         found.sort_unstable();
         assert!(found.into_iter().eq(expected.clone()), "wrong rows with {options:?}");
     }

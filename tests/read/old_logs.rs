@@ -78,7 +78,8 @@ fn play(steps: &[Step]) -> (Forge, BTreeMap<i64, i64>) {
 
 fn search(without: Option<Rule>) -> Result<(), TestError<Vec<Step>>> {
     let runtime = tokio::runtime::Runtime::new().unwrap();
-    let config = ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..<_>::default() };
+    let config =
+        ProptestConfig { cases: 300, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..<_>::default() };
     TestRunner::new(config).run(&steps(), |steps| {
         let (forge, expected) = play(&steps);
         let found = runtime.block_on(async {

@@ -66,6 +66,7 @@ async fn since_is_exclusive_and_until_inclusive() {
 async fn following_waits_for_commits_and_resumes_from_a_checkpoint() {
     let mut forge = Forge::new(8, &[]);
     let table = forge.open(&[]).await;
+    assert_eq!(table.schema().await.unwrap(), None);
     let interval = Duration::from_millis(2);
     let mut follow = table.read().columns(["name"]).follow(interval).unwrap();
     let commit_soon = async {
@@ -90,6 +91,7 @@ async fn columns_come_in_the_order_asked_for() {
     let table = forge.open(&[]).await;
     let found = rows(table.read().columns(["NAME", "_hoodie_record_key", "id", "name"])).await.unwrap();
     assert_eq!(found[0].to_string(), r#"{"name":"a","_hoodie_record_key":"1","id":1}"#);
+    assert_eq!(table.schema().await.unwrap(), Some(named(&[]).schema()));
     assert_eq!(column(table.read().as_of("2000-01-01"), "id").await, "");
 }
 

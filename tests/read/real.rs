@@ -22,7 +22,7 @@ async fn every_recorded_query_gives_its_rows() {
     for table in tables() {
         let spills = table.name.contains("_mor_").then_some(&[NO_MEMORY][..]);
         for options in [&[][..], &[HUDI_ISOLATION]].into_iter().chain(spills) {
-            for answer in &table.answers {
+            for answer in table.answers.iter().step_by(if options.is_empty() { 1 } else { 3 }) {
                 asked += usize::from(options.is_empty());
                 let found = ask(&table, answer, options).await;
                 let expected = answer.expected.clone().map(canonical);

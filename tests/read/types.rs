@@ -70,7 +70,12 @@ async fn promotions_give_what_java_gives() {
     for (stored, target, expected) in cases {
         let forge = evolved(&stored, &target);
         let table = forge.open(&[]).await;
-        assert_eq!(column(table.read(), "v").await, format!("{expected} {expected}"), "{} as {target}", stored.data_type());
+        assert_eq!(
+            column(table.read(), "v").await,
+            format!("{expected} {expected}"),
+            "{} as {target}",
+            stored.data_type()
+        );
     }
 }
 
@@ -166,5 +171,8 @@ async fn columns_follow_their_ids_through_a_drop_and_a_rename() {
     let table = forge.open(&[]).await;
     let expected = [1, 2].map(|id| format!(r#"{{"id":{id},"label":"kept","nick":null,"s":{{"x":"y","y":"x"}}}}"#));
     assert_eq!(sorted(table.read()).await.unwrap(), expected);
-    assert_eq!(column(filtered(&table, "label = 'kept' AND nick IS NULL AND s.x = 'y'").read_optimized(), "id").await, "1");
+    assert_eq!(
+        column(filtered(&table, "label = 'kept' AND nick IS NULL AND s.x = 'y'").read_optimized(), "id").await,
+        "1"
+    );
 }

@@ -47,7 +47,8 @@ fn value(array: &dyn Array, row: usize) -> Value {
         }
         DataType::Map(..) => {
             let entries = array.as_map().value(row);
-            let entry = |index| (array_value_to_string(entries.column(0), index).unwrap(), value(entries.column(1), index));
+            let entry =
+                |index| (array_value_to_string(entries.column(0), index).unwrap(), value(entries.column(1), index));
             Value::Object((0..entries.len()).map(entry).collect())
         }
         DataType::Struct(fields) => {

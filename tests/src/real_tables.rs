@@ -47,10 +47,14 @@ impl RealTable {
         let copy = TempDir::new().unwrap();
         let archive = File::open(folder().join(format!("{name}.zip"))).unwrap();
         zip::ZipArchive::new(archive).unwrap().extract(copy.path()).unwrap();
-        let recorded: Vec<Value> = serde_json::from_slice(&fs::read(folder().join(format!("{name}.json"))).unwrap()).unwrap();
+        let recorded: Vec<Value> =
+            serde_json::from_slice(&fs::read(folder().join(format!("{name}.json"))).unwrap()).unwrap();
         let answer = |recorded: Value| Answer {
             query: recorded["query"].clone(),
-            expected: recorded["rows"].as_array().cloned().ok_or_else(|| recorded["error"].as_str().unwrap().to_owned()),
+            expected: recorded["rows"]
+                .as_array()
+                .cloned()
+                .ok_or_else(|| recorded["error"].as_str().unwrap().to_owned()),
         };
         Some(Self { name: name.to_owned(), answers: recorded.into_iter().map(answer).collect(), copy })
     }
@@ -68,13 +72,15 @@ impl Answer {
     /// The recorded query, with meta columns.
     pub fn read(&self, table: &Table) -> Read {
         let flags = self.query.as_object().unwrap();
-        flags.iter().fold(table.read().with_meta_columns(), |read, (flag, value)| match (flag.as_str(), value.as_str()) {
-            ("as_of", Some(time)) => read.as_of(time),
-            ("since", Some(time)) => read.since(time),
-            ("until", Some(time)) => read.until(time),
-            ("read_optimized", _) => read.read_optimized(),
-            ("cdc", _) => read.cdc(),
-            _ => panic!("unknown flag {flag}"),
+        flags.iter().fold(table.read().with_meta_columns(), |read, (flag, value)| {
+            match (flag.as_str(), value.as_str()) {
+                ("as_of", Some(time)) => read.as_of(time),
+                ("since", Some(time)) => read.since(time),
+                ("until", Some(time)) => read.until(time),
+                ("read_optimized", _) => read.read_optimized(),
+                ("cdc", _) => read.cdc(),
+                _ => panic!("unknown flag {flag}"),
+            }
         })
     }
 }
@@ -82,7 +88,8 @@ impl Answer {
 /// `row` without what the recorded answers leave out: two of the meta columns, and those that a table does not fill.
 pub fn as_recorded(mut row: Value) -> Value {
     let is_left_out = |name: &str, value: &Value| {
-        ["_hoodie_commit_seqno", "_hoodie_file_name"].contains(&name) || (META_COLUMNS.contains(&name) && value.is_null())
+        ["_hoodie_commit_seqno", "_hoodie_file_name"].contains(&name)
+            || (META_COLUMNS.contains(&name) && value.is_null())
     };
     row.as_object_mut().unwrap().retain(|name, value| !is_left_out(name, value));
     row

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::adapt::{adapt, batch_of};
@@ -24,7 +24,7 @@ use super::{BATCH_ROWS, Batches};
 use crate::config::CdcMode;
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
-use crate::format::schema::{COMMIT_TIME, RECORD_KEY, is_meta_column};
+use crate::format::schema::{COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result};
@@ -34,13 +34,9 @@ const BEFORE: &str = "before";
 const AFTER: &str = "after";
 
 pub(super) fn change_schema(table: &ReadSchema) -> Schema {
-    let image = |name| Field::new(name, DataType::Struct(image_fields(table)), true);
+    let image = |name| Field::new(name, DataType::Struct(table.data_fields()), true);
     let text = |name| Field::new(name, DataType::Utf8, true);
     Schema::new(vec![text(OP), text("ts_ms"), image(BEFORE), image(AFTER)])
-}
-
-fn image_fields(table: &ReadSchema) -> Fields {
-    table.columns.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect()
 }
 
 /// The changes of the range, one commit after another in order of completion.
@@ -125,7 +121,7 @@ impl Commit {
         let slices = snapshot.readable(slices.collect()).await?;
 
         let meta = [COMMIT_TIME, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
-        let columns: Vec<_> = meta.into_iter().chain(image_fields(table).iter().cloned()).collect();
+        let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
         let output = Output::unfiltered(Arc::new(Schema::new(columns)));
         let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
         let read = |slice: &FileSlice| ((slice.partition.clone(), slice.file_id.clone()), reader.read(slice));
@@ -134,7 +130,7 @@ impl Commit {
 
     async fn compare(self: Arc<Self>, before: Option<Batches>, after: Option<Batches>) -> Result<Batches> {
         let env = self.query.snapshot.context.env.clone();
-        let fields = image_fields(&self.query.table);
+        let fields = self.query.table.data_fields();
         let mut after = after.unwrap_or_else(|| stream::empty().boxed());
         let Some(before) = before else {
             return Ok(after.map(move |rows| self.result(Changes::inserts(&fields, &rows?)?)).boxed());
@@ -164,7 +160,7 @@ impl Commit {
         let snapshot = &self.query.snapshot;
         let size = size.max(0).unsigned_abs();
         let partition = split_path(&path).0;
-        let image = Arc::new(Schema::new(image_fields(&self.query.table)));
+        let image = Arc::new(Schema::new(self.query.table.data_fields()));
         let shape = self.query.table.shape(&snapshot.context.config, &image, partition, &self.instant.time)?;
         let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
         let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();

@@ -71,7 +71,7 @@ pub(super) fn column_stats(config: &TableConfig, partition: &str, column: &Colum
 }
 
 /// Whether the key generator puts the column's own text in the path.
-fn is_printed(config: &TableConfig, name: &str) -> bool {
+pub(super) fn is_printed(config: &TableConfig, name: &str) -> bool {
     let generator = config.get("hoodie.table.keygenerator.class").or(config.get("hoodie.table.keygenerator.type"));
     let generator = generator.unwrap_or("SIMPLE").trim_start_matches("org.apache.hudi.keygen.").to_ascii_uppercase();
     let typed_fields = config.get("hoodie.table.partition.fields").unwrap_or_default();

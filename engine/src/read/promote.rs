@@ -20,7 +20,7 @@ pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> 
         // Java goes through the shortest text, so the float 0.1 becomes the double 0.1.
         (Float32, Float64) => cast(&cast(stored, &Utf8)?, target),
         (Float32 | Float64, to) if is_decimal(to) => cast(&cast(stored, &Utf8)?, target),
-        (from, Utf8) if from.is_numeric() || from == &Date32 => text(),
+        (from, Utf8) if from.is_numeric() || from.is_temporal() => text(),
         // No change of schema loses precision. Hudi before 1.1 labelled milliseconds as microseconds in its files.
         (Timestamp(Microsecond, _), Timestamp(Millisecond, _)) => cast(&cast(stored, &Int64)?, target),
         // The zone is only a label here, and Arrow would shift a value that gains one.

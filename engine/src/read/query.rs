@@ -160,9 +160,7 @@ impl Read {
             Some(time) => (latest.as_of(time).await?, None),
             None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
         };
-        // Before its first commit a table has no schema of that time, but a result still needs columns.
-        let schema =
-            ReadSchema::load(if snapshot.timeline.checkpoint().is_some() { &snapshot } else { &latest }).await?;
+        let schema = ReadSchema::load_as_of(&snapshot, &latest).await?;
         let output = self.output(&schema.columns, schema.is_known, self.filter.as_ref())?;
         let slices = plan::current_slices(&snapshot, output.predicate.as_ref(), self.read_optimized).await?;
         scan(&snapshot, schema, output, (slices, None), checkpoint).await

@@ -3,17 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::adapt::nullable;
 use super::partition;
 use super::renames::Renames;
 use super::shape::Shape;
 use crate::config::TableConfig;
-use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow};
+use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column};
 use crate::format::schema_history::VersionedSchema;
 use crate::view::Snapshot;
 use crate::{Error, Result};
+
+/// The columns that a query of `snapshot` returns by default, if the table has a schema.
+pub(crate) async fn data_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>> {
+    let schema = ReadSchema::load(snapshot).await?;
+    Ok(schema.is_known.then(|| Arc::new(Schema::new(schema.data_fields()))))
+}
 
 pub(super) struct ReadSchema {
     /// The meta columns, then the data columns. All may be null.
@@ -58,6 +64,36 @@ impl ReadSchema {
             }
         }
         Ok(Self { columns: Arc::new(Schema::new(columns)), is_known: stored.is_some(), from_path, renames })
+    }
+
+    /// The schema of `past`, which is `latest` or an earlier snapshot.
+    pub(super) async fn load_as_of(past: &Snapshot, latest: &Snapshot) -> Result<Self> {
+        // Before its first commit a table has no schema of that time, but a result still needs columns.
+        if past.timeline.checkpoint().is_none() || Arc::ptr_eq(&past.timeline, &latest.timeline) {
+            return Self::load(latest).await;
+        }
+        let schema = Self::load(past).await?;
+        let config = &past.context.config;
+        let is_time_source =
+            |name: &String| config.partition_fields.contains(name) && !partition::is_printed(config, name);
+        if !config.partition_fields.iter().any(is_time_source) {
+            return Ok(schema);
+        }
+        // Spark reads the source of a time-based path as text, and its first SQL update makes the table's schema say
+        // so. That changes no value, and Spark shows the column as text at every time.
+        let newest = Self::load(latest).await?.columns;
+        let as_shown = |field: &FieldRef| match newest.fields().find(field.name()) {
+            Some((_, now)) if is_time_source(now.name()) && now.data_type() == &DataType::Utf8 => now.clone(),
+            _ => field.clone(),
+        };
+        Ok(Self {
+            columns: Arc::new(Schema::new(Vec::from_iter(schema.columns.fields().iter().map(as_shown)))),
+            ..schema
+        })
+    }
+
+    pub(super) fn data_fields(&self) -> Fields {
+        self.columns.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect()
     }
 
     /// How to get `target` from a file or block that the instant `written_at` put in `partition`.

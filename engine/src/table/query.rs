@@ -1,10 +1,18 @@
 //! Where queries start.
 
-use crate::{Read, Table};
+use arrow::datatypes::SchemaRef;
+
+use crate::view::Snapshot;
+use crate::{Read, Result, Table, read};
 
 impl Table {
     /// Starts to build a query.
     pub fn read(&self) -> Read {
         Read::latest(&self.context)
+    }
+
+    /// The data columns, as a query returns them; `None` until the table has a schema.
+    pub async fn schema(&self) -> Result<Option<SchemaRef>> {
+        read::data_schema(&Snapshot::latest(&self.context).await?).await
     }
 }
