@@ -27,6 +27,7 @@ pub async fn run(args: Args) -> Result<Status> {
     let paths: Vec<&str> = args.partitions.iter().map(|path| path.trim_end_matches('/')).collect();
     if !args.dry_run {
         let commit = table.drop_partitions(paths).await?;
+        table.wait_for_services().await;
         if commit.replaced_file_groups == 0 {
             log::warn!("no such partition held any file; `drawstring files` shows their paths");
         }

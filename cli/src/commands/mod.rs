@@ -6,6 +6,7 @@ mod files;
 mod inspect;
 mod model;
 mod read;
+mod services;
 mod table;
 mod timeline;
 mod write;
@@ -26,6 +27,20 @@ pub enum Command {
     Files(files::Args),
     /// Explain one file of a table
     Inspect(inspect::Args),
+    /// Merge the logs of a merge-on-read table into base files
+    Compact(services::Compact),
+    /// Rewrite small files as large, sorted ones
+    Cluster(services::Cluster),
+    /// Delete old file slices, and roll back failed writes
+    Clean(services::Clean),
+    /// Move old instants to the history
+    Archive(services::Common),
+    /// Create, list or delete savepoints
+    Savepoint(services::Savepoint),
+    /// Return a table to a savepoint
+    Restore(services::Restore),
+    /// Undo a write or a service that did not finish
+    Rollback(services::Rollback),
     /// Remove whole partitions
     DropPartition(drop_partition::Args),
     /// Audit any Hudi table, without changing it
@@ -42,6 +57,13 @@ impl Command {
             Self::Timeline(args) => block_on(timeline::run(args)),
             Self::Files(args) => block_on(files::run(args)),
             Self::Inspect(args) => inspect::run(args),
+            Self::Compact(args) => block_on(services::compact(args)),
+            Self::Cluster(args) => block_on(services::cluster(args)),
+            Self::Clean(args) => block_on(services::clean(args)),
+            Self::Archive(args) => block_on(services::archive(args)),
+            Self::Savepoint(args) => block_on(services::savepoint(args)),
+            Self::Restore(args) => block_on(services::restore(args)),
+            Self::Rollback(args) => block_on(services::rollback(args)),
             Self::DropPartition(args) => block_on(drop_partition::run(args)),
             Self::Check(args) => block_on(check::run(args)),
             Self::Model(args) => model::run(args),

@@ -91,7 +91,9 @@ pub async fn run(mut args: Args) -> Result<Status> {
         opened => Some(opened?),
     };
     if let (Some(table), Some(condition)) = (&existing, &args.condition) {
-        return args.delete_where(table, Filter::parse(condition)?).await;
+        let status = args.delete_where(table, Filter::parse(condition)?).await;
+        table.wait_for_services().await;
+        return status;
     }
     let schema = args.given_schema()?;
     let sources = input::find_sources(&args.inputs, &args.input)?;
@@ -110,7 +112,9 @@ pub async fn run(mut args: Args) -> Result<Status> {
             }
         },
     };
-    print_commit(&args.write(&table, &input).await?, args.json)
+    let status = print_commit(&args.write(&table, &input).await?, args.json);
+    table.wait_for_services().await;
+    status
 }
 
 /// Says what was committed. Failing to say so does not undo it, so the status stays fine.
