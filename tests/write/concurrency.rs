@@ -164,3 +164,13 @@ async fn a_replaced_bucket_is_never_written_to_again() {
     fixture.upsert(&[("c", "p", 2, "y")]).await;
     assert_eq!(fixture.rows().await, ["c p 2 y"]);
 }
+
+#[tokio::test]
+async fn a_non_blocking_delete_meets_the_tables_very_first_insert() {
+    let fixture = Fixture::new(TableType::MergeOnRead, NON_BLOCKING).await;
+    let insert = pending(&fixture.table, Operation::Upsert, &[("a", "p", 1, "x"), ("b", "p", 1, "x")]).await;
+    let delete = pending(&fixture.table, Operation::Delete, &[("a", "p", 0, "?")]).await;
+    delete.commit().await.unwrap();
+    insert.commit().await.unwrap();
+    assert_eq!(fixture.rows().await, ["b p 1 x"]);
+}

@@ -7,5 +7,6 @@ mod files;
 mod indexes;
 mod keys;
 mod operations;
+mod rings;
 mod schema;
 mod support;

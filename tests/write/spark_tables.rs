@@ -27,13 +27,14 @@ fn settings_of(name: &str) -> Settings<'static> {
     match name {
         "v8_mor_bucket_index" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "4")],
         "v8_mor_non_blocking" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "2")],
+        "v8_mor_consistent_hashing" => &[BUCKETS, ("hoodie.index.bucket.engine", "CONSISTENT_HASHING")],
         _ => &[],
     }
 }
 
 #[tokio::test]
 async fn every_stored_row_is_found_again_by_its_columns() {
-    let is_left_out = |name: &str| ["v6", "lance", "keyless", "consistent"].iter().any(|word| name.contains(word));
+    let is_left_out = |name: &str| ["v6", "lance", "keyless"].iter().any(|word| name.contains(word));
     let mut faults = Vec::new();
     for name in real_tables::names().iter().filter(|name| !is_left_out(name)) {
         let real = RealTable::unpack(name).unwrap();

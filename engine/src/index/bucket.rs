@@ -1,23 +1,108 @@
-//! The bucket of a record key, as Hudi's simple bucket index computes it.
+//! The bucket of a record key, as Hudi's two bucket indexes compute it.
+
+use std::sync::Arc;
+
+use xxhash_rust::xxh32::Xxh32;
+
+use super::ring::{HASH_MAX, Ring};
+use crate::config::TableType;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::options::{BucketEngine, Concurrency};
+use crate::view::Snapshot;
 
 /// Digits of the bucket number at the start of a file id.
 const PREFIX_LENGTH: usize = 8;
+const COUNT_MAX: u32 = 99_999_999;
 
-/// A fixed number of buckets in every partition.
+/// How a table divides its partitions into buckets.
+#[derive(Clone, Debug)]
+pub(crate) struct BucketRule {
+    count: u32,
+    /// The key fields that are hashed.
+    hash_fields: Arc<[String]>,
+    has_rings: bool,
+}
+
+/// The buckets of one partition, numbered from 0.
 #[derive(Clone, Debug)]
 pub(crate) struct Buckets {
-    pub count: u32,
-    /// The key fields that are hashed.
-    pub hash_fields: Vec<String>,
+    rule: BucketRule,
+    pub ring: Option<Arc<Ring>>,
+}
+
+impl BucketRule {
+    pub fn new(context: &Context) -> Result<Self> {
+        let (settings, key_fields) = (&context.settings, &context.config.key_fields);
+        let has_rings = settings.bucket_engine == BucketEngine::ConsistentHashing;
+        let is_merge_on_read = context.config.table_type == TableType::MergeOnRead;
+        if has_rings && (!is_merge_on_read || settings.concurrency == Concurrency::NonBlocking) {
+            return Err(Error::invalid(
+                "consistent hashing needs merge-on-read, and no non-blocking concurrency control",
+            ));
+        }
+        if key_fields.is_empty() {
+            return Err(Error::invalid("the bucket index needs a table with a record key"));
+        }
+        if settings.bucket_count > COUNT_MAX {
+            return Err(Error::invalid(format!("hoodie.bucket.index.num.buckets must be at most {COUNT_MAX}")));
+        }
+        if let Some(field) = settings.bucket_hash_fields.iter().find(|field| !key_fields.contains(field)) {
+            return Err(Error::invalid(format!(
+                "hoodie.bucket.index.hash.field names `{field}`, which is not a key field"
+            )));
+        }
+        let hash_fields =
+            if settings.bucket_hash_fields.is_empty() { key_fields } else { &settings.bucket_hash_fields };
+        Ok(Self { count: settings.bucket_count, hash_fields: hash_fields.as_slice().into(), has_rings })
+    }
+
+    pub async fn in_partition(&self, snapshot: &Snapshot, partition: &str) -> Result<Buckets> {
+        if !self.has_rings {
+            return Ok(Buckets { rule: self.clone(), ring: None });
+        }
+        Ok(self.on_ring(Ring::load(snapshot, partition).await?.unwrap_or_else(|| Ring::first(partition, self.count))))
+    }
+
+    pub fn on_ring(&self, ring: Ring) -> Buckets {
+        Buckets { rule: self.clone(), ring: Some(Arc::new(ring)) }
+    }
 }
 
 impl Buckets {
+    pub fn count(&self) -> usize {
+        self.ring.as_ref().map_or(self.rule.count as usize, |ring| ring.nodes.len())
+    }
+
     pub fn of_key(&self, key: &str) -> u32 {
+        let fields = &self.rule.hash_fields;
+        if let Some(ring) = &self.ring {
+            let mut hash = Xxh32::new(0);
+            for_each_hashed_value(key, fields, |value| hash.update(value.unwrap_or("null").as_bytes()));
+            return ring.node_of_hash(hash.digest() & HASH_MAX) as u32;
+        }
         let mut hash = 1i32;
-        for_each_hashed_value(key, &self.hash_fields, |value| {
-            hash = hash.wrapping_mul(31).wrapping_add(value.map_or(0, java_hash));
+        for_each_hashed_value(key, fields, |value| {
+            hash = hash.wrapping_mul(31).wrapping_add(value.map_or(0, java_hash))
         });
-        (hash & i32::MAX) as u32 % self.count
+        (hash & i32::MAX) as u32 % self.rule.count
+    }
+
+    /// `None` for a file group that is none of these buckets.
+    pub fn of_file(&self, file_id: &str) -> Option<u32> {
+        match &self.ring {
+            Some(ring) => ring.node_of_file(file_id).map(|position| position as u32),
+            None => bucket_of_file(file_id).filter(|&bucket| bucket < self.rule.count),
+        }
+    }
+
+    /// The id on which writers agree without talking: on a ring, or under non-blocking control.
+    /// Hudi knows only `generation` 0.
+    pub fn fixed_file_id(&self, bucket: u32, generation: u32) -> String {
+        match &self.ring {
+            Some(ring) => ring.nodes[bucket as usize].file_id(generation),
+            None => format!("{bucket:08}-0000-0000-0000-000000000000-{generation}"),
+        }
     }
 }
 
@@ -34,11 +119,6 @@ pub(crate) fn looks_like_bucket(file_id: &str) -> bool {
 /// Turns a fresh file id into one of `bucket`.
 pub(crate) fn bucket_file_id(bucket: u32, fresh_id: &str) -> String {
     format!("{bucket:08}{}", &fresh_id[PREFIX_LENGTH..])
-}
-
-/// The id on which non-blocking writers agree without talking. Hudi knows only `generation` 0.
-pub(crate) fn fixed_bucket_file_id(bucket: u32, generation: u32) -> String {
-    format!("{bucket:08}-0000-0000-0000-000000000000-{generation}")
 }
 
 /// `String.hashCode`, which runs over UTF-16.
@@ -84,7 +164,14 @@ mod tests {
 
     #[test]
     fn hashes_are_javas() {
-        assert_eq!(Buckets { count: 8, hash_fields: Vec::new() }.of_key("id1"), 5);
+        let rule = BucketRule { count: 8, hash_fields: Arc::default(), has_rings: false };
+        assert_eq!(Buckets { rule: rule.clone(), ring: None }.of_key("id1"), 5);
+        // The key 1 hashes to 921487538.
+        for (value, bucket) in [(921487538, 0), (921487537, 1)] {
+            let mut ring = Ring::first("", 2);
+            ring.nodes[0].value = value;
+            assert_eq!(rule.on_ring(ring).of_key("1"), bucket);
+        }
         assert_eq!(java_hash("😀"), 0xD83D * 31 + 0xDE00);
     }
 

@@ -7,7 +7,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{KeyTable, Method, TableIndex, bloom, bucket_of_file, looks_like_bucket};
+use super::{Buckets, KeyTable, Method, TableIndex, bloom, looks_like_bucket};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::IS_DELETED;
@@ -19,6 +19,8 @@ use crate::write::{Contenders, Precedence, Source};
 pub(crate) struct Query {
     pub keys: KeyTable,
     pub contenders: Contenders,
+    /// Those of the rows' partition, under the bucket index.
+    pub buckets: Option<Buckets>,
 }
 
 /// A stored version of an input row's key.
@@ -83,14 +85,13 @@ impl Locator {
                 let verdict = |slice: &&FileSlice| self.base_with_every_key(slice).and_then(|_| verdicts.next());
                 Ok(slices.iter().map(verdict).map(|verdict| verdict.unwrap_or(true)).collect())
             }
-            Method::Bucket(buckets) => {
-                let (buckets, query) = (buckets.clone(), query.clone());
+            Method::Bucket(_) => {
+                let Some(buckets) = query.buckets.clone() else { return Ok(vec![true; slices.len()]) };
+                let of_slices: Vec<_> = slices.iter().map(|slice| buckets.of_file(&slice.file_id)).collect();
+                let query = query.clone();
                 let hash_all = move || Ok(query.keys.keys().iter().flatten().map(|key| buckets.of_key(key)).collect());
                 let wanted: BTreeSet<u32> = self.context.env.compute(hash_all).await?;
-                Ok(slices
-                    .iter()
-                    .map(|slice| bucket_of_file(&slice.file_id).is_none_or(|id| wanted.contains(&id)))
-                    .collect())
+                Ok(of_slices.iter().map(|bucket| bucket.is_none_or(|bucket| wanted.contains(&bucket))).collect())
             }
             Method::Custom(index) => match index.may_hold(query.keys.keys(), slices).await? {
                 verdicts if verdicts.len() == slices.len() => Ok(verdicts),

@@ -7,6 +7,7 @@ mod bucket;
 mod interval_tree;
 mod key_table;
 mod locate;
+mod ring;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -14,13 +15,14 @@ use std::sync::Arc;
 use arrow::array::StringArray;
 use async_trait::async_trait;
 
-pub(crate) use self::bucket::{Buckets, bucket_file_id, bucket_of_file, fixed_bucket_file_id, looks_like_bucket};
+pub(crate) use self::bucket::{BucketRule, Buckets, bucket_file_id, bucket_of_file, looks_like_bucket};
 pub(crate) use self::key_table::KeyTable;
 pub(crate) use self::locate::{Found, Locator, Query, Stored};
+pub(crate) use self::ring::{Node, Ring, Tag, looks_like_ring_node};
 use crate::Options;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::options::{BucketEngine, IndexType};
+use crate::options::IndexType;
 use crate::view::FileSlice;
 
 /// Says which file groups may hold a key, in place of the index that `hoodie.index.type` names.
@@ -63,7 +65,7 @@ enum Method {
     /// Every group is a candidate.
     Simple,
     Bloom,
-    Bucket(Buckets),
+    Bucket(BucketRule),
     Custom(Arc<dyn Index>),
 }
 
@@ -91,7 +93,7 @@ impl TableIndex {
             (None, IndexType::GlobalBloom) => (Method::Bloom, global(settings.bloom_index_moves_records)),
             (None, IndexType::GlobalSimple) => (Method::Simple, global(settings.simple_index_moves_records)),
             (None, IndexType::Record) => (Method::Bloom, global(settings.record_index_moves_records)),
-            (None, IndexType::Bucket) => (Method::Bucket(buckets(context)?), Scope::Partition),
+            (None, IndexType::Bucket) => (Method::Bucket(BucketRule::new(context)?), Scope::Partition),
         };
         // With virtual keys files have no filter to ask.
         let method =
@@ -107,33 +109,11 @@ impl TableIndex {
         self.scope == Scope::TableWithMoves
     }
 
-    pub fn buckets(&self) -> Option<&Buckets> {
+    pub fn buckets(&self) -> Option<&BucketRule> {
         if let Method::Bucket(buckets) = &self.method { Some(buckets) } else { None }
     }
 
     pub fn custom(&self) -> Option<&dyn Index> {
         if let Method::Custom(index) = &self.method { Some(index.as_ref()) } else { None }
     }
-}
-
-fn buckets(context: &Context) -> Result<Buckets> {
-    /// A file id has room for eight digits.
-    const COUNT_MAX: u32 = 99_999_999;
-    let (settings, key_fields) = (&context.settings, &context.config.key_fields);
-    if settings.bucket_engine == BucketEngine::ConsistentHashing {
-        return Err(Error::unsupported("writing with hoodie.index.bucket.engine=CONSISTENT_HASHING is not supported"));
-    }
-    if key_fields.is_empty() {
-        return Err(Error::invalid("the bucket index needs a table with a record key"));
-    }
-    if settings.bucket_count > COUNT_MAX {
-        return Err(Error::invalid(format!("hoodie.bucket.index.num.buckets must be at most {COUNT_MAX}")));
-    }
-    if let Some(field) = settings.bucket_hash_fields.iter().find(|field| !key_fields.contains(field)) {
-        return Err(Error::invalid(format!(
-            "hoodie.bucket.index.hash.field names `{field}`, which is not a key field"
-        )));
-    }
-    let hash_fields = if settings.bucket_hash_fields.is_empty() { key_fields } else { &settings.bucket_hash_fields };
-    Ok(Buckets { count: settings.bucket_count, hash_fields: hash_fields.clone() })
 }

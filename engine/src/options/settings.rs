@@ -116,6 +116,10 @@ settings! {
     index_type: IndexType = "hoodie.index.type", "BLOOM";
     bucket_engine: BucketEngine = "hoodie.index.bucket.engine", "SIMPLE";
     bucket_count: u32 = "hoodie.bucket.index.num.buckets", "256";
+    bucket_count_min: Option<u32> = "hoodie.bucket.index.min.num.buckets", "";
+    bucket_count_max: Option<u32> = "hoodie.bucket.index.max.num.buckets", "";
+    bucket_split_threshold: f64 = "hoodie.bucket.index.split.threshold", "2.0";
+    bucket_merge_threshold: f64 = "hoodie.bucket.index.merge.threshold", "0.2";
     bucket_hash_fields: Vec<String> = "hoodie.bucket.index.hash.field", "";
     bloom_index_moves_records: bool = "hoodie.bloom.index.update.partition.path", "true";
     simple_index_moves_records: bool = "hoodie.simple.index.update.partition.path", "true";

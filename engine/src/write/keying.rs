@@ -11,7 +11,7 @@ use crate::Options;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::{RECORD_KEY, arrow_with_meta_columns};
-use crate::index::{TableIndex, bucket_of_file};
+use crate::index::{Buckets, TableIndex};
 use crate::keys::{BuiltinKeys, KeyGenerator, column_at};
 use crate::read::SliceReader;
 use crate::view::{Partitions, Snapshot};
@@ -46,6 +46,25 @@ struct Sample {
     file_id: String,
 }
 
+impl Sample {
+    fn key(&self) -> &str {
+        self.row.column_by_name(RECORD_KEY).map_or("", |keys| keys.as_string::<i32>().value(0))
+    }
+
+    fn check_bucket(&self, buckets: &Buckets) -> Result<()> {
+        let (key, bucket) = (self.key(), buckets.of_key(self.key()));
+        if buckets.of_file(&self.file_id) == Some(bucket) {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "key {key:?} is stored in file group {}, but hashes to bucket {bucket} of {}; set {BUCKET_COUNT}, \
+             hoodie.bucket.index.hash.field and hoodie.index.bucket.engine as the table's other writers do",
+            self.file_id,
+            buckets.count()
+        )))
+    }
+}
+
 impl Keying {
     /// `schema` is the table's, as its files have it.
     pub async fn new(snapshot: &Snapshot, schema: Option<&Schema>) -> Result<Self> {
@@ -53,6 +72,9 @@ impl Keying {
         if let Some(schema) = schema.filter(|schema| keying.is_in_doubt(&snapshot.context, schema))
             && let Some(sample) = sample(snapshot, &Arc::new(arrow_with_meta_columns(schema))).await?
         {
+            if let Some(rule) = keying.index.buckets() {
+                sample.check_bucket(&rule.in_partition(snapshot, &sample.partition).await?)?;
+            }
             keying.follow(&snapshot.context, &sample)?;
         }
         Ok(keying)
@@ -131,18 +153,7 @@ impl Keying {
     /// Takes on the encoding that gives a stored row its stored key. Any other would duplicate rows without a sign.
     fn follow(&mut self, context: &Context, sample: &Sample) -> Result<()> {
         let Some(builtin) = &self.builtin else { return Ok(()) };
-        let key = sample.row.column_by_name(RECORD_KEY).map_or("", |keys| keys.as_string::<i32>().value(0));
-        if let Some(buckets) = self.index.buckets()
-            && bucket_of_file(&sample.file_id) != Some(buckets.of_key(key))
-        {
-            return Err(Error::invalid(format!(
-                "key {key:?} is stored in file group {}, but hashes to bucket {} of {}; set {BUCKET_COUNT} and \
-                 hoodie.bucket.index.hash.field as the table's other writers do",
-                sample.file_id,
-                buckets.of_key(key),
-                buckets.count
-            )));
-        }
+        let key = sample.key();
         let refuse = |what: &str, stored: &str| {
             Error::unsupported(format!(
                 "a stored row has the {what} {stored:?}, which its columns do not give in any encoding; \

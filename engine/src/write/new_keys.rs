@@ -108,5 +108,9 @@ impl NewKeys {
 fn query_of(chunks: &[Chunk]) -> Result<Arc<Query>> {
     let keys = Loaded::new(chunks)?.project(&[0])?;
     let contenders = Precedence::default().contenders(&keys)?;
-    Ok(Arc::new(Query { keys: KeyTable::new(keys.concat()?.column(0).as_string().clone(), |_, _| false), contenders }))
+    Ok(Arc::new(Query {
+        keys: KeyTable::new(keys.concat()?.column(0).as_string().clone(), |_, _| false),
+        contenders,
+        buckets: None,
+    }))
 }

@@ -21,6 +21,9 @@ use crate::timeline::Action;
 use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck};
 use crate::view::{Partitions, Snapshot, TableSchema};
 
+/// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
+const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
+
 pub(super) struct PendingWrite {
     attempt: Attempt,
     metadata: CommitMetadata,
@@ -56,9 +59,9 @@ impl PendingWrite {
     pub async fn of_rows(baseline: &Baseline, schema: &FoundSchema, staged: Staged) -> Result<Self> {
         let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
         let avro = staged.schema.as_ref().map(|columns| schema.avro_for(context, columns)).transpose()?;
-        let layout = avro.as_deref().map(|avro| FileLayout::new(context, avro)).transpose()?;
+        let layout = FileLayout::new(context, avro.as_deref().unwrap_or(NO_COLUMNS))?;
         let precedence = staged.precedence(context);
-        let Plan { tasks, replaced } = plan(snapshot, &staged, layout.as_ref(), &precedence).await?;
+        let Plan { tasks, replaced } = plan(snapshot, &staged, &layout, &precedence).await?;
 
         let action = match context.config.table_type {
             _ if staged.operation.overwrites() => Action::ReplaceCommit,
@@ -68,7 +71,6 @@ impl PendingWrite {
         let mut write = Self::start(baseline, action, staged.operation.hudi_name(), replaced).await?;
         let work = async {
             write.record_schema(schema, avro.as_deref()).await?;
-            let Some(layout) = layout else { return Ok(()) };
             let mut source = None;
             if tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
                 source = Some(Source::new(snapshot, &staged.keying, &layout.rows, &layout.rows).await?);

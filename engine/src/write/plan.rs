@@ -1,7 +1,6 @@
 //! Works out, from a snapshot and staged input, which files a write makes and which groups it replaces.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -17,7 +16,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::error::{Error, Result};
 use crate::format::file_name::PARTITION_METADATA;
-use crate::index::{Locator, bucket_of_file, looks_like_bucket};
+use crate::index::{Buckets, Locator, looks_like_bucket, looks_like_ring_node};
 use crate::options::{BulkSort, Concurrency};
 use crate::rules::Rule;
 use crate::timeline::{Action, GroupId};
@@ -39,11 +38,10 @@ pub(super) fn live_groups(view: &View) -> BTreeMap<String, Vec<String>> {
     ids
 }
 
-/// `layout` is absent only if no row has ever been written, and none is now.
 pub(super) async fn plan(
     snapshot: &Snapshot,
     staged: &Staged,
-    layout: Option<&Arc<FileLayout>>,
+    layout: &FileLayout,
     precedence: &Precedence,
 ) -> Result<Plan> {
     let (context, operation) = (&snapshot.context, staged.operation);
@@ -52,18 +50,26 @@ pub(super) async fn plan(
     let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable;
     let view = snapshot.view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
 
+    let mut buckets = BTreeMap::new();
+    if let Some(rule) = staged.keying.index.buckets() {
+        for partition in &names {
+            buckets.insert(partition.clone(), rule.in_partition(snapshot, partition).await?);
+        }
+    }
+
     let mut plan = Plan::default();
     let mut slices = Vec::new();
     if !operation.overwrites() {
         slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
-        check_index_fits(context, staged, &slices)?;
+        check_index_fits(context, &buckets, &slices)?;
     }
-    let routes = match layout {
-        Some(layout) => route(snapshot, staged, layout, precedence, &slices).await?,
-        None => Routes::new(),
-    };
+    let routes = route(snapshot, staged, layout, precedence, &slices, &buckets).await?;
     let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
     check_nesting(context, &partitions, &view).await?;
+    let rings: Vec<_> = partitions.iter().filter_map(|partition| buckets.get(*partition)?.ring.clone()).collect();
+    for ring in rings {
+        ring.publish(context).await?;
+    }
 
     let mut replaced = view.replaced.clone();
     if operation.overwrites() {
@@ -75,7 +81,14 @@ pub(super) async fn plan(
         replaced.extend(plan.replaced.iter().flat_map(|(name, ids)| ids.iter().map(|id| (name.clone(), id.clone()))));
     }
     let planned = planned_groups(snapshot).await?;
-    let sizer = Sizer { context, operation, slices: &by_partition(&slices), planned: &planned, replaced: &replaced };
+    let sizer = Sizer {
+        context,
+        operation,
+        slices: &by_partition(&slices),
+        buckets: &buckets,
+        planned: &planned,
+        replaced: &replaced,
+    };
     plan.tasks = sizer.tasks(routes)?;
     Ok(plan)
 }
@@ -104,11 +117,12 @@ async fn route(
     layout: &FileLayout,
     precedence: &Precedence,
     slices: &[FileSlice],
+    buckets: &BTreeMap<String, Buckets>,
 ) -> Result<Routes> {
     let context = &snapshot.context;
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
     let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };
-    let router = Router { context, staged, precedence, locator: locator.as_ref() };
+    let router = Router { context, staged, precedence, locator: locator.as_ref(), buckets };
     let (all, partitions): (Vec<&FileSlice>, _) = (slices.iter().collect(), by_partition(slices));
     let slices_of =
         |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };
@@ -150,25 +164,26 @@ fn refuse_reuse_of_replaced_ids(context: &Context, operation: Operation) -> Resu
 }
 
 /// A table does not have to say which index it uses, and the wrong one duplicates keys.
-fn check_index_fits(context: &Context, staged: &Staged, slices: &[FileSlice]) -> Result<()> {
+fn check_index_fits(context: &Context, buckets: &BTreeMap<String, Buckets>, slices: &[FileSlice]) -> Result<()> {
     const INDEX_TYPE: &str = "hoodie.index.type";
-    let Some(buckets) = staged.keying.index.buckets() else {
-        let is_chosen = context.options.get(INDEX_TYPE).or(context.config.get(INDEX_TYPE)).is_some();
-        if !is_chosen && !slices.is_empty() && slices.iter().all(|slice| looks_like_bucket(&slice.file_id)) {
+    let is_chosen = context.options.get(INDEX_TYPE).or(context.config.get(INDEX_TYPE)).is_some();
+    let is_bucket = |slice: &FileSlice| looks_like_bucket(&slice.file_id) || looks_like_ring_node(&slice.file_id);
+    let settings = "hoodie.bucket.index.num.buckets and hoodie.index.bucket.engine as its other writers do";
+    if !is_chosen && !slices.is_empty() && slices.iter().all(is_bucket) {
+        return Err(Error::invalid(format!(
+            "the table's file groups are buckets; set {INDEX_TYPE}=BUCKET, {settings}"
+        )));
+    }
+    for slice in slices {
+        if let Some(buckets) = buckets.get(&slice.partition).filter(|buckets| buckets.of_file(&slice.file_id).is_none())
+        {
+            let (file_id, count) = (&slice.file_id, buckets.count());
             return Err(Error::invalid(format!(
-                "the table's file groups are buckets; set {INDEX_TYPE}=BUCKET and hoodie.bucket.index.num.buckets \
-                 as its other writers do"
+                "file group {file_id} is none of the table's {count} buckets; set {INDEX_TYPE}, {settings}"
             )));
         }
-        return Ok(());
-    };
-    match slices.iter().find(|slice| bucket_of_file(&slice.file_id).is_none_or(|bucket| bucket >= buckets.count)) {
-        Some(slice) => Err(Error::invalid(format!(
-            "file group {} is none of the {} buckets; the table has another index, or more buckets",
-            slice.file_id, buckets.count
-        ))),
-        None => Ok(()),
     }
+    Ok(())
 }
 
 /// Hudi does not look for partitions inside a partition, so it would not see the rows of `ops/eu` beside `ops`.

@@ -64,13 +64,15 @@ pub(super) struct Router<'a> {
     pub precedence: &'a Precedence,
     /// Absent if there is nothing to look up.
     pub locator: Option<&'a Locator>,
+    /// By partition; empty without the bucket index.
+    pub buckets: &'a BTreeMap<String, Buckets>,
 }
 
 impl Router<'_> {
     /// Routes the rows of one scope, whose keys can only be in `slices`.
     pub async fn route(&self, scope: &str, chunks: &[Chunk], slices: &[&FileSlice]) -> Result<Routes> {
         let (env, staged) = (&self.context.env, self.staged);
-        let buckets = staged.keying.index.buckets();
+        let buckets = self.buckets.get(scope);
         if chunks.is_empty() {
             return Ok(Routes::new());
         }
@@ -83,8 +85,9 @@ impl Router<'_> {
         let ranges = env.compute(move || ranges::split(&spool, chunks, &[0], limit)).await?;
         let mut routes = Routes::new();
         for range in ranges.into_iter().filter(|range| !range.chunks.is_empty()) {
-            let (precedence, has_paths) = (self.precedence.clone(), staged.has_path_column());
-            let input = env.compute(move || Input::load(range, &precedence, has_paths)).await?;
+            let (precedence, has_paths, buckets) =
+                (self.precedence.clone(), staged.has_path_column(), buckets.cloned());
+            let input = env.compute(move || Input::load(range, &precedence, has_paths, buckets)).await?;
             let found = match self.locator {
                 Some(locator) => locator.locate(&input.query, slices).await?,
                 None => Vec::new(),
@@ -95,7 +98,6 @@ impl Router<'_> {
                 is_blind: !staged.operation.looks_up(self.context),
                 deduplicates: staged.deduplicates,
                 moves_records: staged.keying.index.moves_records(),
-                buckets: buckets.cloned(),
                 spool: staged.spool.clone(),
                 input,
             };
@@ -116,7 +118,7 @@ struct Input {
 }
 
 impl Input {
-    fn load(range: KeyRange, precedence: &Precedence, has_paths: bool) -> Result<Self> {
+    fn load(range: KeyRange, precedence: &Precedence, has_paths: bool, buckets: Option<Buckets>) -> Result<Self> {
         let mut rows = Loaded::new(&range.chunks)?;
         let text =
             |index: usize| rows.column(|batch| Ok(batch.column(index).clone())).map(|all| all.as_string().clone());
@@ -127,7 +129,7 @@ impl Input {
         if has_paths {
             rows = rows.project(&(0..last).collect::<Vec<_>>())?;
         }
-        Ok(Self { rows, query: Arc::new(Query { keys, contenders }), paths, upper_bound: range.upper_bound })
+        Ok(Self { rows, query: Arc::new(Query { keys, contenders, buckets }), paths, upper_bound: range.upper_bound })
     }
 }
 
@@ -138,7 +140,6 @@ struct Sorter {
     is_blind: bool,
     deduplicates: bool,
     moves_records: bool,
-    buckets: Option<Buckets>,
     spool: Spool,
     input: Input,
 }
@@ -165,7 +166,7 @@ enum Fate {
 
 impl Sorter {
     fn sort(&self, found: &[Found]) -> Result<Routes> {
-        let Query { keys, contenders } = self.input.query.as_ref();
+        let Query { keys, contenders, buckets } = self.input.query.as_ref();
         let mut fates = vec![Fate::Unmatched; self.input.rows.len()];
         let mut groups: Vec<Rows> = found.iter().map(|group| self.meet_live_rows(group, &mut fates)).collect();
         let is_put = |row: usize| !self.is_delete && !contenders.is_delete(row);
@@ -186,9 +187,8 @@ impl Sorter {
         let mut unplaced: BTreeMap<(&str, Option<u32>), Vec<u32>> = BTreeMap::new();
         let mut rest = if self.deduplicates { keys.rows() } else { (0..fates.len() as u32).collect() };
         rest.retain(|&row| self.is_blind || needs_place(fates[row as usize], row as usize));
-        let place =
-            |row: u32| (self.partition(row), self.buckets.as_ref().map(|buckets| buckets.of_key(keys.key(row))));
-        if self.buckets.is_some() || self.input.paths.is_some() {
+        let place = |row: u32| (self.partition(row), buckets.as_ref().map(|buckets| buckets.of_key(keys.key(row))));
+        if buckets.is_some() || self.input.paths.is_some() {
             rest.into_iter().for_each(|row| unplaced.entry(place(row)).or_default().push(row));
         } else if !rest.is_empty() {
             unplaced.insert((&self.scope, None), rest);

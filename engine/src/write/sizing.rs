@@ -10,7 +10,7 @@ use super::spool::{Chunk, take_front, total_bytes, total_rows};
 use crate::config::TableType;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::index::{bucket_file_id, bucket_of_file, fixed_bucket_file_id};
+use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
 use crate::rules::Rule;
 use crate::timeline::GroupId;
@@ -52,6 +52,7 @@ pub(super) struct Sizer<'a> {
     pub operation: Operation,
     /// The live slices that may be written to, by partition.
     pub slices: &'a BTreeMap<&'a str, Vec<&'a FileSlice>>,
+    pub buckets: &'a BTreeMap<String, Buckets>,
     /// Groups that a pending service is to rewrite.
     pub planned: &'a BTreeSet<GroupId>,
     /// Groups that are replaced already, or by this write.
@@ -77,9 +78,12 @@ impl Sizer<'_> {
                     Err(_) => return Err(Error::damaged(format!("file group {file_id} is not in {partition:?}"))),
                 },
                 Target::Bucket(bucket) => {
-                    match slices.iter().find(|slice| bucket_of_file(&slice.file_id) == Some(bucket)) {
+                    let buckets = &self.buckets[&partition];
+                    match slices.iter().find(|slice| buckets.of_file(&slice.file_id) == Some(bucket)) {
                         Some(slice) => add(slice, load, false),
-                        None => tasks.push(Task { kind: self.new_bucket(&partition, bucket), partition, load }),
+                        None => {
+                            tasks.push(Task { kind: self.new_bucket(&partition, buckets, bucket), partition, load })
+                        }
                     }
                 }
                 Target::Anywhere => {
@@ -110,21 +114,22 @@ impl Sizer<'_> {
         Task { partition: slice.partition.clone(), kind, load }
     }
 
-    fn new_bucket(&self, partition: &str, bucket: u32) -> TaskKind {
-        if self.context.settings.concurrency != Concurrency::NonBlocking {
+    fn new_bucket(&self, partition: &str, buckets: &Buckets, bucket: u32) -> TaskKind {
+        let is_non_blocking = self.context.settings.concurrency == Concurrency::NonBlocking;
+        if !is_non_blocking && buckets.ring.is_none() {
             let fresh_id = format!("{}-0", new_file_id_prefix(&self.context.env));
             return TaskKind::Create { file_id: bucket_file_id(bucket, &fresh_id) };
         }
-        let mut file_id = fixed_bucket_file_id(bucket, 0);
+        let avoids_replaced_ids = !is_non_blocking || self.context.strict_rule(Rule::ReplacedFileIdReused);
+        let mut file_id = buckets.fixed_file_id(bucket, 0);
         for generation in 1.. {
-            let is_replaced = self.replaced.contains(&(partition.to_owned(), file_id.clone()));
-            if !is_replaced || !self.context.strict_rule(Rule::ReplacedFileIdReused) {
+            if !avoids_replaced_ids || !self.replaced.contains(&(partition.to_owned(), file_id.clone())) {
                 break;
             }
             self.context.env.mark("replaced-file-id-skipped");
-            file_id = fixed_bucket_file_id(bucket, generation);
+            file_id = buckets.fixed_file_id(bucket, generation);
         }
-        TaskKind::Append { file_id, slice: None }
+        if is_non_blocking { TaskKind::Append { file_id, slice: None } } else { TaskKind::Create { file_id } }
     }
 
     /// Takes from `inserts` what fits in the partition's small files, smallest first.

@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::curve::{self, Curve};
-use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs};
+use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs, resize};
 use crate::config::split_list;
 use crate::context::Context;
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
@@ -25,10 +25,6 @@ struct Shape {
 
 impl Shape {
     fn of(context: &Context, rewriter: &Rewriter<'_>, strategy: &ClusteringStrategy) -> Result<Self> {
-        let class = strategy.strategy_class_name.as_deref().unwrap_or_default();
-        if class.contains("ConsistentBucket") {
-            return Err(Error::unsupported(format!("clustering strategy {class} is not supported")));
-        }
         let parameter = |key: &str| strategy.strategy_params.get(key).map(String::as_str);
         let layout = match parameter(LAYOUT) {
             Some("LINEAR") => ClusterLayout::Linear,
@@ -53,15 +49,24 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
         return Err(Error::conflict(format!("the plan of the clustering at {} is gone", claim.instant.time)));
     };
     let rewriter = Rewriter::new(claim).await?;
-    let shape = Shape::of(context, &rewriter, &plan.strategy.unwrap_or_default())?;
-    let mut groups = Vec::new();
-    for group in &plan.input_groups {
-        let slices = rewriter.slices(&inputs(group)).await?;
-        groups.extend(slices.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::to_vec));
-    }
-    let tasks: Vec<_> =
-        groups.iter().enumerate().map(|(task, slices)| cluster(context, &rewriter, &shape, task, slices)).collect();
-    let stats = stream::iter(tasks).buffered(context.env.parallelism()).try_concat().await?;
+    let strategy = plan.strategy.unwrap_or_default();
+    let (stats, groups) = if strategy
+        .strategy_class_name
+        .as_ref()
+        .is_some_and(|class| class.contains("ConsistentBucket"))
+    {
+        resize::execute(&claim.snapshot, &rewriter, &claim.instant.time, &plan.input_groups).await?
+    } else {
+        let shape = Shape::of(context, &rewriter, &strategy)?;
+        let mut groups = Vec::new();
+        for group in &plan.input_groups {
+            let slices = rewriter.slices(&inputs(group)).await?;
+            groups.extend(slices.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::to_vec));
+        }
+        let tasks: Vec<_> =
+            groups.iter().enumerate().map(|(task, slices)| cluster(context, &rewriter, &shape, task, slices)).collect();
+        (stream::iter(tasks).buffered(context.env.parallelism()).try_concat().await?, groups)
+    };
     let mut metadata = rewriter.metadata("CLUSTER", stats);
     for slice in groups.iter().flatten() {
         metadata.partition_to_replace_file_ids.entry(slice.partition.clone()).or_default().push(slice.file_id.clone());

@@ -3,6 +3,7 @@
 mod curve;
 mod execute;
 mod plan;
+mod resize;
 
 pub(super) use self::execute::execute;
 pub(super) use self::plan::{is_due, plan};

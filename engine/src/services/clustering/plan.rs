@@ -3,13 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve};
+use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve, resize};
 use crate::context::Context;
 use crate::format::payload::{
     ClusteringGroup, ClusteringPlan, ClusteringStrategy, Payload, RequestedReplaceMetadata, SliceInfo,
 };
 use crate::format::schema::strip_meta_columns;
-use crate::options::{ClusterLayout, IndexType};
+use crate::options::{BucketEngine, ClusterLayout, IndexType};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::Action;
@@ -28,9 +28,10 @@ pub(in crate::services) fn is_due(snapshot: &Snapshot) -> bool {
 pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause) -> Result<Option<Draft>> {
     let context = &snapshot.context;
     let settings = &context.settings;
-    if settings.index_type == IndexType::Bucket {
+    let has_buckets = settings.index_type == IndexType::Bucket;
+    if has_buckets && settings.bucket_engine == BucketEngine::Simple {
         return Err(Error::unsupported(
-            "a table with the bucket index cannot be clustered: its keys fix their file groups",
+            "a table with the simple bucket index cannot be clustered: its keys fix their file groups",
         ));
     }
     let Some(schema) = snapshot.schema().await?.filter(|_| cause == Cause::Asked || is_due(snapshot)) else {
@@ -41,6 +42,12 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause) -> Resu
     curve::sort_columns(&layout.rows, &settings.cluster_sort_columns, settings.cluster_layout)?;
 
     let (mut slices, mut left) = free_and_taken_slices(snapshot).await?;
+    if has_buckets {
+        let (groups, inputs): (Vec<_>, Vec<_>) = resize::plan(snapshot, &slices).await?.into_iter().unzip();
+        let strategy =
+            ClusteringStrategy { strategy_class_name: Some(resize::STRATEGY.to_owned()), ..strategy(context) };
+        return draft(groups, strategy, &inputs, &left);
+    }
     slices.retain(|slice| slice.size() < settings.cluster_small_file_limit);
     slices.sort_by_key(|slice| (slice.partition.clone(), Reverse(slice.size())));
     let mut groups: Vec<Vec<FileSlice>> = Vec::new();
@@ -59,15 +66,24 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause) -> Resu
     }
     groups.retain(|group| gains_from_clustering(snapshot, group, cause));
     left.extend(groups.split_off(groups.len().min(settings.cluster_max_groups)).into_iter().flatten());
+    draft(groups.iter().map(|group| describe(context, group)).collect(), strategy(context), &groups, &left)
+}
+
+fn draft(
+    input_groups: Vec<ClusteringGroup>,
+    strategy: ClusteringStrategy,
+    groups: &[Vec<FileSlice>],
+    left: &[FileSlice],
+) -> Result<Option<Draft>> {
     if groups.is_empty() {
         return Ok(None);
     }
     let plan = ClusteringPlan {
-        input_groups: groups.iter().map(|group| describe(context, group)).collect(),
-        strategy: Some(strategy(context)),
+        input_groups,
+        strategy: Some(strategy),
         version: Some(1),
         preserve_hoodie_metadata: true,
-        missing_schedule_partitions: partitions_of(&left),
+        missing_schedule_partitions: partitions_of(left),
         ..Default::default()
     };
     let requested = RequestedReplaceMetadata {
@@ -92,7 +108,7 @@ fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause)
     changes_something && (cause == Cause::Asked || !group.iter().all(is_fresh_output))
 }
 
-fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGroup {
+pub(super) fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGroup {
     let slice_info = |slice: &FileSlice| SliceInfo {
         data_file_path: Some(slice.base.as_ref().map(|base| context.absolute(&base.path)).unwrap_or_default()),
         delta_file_paths: slice.logs.iter().map(|log| context.absolute(&log.path)).collect(),
