@@ -6,7 +6,10 @@ mod files;
 mod inspect;
 mod model;
 mod read;
+mod report;
+mod rules;
 mod services;
+mod sim;
 mod table;
 mod timeline;
 mod write;
@@ -47,6 +50,12 @@ pub enum Command {
     Check(check::Args),
     /// Search every state of the protocol's model
     Model(model::Args),
+    /// Run the engine in a simulation with faults, and compare it with the model
+    Sim(sim::Args),
+    /// List the safety rules
+    Rules(rules::Args),
+    /// Draw a table, or a failure that `sim` saved, as one HTML page
+    Report(report::Args),
 }
 
 impl Command {
@@ -67,6 +76,9 @@ impl Command {
             Self::DropPartition(args) => block_on(drop_partition::run(args)),
             Self::Check(args) => block_on(check::run(args)),
             Self::Model(args) => model::run(args),
+            Self::Sim(args) => sim::run(args),
+            Self::Rules(args) => rules::run(args),
+            Self::Report(args) => report::run(args),
         }
     }
 }

@@ -1,0 +1,287 @@
+//! Judging changes to storage.
+
+use std::collections::BTreeSet;
+
+use drawstring::rules::Rule;
+use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Moment, Query, Race};
+use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader, illegal_step};
+use drawstring_model::{Invariant, Time, invariant};
+
+use super::{Attempt, Check, Consumer, Failure, Judge, WrongRead};
+use crate::client::Outcome;
+use crate::run::Going;
+use crate::schedule::{Keys, Operation};
+use crate::world::path::{self, DataFile, InstantFile, Kind, State};
+use crate::world::{Files, Request};
+
+/// A put or a delete that had an effect.
+pub(crate) struct Change<'a> {
+    pub actor: usize,
+    pub path: &'a str,
+    pub kind: Kind<'a>,
+    pub is_put: bool,
+    /// Who has entered the lock since the turn in which the request was made.
+    pub overtaken_by: Option<usize>,
+}
+
+impl Judge {
+    pub fn created(&mut self, outcome: Outcome, files: &Files) -> Going {
+        if let Outcome::Failed(error) = outcome {
+            return Err(Check::Explained.fails(format!("the table could not be created: {error}")));
+        }
+        self.table = self.lifter.lift(files.iter());
+        Ok(())
+    }
+
+    /// Learns from a request, whatever becomes of it, which instant and file groups a transaction is about.
+    pub fn attempt(&mut self, actor: usize, request: &Request) {
+        let (Request::Put { path, .. }, Some(call)) = (request, &mut self.calls[actor]) else { return };
+        let Operation::Write(write) = &call.operation else { return };
+        let time = match path::kind(path) {
+            Kind::Data(file) => {
+                call.groups.insert(group_of(file));
+                None
+            }
+            Kind::Heartbeat => path.rsplit('/').next().and_then(|name| name.parse().ok()),
+            // Another's requested file may pass through here, when a lease is taken over.
+            Kind::Instant(InstantFile { requested, state: State::Requested, .. }) => {
+                Some(requested).filter(|time| !self.attempts.contains_key(time))
+            }
+            _ => None,
+        };
+        if let Some(time) = time.filter(|time| self.table.timeline.get(*time).is_none()) {
+            let attempt = Attempt {
+                call: call.number,
+                invoked: call.moments[0].completed,
+                write: write.clone(),
+                notes: call.notes.clone(),
+                is_aborted: false,
+            };
+            self.attempts.insert(time, attempt);
+        }
+    }
+
+    pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
+        let subject = match change.kind {
+            Kind::Instant(file) => {
+                // A fenced holder may repeat what its successor did for it. What comes of that is judged below.
+                let is_news =
+                    change.is_put && file.state != State::Inflight && self.published.insert(change.path.to_owned());
+                if let Some(other) = change.overtaken_by.filter(|_| is_news) {
+                    let both = invariant::mutex([self.name(change.actor), self.name(other)]);
+                    let mut failure = Failure::default();
+                    failure.add(
+                        both.map(|both| both.invariant.broken(format!("{}: {} appeared", both.detail, change.path))),
+                    );
+                    self.conclude(failure, Some(Rule::LockExpiresWhileHeld))?;
+                }
+                Some(file.requested).filter(|_| change.is_put)
+            }
+            Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
+            Kind::Data(_) | Kind::History => None,
+            _ => return Ok(()),
+        };
+        self.check_state(change, subject, files)
+    }
+
+    fn observe_data_file(&mut self, change: &Change, file: DataFile, files: &Files) -> Going {
+        let (timeline, time) = (&self.table.timeline, file.written);
+        let instant = timeline.get(time);
+        let is_doomed = instant.is_none() || timeline.rollbacks_of(time).next().is_some();
+        let is_late = instant.is_some_and(|instant| !instant.is_pending());
+        if is_late || is_doomed || file.token.ends_with(path::SECOND_ATTEMPT) {
+            self.stray = Some(if is_doomed { Rule::OrphanOutlivesRollback } else { Rule::TaskRetryLeavesStrayFile });
+            self.stray_paths.push(change.path.to_owned());
+        }
+        if is_late { self.check_state(change, None, files) } else { Ok(()) }
+    }
+
+    /// Lifts storage into the model's terms, and checks the step to it and the state itself.
+    fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
+        self.tally.states_checked += 1;
+        let before = std::mem::replace(&mut self.table, self.lifter.lift(files.iter()));
+        let (mut failure, mut limit) = (Failure::default(), None);
+        failure.add(illegal_step(&before.timeline, &self.table.timeline));
+        let is_new = |instant: &&Instant| {
+            let is_same = |old: &&Instant| old.action == instant.action && old.requested == instant.requested;
+            !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)
+        };
+        let is_subject = |instant: &&Instant| Some(instant.requested) == subject;
+        let completed = self.table.timeline.iter().filter(is_subject).find(is_new).cloned();
+        if let Some(instant) = completed {
+            limit = self.complete(&instant, &mut failure);
+        }
+        if let (None, Some(to), Some(time)) =
+            (before.timeline.restoring_to(), self.table.timeline.restoring_to(), subject)
+        {
+            // A restore takes effect when its plan appears, and no chain of incremental reads survives it.
+            self.history.record(Event { requested: time, completed: time, change: meaning::Change::Restore { to } });
+            self.consumers.fill(Consumer { began: time, checkpoint: time, delivered: Vec::new() });
+        }
+        let subject = subject.and_then(|time| self.table.timeline.get(time));
+        let service = match subject {
+            Some(instant) => Some(instant.to_string()).filter(|_| instant.action != Action::Write),
+            None => Some(format!("the change to {}", change.path)),
+        };
+        // A write that has only begun changes nothing that the state's invariants look at.
+        if subject.is_none_or(|instant| instant.action != Action::Write || !instant.is_pending()) {
+            for defect in self.table.defects() {
+                if defect.flaw == Flaw::WriteToReplacedGroup && self.shape.config.control == Control::NonBlocking {
+                    limit = limit.or(Some(Rule::ReplacedFileIdReused));
+                }
+                failure.add([defect.violation]);
+            }
+            self.check_snapshot(&before, service.as_deref(), &mut failure);
+        }
+        self.note_timeline(before);
+        self.unaudited = self.setup.audited.then_some(service);
+        self.conclude(failure, limit)
+    }
+
+    fn check_snapshot(&self, before: &stored::Table, service: Option<&str>, failure: &mut Failure) {
+        let (rows, expected) = match self.table.rows(Reader::Named, self.horizon()) {
+            Ok(rows) => (rows, self.history.snapshot()),
+            Err(violation) => return failure.add([violation]),
+        };
+        if rows != expected {
+            let observed = Ok(rows.clone());
+            failure.add(invariant::judge_read(&self.history, Query::Snapshot, Moment::LATEST, &observed));
+            if let (Some(service), Ok(before)) = (service, before.snapshot()) {
+                failure.add(invariant::neutral(service, &before, &rows, &expected));
+            }
+            failure.read = Some(WrongRead { observed, expected: Ok(expected) });
+        }
+    }
+
+    /// Adds a completed instant to the history. Gives the limit of Hudi's protocol that it ran into, if any.
+    fn complete(&mut self, instant: &Instant, failure: &mut Failure) -> Option<Rule> {
+        let (requested, completed, target) = (instant.requested, instant.completed()?, instant.detail.target);
+        match instant.action {
+            Action::Write => self.tally.commits += 1,
+            Action::Rollback => self.tally.rollbacks += 1,
+            service => *self.tally.services.entry(service.to_string()).or_default() += 1,
+        }
+        let folded = || self.table.folded(requested);
+        let change = match instant.action {
+            Action::Write => return self.complete_write(requested, completed, failure),
+            Action::Compaction | Action::Clustering => meaning::Change::Compact { folded: folded() },
+            Action::LogCompaction => meaning::Change::CompactLogs { merged: folded() },
+            Action::Clean => meaning::Change::Clean { boundary: target },
+            Action::Restore | Action::Rollback | Action::Savepoint | Action::Indexing => return None,
+        };
+        self.history.record(Event { requested, completed, change });
+        None
+    }
+
+    fn complete_write(&mut self, requested: Time, completed: Time, failure: &mut Failure) -> Option<Rule> {
+        let Some(attempt) = self.attempts.get(&requested) else {
+            failure.add([Invariant::NoDirty.broken(format!("write {requested} completed, though nobody made it"))]);
+            return None;
+        };
+        if attempt.is_aborted {
+            let detail = format!("write {requested} completed after its client was told that it had aborted");
+            failure.add([Invariant::NoDirty.broken(detail)]);
+        }
+        if self.attempts.iter().any(|(time, other)| other.call == attempt.call && self.has_completed(*time)) {
+            failure.add([Invariant::NoDirty.broken(format!("write {requested} repeats one that had committed"))]);
+        }
+        let is_keyless = self.setup.keys == Keys::Keyless;
+        let stored = if is_keyless { self.table.snapshot().unwrap_or_default() } else { Vec::new() };
+        failure.add(invariant::unique(&stored, KeyScope::GlobalStaying, &BTreeSet::new()));
+        let operation = self.shape.meaning(&attempt.write, stored.iter());
+        let folded = self.table.folded(requested);
+        let event = |snapshot| Event::write(snapshot, requested, completed, operation.clone()).folding(folded.clone());
+        let snapshot = attempt.notes.get().snapshot.unwrap_or_else(|| self.likely_snapshot(attempt, requested, event));
+        self.history.record(event(snapshot));
+        let anomalies = self.history.anomalies();
+        failure.add(anomalies.iter().map(|anomaly| anomaly.violation()));
+        let is_permitted = anomalies.iter().all(|anomaly| anomaly.is_permitted(Isolation::Hudi));
+        anomalies.first().filter(|_| is_permitted).map(|anomaly| match anomaly.race {
+            Race::InsertedTwice => Rule::ConcurrentInsertSameKey,
+            _ => Rule::DoubleInsertOverwrite,
+        })
+    }
+
+    /// A write that retries by itself does not say what it saw. Any moment of its call that accounts for it will do.
+    fn likely_snapshot(&self, attempt: &Attempt, requested: Time, event: impl Fn(Time) -> Event) -> Time {
+        let stored = self.table.snapshot().unwrap_or_default();
+        let accounts_for_it = |snapshot: &Time| {
+            let mut history = self.history.clone();
+            history.record(event(*snapshot));
+            history.snapshot() == stored
+        };
+        let later = self
+            .history
+            .events()
+            .map(|event| event.completed)
+            .filter(|time| (attempt.invoked..requested).contains(time));
+        later.filter(accounts_for_it).last().unwrap_or(attempt.invoked)
+    }
+
+    /// Tells the operations under way what they are concurrent with.
+    fn note_timeline(&mut self, before: stored::Table) {
+        let (moment, checkpoint, timeline) = (self.moment(), self.checkpoint(), &self.table.timeline);
+        for call in self.calls.iter_mut().flatten() {
+            call.checkpoints.insert(checkpoint, moment.completed);
+            if call.moments.last() != Some(&moment) {
+                call.moments.push(moment);
+            }
+            for instant in timeline.iter().filter(|instant| instant.action != Action::Savepoint) {
+                if instant.is_pending() || call.concurrent.contains_key(&instant.requested) {
+                    call.concurrent.insert(instant.requested, instant.clone());
+                }
+            }
+        }
+        let archived = |table: &stored::Table| table.timeline.iter().filter(|instant| instant.is_archived).count();
+        if archived(&self.table) > archived(&before) {
+            *self.tally.services.entry("archival".to_owned()).or_default() += 1;
+        }
+        if before.files.len() > self.table.files.len() {
+            self.deleted.extend(before.files.into_iter().filter(|(name, _)| !self.table.files.contains_key(name)));
+        }
+    }
+
+    /// The last requested time that counts.
+    fn horizon(&self) -> Time {
+        self.table.timeline.restoring_to().unwrap_or(Time::MAX)
+    }
+
+    pub(super) fn checkpoint(&self) -> Time {
+        let horizon = self.horizon();
+        self.table
+            .timeline
+            .commits()
+            .filter(|commit| commit.requested <= horizon)
+            .filter_map(Instant::completed)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub(super) fn moment(&self) -> Moment {
+        let timeline = &self.table.timeline;
+        Moment {
+            completed: self.history.newest(),
+            pending_write: timeline.earliest_pending_write().filter(|time| *time <= self.horizon()),
+            is_cleaning: timeline.pending().any(|instant| matches!(instant.action, Action::Clean | Action::Restore)),
+        }
+    }
+
+    pub fn check_tidy(&mut self, files: &Files) -> Going {
+        if let Some(pending) = self.table.timeline.pending().next() {
+            return Err(Check::Tidy.fails(format!("{pending} outlived the recovery")));
+        }
+        let written = || self.table.timeline.commits().flat_map(|commit| &commit.detail.written);
+        let is_orphan = |path: &&str| match path::kind(path) {
+            Kind::Data(_) => !written().any(|file| file.name.path == (*path).into()),
+            kind => matches!(kind, Kind::Marker | Kind::Heartbeat),
+        };
+        match files.iter().map(|(path, _)| path).find(is_orphan) {
+            Some(orphan) => self.fail(Check::Tidy.finding(format!("{orphan} outlived the recovery")), self.stray),
+            None => Ok(()),
+        }
+    }
+}
+
+fn group_of(file: DataFile) -> Group {
+    Group { partition: file.partition.into(), id: file.file_id.into() }
+}

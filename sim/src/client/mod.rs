@@ -1,0 +1,250 @@
+//! An actor's side of a run: a process that calls the engine's public API.
+
+mod services;
+mod shape;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drawstring::env::lock::{LeaseLock, LeaseTerms};
+use drawstring::env::{Env, TableLock};
+use drawstring::rules::Rules;
+use drawstring::{Commit, Error, ErrorKind, Filter, Operation, Options, Table};
+use drawstring_model::Time;
+use drawstring_model::meaning::{Answer, Isolation, Query, Refusal};
+use drawstring_oracle::time_of;
+use futures::{TryStreamExt, stream};
+
+pub(crate) use self::shape::{Shape, VALUE};
+use crate::Executor;
+use crate::schedule::{Lock, Service, Setup, Write, WriteKind};
+use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
+
+/// An operation with its times made absolute.
+pub(crate) enum Job {
+    Write(Write, Shared<Notes>),
+    Query(Query),
+    /// With the commit or savepoint that it is about.
+    Service(Service, Option<Time>),
+}
+
+/// What a transaction has seen so far.
+#[derive(Clone, Default)]
+pub(crate) struct Notes {
+    /// The completion time of the newest commit in its snapshot, or 0, as the engine gives it.
+    pub checkpoint: Option<Time>,
+    /// The moment of the history that the judge takes that for.
+    pub snapshot: Option<Time>,
+    pub seen: Option<Answer>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Outcome {
+    /// With the requested time.
+    Committed(Time),
+    Answered(Reading),
+    Done,
+    Failed(Error),
+}
+
+/// What a query gave.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    /// The sorted rows, or the named refusal.
+    pub answer: Answer,
+    pub checkpoint: Option<Time>,
+    pub has_added_column: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub process: Process,
+    session: Arc<Session>,
+}
+
+struct Session {
+    env: Env,
+    options: Options,
+    shape: Shape,
+    /// Kept between operations, as a long-lived process keeps its handle and what that has cached.
+    table: Shared<Option<Table>>,
+    outcome: Shared<Option<Outcome>>,
+}
+
+impl Client {
+    pub fn new(
+        world: &Shared<World>,
+        executor: Executor,
+        setup: &Setup,
+        rules: Rules,
+        actor: usize,
+        life: u64,
+    ) -> Self {
+        let process = Process::new(world, executor, setup, actor, life);
+        let store = Arc::new(GatedStore { process: process.clone(), storage: setup.storage });
+        let runtime = Arc::new(process.clone());
+        let lock: Box<dyn TableLock> = match setup.lock {
+            Lock::OperatingSystem => Box::new(OsLock(process.clone())),
+            Lock::Lease => {
+                let validity = Duration::from_millis(setup.timing.lease_ms.into());
+                let terms =
+                    LeaseTerms { validity, renew_every: validity / 2, fenced: setup.isolation == Isolation::Strict };
+                Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms, rules))
+            }
+        };
+        let session = Session {
+            env: Env { store, runtime, lock: Arc::new(Watched { lock, process: process.clone() }), rules },
+            options: shape::options(setup),
+            shape: Shape::new(setup),
+            table: Shared::default(),
+            outcome: Shared::default(),
+        };
+        Self { process, session: Arc::new(session) }
+    }
+
+    pub fn create(&self) {
+        self.launch(|session| async move {
+            Table::create_in(session.env.clone(), &session.shape.spec(), session.options.clone()).await?;
+            Ok(Outcome::Done)
+        });
+    }
+
+    pub fn start(&self, job: Job) {
+        self.launch(|session| async move {
+            let table = session.open().await?;
+            match job {
+                Job::Write(write, notes) => {
+                    let commit = session.write(&table, &write, &notes).await?;
+                    Ok(Outcome::Committed(time_of(&commit.instant).unwrap_or(0)))
+                }
+                Job::Query(query) => read(narrow(table.read(), query)).await.map(Outcome::Answered),
+                Job::Service(service, target) => services::run(&table, service, target).await.map(|()| Outcome::Done),
+            }
+        });
+    }
+
+    pub fn take_outcome(&self) -> Option<Outcome> {
+        self.session.outcome.get().take()
+    }
+
+    fn launch<F>(&self, work: impl FnOnce(Arc<Session>) -> F)
+    where
+        F: Future<Output = drawstring::Result<Outcome>> + Send + 'static,
+    {
+        let (work, slot) = (work(self.session.clone()), self.session.outcome.clone());
+        let task = async move {
+            let outcome = work.await.unwrap_or_else(Outcome::Failed);
+            *slot.get() = Some(outcome);
+        };
+        self.process.start(Lane::Main, Box::pin(task));
+    }
+}
+
+impl Session {
+    async fn open(&self) -> drawstring::Result<Table> {
+        if let Some(table) = self.table.get().clone() {
+            return Ok(table);
+        }
+        let table = Table::open_in(self.env.clone(), self.options.clone()).await?;
+        Ok(self.table.get().insert(table).clone())
+    }
+
+    async fn write(&self, table: &Table, write: &Write, notes: &Shared<Notes>) -> drawstring::Result<Commit> {
+        let rows = stream::iter([Ok(self.shape.batch(&write.rows, write.adds_column))]);
+        let change = self.change(write)?;
+        if write.retries {
+            return match change {
+                Change::Rows(operation) => table.write(operation, rows).await,
+                Change::Where(filter) => table.delete_where(filter).await,
+                Change::Partitions(paths) => table.drop_partitions(paths).await,
+            };
+        }
+        let mut transaction = table.begin().await?;
+        notes.get().checkpoint = Some(transaction.snapshot_time().and_then(time_of).unwrap_or(0));
+        if write.reads_first {
+            let seen = read(transaction.read()).await?.answer;
+            notes.get().seen = Some(seen);
+        }
+        match change {
+            Change::Rows(operation) => transaction.write(operation, rows).await?,
+            Change::Where(filter) => transaction.delete_where(filter).await?,
+            Change::Partitions(paths) => transaction.drop_partitions(paths).await?,
+        }
+        transaction.commit().await
+    }
+
+    fn change(&self, write: &Write) -> drawstring::Result<Change> {
+        Ok(match write.kind {
+            WriteKind::Upsert => Change::Rows(Operation::Upsert),
+            WriteKind::Insert => Change::Rows(Operation::Insert),
+            WriteKind::BulkInsert => Change::Rows(Operation::BulkInsert),
+            WriteKind::Delete => Change::Rows(Operation::Delete),
+            WriteKind::Overwrite => Change::Rows(Operation::InsertOverwrite),
+            WriteKind::OverwriteTable => Change::Rows(Operation::InsertOverwriteTable),
+            WriteKind::DeleteWhere(condition) => {
+                let (column, bound) = shape::comparison(condition, write);
+                Change::Where(Filter::parse(&format!("{column} < {bound}"))?)
+            }
+            WriteKind::DropPartition => {
+                Change::Partitions(write.rows.iter().map(|row| self.shape.partition(row).to_string()).collect())
+            }
+        })
+    }
+}
+
+/// The three forms that a write takes in the engine's API.
+enum Change {
+    Rows(Operation),
+    Where(Filter),
+    Partitions(Vec<String>),
+}
+
+fn narrow(read: drawstring::Read, query: Query) -> drawstring::Read {
+    match query {
+        Query::Snapshot => read,
+        Query::ReadOptimized => read.read_optimized(),
+        Query::AsOf(time) => read.as_of(time.to_string()),
+        Query::Incremental { since, until } => {
+            let read = read.since(if since == 0 { "earliest".to_owned() } else { since.to_string() });
+            until.into_iter().fold(read, |read, until| read.until(until.to_string()))
+        }
+    }
+}
+
+async fn read(query: drawstring::Read) -> drawstring::Result<Reading> {
+    let whole = async {
+        let batches = query.with_meta_columns().stream().await?;
+        let checkpoint = batches.checkpoint().and_then(time_of);
+        let has_added_column = batches.schema().index_of(shape::ADDED).is_ok();
+        let mut rows: Vec<_> = batches.try_collect::<Vec<_>>().await?.iter().flat_map(shape::rows).collect();
+        rows.sort();
+        Ok(Reading { answer: Ok(rows), checkpoint, has_added_column })
+    };
+    let refused = |refusal| Ok(Reading { answer: Err(refusal), checkpoint: None, has_added_column: false });
+    whole.await.or_else(|error: Error| match error.kind() {
+        ErrorKind::Cleaned => refused(Refusal::Cleaned),
+        ErrorKind::PendingWrite => refused(Refusal::PendingWrite),
+        _ => Err(error),
+    })
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Committed(time) => write!(f, "commits it as {time}"),
+            Self::Answered(Reading { answer: Ok(rows), .. }) => {
+                let rows: Vec<_> = rows.iter().map(|row| format!("{}={}", row.id, row.payload)).collect();
+                write!(f, "reads [{}]", rows.join(", "))
+            }
+            Self::Answered(Reading { answer: Err(Refusal::Cleaned), .. }) => {
+                f.write_str("is told that its files are cleaned")
+            }
+            Self::Answered(Reading { answer: Err(Refusal::PendingWrite), .. }) => {
+                f.write_str("is told that a write is pending")
+            }
+            Self::Done => f.write_str("finishes"),
+            Self::Failed(error) => write!(f, "fails ({error})"),
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! What an actor can be asked to do. Times are relative, so an operation makes sense in any shrunk run.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Operation {
+    Write(Write),
+    Read(Read),
+    Service(Service),
+}
+
+impl Operation {
+    /// A name for operations like this one.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Write(write) => match write.kind {
+                WriteKind::Upsert => "upsert",
+                WriteKind::Insert => "insert",
+                WriteKind::BulkInsert => "bulk-insert",
+                WriteKind::Delete => "delete",
+                WriteKind::DeleteWhere(_) => "delete-where",
+                WriteKind::Overwrite => "insert-overwrite",
+                WriteKind::OverwriteTable => "insert-overwrite-table",
+                WriteKind::DropPartition => "drop-partition",
+            },
+            Self::Read(_) => "read",
+            Self::Service(service) => match service {
+                Service::ScheduleCompaction => "schedule-compaction",
+                Service::RunCompaction => "compaction",
+                Service::ScheduleLogCompaction => "schedule-log-compaction",
+                Service::RunLogCompaction => "log-compaction",
+                Service::ScheduleClustering => "schedule-clustering",
+                Service::RunClustering => "clustering",
+                Service::Clean => "clean",
+                Service::Archive => "archive",
+                Service::RollBack | Service::Recover => "rollback",
+                Service::Savepoint { .. } => "savepoint",
+                Service::DeleteSavepoint => "delete-savepoint",
+                Service::Restore => "restore",
+            },
+        }
+    }
+}
+
+/// One transaction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Write {
+    pub kind: WriteKind,
+    pub rows: Vec<InputRow>,
+    /// Whether it reads the table inside the transaction first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reads_first: bool,
+    /// Whether it is a blind write that the engine retries by itself, in place of an explicit transaction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub retries: bool,
+    /// Whether its rows have one more column than the table began with.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_column: bool,
+}
+
+impl Write {
+    pub(crate) fn new(kind: WriteKind, rows: Vec<InputRow>) -> Self {
+        Self { kind, rows, reads_first: false, retries: false, adds_column: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteKind {
+    Upsert,
+    Insert,
+    BulkInsert,
+    Delete,
+    /// Deletes the rows that compare so with the one input row.
+    DeleteWhere(Condition),
+    Overwrite,
+    OverwriteTable,
+    /// Drops the partitions of the input rows.
+    DropPartition,
+}
+
+impl WriteKind {
+    pub(crate) fn replaces(self) -> bool {
+        matches!(self, Self::Overwrite | Self::OverwriteTable | Self::DropPartition)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    OrderingBelow,
+    ValueBelow,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct InputRow {
+    pub key: u8,
+    pub partition: u8,
+    pub ordering: u32,
+    /// No two rows of a run have the same value, so a read tells which write it saw.
+    pub value: u32,
+    /// `_hoodie_is_deleted`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
+}
+
+/// `back` counts completed writes from the newest, which is 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Read {
+    Snapshot,
+    ReadOptimized,
+    AsOf {
+        back: u8,
+    },
+    /// The `writes` that end with that one.
+    Incremental {
+        back: u8,
+        writes: u8,
+    },
+    /// The next of a chain of incremental reads, from the checkpoint that the actor's last one gave.
+    Follow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Service {
+    ScheduleCompaction,
+    RunCompaction,
+    ScheduleLogCompaction,
+    RunLogCompaction,
+    ScheduleClustering,
+    RunClustering,
+    Clean,
+    Archive,
+    RollBack,
+    Savepoint {
+        back: u8,
+    },
+    DeleteSavepoint,
+    Restore,
+    /// Finishes or undoes everything that dead processes left.
+    Recover,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Write(write) => write.fmt(f),
+            Self::Read(read) => read.fmt(f),
+            Self::Service(service) => service.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |show: fn(&InputRow) -> String| self.rows.iter().map(show).collect::<Vec<_>>().join(", ");
+        let rows = || list(InputRow::to_string);
+        if self.reads_first {
+            f.write_str("a read and then ")?;
+        }
+        match self.kind {
+            WriteKind::Upsert => write!(f, "an upsert of {}", rows()),
+            WriteKind::Insert => write!(f, "an insert of {}", rows()),
+            WriteKind::BulkInsert => write!(f, "a bulk insert of {}", rows()),
+            WriteKind::Delete => write!(f, "a delete of {}", list(|row| format!("p{}/k{}", row.partition, row.key))),
+            WriteKind::DeleteWhere(Condition::OrderingBelow) => {
+                write!(f, "a delete where ordering < {}", list(|row| row.ordering.to_string()))
+            }
+            WriteKind::DeleteWhere(Condition::ValueBelow) => {
+                write!(f, "a delete where value < {}", list(|row| row.value.to_string()))
+            }
+            WriteKind::Overwrite => write!(f, "an overwrite of partitions with {}", rows()),
+            WriteKind::OverwriteTable => write!(f, "an overwrite of the table with {}", rows()),
+            WriteKind::DropPartition => write!(f, "a drop of {}", list(|row| format!("p{}", row.partition))),
+        }?;
+        let notes = [(self.adds_column, " with a new column"), (self.retries, " with retries")];
+        notes.into_iter().filter(|(applies, _)| *applies).try_for_each(|(_, note)| f.write_str(note))
+    }
+}
+
+impl fmt::Display for InputRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = if self.deleted { "deleted".to_owned() } else { self.value.to_string() };
+        write!(f, "p{}/k{}={value} (ordering {})", self.partition, self.key, self.ordering)
+    }
+}
+
+fn write_back(back: u8) -> String {
+    if back == 0 { "the newest write".to_owned() } else { format!("the write {back} before the newest") }
+}
+
+impl fmt::Display for Read {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Snapshot => f.write_str("a snapshot read"),
+            Self::ReadOptimized => f.write_str("a read-optimized read"),
+            Self::AsOf { back } => write!(f, "a read as of {}", write_back(back)),
+            Self::Incremental { back, writes } => {
+                write!(f, "an incremental read of {writes} write(s) up to {}", write_back(back))
+            }
+            Self::Follow => f.write_str("an incremental read from its checkpoint"),
+        }
+    }
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self {
+            Self::ScheduleCompaction => "the planning of a compaction",
+            Self::RunCompaction => "the pending compactions",
+            Self::ScheduleLogCompaction => "the planning of a log compaction",
+            Self::RunLogCompaction => "the pending log compactions",
+            Self::ScheduleClustering => "the planning of a clustering",
+            Self::RunClustering => "the pending clusterings",
+            Self::Clean => "a clean",
+            Self::Archive => "an archival",
+            Self::RollBack => "a rollback of failed writes",
+            Self::Savepoint { back } => return write!(f, "a savepoint of {}", write_back(back)),
+            Self::DeleteSavepoint => "the deletion of the oldest savepoint",
+            Self::Restore => "a restore to the newest savepoint",
+            Self::Recover => "a recovery",
+        })
+    }
+}

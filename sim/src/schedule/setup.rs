@@ -1,0 +1,198 @@
+//! The table, the machines and the actors of one run.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use drawstring_model::meaning::{Isolation, MergeMode, TableType};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setup {
+    /// Seeds file ids and back-off times.
+    pub entropy: u64,
+    pub table_type: TableType,
+    pub merge_mode: MergeMode,
+    pub keys: Keys,
+    pub index: Index,
+    pub concurrency: Concurrency,
+    pub isolation: Isolation,
+    pub lock: Lock,
+    pub storage: Storage,
+    pub timing: Timing,
+    /// Thresholds and the like, passed to the engine as they are.
+    pub options: BTreeMap<String, String>,
+    pub hive_style: bool,
+    /// How many tasks one process runs at once.
+    pub parallelism: u8,
+    /// Whether a process's concurrent requests are served last first.
+    pub newest_first: bool,
+    /// How many entries a page of a listing holds, if there is a limit.
+    pub page_size: Option<u8>,
+    /// Whether the engine runs some of its tasks twice.
+    pub repeats_tasks: bool,
+    /// Whether the engine reads the whole table, in no time, after every change to the timeline.
+    pub audited: bool,
+    pub actors: Vec<Actor>,
+}
+
+/// A process, or the one that takes its place when it dies.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Actor {
+    pub name: String,
+    /// How far its clock is ahead of storage's.
+    pub skew_ms: u32,
+}
+
+/// The key generator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keys {
+    NonPartitioned,
+    Simple,
+    Complex,
+    Timestamp,
+    Custom,
+    Keyless,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Index {
+    Simple,
+    Bloom,
+    Bucket { buckets: u8 },
+    GlobalSimple { moves: bool },
+    GlobalBloom { moves: bool },
+    Record { moves: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Concurrency {
+    Optimistic,
+    NonBlocking,
+    SingleWriter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lock {
+    /// Held through a pause and freed on death.
+    OperatingSystem,
+    /// The engine's own lease, on the simulated store.
+    Lease,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Storage {
+    /// A data file is visible while it is written, and a request that has returned has no further effect.
+    Disk,
+    ObjectStore,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Timing {
+    pub max_skew_ms: u32,
+    /// A heartbeat lapses after two of these.
+    pub heartbeat_ms: u32,
+    pub lease_ms: u32,
+    /// How long a process waits for the lock.
+    pub patience_ms: u32,
+}
+
+impl Timing {
+    /// After this long, every clock shows that a silent process's heartbeat and lease have ended.
+    pub(crate) fn expiry_ms(self) -> u64 {
+        (3 * u64::from(self.heartbeat_ms)).max(u64::from(self.lease_ms)) + 2 * u64::from(self.max_skew_ms) + 1000
+    }
+}
+
+impl Setup {
+    /// The simplest table there is, on disk, for actors with these names.
+    pub(crate) fn plain(actors: &[&str]) -> Self {
+        Self {
+            entropy: 0,
+            table_type: TableType::CopyOnWrite,
+            merge_mode: MergeMode::EventTime,
+            keys: Keys::NonPartitioned,
+            index: Index::Simple,
+            concurrency: Concurrency::Optimistic,
+            isolation: Isolation::Strict,
+            lock: Lock::OperatingSystem,
+            storage: Storage::Disk,
+            timing: Timing { max_skew_ms: 1, heartbeat_ms: 60_000, lease_ms: 300_000, patience_ms: 600_000 },
+            options: BTreeMap::new(),
+            hive_style: false,
+            parallelism: 1,
+            newest_first: false,
+            page_size: None,
+            repeats_tasks: false,
+            audited: false,
+            actors: actors.iter().map(|name| Actor { name: (*name).to_owned(), skew_ms: 0 }).collect(),
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        let Timing { max_skew_ms, heartbeat_ms, lease_ms, .. } = self.timing;
+        let problem = if self.actors.is_empty() {
+            "has no actor"
+        } else if self.actors.iter().any(|actor| actor.skew_ms > max_skew_ms) {
+            "skews a clock beyond the bound"
+        } else if heartbeat_ms < 100 || lease_ms < 100 {
+            "has a heartbeat or a lease of under 100 ms"
+        } else if self.page_size == Some(0) {
+            "has empty pages"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!("the schedule's setup {problem}")))
+    }
+}
+
+impl fmt::Display for Setup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let table_type = match self.table_type {
+            TableType::CopyOnWrite => "copy-on-write",
+            TableType::MergeOnRead => "merge-on-read",
+        };
+        let merge_mode = match self.merge_mode {
+            MergeMode::EventTime => "event",
+            MergeMode::CommitTime => "commit",
+        };
+        let keys = match self.keys {
+            Keys::NonPartitioned => "non-partitioned",
+            Keys::Simple => "simple",
+            Keys::Complex => "complex",
+            Keys::Timestamp => "timestamp",
+            Keys::Custom => "custom",
+            Keys::Keyless => "generated",
+        };
+        let index = match self.index {
+            Index::Simple => "simple",
+            Index::Bloom => "bloom",
+            Index::Bucket { .. } => "bucket",
+            Index::GlobalSimple { .. } => "global simple",
+            Index::GlobalBloom { .. } => "global bloom",
+            Index::Record { .. } => "record",
+        };
+        let concurrency = match self.concurrency {
+            Concurrency::Optimistic => "optimistic control",
+            Concurrency::NonBlocking => "non-blocking control",
+            Concurrency::SingleWriter => "a single writer",
+        };
+        let isolation = if self.isolation == Isolation::Strict { "strict" } else { "hudi" };
+        let lock = if self.lock == Lock::Lease { "a lease" } else { "an OS lock" };
+        let storage = if self.storage == Storage::Disk { "disk" } else { "an object store" };
+        write!(
+            f,
+            "{table_type}, {merge_mode}-time ordering, {keys} keys, {index} index, {concurrency}, \
+             {isolation} isolation, {lock} on {storage}"
+        )
+    }
+}

@@ -1,0 +1,121 @@
+//! Many seeds, on all cores.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use drawstring::rules::Rule;
+use drawstring_model::Invariant;
+use drawstring_model::meaning::Isolation;
+use fastrand::Rng;
+
+use super::random::RandomScheduler;
+use super::swarm;
+use crate::Executor;
+use crate::check::Check;
+use crate::run::{Record, Run, Tally};
+use crate::schedule::Setup;
+use crate::world::Shared;
+
+/// A search through a range of seeds, which stops at the first failure.
+#[derive(Clone, Debug)]
+pub struct Campaign {
+    pub seeds: Range<u64>,
+    /// Of every `shards` seeds in a row, only the one at this place is run.
+    pub shard: u64,
+    pub shards: u64,
+    pub time_limit: Option<Duration>,
+    pub threads: usize,
+    pub isolation: Isolation,
+    pub without: Vec<Rule>,
+    /// If not empty, a failure counts only if it breaks one of these.
+    pub looking_for: Vec<Invariant>,
+    pub executor: Executor,
+}
+
+/// How a campaign went.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub tally: Tally,
+    pub elapsed: Duration,
+    /// The lowest seed that failed, and its run.
+    pub failure: Option<(u64, Record)>,
+}
+
+impl Campaign {
+    /// Strict isolation with every rule on, on all cores.
+    pub fn new(seeds: Range<u64>) -> Self {
+        Self {
+            seeds,
+            shard: 0,
+            shards: 1,
+            time_limit: None,
+            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            isolation: Isolation::Strict,
+            without: Vec::new(),
+            looking_for: Vec::new(),
+            executor: Executor::default(),
+        }
+    }
+
+    /// The run of one seed. Which rules are off has no part in what the seed draws.
+    pub fn run_seed(&self, seed: u64) -> Record {
+        let (setup, mut scheduler) = self.draw(seed);
+        Run::play(self.executor, &setup, &self.without, async |run| scheduler.drive(run).await)
+    }
+
+    pub(super) fn draw(&self, seed: u64) -> (Setup, RandomScheduler) {
+        let mut rng = Rng::with_seed(seed).fork();
+        let setup = swarm::setup(&mut rng, self.isolation);
+        let scheduler = RandomScheduler::new(rng, &setup);
+        (setup, scheduler)
+    }
+
+    /// Runs the seeds, and shows `progress` the total after each.
+    pub fn run(&self, progress: impl Fn(&Tally) + Sync) -> Summary {
+        self.for_each_seed(progress, |seed, tally| {
+            let record = self.run_seed(seed);
+            *tally += &record.tally;
+            self.counts(&record).then_some(record)
+        })
+    }
+
+    pub(super) fn counts(&self, record: &Record) -> bool {
+        let is_sought = |failure: &crate::Failure| {
+            self.looking_for.is_empty() || self.looking_for.iter().any(|sought| failure.breaks(Check::Holds(*sought)))
+        };
+        record.failure().is_some_and(is_sought)
+    }
+
+    /// Seeds are handed out in order and finished once begun, so the failure reported does not depend on threads.
+    pub(super) fn for_each_seed(
+        &self,
+        progress: impl Fn(&Tally) + Sync,
+        find_failure: impl Fn(u64, &mut Tally) -> Option<Record> + Sync,
+    ) -> Summary {
+        let (start, handed_out) = (Instant::now(), AtomicU64::new(0));
+        let summary = Shared::<Summary>::default();
+        let next_seed = || {
+            let is_over =
+                summary.get().failure.is_some() || self.time_limit.is_some_and(|limit| start.elapsed() > limit);
+            let place = (!is_over).then(|| handed_out.fetch_add(1, Ordering::Relaxed))?;
+            let seed = self.seeds.start.checked_add(place.checked_mul(self.shards)?.checked_add(self.shard)?)?;
+            self.seeds.contains(&seed).then_some(seed)
+        };
+        let work = || {
+            while let Some(seed) = next_seed() {
+                let mut tally = Tally::default();
+                let failure = find_failure(seed, &mut tally);
+                let mut summary = summary.get();
+                summary.tally += &tally;
+                if failure.is_some() && summary.failure.as_ref().is_none_or(|(lowest, _)| seed < *lowest) {
+                    summary.failure = failure.map(|record| (seed, record));
+                }
+                progress(&summary.tally);
+            }
+        };
+        std::thread::scope(|scope| (0..self.threads.max(1)).for_each(|_| drop(scope.spawn(work))));
+        let summary = std::mem::take(&mut *summary.get());
+        Summary { elapsed: start.elapsed(), ..summary }
+    }
+}

@@ -1,0 +1,55 @@
+//! The engine's rare paths. A test keeps this list equal to the marks in its source.
+
+use crate::run::Tally;
+
+/// Every coverage mark.
+pub const MARKS: &[&str] = &[
+    "abandoned-plan-rolled-back",
+    "archival-held-by-replacecommit",
+    "base-file-rolled-over",
+    "clustering-rolled-back-by-write",
+    "commit-outcome-unknown",
+    "commit-refused-after-lapsed-heartbeat",
+    "commit-refused-after-rollback",
+    "concurrent-commit-already-archived",
+    "concurrent-schema-adopted",
+    "conflict-on-file-group",
+    "conflict-on-inserted-key",
+    "conflict-on-overwritten-partition",
+    "conflict-on-schema",
+    "conflict-with-service",
+    "decided-file-finished-by-next-holder",
+    "dropped-partition-removed",
+    "early-conflict",
+    "failed-write-rolled-back",
+    "file-of-archived-commit",
+    "history-level-merged",
+    "lease-taken-over",
+    "lost-reply-resolved-by-reading-back",
+    "merge-spilled",
+    "needed-file-missing",
+    "plan-claimed-by-another",
+    "replaced-file-id-skipped",
+    "restore-refused-beside-live-writer",
+    "restore-resumed",
+    "rewrite-in-several-passes",
+    "small-file-filled",
+    "snapshot-outlived-by-archival",
+    "staged-input-recast",
+    "stale-lock-holder-fenced",
+    "stray-file-removed",
+    "surplus-file-deleted-before-commit",
+    "task-run-twice",
+    "timeline-changed-between-listings",
+    "tombstone-forces-rewrite",
+    "torn-block-skipped",
+    "write-retried",
+    "write-spilled",
+];
+
+impl Tally {
+    /// The rare paths that no run took.
+    pub fn unreached_marks(&self) -> Vec<&'static str> {
+        MARKS.iter().copied().filter(|mark| !self.marks.contains_key(*mark)).collect()
+    }
+}

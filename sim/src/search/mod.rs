@@ -1,0 +1,18 @@
+//! Ways to choose schedules: at random, at every crash point, exhaustively, and ever smaller.
+
+mod campaign;
+mod enumerate;
+mod hazards;
+mod marks;
+mod random;
+mod shrink;
+mod swarm;
+mod sweep;
+mod workload;
+
+pub use campaign::{Campaign, Summary};
+pub use enumerate::{Coverage, Enumeration};
+pub use hazards::{HAZARDS, Hazard, Hunt};
+pub use marks::MARKS;
+pub use shrink::shrink;
+pub use sweep::Sweep;

@@ -1,0 +1,206 @@
+//! The random scheduler.
+
+use fastrand::Rng;
+
+use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
+use super::workload::Workload;
+use crate::run::{Going, Run};
+use crate::schedule::{Concurrency, Fault, Operation, Setup};
+use crate::world::{Lane, Request};
+
+/// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
+const VISIBLE_ACTIONS: f64 = 14.0;
+/// How much less often something happens at a read than at an action that others can see.
+const AT_A_READ: f64 = 0.25;
+/// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
+const MOST_DECISIONS: u32 = 20_000;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Strategy {
+    /// Any actor that can move is as likely as any other, whenever the running one is switched out.
+    Uniform,
+    /// The operation of highest priority runs, until a change point drops it to the bottom.
+    Priority,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    priority: i64,
+    /// The actor is left alone until this many operations have begun.
+    stalled_until: u32,
+}
+
+pub(super) struct RandomScheduler {
+    rng: Rng,
+    workload: Workload,
+    strategy: Strategy,
+    operations: u32,
+    /// Rates, each per operation.
+    switches: f64,
+    stalls: f64,
+    faults: f64,
+    /// The share of stalls that freeze the whole process for longer than its heartbeat and its lease.
+    pauses: f64,
+    longest_stall: u32,
+    kinds_of_fault: Vec<Fault>,
+    standings: Vec<Standing>,
+    begun: u32,
+    /// Who just had a fault: errors come in bursts, which is what makes an outcome unknown.
+    unlucky: Option<usize>,
+}
+
+impl RandomScheduler {
+    pub fn new(mut rng: Rng, setup: &Setup) -> Self {
+        let strategy = weighted(&mut rng, &[(1, Strategy::Uniform), (3, Strategy::Priority)]);
+        let likelihood = |fault| match fault {
+            Fault::Crash => 0.7,
+            Fault::Error | Fault::LostReply | Fault::LatePut => 0.5,
+            _ => 0.25,
+        };
+        Self {
+            workload: Workload::new(&mut rng, setup),
+            operations: weighted(&mut rng, &[(3, 8), (4, 14), (2, 24), (1, 40)]),
+            switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
+            stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
+            faults: weighted(&mut rng, &[(2, 0.0), (2, 0.1), (2, 0.25), (1, 0.6)]),
+            pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
+            longest_stall: weighted(&mut rng, &[(2, 2), (2, 5), (1, 12)]),
+            kinds_of_fault: Fault::ALL.into_iter().filter(|fault| chance(&mut rng, likelihood(*fault))).collect(),
+            standings: vec![Standing::default(); setup.actors.len()],
+            begun: 0,
+            unlucky: None,
+            strategy,
+            rng,
+        }
+    }
+
+    /// The same workload, one operation at a time and with nothing going wrong.
+    pub fn serial(self) -> Self {
+        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ..self }
+    }
+
+    pub async fn drive(&mut self, run: &mut Run) -> Going {
+        for _ in 0..MOST_DECISIONS {
+            if self.begun >= self.operations && !run.actors().any(|actor| run.is_busy(actor)) {
+                break;
+            }
+            match self.pick(run) {
+                Some((actor, lane)) => self.advance(run, actor, lane).await?,
+                None if self.begin_operation(run).await? => {}
+                None => self.unblock(run).await?,
+            }
+        }
+        self.land_late_puts(run).await
+    }
+
+    fn is_stalled(&self, actor: usize) -> bool {
+        self.standings[actor].stalled_until > self.begun
+    }
+
+    /// The lane to move. One that only polls for a lease is left to [`Self::unblock`] half of the time.
+    fn pick(&mut self, run: &Run) -> Option<(usize, Lane)> {
+        let best = |lane: Lane| {
+            let can_move = |actor: &usize| !self.is_stalled(*actor) && run.peek(*actor, lane, |_| ()).is_some();
+            run.actors().filter(can_move).max_by_key(|actor| (!run.is_polling(*actor), self.standings[*actor].priority))
+        };
+        let (main, background) = (best(Lane::Main), best(Lane::Background));
+        match (main, background) {
+            (_, Some(actor)) if main.is_none() || self.rng.bool() => Some((actor, Lane::Background)),
+            (Some(actor), _) if run.is_polling(actor) && chance(&mut self.rng, 0.3) => None,
+            _ => main.map(|actor| (actor, Lane::Main)),
+        }
+    }
+
+    async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
+        let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
+        let share = if is_visible { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
+        if chance(&mut self.rng, self.stalls * share) {
+            return self.stall(run, actor).await;
+        }
+        let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
+        let fault = (is_in_burst || chance(&mut self.rng, self.faults * share)).then(|| self.fault(run, actor, lane));
+        let fault = fault.flatten();
+        self.unlucky = fault.map(|_| actor);
+        run.step(actor, lane, fault).await?;
+        if fault.is_some_and(Fault::kills) && self.rng.bool() {
+            run.wait(run.setup.timing.expiry_ms()).await?;
+        }
+        if chance(&mut self.rng, self.switches * share) {
+            self.switch(run, actor).await?;
+        }
+        Ok(())
+    }
+
+    fn fault(&mut self, run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
+        let possible = run.peek(actor, lane, |request| {
+            let possible = self.kinds_of_fault.iter().filter(|fault| request.can_suffer(**fault, run.setup.storage));
+            possible.copied().collect::<Vec<_>>()
+        });
+        self.rng.choice(possible?)
+    }
+
+    async fn stall(&mut self, run: &mut Run, actor: usize) -> Going {
+        self.standings[actor].stalled_until = self.begun + 1 + self.rng.u32(1..=self.longest_stall);
+        if chance(&mut self.rng, self.pauses) {
+            run.pause(actor, run.setup.timing.expiry_ms()).await?;
+        }
+        Ok(())
+    }
+
+    async fn switch(&mut self, run: &mut Run, actor: usize) -> Going {
+        match self.strategy {
+            Strategy::Uniform => self.standings.iter_mut().for_each(|standing| standing.priority = self.rng.i64(0..)),
+            Strategy::Priority => {
+                let lowest = self.standings.iter().map(|standing| standing.priority).min().unwrap_or(0);
+                self.standings[actor].priority = lowest.min(0) - 1;
+            }
+        }
+        if chance(&mut self.rng, 0.4) {
+            self.begin_operation(run).await?;
+        }
+        Ok(())
+    }
+
+    /// Draws operations until one suits an idle actor. Says whether one began.
+    async fn begin_operation(&mut self, run: &mut Run) -> Going<bool> {
+        for _ in 0..if self.begun < self.operations { 4 } else { 0 } {
+            let operation = self.workload.next(&mut self.rng);
+            let role = match operation {
+                Operation::Read(_) => READER,
+                Operation::Service(_) if run.setup.concurrency != Concurrency::SingleWriter => SERVICE,
+                Operation::Service(_) | Operation::Write(_) => WRITER,
+            };
+            let suits = |actor: &usize| run.setup.actors[*actor].name.starts_with(role) && !run.is_busy(*actor);
+            if let Some(actor) = self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>()) {
+                self.begun += 1;
+                self.standings[actor] = Standing { priority: self.rng.i64(0..), stalled_until: 0 };
+                if chance(&mut self.rng, 0.3) {
+                    self.land_late_puts(run).await?;
+                }
+                return run.start(actor, operation).await.map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn land_late_puts(&mut self, run: &mut Run) -> Going {
+        for actor in run.actors() {
+            while run.has_late_put(actor) && chance(&mut self.rng, 0.7) {
+                run.land(actor).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing can move, or only those that poll: wakes a stalled actor, or else lets time pass.
+    async fn unblock(&mut self, run: &mut Run) -> Going {
+        let stalled: Vec<usize> = run.actors().filter(|actor| self.is_stalled(*actor)).collect();
+        let holder = stalled.iter().copied().find(|actor| run.is_in_lock(*actor));
+        if let Some(actor) = holder.or_else(|| self.rng.choice(stalled)) {
+            self.standings[actor].stalled_until = 0;
+            return Ok(());
+        }
+        let is_polling = run.actors().any(|actor| run.is_polling(actor));
+        run.wait(if is_polling { run.setup.timing.lease_ms.into() } else { run.time_to_next_timer() }).await
+    }
+}

@@ -1,0 +1,181 @@
+//! Cutting a failing schedule down to the steps that matter.
+//!
+//! Each candidate is replayed loosely, and what is kept is the record of the steps really taken. So the result always
+//! replays exactly.
+
+use drawstring_model::meaning::MergeMode;
+
+use crate::Executor;
+use crate::check::Check;
+use crate::run::{Fidelity, Record};
+use crate::schedule::{Keys, Operation, Schedule, Step, WriteKind};
+
+/// Bounds the work on a schedule that gives way only slowly.
+const MOST_REPLAYS: u32 = 3000;
+
+struct Shrinker {
+    best: Record,
+    check: Check,
+    executor: Executor,
+    replays: u32,
+}
+
+/// The smallest run found that fails `check`, as `record` does.
+pub fn shrink(record: Record, check: Check, executor: Executor) -> Record {
+    let mut shrinker = Shrinker { best: record, check, executor, replays: 0 };
+    loop {
+        let before = size(&shrinker.best.schedule);
+        shrinker.drop_operations();
+        shrinker.drop_steps();
+        shrinker.each_step(simpler_steps);
+        shrinker.each_step(joined_steps);
+        shrinker.simplify_setup();
+        if size(&shrinker.best.schedule) == before {
+            return shrinker.best;
+        }
+    }
+}
+
+/// Fewer steps first, then fewer stops at actions that nobody else can see, then less text.
+fn size(schedule: &Schedule) -> (usize, usize, usize) {
+    let is_obscure =
+        |step: &&Step| matches!(step, Step::Run { through: Some(point), .. } if !point.action.is_visible());
+    (schedule.steps.len(), schedule.steps.iter().filter(is_obscure).count(), schedule.to_json().len())
+}
+
+impl Shrinker {
+    fn steps(&self) -> &[Step] {
+        &self.best.schedule.steps
+    }
+
+    fn attempt(&mut self, edit: impl FnOnce(&mut Schedule)) -> bool {
+        let mut candidate = self.best.schedule.clone();
+        edit(&mut candidate);
+        if candidate == self.best.schedule || self.replays >= MOST_REPLAYS {
+            return false;
+        }
+        self.replays += 1;
+        let is_better = |record: &Record| {
+            record.failure().is_some_and(|failure| failure.breaks(self.check))
+                && size(&record.schedule) < size(&self.best.schedule)
+        };
+        let better = candidate.replay(self.executor, Fidelity::Loose).ok().filter(is_better);
+        better.map(|record| self.best = record).is_some()
+    }
+
+    /// Drops each operation with all of its steps, the last first.
+    fn drop_operations(&mut self) {
+        for first in (0..self.steps().len()).rev() {
+            if matches!(self.steps().get(first), Some(Step::Run { start: Some(_), .. })) {
+                self.attempt(|schedule| {
+                    for index in steps_of_operation(&schedule.steps, first).into_iter().rev() {
+                        schedule.steps.remove(index);
+                    }
+                });
+            }
+        }
+    }
+
+    /// Keeps only the steps that begin operations within a stretch, for ever shorter stretches; then drops single steps.
+    fn drop_steps(&mut self) {
+        let mut length = self.steps().len();
+        while length > 0 {
+            for start in (0..self.steps().len()).step_by(length).rev() {
+                self.attempt(|schedule| {
+                    let mut indexes = 0..;
+                    schedule.steps.retain(|step| {
+                        let is_inside = indexes.next().is_some_and(|index| (start..start + length).contains(&index));
+                        !is_inside || (length > 1 && matches!(step, Step::Run { start: Some(_), .. }))
+                    });
+                });
+            }
+            length /= 2;
+        }
+    }
+
+    /// Tries the variants that `edits` makes around each step.
+    fn each_step(&mut self, edits: fn(&Record, usize) -> Vec<Vec<Step>>) {
+        for index in (0..self.steps().len()).rev() {
+            while index < self.steps().len()
+                && edits(&self.best, index).into_iter().any(|steps| self.attempt(|schedule| schedule.steps = steps))
+            {
+            }
+        }
+    }
+
+    fn simplify_setup(&mut self) {
+        let edits: [fn(&mut Schedule); 8] = [
+            |schedule| schedule.setup.page_size = None,
+            |schedule| schedule.setup.actors.iter_mut().for_each(|actor| actor.skew_ms = 0),
+            |schedule| schedule.setup.keys = Keys::Simple,
+            |schedule| schedule.setup.merge_mode = MergeMode::EventTime,
+            |schedule| schedule.setup.hive_style = false,
+            |schedule| schedule.setup.repeats_tasks = false,
+            |schedule| schedule.setup.parallelism = 1,
+            |Schedule { setup, steps, .. }| {
+                setup.actors.retain(|actor| steps.iter().any(|step| step.actor() == Some(&actor.name)));
+            },
+        ];
+        for edit in edits {
+            self.attempt(edit);
+        }
+        for key in self.best.schedule.setup.options.clone().keys() {
+            self.attempt(|schedule| drop(schedule.setup.options.remove(key)));
+        }
+    }
+}
+
+/// The indexes of the step at `first` and of those that carry its operation on.
+fn steps_of_operation(steps: &[Step], first: usize) -> Vec<usize> {
+    let own = steps.iter().enumerate().skip(first + 1).filter(|(_, step)| step.actor() == steps[first].actor());
+    let rest = own.take_while(|(_, step)| !matches!(step, Step::Run { start: Some(_), .. }));
+    let runs = rest.filter(|(_, step)| matches!(step, Step::Run { .. })).map(|(index, _)| index);
+    std::iter::once(first).chain(runs).collect()
+}
+
+fn simpler_steps(record: &Record, index: usize) -> Vec<Vec<Step>> {
+    let steps = &record.schedule.steps;
+    let mut variants = Vec::new();
+    match &steps[index] {
+        Step::Run { actor, start, through, fault } => {
+            let run = |start, through, fault| Step::Run { actor: actor.clone(), start, through, fault };
+            variants.push(run(start.clone(), None, None));
+            variants.push(run(start.clone(), through.clone(), None));
+            if fault.is_none() && through.as_ref().is_some_and(|point| !point.action.is_visible()) {
+                let nearest = record.visible_points_around(index);
+                variants.extend(nearest.into_iter().map(|point| run(start.clone(), Some(point), None)));
+            }
+            let simpler = start.iter().flat_map(simpler_operations);
+            variants.extend(simpler.map(|operation| run(Some(operation), through.clone(), *fault)));
+        }
+        Step::Pause { millis, .. } => variants.push(Step::Wait { millis: *millis }),
+        Step::Background { .. } | Step::Wait { .. } | Step::Land { .. } => {}
+    }
+    variants.into_iter().map(|step| [&steps[..index], &[step], &steps[index + 1..]].concat()).collect()
+}
+
+fn simpler_operations(operation: &Operation) -> Vec<Operation> {
+    let Operation::Write(write) = operation else { return Vec::new() };
+    let mut variants = vec![write.clone(); 4];
+    variants[0].reads_first = false;
+    variants[1].retries = false;
+    variants[2].adds_column = false;
+    variants[3].kind = WriteKind::Upsert;
+    for index in (0..write.rows.len()).filter(|_| write.rows.len() > 1) {
+        variants.push(write.clone());
+        variants.last_mut().into_iter().for_each(|variant| _ = variant.rows.remove(index));
+    }
+    variants.into_iter().map(Operation::Write).collect()
+}
+
+/// The step at `index` and the next one of its operation, taken together at the place of either.
+fn joined_steps(record: &Record, index: usize) -> Vec<Vec<Step>> {
+    let steps = &record.schedule.steps;
+    let (Step::Run { .. }, Some(&next)) = (&steps[index], steps_of_operation(steps, index).get(1)) else {
+        return Vec::new();
+    };
+    let (mut early, mut late) = (steps.clone(), steps.clone());
+    early[index + 1..=next].rotate_right(1);
+    late[index..next].rotate_left(1);
+    vec![early, late]
+}

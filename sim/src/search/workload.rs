@@ -1,0 +1,151 @@
+//! The operations that a seed draws from. Each run leaves some kinds out and weights the others unevenly, since an
+//! even mix seldom builds the backlogs in which bugs hide.
+
+use drawstring_model::meaning::TableType;
+use fastrand::Rng;
+
+use super::swarm::{chance, weighted};
+use crate::schedule::{
+    Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind,
+};
+
+/// Keys from here on are each inserted once, so that an insert need not duplicate a key.
+const FIRST_FRESH_KEY: u8 = 10;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Write(WriteKind),
+    Read(Read),
+    Service(Service),
+}
+
+pub(super) struct Workload {
+    mix: Vec<(u32, Kind)>,
+    keys: u8,
+    partitions: u8,
+    most_rows: u8,
+    /// Whether inserts take keys that the table may have.
+    duplicates: bool,
+    /// Whether overwrites can take such keys without duplicating one in another partition.
+    is_index_local: bool,
+    ordered_deletes: f64,
+    reads_first: f64,
+    retries: f64,
+    adds_column: f64,
+    fresh_key: u8,
+    value: u32,
+}
+
+impl Workload {
+    pub fn new(rng: &mut Rng, setup: &Setup) -> Self {
+        let has_keys = setup.keys != Keys::Keyless;
+        let duplicates = !matches!(setup.index, Index::Bucket { .. }) && chance(rng, 0.1);
+        Self {
+            mix: mix(rng, setup),
+            keys: rng.u8(1..=5),
+            partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=3) },
+            most_rows: rng.u8(1..=4),
+            duplicates,
+            is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
+            ordered_deletes: if has_keys && !duplicates && rng.bool() { 0.25 } else { 0.0 },
+            reads_first: if rng.bool() { 0.4 } else { 0.0 },
+            retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
+            adds_column: if chance(rng, 0.15) { 0.25 } else { 0.0 },
+            fresh_key: FIRST_FRESH_KEY,
+            value: 0,
+        }
+    }
+
+    pub fn next(&mut self, rng: &mut Rng) -> Operation {
+        let back = weighted(rng, &[(3, 0), (3, 1), (2, 2), (1, 3), (1, 5)]);
+        match weighted(rng, &self.mix) {
+            Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
+            Kind::Read(Read::AsOf { .. }) => Operation::Read(Read::AsOf { back }),
+            Kind::Read(Read::Incremental { .. }) => Operation::Read(Read::Incremental { back, writes: rng.u8(1..=4) }),
+            Kind::Read(read) => Operation::Read(read),
+            Kind::Service(Service::Savepoint { .. }) => Operation::Service(Service::Savepoint { back }),
+            Kind::Service(service) => Operation::Service(service),
+        }
+    }
+
+    fn write(&mut self, rng: &mut Rng, kind: WriteKind) -> Write {
+        let is_one = matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::DropPartition);
+        let count = if is_one { 1 } else { rng.u8(1..=self.most_rows) };
+        let mut rows: Vec<InputRow> = Vec::new();
+        for _ in 0..count {
+            let row = self.row(rng, kind);
+            let is_repeat = rows.iter().any(|other| (other.key, other.partition) == (row.key, row.partition));
+            if !is_repeat || self.duplicates || kind == WriteKind::Upsert {
+                rows.push(row);
+            }
+        }
+        let retries = chance(rng, self.retries);
+        let has_rows = !is_one && kind != WriteKind::Delete;
+        let adds_column = has_rows && chance(rng, self.adds_column);
+        Write { kind, rows, reads_first: !retries && chance(rng, self.reads_first), retries, adds_column }
+    }
+
+    fn row(&mut self, rng: &mut Rng, kind: WriteKind) -> InputRow {
+        self.value += 1;
+        let key = match kind {
+            _ if self.duplicates => rng.u8(..self.keys),
+            WriteKind::Insert | WriteKind::BulkInsert => self.fresh_key(),
+            WriteKind::Overwrite | WriteKind::OverwriteTable if !self.is_index_local => self.fresh_key(),
+            WriteKind::Delete if self.fresh_key > FIRST_FRESH_KEY && rng.bool() => {
+                rng.u8(FIRST_FRESH_KEY..self.fresh_key)
+            }
+            _ => rng.u8(..self.keys),
+        };
+        InputRow {
+            key,
+            partition: rng.u8(..self.partitions),
+            ordering: rng.u32(..4) + self.value / 16,
+            value: if matches!(kind, WriteKind::DeleteWhere(_)) { rng.u32(..=self.value) } else { self.value },
+            deleted: kind == WriteKind::Upsert && chance(rng, self.ordered_deletes),
+        }
+    }
+
+    fn fresh_key(&mut self) -> u8 {
+        self.fresh_key += 1;
+        self.fresh_key - 1
+    }
+}
+
+fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
+    use Service::*;
+    let when = |holds: bool, probability: f64| if holds { probability } else { 0.0 };
+    let (has_keys, has_logs) = (setup.keys != Keys::Keyless, setup.table_type == TableType::MergeOnRead);
+    let can_cluster = !matches!(setup.index, Index::Bucket { .. });
+    let is_blocking = setup.concurrency != Concurrency::NonBlocking;
+    let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
+    // How likely a run is to have these kinds at all, and the most that each then weighs.
+    let families: [(f64, u32, &[Kind]); 20] = [
+        (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
+        (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
+        (0.2, 6, &[write(WriteKind::Insert)]),
+        (0.1, 4, &[write(WriteKind::BulkInsert)]),
+        (0.08, 3, &[write(WriteKind::DeleteWhere(Condition::OrderingBelow))]),
+        (0.08, 3, &[write(WriteKind::DeleteWhere(Condition::ValueBelow))]),
+        (if is_blocking { 0.25 } else { 0.1 }, 6, &[write(WriteKind::Overwrite)]),
+        (0.08, 3, &[write(WriteKind::OverwriteTable)]),
+        (when(setup.keys != Keys::NonPartitioned, 0.2), 3, &[write(WriteKind::DropPartition)]),
+        (1.0, 4, &[read(Read::Snapshot)]),
+        (when(has_logs, 0.3), 2, &[read(Read::ReadOptimized)]),
+        (0.5, 3, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
+        (0.4, 8, &[read(Read::Follow)]),
+        (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
+        (when(has_logs, 0.2), 4, &[service(ScheduleLogCompaction), service(RunLogCompaction)]),
+        (when(can_cluster, 0.3), 5, &[service(ScheduleClustering), service(RunClustering)]),
+        (0.5, 6, &[service(Clean)]),
+        (0.5, 6, &[service(Archive)]),
+        (0.5, 4, &[service(RollBack)]),
+        (0.15, 3, &[service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)]),
+    ];
+    let mut mix = Vec::new();
+    for (probability, most, kinds) in families {
+        if chance(rng, probability) {
+            mix.extend(kinds.iter().map(|kind| (rng.u32(most.div_ceil(3)..=most), *kind)));
+        }
+    }
+    mix
+}

@@ -1,0 +1,86 @@
+//! The operating system's lock, and a wrapper that tells the world who believes that they have a lock.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use drawstring::Result;
+use drawstring::env::lock::timed_out;
+use drawstring::env::{Decision, LockHold, TableLock};
+
+use super::process::Process;
+use super::request::{Request, Response};
+
+/// Held through a pause, and freed when its holder drops it or dies.
+pub(crate) struct OsLock(pub Process);
+
+#[async_trait]
+impl TableLock for OsLock {
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        match self.0.ask(Request::Lock { deadline: self.0.after(patience) }).await? {
+            Response::TimedOut => Err(timed_out(patience)),
+            _ => Ok(Box::new(OsHold(self.0.clone()))),
+        }
+    }
+}
+
+struct OsHold(Process);
+
+#[async_trait]
+impl LockHold for OsHold {
+    async fn release(self: Box<Self>) {
+        _ = self.0.ask(Request::Unlock).await;
+    }
+}
+
+impl Drop for OsHold {
+    fn drop(&mut self) {
+        self.0.free_os_lock();
+    }
+}
+
+pub(crate) struct Watched {
+    pub lock: Box<dyn TableLock>,
+    pub process: Process,
+}
+
+#[async_trait]
+impl TableLock for Watched {
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        let hold = self.lock.acquire(patience).await?;
+        let turn = Turn { number: self.process.begin_turn(), process: self.process.clone() };
+        Ok(Box::new(WatchedHold { hold, turn }))
+    }
+}
+
+struct Turn {
+    number: u64,
+    process: Process,
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.process.end_turn(self.number);
+    }
+}
+
+struct WatchedHold {
+    hold: Box<dyn LockHold>,
+    turn: Turn,
+}
+
+#[async_trait]
+impl LockHold for WatchedHold {
+    async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
+        self.hold.decide(path, bytes).await
+    }
+
+    async fn settle(&mut self) {
+        self.hold.settle().await;
+    }
+
+    async fn release(self: Box<Self>) {
+        self.hold.release().await;
+        drop(self.turn);
+    }
+}

@@ -1,0 +1,141 @@
+//! What a path inside a table is. The simulator reads names itself, to watch the engine from outside.
+
+use drawstring::env::lock::LEASE_PATH;
+use drawstring_model::Time;
+
+const METADATA_TABLE: &str = ".hoodie/metadata";
+const TIMELINE: &str = ".hoodie/timeline";
+/// Ends the write token of a task that the simulator runs a second time.
+pub(crate) const SECOND_ATTEMPT: &str = "999";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Requested,
+    Inflight,
+    Completed(Time),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InstantFile<'a> {
+    pub requested: Time,
+    pub action: &'a str,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct DataFile<'a> {
+    pub partition: &'a str,
+    pub file_id: &'a str,
+    pub written: Time,
+    pub token: &'a str,
+    pub is_log: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind<'a> {
+    Instant(InstantFile<'a>),
+    Data(DataFile<'a>),
+    Timeline,
+    History,
+    Marker,
+    Heartbeat,
+    Lease,
+    Properties,
+    PartitionMarker,
+    /// Anything else under `.hoodie`.
+    Bookkeeping,
+    Folder,
+}
+
+/// What `path` is to the table itself. All of the metadata table is bookkeeping.
+pub(crate) fn kind(path: &str) -> Kind<'_> {
+    let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let Some(inner) = path.strip_prefix(".hoodie/") else {
+        return match data_file(folder, name) {
+            Some(file) => Kind::Data(file),
+            None if name.starts_with(".hoodie_partition_metadata") => Kind::PartitionMarker,
+            None => Kind::Folder,
+        };
+    };
+    match inner {
+        "timeline" => Kind::Timeline,
+        _ if inner.starts_with("timeline/history") => Kind::History,
+        _ if folder == TIMELINE => instant_file(name).map_or(Kind::Bookkeeping, Kind::Instant),
+        _ if inner.starts_with(".temp") => Kind::Marker,
+        _ if inner.starts_with(".heartbeat") => Kind::Heartbeat,
+        _ if inner.starts_with("hoodie.properties") => Kind::Properties,
+        _ if path == LEASE_PATH => Kind::Lease,
+        _ => Kind::Bookkeeping,
+    }
+}
+
+/// The path within the metadata table, if that is where `path` lies.
+pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
+    path.strip_prefix(METADATA_TABLE).map(|inner| inner.trim_start_matches('/'))
+}
+
+/// The object of an action on `path`.
+pub(crate) fn describe(path: &str) -> String {
+    if let Some(inner) = in_metadata_table(path) {
+        return format!("{} of the metadata table", describe(inner));
+    }
+    match kind(path) {
+        Kind::Instant(InstantFile { action, state, .. }) => match state {
+            State::Requested => return format!("a requested {action}"),
+            State::Inflight => return format!("an inflight {action}"),
+            State::Completed(_) => return format!("a completed {action}"),
+        },
+        Kind::Data(file) if file.is_log => "a log file",
+        Kind::Data(_) => "a base file",
+        Kind::Timeline => "the timeline",
+        Kind::History => "the history",
+        Kind::Marker => "markers",
+        Kind::Heartbeat => "a heartbeat",
+        Kind::Lease => "the lease",
+        Kind::Properties => "the properties",
+        Kind::PartitionMarker => "a partition's metadata",
+        Kind::Bookkeeping => "other metadata",
+        Kind::Folder => "a data folder",
+    }
+    .to_owned()
+}
+
+fn instant_file(name: &str) -> Option<InstantFile<'_>> {
+    let (times, suffix) = name.split_once('.')?;
+    if let Some((requested, completed)) = times.split_once('_') {
+        let state = State::Completed(completed.parse().ok()?);
+        return Some(InstantFile { requested: requested.parse().ok()?, action: suffix, state });
+    }
+    let (action, state) = suffix.split_once('.').unwrap_or(("commit", suffix));
+    let state = if state == "requested" { State::Requested } else { State::Inflight };
+    Some(InstantFile { requested: times.parse().ok()?, action, state })
+}
+
+fn data_file<'a>(partition: &'a str, name: &'a str) -> Option<DataFile<'a>> {
+    let (stem, extension) = name.trim_start_matches('.').split_once('.')?;
+    let (file_id, rest) = stem.split_once('_')?;
+    let is_log = extension.starts_with("log.");
+    let (token, written) = if is_log { (extension.split_once('_')?.1, rest) } else { rest.split_once('_')? };
+    Some(DataFile { partition, file_id, written: written.parse().ok()?, token, is_log })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_say_what_a_file_is_for() {
+        for (path, expected) in [
+            (".hoodie/timeline/1.inflight", "an inflight commit"),
+            (".hoodie/timeline/1_2.deltacommit", "a completed deltacommit"),
+            (".hoodie/timeline/1.compaction.requested", "a requested compaction"),
+            (".hoodie/.temp/1/p/f-0_0-0-0_1.parquet.marker.CREATE", "markers"),
+            ("a/b/.f-0_1.log.1_0-0-0", "a log file"),
+            ("f-0_0-0-0_1.parquet", "a base file"),
+            (".hoodie/metadata/files/f-0_0-0-0_1.hfile", "a base file of the metadata table"),
+            ("a/b", "a data folder"),
+        ] {
+            assert_eq!(describe(path), expected);
+        }
+    }
+}

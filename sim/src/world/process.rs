@@ -1,0 +1,204 @@
+//! One life of an actor: its clock, its entropy and its tasks.
+
+use std::cell::{Cell, RefCell};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::Cursor;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use drawstring::env::{Runtime, SpillFile};
+use futures::FutureExt;
+use futures::channel::oneshot;
+use futures::future::{AbortHandle, Abortable, BoxFuture, pending};
+
+use super::request::{Reply, Request};
+use super::{Gate, Lane, Shared, World};
+use crate::Executor;
+use crate::schedule::Setup;
+
+tokio::task_local! {
+    static TASK: Task;
+}
+
+/// Each task draws from its own generator, so the order in which an executor polls tasks reaches no byte.
+struct Task {
+    number: u32,
+    lane: Lane,
+    requests: Cell<u32>,
+    random: RefCell<fastrand::Rng>,
+}
+
+#[derive(Default)]
+struct Life {
+    is_over: bool,
+    tasks: Vec<AbortHandle>,
+    /// When storage or the operating system last gave this process the lock.
+    granted: u64,
+    /// That moment, for as long as the process believes that it has the lock.
+    turn: Option<u64>,
+    /// A hash of every reply and clock reading, if anyone asked for one. It stands for the state of the process.
+    seen: Option<DefaultHasher>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub(super) world: Shared<World>,
+    pub(super) actor: usize,
+    life: Shared<Life>,
+    executor: Executor,
+    entropy: u64,
+    skew_ms: i64,
+    parallelism: usize,
+    repeats_tasks: bool,
+}
+
+impl Process {
+    /// `life` counts the actor's earlier deaths.
+    pub fn new(world: &Shared<World>, executor: Executor, setup: &Setup, actor: usize, life: u64) -> Self {
+        Self {
+            world: world.clone(),
+            actor,
+            life: Shared::default(),
+            executor,
+            entropy: fastrand::Rng::with_seed(setup.entropy).u64(..) ^ (actor as u64) << 48 ^ life << 32,
+            skew_ms: setup.actors.get(actor).map_or(0, |actor| actor.skew_ms.into()),
+            parallelism: setup.parallelism.into(),
+            repeats_tasks: setup.repeats_tasks,
+        }
+    }
+
+    pub fn start(&self, lane: Lane, work: BoxFuture<'static, ()>) {
+        let (handle, registration) = AbortHandle::new_pair();
+        let number = {
+            let mut life = self.life.get();
+            if life.is_over {
+                return;
+            }
+            life.tasks.push(handle);
+            life.tasks.len() as u32
+        };
+        let random = fastrand::Rng::with_seed(self.entropy ^ u64::from(number)).fork().into();
+        let world = self.world.clone();
+        let guarded = AssertUnwindSafe(Abortable::new(work, registration)).catch_unwind().map(move |ending| {
+            if let Err(panic) = ending {
+                let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+                world.get().panic.get_or_insert_with(|| text.unwrap_or("no message").to_owned());
+            }
+        });
+        self.executor.spawn(Box::pin(TASK.scope(Task { number, lane, requests: Cell::new(0), random }, guarded)));
+    }
+
+    /// Nothing that the process does from now on, in a destructor for one, reaches the world.
+    pub fn kill(&self) {
+        self.free_os_lock();
+        let mut life = self.life.get();
+        life.is_over = true;
+        life.tasks.iter().for_each(AbortHandle::abort);
+        self.world.get().gates.retain(|gate| gate.actor != self.actor);
+    }
+
+    pub fn keep_fingerprint(&self) {
+        self.life.get().seen = Some(DefaultHasher::new());
+    }
+
+    pub fn fingerprint(&self) -> Option<u64> {
+        self.life.get().seen.as_ref().map(Hasher::finish)
+    }
+
+    fn see(&self, value: impl Hash) {
+        self.life.get().seen.iter_mut().for_each(|hasher| value.hash(hasher));
+    }
+
+    pub fn grant_lock(&self, moment: u64) {
+        self.life.get().granted = moment;
+    }
+
+    pub fn believes_it_has_the_lock(&self) -> bool {
+        self.life.get().turn.is_some()
+    }
+
+    pub(super) fn begin_turn(&self) -> u64 {
+        let mut life = self.life.get();
+        life.turn = Some(life.granted);
+        let mut world = self.world.get();
+        world.latest_turn = world.latest_turn.max(Some((life.granted, self.actor)));
+        life.granted
+    }
+
+    pub(super) fn end_turn(&self, turn: u64) {
+        self.life.get().turn.take_if(|current| *current == turn);
+    }
+
+    pub(super) fn free_os_lock(&self) {
+        if !self.life.get().is_over {
+            self.world.get().os_lock.take_if(|holder| *holder == self.actor);
+        }
+    }
+
+    /// Waits at a gate until the scheduler answers.
+    pub(super) async fn ask(&self, request: Request) -> Reply {
+        let (reply, answer) = oneshot::channel();
+        let (lane, order) =
+            TASK.with(|task| (task.lane, (task.number, task.requests.replace(task.requests.get() + 1))));
+        {
+            let life = self.life.get();
+            if !life.is_over {
+                let mut world = self.world.get();
+                let (actor, asked_ms) = (self.actor, world.now_ms);
+                world.gates.push(Gate { actor, lane, order, request, asked_ms, turn: life.turn, reply });
+            }
+        }
+        match answer.await {
+            Ok(reply) => {
+                self.see(reply.as_ref().ok());
+                reply
+            }
+            Err(oneshot::Canceled) => pending().await,
+        }
+    }
+
+    pub(super) fn after(&self, duration: Duration) -> i64 {
+        self.world.get().now_ms.saturating_add(i64::try_from(duration.as_millis()).unwrap_or(i64::MAX))
+    }
+}
+
+impl Runtime for Process {
+    fn now_ms(&self) -> i64 {
+        let now_ms = self.world.get().now_ms + self.skew_ms;
+        self.see(now_ms);
+        now_ms
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'static, ()> {
+        let (process, until) = (self.clone(), self.after(duration));
+        Box::pin(async move { _ = process.ask(Request::Sleep { until }).await })
+    }
+
+    fn random(&self) -> u64 {
+        TASK.with(|task| task.random.borrow_mut().u64(..))
+    }
+
+    fn spawn(&self, work: BoxFuture<'static, ()>) {
+        self.start(Lane::Background, work);
+    }
+
+    fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
+        work();
+    }
+
+    fn parallelism(&self) -> usize {
+        self.parallelism
+    }
+
+    fn spill_file(&self) -> drawstring::Result<Box<dyn SpillFile>> {
+        Ok(Box::new(Cursor::new(Vec::new())))
+    }
+
+    fn mark(&self, name: &'static str) {
+        *self.world.get().marks.entry(name).or_default() += 1;
+    }
+
+    fn duplicate_task(&self) -> bool {
+        self.repeats_tasks && self.random().is_multiple_of(4)
+    }
+}

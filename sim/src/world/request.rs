@@ -1,0 +1,142 @@
+//! What a process can ask of the world.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::ops::Range;
+
+use bytes::Bytes;
+use drawstring::env::{FileInfo, Listing, Object, PutMode, StoreResult};
+
+use super::path::{self, Kind};
+use crate::schedule::{Action, Fault, Storage, Verb};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Request {
+    Get {
+        path: String,
+        range: Option<Range<u64>>,
+    },
+    Head {
+        path: String,
+    },
+    /// One page, of the entries whose names come after `after`.
+    List {
+        path: String,
+        after: Option<String>,
+    },
+    Put {
+        path: String,
+        bytes: Bytes,
+        mode: PutMode,
+    },
+    Delete {
+        path: String,
+    },
+    Lock {
+        deadline: i64,
+    },
+    Unlock,
+    Sleep {
+        until: i64,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) enum Response {
+    Done,
+    Object(Object),
+    Info(FileInfo),
+    /// With the name to go on after, if there is another page.
+    Page(Listing, Option<String>),
+    Version(String),
+    /// The lock stayed taken.
+    TimedOut,
+}
+
+impl Hash for Response {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Self::Object(object) => object.bytes.hash(hasher),
+            other => format!("{other:?}").hash(hasher),
+        }
+    }
+}
+
+pub(crate) type Reply = StoreResult<Response>;
+
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Get { path, .. } => write!(f, "get {path}"),
+            Self::Head { path } => write!(f, "head {path}"),
+            Self::List { path, .. } => write!(f, "list {path}/"),
+            Self::Put { path, bytes, .. } => write!(f, "put {path} ({} bytes)", bytes.len()),
+            Self::Delete { path } => write!(f, "delete {path}"),
+            Self::Lock { .. } => f.write_str("lock"),
+            Self::Unlock => f.write_str("unlock"),
+            Self::Sleep { .. } => f.write_str("sleep"),
+        }
+    }
+}
+
+impl Request {
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::Get { path, .. }
+            | Self::Head { path }
+            | Self::List { path, .. }
+            | Self::Put { path, .. }
+            | Self::Delete { path } => Some(path),
+            Self::Lock { .. } | Self::Unlock | Self::Sleep { .. } => None,
+        }
+    }
+
+    pub fn wakes_at(&self) -> Option<i64> {
+        if let Self::Sleep { until } = self { Some(*until) } else { None }
+    }
+
+    /// Whether a heartbeat or a lease runs down while this request is under way.
+    pub fn is_urgent(&self, is_in_lock: bool) -> bool {
+        match self.path().map(path::kind) {
+            Some(Kind::Heartbeat | Kind::Lease) => true,
+            Some(Kind::Instant(_)) => !is_in_lock && self.is_visible(),
+            _ => false,
+        }
+    }
+
+    /// Whether other actors could tell that it was made.
+    pub fn is_visible(&self) -> bool {
+        matches!(self, Self::Put { .. } | Self::Delete { .. } | Self::Lock { .. } | Self::Unlock)
+    }
+
+    pub fn action(&self) -> Action {
+        let verb = match self {
+            Self::Get { .. } | Self::Head { .. } => Verb::Read,
+            Self::List { .. } => Verb::List,
+            Self::Put { .. } => Verb::Write,
+            Self::Delete { .. } => Verb::Delete,
+            Self::Lock { .. } => Verb::Take,
+            Self::Unlock => Verb::Release,
+            Self::Sleep { .. } => return Action(Verb::Wait, "the clock".to_owned()),
+        };
+        Action(verb, self.path().map_or_else(|| "the lock".to_owned(), path::describe))
+    }
+
+    /// Whether the storage contract lets `fault` happen to this request.
+    pub fn can_suffer(&self, fault: Fault, storage: Storage) -> bool {
+        let is_data = || self.path().is_some_and(|path| matches!(path::kind(path), Kind::Data(_)));
+        let is_put = matches!(self, Self::Put { .. });
+        let writes_data = || matches!(self, Self::Put { bytes, .. } if !bytes.is_empty()) && is_data();
+        match fault {
+            Fault::Crash => true,
+            Fault::Error => self.path().is_some(),
+            Fault::LostReply => is_put || matches!(self, Self::Delete { .. }),
+            Fault::LatePut => is_put && storage == Storage::ObjectStore,
+            Fault::FullDisk => is_put && storage == Storage::Disk,
+            Fault::TornFile | Fault::DuplicateTask => writes_data(),
+            Fault::Corruption => {
+                matches!(self, Self::Get { path, .. } if matches!(path::kind(path), Kind::Data(_) | Kind::Instant(_)))
+            }
+        }
+    }
+}
