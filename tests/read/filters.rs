@@ -40,6 +40,25 @@ async fn slashes_and_colons_in_partition_values_survive() {
 }
 
 #[tokio::test]
+async fn a_row_that_an_index_kept_in_its_partition_has_the_value_of_that_partition() {
+    let forge = partitioned(&[], &[("p", texts(&["q"])), (NULL_FOLDER, texts(&["q"])), ("q", texts(&["q"]))]);
+    for (condition, expected) in [("p = 'p'", "1"), ("p IS NULL", "2"), ("p = 'q'", "3")] {
+        assert_eq!(ids(&forge, condition).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_path_that_is_not_the_columns_own_text_says_nothing_about_it() {
+    for generator in ["org.apache.hudi.keygen.TimestampBasedKeyGenerator", "com.example.Mine", ""] {
+        let forge = partitioned(
+            &[("table.keygenerator.class", generator), ("table.keygenerator.type", "")],
+            &[("2024", texts(&["2024-03-05"]))],
+        );
+        assert_eq!(ids(&forge, "p = '2024-03-05'").await, "1");
+    }
+}
+
+#[tokio::test]
 async fn an_escaped_partition_value_is_decoded_once() {
     let values = [("p=x%2Fy", "x/y"), ("p=x%3Dy", "x=y"), ("p=x%252Fy", "x%2Fy"), ("p=é%", "é%")];
     for settings in [&[HIVE_STYLE, URL_ENCODED][..], &[HIVE_STYLE, URL_ENCODED, DROPPED]] {

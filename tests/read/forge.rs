@@ -68,6 +68,7 @@ impl Forge {
             ("table.type", "MERGE_ON_READ"),
             ("table.version", &version_text),
             ("table.recordkey.fields", "id"),
+            ("table.keygenerator.type", "SIMPLE"),
             ("table.precombine.field", "ts"),
             ("compaction.payload.class", "org.apache.hudi.common.model.DefaultHoodieRecordPayload"),
         ];
@@ -142,16 +143,13 @@ impl Forge {
     /// Returns the file's path.
     pub fn add_base(&mut self, write: &mut Pending, partition: &str, rows: &RecordBatch) -> String {
         write.set_schema(rows);
-        let stored = write.with_meta_columns(partition, rows);
-        let options = WriterProperties::builder().set_max_row_group_row_count(Some(self.rows_per_group)).build();
-        let mut writer = ArrowWriter::try_new(Vec::new(), stored.schema(), Some(options)).unwrap();
-        writer.write(&stored).unwrap();
-        self.add_parquet(write, partition, &writer.into_inner().unwrap())
+        let file = write.parquet(partition, rows, self.rows_per_group);
+        self.add_base_file(write, partition, "parquet", &file)
     }
 
-    pub fn add_parquet(&mut self, write: &mut Pending, partition: &str, file: &[u8]) -> String {
+    pub fn add_base_file(&mut self, write: &mut Pending, partition: &str, extension: &str, file: &[u8]) -> String {
         self.base_times.insert(partition.to_owned(), write.time.clone());
-        self.add_file(write, partition, &format!("g-0_0-0-0_{}.parquet", write.time), file)
+        self.add_file(write, partition, &format!("g-0_0-0-0_{}.{extension}", write.time), file)
     }
 
     /// In version 6 this appends to the slice's one log. Returns the file's path.
@@ -231,6 +229,14 @@ impl Pending {
             ..Header::default()
         };
         Block { kind: BlockKind::Command, header, content: bytes::Bytes::new() }
+    }
+
+    pub fn parquet(&self, partition: &str, rows: &RecordBatch, rows_per_group: usize) -> Vec<u8> {
+        let stored = self.with_meta_columns(partition, rows);
+        let options = WriterProperties::builder().set_max_row_group_row_count(Some(rows_per_group)).build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), stored.schema(), Some(options)).unwrap();
+        writer.write(&stored).unwrap();
+        writer.into_inner().unwrap()
     }
 
     fn with_meta_columns(&self, partition: &str, rows: &RecordBatch) -> RecordBatch {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, StructArray, TimestampMillisecondArray};
 use drawstring::ErrorKind;
+use drawstring::format::hfile::{Codec, HFileWriter};
 use drawstring::format::log::OrderingValue::{self, Long, Plain};
 use drawstring::format::log::{Block, BlockKind, encode_positions};
 use drawstring::rules::Rule;
@@ -160,10 +161,30 @@ async fn keys_come_from_the_key_fields_where_the_table_stores_none() {
     write.set_schema(&base);
     let mut file = parquet::arrow::ArrowWriter::try_new(Vec::new(), base.schema(), None).unwrap();
     file.write(&base).unwrap();
-    forge.add_parquet(&mut write, "", &file.into_inner().unwrap());
+    forge.add_base_file(&mut write, "", "parquet", &file.into_inner().unwrap());
     forge.complete(write);
     forge.commit_log(|write| vec![write.records(&named(&[(1, 2, "a2")])), write.deletes(&[(2, Plain)])]);
     assert_eq!(names(&forge).await, "a2 c1");
+}
+
+#[tokio::test]
+async fn parquet_blocks_and_hfile_base_files_merge_like_any() {
+    let mut forge = Forge::new(8, &[("table.base.file.format", "HFILE")]);
+    let mut write = forge.begin();
+    let mut file = HFileWriter::new(Codec::Gzip, 1 << 16);
+    for id in [1, 2] {
+        let block = write.records(&named(&[(id, 1, "base")]));
+        // After the block's version, its count and the record's length comes the bare datum.
+        file.push(id.to_string().as_bytes(), &block.content[12..]).unwrap();
+    }
+    let schema = write.records(&named(&[])).header.schema.unwrap();
+    forge.add_base_file(&mut write, "", "hfile", &file.finish(&[("schema", schema.as_bytes())], &[]).unwrap());
+    forge.complete(write);
+    forge.commit_log(|write| {
+        let rows = named(&[(2, 2, "logged")]);
+        vec![Block { kind: BlockKind::Parquet, content: write.parquet("", &rows, 1).into(), ..write.records(&rows) }]
+    });
+    assert_eq!(names(&forge).await, "base logged");
 }
 
 #[tokio::test]

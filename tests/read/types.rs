@@ -135,7 +135,7 @@ async fn a_two_level_list_is_a_list() {
     let mut forge = Forge::new(8, &[]);
     let mut write = forge.begin();
     write.set_schema(&batch([("v", Arc::new(ListArray::from_iter_primitive::<Int32Type, _, _>([Some([Some(1)])])))]));
-    forge.add_parquet(&mut write, "", &file.into_inner().unwrap());
+    forge.add_base_file(&mut write, "", "parquet", &file.into_inner().unwrap());
     forge.complete(write);
     assert_eq!(column(forge.open(&[]).await.read(), "v").await, "[1,2] [] null");
 }

@@ -69,7 +69,7 @@ async fn a_global_index_can_keep_a_row_in_its_first_partition() {
     let fixture = Fixture::new(TableType::CopyOnWrite, &settings).await;
     fixture.upsert(&[("a", "p", 1, "x")]).await;
     fixture.upsert(&[("a", "q", 2, "y")]).await;
-    assert_eq!(fixture.columns(&["_hoodie_partition_path", "part", "v"]).await, ["p q y"]);
+    assert_eq!(fixture.columns(&["_hoodie_partition_path", "part", "v"]).await, ["p p y"]);
 }
 
 #[tokio::test]

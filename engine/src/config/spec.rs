@@ -203,6 +203,10 @@ impl TableSpec {
             ([] | [_], [_]) => "SIMPLE",
             _ => "COMPLEX",
         };
+        // Readers must not take the paths of a user's generator for the values of the partition fields.
+        if options.extension::<std::sync::Arc<dyn crate::KeyGenerator>>().is_some() {
+            all.insert(GENERATOR_CLASS, "drawstring.KeyGenerator".to_owned());
+        }
         if !all.contains_key(GENERATOR_CLASS) {
             all.entry(GENERATOR_TYPE).or_insert_with(|| generator.to_owned());
         }

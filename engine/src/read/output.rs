@@ -7,19 +7,23 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 
 use super::adapt::batch_of;
-use crate::expr::{Filter, Predicate};
+use super::partition::PathColumns;
+use crate::config::TableConfig;
+use crate::expr::{Column, ColumnStats, Filter, Predicate};
 use crate::{Error, Result};
 
 pub(super) struct Output {
     /// What the stage takes: the columns of `schema`, then those that only the filter looks at.
     pub(super) input: SchemaRef,
     pub(super) schema: SchemaRef,
-    pub(super) predicate: Option<Predicate>,
+    pub(super) predicate: Option<Arc<Predicate>>,
+    /// `None` leaves the partition columns as they are stored.
+    path_columns: Option<PathColumns>,
 }
 
 impl Output {
     pub(super) fn unfiltered(schema: SchemaRef) -> Self {
-        Self { input: schema.clone(), schema, predicate: None }
+        Self { input: schema.clone(), schema, predicate: None, path_columns: None }
     }
 
     /// `filter` may look at any column of `table`.
@@ -32,10 +36,31 @@ impl Output {
                 columns.push(field.clone());
             }
         }
-        Ok(Self { input: Arc::new(Schema::new(columns)), schema, predicate })
+        Ok(Self {
+            input: Arc::new(Schema::new(columns)),
+            schema,
+            predicate: predicate.map(Arc::new),
+            path_columns: Some(<_>::default()),
+        })
     }
 
-    pub(super) fn apply(&self, rows: RecordBatch) -> Result<RecordBatch> {
+    /// This stage for the rows of one partition.
+    pub(super) fn in_partition(&self, config: &TableConfig, partition: &str) -> Self {
+        let path_columns = self.path_columns.as_ref().map(|_| PathColumns::new(config, partition, &self.input));
+        Self { input: self.input.clone(), schema: self.schema.clone(), predicate: self.predicate.clone(), path_columns }
+    }
+
+    /// Whether any of the rows that `stored` describes can pass.
+    pub(super) fn may_match(&self, stored: &dyn Fn(&Column) -> ColumnStats) -> bool {
+        let from_path = |column: &Column| self.path_columns.as_ref()?.stats(column);
+        let stats = |column: &Column| from_path(column).unwrap_or_else(|| stored(column));
+        self.predicate.as_ref().is_none_or(|predicate| predicate.may_match(&stats))
+    }
+
+    pub(super) fn apply(&self, mut rows: RecordBatch) -> Result<RecordBatch> {
+        if let Some(path_columns) = &self.path_columns {
+            rows = path_columns.correct(rows).map_err(Error::damaged)?;
+        }
         let Some(predicate) = &self.predicate else { return Ok(rows) };
         let chosen = batch_of(&self.schema, rows.columns()[..self.schema.fields().len()].to_vec(), rows.num_rows())?;
         filter_record_batch(&chosen, &predicate.evaluate(&rows)?).map_err(Error::invalid)

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray, new_null_array};
-use arrow::datatypes::{DataType, Field};
+use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, Scalar, StringArray, new_null_array};
+use arrow::compute::kernels::{cmp::not_distinct, zip::zip};
+use arrow::compute::or;
+use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
 
 use super::promote::cast;
 use crate::config::TableConfig;
@@ -30,50 +33,75 @@ pub(super) fn value(config: &TableConfig, partition: &str, field: &Field) -> Res
     }
 }
 
-/// Bounds on a stored column. They allow for every value that can land in this partition.
-pub(super) fn column_stats(config: &TableConfig, partition: &str, column: &Column) -> ColumnStats {
-    let name = column.to_string();
-    if name == PARTITION_PATH && config.populate_meta_fields {
-        return ColumnStats::constant(text_array(partition));
+/// The partition columns of one partition, as far as its path settles them.
+///
+/// A global index can update a row without moving it, so that the stored value belongs to another partition. Spark
+/// shows the path's value then, and so do queries here: it is what makes pruning by path exact.
+#[derive(Default)]
+pub(super) struct PathColumns {
+    /// For each column, the values that print as this path, ascending. The one that the path stands for is first.
+    possible: Vec<(String, ArrayRef)>,
+}
+
+impl PathColumns {
+    pub(super) fn new(config: &TableConfig, partition: &str, columns: &Schema) -> Self {
+        let fields = config.partition_fields.iter().filter_map(|name| columns.field_with_name(name).ok());
+        let possible =
+            fields.filter_map(|field| Some((field.name().clone(), possible_values(config, partition, field)?)));
+        let path = config.populate_meta_fields.then(|| (PARTITION_PATH.to_owned(), text_array(partition)));
+        Self { possible: possible.chain(path).collect() }
     }
-    // Writers print floats and timestamps in several ways, some of which drop digits.
-    let prints_exactly = matches!(
-        column.data_type,
-        DataType::Utf8
-            | DataType::Boolean
-            | DataType::Int32
-            | DataType::Int64
-            | DataType::Date32
-            | DataType::Decimal128(..)
-    );
-    let Some(stored) = segment(config, partition, &name).filter(|_| prints_exactly && is_printed(config, &name)) else {
-        return ColumnStats::default();
-    };
-    let text_between = |min: &str, max: &str| ColumnStats {
-        min: Some(text_array(min)),
-        max: Some(text_array(max)),
-        may_hold_null: min.is_empty(),
-        ..ColumnStats::default()
-    };
-    let is_text = column.data_type == DataType::Utf8;
-    match stored {
-        DEFAULT_PARTITION | OLD_DEFAULT_PARTITION if is_text => text_between("", stored),
-        DEFAULT_PARTITION | OLD_DEFAULT_PARTITION => ColumnStats::all_null(),
-        _ if config.url_encode => {
-            typed(&unescape(stored), &column.data_type).map(ColumnStats::constant).unwrap_or_default()
+
+    /// `None` for a column that the path says nothing about.
+    pub(super) fn stats(&self, column: &Column) -> Option<ColumnStats> {
+        let (_, values) = self.possible.iter().find(|(name, _)| column.path == [name.as_str()])?;
+        let mut known = (0..values.len()).filter(|&index| values.is_valid(index)).map(|index| values.slice(index, 1));
+        let Some(min) = known.next() else { return Some(ColumnStats::all_null()) };
+        let max = known.last().or(Some(min.clone()));
+        Some(ColumnStats { min: Some(min), max, may_hold_null: values.null_count() > 0, ..ColumnStats::default() })
+    }
+
+    /// Replaces the values that cannot belong to this partition.
+    pub(super) fn correct(&self, rows: RecordBatch) -> Result<RecordBatch, ArrowError> {
+        let (schema, mut columns, count) = rows.into_parts();
+        for (name, values) in self.possible.iter().filter(|(name, _)| name != PARTITION_PATH) {
+            let Some((index, _)) = schema.fields().find(name) else { continue };
+            let value = |index| Scalar::new(values.slice(index, 1));
+            let mut belongs = not_distinct(&columns[index], &value(0))?;
+            if belongs.true_count() < count {
+                for other in 1..values.len() {
+                    belongs = or(&belongs, &not_distinct(&columns[index], &value(other))?)?;
+                }
+                columns[index] = zip(&belongs, &columns[index], &value(0))?;
+            }
         }
+        RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(count)))
+    }
+}
+
+fn possible_values(config: &TableConfig, partition: &str, field: &Field) -> Option<ArrayRef> {
+    use DataType::{Boolean, Date32, Decimal128, Int32, Int64, Utf8};
+    // Writers print floats and timestamps in several ways, some of which drop digits.
+    let prints_exactly = matches!(field.data_type(), Utf8 | Boolean | Int32 | Int64 | Date32 | Decimal128(..));
+    let printed =
+        segment(config, partition, field.name()).filter(|_| prints_exactly && is_printed(config, field.name()))?;
+    let texts = |texts: &[Option<&str>]| Some(Arc::new(StringArray::from(texts.to_vec())) as ArrayRef);
+    match (printed, field.data_type()) {
+        (DEFAULT_PARTITION | OLD_DEFAULT_PARTITION, Utf8) => texts(&[None, Some(""), Some(printed)]),
+        (DEFAULT_PARTITION | OLD_DEFAULT_PARTITION, data_type) => Some(new_null_array(data_type, 1)),
+        (_, data_type) if config.url_encode => typed(&unescape(printed), data_type),
         // A writer's settings can differ from the table's, and old tables do not record them.
-        _ if stored.contains(['%', '=']) => ColumnStats::default(),
+        _ if printed.contains(['%', '=']) => None,
         // A slash at the end of a value leaves no trace in the path.
-        _ if is_text => text_between(stored, &format!("{stored}/")),
-        _ => typed(stored, &column.data_type).map(ColumnStats::constant).unwrap_or_default(),
+        (_, Utf8) => texts(&[Some(printed), Some(&format!("{printed}/"))]),
+        (_, data_type) => typed(printed, data_type),
     }
 }
 
 /// Whether the key generator puts the column's own text in the path.
 pub(super) fn is_printed(config: &TableConfig, name: &str) -> bool {
     let generator = config.get("hoodie.table.keygenerator.class").or(config.get("hoodie.table.keygenerator.type"));
-    let generator = generator.unwrap_or("SIMPLE").trim_start_matches("org.apache.hudi.keygen.").to_ascii_uppercase();
+    let generator = generator.unwrap_or_default().trim_start_matches("org.apache.hudi.keygen.").to_ascii_uppercase();
     let typed_fields = config.get("hoodie.table.partition.fields").unwrap_or_default();
     let type_of_field = typed_fields.split(',').find_map(|field| field.trim().strip_prefix(name)?.strip_prefix(':'));
     match type_of_field {

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::partition;
+use super::output::Output;
 use super::slice::{Instants, written_by};
-use crate::expr::{Filter, Predicate};
+use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
@@ -17,21 +17,20 @@ use crate::{Error, ErrorKind, Result};
 /// Earlier than every instant.
 pub(super) const BEGINNING: &str = "0";
 
-/// Whether a partition can hold a row that passes `predicate`.
-fn may_match(snapshot: &Snapshot, predicate: Option<&Predicate>, path: &str) -> bool {
+/// Whether a partition can hold a row that passes the filter of `output`.
+fn may_match(snapshot: &Snapshot, output: &Output, path: &str) -> bool {
     let context = &snapshot.context;
-    let predicate = predicate.filter(|_| context.settings.data_skipping);
-    predicate
-        .is_none_or(|predicate| predicate.may_match(&|column| partition::column_stats(&context.config, path, column)))
+    let prunes = context.settings.data_skipping && output.predicate.is_some();
+    !prunes || output.in_partition(&context.config, path).may_match(&|_| ColumnStats::default())
 }
 
-/// The current slice of every file group in a partition that `predicate` does not rule out.
+/// The current slice of every file group in a partition that the filter does not rule out.
 pub(super) async fn current_slices(
     snapshot: &Snapshot,
-    predicate: Option<&Predicate>,
+    output: &Output,
     read_optimized: bool,
 ) -> Result<Vec<FileSlice>> {
-    let view = snapshot.view(Partitions::Matching(&|path| may_match(snapshot, predicate, path))).await?;
+    let view = snapshot.view(Partitions::Matching(&|path| may_match(snapshot, output, path))).await?;
     let mut slices: Vec<_> = view.groups.into_iter().filter_map(|group| group.current).collect();
     if read_optimized {
         slices.iter_mut().for_each(|slice| slice.logs.clear());
@@ -110,17 +109,17 @@ impl Increment {
     }
 
     /// The slices that hold the changed rows and, unless they must merge whole, the instants whose files count.
-    pub(super) async fn slices(&self, predicate: Option<&Predicate>) -> Result<(Vec<FileSlice>, Option<Instants>)> {
+    pub(super) async fn slices(&self, output: &Output) -> Result<(Vec<FileSlice>, Option<Instants>)> {
         let snapshot = &self.snapshot;
         if self.starts_in_old_archive {
-            return Ok((current_slices(snapshot, predicate, false).await?, None));
+            return Ok((current_slices(snapshot, output, false).await?, None));
         }
         let stats = || self.commits.iter().flat_map(|(_, metadata)| metadata.write_stats());
         let touched: BTreeSet<_> = stats().map(|stat| (split_path(&stat.path).0, stat.file_id.as_str())).collect();
         let partitions = touched.iter().map(|(partition, _)| *partition);
         let mut partitions: Vec<String> = partitions.map(str::to_owned).collect();
         partitions.dedup();
-        partitions.retain(|path| may_match(snapshot, predicate, path));
+        partitions.retain(|path| may_match(snapshot, output, path));
         if partitions.is_empty() || !self.commits.iter().any(|(commit, _)| commit.is_write()) {
             return Ok((Vec::new(), None));
         }

@@ -162,7 +162,7 @@ impl Read {
         };
         let schema = ReadSchema::load_as_of(&snapshot, &latest).await?;
         let output = self.output(&schema.columns, schema.is_known, self.filter.as_ref())?;
-        let slices = plan::current_slices(&snapshot, output.predicate.as_ref(), self.read_optimized).await?;
+        let slices = plan::current_slices(&snapshot, &output, self.read_optimized).await?;
         scan(&snapshot, schema, output, (slices, None), checkpoint).await
     }
 
@@ -175,7 +175,7 @@ impl Read {
         let schema = ReadSchema::load(&increment.latest).await?;
         let filter = both(self.filter.clone(), increment.row_filter()?);
         let output = self.output(&schema.columns, schema.is_known, Some(&filter))?;
-        let slices = increment.slices(output.predicate.as_ref()).await?;
+        let slices = increment.slices(&output).await?;
         scan(&increment.snapshot, schema, output, slices, increment.checkpoint).await
     }
 

@@ -91,7 +91,8 @@ impl SliceReader {
 
     /// With `instants`, merges only what those wrote, as Hudi's incremental queries do.
     pub(super) fn read_written_by(&self, slice: &FileSlice, instants: Option<Instants>) -> Batches {
-        let (reader, slice) = (self.clone(), slice.clone());
+        let output = Arc::new(self.output.in_partition(&self.snapshot.context.config, &slice.partition));
+        let (reader, slice) = (Self { output, ..self.clone() }, slice.clone());
         deferred(async move {
             if let Some(instants) = instants {
                 let narrowed = written_by(&slice, &instants, reader.snapshot.context.config.version);
@@ -240,8 +241,7 @@ impl SliceReader {
     }
 
     fn may_match(&self, stats: &dyn Fn(&Column) -> ColumnStats) -> bool {
-        let predicate = self.output.predicate.as_ref().filter(|_| self.snapshot.context.settings.data_skipping);
-        predicate.is_none_or(|predicate| predicate.may_match(stats))
+        !self.snapshot.context.settings.data_skipping || self.output.may_match(stats)
     }
 
     fn shape(&self, target: &SchemaRef, partition: &str, written_at: &str) -> Result<Shape> {
