@@ -1,0 +1,87 @@
+"""Spark trusts the metadata table that we maintain, and we maintain the one that Spark made."""
+
+import pytest
+from peers import Spec, assert_both_read, latest, orders
+
+RECORD_INDEX = {"hoodie.metadata.record.index.enable": "true", "hoodie.index.type": "RECORD_INDEX"}
+BLOOM_FILTERS = {
+    "hoodie.metadata.index.bloom.filter.enable": "true",
+    "hoodie.index.type": "BLOOM",
+    "hoodie.bloom.index.use.metadata": "true",
+}
+FILTERS = ["price < 2", "price >= 30", "id = 21", "ts = 3", "item is null", "shop = 'a' and id in (2, 20, 30)"]
+
+
+def origins(path):
+    """The files with which each partition of the metadata table began. A rebuild replaces them."""
+    files = (path / ".hoodie/metadata").glob("[!.]*/*")
+    return {file: file.stat().st_mtime_ns for file in files if "_0000000000000" in file.name and file.suffix != ".crc"}
+
+
+def assert_spark_trusts_the_metadata_table(ours, spark, options=None):
+    listed = [
+        row
+        for shop in "ab"
+        for row in spark.call("validate_metadata_table_files", options, partition=shop, verbose=True)
+    ]
+    assert listed
+    for row in listed:
+        assert row["is_present_in_fs"] and row["is_present_in_metadata"] and row["fs_size"] == row["metadata_size"], row
+    for condition in FILTERS:
+        skipping = spark.read(
+            {"hoodie.enable.data.skipping": "true", "hoodie.metadata.enable": "true", **(options or {})},
+            where=condition,
+        )
+        scanning = spark.read(
+            {"hoodie.enable.data.skipping": "false", "hoodie.metadata.enable": "false"}, where=condition
+        )
+        assert skipping == scanning == ours.read("--where", condition), condition
+    ours.check()
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "creator"),
+    [
+        ("cow", RECORD_INDEX, "ours"),
+        ("mor", RECORD_INDEX, "ours"),
+        ("cow", BLOOM_FILTERS, "ours"),
+        ("mor", RECORD_INDEX, "spark"),
+    ],
+    ids=["cow record index", "mor record index", "cow bloom filters", "spark's record index"],
+)
+def test_engines_take_turns_without_a_rebuild(tables, kind, options, creator):
+    ours, spark = tables.new(
+        Spec(kind, options=options | {"hoodie.parquet.small.file.limit": "0"}, metadata_table=True)
+    )
+    writes = [orders(range(6), 1), orders([1, 20, 21], 2), orders([2, 21, 30], 3), orders([3, 20, 30, 31], 4)]
+    (ours if creator == "ours" else spark).write(writes[0])
+    ours.write(writes[1])
+    began = origins(ours.path)
+    assert {file.parent.name for file in began} > {"files", "column_stats", "partition_stats"}
+
+    spark.write(writes[2])
+    ours.write(writes[3])
+    ours.write(orders([5], 5), "delete")
+    assert began.items() <= origins(ours.path).items()
+    assert_both_read(ours, spark, [row for row in latest(*writes) if row["id"] != 5])
+    assert_spark_trusts_the_metadata_table(ours, spark, options)
+
+
+def test_spark_carries_on_after_we_compact_clean_and_archive_it(tables, kind):
+    brisk = {
+        "hoodie.metadata.compact.max.delta.commits": "2",
+        "hoodie.clean.commits.retained": "1",
+        "hoodie.keep.min.commits": "2",
+        "hoodie.keep.max.commits": "3",
+    }
+    ours, spark = tables.new(Spec(kind, options=RECORD_INDEX | brisk, metadata_table=True))
+    writes = [orders([count, count + 1, 20 + count], count + 1) for count in range(12)]
+    for rows in writes[:-2]:
+        ours.write(rows, options={"hoodie.compact.inline": "true"})
+    assert any(instant["archived"] for instant in ours.instants())
+    assert any("_0000000000000" not in file.name for file in ours.path.glob(".hoodie/metadata/files/*.hfile"))
+
+    spark.write(writes[-2])
+    ours.write(writes[-1])
+    assert_both_read(ours, spark, latest(*writes))
+    assert_spark_trusts_the_metadata_table(ours, spark, RECORD_INDEX)
