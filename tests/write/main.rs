@@ -9,4 +9,5 @@ mod keys;
 mod operations;
 mod rings;
 mod schema;
+mod spark_tables;
 mod support;

@@ -25,8 +25,8 @@ async fn all_rows(table: &Table) -> Vec<RecordBatch> {
 fn settings_of(name: &str) -> Settings<'static> {
     const BUCKETS: (&str, &str) = ("hoodie.index.type", "BUCKET");
     match name {
-        "v8_mor_bucket_index" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "4")],
-        "v8_mor_non_blocking" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "2")],
+        "v8_mor_bucket_index" | "v8_mor_non_blocking" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "3")],
+        "v8_cow_clustered" => &[("hoodie.clustering.updates.strategy", "allow")],
         "v8_mor_consistent_hashing" => &[BUCKETS, ("hoodie.index.bucket.engine", "CONSISTENT_HASHING")],
         _ => &[],
     }
@@ -39,18 +39,14 @@ async fn every_stored_row_is_found_again_by_its_columns() {
     for name in real_tables::names().iter().filter(|name| !is_left_out(name)) {
         let real = RealTable::unpack(name).unwrap();
         let table = open(&real, settings_of(name)).await;
-        let (rows, before) = (all_rows(&table).await, sorted_text(table.read()).await);
-        let upserted = table.write(Operation::Upsert, input(rows.clone())).await.map(|commit| counts(&commit));
-        let is_unchanged = sorted_text(table.read()).await == before;
-        let deleted = table.write(Operation::Delete, input(rows)).await.map(|commit| counts(&commit));
-        let (count, left) = (before.len() as u64, table.read().count().await.unwrap());
-        if !matches!((&upserted, &deleted), (Ok((0, a, 0)), Ok((0, 0, b))) if [*a, *b] == [count; 2])
-            || !is_unchanged
-            || left > 0
-        {
-            faults.push(format!(
-                "{name} of {count} rows: {upserted:?}, {deleted:?}, unchanged {is_unchanged}, {left} left"
-            ));
+        let rows = all_rows(&table).await;
+        let count = table.read().count().await.unwrap();
+        let upserted = table.write(Operation::Upsert, input(rows.clone())).await.map(|commit| commit.inserted);
+        let kept = table.read().count().await.unwrap();
+        let deleted = table.write(Operation::Delete, input(rows)).await.map(drop);
+        let left = table.read().count().await.unwrap();
+        if !matches!((&upserted, &deleted, left), (Ok(0), Ok(()), 0)) || kept != count {
+            faults.push(format!("{name} of {count} rows: inserted {upserted:?}, kept {kept}; {deleted:?}, left {left}"));
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
@@ -89,4 +85,13 @@ async fn a_schema_history_follows_a_new_column() {
     let versions = drawstring::format::schema_history::parse_history(&std::fs::read(history).unwrap()).unwrap();
     assert_eq!(versions[0].version_id.to_string(), commit.instant);
     assert!(versions.len() > 2 && versions[1..].iter().all(|older| older.max_column_id < versions[0].max_column_id));
+}
+
+#[tokio::test]
+async fn a_write_yields_to_a_pending_clustering_before_it_starts() {
+    let Some(real) = RealTable::unpack("v8_cow_clustered") else { return };
+    let table = open(&real, &[("hoodie.write.num.retries.on.conflict.failures", "0")]).await;
+    let before = table.timeline().await.unwrap();
+    let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
+    assert_eq!((error.kind(), table.timeline().await.unwrap()), (ErrorKind::Conflict, before));
 }

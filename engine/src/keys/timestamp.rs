@@ -115,14 +115,11 @@ impl TimeFormat {
 }
 
 fn numbers(column: &dyn Array) -> Result<arrow::array::ArrayRef> {
-    if !(column.data_type().is_numeric() || column.data_type().is_temporal() || column.data_type().is_null()) {
-        return Err(Error::invalid(format!(
-            "the column is {}, but hoodie.keygen.timebased.timestamp.type expects a number; text needs DATE_STRING",
-            column.data_type()
-        )));
-    }
+    // Spark SQL stores such a column as text, whatever type it was declared with.
     let exact = CastOptions { safe: false, ..CastOptions::default() };
-    cast_with_options(column, &DataType::Int64, &exact).map_err(Error::invalid)
+    cast_with_options(column, &DataType::Int64, &exact).map_err(|error| {
+        Error::invalid(format!("hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING: {error}"))
+    })
 }
 
 fn scalar_unit(name: &str) -> Result<i64> {

@@ -9,7 +9,7 @@ use super::layout::FileLayout;
 use super::precedence::Precedence;
 use super::ranges;
 use super::route::{Router, Routes};
-use super::sizing::{Sizer, Task};
+use super::sizing::{Sizer, Task, TaskKind};
 use super::source::Source;
 use super::stage::Staged;
 use crate::context::Context;
@@ -17,7 +17,7 @@ use crate::env::join;
 use crate::error::{Error, Result};
 use crate::format::file_name::PARTITION_METADATA;
 use crate::index::{Buckets, Locator, looks_like_bucket, looks_like_ring_node};
-use crate::options::{BulkSort, Concurrency};
+use crate::options::{BulkSort, ClusterUpdates, Concurrency};
 use crate::rules::Rule;
 use crate::timeline::{Action, GroupId};
 use crate::view::{FileSlice, Partitions, Snapshot, View};
@@ -90,6 +90,7 @@ pub(super) async fn plan(
         replaced: &replaced,
     };
     plan.tasks = sizer.tasks(routes)?;
+    yield_to_clustering(context, &plan.tasks, &planned)?;
     Ok(plan)
 }
 
@@ -152,6 +153,24 @@ async fn planned_groups(snapshot: &Snapshot) -> Result<BTreeSet<GroupId>> {
         groups.extend(snapshot.context.planned_groups(service).await?);
     }
     Ok(groups)
+}
+
+/// The commit would be refused too, but only after the files had been written, on every retry.
+fn yield_to_clustering(context: &Context, tasks: &[Task], planned: &BTreeSet<GroupId>) -> Result<()> {
+    if context.settings.cluster_updates == ClusterUpdates::Allow || !context.rule(Rule::UpdateLostToClustering) {
+        return Ok(());
+    }
+    for task in tasks {
+        if let TaskKind::Rewrite(slice) | TaskKind::Append { slice: Some(slice), .. } = &task.kind
+            && planned.contains(&(slice.partition.clone(), slice.file_id.clone()))
+        {
+            return Err(Error::conflict(format!(
+                "a pending clustering rewrites file group {}; execute it or roll it back",
+                slice.file_id
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Without its safety rule an overwrite would hide its own rows, so Hudi refuses it too.
