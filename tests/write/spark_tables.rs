@@ -46,7 +46,8 @@ async fn every_stored_row_is_found_again_by_its_columns() {
         let deleted = table.write(Operation::Delete, input(rows)).await.map(drop);
         let left = table.read().count().await.unwrap();
         if !matches!((&upserted, &deleted, left), (Ok(0), Ok(()), 0)) || kept != count {
-            faults.push(format!("{name} of {count} rows: inserted {upserted:?}, kept {kept}; {deleted:?}, left {left}"));
+            faults
+                .push(format!("{name} of {count} rows: inserted {upserted:?}, kept {kept}; {deleted:?}, left {left}"));
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));

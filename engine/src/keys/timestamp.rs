@@ -118,7 +118,9 @@ fn numbers(column: &dyn Array) -> Result<arrow::array::ArrayRef> {
     // Spark SQL stores such a column as text, whatever type it was declared with.
     let exact = CastOptions { safe: false, ..CastOptions::default() };
     cast_with_options(column, &DataType::Int64, &exact).map_err(|error| {
-        Error::invalid(format!("hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING: {error}"))
+        Error::invalid(format!(
+            "hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING: {error}"
+        ))
     })
 }
 

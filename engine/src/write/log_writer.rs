@@ -38,8 +38,8 @@ struct Encoder {
 }
 
 enum DataBlock {
-    Avro(RecordEncoder),
-    Parquet(ParquetEncoder),
+    Avro(Box<RecordEncoder>),
+    Parquet(Box<ParquetEncoder>),
 }
 
 /// The size at which a block is closed. It is in memory twice while it is framed.
@@ -138,14 +138,12 @@ impl Encoder {
     fn new_block(&self) -> Result<DataBlock> {
         Ok(match self.context.settings.log_block_format {
             LogBlockFormat::Avro => {
-                DataBlock::Avro(RecordEncoder::new(self.header.schema.as_deref().unwrap_or_default())?)
+                DataBlock::Avro(Box::new(RecordEncoder::new(self.header.schema.as_deref().unwrap_or_default())?))
             }
-            LogBlockFormat::Parquet => DataBlock::Parquet(ParquetEncoder::new(
-                &self.context,
-                self.layout.clone(),
-                &self.partition,
-                &self.file_id,
-            )),
+            LogBlockFormat::Parquet => {
+                let file = ParquetEncoder::new(&self.context, self.layout.clone(), &self.partition, &self.file_id);
+                DataBlock::Parquet(Box::new(file))
+            }
         })
     }
 

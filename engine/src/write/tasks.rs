@@ -93,7 +93,7 @@ impl Runner<'_> {
         let written: Vec<_> = self.run(number, run, task).await?.into_iter().map(with_inserts).collect();
         if let Some(index) = self.keying.index.custom().filter(|_| !self.keying.is_keyless()) {
             for Written { stat, inserts } in &written {
-                for chunk in inserts.iter().cloned() {
+                for chunk in inserts.clone() {
                     let rows = env.compute(move || chunk.load()).await?;
                     index.add(&stat.partition_path, &stat.file_id, rows.column(0).as_string()).await?;
                 }
