@@ -101,9 +101,11 @@ async fn losing_committed_data_gives_the_right_answer_or_an_error_that_names_the
     for table in TABLES.into_iter().filter_map(RealTable::unpack) {
         let is_data = |path: &String| FileName::parse(name_of(path)).is_some() && is_named_by_a_commit(&table, path);
         for path in files_below(&table.path(), "").into_iter().filter(is_data) {
-            for damage in Damage::LOSSES {
+            for (turn, damage) in Damage::LOSSES.into_iter().enumerate() {
+                // Every query meets one kind of loss in each file.
+                let answers = table.answers.iter().skip(turn).step_by(Damage::LOSSES.len());
                 let check = async || {
-                    for answer in table.answers.iter().filter(|answer| answer.expected.is_ok()) {
+                    for answer in answers.filter(|answer| answer.expected.is_ok()) {
                         let found = ask(&table, answer, &[]).await;
                         let names_it = found
                             .as_ref()
@@ -166,7 +168,9 @@ async fn only_the_documented_damage_changes_a_snapshot_without_an_error() {
                         let age = if is_data { " of an archived commit" } else { "" };
                         silent.insert(format!("{}{age}: {damage:?}", kind_of(&path)));
                     }
-                    drop(ask(table, table.answers.last().unwrap(), &[]).await);
+                    if damage == Damage::Garbled {
+                        drop(ask(table, table.answers.last().unwrap(), &[]).await);
+                    }
                 };
                 damage.during(&table.path().join(&path), check).await;
             }

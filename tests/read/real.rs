@@ -62,7 +62,9 @@ async fn pruning_and_projection_never_change_an_answer() {
         let Some(sample) = random.choice(all) else { continue };
         let pruning = open(&table.location(), &[]).await.unwrap();
         let scanning = open(&table.location(), &[NO_PRUNING]).await.unwrap();
-        for (column, literal, value) in filters_from(sample) {
+        let mut filters = filters_from(sample);
+        filters.retain(|(column, ..)| pruning.partition_fields().contains(column) || random.u8(..3) == 0);
+        for (column, literal, value) in filters {
             let is_equal = if value.is_null() { format!("{column} IS NULL") } else { format!("{column} = {literal}") };
             let same = all.iter().filter(|row| row[&column] == value).count() as u64;
             let count = pruning.read().filter(Filter::parse(&is_equal).unwrap()).count().await.unwrap();

@@ -12,7 +12,7 @@ use super::renames::Renames;
 use crate::{Error, Result};
 
 /// Matches columns by name, fills added ones with nulls, and promotes types, at every depth.
-pub(crate) fn adapt(stored: &RecordBatch, target: &SchemaRef) -> Result<RecordBatch> {
+pub(super) fn adapt(stored: &RecordBatch, target: &SchemaRef) -> Result<RecordBatch> {
     let (fields, rows, by_name) = (stored.schema_ref().fields(), stored.num_rows(), Renames::default());
     let columns = target.fields().iter().map(|field| adapt_column(fields, stored.columns(), rows, field, &by_name));
     batch_of(target, columns.collect::<Result<_>>()?, rows)

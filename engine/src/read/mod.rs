@@ -31,7 +31,6 @@ use arrow::array::RecordBatch;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 
-pub(crate) use self::adapt::adapt;
 pub(crate) use self::base::OpenBase;
 pub use self::follow::Follow;
 pub(crate) use self::ordering::OrderingValues;

@@ -57,7 +57,7 @@ impl PathColumns {
         let (_, values) = self.possible.iter().find(|(name, _)| column.path == [name.as_str()])?;
         let mut known = (0..values.len()).filter(|&index| values.is_valid(index)).map(|index| values.slice(index, 1));
         let Some(min) = known.next() else { return Some(ColumnStats::all_null()) };
-        let max = known.last().or(Some(min.clone()));
+        let max = known.next_back().or(Some(min.clone()));
         Some(ColumnStats { min: Some(min), max, may_hold_null: values.null_count() > 0, ..ColumnStats::default() })
     }
 
