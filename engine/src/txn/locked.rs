@@ -136,7 +136,8 @@ impl Locked {
                     env.mark("lost-reply-resolved-by-reading-back");
                     break;
                 }
-                Ok(Some(found)) if found != bytes => {
+                // After a put that may have landed, other bytes can also be a bad read of our own.
+                Ok(Some(found)) if found != bytes && tries == 1 && matches!(failure, StoreError::Precondition(_)) => {
                     self.hold.settle().await;
                     return Err(Error::conflict(failure));
                 }
