@@ -18,6 +18,8 @@ use crate::{Error, Result};
 /// Where a file is written before it takes its name. Hudi ignores unknown files here.
 pub const STAGING_FOLDER: &str = ".hoodie/.aux/.staging";
 
+const FOLDER_TRIES: u32 = 5;
+
 pub struct LocalStore {
     root: PathBuf,
     location: String,
@@ -190,12 +192,15 @@ fn file_info(name: String, metadata: &fs::Metadata) -> io::Result<FileInfo> {
     Ok(FileInfo { name, size: metadata.len(), modified_ms })
 }
 
-/// Runs `create`, making the folder of `file` if that is what it lacks.
+/// Runs `create`, making the folder of `file` if that is what it lacks. Another process may prune it in between.
 fn in_folder<T>(file: &Path, create: impl Fn() -> io::Result<T>) -> io::Result<T> {
-    match create() {
-        Err(error) if error.kind() == ErrorKind::NotFound => create_folder(parent(file)).and_then(|()| create()),
-        result => result,
+    for _ in 0..FOLDER_TRIES {
+        match create() {
+            Err(error) if error.kind() == ErrorKind::NotFound => create_folder(parent(file))?,
+            result => return result,
+        }
     }
+    Err(io::Error::other(format!("cannot create anything in {}", parent(file).display())))
 }
 
 pub(super) fn create_folder(folder: &Path) -> io::Result<()> {
@@ -210,9 +215,9 @@ fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
-/// Makes the names in a folder durable. Only Unix can open a folder for that.
+/// Makes the names in a folder durable, unless it has been pruned since. Only Unix can open a folder for that.
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    if cfg!(unix) { ignore_absent(File::open(folder).and_then(|folder| folder.sync_all())) } else { Ok(()) }
 }
 
 /// Hadoop keeps `.NAME.crc` beside each local file, and rejects a file that does not match it.

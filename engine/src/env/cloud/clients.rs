@@ -8,7 +8,7 @@ use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 
 use super::config::Config;
-use super::doubt::WatchingConnector;
+use super::transport::WatchingConnector;
 use super::{Client, Secrets};
 use crate::env::location::{BucketUrl, Service};
 use crate::{Error, Options, Result};

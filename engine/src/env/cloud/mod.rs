@@ -2,8 +2,8 @@
 
 mod clients;
 mod config;
-mod doubt;
 mod secrets;
+mod transport;
 mod upload;
 
 use std::ops::Range;
@@ -17,8 +17,10 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutOptions, UpdateVe
 
 #[cfg(feature = "dynamodb")]
 pub(super) use self::config::{Config, check_endpoint};
-use self::doubt::Doubt;
 pub(super) use self::secrets::Secrets;
+use self::transport::Doubt;
+#[cfg(feature = "dynamodb")]
+pub(super) use self::transport::root_cause;
 use self::upload::CloudUpload;
 use super::location::{BucketUrl, Service};
 use super::store::absent_as_none;

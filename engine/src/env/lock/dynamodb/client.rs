@@ -8,7 +8,7 @@ use object_store::aws::{AmazonS3ConfigKey, AwsAuthorizer, AwsCredentialProvider}
 use object_store::client::{HttpClient, HttpConnector, HttpRequest, ReqwestConnector};
 use serde_json::Value;
 
-use crate::env::cloud::{Config, Secrets, check_endpoint};
+use crate::env::cloud::{Config, Secrets, check_endpoint, root_cause};
 use crate::env::location::{Location, Service, is_name};
 use crate::env::lock::Site;
 use crate::env::{Runtime, back_off};
@@ -99,7 +99,7 @@ impl DynamoDb {
             Error::storage(format!("{operation} on DynamoDB table {} at {}: {cause}", self.table, self.endpoint))
         };
         let signed = self.sign(operation, request).await.map_err(|cause| Failure::Lasting(error(cause.to_string())))?;
-        let unanswered = |cause: object_store::client::HttpError| Failure::Passing(error(cause.to_string()));
+        let unanswered = |cause| Failure::Passing(error(root_cause(&cause)));
         let response = self.http.execute(signed).await.map_err(unanswered)?;
         let status = response.status();
         let body = serde_json::from_slice::<Value>(&response.into_body().bytes().await.map_err(unanswered)?);

@@ -1,0 +1,109 @@
+//! Seeing through the client's retries.
+//!
+//! The client repeats a put after a lost reply or a server error. If the first request landed, the second is refused
+//! like any other loser's, though a refusal must mean that the put had no effect. So each request is watched here.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
+};
+
+const REQUEST_TIMEOUT: u16 = 408;
+const CONFLICT: u16 = 409;
+const TOO_MANY_REQUESTS: u16 = 429;
+
+/// How long the pool may take to notice that a server has closed a connection.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// Travels with a put, and is raised if one of its requests has landed, or may yet, without saying so.
+#[derive(Clone, Default)]
+pub(super) struct Doubt(Arc<AtomicBool>);
+
+impl Doubt {
+    pub fn is_raised(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct WatchingConnector {
+    /// S3 answers 409 while a rival put is in flight, which may still fail. The client would report an existing file.
+    pub conflict_means_busy: bool,
+}
+
+impl HttpConnector for WatchingConnector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Watching {
+            pooled: ReqwestConnector::default().connect(options)?,
+            unpooled: OnceLock::new(),
+            options: options.clone(),
+            last_refusal: Mutex::default(),
+            conflict_means_busy: self.conflict_means_busy,
+        }))
+    }
+}
+
+#[derive(Debug)]
+struct Watching {
+    pooled: HttpClient,
+    unpooled: OnceLock<Option<HttpClient>>,
+    options: ClientOptions,
+    last_refusal: Mutex<Option<Instant>>,
+    conflict_means_busy: bool,
+}
+
+impl Watching {
+    fn last_refusal(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.last_refusal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// MinIO closes a connection after refusing a put, without saying so. A put sent on it would end in doubt.
+    fn client_for_put(&self) -> &HttpClient {
+        if self.last_refusal().is_none_or(|time| time.elapsed() > CLOSING_TIME) {
+            return &self.pooled;
+        }
+        let connect = || ReqwestConnector::default().connect(&self.options.clone().with_pool_max_idle_per_host(0)).ok();
+        self.unpooled.get_or_init(connect).as_ref().unwrap_or(&self.pooled)
+    }
+
+    async fn put(&self, request: HttpRequest, doubt: &Doubt) -> Result<HttpResponse, HttpError> {
+        let mut outcome = self.client_for_put().execute(request).await;
+        let is_clear = match &outcome {
+            Ok(response) => !response.status().is_server_error() && response.status() != REQUEST_TIMEOUT,
+            Err(error) => error.kind() == HttpErrorKind::Connect,
+        };
+        doubt.0.fetch_or(!is_clear, Ordering::Relaxed);
+        if let Ok(response) = &mut outcome
+            && response.status().is_client_error()
+        {
+            *self.last_refusal() = Some(Instant::now());
+            if self.conflict_means_busy && response.status() == CONFLICT {
+                *response.status_mut() = TOO_MANY_REQUESTS.try_into().unwrap_or(response.status());
+            }
+        }
+        outcome
+    }
+}
+
+#[async_trait]
+impl HttpService for Watching {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let outcome = match request.extensions().get::<Doubt>().cloned() {
+            Some(doubt) => self.put(request, &doubt).await,
+            None => self.pooled.execute(request).await,
+        };
+        // The client gives up on some kinds of broken connection. With doubt tracked, any request can be repeated.
+        outcome.map_err(|error| HttpError::new_boxed(HttpErrorKind::Request, root_cause(&error).into()))
+    }
+}
+
+/// Such as "Connection refused". The layers above it say only that a request failed.
+pub(in crate::env) fn root_cause(error: &HttpError) -> String {
+    let chain = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    chain.last().unwrap_or(error).to_string()
+}
