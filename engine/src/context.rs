@@ -15,6 +15,7 @@ pub(crate) struct Context {
     pub settings: Settings,
     pub options: Options,
     pub cache: Cache,
+    pub metadata: crate::metadata::Handle,
     pub background: crate::services::BackgroundServices,
 }
 
@@ -25,7 +26,15 @@ impl Context {
         if settings.concurrency == Concurrency::NonBlocking && config.table_type != TableType::MergeOnRead {
             return Err(Error::invalid("non-blocking concurrency control needs a merge-on-read table"));
         }
-        Ok(Arc::new(Self { env, config, settings, options, cache: Cache::default(), background: Default::default() }))
+        Ok(Arc::new(Self {
+            env,
+            config,
+            settings,
+            options,
+            cache: Cache::default(),
+            metadata: Default::default(),
+            background: Default::default(),
+        }))
     }
 
     pub(crate) fn rule(&self, rule: Rule) -> bool {

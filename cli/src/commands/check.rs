@@ -28,7 +28,12 @@ pub async fn run(args: Args) -> Result<Status> {
     let env = Env::connect(&args.table.location, &args.table.options()?)?;
     let mut options = Options::default();
     (options.quick, options.global_keys) = (args.quick, args.global_keys);
-    let report = terminal::while_showing("checking", check::check(&*env.store, &options)).await?;
+    let mut report = terminal::while_showing("checking", check::check(&*env.store, &options)).await?;
+    // Damage to the data would show a second time, as a difference.
+    if report.is_healthy() && !args.quick {
+        let table = args.table.open().await?;
+        report.add_metadata_differences(terminal::while_showing("checking indexes", table.check_metadata()).await?);
+    }
     let printed = if args.json { print_json(&report) } else { print_line(&report) };
     // A violation outranks a reader that has left.
     if report.is_healthy() { printed.map(|()| Status::Fine) } else { Ok(Status::Violation) }

@@ -3,6 +3,7 @@
 mod check;
 mod drop_partition;
 mod files;
+mod index;
 mod inspect;
 mod model;
 mod read;
@@ -46,6 +47,8 @@ pub enum Command {
     Rollback(services::Rollback),
     /// Remove whole partitions
     DropPartition(drop_partition::Args),
+    /// Create, drop or list the indexes of the metadata table
+    Index(index::Args),
     /// Audit any Hudi table, without changing it
     Check(check::Args),
     /// Search every state of the protocol's model
@@ -74,6 +77,7 @@ impl Command {
             Self::Restore(args) => block_on(services::restore(args)),
             Self::Rollback(args) => block_on(services::rollback(args)),
             Self::DropPartition(args) => block_on(drop_partition::run(args)),
+            Self::Index(args) => block_on(index::run(args)),
             Self::Check(args) => block_on(check::run(args)),
             Self::Model(args) => model::run(args),
             Self::Sim(args) => sim::run(args),

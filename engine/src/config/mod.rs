@@ -68,9 +68,6 @@ pub(crate) struct TableConfig {
     pub populate_meta_fields: bool,
     pub cdc: Option<CdcMode>,
     pub utc_timeline: bool,
-    /// The partitions of the metadata table that are ready, and those being built.
-    pub metadata_partitions: Vec<String>,
-    pub metadata_partitions_inflight: Vec<String>,
     pub timeline_folder: String,
     pub history_folder: String,
     pub properties: BTreeMap<String, String>,
@@ -166,8 +163,6 @@ impl TableConfig {
             populate_meta_fields: given.flag("hoodie.populate.meta.fields", true)?,
             cdc: given.flag("hoodie.table.cdc.enabled", false)?.then_some(cdc_mode),
             utc_timeline: given.choice("hoodie.table.timeline.timezone", false, &[("UTC", true), ("LOCAL", false)])?,
-            metadata_partitions: given.list("hoodie.table.metadata.partitions"),
-            metadata_partitions_inflight: given.list("hoodie.table.metadata.partitions.inflight"),
             history_folder: format!(
                 "{timeline_folder}/{}",
                 given.get("hoodie.timeline.history.path").unwrap_or("history")
@@ -223,12 +218,6 @@ impl TableConfig {
             ));
         }
         self.check_readable()?;
-        self.check_mergeable()?;
-        if let Some(partition) = self.metadata_partitions.iter().chain(&self.metadata_partitions_inflight).next() {
-            return Err(Error::unsupported(format!(
-                "the table's metadata table has a partition that Drawstring cannot maintain: {partition}"
-            )));
-        }
-        Ok(())
+        self.check_mergeable()
     }
 }

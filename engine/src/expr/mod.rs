@@ -5,6 +5,7 @@ mod eval;
 mod lex;
 mod literal;
 mod parse;
+mod points;
 mod prune;
 #[cfg(test)]
 mod tests;

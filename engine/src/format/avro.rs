@@ -97,11 +97,6 @@ fn decode_prefix<'a, T: Deserialize<'a>>(bytes: &'a [u8], schema: &Schema) -> Re
     Ok((value, &bytes[bytes.len() - left..]))
 }
 
-/// Whether `bytes` start as an Avro container file does.
-pub(crate) fn is_container(bytes: &[u8]) -> bool {
-    bytes.starts_with(CONTAINER_MAGIC)
-}
-
 /// A kind of container file that holds one record.
 pub(crate) struct Container {
     schema: Schema,

@@ -1,7 +1,7 @@
 //! Hudi's union of one-field records, which holds the ordering value of a delete and the bounds of column statistics.
 
 use serde::{Deserialize, Serialize};
-use serde_bytes::Bytes as ByteSlice;
+use serde_bytes::ByteBuf;
 use serde_json::Value;
 
 use super::avro::{boolean, int, long, record, string};
@@ -24,13 +24,13 @@ pub(crate) enum Wrapper<'a> {
     #[serde(rename = "org.apache.hudi.avro.model.DoubleWrapper")]
     Double { value: f64 },
     #[serde(rename = "org.apache.hudi.avro.model.BytesWrapper")]
-    Bytes { value: &'a ByteSlice },
+    Bytes { value: ByteBuf },
     #[serde(rename = "org.apache.hudi.avro.model.StringWrapper")]
     String { value: &'a str },
     #[serde(rename = "org.apache.hudi.avro.model.DateWrapper")]
     Date { value: i32 },
     #[serde(rename = "org.apache.hudi.avro.model.DecimalWrapper")]
-    Decimal { value: serde_bytes::ByteBuf },
+    Decimal { value: ByteBuf },
     #[serde(rename = "org.apache.hudi.avro.model.TimeMicrosWrapper")]
     TimeMicros { value: i64 },
     #[serde(rename = "org.apache.hudi.avro.model.TimestampMicrosWrapper")]

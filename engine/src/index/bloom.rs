@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::Array;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::interval_tree::IntervalTree;
@@ -15,9 +16,25 @@ use crate::view::{DataFile, Snapshot};
 const FOOTER_SHARE: u64 = 8;
 /// With this many times more keys to probe than a file has rows, reading the file's keys is cheaper.
 const PROBES_PER_ROW_MAX: u64 = 4;
+/// The metadata table's filters come without key ranges, so every key is put to every file.
+const METADATA_PROBES_MAX: usize = 10_000_000;
 
 /// For each of `files`, whether it may hold one of the query's keys.
 pub(super) async fn may_hold(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {
+    let probes = query.keys.keys().len().saturating_mul(files.len());
+    if !snapshot.context.settings.bloom_index_uses_metadata || probes > METADATA_PROBES_MAX {
+        return by_footers(snapshot, query, files).await;
+    }
+    let (filters, query) = (crate::metadata::bloom_filters(snapshot, files).await?, query.clone());
+    let ask = move |filter: &BloomFilter| query.keys.keys().iter().flatten().any(|key| filter.may_contain(key));
+    snapshot
+        .context
+        .env
+        .compute(move || Ok(filters.iter().map(|filter| filter.as_ref().is_none_or(&ask)).collect()))
+        .await
+}
+
+async fn by_footers(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {
     let (context, env) = (&snapshot.context, &snapshot.context.env);
     let mut answers = Vec::with_capacity(files.len());
     while answers.len() < files.len() {

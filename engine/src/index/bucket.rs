@@ -122,7 +122,7 @@ pub(crate) fn bucket_file_id(bucket: u32, fresh_id: &str) -> String {
 }
 
 /// `String.hashCode`, which runs over UTF-16.
-fn java_hash(text: &str) -> i32 {
+pub(crate) fn java_hash(text: &str) -> i32 {
     text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }
 

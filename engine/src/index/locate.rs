@@ -77,9 +77,16 @@ impl Locator {
     }
 
     async fn candidates(&self, query: &Arc<Query>, slices: &[&FileSlice]) -> Result<Vec<bool>> {
+        if let Method::Record = self.index.method
+            && let Some(groups) = crate::metadata::groups_of_keys(&self.source.snapshot, query.keys.keys()).await?
+        {
+            // The index has only live rows.
+            let is_indexed = |slice: &FileSlice| groups.contains(&(slice.partition.clone(), slice.file_id.clone()));
+            return Ok(slices.iter().map(|slice| is_indexed(slice) || self.has_deletes(slice)).collect());
+        }
         match &self.index.method {
             Method::Simple => Ok(vec![true; slices.len()]),
-            Method::Bloom => {
+            Method::Bloom | Method::Record => {
                 let files: Vec<&DataFile> = slices.iter().filter_map(|slice| self.base_with_every_key(slice)).collect();
                 let mut verdicts = bloom::may_hold(&self.source.snapshot, query, &files).await?.into_iter();
                 let verdict = |slice: &&FileSlice| self.base_with_every_key(slice).and_then(|_| verdicts.next());
@@ -107,10 +114,12 @@ impl Locator {
         slice.base.as_ref().filter(|_| !slice.logs.iter().any(adds_keys))
     }
 
+    fn has_deletes(&self, slice: &FileSlice) -> bool {
+        slice.logs.iter().any(|log| self.has_delete_marker || log.written.is_none_or(|written| written.deletes > 0))
+    }
+
     async fn search(&self, query: &Arc<Query>, slice: &FileSlice) -> Result<Found> {
-        let may_delete =
-            |log: &DataFile| self.has_delete_marker || log.written.is_none_or(|written| written.deletes > 0);
-        let has_deletes = slice.logs.iter().any(may_delete);
+        let has_deletes = self.has_deletes(slice);
         let env = &self.context.env;
 
         // Logs that only update rows change nothing about which keys there are.

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use arrow::array::StringArray;
 use async_trait::async_trait;
 
-pub(crate) use self::bucket::{BucketRule, Buckets, bucket_file_id, bucket_of_file, looks_like_bucket};
+pub(crate) use self::bucket::{BucketRule, Buckets, bucket_file_id, bucket_of_file, java_hash, looks_like_bucket};
 pub(crate) use self::key_table::KeyTable;
 pub(crate) use self::locate::{Found, Locator, Query, Stored};
 pub(crate) use self::ring::{Node, Ring, Tag, looks_like_ring_node};
@@ -65,6 +65,8 @@ enum Method {
     /// Every group is a candidate.
     Simple,
     Bloom,
+    /// The record index of the metadata table, and bloom filters while that cannot tell.
+    Record,
     Bucket(BucketRule),
     Custom(Arc<dyn Index>),
 }
@@ -92,7 +94,7 @@ impl TableIndex {
             (None, IndexType::Simple) => (Method::Simple, Scope::Partition),
             (None, IndexType::GlobalBloom) => (Method::Bloom, global(settings.bloom_index_moves_records)),
             (None, IndexType::GlobalSimple) => (Method::Simple, global(settings.simple_index_moves_records)),
-            (None, IndexType::Record) => (Method::Bloom, global(settings.record_index_moves_records)),
+            (None, IndexType::Record) => (Method::Record, global(settings.record_index_moves_records)),
             (None, IndexType::Bucket) => (Method::Bucket(BucketRule::new(context)?), Scope::Partition),
         };
         // With virtual keys files have no filter to ask.

@@ -140,6 +140,16 @@ settings! {
     complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
 
     metadata_enable: bool = "hoodie.metadata.enable", "true";
+    metadata_compact_after_commits: usize = "hoodie.metadata.compact.max.delta.commits", "10";
+    column_stats_index: bool = "hoodie.metadata.index.column.stats.enable", "true";
+    stats_columns: Vec<String> = "hoodie.metadata.index.column.stats.column.list", "";
+    stats_max_columns: usize = "hoodie.metadata.index.column.stats.max.columns.to.index", "32";
+    column_stats_groups: usize = "hoodie.metadata.index.column.stats.file.group.count", "1";
+    partition_stats_index: bool = "hoodie.metadata.index.partition.stats.enable", "true";
+    bloom_filter_index: bool = "hoodie.metadata.index.bloom.filter.enable", "false";
+    bloom_index_uses_metadata: bool = "hoodie.bloom.index.use.metadata", "false";
+    record_index: bool = "hoodie.metadata.record.index.enable", "false";
+    record_index_groups: usize = "hoodie.metadata.record.index.min.filegroup.count", "4";
 
     services: ServiceMode = "drawstring.services", "inline";
     compact_inline: bool = "hoodie.compact.inline", "true";

@@ -103,6 +103,10 @@ impl OpenBase {
         self.metadata.metadata().file_metadata().num_rows().unsigned_abs()
     }
 
+    pub(crate) fn parquet(&self) -> &ArrowReaderMetadata {
+        &self.metadata
+    }
+
     /// An entry of the footer, such as the key range or the bloom filter.
     pub(crate) fn footer_value(&self, key: &str) -> Option<&str> {
         let entries = self.metadata.metadata().file_metadata().key_value_metadata()?;

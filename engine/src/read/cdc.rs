@@ -115,7 +115,7 @@ impl Commit {
         let snapshot = snapshot.until(time).await?;
         let mut partitions: Vec<String> = groups.iter().map(|(partition, _)| partition.clone()).collect();
         partitions.dedup();
-        let view = snapshot.view(Partitions::These(&partitions)).await?;
+        let view = crate::metadata::listed_view(&snapshot, Partitions::These(&partitions)).await?;
         let slices =
             view.groups.into_iter().filter(|group| groups.contains(&group.id())).filter_map(|group| group.current);
         let slices = snapshot.readable(slices.collect()).await?;

@@ -35,7 +35,7 @@ pub(crate) use self::base::OpenBase;
 pub use self::follow::Follow;
 pub(crate) use self::ordering::OrderingValues;
 pub use self::query::Read;
-pub(crate) use self::schema::data_schema;
+pub(crate) use self::schema::{ReadSchema, data_schema};
 pub(crate) use self::slice::{SliceReader, Tombstones};
 pub use self::stream::BatchStream;
 use crate::env::StoreError;

@@ -12,7 +12,7 @@ use crate::format::schema::COMMIT_TIME;
 use crate::rules::Rule;
 use crate::timeline::Instant;
 use crate::view::{FileSlice, Partitions, Snapshot};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, metadata};
 
 /// Earlier than every instant.
 pub(super) const BEGINNING: &str = "0";
@@ -30,7 +30,8 @@ pub(super) async fn current_slices(
     output: &Output,
     read_optimized: bool,
 ) -> Result<Vec<FileSlice>> {
-    let view = snapshot.view(Partitions::Matching(&|path| may_match(snapshot, output, path))).await?;
+    let partitions = Partitions::Matching(&|path| may_match(snapshot, output, path));
+    let view = metadata::pruned_view(snapshot, partitions, output.predicate.as_deref(), read_optimized).await?;
     let mut slices: Vec<_> = view.groups.into_iter().filter_map(|group| group.current).collect();
     if read_optimized {
         slices.iter_mut().for_each(|slice| slice.logs.clear());
@@ -123,7 +124,7 @@ impl Increment {
         if partitions.is_empty() || !self.commits.iter().any(|(commit, _)| commit.is_write()) {
             return Ok((Vec::new(), None));
         }
-        let mut groups = snapshot.view(Partitions::These(&partitions)).await?.groups;
+        let mut groups = metadata::listed_view(snapshot, Partitions::These(&partitions)).await?.groups;
         groups.retain(|group| touched.contains(&(group.partition.as_str(), group.file_id.as_str())));
 
         // Hudi merges whole slices once a commit of the range is archived or one of its files is gone.

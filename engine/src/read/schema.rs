@@ -21,11 +21,11 @@ pub(crate) async fn data_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>
     Ok(schema.is_known.then(|| Arc::new(Schema::new(schema.data_fields()))))
 }
 
-pub(super) struct ReadSchema {
+pub(crate) struct ReadSchema {
     /// The meta columns, then the data columns. All may be null.
-    pub(super) columns: SchemaRef,
+    pub(crate) columns: SchemaRef,
     /// False for a table that has no schema yet, and so no rows.
-    pub(super) is_known: bool,
+    pub(crate) is_known: bool,
     /// The partition columns that files leave out.
     from_path: Vec<String>,
     /// By the version of the schema history from which each applies.
@@ -33,7 +33,7 @@ pub(super) struct ReadSchema {
 }
 
 impl ReadSchema {
-    pub(super) async fn load(snapshot: &Snapshot) -> Result<Self> {
+    pub(crate) async fn load(snapshot: &Snapshot) -> Result<Self> {
         let config = &snapshot.context.config;
         let stored = snapshot.schema().await?;
         let data = stored.as_ref().map(|schema| avro_to_arrow(&schema.avro)).transpose();

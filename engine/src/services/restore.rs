@@ -125,6 +125,7 @@ async fn finish(
         return Ok(None);
     }
     let restore = locked.mark_inflight(&restore, Vec::new()).await?;
+    crate::metadata::suspend(locked).await?;
     let mut metadata = RestoreMetadata {
         start_restore_time: restore.time.clone(),
         instants_to_rollback: times(plan),
@@ -142,5 +143,7 @@ async fn finish(
         let rollback = rollback::describe(&locked.context, &restore.time, target, &paths);
         metadata.hoodie_restore_metadata.insert(time.clone(), vec![rollback]);
     }
-    Ok(locked.complete(&restore, metadata.encode()?).await?.completion)
+    let completed = locked.complete(&restore, metadata.encode()?).await?;
+    Box::pin(crate::metadata::resume(locked)).await;
+    Ok(completed.completion)
 }

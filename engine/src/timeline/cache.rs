@@ -35,8 +35,9 @@ impl Cache {
         self.entries().timeline_files.insert(name.to_owned(), payload);
     }
 
+    /// A payload that is in use stays too: the metadata table looks at a commit before it has a file.
     pub(super) fn keep_timeline_files(&self, keep: impl Fn(&str) -> bool) {
-        self.entries().timeline_files.retain(|name, _| keep(name));
+        self.entries().timeline_files.retain(|name, payload| keep(name) || Arc::strong_count(payload) > 1);
     }
 
     pub(super) fn archived<T: Any + Send + Sync>(&self, time: &str) -> Option<Arc<T>> {

@@ -183,12 +183,14 @@ pub(super) async fn complete_commit(
 ) -> Result<String> {
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
+    let mirrored = Box::pin(crate::metadata::mirror_commit(locked, instant, &metadata)).await?;
     let completion = match completion {
         Some(time) => time,
         None => locked.next_time().await,
     };
     let completed = locked.complete_at(instant, completion.clone(), content).await?;
     locked.context.cache.add_timeline_file(completed.file(completed.state).unwrap_or_default(), Arc::new(metadata));
+    crate::metadata::after_commit(locked, mirrored).await;
     Ok(completion)
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::context::Context;
-use crate::env::{Decision, LockHold, PutMode, StoreError};
+use crate::env::{Decision, LockHold, PutMode, StoreError, join};
 use crate::format::instant::{InstantName, format_time, parse_time};
 use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
@@ -15,18 +15,24 @@ use crate::{Error, ErrorKind, Result};
 
 const PUT_TRIES: u32 = 3;
 
+type Turn = (Arc<Context>, Timeline, &'static str);
+
 pub(crate) struct Locked {
     pub context: Arc<Context>,
     /// Loaded under the lock, and kept in step with this holder's changes.
     pub timeline: Timeline,
     hold: Box<dyn LockHold>,
+    /// Where `context` is, relative to the table whose lock is held.
+    folder: &'static str,
+    /// A time that this hold has used in the metadata table.
+    floor: Option<String>,
 }
 
 impl Locked {
     pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
         let hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
         match Timeline::load(context).await {
-            Ok(timeline) => Ok(Self { context: context.clone(), timeline, hold }),
+            Ok(timeline) => Ok(Self { context: context.clone(), timeline, hold, folder: "", floor: None }),
             Err(error) => {
                 hold.release().await;
                 Err(error)
@@ -58,10 +64,26 @@ impl Locked {
 
     /// A time above every time on the timeline, and below any that another clock can give after this call returns.
     pub(crate) async fn next_time(&self) -> String {
-        let after_newest = self.timeline.newest_time().and_then(parse_time).map_or(i64::MIN, |newest| newest + 1);
+        let after_newest = self
+            .timeline
+            .newest_time()
+            .max(self.floor.as_deref())
+            .and_then(parse_time)
+            .map_or(i64::MIN, |newest| newest + 1);
         let time = format_time(self.context.wall_clock_ms().max(after_newest));
         self.context.env.runtime.sleep(Duration::from_millis(self.context.clock_skew_ms())).await;
         time
+    }
+
+    /// Makes later times of this hold exceed `time` too.
+    pub(crate) fn keep_times_above(&mut self, time: Option<String>) {
+        self.floor = self.floor.take().max(time);
+    }
+
+    /// Turns this hold to the table in `folder`, which shares the lock. Returns the arguments that turn it back.
+    pub(crate) fn turn_to(&mut self, (context, timeline, folder): Turn) -> Turn {
+        use std::mem::replace;
+        (replace(&mut self.context, context), replace(&mut self.timeline, timeline), replace(&mut self.folder, folder))
     }
 
     /// Publishes a requested instant under a new time.
@@ -120,7 +142,7 @@ impl Locked {
     /// Creates a file on behalf of `instant`. An error of any kind but `UnknownOutcome` means that it never appears.
     pub(crate) async fn create(&mut self, path: &str, bytes: Bytes, instant: &str) -> Result<()> {
         let env = &self.context.env;
-        let recorded = match self.hold.decide(path, &bytes).await {
+        let recorded = match self.hold.decide(&join(self.folder, path), &bytes).await {
             Decision::Proceed => false,
             Decision::Recorded => true,
             Decision::Refused(error) => return Err(error),

@@ -194,6 +194,7 @@ async fn finish(locked: &mut Locked, rollback: &Instant, deleted: Option<Deleted
     let rollback = locked.mark_inflight(&rollback, Vec::new()).await?;
     if let Some(undone) = locked.timeline.writer_of(&target.commit_time).filter(|found| !found.is_completed()).cloned()
     {
+        Box::pin(crate::metadata::roll_back(locked, &rollback, &undone)).await?;
         locked.remove(&undone, if undone.action.reorganises() { State::Inflight } else { State::Requested }).await?;
     }
     let metadata = describe(&locked.context, &rollback.time, &target, &paths);

@@ -7,7 +7,7 @@ mod schema;
 mod slicing;
 mod snapshot;
 
-pub(crate) use self::listing::{Partitions, list_storage};
+pub(crate) use self::listing::{Listed, ListedPartition, Partitions, list_storage};
 pub(crate) use self::schema::{SCHEMA_FOLDER, TableSchema};
 pub(crate) use self::snapshot::Snapshot;
 use crate::env::join;

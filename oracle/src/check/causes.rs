@@ -108,9 +108,9 @@ kinds! {
     InsertedDuplicate "inserted-duplicate" Warning "W2"
         "Inserts do not look for existing keys. If keys should be unique, delete this one and upsert it."
     MetadataTableBehind "metadata-table-behind" Violation "S6"
-        "Delete the metadata table, so that the next write builds it again."
+        "Run `drawstring index drop TABLE files`, then `drawstring index create` for each index."
     MetadataTableDisagrees "metadata-table-disagrees" Violation "S6"
-        "Delete the metadata table, so that the next write builds it again."
+        "Run `drawstring index drop TABLE files`, then `drawstring index create` for each index."
 }
 
 impl From<Flaw> for Cause {

@@ -67,6 +67,12 @@ impl Report {
         self.findings.iter().filter(|finding| finding.severity == Severity::Violation)
     }
 
+    /// Adds what `Table::check_metadata` found. The oracle itself reads no record of the metadata table.
+    pub fn add_metadata_differences(&mut self, differences: Vec<String>) {
+        let findings = differences.into_iter().map(|line| Finding::new(Cause::MetadataTableDisagrees, line));
+        self.findings.splice(0..0, findings);
+    }
+
     /// Whether there is no violation. There may be warnings.
     pub fn is_healthy(&self) -> bool {
         self.violations().next().is_none()

@@ -6,7 +6,6 @@ use arrow::array::{Array, AsArray, StringArray};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int32Type, Int64Type};
 use serde::{Deserialize, Serialize};
 use serde_avro_fast::Schema;
-use serde_bytes::Bytes as ByteSlice;
 
 use super::{Block, BlockKind, Header};
 use crate::format::avro::{self, array, int, nullable, record, string};
@@ -104,7 +103,7 @@ impl OrderingValue {
             Self::Long(value) => Wrapper::Long { value },
             Self::Float(value) => Wrapper::Float { value },
             Self::Double(value) => Wrapper::Double { value },
-            Self::Bytes(ref value) => Wrapper::Bytes { value: ByteSlice::new(value) },
+            Self::Bytes(ref value) => Wrapper::Bytes { value: value.clone().into() },
             Self::String(ref value) => Wrapper::String { value },
             Self::Date(value) => Wrapper::Date { value },
             Self::Decimal(value) => Wrapper::Decimal { value: wrapper::unscaled_to_bytes(value).into() },

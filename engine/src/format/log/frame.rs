@@ -1,5 +1,7 @@
 //! The framing of log blocks.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use serde::Serialize;
 
@@ -73,12 +75,13 @@ impl Block {
         if framed_length(bytes)? != bytes.len() {
             return Err(Error::damaged("stray bytes follow the block"));
         }
-        Self::decode(&bytes.slice(PREFIX_LENGTH..bytes.len() - 8))
+        Self::decode(bytes)
     }
 
-    /// Reads what lies between a block's two lengths.
-    fn decode(body: &Bytes) -> Result<Self> {
-        let mut cursor = Cursor::new(body);
+    /// The kind, the header and the place of the content of the block that starts `bytes`, which may end early.
+    pub fn parse_start(bytes: &[u8]) -> Result<(BlockKind, Header, Range<usize>)> {
+        let mut cursor = Cursor::new(bytes);
+        cursor.take(PREFIX_LENGTH, "the block")?;
         let version = cursor.i32("the log format version")?;
         if version != FORMAT_VERSION {
             return Err(Error::damaged(format!("unknown log format version {version}")));
@@ -96,7 +99,16 @@ impl Block {
         let kind = kind.ok_or_else(|| Error::damaged(format!("unknown block type {code}")))?;
         let header = Header::decode(&mut cursor)?;
         let length = cursor.size64("the content")?;
-        let content = body.slice_ref(cursor.take(length, "the content")?);
+        let start = bytes.len() - cursor.rest().len();
+        Ok((kind, header, start..start.saturating_add(length)))
+    }
+
+    /// Reads a block whose frame is intact.
+    fn decode(framed: &Bytes) -> Result<Self> {
+        let body = &framed[..framed.len() - 8];
+        let (kind, header, place) = Self::parse_start(body)?;
+        let mut cursor = Cursor::new(&body[place.start..]);
+        let content = framed.slice_ref(cursor.take(place.len(), "the content")?);
         Header::decode(&mut cursor).map_err(|error| error.context("footer"))?;
         if !cursor.rest().is_empty() {
             return Err(Error::damaged("the block is longer than its parts"));
@@ -149,7 +161,7 @@ impl Iterator for Scanner {
             return None;
         }
         let (length, block) = match framed_length(rest) {
-            Ok(length) => (length, Block::decode(&self.file.slice(offset + PREFIX_LENGTH..offset + length - 8))),
+            Ok(length) => (length, Block::decode(&self.file.slice(offset..offset + length))),
             Err(error) if self.trusts_lengths => {
                 (Block::declared_length(rest).unwrap_or(usize::MAX).min(rest.len()), Err(error))
             }

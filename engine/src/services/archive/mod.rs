@@ -27,7 +27,10 @@ pub(super) async fn run(context: &Arc<Context>) -> Result<Option<ServiceReport>>
 
 async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     locked.refuse_during_restore()?;
-    let chosen = plan::plan(&locked.snapshot().await?).await?;
+    let mut chosen = plan::plan(&locked.snapshot().await?).await?;
+    if !Box::pin(crate::metadata::lets_archive(locked, &chosen)).await? {
+        chosen.clear();
+    }
     execute(locked, &chosen).await?;
     Ok(chosen.into_iter().filter(Instant::is_completed).map(|instant| instant.time).collect())
 }

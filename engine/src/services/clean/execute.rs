@@ -59,7 +59,10 @@ async fn finish(locked: &mut Locked, clean: &Instant, plan: Option<&CleanerPlan>
             }
         }
     }
-    locked.complete(&clean, metadata.encode()?).await.map(Some)
+    let mirrored = Box::pin(crate::metadata::mirror_clean(locked, &metadata)).await?;
+    let completed = locked.complete(&clean, metadata.encode()?).await?;
+    crate::metadata::after_commit(locked, mirrored).await;
+    Ok(Some(completed))
 }
 
 fn partition_entry<'a>(

@@ -1,0 +1,227 @@
+//! Which partitions the metadata table has, as `hoodie.properties` and `index.json` say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{PROPERTIES_PATH, TableConfig, split_list};
+use crate::context::Context;
+use crate::env::{Object, PutMode, StoreError};
+use crate::format::file_name::split_path;
+use crate::format::properties;
+use crate::{Error, Result};
+
+pub(super) const FILES: &str = "files";
+pub(super) const COLUMN_STATS: &str = "column_stats";
+pub(super) const PARTITION_STATS: &str = "partition_stats";
+pub(super) const BLOOM_FILTERS: &str = "bloom_filters";
+pub(super) const RECORD_INDEX: &str = "record_index";
+pub(super) const SECONDARY_PREFIX: &str = "secondary_index_";
+
+const READY: &str = "hoodie.table.metadata.partitions";
+const INFLIGHT: &str = "hoodie.table.metadata.partitions.inflight";
+const DEFINITIONS_PATH: &str = "hoodie.table.index.defs.path";
+const DEFAULT_DEFINITIONS_PATH: &str = ".hoodie/.index_defs/index.json";
+/// Partitions that the next holder of the lock must build before it commits.
+const PENDING: &str = "drawstring.metadata.partitions.pending";
+/// Default partitions that were dropped on purpose.
+const DROPPED: &str = "drawstring.metadata.partitions.dropped";
+/// Counts our changes, so that no two states of the file are equal.
+const GENERATION: &str = "drawstring.metadata.generation";
+/// Set once two file groups have held one key. The record index has room for only one of them.
+const DUPLICATES: &str = "drawstring.metadata.duplicate.keys";
+
+/// `hoodie.properties` as it is now, which a long-lived handle's configuration may not be.
+#[derive(Clone)]
+pub(super) struct Catalog {
+    pub ready: BTreeSet<String>,
+    pub pending: BTreeSet<String>,
+    pub dropped: BTreeSet<String>,
+    pub has_duplicate_keys: bool,
+    properties: BTreeMap<String, String>,
+    /// Absent while only the backup is whole.
+    file: Option<Object>,
+}
+
+impl Catalog {
+    pub(super) async fn load(context: &Context) -> Result<Self> {
+        let file = find(context, PROPERTIES_PATH).await?;
+        let parsed = file.as_ref().and_then(|file| properties::parse(&file.bytes).ok());
+        let properties = match parsed.and_then(|parsed| TableConfig::from_properties(parsed).ok()) {
+            Some(config) => config.properties,
+            None => TableConfig::load(&context.env).await?.properties,
+        };
+        let list = |key| properties.get(key).map(|list| split_list(list)).unwrap_or_default().into_iter().collect();
+        let (ready, pending, dropped) = (list(READY), list(PENDING), list(DROPPED));
+        let has_duplicate_keys = properties.contains_key(DUPLICATES);
+        Ok(Self { ready, pending, dropped, has_duplicate_keys, properties, file })
+    }
+
+    /// Equal for two loads only if nothing was built or dropped between them.
+    pub(super) fn stamp(&self) -> Bytes {
+        self.file.as_ref().map(|file| file.bytes.clone()).unwrap_or_default()
+    }
+
+    pub(super) async fn is_current(&self, context: &Context) -> Result<bool> {
+        Ok(find(context, PROPERTIES_PATH).await?.map(|file| file.bytes).unwrap_or_default() == self.stamp())
+    }
+
+    pub(super) fn has(&self, partition: &str) -> bool {
+        self.ready.contains(FILES) && self.ready.contains(partition)
+    }
+
+    /// Partitions that Hudi's indexer has begun.
+    pub(super) fn inflight(&self) -> Vec<String> {
+        self.properties.get(INFLIGHT).map(|list| split_list(list)).unwrap_or_default()
+    }
+
+    pub(super) fn forget_inflight(&mut self, is_forgotten: impl Fn(&str) -> bool) {
+        let left: Vec<_> = self.inflight().into_iter().filter(|name| !is_forgotten(name)).collect();
+        self.properties.insert(INFLIGHT.to_owned(), left.join(","));
+    }
+
+    /// Writes the changes. Where a lock can be lost, this fails if another holder has written since the load.
+    pub(super) async fn store(&mut self, context: &Context) -> Result<()> {
+        let generation = self.properties.get(GENERATION).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+        let list = |names: &BTreeSet<String>| names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
+        self.properties.insert(READY.to_owned(), list(&self.ready));
+        let ours = [
+            (PENDING, list(&self.pending)),
+            (DROPPED, list(&self.dropped)),
+            (GENERATION, generation.wrapping_add(1).to_string()),
+            (DUPLICATES, if self.has_duplicate_keys { "true".to_owned() } else { String::new() }),
+        ];
+        for (key, value) in ours {
+            self.properties.remove(key);
+            self.properties.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
+        }
+        // Two processes that make the same change must not take each other's file for their own.
+        let mut bytes = format!("#{}\n", context.env.uuid()).into_bytes();
+        bytes.extend(properties::write(&self.properties));
+        self.file = Some(replace(context, PROPERTIES_PATH, self.file.as_ref(), bytes.into()).await?);
+        Ok(())
+    }
+
+    fn definitions_path(&self) -> Result<Option<&str>> {
+        let Some(path) = self.properties.get(DEFINITIONS_PATH).filter(|path| !path.is_empty()) else { return Ok(None) };
+        // Early releases stored an absolute path.
+        let inside = path.find(".hoodie/").map(|start| &path[start..]).filter(|path| !path.contains(".."));
+        inside.map(Some).ok_or_else(|| Error::unsupported(format!("{DEFINITIONS_PATH} is outside .hoodie: {path}")))
+    }
+
+    pub(super) async fn definitions(&self, context: &Context) -> Result<Definitions> {
+        let Some(path) = self.definitions_path()? else { return Ok(Definitions::default()) };
+        let file = find(context, path).await?;
+        let parsed =
+            file.as_ref().filter(|file| !file.bytes.is_empty()).map(|file| serde_json::from_slice(&file.bytes));
+        let parsed = parsed.transpose().map_err(|error| Error::damaged(format!("{path}: {error}")))?;
+        Ok(Definitions { file, ..parsed.unwrap_or_default() })
+    }
+
+    /// Writes `index.json`. If that is new, the next [`Catalog::store`] makes it known.
+    pub(super) async fn store_definitions(&mut self, context: &Context, definitions: &mut Definitions) -> Result<()> {
+        let path = self.definitions_path()?.unwrap_or(DEFAULT_DEFINITIONS_PATH).to_owned();
+        if self.properties.insert(DEFINITIONS_PATH.to_owned(), path.clone()).is_none_or(|known| known.is_empty()) {
+            definitions.file = find(context, &path).await?;
+        }
+        let bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
+        definitions.file = Some(replace(context, &path, definitions.file.as_ref(), bytes.into()).await?);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Definitions {
+    #[serde(rename = "indexDefinitions")]
+    pub by_name: BTreeMap<String, Definition>,
+    #[serde(skip)]
+    file: Option<Object>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Definition {
+    index_name: String,
+    index_type: String,
+    index_function: Option<String>,
+    pub source_fields: Vec<String>,
+    index_options: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+}
+
+impl Definitions {
+    /// Defines a partition as Hudi does in a table of this version.
+    pub(super) fn define(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
+        let (index_type, function, version) = match name {
+            COLUMN_STATS => (name, name, "V2"),
+            RECORD_INDEX => (name, "", "V1"),
+            _ => ("secondary_index", "identity", "V2"),
+        };
+        let definition = Definition {
+            index_name: name.to_owned(),
+            index_type: index_type.to_owned(),
+            index_function: Some(function.to_owned()),
+            source_fields,
+            index_options: Some(
+                (name == RECORD_INDEX).then(|| ("isPartitioned".into(), "false".into())).into_iter().collect(),
+            ),
+            version: (table_version >= 9).then(|| version.to_owned()),
+        };
+        self.by_name.insert(name.to_owned(), definition);
+    }
+
+    /// Changes the columns of a definition, and keeps its version.
+    pub(super) fn set_columns(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
+        match self.by_name.get_mut(name) {
+            Some(definition) => definition.source_fields = source_fields,
+            None => self.define(name, source_fields, table_version),
+        }
+    }
+
+    pub(super) fn columns(&self, name: &str) -> &[String] {
+        self.by_name.get(name).map_or(&[], |definition| &definition.source_fields)
+    }
+
+    pub(super) fn is_v2(&self, name: &str) -> bool {
+        self.by_name.get(name).is_some_and(|definition| definition.version.as_deref() == Some("V2"))
+    }
+
+    /// Whether we know what the partition's records mean.
+    pub(super) fn is_understood(&self, name: &str) -> bool {
+        let options = self.by_name.get(name).and_then(|definition| definition.index_options.as_ref());
+        match name {
+            FILES | COLUMN_STATS | PARTITION_STATS | BLOOM_FILTERS => true,
+            RECORD_INDEX => {
+                options.and_then(|options| options.get("isPartitioned")).is_none_or(|value| value != "true")
+            }
+            _ => name.starts_with(SECONDARY_PREFIX) && self.columns(name).len() == 1,
+        }
+    }
+}
+
+async fn find(context: &Context, path: &str) -> Result<Option<Object>> {
+    match context.env.store.get(path).await {
+        Ok(object) => Ok(Some(object)),
+        Err(StoreError::NotFound(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn replace(context: &Context, path: &str, old: Option<&Object>, bytes: Bytes) -> Result<Object> {
+    let store = &context.env.store;
+    let mode = if store.is_local() {
+        // Hadoop would reject the new file for the checksum of the old.
+        let (folder, name) = split_path(path);
+        store.delete(&format!("{folder}/.{name}.crc")).await?;
+        PutMode::Overwrite
+    } else {
+        old.map_or(PutMode::Create, |old| PutMode::Replace(old.version.clone()))
+    };
+    match store.put(path, bytes.clone(), mode).await {
+        Ok(version) => Ok(Object { bytes, version }),
+        Err(error @ StoreError::Precondition(_)) => Err(Error::conflict(error)),
+        Err(error) => Err(error.into()),
+    }
+}

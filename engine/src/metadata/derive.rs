@@ -1,0 +1,373 @@
+//! What each partition of the metadata table must learn from the data: all of it for a build, a change for a commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use foldhash::fast::FixedState;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use hashbrown::HashSet;
+
+use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, Definitions, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
+use super::entries::{Entries, ValueId};
+use super::inner::Reader;
+use super::record::{Location, Record, Stats};
+use super::{keys, stats};
+use crate::expr::Column;
+use crate::format::bloom::{FILTER_KEY, TYPE_CODE_KEY};
+use crate::format::instant::parse_time;
+use crate::format::schema::{IS_DELETED, RECORD_KEY};
+use crate::keys::{TimestampText, column_at, java_text};
+use crate::read::{Batches, OpenBase, ReadSchema, SliceReader};
+use crate::view::{DataFile, FileSlice, Snapshot, View};
+use crate::{Error, Result};
+
+/// Some partitions of the table at one snapshot.
+pub(super) struct TableState {
+    pub snapshot: Snapshot,
+    /// With the meta columns. Empty if the table has no schema yet.
+    pub schema: SchemaRef,
+    pub has_column_ids: bool,
+    /// The current slice of each group, by partition and file id.
+    pub slices: Vec<FileSlice>,
+}
+
+impl TableState {
+    pub(super) async fn new(snapshot: Snapshot, view: &View) -> Result<Self> {
+        let read = ReadSchema::load(&snapshot).await?;
+        let schema = if read.is_known { read.columns } else { Arc::new(Schema::empty()) };
+        let has_column_ids = snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some());
+        Ok(Self {
+            snapshot,
+            schema,
+            has_column_ids,
+            slices: view.groups.iter().filter_map(|group| group.current.clone()).collect(),
+        })
+    }
+
+    /// The merged rows of a slice, with those of `columns` that the table has.
+    pub(super) async fn rows(&self, slice: &FileSlice, columns: impl Iterator<Item = &str>) -> Result<Batches> {
+        let wanted: BTreeSet<&str> = columns.collect();
+        let fields = self.schema.fields().iter().filter(|field| wanted.contains(field.name().as_str()));
+        let output = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
+        Ok(SliceReader::new(&self.snapshot, output).await?.read(slice))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = (&FileSlice, &DataFile)> {
+        self.slices.iter().flat_map(|slice| slice.files().map(move |file| (slice, file)))
+    }
+
+    /// The keys that the rows of `slice` have in the record index, or in the secondary index of a column.
+    pub(super) async fn index_keys(
+        &self,
+        slice: &FileSlice,
+        secondary: Option<(&str, bool)>,
+    ) -> Result<Vec<StringArray>> {
+        let root = secondary.and_then(|(column, _)| column.split('.').next());
+        let mut batches = self.rows(slice, root.into_iter().chain([RECORD_KEY])).await?;
+        let mut found = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            found.push(match secondary {
+                None => record_keys(&batch)?.clone(),
+                Some((column, is_v2)) => {
+                    let column = column.to_owned();
+                    self.snapshot.context.env.compute(move || secondary_keys(&batch, &column, is_v2)).await?
+                }
+            });
+        }
+        Ok(found)
+    }
+}
+
+fn record_keys(batch: &RecordBatch) -> Result<&StringArray> {
+    let keys = batch.column_by_name(RECORD_KEY).and_then(|keys| keys.as_string_opt());
+    keys.ok_or_else(|| Error::damaged("rows have no record key"))
+}
+
+fn secondary_keys(batch: &RecordBatch, column: &str, is_v2: bool) -> Result<StringArray> {
+    let values = column_at(batch, column)?;
+    // Version 2 prints a date as its stored number.
+    let values = match values.data_type() {
+        DataType::Date32 if is_v2 => arrow::compute::cast(&values, &DataType::Int32).map_err(Error::damaged)?,
+        _ => values,
+    };
+    let values = java_text(&values, TimestampText::Number)?;
+    let rows = values.iter().zip(record_keys(batch)?).filter(|(value, _)| value.is_some() || is_v2);
+    Ok(rows.map(|(value, key)| Some(keys::secondary(value, key?, is_v2))).collect())
+}
+
+/// What has been read from the data ahead of time, so that a build holds the lock only for what has changed since.
+#[derive(Default)]
+pub(super) struct Memo {
+    /// By path, column and type.
+    stats: Mutex<BTreeMap<(String, String), Vec<Stats>>>,
+    /// By partition of the metadata table, and the paths of a slice.
+    keys: Mutex<BTreeMap<(String, Vec<String>), Vec<StringArray>>>,
+    is_filling: bool,
+}
+
+impl Memo {
+    pub(super) fn filling() -> Self {
+        Self { is_filling: true, ..Self::default() }
+    }
+
+    pub(super) fn filled(self) -> Self {
+        Self { is_filling: false, ..self }
+    }
+
+    async fn recall<K: Ord, V: Clone>(
+        &self,
+        memo: &Mutex<BTreeMap<K, V>>,
+        key: K,
+        read: impl Future<Output = Result<V>>,
+    ) -> Result<V> {
+        let known = || memo.lock().unwrap_or_else(PoisonError::into_inner);
+        let remembered = known().remove(&key);
+        let value = match remembered {
+            Some(value) => value,
+            None => read.await?,
+        };
+        if self.is_filling {
+            known().insert(key, value.clone());
+        }
+        Ok(value)
+    }
+}
+
+/// A step from one state of some partitions to the next.
+pub(super) struct Change<'a> {
+    /// Absent for a build, and where no index of keys needs it.
+    pub before: Option<&'a TableState>,
+    pub after: &'a TableState,
+    pub partitions: &'a [String],
+    /// The requested time of the commit; absent for a build, to which every file is new.
+    pub time: Option<&'a str>,
+    /// Whether a commit with an earlier requested time may still come. Hudi merges by that time, so it would have
+    /// this commit's partition statistics replace ones that know more.
+    pub may_be_overtaken: bool,
+    pub definitions: &'a Definitions,
+    /// The metadata table before the change, if it has column statistics.
+    pub known_stats: Option<&'a Reader>,
+    pub memo: &'a Memo,
+}
+
+impl Change<'_> {
+    /// The entries for each of `names`, other than `files`.
+    pub(super) async fn entries(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, Entries>> {
+        let mut all = BTreeMap::new();
+        if names.contains(COLUMN_STATS) || names.contains(PARTITION_STATS) {
+            let (of_files, of_partitions) = self.statistics(names.contains(PARTITION_STATS)).await?;
+            all.extend([(COLUMN_STATS.to_owned(), of_files), (PARTITION_STATS.to_owned(), of_partitions)]);
+            all.retain(|name, _| names.contains(name));
+        }
+        for name in names {
+            if name == BLOOM_FILTERS {
+                all.insert(name.clone(), self.bloom_filters().await?);
+            } else if name == RECORD_INDEX || name.starts_with(SECONDARY_PREFIX) {
+                all.insert(name.clone(), self.key_changes(name).await?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn is_new(&self, file: &DataFile) -> bool {
+        self.time.is_none_or(|time| file.time() == time)
+    }
+
+    fn in_order<T, F: Future<Output = Result<T>>>(&self, tasks: Vec<F>) -> impl Stream<Item = Result<T>> + use<T, F> {
+        stream::iter(tasks).buffered(self.after.snapshot.context.env.parallelism())
+    }
+
+    async fn statistics(&self, with_partitions: bool) -> Result<(Entries, Entries)> {
+        let is_v2 = self.definitions.is_v2(COLUMN_STATS);
+        let indexed = self.definitions.columns(COLUMN_STATS).iter();
+        let columns: Vec<Column> = indexed.filter_map(|name| stats::find_column(&self.after.schema, name)).collect();
+        let names: Vec<String> = columns.iter().map(Column::to_string).collect();
+        let keys_of = |slice: &FileSlice, file: &DataFile| -> Vec<String> {
+            names.iter().map(|column| keys::column_stats(column, &slice.partition, file.file_name())).collect()
+        };
+        let files = self.after.files().filter(|(_, file)| with_partitions || self.is_new(file));
+        let files: Vec<_> = files.map(|(slice, file)| (slice, file, keys_of(slice, file))).collect();
+        let mut known = BTreeMap::new();
+        if let Some(reader) = self.known_stats {
+            let old = files.iter().filter(|(_, file, _)| self.time != Some(file.time()));
+            let wanted: Vec<&str> = old.flat_map(|(.., keys)| keys).map(String::as_str).collect();
+            known.extend(reader.get(COLUMN_STATS, &wanted).await?);
+        }
+        let tasks =
+            files.iter().map(|(slice, file, keys)| self.stats_of(slice, file, keys, &columns, &known)).collect();
+        let measured: Vec<(Vec<Stats>, bool)> = self.in_order(tasks).try_collect().await?;
+
+        let (mut of_files, mut of_partitions) = (Entries::default(), Entries::default());
+        let mut totals: BTreeMap<(&str, usize), Stats> = BTreeMap::new();
+        for ((slice, _, keys), (stats, is_fresh)) in files.iter().zip(measured) {
+            for (index, stats) in stats.into_iter().enumerate() {
+                totals.entry((&slice.partition, index)).or_default().widen(&stats);
+                if let Some(stored) = stats.stored(&columns[index].data_type, is_v2).filter(|_| is_fresh) {
+                    of_files.put(&keys[index], Record::ColumnStats(stored));
+                }
+            }
+        }
+        for partition in self.partitions.iter().filter(|_| with_partitions) {
+            for (index, (column, name)) in columns.iter().zip(&names).enumerate() {
+                let named = |total| Stats { subject: partition.clone(), column: name.clone(), is_tight: true, ..total };
+                let key = keys::partition_stats(name, partition);
+                match totals.remove(&(partition, index)).and_then(|total| named(total).stored(&column.data_type, is_v2))
+                {
+                    Some(total) => of_partitions
+                        .put(&key, Record::PartitionStats(Stats { is_tight: !self.may_be_overtaken, ..total })),
+                    None if self.may_be_overtaken => {}
+                    None => of_partitions.delete(&key),
+                }
+            }
+        }
+        Ok((of_files, of_partitions))
+    }
+
+    /// A file's statistics, and whether they had to be read from it.
+    async fn stats_of(
+        &self,
+        slice: &FileSlice,
+        file: &DataFile,
+        keys: &[String],
+        columns: &[Column],
+        known: &BTreeMap<String, Record>,
+    ) -> Result<(Vec<Stats>, bool)> {
+        let usable = |(key, column): (&String, &Column)| match known.get(key)? {
+            Record::ColumnStats(stats) => stats.as_type(&column.data_type),
+            _ => None,
+        };
+        if let Some(stats) = keys.iter().zip(columns).map(usable).collect() {
+            return Ok((stats, false));
+        }
+        let key = (file.path.clone(), format!("{columns:?}"));
+        Ok((self.memo.recall(&self.memo.stats, key, stats::of_file(self.after, slice, file, columns)).await?, true))
+    }
+
+    async fn bloom_filters(&self) -> Result<Entries> {
+        let bases = self
+            .after
+            .slices
+            .iter()
+            .filter_map(|slice| Some((slice, slice.base.as_ref().filter(|base| self.is_new(base))?)));
+        let bases: Vec<_> = bases.collect();
+        let tasks = bases.iter().map(|(_, base)| bloom_filter(&self.after.snapshot, base)).collect();
+        let filters: Vec<_> = self.in_order(tasks).try_collect().await?;
+        let mut entries = Entries::default();
+        for ((slice, base), filter) in bases.into_iter().zip(filters) {
+            if let Some(filter) = filter {
+                entries.put(&keys::bloom_filter(&slice.partition, base.file_name()), filter);
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Compares the keys of each changed group before and after, so that what the merge decides is what is indexed.
+    async fn key_changes(&self, name: &str) -> Result<Entries> {
+        let column = self.definitions.columns(name).first().filter(|_| name != RECORD_INDEX);
+        let secondary = column.map(|column| (column.as_str(), self.definitions.is_v2(name)));
+        let mut groups: BTreeMap<(&str, &str), [Option<&FileSlice>; 2]> = BTreeMap::new();
+        for (side, state) in [self.before, Some(self.after)].into_iter().enumerate() {
+            for slice in state.into_iter().flat_map(|state| &state.slices) {
+                groups.entry((&slice.partition, &slice.file_id)).or_default()[side] = Some(slice);
+            }
+        }
+        groups.retain(|_, [before, after]| {
+            before.zip(*after).is_none_or(|(before, after)| self.may_differ(before, after, secondary.is_some()))
+        });
+        let tasks = groups.values().map(|slices| self.difference(name, *slices, secondary)).collect();
+        let mut differences = std::pin::pin!(self.in_order(tasks));
+        let mut entries = Entries::default();
+        entries.is_grouped_by_prefix = secondary.is_some_and(|(_, is_v2)| is_v2);
+        for ((partition, file_id), [_, after]) in &groups {
+            let [removed, added] = differences.try_next().await?.unwrap_or_default();
+            let time = self.time.or(after.map(|slice| slice.base_time.as_str())).and_then(parse_time).unwrap_or(0);
+            let location =
+                Location { partition: (*partition).to_owned(), file_id: (*file_id).to_owned(), time_ms: time };
+            let value = entries.value(if secondary.is_some() { Record::Secondary } else { Record::Location(location) });
+            for (keys, value) in [(removed, ValueId::DELETED), (added, value)] {
+                keys.iter().flatten().flatten().for_each(|key| entries.push(key, value));
+            }
+        }
+        Ok(entries)
+    }
+
+    fn may_differ(&self, before: &FileSlice, after: &FileSlice, by_value: bool) -> bool {
+        let mut new_files = after.files().filter(|file| !before.files().any(|old| old.path == file.path)).peekable();
+        if new_files.peek().is_none() || by_value {
+            return new_files.peek().is_some();
+        }
+        // A bucket's log counts every row as an update, and so does a row that is marked as a delete.
+        let context = &self.after.snapshot.context;
+        let counts_hold = context.settings.index_type != crate::options::IndexType::Bucket
+            && self.after.schema.index_of(IS_DELETED).is_err()
+            && !context.config.properties.keys().any(|key| key.ends_with("hoodie.payload.delete.field"));
+        let rows = |slice: &FileSlice| slice.base.as_ref()?.written.map(|written| written.rows);
+        let only_updates =
+            |file: &DataFile| file.written.is_some_and(|written| written.inserts == 0 && written.deletes == 0);
+        let keeps_rows = rows(before).is_some() && rows(before) == rows(after) && before.logs.iter().all(only_updates);
+        !(counts_hold && keeps_rows && new_files.all(only_updates))
+    }
+
+    /// The keys that only the first slice has, and those that only the second has.
+    async fn difference(
+        &self,
+        name: &str,
+        slices: [Option<&FileSlice>; 2],
+        secondary: Option<(&str, bool)>,
+    ) -> Result<[Vec<StringArray>; 2]> {
+        let mut sides = [Vec::new(), Vec::new()];
+        for ((keys, state), slice) in sides.iter_mut().zip([self.before, Some(self.after)]).zip(slices) {
+            let (Some(state), Some(slice)) = (state, slice) else { continue };
+            let id = (name.to_owned(), slice.files().map(|file| file.path.clone()).collect());
+            *keys = self.memo.recall(&self.memo.keys, id, state.index_keys(slice, secondary)).await?;
+        }
+        if sides.iter().any(Vec::is_empty) {
+            return Ok(sides);
+        }
+        let only_in = |ours: &[StringArray], theirs: &[StringArray]| {
+            let theirs: HashSet<&str, FixedState> = theirs.iter().flatten().flatten().collect();
+            vec![ours.iter().flatten().filter(|key| key.is_some_and(|key| !theirs.contains(key))).collect()]
+        };
+        self.after
+            .snapshot
+            .context
+            .env
+            .compute(move || Ok([only_in(&sides[0], &sides[1]), only_in(&sides[1], &sides[0])]))
+            .await
+    }
+}
+
+/// The record for a base file's bloom filter, if it has one.
+pub(super) async fn bloom_filter(snapshot: &Snapshot, file: &DataFile) -> Result<Option<Record>> {
+    let base = OpenBase::open(snapshot, file).await?;
+    let type_code = base.footer_value(TYPE_CODE_KEY).unwrap_or("SIMPLE").to_owned();
+    Ok(base.footer_value(FILTER_KEY).map(|text| Record::BloomFilter {
+        type_code,
+        time: file.time().to_owned(),
+        text: text.into(),
+    }))
+}
+
+/// Whether the record index `entries` put a key in a second file group, counting those that `reader` knows.
+pub(super) async fn has_duplicate_keys(entries: &mut Entries, reader: Option<&Reader>) -> Result<bool> {
+    entries.sort();
+    let mut arrivals = Vec::new();
+    for (key, values) in entries.by_key() {
+        if values
+            .clone()
+            .rfind(|value| *value != ValueId::DELETED)
+            .is_some_and(|last| values.clone().next() != Some(last))
+        {
+            return Ok(true);
+        }
+        if reader.is_some() && values.clone().all(|value| value != ValueId::DELETED) {
+            arrivals.push(key);
+        }
+    }
+    match reader {
+        Some(reader) if !arrivals.is_empty() => Ok(!reader.get(RECORD_INDEX, &arrivals).await?.is_empty()),
+        _ => Ok(false),
+    }
+}

@@ -1,0 +1,361 @@
+//! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use bytes::Bytes;
+
+use super::catalog::{Catalog, FILES, RECORD_INDEX};
+use super::record::Record;
+use super::source::{self, Cache, Version};
+use super::{FOLDER, keys};
+use crate::config::TableConfig;
+use crate::context::Context;
+use crate::env::{Env, Subfolder};
+use crate::format::file_name::FileKind;
+use crate::format::hfile::Keys;
+use crate::format::payload::CommitMetadata;
+use crate::format::properties;
+use crate::options::{Isolation, Settings};
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State, Timeline};
+use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
+use crate::{Error, Options, Result};
+
+/// The operation of a deltacommit that builds partitions.
+pub(super) const BUILD: &str = "BULK_INSERT";
+/// The key under which a build records the newest completion time that it covers.
+pub(super) const COVERS: &str = "drawstring.covers";
+
+/// The key under which a deltacommit vouches that no key has been in two file groups since the record index was built.
+/// Hudi does not check this, so one commit of its own ends the chain.
+pub(super) const KEYS_CHECKED: &str = "drawstring.keys.checked";
+
+/// Hudi 1.1 adds `_PREPPED`.
+fn is_build(metadata: &CommitMetadata) -> bool {
+    metadata.operation_type.as_deref().is_some_and(|operation| operation.starts_with(BUILD))
+}
+
+/// What an outer table keeps of its metadata table between calls.
+#[derive(Default)]
+pub(crate) struct Handle(Mutex<Option<(Bytes, Arc<Inner>)>>);
+
+pub(super) struct Inner {
+    pub context: Arc<Context>,
+    cache: Cache,
+}
+
+impl Inner {
+    /// Nothing is kept across a change of the catalog, since a rebuilt table may reuse instant times.
+    pub(super) fn of(outer: &Context, catalog: &Catalog) -> Result<Arc<Self>> {
+        let mut kept = outer.metadata.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, inner)) = kept.as_ref().filter(|(stamp, _)| *stamp == catalog.stamp()) {
+            return Ok(inner.clone());
+        }
+        let context = Context {
+            env: Env { store: Arc::new(Subfolder::new(outer.env.store.clone(), FOLDER)), ..outer.env.clone() },
+            config: TableConfig::from_properties(inner_properties(&outer.config))?,
+            settings: Settings { isolation: Isolation::Strict, ..outer.settings.clone() },
+            options: Options::new(),
+            cache: Default::default(),
+            metadata: Handle::default(),
+            background: Default::default(),
+        };
+        let inner = Arc::new(Self { context: Arc::new(context), cache: Cache::default() });
+        *kept = Some((catalog.stamp(), inner.clone()));
+        Ok(inner)
+    }
+
+    /// A completed file without its requested one is from a put that landed after its rollback, and is a leftover.
+    pub(super) async fn timeline(&self) -> Result<Timeline> {
+        let mut timeline = Timeline::load(&self.context).await?;
+        let is_late = |one: &Instant| one.action == Action::DeltaCommit && one.file(State::Requested).is_none();
+        let late: Vec<_> = timeline.all().iter().filter(|one| is_late(one)).cloned().collect();
+        timeline.retain(|one| !is_late(one));
+        timeline.leftovers.extend(late);
+        Ok(timeline)
+    }
+}
+
+/// The properties of a table's metadata table follow from its own, so they are written and never read.
+fn inner_properties(outer: &TableConfig) -> BTreeMap<String, String> {
+    let (name, version) = (format!("{}_metadata", outer.name), outer.version.to_string());
+    let checksum = properties::checksum("", &name).to_string();
+    let entries = [
+        ("table.name", name.as_str()),
+        ("table.checksum", &checksum),
+        ("table.type", "MERGE_ON_READ"),
+        ("table.version", &version),
+        ("table.initial.version", outer.get("hoodie.table.initial.version").unwrap_or(&version)),
+        ("table.base.file.format", "HFILE"),
+        ("table.recordkey.fields", "key"),
+        ("table.keygenerator.type", "HOODIE_TABLE_METADATA"),
+        ("table.timeline.timezone", if outer.utc_timeline { "UTC" } else { "LOCAL" }),
+        ("timeline.layout.version", "2"),
+        ("timeline.path", "timeline"),
+        ("timeline.history.path", "history"),
+        ("archivelog.folder", "history"),
+        ("populate.meta.fields", "false"),
+        ("datasource.write.drop.partition.columns", "false"),
+        ("record.merge.mode", "CUSTOM"),
+        ("record.merge.strategy.id", "00000000-0000-0000-0000-000000000000"),
+        ("compaction.payload.class", "org.apache.hudi.metadata.HoodieMetadataPayload"),
+    ];
+    entries.into_iter().map(|(key, value)| (format!("hoodie.{key}"), value.to_owned())).collect()
+}
+
+/// One file group of the metadata table.
+#[derive(Clone, Default)]
+pub(super) struct Group {
+    pub file_id: String,
+    /// What a look-up reads: the base file, then logs in order of completion.
+    pub files: Vec<DataFile>,
+    /// Stored files that no look-up, even one that began before the last compaction, still needs.
+    pub obsolete: Vec<String>,
+}
+
+/// The metadata table as it describes one state of the outer table.
+pub(crate) struct Reader {
+    pub(super) catalog: Catalog,
+    pub(super) inner: Arc<Inner>,
+    outer: Arc<Context>,
+    state: Arc<Timeline>,
+    /// Without the deltacommits whose outer instants had not completed in that state.
+    snapshot: Snapshot,
+    /// False once later commits have been folded in. What is keyed by file is still right, and nothing else.
+    pub(super) is_exact: bool,
+    groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
+}
+
+impl Reader {
+    /// `None` if the table has no metadata table.
+    pub(crate) async fn open(outer: &Snapshot) -> Result<Option<Self>> {
+        let catalog = Catalog::load(&outer.context).await?;
+        if !catalog.has(FILES) {
+            return Ok(None);
+        }
+        let timeline = Inner::of(&outer.context, &catalog)?.timeline().await?;
+        Self::new(&outer.context, &outer.loaded, catalog, timeline, outer.is_locked).await.map(Some)
+    }
+
+    pub(super) async fn new(
+        outer: &Arc<Context>,
+        state: &Arc<Timeline>,
+        catalog: Catalog,
+        timeline: Timeline,
+        is_locked: bool,
+    ) -> Result<Self> {
+        let inner = Inner::of(outer, &catalog)?;
+        if timeline.commits().next().is_none() {
+            return Err(Error::damaged(format!(
+                "{FOLDER} has no commit, though hoodie.properties lists partitions of it"
+            )));
+        }
+        let newest = state.newest_time().unwrap_or_default();
+        let pending: BTreeSet<&str> = state.pending().map(|instant| instant.time.as_str()).collect();
+        let honours_all = !outer.rule(Rule::MetadataTableKeepsFailedCommit);
+        let mut is_exact = true;
+        let mut unfinished: Vec<Instant> = Vec::new();
+        for commit in timeline.commits().filter(|one| one.action == Action::DeltaCommit) {
+            let is_mirror =
+                state.writer_of(&commit.time).is_some() || state.find(&commit.time, Action::Clean).is_some();
+            let is_later = pending.contains(commit.time.as_str()) || (commit.time.as_str() > newest && !is_locked);
+            if !is_mirror && !is_locked && commit.completed_after(newest) {
+                let metadata = inner.context.commit_metadata(commit).await?;
+                if is_build(&metadata) {
+                    is_exact &= metadata.extra_metadata.get(COVERS).is_some_and(|covers| covers.as_str() <= newest);
+                    continue;
+                }
+            }
+            if is_later && !honours_all {
+                unfinished.push(commit.clone());
+            }
+        }
+        if let Some(compaction) =
+            timeline.commits().rfind(|one| one.action != Action::DeltaCommit).filter(|one| one.time.as_str() > newest)
+        {
+            is_exact &= timeline.start() <= state.start()
+                && unfinished.iter().all(|commit| commit.completed_after(&compaction.time));
+        }
+        // Our cleaning leaves no plan for the view to consult; `list_groups` has a check of its own.
+        let mut snapshot = Snapshot::of(&inner.context, timeline).await?;
+        snapshot.is_locked = true;
+        for commit in unfinished {
+            Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(
+                &commit.time,
+                commit.action,
+                State::Inflight,
+            ));
+        }
+        Ok(Self {
+            catalog,
+            inner,
+            outer: outer.clone(),
+            state: state.clone(),
+            snapshot,
+            is_exact,
+            groups: Default::default(),
+        })
+    }
+
+    /// The metadata table's own timeline, as it was loaded.
+    pub(super) fn timeline(&self) -> &Timeline {
+        &self.snapshot.loaded
+    }
+
+    /// Whether nothing can complete under `time` any more, going by the outer table.
+    pub(super) fn has_ended(&self, time: &str) -> bool {
+        self.state.newest_time().is_some_and(|newest| time <= newest)
+            && self.state.pending().all(|one| one.time != time)
+    }
+
+    /// See [`KEYS_CHECKED`].
+    pub(super) async fn has_checked_keys(&self) -> Result<bool> {
+        let deltacommits = self.snapshot.timeline.commits().filter(|one| one.action == Action::DeltaCommit);
+        match deltacommits.max_by_key(|one| &one.completion).filter(|_| self.catalog.has(RECORD_INDEX)) {
+            Some(last) => Ok(self.inner.context.commit_metadata(last).await?.extra_metadata.contains_key(KEYS_CHECKED)),
+            None => Ok(false),
+        }
+    }
+
+    /// The file groups of a partition, in order of id. There is at least one.
+    pub(super) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
+        let mut known = self.groups.lock().await;
+        if let Some(groups) = known.get(partition) {
+            return Ok(groups.clone());
+        }
+        let groups = Arc::new(self.list_groups(partition).await?);
+        known.insert(partition.to_owned(), groups.clone());
+        Ok(groups)
+    }
+
+    async fn list_groups(&self, partition: &str) -> Result<Vec<Group>> {
+        let view = self.snapshot.view(Partitions::These(&[partition.to_owned()])).await?;
+        let newest = self.snapshot.loaded.newest_time().unwrap_or_default();
+        let mut groups = BTreeMap::new();
+        let built = self.last_build(partition).await?;
+        for group in &view.groups {
+            let current = self.current_files(group, built.as_deref())?;
+            groups.extend((!current.files.is_empty()).then_some((&group.file_id, current)));
+        }
+        let has_start = |group: &Group| {
+            matches!(group.files[0].name.kind, FileKind::Base(_))
+                || view.others.iter().any(|other| other.name.file_id == group.file_id)
+        };
+        if let Some(group) = groups.values().find(|group| !has_start(group) && self.inner.context.config.version > 6) {
+            return Err(Error::damaged(format!(
+                "{FOLDER}/{partition}: the first file of group {} is missing",
+                group.file_id
+            )));
+        }
+        for other in &view.others {
+            let is_base = matches!(other.name.kind, FileKind::Base(_));
+            // Hudi keeps an empty group countable by a log that no commit names.
+            let group = groups
+                .entry(&other.name.file_id)
+                .or_insert_with(|| Group { file_id: other.name.file_id.clone(), ..Group::default() });
+            let base = group.files.first().filter(|file| matches!(file.name.kind, FileKind::Base(_)));
+            if base.is_none() && is_base && other.name.time.as_str() > newest {
+                return Err(Error::conflict(format!("{FOLDER}/{partition} was compacted while it was being read")));
+            }
+            if base.is_some_and(|base| other.name.time.as_str() <= base.time()) && self.has_ended(&other.name.time) {
+                group.obsolete.push(other.path());
+            }
+        }
+        if groups.is_empty() {
+            return Err(Error::damaged(format!(
+                "{FOLDER}/{partition} has no files, though hoodie.properties lists it"
+            )));
+        }
+        Ok(groups.into_values().collect())
+    }
+
+    /// When the partition was last built, if that commit is still active. Hudi's build of an empty one names no file.
+    async fn last_build(&self, partition: &str) -> Result<Option<String>> {
+        let commits: Vec<_> = self.snapshot.timeline.commits().collect();
+        let metadata = self.inner.context.commit_metadata_of(&commits).await?;
+        let builds = commits.iter().zip(metadata).filter(|(_, wrote)| {
+            let partitions = &wrote.partition_to_write_stats;
+            is_build(wrote) && (partitions.is_empty() || partitions.contains_key(partition))
+        });
+        Ok(builds.filter_map(|(commit, _)| commit.completion.clone()).max())
+    }
+
+    /// Commits also name files that are gone with good reason: those from before `built`, and compacted ones.
+    fn current_files(&self, group: &FileGroup, built: Option<&str>) -> Result<Group> {
+        let mut current = Group { file_id: group.file_id.clone(), ..Group::default() };
+        if self.inner.context.config.version == 6 {
+            current.files = group.current.iter().flat_map(|slice| slice.files().cloned()).collect();
+            return Ok(current);
+        }
+        let all = || group.slices.iter().flat_map(|slice| slice.files());
+        let is_base = |file: &DataFile| matches!(file.name.kind, FileKind::Base(_));
+        let mut bases: Vec<_> = all().filter(|file| is_base(file) && file.present).collect();
+        let (base, previous) = (bases.pop(), bases.pop());
+        let follows = |file: &DataFile, base: Option<&DataFile>| {
+            base.is_none_or(|base| file.completion.as_deref().unwrap_or(file.time()) >= base.time())
+        };
+        let is_needed = |file: &DataFile| follows(file, base) && file.completion.as_deref() >= built;
+        if let Some(missing) = all().find(|file| !file.present && is_needed(file)) {
+            return Err(Error::damaged(format!("{FOLDER}/{} is missing", missing.path)));
+        }
+        let mut logs: Vec<_> = all().filter(|file| file.present && !is_base(file) && follows(file, base)).collect();
+        logs.sort_by_key(|log| &log.completion);
+        current.files = base.into_iter().chain(logs).cloned().collect();
+        let is_obsolete = |file: &&DataFile| match previous {
+            Some(previous) if is_base(file) => file.time() < previous.time(),
+            _ => !follows(file, previous),
+        };
+        current.obsolete =
+            all().filter(|file| file.present).filter(is_obsolete).map(|file| file.path.clone()).collect();
+        Ok(current)
+    }
+
+    pub(super) async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
+        let counts = |time: &str| self.snapshot.is_visible(time);
+        self.inner.cache.versions(&self.inner.context, &group.files, keys, &counts).await
+    }
+
+    /// The records with exactly these keys. Only the groups that the keys hash to are read.
+    pub(super) async fn get(&self, partition: &str, keys: &[&str]) -> Result<Vec<(String, Record)>> {
+        if keys.is_empty() {
+            return Ok(Vec::new());
+        }
+        let groups = self.groups(partition).await?;
+        let mut sharded = vec![Vec::new(); groups.len()];
+        keys.iter().for_each(|key| sharded[keys::group_of(key, groups.len())].push(*key));
+        let mut records = Vec::new();
+        for (group, keys) in groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty()) {
+            records.extend(self.records(group, &Keys::points(keys)).await?);
+        }
+        Ok(records)
+    }
+
+    /// The records with `keys`, from every group.
+    pub(super) async fn scan(&self, partition: &str, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
+        let mut records = Vec::new();
+        for group in self.groups(partition).await?.iter() {
+            records.extend(self.records(group, keys).await?);
+        }
+        Ok(records)
+    }
+
+    async fn records(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
+        let versions = self.versions(group, keys).await?;
+        let mut records = Vec::new();
+        for versions in versions.chunk_by(|a, b| a.key == b.key) {
+            let merged = source::merge(versions)
+                .map_err(|error| error.context(format_args!("{FOLDER}, group {}", group.file_id)))?;
+            records.extend(merged.map(|record| (String::from_utf8_lossy(&versions[0].key).into_owned(), record)));
+        }
+        Ok(records)
+    }
+
+    /// Fails if a partition was dropped or rebuilt while it was being read, which can look like an empty one.
+    pub(super) async fn confirm(&self) -> Result<()> {
+        match self.catalog.is_current(&self.outer).await? {
+            true => Ok(()),
+            false => Err(Error::conflict("the metadata table's partitions changed while it was being read")),
+        }
+    }
+}

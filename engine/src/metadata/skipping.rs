@@ -1,0 +1,370 @@
+//! Planning through the metadata table: files without a listing, and skipping by statistics and indexes.
+//!
+//! Storage has the last word. Whatever the metadata table cannot tell for certain is listed, or kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::array::{Array, StringArray};
+use arrow::datatypes::{DataType, TimeUnit};
+
+use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
+use super::inner::Reader;
+use super::keys;
+use super::record::{Record, Stats};
+use super::scalar::Scalar;
+use crate::env::FileInfo;
+use crate::expr::{Column, ColumnStats, Predicate};
+use crate::format::bloom::BloomFilter;
+use crate::format::file_name::split_path;
+use crate::format::hfile::Keys;
+use crate::format::payload::CleanerPlan;
+use crate::format::schema::RECORD_KEY;
+use crate::keys::{TimestampText, java_text};
+use crate::options::IndexType;
+use crate::timeline::{Action, GroupId, cleaned_files};
+use crate::view::{DataFile, Listed, ListedPartition, Partitions, Snapshot, View};
+use crate::{ErrorKind, Result};
+
+/// A composite key is looked up only while its fields' values make at most this many combinations.
+const MAX_KEY_COMBINATIONS: usize = 10_000;
+
+/// [`Snapshot::view`] without a listing of data folders. It lacks the files that no commit completed.
+pub(crate) async fn listed_view(snapshot: &Snapshot, partitions: Partitions<'_>) -> Result<View> {
+    pruned_view(snapshot, partitions, None, false).await
+}
+
+/// [`listed_view`] without the groups whose current slice has no row that passes `predicate`.
+///
+/// `is_read_optimized` says that the base files will be read without their logs.
+pub(crate) async fn pruned_view(
+    snapshot: &Snapshot,
+    partitions: Partitions<'_>,
+    predicate: Option<&Predicate>,
+    is_read_optimized: bool,
+) -> Result<View> {
+    let predicate = predicate.filter(|_| snapshot.context.settings.data_skipping);
+    let planned = async {
+        let Some(reader) = open(snapshot).await? else { return Ok(None) };
+        plan(&reader, snapshot, partitions, predicate, is_read_optimized).await.map(Some)
+    };
+    match or_without(snapshot, Box::pin(planned).await)? {
+        Some(view) => Ok(view),
+        None => snapshot.view(partitions).await,
+    }
+}
+
+/// The file groups that hold live rows with `keys`. `None` if the record index cannot tell.
+pub(crate) async fn groups_of_keys(snapshot: &Snapshot, keys: &StringArray) -> Result<Option<BTreeSet<GroupId>>> {
+    let found = async {
+        let Some(reader) = open(snapshot).await? else { return Ok(None) };
+        if !knows_keys(&reader, snapshot).await?
+            || !reader.catalog.definitions(&snapshot.context).await?.is_understood(RECORD_INDEX)
+        {
+            return Ok(None);
+        }
+        let groups = locate(&reader, &keys.iter().flatten().collect::<Vec<_>>()).await?;
+        reader.confirm().await.map(|()| Some(groups))
+    };
+    or_without(snapshot, Box::pin(found).await)
+}
+
+/// The bloom filter of each of `files`, where the metadata table has it.
+pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> Result<Vec<Option<BloomFilter>>> {
+    let key = |file: &&DataFile| keys::bloom_filter(split_path(&file.path).0, file.file_name());
+    let keys: Vec<String> = files.iter().map(key).collect();
+    let found = async {
+        let Some(reader) = open(snapshot).await?.filter(|reader| reader.catalog.has(BLOOM_FILTERS)) else {
+            return Ok(None);
+        };
+        reader.get(BLOOM_FILTERS, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await.map(Some)
+    };
+    let found: BTreeMap<_, _> = or_without(snapshot, Box::pin(found).await)?.into_iter().flatten().collect();
+    let filter = |key| match found.get(key)? {
+        Record::BloomFilter { type_code, text, .. } => BloomFilter::decode(text, Some(type_code)).ok(),
+        _ => None,
+    };
+    Ok(keys.iter().map(filter).collect())
+}
+
+async fn open(snapshot: &Snapshot) -> Result<Option<Reader>> {
+    // The metadata table of version 6 does not keep up with logs that grow.
+    if snapshot.context.settings.metadata_enable && snapshot.context.config.version > 6 {
+        Reader::open(snapshot).await
+    } else {
+        Ok(None)
+    }
+}
+
+/// A metadata table that is damaged, or changes while it is read, costs a query time and nothing else.
+fn or_without<T>(snapshot: &Snapshot, result: Result<Option<T>>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Storage => Err(error),
+        Err(error) => {
+            snapshot.context.env.mark("metadata-table-passed-over");
+            if error.kind() != ErrorKind::Conflict {
+                log::warn!("listing storage in place of the metadata table: {error}");
+            }
+            Ok(None)
+        }
+        found => found,
+    }
+}
+
+/// Whether the metadata table describes just this snapshot's rows, and not an earlier or a later state.
+fn is_in_step(reader: &Reader, snapshot: &Snapshot) -> bool {
+    reader.is_exact && std::sync::Arc::ptr_eq(&snapshot.timeline, &snapshot.loaded)
+}
+
+/// The record index has one group for a key, so it is of use only where a key is in one group.
+async fn knows_keys(reader: &Reader, snapshot: &Snapshot) -> Result<bool> {
+    let settings = &snapshot.context.settings;
+    let is_promised =
+        matches!(settings.index_type, IndexType::Record | IndexType::GlobalBloom | IndexType::GlobalSimple);
+    let is_usable =
+        is_in_step(reader, snapshot) && reader.catalog.has(RECORD_INDEX) && !reader.catalog.has_duplicate_keys;
+    Ok(is_usable && (is_promised || reader.has_checked_keys().await?))
+}
+
+async fn plan(
+    reader: &Reader,
+    snapshot: &Snapshot,
+    partitions: Partitions<'_>,
+    predicate: Option<&Predicate>,
+    is_read_optimized: bool,
+) -> Result<View> {
+    // Statistics and indexes go by name, and under a schema history a name can pass to another column.
+    let predicate = match predicate {
+        Some(_) if snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()) => None,
+        other => other,
+    };
+    let by_key = match predicate {
+        Some(predicate) if !is_read_optimized && knows_keys(reader, snapshot).await? => {
+            groups_by_index(reader, snapshot, predicate).await?
+        }
+        _ => None,
+    };
+    let mut chosen: BTreeSet<String> = match (&by_key, partitions) {
+        (Some(groups), _) => groups.iter().map(|(partition, _)| partition.clone()).collect(),
+        (None, Partitions::These(named)) => named.iter().cloned().collect(),
+        (None, _) => reader.partitions().await?.into_iter().collect(),
+    };
+    chosen.retain(|partition| partitions.contains(partition));
+    if let Some(predicate) =
+        predicate.filter(|_| chosen.len() > 1 && is_in_step(reader, snapshot) && reader.catalog.has(PARTITION_STATS))
+    {
+        prune_partitions(reader, snapshot, predicate, &mut chosen).await?;
+    }
+    let mut listed = reader.files(&chosen).await?;
+    // A pending clean has its deltacommit still to come.
+    for clean in snapshot.loaded.of(Action::Clean).filter(|clean| !clean.is_completed()) {
+        let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
+        let doomed: BTreeSet<_> = cleaned_files(&plan).collect();
+        listed
+            .iter_mut()
+            .for_each(|(partition, listed)| listed.files.retain(|file| !doomed.contains(&(partition, &file.name))));
+    }
+    let mut view = snapshot.assemble(listed, Partitions::Matching(&|partition| chosen.contains(partition))).await?;
+    view.groups.retain(|group| by_key.as_ref().is_none_or(|groups| groups.contains(&group.id())));
+    if let Some(predicate) = predicate.filter(|_| reader.catalog.has(COLUMN_STATS)) {
+        prune_groups(reader, snapshot, predicate, &mut view).await?;
+    }
+    reader.confirm().await?;
+    snapshot.context.env.mark("planned-through-metadata-table");
+    Ok(view)
+}
+
+impl Reader {
+    pub(super) async fn partitions(&self) -> Result<Vec<String>> {
+        Ok(match self.get(FILES, &[keys::ALL_PARTITIONS]).await?.pop() {
+            Some((_, Record::Partitions(names))) => {
+                names.keys().map(|id| keys::partition_path(id).to_owned()).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    pub(super) async fn files(&self, partitions: &BTreeSet<String>) -> Result<Listed> {
+        let ids: Vec<&str> = partitions.iter().map(|partition| keys::partition_id(partition)).collect();
+        let mut listed = Listed::new();
+        for (id, record) in self.get(FILES, &ids).await? {
+            let Record::Files(names) = record else { continue };
+            let files = names
+                .into_iter()
+                .map(|(name, size)| FileInfo { name, size: size.unwrap_or(0), modified_ms: 0 })
+                .collect();
+            listed.insert(keys::partition_path(&id).to_owned(), ListedPartition { has_metadata_file: true, files });
+        }
+        Ok(listed)
+    }
+
+    /// The statistics under `keys`, by key.
+    pub(super) async fn statistics(
+        &self,
+        partition: &str,
+        keys: impl Iterator<Item = String>,
+    ) -> Result<BTreeMap<String, Stats>> {
+        let keys: Vec<String> = keys.collect();
+        let records = self.get(partition, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        let stats = |(key, record)| match record {
+            Record::ColumnStats(stats) | Record::PartitionStats(stats) => Some((key, stats)),
+            _ => None,
+        };
+        Ok(records.into_iter().filter_map(stats).collect())
+    }
+}
+
+async fn locate(reader: &Reader, keys: &[&str]) -> Result<BTreeSet<GroupId>> {
+    let group = |(_, record)| if let Record::Location(at) = record { Some((at.partition, at.file_id)) } else { None };
+    Ok(reader.get(RECORD_INDEX, keys).await?.into_iter().filter_map(group).collect())
+}
+
+/// The groups with the rows that `predicate` names by record key, or by a column that has a secondary index.
+async fn groups_by_index(
+    reader: &Reader,
+    snapshot: &Snapshot,
+    predicate: &Predicate,
+) -> Result<Option<BTreeSet<GroupId>>> {
+    let mut keys = record_keys(snapshot, predicate);
+    let secondary: Vec<_> = reader.catalog.ready.iter().filter(|name| name.starts_with(SECONDARY_PREFIX)).collect();
+    if keys.is_none() && secondary.is_empty() {
+        return Ok(None);
+    }
+    let definitions = reader.catalog.definitions(&snapshot.context).await?;
+    for name in secondary {
+        if let ([column], None) = (definitions.columns(name), &keys)
+            && is_shown_as_stored(snapshot, column)
+            && let Some(values) = required_texts(predicate, column)
+        {
+            let prefixes: Vec<_> =
+                values.iter().map(|value| keys::secondary_prefix(Some(value), definitions.is_v2(name))).collect();
+            let records = reader.scan(name, &Keys::prefixes(prefixes.iter().map(String::as_str))).await?;
+            keys = Some(records.iter().map(|(key, _)| keys::record_key_of_secondary(key)).collect());
+        }
+    }
+    match keys.filter(|_| definitions.is_understood(RECORD_INDEX)) {
+        Some(keys) => locate(reader, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// A query shows a partition column with its path's value, which under a global index a row may not have.
+fn is_shown_as_stored(snapshot: &Snapshot, column: &str) -> bool {
+    snapshot.context.config.partition_fields.iter().all(|field| field != column)
+}
+
+/// The columns of `predicate` whose statistics describe what a query sees.
+fn stored_columns<'a>(snapshot: &Snapshot, predicate: &'a Predicate) -> Vec<&'a Column> {
+    predicate.columns().iter().filter(|column| is_shown_as_stored(snapshot, &column.to_string())).collect()
+}
+
+/// The values, one of which `column` has in every row that passes. Only for types that every writer prints alike.
+fn required_texts(predicate: &Predicate, column: &str) -> Option<Vec<String>> {
+    let mut texts = Vec::new();
+    for values in predicate.required_values(column)? {
+        matches!(values.data_type(), DataType::Utf8 | DataType::Int32 | DataType::Int64).then_some(())?;
+        texts.extend(java_text(&values, TimestampText::Number).ok()?.iter().flatten().map(str::to_owned));
+    }
+    Some(texts)
+}
+
+fn record_keys(snapshot: &Snapshot, predicate: &Predicate) -> Option<Vec<String>> {
+    let context = &snapshot.context;
+    if let Some(keys) = required_texts(predicate, RECORD_KEY) {
+        return Some(keys);
+    }
+    let class = context.config.get("hoodie.table.keygenerator.class");
+    let is_custom = context.config.get("hoodie.table.keygenerator.type") == Some("USER_PROVIDED")
+        || class.is_some_and(|class| !class.starts_with("org.apache.hudi.keygen."));
+    let fields = Some(&context.config.key_fields).filter(|fields| !fields.is_empty() && !is_custom)?;
+    let mut keys = vec![String::new()];
+    for field in fields {
+        let values = required_texts(predicate, field)
+            .filter(|values| keys.len() == 1 || values.len() * keys.len() <= MAX_KEY_COMBINATIONS)?;
+        let part = |key: &String, value: &String| {
+            format!(
+                "{key}{}{field}:{}",
+                if key.is_empty() { "" } else { "," },
+                if value.is_empty() { "__empty__" } else { value }
+            )
+        };
+        keys = keys.iter().flat_map(|key| values.iter().map(|value| part(key, value))).collect();
+        // A single field's name is in its key or not, by generator and by release.
+        keys.extend(values.into_iter().filter(|_| fields.len() == 1));
+        if keys.is_empty() {
+            break;
+        }
+    }
+    Some(keys)
+}
+
+async fn prune_partitions(
+    reader: &Reader,
+    snapshot: &Snapshot,
+    predicate: &Predicate,
+    partitions: &mut BTreeSet<String>,
+) -> Result<()> {
+    // Hudi sums a partition up without the files whose long values or NaNs left them with no bounds.
+    let is_reliable = |column: &Column| {
+        !column.data_type.is_floating() && !matches!(column.data_type, DataType::Utf8 | DataType::Binary)
+    };
+    let key = |column: &Column, partition: &str| keys::partition_stats(&column.to_string(), partition);
+    let columns = stored_columns(snapshot, predicate).into_iter().filter(|column| is_reliable(column));
+    let wanted: Vec<_> = columns.flat_map(|column| partitions.iter().map(|partition| key(column, partition))).collect();
+    let known = reader.statistics(PARTITION_STATS, wanted.into_iter()).await?;
+    partitions.retain(|partition| {
+        predicate.may_match(&|column| {
+            // Nor does it count the nulls of files from before a column was added.
+            let stats = known.get(&key(column, partition)).filter(|stats| stats.bounds.is_some());
+            ColumnStats { may_hold_null: true, may_hold_nan: true, ..summary([stats], column).unwrap_or_default() }
+        })
+    });
+    Ok(())
+}
+
+async fn prune_groups(reader: &Reader, snapshot: &Snapshot, predicate: &Predicate, view: &mut View) -> Result<()> {
+    let keys_of = |slice: &crate::view::FileSlice, column: &Column| -> Vec<String> {
+        slice.files().map(|file| keys::column_stats(&column.to_string(), &slice.partition, file.file_name())).collect()
+    };
+    let columns = stored_columns(snapshot, predicate);
+    let slices = view.groups.iter().filter_map(|group| group.current.as_ref());
+    let wanted: Vec<_> = slices.flat_map(|slice| columns.iter().flat_map(|column| keys_of(slice, column))).collect();
+    let known = reader.statistics(COLUMN_STATS, wanted.into_iter()).await?;
+    view.groups.retain(|group| {
+        // A merged row can take each column from another file, so the files are summed up column by column.
+        let stats = |slice, column: &Column| {
+            summary(keys_of(slice, column).iter().map(|key| known.get(key)), column).unwrap_or_default()
+        };
+        group.current.as_ref().is_none_or(|slice| predicate.may_match(&|column| stats(slice, column)))
+    });
+    Ok(())
+}
+
+/// What several sets of statistics say together. `None` unless each can be trusted.
+fn summary<'a>(parts: impl IntoIterator<Item = Option<&'a Stats>>, column: &Column) -> Option<ColumnStats> {
+    let data_type = &column.data_type;
+    let (mut total, mut are_ours) = (Stats::default(), true);
+    for stats in parts {
+        let stats = stats?.as_type(data_type)?;
+        are_ours &= stats.is_tight;
+        // Hudi orders a log's text by UTF-16, which differs from U+E000 on.
+        let is_doubtful = |bound: &Scalar| matches!(bound, Scalar::Text(text) if text.bytes().any(|byte| byte >= 0xEE));
+        let has_doubtful_unit = stats.value_type.is_none()
+            && matches!(data_type, DataType::Timestamp(unit, _) if *unit != TimeUnit::Microsecond);
+        if has_doubtful_unit
+            || stats.bounds.as_ref().is_some_and(|(min, max)| !stats.is_tight && (is_doubtful(min) || is_doubtful(max)))
+        {
+            return None;
+        }
+        total.widen(&stats);
+    }
+    let Some((min, max)) = &total.bounds else { return Some(ColumnStats::all_null()) };
+    let (min, max) = (min.to_array(data_type), max.to_array(data_type));
+    let has_nan_bound = total.bounds.as_ref().is_some_and(|(_, max)| max.partial_cmp(max).is_none());
+    Some(ColumnStats {
+        min,
+        max,
+        may_hold_null: total.nulls > 0,
+        may_hold_value: true,
+        may_hold_nan: has_nan_bound || !are_ours,
+    })
+}

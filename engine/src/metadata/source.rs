@@ -1,0 +1,259 @@
+//! Reading the files of one group of the metadata table, and merging what they say about each key.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::record::{Codec, Record};
+use crate::context::Context;
+use crate::format::file_name::FileKind;
+use crate::format::hfile::{Cell, HFile, Keys, TRAILER_LENGTH, Trailer};
+use crate::format::log::{Block, BlockKind, Header, MAGIC};
+use crate::view::DataFile;
+use crate::{Error, Result};
+
+/// A file up to this size is fetched whole, and kept.
+const SMALL_FILE_BYTES: u64 = 1 << 20;
+/// Enough for a log block's header, or for the trailer and root index of most HFiles.
+const GUESS_BYTES: u64 = 64 << 10;
+/// Kept files are forgotten all at once when they pass this.
+const CACHE_BYTES: u64 = 16 << 20;
+
+/// One version of a key, still encoded.
+pub(super) struct Version {
+    pub key: Bytes,
+    /// Absent for a delete.
+    pub value: Option<(Arc<Codec>, Bytes)>,
+}
+
+/// The record that the versions of one key add up to.
+pub(super) fn merge(versions: &[Version]) -> Result<Option<Record>> {
+    let mut merged = Record::Deleted;
+    for version in versions {
+        let decoded = version.value.as_ref().map_or(Ok(Record::Deleted), |(codec, datum)| codec.decode(datum));
+        merged = merged.merge(decoded.map_err(|error| error.context(format!("key {}", version.key.escape_ascii())))?);
+    }
+    Ok(merged.settled())
+}
+
+/// A base file, or a block of a log.
+struct Part {
+    header: Header,
+    content: Content,
+}
+
+enum Content {
+    Cells { file: HFile, start: u64, codec: Arc<Codec> },
+    Deletes(Vec<Bytes>),
+    Command,
+}
+
+/// A file whose indexes have been read.
+struct Opened {
+    source: Source,
+    parts: Vec<Part>,
+}
+
+struct Source {
+    path: String,
+    whole: Option<Bytes>,
+}
+
+/// Opened files and compiled schemas. No file changes once it is written, save a log of table version 6 that grows.
+#[derive(Default)]
+pub(super) struct Cache(Mutex<Cached>);
+
+#[derive(Default)]
+struct Cached {
+    files: BTreeMap<(String, u64), Arc<Opened>>,
+    bytes: u64,
+    foreign_codecs: Vec<Arc<Codec>>,
+}
+
+impl Cache {
+    fn lock(&self) -> MutexGuard<'_, Cached> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Every version of `keys` in `files`, by key and then in the order of the files.
+    ///
+    /// `counts` judges the blocks of a log by the instant that wrote them.
+    pub(super) async fn versions(
+        &self,
+        context: &Context,
+        files: &[DataFile],
+        keys: &Keys<'_>,
+        counts: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Vec<Version>> {
+        let opening: Vec<_> = files.iter().map(|file| self.open(context, file)).collect();
+        let opened: Vec<_> = stream::iter(opening).buffered(context.env.io_parallelism()).try_collect().await?;
+        let mut parts: Vec<(&Source, &Part)> = Vec::new();
+        for (source, part) in opened.iter().flat_map(|file| file.parts.iter().map(|part| (&file.source, part))) {
+            if let Content::Command = part.content {
+                parts.retain(|(_, earlier)| earlier.header.instant_time != part.header.target_instant_time);
+            } else if part.header.instant_time.as_deref().is_none_or(counts) {
+                // A log compaction's block holds all that those it names do.
+                let superseded = |time: &String| part.header.compacted_block_times.contains(time);
+                parts.retain(|(_, earlier)| !earlier.header.instant_time.as_ref().is_some_and(superseded));
+                parts.push((source, part));
+            }
+        }
+        let mut versions = Vec::new();
+        for (source, part) in parts {
+            match &part.content {
+                Content::Cells { file, start, codec } => {
+                    let cells =
+                        source.look_up(context, file, *start, keys).await.map_err(|error| source.blame(error))?;
+                    versions.extend(
+                        cells
+                            .into_iter()
+                            .map(|Cell { key, value }| Version { key, value: Some((codec.clone(), value)) }),
+                    );
+                }
+                Content::Deletes(deleted) => {
+                    let wanted = deleted.iter().filter(|key| keys.contains(key));
+                    versions.extend(wanted.map(|key| Version { key: key.clone(), value: None }));
+                }
+                Content::Command => {}
+            }
+        }
+        versions.sort_by(|a, b| a.key.cmp(&b.key));
+        Ok(versions)
+    }
+
+    async fn open(&self, context: &Context, file: &DataFile) -> Result<Arc<Opened>> {
+        let id = (file.path.clone(), file.size);
+        if let Some(opened) = self.lock().files.get(&id) {
+            return Ok(opened.clone());
+        }
+        let mut source = Source { path: file.path.clone(), whole: None };
+        let parts = self.read_parts(context, &mut source, file).await.map_err(|error| source.blame(error))?;
+        let opened = Arc::new(Opened { source, parts });
+        let mut cached = self.lock();
+        cached.bytes += file.size.min(SMALL_FILE_BYTES);
+        if cached.bytes > CACHE_BYTES {
+            (cached.files, cached.bytes) = Default::default();
+        }
+        cached.files.insert(id, opened.clone());
+        Ok(opened)
+    }
+
+    async fn read_parts(&self, context: &Context, source: &mut Source, file: &DataFile) -> Result<Vec<Part>> {
+        if let Some(written) = file.written.filter(|written| file.size < written.size) {
+            return Err(Error::damaged(format!(
+                "it has {} of the {} bytes that were written",
+                file.size, written.size
+            )));
+        }
+        if file.size <= SMALL_FILE_BYTES {
+            source.whole = Some(source.fetch(context, 0..file.size).await?);
+        }
+        if let FileKind::Base(_) = file.name.kind {
+            let content = self.open_cells(context, source, 0..file.size, None).await?;
+            return Ok(vec![Part { header: Header::default(), content }]);
+        }
+        let (mut parts, mut offset) = (Vec::new(), 0);
+        while file.size - offset >= MAGIC.len() as u64 {
+            let start = source.fetch(context, offset..file.size.min(offset + GUESS_BYTES)).await?;
+            let at = |error: Error| error.context(format!("block at offset {offset}"));
+            let length = Block::declared_length(&start).map_err(at)? as u64;
+            let (kind, header, within) = Block::parse_start(&start).map_err(at)?;
+            if length > file.size - offset || within.end as u64 > length {
+                return Err(at(Error::damaged("it runs past the end of the file")));
+            }
+            let range = offset + within.start as u64..offset + within.end as u64;
+            let content = match kind {
+                BlockKind::HFile => {
+                    self.open_cells(context, source, range, header.schema.as_deref()).await.map_err(at)?
+                }
+                BlockKind::Delete => {
+                    let block = Block { kind, header: Header::default(), content: source.fetch(context, range).await? };
+                    let keys = block.deletes().map_err(at)?.keys;
+                    let all = Bytes::copy_from_slice(keys.value_data());
+                    Content::Deletes(
+                        keys.value_offsets()
+                            .windows(2)
+                            .map(|ends| all.slice(ends[0] as usize..ends[1] as usize))
+                            .collect(),
+                    )
+                }
+                BlockKind::Command => Content::Command,
+                other => return Err(at(Error::unsupported(format!("a {other:?} block in the metadata table")))),
+            };
+            parts.push(Part { header: Header { schema: None, ..header }, content });
+            offset += length;
+        }
+        Ok(parts)
+    }
+
+    async fn open_cells(
+        &self,
+        context: &Context,
+        source: &Source,
+        range: Range<u64>,
+        schema: Option<&str>,
+    ) -> Result<Content> {
+        let size = range.end - range.start;
+        let tail_start = size.saturating_sub(GUESS_BYTES);
+        let tail = source.fetch(context, range.start + tail_start..range.end).await?;
+        let trailer = Trailer::decode(&tail, size)?;
+        let place = trailer.index_range();
+        let index = match place.start.checked_sub(tail_start) {
+            Some(within) => tail.slice(within as usize..tail.len() - TRAILER_LENGTH),
+            None => source.fetch(context, range.start + place.start..range.start + place.end).await?,
+        };
+        let file = HFile::new(trailer, index)?;
+        let codec = self.codec(context, schema.map_or_else(|| file.schema(), Ok)?)?;
+        Ok(Content::Cells { file, start: range.start, codec })
+    }
+
+    fn codec(&self, context: &Context, text: &str) -> Result<Arc<Codec>> {
+        let ours = Codec::of_table(context.config.version);
+        let mut cached = self.lock();
+        if let Some(known) = [&ours].into_iter().chain(&cached.foreign_codecs).find(|codec| codec.text == text) {
+            return Ok(known.clone());
+        }
+        let codec = Codec::foreign(text)?;
+        cached.foreign_codecs.push(codec.clone());
+        Ok(codec)
+    }
+}
+
+impl Source {
+    fn blame(&self, error: Error) -> Error {
+        error.context(format_args!("{}/{}", super::FOLDER, self.path))
+    }
+
+    async fn fetch(&self, context: &Context, range: Range<u64>) -> Result<Bytes> {
+        let bytes = match &self.whole {
+            _ if range.is_empty() => Bytes::new(),
+            Some(whole) => whole.slice((range.start as usize).min(whole.len())..(range.end as usize).min(whole.len())),
+            None => context.env.store.get_range(&self.path, range.clone()).await?,
+        };
+        if bytes.len() as u64 != range.end - range.start {
+            return Err(Error::damaged(format!("it ends before offset {}", range.end)));
+        }
+        Ok(bytes)
+    }
+
+    async fn look_up(&self, context: &Context, file: &HFile, start: u64, keys: &Keys<'_>) -> Result<Vec<Cell>> {
+        let mut lookup = file.lookup(keys)?;
+        loop {
+            let ranges = lookup.ranges();
+            let mut blocks = Vec::with_capacity(ranges.len());
+            for run in ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES) {
+                let (first, end) = (run[0].start, run[run.len() - 1].end);
+                let bytes = self.fetch(context, start + first..start + end).await?;
+                blocks.extend(
+                    run.iter().map(|block| bytes.slice((block.start - first) as usize..(block.end - first) as usize)),
+                );
+            }
+            if let Some(cells) = lookup.advance(blocks)? {
+                return Ok(cells);
+            }
+        }
+    }
+}
