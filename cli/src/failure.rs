@@ -83,3 +83,14 @@ impl From<io::Error> for Failure {
         Self::new(status, error)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_outcome_is_not_mistaken_for_a_failure_that_is_safe_to_retry() {
+        let status = |kind| Failure::from(drawstring::Error::new(kind, "")).status as u8;
+        assert_eq!([ErrorKind::Conflict, ErrorKind::Storage, ErrorKind::UnknownOutcome].map(status), [3, 4, 5]);
+    }
+}

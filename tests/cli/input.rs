@@ -118,6 +118,11 @@ fn inference_loses_nothing() {
 }
 
 #[test]
+fn keys_that_are_equal_only_as_numbers_stay_apart() {
+    assert_eq!(loaded("id\n1.1\n1.10\n", ""), json!([{"id": "1.1"}, {"id": "1.10"}]));
+}
+
+#[test]
 fn inference_sees_the_last_row_of_the_last_file() {
     let scratch = Scratch::new();
     scratch.save("in/a.csv", (0..9000).fold("id,v,w\n".to_owned(), |text, id| text + &format!("{id},1,1\n")));

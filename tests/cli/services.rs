@@ -29,9 +29,15 @@ fn rehearse_and_run(scratch: &Scratch, line: &str) -> Value {
     done[0].clone()
 }
 
+fn orders_with_a_log() -> Scratch {
+    let (scratch, ..) = orders("--type mor");
+    scratch.feed("write orders -", "id,item,price\n2,pen,3.75\n").succeeds();
+    scratch
+}
+
 #[test]
 fn compaction_is_scheduled_and_executed_apart() {
-    let (scratch, ..) = orders("--type mor");
+    let scratch = orders_with_a_log();
     let rows = scratch.rows("orders");
     let plan = scratch.report("compact orders --schedule-only");
     assert_eq!(scratch.timeline("orders").last().unwrap(), "compaction requested");
@@ -43,7 +49,7 @@ fn compaction_is_scheduled_and_executed_apart() {
 
 #[test]
 fn services_do_what_their_dry_runs_say_and_keep_the_rows() {
-    let (scratch, ..) = orders("--type mor");
+    let scratch = orders_with_a_log();
     scratch.feed("write orders - --op bulk-insert", "id,item,price\n4,ink,1\n").succeeds();
     let rows = scratch.rows("orders");
     rehearse_and_run(&scratch, "compact orders");

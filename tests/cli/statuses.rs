@@ -14,7 +14,7 @@ fn bad_usage_and_bad_input_are_2() {
         ("read orders --columns colour", "colour"),
         ("read orders --where price>>1", "at character 7"),
         ("read orders --as-of yesterday", "yesterday"),
-        ("read orders --until 2024-01-01", "--since"),
+        ("read orders --as-of 2024-01-01 --since 2023-01-01", "--since"),
         ("read orders --set hoodie.no.such.option=1", "hoodie.no.such.option"),
         ("write orders missing.csv", "missing.csv"),
         ("write orders first.csv --key item", "cannot be changed"),

@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "T")]
     since: Option<String>,
     /// End the range with the commits that completed at this time
-    #[arg(long, value_name = "T", requires = "since")]
+    #[arg(long, value_name = "T")]
     until: Option<String>,
     /// Read base files only, without the changes that wait in logs
     #[arg(long)]

@@ -176,7 +176,7 @@ impl Args {
         let needed = partitions.iter().map(|field| column_of(field).to_owned()).chain(ordering.iter().cloned());
         let schema = match (schema, table) {
             (Some(given), _) => Some(given.columns.clone()),
-            (None, Some(table)) => Some(table.read().stream().await?.schema()).filter(|it| !it.fields().is_empty()),
+            (None, Some(table)) => table.schema().await?,
             (None, None) => None,
         };
         let target =

@@ -105,6 +105,10 @@ impl Evidence {
         self.counts.iter().sum()
     }
 
+    pub fn has_fractions(&self) -> bool {
+        self.count(&[Kind::Fractional, Kind::PerhapsGrouped, Kind::PerhapsCode]) > 0
+    }
+
     /// Observes a CSV field, which could be anything.
     pub fn observe_field(&mut self, text: &str, place: Place, notation: &Notation) {
         let text = text.trim();

@@ -26,6 +26,7 @@ struct Column {
     carried: Option<DataType>,
     in_input: bool,
     in_text: bool,
+    in_csv: bool,
     evidence: Evidence,
 }
 
@@ -153,7 +154,7 @@ impl<'a> Survey<'a> {
         let mut watched = Vec::new();
         for (field, position) in self.header(&layout.names)?.into_iter().enumerate() {
             let Some(position) = position else { continue };
-            self.columns[position].in_text = true;
+            (self.columns[position].in_text, self.columns[position].in_csv) = (true, true);
             if self.columns[position].needs_evidence(has_semicolons) {
                 watched.push((field, position));
             }
@@ -248,12 +249,14 @@ impl<'a> Survey<'a> {
         Err(Failure::input(format!("the file lacks the table's columns {absent}; {advice}")))
     }
 
+    fn is_key(&self, column: &Column) -> bool {
+        self.target.key.iter().any(|key| names::folded(key) == names::folded(&column.name))
+    }
+
     /// Whether text input could still turn out wrong in the second pass.
     pub fn leaves_doubt(&self) -> bool {
-        let is_key =
-            |column: &Column| self.target.key.iter().any(|key| names::folded(key) == names::folded(&column.name));
         self.columns.iter().filter(|column| column.in_text).any(|column| {
-            let has_gaps = is_key(column) && Some(column.evidence.total()) != self.rows;
+            let has_gaps = self.is_key(column) && Some(column.evidence.total()) != self.rows;
             has_gaps || column.given_type().is_some() || column.evidence.date_order().is_some()
         }) || self.options.date_order.is_some()
             || self.options.timezone.is_some()
@@ -273,6 +276,8 @@ impl<'a> Survey<'a> {
                     column.evidence.check_points(name).map(|()| given.clone()).map_err(Failure::input)?
                 }
                 Some(given) => given.clone(),
+                // As numbers, the keys `1.1` and `1.10` would be one record.
+                None if column.in_csv && self.is_key(column) && column.evidence.has_fractions() => DataType::Utf8,
                 None => column.evidence.infer(name, &notation).map_err(|problem| {
                     Failure::input(format!("{problem}; --column-type {name}=string keeps it as text"))
                 })?,
