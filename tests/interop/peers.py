@@ -37,7 +37,7 @@ class Spec:
     partition: str = "shop"
     ordering: str = "ts"
     options: Options = field(default_factory=dict)
-    metadata_table: bool = False
+    metadata_table: bool = os.environ.get("HUDI_METADATA_TABLE") != "false"
 
 
 def orders(ids: Iterable[int], ts: int) -> list[Row]:

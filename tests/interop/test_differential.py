@@ -110,7 +110,15 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+CASES = [
+    *(("cow", variant) for variant in VARIANTS),
+    *(("mor", variant) for variant in VARIANTS if variant != "global bloom"),
+    # After a late delete that lost, 1.0.2's global index misses the key, and its next move leaves it twice.
+    pytest.param("mor", "global bloom", marks=pytest.mark.hudi("1.2.0")),
+]
+
+
+@pytest.mark.parametrize(("kind", "variant"), CASES)
 def test_random_operations_agree(tables, kind, variant):
     compare(tables, replace(VARIANTS[variant], kind=kind), f"{kind} {variant}")
 

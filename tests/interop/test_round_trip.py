@@ -12,10 +12,10 @@ BEGIN = "hoodie.datasource.read.begin.instanttime"
 
 
 @pytest.mark.parametrize(
-    ("partition", "options"), [("shop", NEW_FILE_EACH_TIME), ("", {})], ids=["partitioned", "flat"]
+    ("partition", "options"), [("shop", NEW_FILE_EACH_TIME), ("", {})], ids=["partitioned", "flat, no metadata table"]
 )
 def test_engines_take_turns_on_our_table(tables, kind, partition, options):
-    ours, spark = tables.new(Spec(kind, partition=partition, options=options))
+    ours, spark = tables.new(Spec(kind, partition=partition, options=options, metadata_table=bool(partition)))
     writes = [orders(range(6), 1), orders([1, 2, 6], 2), orders([2, 3, 6, 7], 3)]
     for count, (writer, rows) in enumerate(zip([ours, spark, ours], writes, strict=True), 1):
         writer.write(rows)
