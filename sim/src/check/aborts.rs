@@ -59,7 +59,7 @@ impl Judge {
     fn may_be_refused(&self, call: &Call) -> bool {
         match &call.operation {
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
-            Operation::Service(Service::Restore | Service::DeleteSavepoint) => true,
+            Operation::Service(Service::Restore | Service::DeleteSavepoint | Service::ToggleIndex) => true,
             _ => is_savepoint(call),
         }
     }
@@ -90,7 +90,7 @@ impl Judge {
                 if other.is_pending() {
                     return share_partition && self.setup.options.contains_key(EARLY_DETECTION);
                 }
-                if write.adds_column {
+                if write.adds_column || theirs.adds_column {
                     return true;
                 }
                 if self.setup.concurrency == Concurrency::NonBlocking {

@@ -39,7 +39,6 @@ impl Judge {
             Operation::Service(service) => {
                 let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
                 let target = match service {
-                    Service::Recover => self.table.timeline.restoring_to(),
                     Service::Restore => savepoints.next_back(),
                     _ => savepoints.next(),
                 };
@@ -77,6 +76,10 @@ impl Judge {
                 Ok(())
             }
             (Outcome::Committed(instant), _) => self.check_committed(actor, &call, instant),
+            (Outcome::Differences(differences), _) if !differences.is_empty() => {
+                let detail = format!("the metadata table is not that of the committed files: {}", differences.join("; "));
+                self.fail(Invariant::NoDirty.broken(detail), self.stray)
+            }
             (Outcome::Failed(error), _) => {
                 self.tally.conflicts += u64::from(error.kind() == ErrorKind::Conflict);
                 self.tally.unknown_outcomes += u64::from(error.kind() == ErrorKind::UnknownOutcome);
@@ -148,13 +151,14 @@ impl Judge {
             _ if query != (Query::Incremental { since: consumer.checkpoint, until: None }) => Ok(()),
             Ok(rows) => {
                 consumer.delivered.extend(rows);
-                consumer.checkpoint = checkpoint.unwrap_or(consumer.checkpoint);
-                let skipped = invariant::feed(&self.history, consumer.began, consumer.checkpoint, &consumer.delivered);
+                let since = consumer.checkpoint;
+                consumer.checkpoint = checkpoint.unwrap_or(since);
+                let skipped = invariant::feed(&self.history, since, consumer.checkpoint, &consumer.delivered);
                 skipped.map_or(Ok(()), |violation| self.fail(violation, self.stray))
             }
             Err(_) => {
                 let newest = self.history.newest();
-                *consumer = Consumer { began: newest, checkpoint: newest, delivered: Vec::new() };
+                *consumer = Consumer { checkpoint: newest, delivered: Vec::new() };
                 Ok(())
             }
         }

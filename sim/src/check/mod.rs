@@ -20,7 +20,7 @@ pub use self::failure::{Check, Failure, Finding, WrongRead};
 pub(crate) use self::storage::Change;
 use crate::client::{Notes, Shape, VALUE};
 use crate::run::{Going, Stop, Tally};
-use crate::schedule::{Fault, InputRow, Keys, Operation, Read, Setup, Write, WriteKind};
+use crate::schedule::{Fault, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind};
 use crate::world::Shared;
 
 /// An operation that has been invoked and has not returned.
@@ -55,7 +55,6 @@ struct Attempt {
 /// A chain of incremental reads.
 #[derive(Clone, Default)]
 struct Consumer {
-    began: Time,
     checkpoint: Time,
     delivered: Vec<Row>,
 }
@@ -127,11 +126,14 @@ impl Judge {
         self.demands_success = true;
     }
 
-    /// What a recovered table must still be able to do.
-    pub fn closing_operations(&self) -> [Operation; 2] {
+    /// A recovery, and what the table must then still be able to do.
+    pub fn closing_operations(&self) -> Vec<Operation> {
         let kind = if self.setup.keys == Keys::Keyless { WriteKind::Insert } else { WriteKind::Upsert };
-        let row = InputRow { key: u8::MAX, partition: 0, ordering: 0, value: u32::MAX, deleted: false };
-        [Operation::Write(Write::new(kind, vec![row])), Operation::Read(Read::Snapshot)]
+        let row = InputRow { key: 9999, partition: 0, ordering: 0, value: 999_999, deleted: false };
+        let check = self.setup.has_metadata_table().then_some(Operation::Service(Service::CheckMetadata));
+        let (recover, write) = (Operation::Service(Service::Recover), Operation::Write(Write::new(kind, vec![row])));
+        let all = [check.clone(), Some(recover), Some(write), Some(Operation::Read(Read::Snapshot)), check];
+        all.into_iter().flatten().collect()
     }
 
     pub fn finish(mut self) -> (Tally, stored::Table, BTreeSet<stored::Name>) {

@@ -116,7 +116,7 @@ impl Judge {
         {
             // A restore takes effect when its plan appears, and no chain of incremental reads survives it.
             self.history.record(Event { requested: time, completed: time, change: meaning::Change::Restore { to } });
-            self.consumers.fill(Consumer { began: time, checkpoint: time, delivered: Vec::new() });
+            self.consumers.fill(Consumer { checkpoint: time, delivered: Vec::new() });
         }
         let subject = subject.and_then(|time| self.table.timeline.get(time));
         let service = match subject {
@@ -126,6 +126,11 @@ impl Judge {
         // A write that has only begun changes nothing that the state's invariants look at.
         if subject.is_none_or(|instant| instant.action != Action::Write || !instant.is_pending()) {
             for defect in self.table.defects() {
+                // A fenced process can put back the name of an instant that was rolled back. Its files are strays.
+                let is_undone = |time: &Time| self.table.timeline.rollbacks_of(*time).any(|it| !it.is_pending());
+                if defect.flaw == Flaw::PendingBeforeTimeline && defect.instants.iter().all(is_undone) {
+                    continue;
+                }
                 if defect.flaw == Flaw::WriteToReplacedGroup && self.shape.config.control == Control::NonBlocking {
                     limit = limit.or(Some(Rule::ReplacedFileIdReused));
                 }

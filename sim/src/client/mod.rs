@@ -44,6 +44,8 @@ pub(crate) enum Outcome {
     /// With the requested time.
     Committed(Time),
     Answered(Reading),
+    /// Where the metadata table and the data files disagree.
+    Differences(Vec<String>),
     Done,
     Failed(Error),
 }
@@ -119,6 +121,7 @@ impl Client {
                     Ok(Outcome::Committed(time_of(&commit.instant).unwrap_or(0)))
                 }
                 Job::Query(query) => read(narrow(table.read(), query)).await.map(Outcome::Answered),
+                Job::Service(Service::CheckMetadata, _) => table.check_metadata().await.map(Outcome::Differences),
                 Job::Service(service, target) => services::run(&table, service, target).await.map(|()| Outcome::Done),
             }
         });
@@ -243,6 +246,7 @@ impl fmt::Display for Outcome {
             Self::Answered(Reading { answer: Err(Refusal::PendingWrite), .. }) => {
                 f.write_str("is told that a write is pending")
             }
+            Self::Differences(differences) => write!(f, "finds {} difference(s)", differences.len()),
             Self::Done => f.write_str("finishes"),
             Self::Failed(error) => write!(f, "fails ({error})"),
         }

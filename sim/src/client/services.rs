@@ -1,6 +1,8 @@
 //! Table services, as the engine's calls.
 
-use drawstring::{Action, Result, Service as Work, State, Table};
+use std::time::Duration;
+
+use drawstring::{Action, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
 use crate::schedule::Service;
@@ -15,7 +17,9 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
         Service::RunCompaction => return table.execute(&Work::Compaction).await.map(drop),
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
-        Service::Recover => return recover(table, target).await,
+        Service::Recover => return recover(table).await,
+        Service::ToggleIndex => return toggle_index(table).await,
+        Service::CheckMetadata => None,
         Service::Clean => Some(Work::Clean),
         Service::Archive => Some(Work::Archive),
         Service::RollBack => Some(Work::Rollback(None)),
@@ -29,13 +33,25 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
     }
 }
 
+async fn toggle_index(table: &Table) -> Result<()> {
+    let index = MetadataIndex::BloomFilters;
+    let exists = table.indexes().await?.iter().any(|found| found.name == index.partition());
+    if exists { table.drop_index(&index.partition()).await } else { table.create_index(&index).await }.map(drop)
+}
+
 /// What an operator does about a table that dead processes have left.
-async fn recover(table: &Table, restoring_to: Option<String>) -> Result<()> {
-    if let Some(savepoint) = restoring_to {
-        table.run(&Work::Restore(savepoint)).await?;
+async fn recover(table: &Table) -> Result<()> {
+    // A lease can hold a timeline file that appears only when the lock is next taken.
+    table.env().lock.acquire(Duration::from_secs(600)).await?.release().await;
+    let mut instants = table.timeline().await?;
+    if instants.iter().any(|instant| instant.action == Action::Restore && instant.state != State::Completed) {
+        for savepoint in table.savepoints().await?.into_iter().take(1) {
+            table.run(&Work::Restore(savepoint.instant)).await?;
+        }
+        instants = table.timeline().await?;
     }
     table.run(&Work::Rollback(None)).await?;
-    for instant in table.timeline().await?.into_iter().filter(|instant| instant.state != State::Completed) {
+    for instant in instants.into_iter().filter(|instant| instant.state != State::Completed) {
         match instant.action {
             Action::Compaction => table.execute(&Work::Compaction).await?,
             Action::LogCompaction => table.execute(&Work::LogCompaction).await?,

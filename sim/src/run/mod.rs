@@ -16,7 +16,7 @@ pub use self::replay::Fidelity;
 use crate::Executor;
 use crate::check::{Change, Check, Failure, Judge};
 use crate::client::{Client, Job, Outcome};
-use crate::schedule::{Action, Fault, Operation, Point, Schedule, Service, Setup, Step};
+use crate::schedule::{Action, Fault, Operation, Point, Schedule, Setup, Step};
 use crate::world::path::{self, Kind};
 use crate::world::{EPOCH_MS, Files, Gate, Lane, Reply, Request, Response, Shared, World};
 
@@ -272,7 +272,7 @@ impl Run {
         self.finish_operations().await?;
         self.pass_time(self.setup.timing.expiry_ms()).await?;
         self.judge.demand_success();
-        for operation in [Operation::Service(Service::Recover)].into_iter().chain(self.judge.closing_operations()) {
+        for operation in self.judge.closing_operations() {
             self.start(0, operation).await?;
             self.finish_operations().await?;
         }

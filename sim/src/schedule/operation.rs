@@ -40,6 +40,7 @@ impl Operation {
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
                 Service::Restore => "restore",
+                Service::ToggleIndex | Service::CheckMetadata => "index",
             },
         }
     }
@@ -99,7 +100,7 @@ pub enum Condition {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InputRow {
-    pub key: u8,
+    pub key: u32,
     pub partition: u8,
     pub ordering: u32,
     /// No two rows of a run have the same value, so a read tells which write it saw.
@@ -144,6 +145,10 @@ pub enum Service {
     },
     DeleteSavepoint,
     Restore,
+    /// Adds bloom filters to the metadata table, or drops them.
+    ToggleIndex,
+    /// Compares the metadata table with the data files.
+    CheckMetadata,
     /// Finishes or undoes everything that dead processes left.
     Recover,
 }
@@ -225,6 +230,8 @@ impl fmt::Display for Service {
             Self::Savepoint { back } => return write!(f, "a savepoint of {}", write_back(back)),
             Self::DeleteSavepoint => "the deletion of the oldest savepoint",
             Self::Restore => "a restore to the newest savepoint",
+            Self::ToggleIndex => "the creation or removal of an index",
+            Self::CheckMetadata => "a check of the metadata table",
             Self::Recover => "a recovery",
         })
     }

@@ -138,6 +138,10 @@ impl Setup {
         }
     }
 
+    pub(crate) fn has_metadata_table(&self) -> bool {
+        self.options.get("hoodie.metadata.enable").is_some_and(|value| value == "true")
+    }
+
     pub(crate) fn validate(&self) -> Result<(), Error> {
         let Timing { max_skew_ms, heartbeat_ms, lease_ms, .. } = self.timing;
         let problem = if self.actors.is_empty() {

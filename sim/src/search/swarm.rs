@@ -37,6 +37,7 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
             (u32::from(!is_non_blocking), Keys::Keyless),
         ],
     );
+    let has_metadata_table = chance(rng, 0.12);
     let (bucket, moves) = (Index::Bucket { buckets: rng.u8(1..=3) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,
@@ -49,6 +50,7 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
                 (2, bucket),
                 (1, Index::GlobalBloom { moves }),
                 (1, Index::GlobalSimple { moves }),
+                (5 * u32::from(has_metadata_table), Index::Record { moves }),
             ],
         ),
     };
@@ -66,7 +68,7 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
         entropy: rng.u64(..1 << 48),
         table_type: if is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite },
         merge_mode: if keys == Keys::Keyless || rng.bool() { MergeMode::CommitTime } else { MergeMode::EventTime },
-        options: options(rng),
+        options: options(rng, has_metadata_table, index),
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
         newest_first: rng.bool(),
@@ -92,13 +94,25 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
     names.map(|name| Actor { name, skew_ms: rng.u32(..timing.max_skew_ms) }).collect()
 }
 
-fn options(rng: &mut Rng) -> BTreeMap<String, String> {
+fn options(rng: &mut Rng, has_metadata_table: bool, index: Index) -> BTreeMap<String, String> {
     let mut options = BTreeMap::new();
     let mut draw = |probability: f64, key: &str, values: &[&'static str]| {
         let value = chance(rng, probability).then(|| values[rng.usize(..values.len())]);
         options.extend(value.map(|value| (key.to_owned(), value.to_owned())));
         value
     };
+    if has_metadata_table {
+        draw(1.0, "hoodie.metadata.enable", &["true"]);
+        draw(1.0, "hoodie.metadata.compact.max.delta.commits", &["1", "2", "4"]);
+        draw(0.3, "hoodie.metadata.index.bloom.filter.enable", &["true"]);
+        if draw(0.6, "hoodie.metadata.index.column.stats.enable", &["false"]).is_some() {
+            draw(1.0, "hoodie.metadata.index.partition.stats.enable", &["false"]);
+        }
+    }
+    if matches!(index, Index::Record { .. }) {
+        draw(1.0, "hoodie.metadata.record.index.enable", &["true"]);
+        draw(1.0, "hoodie.metadata.record.index.min.filegroup.count", &["1", "2"]);
+    }
     // Without small-file filling every insert opens a file group, and with tiny files so does every row.
     draw(0.5, "hoodie.parquet.small.file.limit", &["0"]);
     draw(0.15, "hoodie.parquet.max.file.size", &["1"]);

@@ -10,7 +10,7 @@ use crate::schedule::{
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
-const FIRST_FRESH_KEY: u8 = 10;
+const FIRST_FRESH_KEY: u32 = 10;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -21,7 +21,7 @@ enum Kind {
 
 pub(super) struct Workload {
     mix: Vec<(u32, Kind)>,
-    keys: u8,
+    keys: u32,
     partitions: u8,
     most_rows: u8,
     /// Whether inserts take keys that the table may have.
@@ -32,17 +32,17 @@ pub(super) struct Workload {
     reads_first: f64,
     retries: f64,
     adds_column: f64,
-    fresh_key: u8,
+    fresh_key: u32,
     value: u32,
 }
 
 impl Workload {
     pub fn new(rng: &mut Rng, setup: &Setup) -> Self {
         let has_keys = setup.keys != Keys::Keyless;
-        let duplicates = !matches!(setup.index, Index::Bucket { .. }) && chance(rng, 0.1);
+        let duplicates = !matches!(setup.index, Index::Bucket { .. } | Index::Record { .. }) && chance(rng, 0.1);
         Self {
             mix: mix(rng, setup),
-            keys: rng.u8(1..=5),
+            keys: rng.u32(1..=5),
             partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=3) },
             most_rows: rng.u8(1..=4),
             duplicates,
@@ -88,13 +88,13 @@ impl Workload {
     fn row(&mut self, rng: &mut Rng, kind: WriteKind) -> InputRow {
         self.value += 1;
         let key = match kind {
-            _ if self.duplicates => rng.u8(..self.keys),
+            _ if self.duplicates => rng.u32(..self.keys),
             WriteKind::Insert | WriteKind::BulkInsert => self.fresh_key(),
             WriteKind::Overwrite | WriteKind::OverwriteTable if !self.is_index_local => self.fresh_key(),
             WriteKind::Delete if self.fresh_key > FIRST_FRESH_KEY && rng.bool() => {
-                rng.u8(FIRST_FRESH_KEY..self.fresh_key)
+                rng.u32(FIRST_FRESH_KEY..self.fresh_key)
             }
-            _ => rng.u8(..self.keys),
+            _ => rng.u32(..self.keys),
         };
         InputRow {
             key,
@@ -105,7 +105,7 @@ impl Workload {
         }
     }
 
-    fn fresh_key(&mut self) -> u8 {
+    fn fresh_key(&mut self) -> u32 {
         self.fresh_key += 1;
         self.fresh_key - 1
     }
@@ -119,7 +119,7 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
     // How likely a run is to have these kinds at all, and the most that each then weighs.
-    let families: [(f64, u32, &[Kind]); 20] = [
+    let families: [(f64, u32, &[Kind]); 21] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
         (0.2, 6, &[write(WriteKind::Insert)]),
@@ -134,8 +134,9 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.5, 3, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
         (0.4, 8, &[read(Read::Follow)]),
         (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
-        (when(has_logs, 0.2), 4, &[service(ScheduleLogCompaction), service(RunLogCompaction)]),
+        (when(has_logs, if is_blocking { 0.2 } else { 0.5 }), 5, &[service(ScheduleLogCompaction), service(RunLogCompaction)]),
         (when(can_cluster, 0.3), 5, &[service(ScheduleClustering), service(RunClustering)]),
+        (when(setup.has_metadata_table(), 0.3), 2, &[service(ToggleIndex)]),
         (0.5, 6, &[service(Clean)]),
         (0.5, 6, &[service(Archive)]),
         (0.5, 4, &[service(RollBack)]),

@@ -1,0 +1,50 @@
+//! Shrunk schedules that the simulator once found.
+
+use drawstring_model::meaning::Isolation;
+use drawstring_sim::{Check, Ending, Executor, Fidelity, HAZARDS};
+
+use crate::{assert_no_failure, files_under, hazard_schedule, load, repository};
+
+const REFRESH: &str = "`drawstring sim --hazards --save tests/campaign/schedules/hazards` finds a new schedule";
+
+/// Loosely, so that a request more or less in the engine does not outdate a schedule that still shows its hazard.
+#[test]
+fn each_hazard_breaks_its_invariant_with_its_rule_off_and_not_with_it_on() {
+    for hazard in HAZARDS {
+        let mut schedule = hazard_schedule(hazard.rule.name());
+        assert_eq!(schedule.without, [hazard.rule.name()]);
+        assert!(schedule.steps.len() <= 25, "{}", hazard.rule);
+        let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
+        let is_broken = |invariant| record.failure().is_some_and(|failure| failure.breaks(Check::Holds(invariant)));
+        assert!(hazard.breaks.iter().copied().any(is_broken), "{}{REFRESH}", record.story());
+        schedule.without.clear();
+        assert_no_failure(hazard.rule, schedule.replay(Executor::default(), Fidelity::Loose).ok());
+    }
+}
+
+#[test]
+fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
+    for limit in [
+        "concurrent-insert-same-key",
+        "double-insert-overwrite",
+        "lock-expires-while-held",
+        "orphan-outlives-rollback",
+        "task-retry-leaves-stray-file",
+        "replaced-file-id-reused",
+    ] {
+        let mut schedule = hazard_schedule(limit);
+        schedule.without.clear();
+        schedule.setup.isolation = Isolation::Hudi;
+        let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
+        assert_eq!(record.ending, Ending::Limit(limit), "{}", record.story());
+    }
+}
+
+#[test]
+fn schedules_that_broke_the_engine_with_every_rule_on_are_harmless() {
+    let paths = files_under(&repository().join("tests/campaign/schedules/fixed"));
+    assert!(!paths.is_empty());
+    for path in paths {
+        assert_no_failure(path.display(), Some(load(&path).replay(Executor::default(), Fidelity::Loose).unwrap()));
+    }
+}

@@ -1,0 +1,53 @@
+//! Each kind of search finds what is there to find, and nothing else.
+
+use std::collections::BTreeSet;
+
+use drawstring::rules::Rule;
+use drawstring_sim::{Campaign, Enumeration, Executor, Fidelity, HAZARDS, Tally};
+
+use crate::{assert_no_failure, seeds};
+
+#[test]
+fn random_search_finds_a_hazard_and_shrinks_it() {
+    for rule in [Rule::NoConflictCheck, Rule::ConcurrentInsertSameKey, Rule::LiveWriterRolledBack] {
+        let hazard = HAZARDS.iter().find(|hazard| hazard.rule == rule).unwrap();
+        let hunt = hazard.hunt(&Campaign::new(seeds(2000))).unwrap().unwrap_or_else(|| panic!("{rule} was not found"));
+        assert!(hunt.shrunk.schedule.steps.len() <= 25 && hunt.is_stopped_by_rule, "{}", hunt.shrunk.story());
+        assert!(hunt.shrunk.story().contains(hunt.invariant.name()));
+        let replayed = hunt.shrunk.schedule.replay(Executor::default(), Fidelity::Exact).unwrap();
+        assert_eq!(replayed.ending, hunt.shrunk.ending);
+    }
+}
+
+#[test]
+fn shards_together_run_the_whole_campaign() {
+    let shard = |shard, shards| Campaign { shard, shards, ..Campaign::new(seeds(5)) }.run(|_| {}).tally;
+    let mut together = shard(0, 2);
+    together += &shard(1, 2);
+    assert_eq!(together, shard(0, 1));
+}
+
+#[test]
+fn an_operation_survives_a_crash_at_every_call_and_so_does_its_recovery() {
+    let (campaign, mut tally) = (Campaign::new(0..0), Tally::default());
+    let mut wanted = BTreeSet::from(["upsert", "compaction"]);
+    for seed in seeds(500) {
+        let short = campaign.sweeps(seed).into_iter().filter(|sweep| sweep.steps() <= 4);
+        for sweep in short.filter(|sweep| wanted.remove(sweep.kind)) {
+            assert_no_failure(format_args!("the {} of seed {seed}", sweep.kind), sweep.run(8, &mut tally));
+        }
+        if wanted.is_empty() {
+            break;
+        }
+    }
+    assert!(wanted.is_empty() && tally.crashes > 40 && tally.rollbacks > 0, "{tally:?}");
+}
+
+#[test]
+fn every_interleaving_of_two_inserts_is_safe_only_with_the_key_check() {
+    let pair = Enumeration::standard().into_iter().find(|pair| pair.name == "insert against insert").unwrap();
+    assert!(pair.run(Executor::default(), &[Rule::ConcurrentInsertSameKey]).failure.is_some());
+    let coverage = pair.run(Executor::default(), &[]);
+    assert!(coverage.tally.conflicts > 0 && coverage.interleavings > coverage.states as u128, "{coverage:?}");
+    assert_no_failure(pair.name, coverage.failure);
+}
