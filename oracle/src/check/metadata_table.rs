@@ -1,15 +1,27 @@
 //! Whether the metadata table is in step with its table.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::array::{Array, AsArray, RecordBatch};
 use drawstring::Result;
-use drawstring_model::stored::{Action, Instant, Table};
+use drawstring::env::join;
+use drawstring::format::hfile::{HFile, HFileRecords};
+use drawstring::format::log::{self, BlockKind};
+use drawstring_model::stored::{Action, Instant, Kind, Name, Reader, Table};
 use drawstring_model::{Invariant, Time};
 
 use super::{Audit, Cause, Finding, Options};
-use crate::lift::{Lifter, fetch};
+use crate::damaged;
+use crate::lift::{Lifter, fetch, name_of, time_of};
 
 const ROOT: &str = ".hoodie/metadata";
 /// The instants that initialise a metadata table count up from zero, far below any date.
 const FIRST_DATE: Time = 10_000_000_000_000_000;
+const COLUMNS: [&str; 2] = ["key", "filesystemMetadata"];
+const BATCH_ROWS: usize = 1024;
+
+/// The `files` partition: the names in each partition of the table.
+type Listed = BTreeMap<String, BTreeSet<String>>;
 
 impl Audit<'_> {
     pub(super) async fn check_metadata_table(&mut self, options: &Options) -> Result<()> {
@@ -17,15 +29,80 @@ impl Audit<'_> {
             return Ok(());
         }
         let fetched = fetch(self.store, ROOT, !options.quick).await?;
-        let (index, damage) = Lifter::default().lift_metadata(&fetched.borrowed());
+        let (mut index, damage) = Lifter::default().lift_metadata(&fetched.borrowed());
         for damage in &damage {
             let path = format!("{ROOT}/{}", damage.paths[0]);
             let message = format!("the table has a metadata table, but {path} cannot be used: {}", damage.why);
             self.report.findings.push(Finding::new(Cause::MetadataTableBehind, message).in_files([path]));
         }
-        if damage.is_empty() {
-            let findings = self.commits_missing_from(&index);
-            self.report.findings.extend(findings);
+        if !damage.is_empty() || self.table.timeline.restoring_to().is_some() {
+            return Ok(());
+        }
+        let findings = self.commits_missing_from(&index);
+        // In version 6 the metadata table's own times have more digits than the model keeps.
+        let can_compare = findings.is_empty() && !options.quick && !index.is_version_6;
+        self.report.findings.extend(findings);
+        if can_compare && self.settings.metadata_partitions.iter().any(|partition| partition == "files") {
+            index.files = fetched.unread_files();
+            self.compare_files(&index).await?;
+        }
+        Ok(())
+    }
+
+    async fn compare_files(&mut self, index: &Table) -> Result<()> {
+        let mut listed = Listed::new();
+        let slices = index.slices(Reader::Named, Time::MAX);
+        for name in
+            slices.values().flat_map(|slice| slice.files()).filter(|name| name.group.partition == "files".into())
+        {
+            let path = format!("{ROOT}/{name}");
+            let bytes = self.store.find(&path).await?.ok_or_else(|| damaged("it is missing"));
+            if let Err(why) = bytes.and_then(|bytes| self.read_listed(name, bytes, &mut listed)) {
+                let message = format!("the metadata table needs {path}, but {why}");
+                self.report.findings.push(Finding::new(Cause::MetadataTableDisagrees, message).in_files([path]));
+                return Ok(());
+            }
+        }
+        let folder = |key: &'_ str| if key == "." { String::new() } else { key.to_owned() };
+        let paths = listed.iter().flat_map(|(key, names)| names.iter().map(move |name| join(&folder(key), name)));
+        let listed: BTreeSet<Name> = paths.filter_map(|path| name_of(&path)).collect();
+        let slices = self.table.slices(Reader::Named, Time::MAX);
+        let live = slices.values().flat_map(|slice| slice.files());
+        let unlisted: Vec<&Name> = live.filter(|name| !listed.contains(name)).collect();
+        if !unlisted.is_empty() {
+            let detail =
+                "the metadata table does not list files of the latest snapshot, so readers that trust it miss them";
+            let finding = Finding::of(Cause::MetadataTableDisagrees, Invariant::Durable.broken(detail));
+            self.report.findings.push(finding.in_files(unlisted));
+        }
+        let (committed, first_active) = (self.table.committed_files(Reader::Named), self.table.timeline.first_active());
+        let is_phantom = |name: &&Name| {
+            let is_named = committed.get(&name.group).is_some_and(|files| files.contains(name));
+            !is_named && !self.table.files.contains_key(name) && self.table.looks_committed(name.time, first_active)
+        };
+        let phantoms: Vec<&Name> = listed.iter().filter(|name| name.kind != Kind::Changes).filter(is_phantom).collect();
+        if !phantoms.is_empty() {
+            let detail = "the metadata table lists files that were never committed and do not exist";
+            let finding = Finding::of(Cause::MetadataTableDisagrees, Invariant::NoDirty.broken(detail));
+            self.report.findings.push(finding.in_files(phantoms));
+        }
+        Ok(())
+    }
+
+    /// Applies one file of the `files` partition. What a pending instant of the table wrote there does not count.
+    fn read_listed(&self, name: &Name, bytes: bytes::Bytes, listed: &mut Listed) -> Result<()> {
+        if !name.is_log() {
+            return apply_hfile(&bytes, listed);
+        }
+        for entry in log::scan(bytes) {
+            let block = entry.block?;
+            let instant = block.header.instant_time.as_deref().and_then(time_of);
+            match block.kind {
+                _ if instant.and_then(|time| self.table.timeline.get(time)).is_some_and(Instant::is_pending) => {}
+                BlockKind::Command => {}
+                BlockKind::Delete => block.deletes()?.keys.iter().flatten().for_each(|key| _ = listed.remove(key)),
+                _ => apply_hfile(&block.content, listed)?,
+            }
         }
         Ok(())
     }
@@ -43,7 +120,33 @@ impl Audit<'_> {
             let finding = Finding::of(Cause::MetadataTableBehind, Invariant::Durable.broken(detail));
             finding.at([commit.requested]).in_files(self.files_of_instant(commit.requested))
         };
-        let is_restoring = self.table.timeline.restoring_to().is_some();
-        self.table.timeline.commits().filter(is_due).filter(is_missing).filter(|_| !is_restoring).map(finding).collect()
+        self.table.timeline.commits().filter(is_due).filter(is_missing).map(finding).collect()
     }
+}
+
+fn apply_hfile(file: &bytes::Bytes, listed: &mut Listed) -> Result<()> {
+    // The fields of the other partitions are null here, and some have types that Arrow cannot hold.
+    let mut schema: serde_json::Value = serde_json::from_str(HFile::open(file)?.schema()?).map_err(damaged)?;
+    let fields = schema.get_mut("fields").and_then(|fields| fields.as_array_mut()).into_iter().flatten();
+    for field in fields.skip_while(|field| field["name"] != COLUMNS[1]).skip(1) {
+        *field = serde_json::json!({"name": field["name"], "type": ["null", "int"]});
+    }
+    HFileRecords::new(file, Some(&schema.to_string()), Some(&COLUMNS), BATCH_ROWS)?.try_for_each(|batch| apply(&batch?, listed))
+}
+
+fn apply(batch: &RecordBatch, listed: &mut Listed) -> Result<()> {
+    let columns = || {
+        let (keys, maps) = (batch.column_by_name(COLUMNS[0])?, batch.column_by_name(COLUMNS[1])?.as_map_opt()?);
+        let deleted = maps.values().as_struct_opt()?.column_by_name("isDeleted")?.as_boolean_opt()?;
+        Some((keys.as_string_opt::<i32>()?, maps, maps.keys().as_string_opt::<i32>()?, deleted))
+    };
+    let (keys, maps, names, deleted) = columns().ok_or_else(|| damaged("its records list no files"))?;
+    for (row, entries) in maps.value_offsets().windows(2).enumerate().filter(|(row, _)| maps.is_valid(*row)) {
+        let files = listed.entry(keys.value(row).to_owned()).or_default();
+        for entry in entries[0] as usize..entries[1] as usize {
+            let name = names.value(entry);
+            _ = if deleted.value(entry) { files.remove(name) } else { files.insert(name.to_owned()) };
+        }
+    }
+    Ok(())
 }

@@ -7,15 +7,13 @@ mod report;
 mod rows;
 mod timeline;
 
-use std::sync::Arc;
-
 use drawstring::env::Store;
 use drawstring::{Error, ErrorKind, Result};
-use drawstring_model::stored::{Content, DataFile, Table};
+use drawstring_model::stored::Table;
 
 pub use self::causes::{Cause, Severity};
 pub use self::report::{Finding, Report};
-use crate::lift::{Fetched, Lifter, PROPERTIES, Settings, fetch, name_of};
+use crate::lift::{Fetched, Lifter, PROPERTIES, Settings, fetch};
 use crate::unsupported;
 
 /// How often a finding must be seen while the table keeps changing.
@@ -82,9 +80,7 @@ async fn audit(store: &dyn Store, options: &Options) -> Result<(Report, Fetched)
     if ![6, 8, 9].contains(&settings.version) {
         return Err(unsupported(format!("table version {}: check knows 6, 8 and 9", settings.version)));
     }
-    let unread = Arc::new(Content::Unread);
-    let file = |size| DataFile { size, content: unread.clone() };
-    table.files = fetched.data.iter().filter_map(|(path, info)| Some((name_of(path)?, file(info.size)))).collect();
+    table.files = fetched.unread_files();
     (report.table_version, report.data_files) = (Some(settings.version), table.files.len());
 
     let mut audit = Audit { store, settings, fetched, table, report };

@@ -1,13 +1,16 @@
 //! Reads from storage what lifting needs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use drawstring::Result;
 use drawstring::env::{FileInfo, Store, join};
 use drawstring::format::instant::InstantName;
+use drawstring_model::stored::{Content, DataFile, Name};
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::name_of;
 use super::settings::Settings;
 
 const REQUESTS_IN_FLIGHT: usize = 16;
@@ -26,6 +29,13 @@ pub(crate) struct Fetched {
 impl Fetched {
     pub fn borrowed(&self) -> BTreeMap<&str, &Bytes> {
         self.contents.iter().map(|(path, bytes)| (path.as_str(), bytes)).collect()
+    }
+
+    /// The data files, by name and size only.
+    pub fn unread_files(&self) -> BTreeMap<Name, DataFile> {
+        let unread = Arc::new(Content::Unread);
+        let file = |size| DataFile { size, content: unread.clone() };
+        self.data.iter().filter_map(|(path, info)| Some((name_of(path)?, file(info.size)))).collect()
     }
 
     async fn read_folder(

@@ -1,0 +1,5 @@
+//! `check` passes healthy tables, and names the cause of each kind of damage.
+
+mod damage;
+mod fixture;
+mod healthy;
