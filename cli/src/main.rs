@@ -1,6 +1,7 @@
 //! The `drawstring` command: arguments, input files and output. Table logic lives in the engine.
 
 mod commands;
+mod conform;
 mod failure;
 mod input;
 mod output;

@@ -4,6 +4,7 @@
 //! merging are the model's.
 
 pub mod check;
+pub mod conform;
 mod lift;
 
 pub use check::check;

@@ -53,6 +53,8 @@ pub enum Command {
     Check(check::Args),
     /// Search every state of the protocol's model
     Model(model::Args),
+    /// Hold a Hudi implementation to the conformance traces
+    Conform(Box<crate::conform::Args>),
     /// Run the engine in a simulation with faults, and compare it with the model
     Sim(sim::Args),
     /// List the safety rules
@@ -80,6 +82,7 @@ impl Command {
             Self::Index(args) => block_on(index::run(args)),
             Self::Check(args) => block_on(check::run(args)),
             Self::Model(args) => model::run(args),
+            Self::Conform(args) => crate::conform::run(*args),
             Self::Sim(args) => sim::run(args),
             Self::Rules(args) => rules::run(args),
             Self::Report(args) => report::run(args),

@@ -29,7 +29,7 @@ pub struct History {
 pub enum Race {
     /// Both changed one row.
     LostUpdate,
-    /// An upsert inserted a key that the other had inserted meanwhile.
+    /// An upsert inserted a key that the other had inserted meanwhile, and so left it with two rows.
     InsertedTwice,
     /// One replaced a partition that the other wrote to.
     Overwritten,
@@ -119,8 +119,13 @@ impl History {
             return Vec::new();
         };
         let concurrent = self.entries[..index].iter().rev().take_while(|first| first.event.completed > *snapshot);
+        let is_duplicate = |identity: &RowId| {
+            let rows = second.after.rows(self.config.merge_mode);
+            let copies = rows.iter().filter(|row| self.config.key_scope.identity(&row.id) == *identity);
+            matches!(operation, Operation::Upsert(_)) && copies.count() > 1
+        };
         let anomaly = |first: &Entry| {
-            let (race, row) = race(&first.resolved, &second.resolved, matches!(operation, Operation::Upsert(_)))?;
+            let (race, row) = race(&first.resolved, &second.resolved, is_duplicate)?;
             Some(Anomaly { race, writes: [first.event.requested, second.event.requested], row: row.clone() })
         };
         concurrent.filter_map(anomaly).collect()
@@ -192,14 +197,18 @@ fn standing(entries: &[Entry]) -> Vec<&Entry> {
     standing
 }
 
-fn race<'a>(first: &'a Resolved, second: &'a Resolved, second_looked_up: bool) -> Option<(Race, &'a RowId)> {
+fn race<'a>(
+    first: &'a Resolved,
+    second: &'a Resolved,
+    is_duplicate: impl Fn(&RowId) -> bool,
+) -> Option<(Race, &'a RowId)> {
     let overwritten = |by: &Resolved, other: &'a Resolved| {
         other.changed.iter().map(|cell| &cell.row).find(|row| by.replaced.covers(&row.partition))
     };
     if let Some(cell) = first.changed.intersection(&second.changed).next() {
         return Some((Race::LostUpdate, &cell.row));
     }
-    if let Some(row) = first.inserted.intersection(&second.inserted).next().filter(|_| second_looked_up) {
+    if let Some(row) = first.inserted.intersection(&second.inserted).find(|identity| is_duplicate(identity)) {
         return Some((Race::InsertedTwice, row));
     }
     overwritten(first, second).or_else(|| overwritten(second, first)).map(|row| (Race::Overwritten, row))

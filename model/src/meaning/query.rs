@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::event::{Change, TableType};
+use super::event::{Change, Event, TableType};
 use super::history::History;
 use crate::{Row, RowId, Time};
 
@@ -141,7 +141,9 @@ impl History {
         let mode = self.config().merge_mode;
         let until = until.unwrap_or(Time::MAX).min(moment.completed);
         let events = || self.prefix(until).iter().map(|entry| &entry.event).filter(|event| event.completed > since);
-        let in_range: BTreeSet<Time> = events().map(|event| event.requested).collect();
+        // A savepoint goes by the time of an older commit.
+        let is_own_time = |event: &&Event| !matches!(event.change, Change::Savepoint { .. });
+        let in_range: BTreeSet<Time> = events().filter(is_own_time).map(|event| event.requested).collect();
         let is_new = |row: &Row| in_range.contains(&row.written);
         let cells = self.replay(self.prefix(moment.completed), |event| event.completed <= until);
         let rows = cells.rows(mode).into_iter().filter(is_new).collect();

@@ -154,3 +154,17 @@ fn a_wrong_read_names_the_invariant_that_it_breaks() {
     assert_eq!(first(vec![row.clone(), row.clone()]), Some(Invariant::Unique));
     assert_eq!(first(vec![crate::Row { written: 9, ..row }]), Some(Invariant::NoDirty));
 }
+
+#[test]
+fn an_insert_does_not_race_with_one_that_was_deleted_again() {
+    let mut history = serial(Config::default(), [put(1, "a"), Operation::Delete(vec![k()])]);
+    history.record(Event::write(0, 5, 6, put(1, "b")));
+    assert_eq!((history.anomalies(), live(&history)), (vec![], vec!["b".to_owned()]));
+}
+
+#[test]
+fn a_savepoint_does_not_feed_its_commit_again() {
+    let mut history = serial(Config::default(), [put(1, "a")]);
+    history.record(Event { requested: 1, completed: 3, change: Change::Savepoint { of: 1 } });
+    assert!(payloads(&history, Query::Incremental { since: 2, until: None }).unwrap().is_empty());
+}

@@ -14,9 +14,11 @@ mod search;
 mod step;
 #[cfg(test)]
 mod tests;
+mod walk;
 mod world;
 mod writer;
 
 pub use rules::Rule;
 pub use scope::{Scope, Service, Size, Write};
 pub use search::{Counterexample, Outcome, refute, search};
+pub use walk::{Visit, walk};

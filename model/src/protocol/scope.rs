@@ -17,6 +17,10 @@ pub enum Write {
     /// An ordered delete that must lose.
     StaleDeleteFirst,
     OverwriteWithSecond,
+    /// With a lower ordering value than the others.
+    LateUpsertFirst,
+    /// An ordered delete that beats every row.
+    OrderedDeleteFirst,
 }
 
 impl Write {
@@ -29,6 +33,8 @@ impl Write {
             Self::UpsertSecond | Self::FillWithSecond => Operation::Upsert(put(second)),
             Self::DeleteFirst => Operation::Delete(vec![first]),
             Self::StaleDeleteFirst => Operation::Upsert(vec![Record::ordered_delete(first, 0)]),
+            Self::LateUpsertFirst => Operation::Upsert(vec![Record::put(first, 0, "v")]),
+            Self::OrderedDeleteFirst => Operation::Upsert(vec![Record::ordered_delete(first, 2)]),
             Self::OverwriteWithSecond => Operation::Overwrite(put(second)),
         }
     }
@@ -43,6 +49,8 @@ impl fmt::Display for Write {
             Self::DeleteFirst => "delete k1",
             Self::StaleDeleteFirst => "delete k1 with a stale ordering value",
             Self::OverwriteWithSecond => "overwrite with k2",
+            Self::LateUpsertFirst => "upsert k1 with a stale ordering value",
+            Self::OrderedDeleteFirst => "delete k1 with a high ordering value",
         })
     }
 }
@@ -91,6 +99,10 @@ pub struct Scope {
     pub faults: u8,
     /// The one rule that is switched off.
     pub without: Option<Rule>,
+    /// Takes the lock and has the first effect under it in one step. While the lock excludes, this loses no outcome:
+    /// between the two, others can only take a snapshot, which could as well come before, or have an unlocked effect
+    /// or a fault, which could as well come after.
+    pub is_reduced: bool,
 }
 
 const fn config(table_type: TableType, control: Control) -> Config {
@@ -112,7 +124,15 @@ impl Scope {
     }
 
     fn new(config: Config, operations: u8, writes: &[Write], services: &[Service], faults: u8) -> Self {
-        Self { config, operations, writes: writes.into(), services: services.into(), faults, without: None }
+        Self {
+            config,
+            operations,
+            writes: writes.into(),
+            services: services.into(),
+            faults,
+            without: None,
+            is_reduced: false,
+        }
     }
 
     /// Each table type and kind of control: with every kind of write, and then with each service in turn.
@@ -143,7 +163,7 @@ impl Scope {
                 services.into_iter().filter(applies).map(|s| Self::new(config, operations, &writes, s, faults)),
             );
         }
-        scopes
+        scopes.into_iter().map(|scope| Self { is_reduced: size == Size::Full, ..scope }).collect()
     }
 
     /// A scope in which the hazard of `rule` can arise. The rule is still on.

@@ -119,6 +119,9 @@ impl World {
                 let effects = locked.into_iter().map(|e| (e, true)).chain(unlocked.into_iter().map(|e| (e, false)));
                 let effects = effects.map(|(effect, is_locked)| (Shared::new(effect), is_locked)).collect();
                 world.actors[id] = Actor { effects, next };
+                if scope.is_reduced && world.actors[id].is_inside() {
+                    world.carry_out(id);
+                }
             }
         }
         // The lock and the heartbeat end with the work, or with the process.

@@ -54,3 +54,11 @@ fn a_counterexample_is_as_short_as_can_be() {
     ];
     assert_eq!(steps, expected);
 }
+
+#[test]
+fn the_reduced_search_still_refutes_every_rule_that_is_not_about_the_lock() {
+    for &rule in Rule::ALL.iter().filter(|rule| !rule.name().starts_with("lock-")) {
+        let scope = Scope { without: Some(rule), is_reduced: true, ..Scope::exposing(rule) };
+        assert!(search(&scope).counterexample.is_some(), "{}", rule.name());
+    }
+}

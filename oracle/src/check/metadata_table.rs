@@ -131,7 +131,8 @@ fn apply_hfile(file: &bytes::Bytes, listed: &mut Listed) -> Result<()> {
     for field in fields.skip_while(|field| field["name"] != COLUMNS[1]).skip(1) {
         *field = serde_json::json!({"name": field["name"], "type": ["null", "int"]});
     }
-    HFileRecords::new(file, Some(&schema.to_string()), Some(&COLUMNS), BATCH_ROWS)?.try_for_each(|batch| apply(&batch?, listed))
+    HFileRecords::new(file, Some(&schema.to_string()), Some(&COLUMNS), BATCH_ROWS)?
+        .try_for_each(|batch| apply(&batch?, listed))
 }
 
 fn apply(batch: &RecordBatch, listed: &mut Listed) -> Result<()> {

@@ -47,7 +47,6 @@ impl Audit<'_> {
 
     async fn stuck_instants(&self) -> Result<Vec<Finding>> {
         let heartbeats = self.store.list(".hoodie/.heartbeat").await?.files;
-        #[allow(clippy::disallowed_methods, reason = "an age is relative to the real present")]
         let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);
         let stuck = |instant: &Instant| {
             let files: Vec<&str> = self.files_of_instant(instant.requested).collect();

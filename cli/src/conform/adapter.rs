@@ -1,0 +1,194 @@
+//! Drawstring's own adapter, over the public API.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Int64Type};
+use drawstring::env::Env;
+use drawstring::rules::{Rule, Rules};
+use drawstring::{Error, ErrorKind, Options, Service, Table, TableSpec, TableType, Transaction};
+use drawstring_model::meaning::{self, Control, KeyScope, MergeMode};
+use drawstring_oracle::conform::trace::{Action, Operation, OrderingType, Row, Setup};
+use futures::TryStreamExt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::failure::Result;
+use crate::output::print_line;
+
+const CAPABILITIES: &str = "copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert \
+    bulk_insert delete insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering \
+    non_blocking global_index metadata_table";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Switch a safety rule off, to see that the traces notice
+    #[arg(long, value_name = "RULE")]
+    without: Option<Rule>,
+    #[arg(long, default_value = "strict")]
+    isolation: String,
+}
+
+struct Adapter {
+    args: Args,
+    /// The table of the current trace.
+    created: Option<(Table, Setup)>,
+    transactions: BTreeMap<String, Transaction>,
+}
+
+pub async fn serve(args: Args) -> Result<()> {
+    let mut adapter = Adapter { args, created: None, transactions: BTreeMap::new() };
+    for line in std::io::stdin().lines() {
+        print_line(adapter.answer(&line?).await.unwrap_or_else(|error| match error.kind() {
+            ErrorKind::Conflict => json!({"conflict": error.to_string()}),
+            _ => json!({"error": error.to_string()}),
+        }))?;
+    }
+    Ok(())
+}
+
+fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidInput, why)
+}
+
+impl Adapter {
+    async fn answer(&mut self, line: &str) -> drawstring::Result<Value> {
+        let request: Value = serde_json::from_str(line).map_err(invalid)?;
+        let path = request["path"].as_str().unwrap_or_default();
+        match request["do"].as_str() {
+            Some("hello") => {
+                let name = concat!("Drawstring ", env!("CARGO_PKG_VERSION"));
+                return Ok(json!({"name": name, "capabilities": CAPABILITIES.split(' ').collect::<Vec<_>>()}));
+            }
+            Some("read") => return Ok(json!({"rows": self.read(path, &request["query"]).await?})),
+            Some("create") => {
+                let setup = Setup::deserialize(&request["table"]).map_err(invalid)?;
+                self.create(path, setup, request["schema"].as_str().unwrap_or_default()).await?;
+            }
+            _ => self.act(Action::deserialize(&request).map_err(invalid)?).await?,
+        }
+        Ok(json!({}))
+    }
+
+    fn env(&self, path: &str, options: &Options) -> drawstring::Result<Env> {
+        let rules = self.args.without.into_iter().fold(Rules::default(), Rules::without);
+        Ok(Env { rules, ..Env::connect(path, options)? })
+    }
+
+    fn options(&self) -> Options {
+        Options::new().set("drawstring.isolation", &self.args.isolation).set("drawstring.services", "off")
+    }
+
+    async fn read(&self, path: &str, query: &Value) -> drawstring::Result<Vec<Row>> {
+        let table = Table::open_in(self.env(path, &self.options())?, self.options()).await?;
+        let mut read = table.read().columns(["part", "key", "ord", "val"]);
+        for (flag, value) in query.as_object().into_iter().flatten() {
+            read = match (flag.as_str(), value.as_str()) {
+                ("as_of", Some(time)) => read.as_of(time),
+                ("since", Some(time)) => read.since(time),
+                ("until", Some(time)) => read.until(time),
+                ("read_optimized", _) => read.read_optimized(),
+                _ => return Err(invalid(format!("a query with {flag}"))),
+            };
+        }
+        let mut rows = Vec::new();
+        for batch in read.stream().await?.try_collect::<Vec<_>>().await? {
+            let column = |index, kind| arrow::compute::cast(batch.column(index), &kind).map_err(invalid);
+            let texts = [column(0, DataType::Utf8)?, column(1, DataType::Utf8)?];
+            let numbers = [column(2, DataType::Int64)?, column(3, DataType::Int64)?];
+            rows.extend((0..batch.num_rows()).map(|row| {
+                let [part, key] = texts.each_ref().map(|column| column.as_string::<i32>().value(row).to_owned());
+                let [ord, val] =
+                    numbers.each_ref().map(|column| column.as_primitive::<Int64Type>().iter().nth(row).flatten());
+                Row(part, key, ord, val)
+            }));
+        }
+        Ok(rows)
+    }
+
+    async fn create(&mut self, path: &str, setup: Setup, schema: &str) -> drawstring::Result<()> {
+        let mode =
+            if setup.merge_mode == MergeMode::EventTime { "EVENT_TIME_ORDERING" } else { "COMMIT_TIME_ORDERING" };
+        let mut options =
+            self.options().set("hoodie.record.merge.mode", mode).set("hoodie.metadata.enable", setup.metadata_table);
+        if setup.control == Control::NonBlocking {
+            options = options.set("hoodie.write.concurrency.mode", "NON_BLOCKING_CONCURRENCY_CONTROL");
+            options = options.set("hoodie.index.type", "BUCKET").set("hoodie.bucket.index.num.buckets", 1);
+        } else if setup.key_scope != KeyScope::Partition {
+            options = options.set("hoodie.index.type", "GLOBAL_SIMPLE");
+            options =
+                options.set("hoodie.simple.index.update.partition.path", setup.key_scope == KeyScope::GlobalMoving);
+        }
+        // With inserts in file groups of their own, only the rules about keys and partitions can stop a race.
+        options = options.set("hoodie.parquet.small.file.limit", 0);
+        let table_type = if setup.table_type == meaning::TableType::CopyOnWrite {
+            TableType::CopyOnWrite
+        } else {
+            TableType::MergeOnRead
+        };
+        let spec = TableSpec::new("trace")
+            .table_type(table_type)
+            .key(["key"])
+            .partition_by(["part"])
+            .ordering("ord")
+            .avro_schema(schema);
+        self.transactions.clear();
+        self.created = Some((Table::create_in(self.env(path, &options)?, &spec, options).await?, setup));
+        Ok(())
+    }
+
+    async fn act(&mut self, action: Action) -> drawstring::Result<()> {
+        let (table, setup) = self.created.as_ref().ok_or_else(|| invalid("no table has been created"))?;
+        let mut take =
+            |txn: &String| self.transactions.remove(txn).ok_or_else(|| invalid(format!("{txn} has not begun")));
+        match action {
+            Action::Begin { txn, .. } => _ = self.transactions.insert(txn, table.begin().await?),
+            Action::Write { txn: Some(txn), operation, rows } => {
+                let written = write(take(&txn)?, *setup, operation, &rows).await?;
+                self.transactions.insert(txn, written);
+            }
+            Action::Write { txn: None, operation, rows } => {
+                _ = write(table.begin().await?, *setup, operation, &rows).await?.commit().await?
+            }
+            Action::Commit { txn } => _ = take(&txn)?.commit().await?,
+            Action::ScheduleCompaction => _ = table.schedule(&Service::Compaction).await?,
+            Action::Compact if !table.execute(&Service::Compaction).await?.is_empty() => {}
+            Action::Compact => _ = table.run(&Service::Compaction).await?,
+            Action::Cluster => _ = table.run(&Service::Clustering).await?,
+            Action::Store(_) | Action::Read { .. } => return Err(invalid("that step is not a request")),
+        }
+        Ok(())
+    }
+}
+
+async fn write(
+    mut transaction: Transaction,
+    setup: Setup,
+    operation: Operation,
+    rows: &[Row],
+) -> drawstring::Result<Transaction> {
+    let operation = match operation {
+        Operation::Upsert => drawstring::Operation::Upsert,
+        Operation::Insert => drawstring::Operation::Insert,
+        Operation::BulkInsert => drawstring::Operation::BulkInsert,
+        Operation::Delete => drawstring::Operation::Delete,
+        Operation::InsertOverwrite => drawstring::Operation::InsertOverwrite,
+        Operation::InsertOverwriteTable => drawstring::Operation::InsertOverwriteTable,
+        Operation::DeletePartition => {
+            return transaction.drop_partitions(rows.iter().map(|row| &row.0)).await.map(|()| transaction);
+        }
+    };
+    let ordering_type = if setup.ordering_type == OrderingType::Int { DataType::Int32 } else { DataType::Int64 };
+    let ordering =
+        arrow::compute::cast(&rows.iter().map(|row| row.2).collect::<Int64Array>(), &ordering_type).map_err(invalid)?;
+    let columns: [(&str, ArrayRef); 5] = [
+        ("part", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.0)))),
+        ("key", Arc::new(StringArray::from_iter_values(rows.iter().map(|row| &row.1)))),
+        ("ord", ordering),
+        ("val", Arc::new(rows.iter().map(|row| row.3).collect::<Int64Array>())),
+        ("_hoodie_is_deleted", Arc::new(rows.iter().map(|row| Some(row.3.is_none())).collect::<BooleanArray>())),
+    ];
+    transaction.write(operation, futures::stream::iter([RecordBatch::try_from_iter(columns).map_err(invalid)])).await?;
+    Ok(transaction)
+}

@@ -1,0 +1,196 @@
+//! `drawstring conform`
+
+mod adapter;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use drawstring_oracle::conform::trace::{Class, Trace};
+use drawstring_oracle::conform::{self, Adapter, KnownFailures, Outcome, Recipe, Results, Verdict};
+
+use crate::failure::{Failure, Result, Status};
+use crate::output::{print_json, print_line};
+use crate::terminal::printable;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// The command that starts an adapter, or `drawstring` for this program's own; may be repeated
+    #[arg(long, value_name = "COMMAND", required = true)]
+    adapter: Vec<String>,
+    /// Files of traces, or from the built-in corpus: ids, starts of ids, or rules such as F3 [default: the corpus]
+    #[arg(value_name = "TRACE")]
+    traces: Vec<String>,
+    /// Run this many fresh traces instead, and shrink each one that fails
+    #[arg(long, value_name = "N", conflicts_with_all = ["traces", "known_failures"])]
+    random: Option<u64>,
+    /// The seed of the first fresh trace
+    #[arg(long, requires = "random")]
+    seed: Option<u64>,
+    /// Traces that are expected to fail, one id a line; one that passes is then an error too
+    #[arg(long, value_name = "FILE")]
+    known_failures: Option<PathBuf>,
+    /// How long an adapter may take over one request
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    timeout: u32,
+    /// Keep each adapter's tables in a numbered folder below this one
+    #[arg(long, value_name = "FOLDER")]
+    keep: Option<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Also write a matrix of traces and adapters
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Write reader traces as plain tables, each with a file of expected rows
+    Export {
+        folder: PathBuf,
+        /// As for `conform`
+        #[arg(value_name = "TRACE")]
+        traces: Vec<String>,
+    },
+    /// Write the corpus, as spec-traces/ holds it
+    Generate { folder: PathBuf },
+    /// Speak the adapter protocol on standard input and output
+    #[command(hide = true)]
+    Adapter(adapter::Args),
+}
+
+pub fn run(mut args: Args) -> Result<Status> {
+    match args.command.take() {
+        None => return run_adapters(&args),
+        Some(Command::Adapter(args)) => crate::commands::block_on(adapter::serve(args))?,
+        Some(Command::Generate { folder }) => {
+            std::fs::create_dir_all(&folder)?;
+            conform::corpus_files().iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
+        }
+        Some(Command::Export { folder, traces }) => {
+            let readers: Vec<Trace> =
+                select(&traces)?.into_iter().filter(|trace| trace.class == Class::Reader).collect();
+            readers.iter().try_for_each(|trace| conform::export(trace, &folder)).map_err(Failure::input)?;
+            print_line(format_args!("Wrote {} tables to {}", readers.len(), folder.display()))?;
+        }
+    }
+    Ok(Status::Fine)
+}
+
+fn read(path: &Path) -> Result<String> {
+    std::fs::read_to_string(path).map_err(|error| Failure::input(error).context(path.display()))
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    std::fs::write(path, text).map_err(|error| Failure::input(error).context(path.display()))
+}
+
+fn select(names: &[String]) -> Result<Vec<Trace>> {
+    let corpus = std::cell::LazyCell::new(conform::corpus);
+    let mut traces = if names.is_empty() { corpus.clone() } else { Vec::new() };
+    for name in names {
+        let found: Vec<Trace> = if Path::new(name).is_file() {
+            Trace::parse_all(&read(name.as_ref())?).map_err(|why| Failure::input(why).context(name))?
+        } else {
+            corpus.iter().filter(|trace| trace.id.starts_with(name) || trace.rules.contains(name)).cloned().collect()
+        };
+        if found.is_empty() {
+            return Err(Failure::input(format!("{name} is not a file of traces, nor an id or a rule of the corpus")));
+        }
+        for trace in found {
+            match traces.iter().find(|known| known.id == trace.id) {
+                None => traces.push(trace),
+                Some(known) if *known == trace => {}
+                Some(_) => return Err(Failure::input(format!("two different traces have the id {}", trace.id))),
+            }
+        }
+    }
+    Ok(traces)
+}
+
+fn start(command: &str, args: &Args) -> Result<Adapter> {
+    let own = || {
+        std::env::current_exe()
+            .map(|path| format!("'{}' conform adapter", path.to_string_lossy().replace('\'', r"'\''")))
+    };
+    let line = if command == "drawstring" { own()? } else { command.to_owned() };
+    Adapter::start(&line, Duration::from_secs(args.timeout.into())).map_err(|why| Failure::input(why).context(command))
+}
+
+fn run_adapters(args: &Args) -> Result<Status> {
+    let known = args
+        .known_failures
+        .as_deref()
+        .map(read)
+        .transpose()?
+        .map(|text| KnownFailures::parse(&text))
+        .unwrap_or_default();
+    let cases: Vec<(Trace, Option<Recipe>)> = match args.random {
+        None => select(&args.traces)?.into_iter().map(|trace| (trace, None)).collect(),
+        Some(count) => fresh_traces(count, args.seed),
+    };
+    let mut all = Vec::new();
+    for (number, command) in args.adapter.iter().enumerate() {
+        let mut adapter = start(command, args)?;
+        let mut results = Results { adapter: adapter.name().to_owned(), outcomes: Vec::new() };
+        let kept = args.keep.as_ref().map(|folder| folder.join((number + 1).to_string()));
+        kept.iter().try_for_each(std::fs::create_dir_all)?;
+        for (trace, recipe) in &cases {
+            let mut outcome = run_one(&mut adapter, trace, kept.as_deref())?;
+            if let (Verdict::Fail, Some(recipe)) = (outcome.verdict, recipe) {
+                let fails = |trace: &Trace| {
+                    run_one(&mut adapter, trace, None).is_ok_and(|smaller| smaller.verdict == Verdict::Fail)
+                };
+                outcome.detail +=
+                    &format!("; minimal trace: {}", serde_json::json!(recipe.clone().shrink(&trace.id, fails)));
+            }
+            if !args.json {
+                print_outcome(&outcome, &known)?;
+            }
+            results.outcomes.push(outcome);
+        }
+        if !args.json {
+            print_line(printable(&results.to_string()))?;
+        }
+        all.push(results);
+    }
+    args.junit.iter().try_for_each(|path| write(path, &conform::junit(&all)))?;
+    args.html.iter().try_for_each(|path| write(path, &conform::html(&all)))?;
+    if args.json {
+        print_json(&all)?;
+    }
+    let is_surprised = all.iter().flat_map(|results| &results.outcomes).any(|outcome| known.is_surprised_by(outcome));
+    Ok(if is_surprised { Status::Violation } else { Status::Fine })
+}
+
+/// Each id holds its seed, so `--random 1 --seed S` makes that trace again.
+fn fresh_traces(count: u64, seed: Option<u64>) -> Vec<(Trace, Option<Recipe>)> {
+    let first = seed.unwrap_or_else(|| chrono::Utc::now().timestamp_millis().unsigned_abs());
+    let case = |seed: u64| {
+        let recipe = Recipe::random(Class::ALL[(seed % 3) as usize], seed);
+        (recipe.trace(format!("random-{seed}")), Some(recipe))
+    };
+    (0..count).map(|offset| case(first.wrapping_add(offset))).collect()
+}
+
+fn run_one(adapter: &mut Adapter, trace: &Trace, kept: Option<&Path>) -> Result<Outcome> {
+    let temporary = tempfile::tempdir()?;
+    conform::run(adapter, trace, kept.unwrap_or(temporary.path())).map_err(Failure::input)
+}
+
+fn print_outcome(outcome: &Outcome, known: &KnownFailures) -> Result<()> {
+    let label = match (outcome.verdict, known.is_surprised_by(outcome)) {
+        (Verdict::Fail, true) => "FAIL",
+        (Verdict::Fail, false) => "known",
+        (_, true) => "NO LONGER FAILS",
+        (Verdict::Limit, false) => "limit",
+        (Verdict::Pass | Verdict::Unsupported, false) => return Ok(()),
+    };
+    print_line(format_args!("{label:<5} {} {}", outcome.id, printable(&outcome.detail)))
+}

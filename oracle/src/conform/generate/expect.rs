@@ -1,0 +1,175 @@
+//! The outcomes that the model allows after each step of a script.
+//!
+//! An implementation has three freedoms: it may pin its snapshot at `begin` or at `write`, it may abort a commit that
+//! had company in its partitions, and on merge-on-read it may fold a key's logs in any write or not.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drawstring_model::meaning::{self, Change, Control, Event, History, Race, TableType};
+use drawstring_model::{Record, RowId, Time, Value};
+
+use super::writer::txn_of;
+use crate::conform::trace::{Action, Allowed, Operation, Row, Setup, Step};
+
+/// One way in which the script may have gone so far.
+#[derive(Clone)]
+struct Run {
+    pins_at_begin: bool,
+    aborted: BTreeSet<String>,
+    history: History,
+}
+
+/// The step at `index` is requested at this time, and completes just after.
+fn time(index: usize) -> Time {
+    2 * index as Time + 1
+}
+
+fn id(row: &Row) -> RowId {
+    RowId::new(row.0.as_str(), row.1.as_str())
+}
+
+fn meaning_of(operation: Operation, rows: &[Row]) -> meaning::Operation {
+    let record = |row: &Row| match (row.2, row.3) {
+        (ord, Some(val)) => Record::put(id(row), ord.map_or(Value::Null, Value::Int), val),
+        (ord, None) => Record::Delete { id: id(row), ordering: ord.map(Value::Int) },
+    };
+    let records = rows.iter().map(record).collect();
+    match operation {
+        Operation::Upsert => meaning::Operation::Upsert(records),
+        Operation::Insert | Operation::BulkInsert => meaning::Operation::Insert(records),
+        Operation::Delete => meaning::Operation::Delete(rows.iter().map(id).collect()),
+        Operation::InsertOverwrite => meaning::Operation::Overwrite(records),
+        Operation::InsertOverwriteTable => meaning::Operation::OverwriteTable(records),
+        Operation::DeletePartition => {
+            meaning::Operation::DropPartitions(rows.iter().map(|row| id(row).partition).collect())
+        }
+    }
+}
+
+/// A row of the model as a trace writes it.
+pub(in crate::conform) fn row_of(row: &drawstring_model::Row) -> Row {
+    let number = |value: &Value| if let Value::Int(number) = value { Some(*number) } else { None };
+    Row(row.id.partition.to_string(), row.id.key.to_string(), number(&row.ordering), number(&row.payload))
+}
+
+struct Script<'a> {
+    setup: Setup,
+    actions: &'a [Action],
+    every_key: BTreeSet<RowId>,
+}
+
+pub(super) fn steps(setup: Setup, actions: &[Action]) -> Vec<Step> {
+    let rows =
+        || actions.iter().flat_map(|action| if let Action::Write { rows, .. } = action { &rows[..] } else { &[] });
+    // A global index may keep a key in a partition other than the one that a write names.
+    let every_key = rows().flat_map(|one| rows().map(|other| RowId::new(one.0.as_str(), other.1.as_str()))).collect();
+    let script = Script { setup, actions, every_key };
+    let pins = [false, true].into_iter().filter(|at_begin| !at_begin || actions.iter().any(|a| txn_of(a).is_some()));
+    let start = |pins_at_begin| Run { pins_at_begin, aborted: BTreeSet::new(), history: History::new(setup.config()) };
+    let (mut runs, mut before): (Vec<Run>, _) = (pins.map(start).collect(), Vec::new());
+    let mut steps = Vec::new();
+    for (index, action) in actions.iter().enumerate() {
+        runs = runs.iter().flat_map(|run| script.continuations(run, index)).collect();
+        let allowed = outcomes(&runs);
+        let is_new = allowed != std::mem::replace(&mut before, allowed.clone());
+        steps.push(Step { action: action.clone(), allowed: if is_new { allowed } else { Vec::new() } });
+    }
+    steps
+}
+
+impl Script<'_> {
+    fn continuations(&self, run: &Run, index: usize) -> Vec<Run> {
+        match &self.actions[index] {
+            Action::Write { txn: None, .. } => self.committed(run, index, index, index),
+            Action::Commit { txn } => {
+                let mut own = (0..index).filter(|earlier| txn_of(&self.actions[*earlier]) == Some(txn));
+                let (Some(begin), Some(write)) = (own.next(), own.next()) else { return vec![run.clone()] };
+                let mut runs = self.committed(run, if run.pins_at_begin { begin } else { write }, write, index);
+                if self.may_abort(run, begin, write, index) {
+                    runs.push(Run { aborted: run.aborted.iter().chain([txn]).cloned().collect(), ..run.clone() });
+                }
+                runs
+            }
+            Action::Compact | Action::Cluster => {
+                let is_plan =
+                    |earlier: &usize| matches!(self.actions[*earlier], Action::ScheduleCompaction | Action::Compact);
+                let plan = (0..index).rfind(is_plan).filter(|plan| self.actions[*plan] == Action::ScheduleCompaction);
+                let event = |requested| Event {
+                    requested,
+                    completed: time(index) + 1,
+                    change: Change::Compact { folded: BTreeSet::new() },
+                };
+                plan.into_iter().chain([index]).flat_map(|plan| self.recorded(run, event(time(plan)), true)).collect()
+            }
+            _ => vec![run.clone()],
+        }
+    }
+
+    fn committed(&self, run: &Run, pinned: usize, write: usize, commit: usize) -> Vec<Run> {
+        let Action::Write { operation, rows, .. } = &self.actions[write] else { return Vec::new() };
+        let event = Event::write(time(pinned) - 1, time(pinned), time(commit) + 1, meaning_of(*operation, rows));
+        let mut runs = self.recorded(run, event, self.setup.control == Control::Optimistic);
+        runs.retain(|run| run.history.anomalies().iter().all(|anomaly| anomaly.race != Race::LostUpdate));
+        runs
+    }
+
+    /// The run after `event`, and also after `event` folding every key, where that can happen and matters.
+    fn recorded(&self, run: &Run, event: Event, may_fold: bool) -> Vec<Run> {
+        let may_fold = may_fold && self.setup.table_type == TableType::MergeOnRead;
+        let folding = may_fold.then(|| event.clone().folding(self.every_key.iter().cloned()));
+        let after = |event| {
+            let mut run = run.clone();
+            run.history.record(event);
+            run
+        };
+        [event].into_iter().chain(folding).map(after).collect()
+    }
+
+    /// Any two keys of a partition may share a file group.
+    fn may_abort(&self, run: &Run, begin: usize, write: usize, commit: usize) -> bool {
+        let partitions = |action: &Action| match action {
+            Action::Write { rows, .. } => rows.iter().map(|row| row.0.clone()).collect(),
+            _ => BTreeSet::new(),
+        };
+        let ours = partitions(&self.actions[write]);
+        let is_company = |action: &Action| match action {
+            Action::Commit { txn } if !run.aborted.contains(txn) => {
+                self.actions.iter().any(|theirs| txn_of(theirs) == Some(txn) && !partitions(theirs).is_disjoint(&ours))
+            }
+            Action::ScheduleCompaction | Action::Compact | Action::Cluster => true,
+            _ => false,
+        };
+        self.setup.control == Control::Optimistic && self.actions[begin..commit].iter().any(is_company)
+    }
+}
+
+/// The runs fold all keys or none, but each key may be folded on its own. So their outcomes combine key by key.
+fn outcomes(runs: &[Run]) -> Vec<Allowed> {
+    let mut alike: BTreeMap<_, Vec<Vec<Row>>> = BTreeMap::new();
+    for run in runs {
+        let limit = run.history.anomalies().first().map(|anomaly| match anomaly.race {
+            Race::InsertedTwice => "concurrent-insert-same-key",
+            _ => "double-insert-overwrite",
+        });
+        let rows = run.history.snapshot().iter().map(row_of).collect();
+        alike.entry((limit, &run.aborted, run.pins_at_begin)).or_default().push(rows);
+    }
+    let mut allowed = BTreeSet::new();
+    for ((limit, aborted, _), snapshots) in alike {
+        let mut combined: Vec<Vec<Row>> = vec![Vec::new()];
+        for key in snapshots.iter().flatten().map(|row| &row.1).collect::<BTreeSet<_>>() {
+            let of_key = |rows: &Vec<Row>| rows.iter().filter(|row| row.1 == *key).cloned().collect();
+            let choices: BTreeSet<Vec<Row>> = snapshots.iter().map(of_key).collect();
+            combined =
+                combined.iter().flat_map(|rows| choices.iter().map(move |more| [&rows[..], more].concat())).collect();
+        }
+        for mut rows in combined {
+            rows.sort();
+            let fine = Allowed { aborted: aborted.clone(), rows: Some(rows), limit: None };
+            if !allowed.contains(&fine) {
+                allowed.insert(Allowed { limit: limit.map(str::to_owned), ..fine });
+            }
+        }
+    }
+    allowed.into_iter().collect()
+}

@@ -1,0 +1,15 @@
+//! The conformance suite: traces that the model generates, and a runner that holds any implementation to them.
+
+mod adapter;
+mod export;
+mod generate;
+mod report;
+mod run;
+mod store;
+pub mod trace;
+
+pub use adapter::Adapter;
+pub use export::export;
+pub use generate::{Recipe, corpus, corpus_files};
+pub use report::{KnownFailures, Results, html, junit};
+pub use run::{Outcome, Verdict, run};

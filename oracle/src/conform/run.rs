@@ -1,0 +1,175 @@
+//! Runs one trace against one adapter.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use drawstring::env::LocalStore;
+use drawstring_model::meaning::KeyScope;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::adapter::{Adapter, Reply};
+use super::generate::expect::row_of;
+use super::store::{avro_schema, query_flags, store};
+use super::trace::{Action, Allowed, Class, Row, Step, Trace};
+use crate::{check, lift};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Fail,
+    Unsupported,
+    /// Wrong, in a way that Hudi's protocol does not prevent.
+    Limit,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Outcome {
+    pub id: String,
+    pub rules: BTreeSet<String>,
+    pub verdict: Verdict,
+    /// Why it did not pass.
+    pub detail: String,
+}
+
+/// Why a trace ended early.
+struct Stop(Verdict, String);
+
+impl From<String> for Stop {
+    fn from(why: String) -> Self {
+        Self(Verdict::Fail, why)
+    }
+}
+
+struct Session<'a> {
+    adapter: &'a mut Adapter,
+    trace: &'a Trace,
+    root: &'a Path,
+    runtime: &'a tokio::runtime::Runtime,
+    /// Transactions that met a conflict, some perhaps before their commit step.
+    doomed: BTreeSet<String>,
+    aborted: BTreeSet<String>,
+    allowed: &'a [Allowed],
+    limit: Option<String>,
+}
+
+/// Runs `trace` on a table in `folder/ID`, which must not exist.
+///
+/// # Errors
+/// Only for faults of the runner or of the trace. Whatever the adapter does is a verdict.
+pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Result<Outcome> {
+    let outcome = |verdict, detail| Outcome { id: trace.id.clone(), rules: trace.rules.clone(), verdict, detail };
+    if let Some(need) = trace.needs.difference(adapter.capabilities()).next() {
+        return Ok(outcome(Verdict::Unsupported, format!("needs {need}")));
+    }
+    let root = &std::path::absolute(folder.join(&trace.id))?;
+    std::fs::create_dir(root).map_err(|error| std::io::Error::other(format!("{}: {error}", root.display())))?;
+    let runtime = &tokio::runtime::Builder::new_current_thread().build()?;
+    let (doomed, aborted) = Default::default();
+    let mut session = Session { adapter, trace, root, runtime, doomed, aborted, allowed: &[], limit: None };
+    if trace.class != Class::Reader
+        && let Err(Stop(verdict, why)) =
+            session.tell(json!({"do": "create", "table": trace.table, "schema": avro_schema(trace.table)}))
+    {
+        return Ok(outcome(verdict, format!("create: {why}")));
+    }
+    for (index, step) in trace.steps.iter().enumerate() {
+        if let Action::Store(stored) = &step.action {
+            store(root, trace.table, stored)
+                .map_err(|error| std::io::Error::other(format!("{}: {error}", trace.id)))?;
+        } else if let Err(Stop(verdict, why)) = session.take(step) {
+            return Ok(outcome(verdict, format!("step {}, {}: {why}", index + 1, json!(step.action))));
+        }
+    }
+    Ok(session.limit.map_or(outcome(Verdict::Pass, String::new()), |hazard| outcome(Verdict::Limit, hazard)))
+}
+
+impl<'a> Session<'a> {
+    fn ask(&mut self, mut request: Value) -> Result<Reply, Stop> {
+        request["path"] = json!(self.root.to_string_lossy());
+        let mut reply = self.adapter.ask(&request)?;
+        reply.unsupported.take().map_or(Ok(reply), |what| Err(Stop(Verdict::Unsupported, what)))
+    }
+
+    /// Sends a request that must not fail, and returns the conflict that it met, if any.
+    fn tell(&mut self, request: Value) -> Result<Option<String>, Stop> {
+        let reply = self.ask(request)?;
+        reply.error.map_or(Ok(reply.conflict), |error| Err(format!("failed with {error}").into()))
+    }
+
+    fn take(&mut self, step: &'a Step) -> Result<(), Stop> {
+        if !step.allowed.is_empty() {
+            self.allowed = &step.allowed;
+        }
+        let txn = match &step.action {
+            Action::Read { query } => {
+                let reply = self.ask(json!({"do": "read", "query": query_flags(*query)}))?;
+                return self.compare(
+                    reply.rows.ok_or(reply.error.ok_or("a reply with neither rows nor error".to_owned())),
+                    "it read",
+                );
+            }
+            Action::Begin { txn, .. } | Action::Commit { txn } | Action::Write { txn: Some(txn), .. } => Some(txn),
+            _ => None,
+        };
+        if txn.is_none_or(|txn| !self.doomed.contains(txn)) {
+            match (self.tell(json!(step.action))?, txn) {
+                (Some(_), Some(txn)) => _ = self.doomed.insert(txn.clone()),
+                (Some(conflict), None) if self.trace.class == Class::Writer => {
+                    return Err(format!("a lone writer met {conflict}").into());
+                }
+                // A service may yield to a writer.
+                _ => {}
+            }
+        }
+        if let Action::Commit { txn } = &step.action {
+            self.aborted.extend(self.doomed.take(txn));
+        }
+        self.audit()
+    }
+
+    /// Reads the table with the model, and checks it.
+    fn audit(&mut self) -> Result<(), Stop> {
+        let store = LocalStore::new(self.root).map_err(|error| error.to_string())?;
+        let table = self.runtime.block_on(lift(&store, Some("val"))).map_err(|error| error.to_string())?;
+        let rows = table.snapshot().map_err(|violation| violation.to_string())?;
+        // Traces name partitions that need no escaping.
+        self.compare(Ok(rows.iter().map(row_of).collect()), "the table holds")?;
+        let options =
+            check::Options { global_keys: self.trace.table.key_scope != KeyScope::Partition, ..Default::default() };
+        let report = self.runtime.block_on(check(&store, &options)).map_err(|error| error.to_string())?;
+        let violation = report.violations().next().filter(|_| self.limit.is_none());
+        violation.map_or(Ok(()), |found| Err(format!("check finds {}: {}", found.cause.name(), found.message).into()))
+    }
+
+    /// `observed` is rows, or the error that the adapter reported, or why its reply is neither.
+    fn compare(&mut self, observed: Result<Vec<Row>, Result<String, String>>, verb: &str) -> Result<(), Stop> {
+        let (rows, shown) = match observed {
+            Ok(mut rows) => {
+                rows.sort();
+                let shown = format!("{verb} {}", json!(rows));
+                (Some(rows), shown)
+            }
+            Err(error) => (None, format!("failed with {}", error?)),
+        };
+        let candidates = || self.allowed.iter().filter(|allowed| allowed.aborted == self.aborted);
+        if let Some(allowed) = candidates().find(|allowed| allowed.rows == rows) {
+            self.limit = self.limit.take().or(allowed.limit.clone());
+            return Ok(());
+        }
+        let show = |allowed: &Allowed| allowed.rows.as_ref().map_or("an error".into(), |rows| json!(rows).to_string());
+        let right: Vec<String> = candidates().filter(|allowed| allowed.limit.is_none()).map(show).collect();
+        if right.is_empty() {
+            let sets: BTreeSet<_> =
+                self.allowed.iter().filter(|allowed| allowed.limit.is_none()).map(|allowed| &allowed.aborted).collect();
+            return Err(format!(
+                "the aborted transactions are {}, not one of {}; {shown}",
+                json!(self.aborted),
+                json!(sets)
+            )
+            .into());
+        }
+        Err(format!("{shown}, not {}", right.join(" or ")).into())
+    }
+}

@@ -1,0 +1,38 @@
+"""Conformance adapter for hudi-rs, the `hudi` package on PyPI. It only reads."""
+
+import json
+import sys
+from importlib.metadata import version
+from typing import Any
+
+from hudi import HudiQueryType, HudiReadOptions, HudiTableBuilder
+
+CAPABILITIES = ["copy_on_write", "merge_on_read", "snapshot", "as_of", "read_optimized", "incremental"]
+
+
+def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
+    options = HudiReadOptions()
+    if "read_optimized" in query:
+        options = options.with_hudi_option("hoodie.read.use.read_optimized.mode", "true")
+    if "as_of" in query:
+        options = options.with_as_of_timestamp(query["as_of"])
+    if "since" in query:
+        options = options.with_query_type(HudiQueryType.Incremental).with_start_timestamp(query["since"])
+    if "until" in query:
+        options = options.with_end_timestamp(query["until"])
+    batches = HudiTableBuilder.from_base_uri(path).build().read(options)
+    return [[row["part"], row["key"], row["ord"], row["val"]] for batch in batches for row in batch.to_pylist()]
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    if request["do"] == "hello":
+        return {"name": f"hudi-rs {version('hudi')}", "capabilities": CAPABILITIES}
+    try:
+        return {"rows": read(request["path"], request["query"])}
+    except Exception as error:  # A refusal is an answer, and the runner judges it.
+        return {"error": str(error)}
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps(answer(json.loads(line))), flush=True)

@@ -1,0 +1,222 @@
+"""Conformance adapter for Apache Hudi on a local Spark. Its one argument is a hudi-spark3.5-bundle jar.
+
+Reads and single writes go through DataFrames. Transactions and services go through SparkRDDWriteClient.
+"""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+Message = dict[str, Any]
+
+CAPABILITIES = """copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert bulk_insert delete
+    insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering non_blocking
+    global_index metadata_table""".split()
+CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException")
+PAYLOADS = {"event_time": "DefaultHoodieRecordPayload", "commit_time": "OverwriteWithLatestAvroPayload"}
+
+
+def start_spark(bundle: Path, scratch: str) -> SparkSession:
+    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
+    settings = {
+        "spark.driver.extraClassPath": str(bundle.resolve()),
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+        "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
+        # Without a driver host, Hudi probes a public address to learn its own.
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "2g",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.sql.warehouse.dir": scratch,
+    }
+    spark: SparkSession = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    spark.sparkContext.setLogLevel("OFF")
+    return spark
+
+
+def write_options(table: Message) -> dict[str, str]:
+    options = {
+        "table.name": "trace",
+        "table.type": table["type"].upper(),
+        "datasource.write.table.type": table["type"].upper(),
+        "datasource.write.recordkey.field": "key",
+        "datasource.write.partitionpath.field": "part",
+        "datasource.write.precombine.field": "ord",
+        "datasource.write.payload.class": f"org.apache.hudi.common.model.{PAYLOADS[table['merge_mode']]}",
+        "write.record.merge.mode": f"{table['merge_mode'].upper()}_ORDERING",
+        "write.concurrency.mode": "OPTIMISTIC_CONCURRENCY_CONTROL",
+        "write.lock.provider": "org.apache.hudi.client.transaction.lock.InProcessLockProvider",
+        "clean.failed.writes.policy": "LAZY",
+        "metadata.enable": str(table["metadata_table"]).lower(),
+        "embed.timeline.server": "false",
+        "parquet.small.file.limit": "0",
+        "index.bloom.num_entries": "100",
+        "clean.automatic": "false",
+        "compact.inline": "false",
+        "datasource.compaction.async.enable": "false",
+        "compact.inline.max.delta.commits": "1",
+        "clustering.async.max.commits": "1",
+    }
+    if table["control"] == "non_blocking":
+        options["write.concurrency.mode"] = "NON_BLOCKING_CONCURRENCY_CONTROL"
+        options |= {"index.type": "BUCKET", "bucket.index.num.buckets": "1", "bucket.index.hash.field": "key"}
+    elif table["key_scope"] != "partition":
+        options["index.type"] = "GLOBAL_SIMPLE"
+        options["simple.index.update.partition.path"] = str(table["key_scope"] == "global_moving").lower()
+    return {f"hoodie.{key}": value for key, value in options.items()}
+
+
+def record(row: list[Any]) -> Message:
+    """A delete needs an ordering value to pass Hudi's input checks, though it does not use it."""
+    return {"part": row[0], "key": row[1], "ord": row[2] or 0, "val": row[3], "_hoodie_is_deleted": row[3] is None}
+
+
+class Adapter:
+    """Has one method for each request, named after it."""
+
+    def __init__(self, bundle: Path, scratch: str) -> None:
+        self.release = bundle.stem.rsplit("-", 1)[1]
+        self.scratch = Path(scratch)
+        self.spark = start_spark(bundle, scratch)
+        self.jvm: Any = self.spark._jvm
+        self.context: Any = self.spark._jsc
+        self.hudi = self.jvm.org.apache.hudi
+        self.created: Message = {}
+        self.clients: list[Any] = []
+        self.transactions: dict[str, Message] = {}
+        self.plan: str | None = None
+
+    def hello(self, _: Message) -> Message:
+        return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": CAPABILITIES}
+
+    def read(self, request: Message) -> Message:
+        query, prefix = request["query"], "hoodie.datasource."
+        kind = "incremental" if "since" in query else "read_optimized" if "read_optimized" in query else "snapshot"
+        options = {
+            f"{prefix}query.type": kind,
+            f"{prefix}read.begin.instanttime": query.get("since"),
+            f"{prefix}read.end.instanttime": query.get("until"),
+            "as.of.instant": query.get("as_of"),
+        }
+        reader = self.spark.read.format("hudi").options(**{key: value for key, value in options.items() if value})
+        rows = reader.load(request["path"]).select("part", "key", "ord", "val").collect()
+        return {"rows": [list(row) for row in rows]}
+
+    def create(self, request: Message) -> None:
+        """The table itself appears with the first write."""
+        for client in self.clients:
+            client.close()
+        self.created, self.clients, self.transactions, self.plan = request, [], {}, None
+
+    def write(self, request: Message) -> None:
+        if "txn" in request:
+            return self.write_in(self.transactions[request["txn"]], request)
+        table, rows = self.created["table"], request["rows"]
+        options = write_options(table) | {"hoodie.datasource.write.operation": request["operation"]}
+        if request["operation"] == "delete_partition":
+            options["hoodie.datasource.write.partitions.to.delete"] = ",".join(row[0] for row in rows)
+        source = self.scratch / "input.json"
+        source.write_text("\n".join(json.dumps(record(row)) for row in rows))
+        schema = f"part string, key string, ord {table['ordering_type']}, val long, _hoodie_is_deleted boolean"
+        frame = self.spark.read.schema(schema).json(str(source))
+        frame.write.format("hudi").options(**options).mode("append").save(request["path"])
+
+    def client(self, auto_commit: bool) -> Any:
+        options = write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()}
+        options["hoodie.compaction.payload.class"] = options["hoodie.datasource.write.payload.class"]
+        options["hoodie.payload.ordering.field"] = "ord"
+        builder = self.hudi.config.HoodieWriteConfig.newBuilder().withPath(self.created["path"])
+        config = builder.withSchema(self.created["schema"]).withProps(options).build()
+        engine = self.hudi.client.common.HoodieSparkEngineContext(self.context)
+        self.clients.append(self.hudi.client.SparkRDDWriteClient(engine, config))
+        return self.clients[-1]
+
+    def begin(self, request: Message) -> None:
+        action = "commit" if self.created["table"]["type"] == "copy_on_write" else "deltacommit"
+        action = "replacecommit" if request["operation"] == "insert_overwrite" else action
+        client = self.client(auto_commit=False)
+        storage = self.hudi.hadoop.fs.HadoopFSUtils.getStorageConf(self.context.hadoopConfiguration())
+        table = self.hudi.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(request["path"])
+        time = client.startCommit(action, table.build())
+        self.transactions[request["txn"]] = {"client": client, "action": action, "time": time, "replaced": {}}
+
+    def hoodie_record(self, row: list[Any]) -> Any:
+        avro, model = self.jvm.org.apache.avro, self.hudi.common.model
+        schema = avro.Schema.Parser().parse(self.created["schema"])
+        types = {field["name"]: field["type"][1] for field in json.loads(self.created["schema"])["fields"]}
+        tagged = {name: None if value is None else {types[name]: value} for name, value in record(row).items()}
+        decoder = avro.io.DecoderFactory.get().jsonDecoder(schema, json.dumps(tagged))
+        datum = avro.generic.GenericDatumReader(schema).read(None, decoder)
+        payload = getattr(model, PAYLOADS[self.created["table"]["merge_mode"]])(datum, row[2])
+        return model.HoodieAvroRecord(model.HoodieKey(row[1], row[0]), payload)
+
+    def write_in(self, transaction: Message, request: Message) -> None:
+        client, time, operation = transaction["client"], transaction["time"], request["operation"]
+        if operation == "delete":
+            keys = [self.hudi.common.model.HoodieKey(row[1], row[0]) for row in request["rows"]]
+            statuses = client.delete(self.context.parallelize(keys, 1), time)
+        else:
+            records = self.context.parallelize([self.hoodie_record(row) for row in request["rows"]], 1)
+            if operation == "insert_overwrite":
+                result = client.insertOverwrite(records, time)
+                statuses, transaction["replaced"] = result.getWriteStatuses(), result.getPartitionToReplaceFileIds()
+            else:
+                statuses = getattr(client, operation)(records, time)
+        # Spark is lazy, and the files must be written in this step.
+        statuses.count()
+        transaction["statuses"] = statuses
+
+    def commit(self, request: Message) -> None:
+        it, nothing = self.transactions.pop(request["txn"]), self.hudi.common.util.Option.empty()
+        it["client"].commit(it["time"], it["statuses"], nothing, it["action"], it["replaced"])
+
+    def schedule_compaction(self, _: Message) -> None:
+        self.plan = self.client(auto_commit=True).scheduleCompaction(self.hudi.common.util.Option.empty()).orElse(None)
+
+    def compact(self, request: Message) -> None:
+        if self.plan is None:
+            self.schedule_compaction(request)
+        plan, self.plan = self.plan, None
+        if plan is not None:
+            # From 1.1 on nothing commits by itself.
+            self.client(auto_commit=True).compact(*([plan] if self.release.startswith("1.0") else [plan, True]))
+
+    def cluster(self, _: Message) -> None:
+        client = self.client(auto_commit=True)
+        if plan := client.scheduleClustering(self.hudi.common.util.Option.empty()).orElse(None):
+            client.cluster(plan, True)
+
+    def answer(self, request: Message) -> Message:
+        try:
+            return getattr(self, request["do"])(request) or {}
+        except Exception as error:  # A refusal is an answer, and the runner judges it.
+            causes, cause = [], error.java_exception if isinstance(error, Py4JJavaError) else None
+            while cause is not None:
+                causes.append(cause.toString())
+                cause = cause.getCause()
+            kind = "conflict" if any(name in text for name in CONFLICTS for text in causes) else "error"
+            return {kind: (causes[-1] if causes else repr(error))[:400]}
+
+
+def main() -> None:
+    # The JVM inherits standard output, and must not write among the replies.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        adapter = Adapter(Path(sys.argv[1]), scratch)
+        for line in sys.stdin:
+            print(json.dumps(adapter.answer(json.loads(line))), file=replies, flush=True)
+
+
+if __name__ == "__main__":
+    main()
