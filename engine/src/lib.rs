@@ -1,4 +1,29 @@
-//! Reads, writes and maintains Apache Hudi tables.
+//! Reads, writes and maintains Apache Hudi tables. Start at [`Table`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use drawstring::arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
+//! use drawstring::{Filter, Operation, Options, Table, TableSpec};
+//! use futures::{TryStreamExt, stream};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let location = folder.path().to_str().unwrap();
+//! let table = Table::create(location, &TableSpec::new("orders").key(["id"]), Options::new()).await?;
+//! let rows = RecordBatch::try_from_iter([
+//!     ("id", Arc::new(Int64Array::from(vec![1, 2])) as ArrayRef),
+//!     ("price", Arc::new(Float64Array::from(vec![39.9, 3.5]))),
+//! ])?;
+//! table.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
+//!
+//! let dear = table.read().filter(Filter::parse("price > 10")?).stream().await?;
+//! let batches: Vec<RecordBatch> = dear.try_collect().await?;
+//! assert_eq!(batches[0].num_rows(), 1);
+//! # Ok(())
+//! # }
+//! ```
 
 mod config;
 mod context;
@@ -25,6 +50,8 @@ mod txn;
 mod view;
 mod write;
 
+/// The version of Arrow whose batches the engine takes and returns.
+pub use arrow;
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Filter;
 pub use index::Index;

@@ -59,3 +59,31 @@ async fn a_writer_whose_own_heartbeat_lapsed_does_not_commit() {
     std::thread::sleep(std::time::Duration::from_millis(60));
     assert_mentions(&paused.commit().await.unwrap_err(), "lapsed");
 }
+
+#[tokio::test]
+async fn an_interrupted_rollback_of_a_completed_write_is_finished_whole() {
+    use drawstring::format::payload::{InstantInfo, Payload, RollbackPlan, RollbackRequest};
+
+    let fixture = Fixture::new(CopyOnWrite, &[]).await;
+    fixture.versions(0..1).await;
+    let before = fixture.data_files();
+    fixture.versions(1..2).await;
+    let write = fixture.table.timeline().await.unwrap().pop().unwrap();
+    let request = RollbackRequest {
+        partition_path: "p".to_owned(),
+        files_to_be_deleted: fixture.data_files().into_iter().filter(|path| !before.contains(path)).collect(),
+        ..Default::default()
+    };
+    let plan = RollbackPlan {
+        instant_to_rollback: Some(InstantInfo { commit_time: write.time, action: "commit".to_owned() }),
+        rollback_requests: vec![request],
+        version: Some(1),
+    };
+    let name = format!(".hoodie/timeline/{}.rollback.requested", write.completion.unwrap());
+    std::fs::write(fixture.path().join(name), plan.encode().unwrap()).unwrap();
+
+    fixture.run(Service::Rollback(None)).await;
+    assert_eq!(fixture.data_files(), before);
+    assert_eq!(fixture.rows().await, ["a p 0 x"]);
+    fixture.assert_healthy().await;
+}

@@ -82,7 +82,22 @@ async fn plan_all(locked: &mut Locked, targets: Targets<'_>) -> Result<(Vec<Stri
             plan(locked, &target).await?;
         }
     }
-    Ok((cancelled, locked.timeline.pending().filter(|instant| instant.action == Action::Rollback).cloned().collect()))
+    let rollbacks: Vec<_> = locked.timeline.pending().filter(|one| one.action == Action::Rollback).cloned().collect();
+    for rollback in &rollbacks {
+        withdraw_completed_target(locked, rollback).await?;
+    }
+    Ok((cancelled, rollbacks))
+}
+
+/// Hudi can also roll back a completed write. That must stop counting before it loses a file.
+async fn withdraw_completed_target(locked: &mut Locked, rollback: &Instant) -> Result<()> {
+    let plan = locked.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
+    let aim = plan.instant_to_rollback.as_ref();
+    let aim = aim.filter(|aim| Action::parse(&aim.action).is_some_and(|action| !action.reorganises()));
+    match aim.and_then(|aim| locked.timeline.writer_of(&aim.commit_time)).filter(|it| it.is_completed()).cloned() {
+        Some(write) => locked.remove(&write, State::Completed).await,
+        None => Ok(()),
+    }
 }
 
 /// Rolls back a write for its owner. False if it is no longer on the timeline.
