@@ -34,8 +34,6 @@ mod expr;
 #[doc(hidden)]
 pub mod format;
 #[doc(hidden)]
-pub mod rules;
-#[doc(hidden)]
 pub mod fuzzing;
 mod index;
 mod inspect;
@@ -43,6 +41,8 @@ mod keys;
 mod metadata;
 mod options;
 mod read;
+#[doc(hidden)]
+pub mod rules;
 mod services;
 mod table;
 mod timeline;
@@ -52,12 +52,12 @@ mod write;
 
 /// The version of Arrow whose batches the engine takes and returns.
 pub use arrow;
+pub use config::{TableSpec, TableType};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Filter;
 pub use index::Index;
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
-pub use config::{TableSpec, TableType};
 pub use metadata::{IndexInfo, MetadataIndex};
 pub use options::Options;
 pub use read::{BatchStream, Follow, Read};

@@ -77,7 +77,8 @@ impl Judge {
             }
             (Outcome::Committed(instant), _) => self.check_committed(actor, &call, instant),
             (Outcome::Differences(differences), _) if !differences.is_empty() => {
-                let detail = format!("the metadata table is not that of the committed files: {}", differences.join("; "));
+                let detail =
+                    format!("the metadata table is not that of the committed files: {}", differences.join("; "));
                 self.fail(Invariant::NoDirty.broken(detail), self.stray)
             }
             (Outcome::Failed(error), _) => {

@@ -134,7 +134,11 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.5, 3, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
         (0.4, 8, &[read(Read::Follow)]),
         (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
-        (when(has_logs, if is_blocking { 0.2 } else { 0.5 }), 5, &[service(ScheduleLogCompaction), service(RunLogCompaction)]),
+        (
+            when(has_logs, if is_blocking { 0.2 } else { 0.5 }),
+            5,
+            &[service(ScheduleLogCompaction), service(RunLogCompaction)],
+        ),
         (when(can_cluster, 0.3), 5, &[service(ScheduleClustering), service(RunClustering)]),
         (when(setup.has_metadata_table(), 0.3), 2, &[service(ToggleIndex)]),
         (0.5, 6, &[service(Clean)]),
