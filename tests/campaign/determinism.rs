@@ -60,9 +60,11 @@ fn a_schedule_that_cannot_be_followed_says_where() {
 #[test]
 fn a_malformed_schedule_is_refused() {
     let json = hazard_schedule("no-conflict-check").to_json();
+    let mut with_empty_pages = hazard_schedule("no-conflict-check");
+    with_empty_pages.setup.page_size = Some(0);
     let refusal = |text: &str| Schedule::from_json(text).unwrap_err().to_string();
     assert!(refusal(&json.replace("\"version\": 1", "\"version\": 2")).contains("version 2"));
-    assert!(refusal(&json.replace("\"page_size\":null", "\"page_size\":0")).contains("empty pages"));
+    assert!(refusal(&with_empty_pages.to_json()).contains("empty pages"));
     assert!(refusal(&json[..json.len() / 2]).contains("not a schedule"));
     let unknown_rule = Schedule::from_json(&json.replace("no-conflict-check", "no-such-rule")).unwrap();
     assert!(

@@ -61,7 +61,10 @@ fn a_page_is_self_contained_and_keeps_text_as_text() {
 #[test]
 fn a_browser_shows_lanes_charts_and_the_wrong_read() {
     let Some(document) = document_in_browser(&failure_page()) else { return };
-    assert!(document.contains("<h1>DURABLE is broken with no-conflict-check off</h1>"), "{document}");
+    assert!(
+        document.contains(" is broken with no-conflict-check off</h1>") && document.contains(">DURABLE: "),
+        "{document}"
+    );
     assert!(document.matches("<th>writer-").count() >= 2 && document.contains("<td class=\"step\"><div>begins"));
     assert_eq!(document.matches("</svg></div>").count(), 2);
     assert!(document.contains("<rect class=\"shape write") && document.contains("<rect class=\"slice\""));

@@ -132,10 +132,7 @@ impl Container {
 
 /// Decodes the record of a container file with the file's own schema, whose full name `accept` must pass.
 pub(crate) fn decode_container<T: DeserializeOwned>(file: &[u8], accept: impl Fn(&str) -> bool) -> Result<T> {
-    let Some(rest) = file.strip_prefix(CONTAINER_MAGIC) else {
-        return Err(Error::damaged(if file.is_empty() { "the file is empty" } else { "not an Avro container file" }));
-    };
-    let (header, body): (ContainerHeader<'_>, _) = decode_prefix(rest, &CONTAINER_HEADER)?;
+    let (header, body) = split_container(file)?;
     if let Some(codec) = header.metadata.get("avro.codec").filter(|codec| codec[..] != *b"null") {
         return Err(Error::unsupported(format!("Avro codec {:?}", String::from_utf8_lossy(codec))));
     }
@@ -153,7 +150,24 @@ pub(crate) fn decode_container<T: DeserializeOwned>(file: &[u8], accept: impl Fn
     decode_block(body, header.sync, &schema)
 }
 
+/// Fails unless `file` is a container that ends where its one block does.
+pub(crate) fn check_container(file: &[u8]) -> Result<()> {
+    let (header, body) = split_container(file)?;
+    only_record(body, header.sync).map(drop)
+}
+
+fn split_container(file: &[u8]) -> Result<(ContainerHeader<'_>, &[u8])> {
+    let Some(rest) = file.strip_prefix(CONTAINER_MAGIC) else {
+        return Err(Error::damaged(if file.is_empty() { "the file is empty" } else { "not an Avro container file" }));
+    };
+    decode_prefix(rest, &CONTAINER_HEADER)
+}
+
 fn decode_block<T: DeserializeOwned>(body: &[u8], sync: &[u8], schema: &Schema) -> Result<T> {
+    decode_datum(only_record(body, sync)?, schema)
+}
+
+fn only_record<'a>(body: &'a [u8], sync: &[u8]) -> Result<&'a [u8]> {
     let block: ContainerBlock<'_> = decode_datum(body, &CONTAINER_BLOCK)?;
     if block.sync[..] != *sync {
         return Err(Error::damaged("the Avro sync marker differs from the header's"));
@@ -161,7 +175,7 @@ fn decode_block<T: DeserializeOwned>(body: &[u8], sync: &[u8], schema: &Schema) 
     if block.count != 1 {
         return Err(Error::damaged(format!("expected one Avro record, found {}", block.count)));
     }
-    decode_datum(block.data, schema)
+    Ok(block.data)
 }
 
 /// For `deserialize_with`: reads null as the type's default.

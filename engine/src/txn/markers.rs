@@ -59,10 +59,4 @@ impl Markers {
         context.delete_all(self.files.into_iter().map(|(path, _)| path).collect()).await?;
         Ok(context.env.store.prune_folder(&join(MARKER_FOLDER, &self.instant)).await?)
     }
-
-    /// Deletes the announced files, and only then their markers.
-    pub(crate) async fn delete_with_data(self, context: &Context) -> Result<()> {
-        context.delete_all(self.data_files().cloned().collect()).await?;
-        self.delete(context).await
-    }
 }

@@ -25,14 +25,17 @@ pub(crate) struct Output {
     /// Writes that were pending when this one started, if it is to yield to them early.
     earlier_writes: Vec<String>,
     known_partitions: Mutex<BTreeSet<String>>,
+    /// The files that it has opened. Another's rollback can remove a marker before its file appears.
+    created: Mutex<BTreeSet<String>>,
 }
 
 impl Output {
     pub(crate) fn new(context: &Arc<Context>, time: &str, earlier_writes: Vec<String>) -> Arc<Self> {
         // Java parses each part of the token as an int.
         let attempt = context.env.runtime.random() % 1_000_000_000;
-        let known_partitions = Mutex::default();
-        Arc::new(Self { context: context.clone(), time: time.to_owned(), attempt, earlier_writes, known_partitions })
+        let (context, time) = (context.clone(), time.to_owned());
+        let (known_partitions, created) = Default::default();
+        Arc::new(Self { context, time, attempt, earlier_writes, known_partitions, created })
     }
 
     /// `run` counts the times that task number `task` has been run before.
@@ -55,6 +58,7 @@ impl Output {
         self.ensure_partition(partition).await?;
         let path = join(partition, &name.to_string());
         store.put(&marker_path(&self.time, &path, is_rewrite), Bytes::new(), PutMode::Overwrite).await?;
+        self.created.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
         Ok(store.upload(&path).await?)
     }
 
@@ -109,7 +113,10 @@ impl Output {
 
     /// Deletes all that this attempt wrote. Only for an attempt that can no longer commit.
     pub(super) async fn discard(&self) -> Result<()> {
-        let markers = Markers::read(&self.context, &self.time).await?;
-        markers.only(|path| self.owns(path)).delete_with_data(&self.context).await
+        let markers = Markers::read(&self.context, &self.time).await?.only(|path| self.owns(path));
+        let mut files = self.created.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        files.extend(markers.data_files().cloned());
+        self.context.delete_all(Vec::from_iter(files)).await?;
+        markers.delete(&self.context).await
     }
 }

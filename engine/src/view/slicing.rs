@@ -114,9 +114,9 @@ mod tests {
     }
 
     #[test]
-    fn a_pending_compaction_fixes_the_order_of_its_logs() {
+    fn a_pending_compaction_does_not_yet_change_the_order_of_logs() {
         let files =
             vec![file("g_0-0-0_10.parquet", "11"), file(".g_20.log.1_0-0-0", "35"), file(".g_25.log.1_0-0-0", "26")];
-        assert_eq!(current(files, Some("30")), ["g_0-0-0_10.parquet", ".g_25.log.1_0-0-0", ".g_20.log.1_0-0-0"]);
+        assert_eq!(current(files, Some("30")), ["g_0-0-0_10.parquet", ".g_20.log.1_0-0-0", ".g_25.log.1_0-0-0"]);
     }
 }

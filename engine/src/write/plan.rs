@@ -8,7 +8,7 @@ use super::Operation;
 use super::layout::FileLayout;
 use super::precedence::Precedence;
 use super::ranges;
-use super::route::{Router, Routes};
+use super::route::{Router, Routes, Target};
 use super::sizing::{Sizer, Task, TaskKind};
 use super::source::Source;
 use super::stage::Staged;
@@ -72,6 +72,9 @@ pub(super) async fn plan(
     }
 
     let mut replaced = view.replaced.clone();
+    if opens_fixed_id(context, &routes, &buckets, &slices) {
+        replaced.extend(replaced_in_history(snapshot).await?);
+    }
     if operation.overwrites() {
         let overwritten: BTreeSet<&String> = if staged.is_global { partitions } else { names.iter().collect() };
         plan.replaced = live_groups(&view);
@@ -92,6 +95,31 @@ pub(super) async fn plan(
     plan.tasks = sizer.tasks(routes)?;
     yield_to_clustering(context, &plan.tasks, &planned)?;
     Ok(plan)
+}
+
+/// Whether the write starts a bucket whose file id follows from its number, and so may have been used before.
+fn opens_fixed_id(
+    context: &Context,
+    routes: &Routes,
+    buckets: &BTreeMap<String, Buckets>,
+    slices: &[FileSlice],
+) -> bool {
+    let is_non_blocking = context.settings.concurrency == Concurrency::NonBlocking;
+    let bucket_of = |slice: &FileSlice| buckets.get(&slice.partition)?.of_file(&slice.file_id);
+    let open: BTreeSet<_> = slices.iter().map(|slice| (&slice.partition, bucket_of(slice))).collect();
+    routes.keys().any(|(partition, target)| {
+        matches!(target, Target::Bucket(bucket) if !open.contains(&(partition, Some(*bucket))))
+            && (is_non_blocking || buckets.get(partition).is_some_and(|buckets| buckets.ring.is_some()))
+    })
+}
+
+/// Archival must not free an id: time travel still hides it, and writers on either side of it must pick the same one.
+async fn replaced_in_history(snapshot: &Snapshot) -> Result<Vec<GroupId>> {
+    let whole = snapshot.with_history().await?;
+    let replacing: Vec<_> = whole.of(Action::ReplaceCommit).filter(|commit| commit.archived).collect();
+    let metadata = snapshot.context.commit_metadata_of(&replacing).await?;
+    let partitions = metadata.iter().flat_map(|one| &one.partition_to_replace_file_ids);
+    Ok(partitions.flat_map(|(partition, ids)| ids.iter().map(|id| (partition.clone(), id.clone()))).collect())
 }
 
 pub(super) fn by_partition(slices: &[FileSlice]) -> BTreeMap<&str, Vec<&FileSlice>> {

@@ -109,7 +109,8 @@ impl Judge {
         let is_subject = |instant: &&Instant| Some(instant.requested) == subject;
         let completed = self.table.timeline.iter().filter(is_subject).find(is_new).cloned();
         if let Some(instant) = completed {
-            limit = self.complete(&instant, &mut failure);
+            // A writer that lists can take a stray file for data, and pass its rows on.
+            limit = self.complete(&instant, &mut failure).or(self.stray.filter(|_| instant.action != Action::Rollback));
         }
         if let (None, Some(to), Some(time)) =
             (before.timeline.restoring_to(), self.table.timeline.restoring_to(), subject)

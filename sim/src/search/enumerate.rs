@@ -2,6 +2,7 @@
 //!
 //! The search is depth first, and replays a run from its start to reach a branch. Two interleavings that leave the same
 //! storage, clock and lock, and have shown each process the same things, have the same futures, so only one goes on.
+//! Where two requests commute, only one of their orders is run.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ use drawstring_model::meaning::{MergeMode, TableType};
 use crate::Executor;
 use crate::run::{Fidelity, Going, Record, Run, Stop, Tally};
 use crate::schedule::{InputRow, Operation, Read, Service, Setup, Step, Write, WriteKind};
-use crate::world::Lane;
+use crate::world::{Lane, Request};
 
 /// Two operations that start together on a prepared table.
 #[derive(Clone, Debug)]
@@ -33,13 +34,23 @@ pub struct Coverage {
     pub failure: Option<Record>,
 }
 
+const LEFT: usize = 0;
+const RIGHT: usize = 1;
+
 #[derive(Default)]
 struct Search {
-    /// The states that follow each state.
-    successors: HashMap<u64, Vec<u64>>,
+    /// Where each actor's next action leads from each state.
+    edges: HashMap<u64, [Option<Edge>; 2]>,
     /// The choices that lead to each branch not taken yet.
     branches: Vec<Vec<usize>>,
     root: u64,
+}
+
+#[derive(Clone, Copy)]
+enum Edge {
+    To(u64),
+    /// An action of the left actor that commutes with the right one's action out of this earlier state.
+    AsFrom(u64),
 }
 
 impl Enumeration {
@@ -86,7 +97,7 @@ impl Enumeration {
             coverage.failure = record.failure().is_some().then_some(record);
         }
         Coverage {
-            states: search.successors.len(),
+            states: search.edges.len(),
             interleavings: search.paths(search.root, &mut HashMap::new()),
             ..coverage
         }
@@ -110,7 +121,7 @@ impl Enumeration {
 }
 
 impl Search {
-    /// Makes `choices`, then goes on with the first actor that can move, noting each alternative.
+    /// Makes `choices`, then goes on with the right actor where it can move, noting each alternative.
     async fn explore(&mut self, run: &mut Run, mut choices: Vec<usize>) -> Going {
         let Some((&last, known)) = choices.split_last() else {
             self.root = run.fingerprint();
@@ -124,33 +135,63 @@ impl Search {
     }
 
     async fn descend(&mut self, run: &mut Run, mut state: u64, choices: &mut Vec<usize>) -> Going {
+        let mut inferred = None;
         loop {
-            if self.successors.contains_key(&state) {
+            if self.edges.contains_key(&state) {
                 return Err(Stop::Seen);
             }
-            self.successors.insert(state, Vec::new());
-            let mut movers = run.actors().filter(|actor| run.next_point(*actor).is_some());
-            let Some(first) = movers.next() else { return Ok(()) };
-            self.branches.extend(movers.map(|other| [choices.as_slice(), &[other]].concat()));
-            choices.push(first);
-            state = self.follow_edge(run, state, first).await?;
+            self.edges.insert(state, [inferred, None]);
+            let [left, right] = [LEFT, RIGHT].map(|actor| run.peek(actor, Lane::Main, Request::clone));
+            let (mover, commutes) = match (left, right) {
+                (None, None) => return Ok(()),
+                (Some(_), None) => (LEFT, false),
+                (None, Some(_)) => (RIGHT, false),
+                (Some(left), Some(right)) => {
+                    self.branches.extend(inferred.is_none().then(|| [choices.as_slice(), &[LEFT]].concat()));
+                    (RIGHT, commute(&left, &right))
+                }
+            };
+            inferred = commutes.then_some(Edge::AsFrom(state));
+            choices.push(mover);
+            state = self.follow_edge(run, state, mover).await?;
         }
     }
 
     async fn follow_edge(&mut self, run: &mut Run, from: u64, actor: usize) -> Going<u64> {
         run.step(actor, Lane::Main, None).await?;
         let to = run.fingerprint();
-        self.successors.entry(from).or_default().push(to);
+        self.edges.entry(from).or_default()[actor] = Some(Edge::To(to));
         Ok(to)
+    }
+
+    fn successor(&self, from: u64, actor: usize) -> Option<u64> {
+        match self.edges.get(&from)?[actor]? {
+            Edge::To(state) => Some(state),
+            Edge::AsFrom(earlier) => self.successor(self.successor(earlier, LEFT)?, RIGHT),
+        }
     }
 
     fn paths(&self, from: u64, known: &mut HashMap<u64, u128>) -> u128 {
         if let Some(paths) = known.get(&from) {
             return *paths;
         }
-        let next = self.successors.get(&from).into_iter().flatten();
-        let paths = next.map(|state| self.paths(*state, known)).fold(0, u128::saturating_add).max(1);
+        let next = [LEFT, RIGHT].into_iter().filter_map(|actor| self.successor(from, actor));
+        let paths = next.map(|state| self.paths(state, known)).fold(0, u128::saturating_add).max(1);
         known.insert(from, paths);
         paths
     }
+}
+
+/// Whether both orders of two requests give the same replies and leave the same world.
+fn commute(a: &Request, b: &Request) -> bool {
+    let disturbs = |one: &Request, other: &Request| match (one, other) {
+        // It moves the clock, which anyone may read.
+        (Request::Sleep { .. }, _) => true,
+        (Request::Lock { .. } | Request::Unlock, Request::Lock { .. } | Request::Unlock) => true,
+        (Request::Put { path, .. } | Request::Delete { path }, _) => {
+            other.path().is_some_and(|it| path.starts_with(it))
+        }
+        _ => false,
+    };
+    !disturbs(a, b) && !disturbs(b, a)
 }

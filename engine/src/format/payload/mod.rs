@@ -27,6 +27,15 @@ pub trait Payload: Sized {
     fn decode(bytes: &[u8]) -> Result<Self>;
 }
 
+/// Fails if a payload of any kind is cut short, for callers that copy one without decoding it.
+pub(crate) fn check_whole(bytes: &[u8]) -> Result<()> {
+    if is_json(bytes) { CommitMetadata::decode(bytes).map(drop) } else { avro::check_container(bytes) }
+}
+
+fn is_json(bytes: &[u8]) -> bool {
+    bytes.trim_ascii_start().starts_with(b"{")
+}
+
 macro_rules! avro_payloads {
     ($($name:ident: $schema:ident,)*) => {$(
         const _: () = {
@@ -78,7 +87,7 @@ impl Payload for CommitMetadata {
 
     /// Reads commit or replace metadata, in Avro or in the JSON of timeline layout 1.
     fn decode(bytes: &[u8]) -> Result<Self> {
-        if bytes.trim_ascii_start().starts_with(b"{") {
+        if is_json(bytes) {
             return serde_json::from_slice(bytes).map_err(|error| Error::damaged(format!("bad commit JSON: {error}")));
         }
         let is_ours = |record: &str| matches!(record, "HoodieCommitMetadata" | "HoodieReplaceCommitMetadata");

@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use crate::context::Context;
 use crate::env::{PutMode, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
+use crate::format::payload;
 use crate::timeline::{Action, History, Instant, State};
 use crate::txn::Locked;
 use crate::{Error, ErrorKind, Result};
@@ -79,8 +80,11 @@ async fn row(context: &Context, instant: &Instant) -> Result<HistoryRow> {
 
 async fn content(context: &Context, instant: &Instant, state: State) -> Result<Option<Bytes>> {
     let Some(name) = instant.file(state) else { return Ok(None) };
-    match context.env.store.find(&context.timeline_path(name)).await? {
-        Some(bytes) => Ok(Some(bytes).filter(|bytes| !bytes.is_empty())),
+    let path = context.timeline_path(name);
+    match context.env.store.find(&path).await? {
+        Some(bytes) if bytes.is_empty() => Ok(None),
+        // The original is about to be deleted.
+        Some(bytes) => payload::check_whole(&bytes).map(|()| Some(bytes)).map_err(|error| error.context(&path)),
         None => Err(Error::conflict(format!("another process archived {name} meanwhile"))),
     }
 }
