@@ -7,7 +7,8 @@ from typing import Any
 
 from hudi import HudiQueryType, HudiReadOptions, HudiTableBuilder
 
-CAPABILITIES = ["copy_on_write", "merge_on_read", "snapshot", "as_of", "read_optimized", "incremental"]
+CAPABILITIES = """copy_on_write merge_on_read snapshot as_of read_optimized incremental version_6 decimal renamed_column
+    partial_updates""".split()
 
 
 def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
@@ -21,7 +22,8 @@ def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
     if "until" in query:
         options = options.with_end_timestamp(query["until"])
     batches = HudiTableBuilder.from_base_uri(path).build().read(options)
-    return [[row["part"], row["key"], row["ord"], row["val"]] for batch in batches for row in batch.to_pylist()]
+    rows = [row for batch in batches for row in batch.to_pylist()]
+    return [[row["part"], row["key"], row["ord"], None if row["val"] is None else int(row["val"])] for row in rows]
 
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from pyspark.sql import SparkSession
 Message = dict[str, Any]
 
 CAPABILITIES = """copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert bulk_insert delete
-    insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering non_blocking
-    global_index metadata_table""".split()
-CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException")
+    insert_overwrite insert_overwrite_table delete_partition transactions compaction log_compaction clustering clean
+    archive restore non_blocking global_index metadata_table version_6 decimal renamed_column partial_updates
+    change_capture""".split()
+COLUMNS = ("part", "key", "ord", "val")
+CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException", "heartbeat by concurrent writer")
 PAYLOADS = {"event_time": "DefaultHoodieRecordPayload", "commit_time": "OverwriteWithLatestAvroPayload"}
 
 
@@ -26,9 +29,11 @@ def start_spark(bundle: Path, scratch: str) -> SparkSession:
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
     settings = {
         "spark.driver.extraClassPath": str(bundle.resolve()),
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m",
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
         "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
+        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
         # Without a driver host, Hudi probes a public address to learn its own.
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
@@ -38,6 +43,7 @@ def start_spark(bundle: Path, scratch: str) -> SparkSession:
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.codegen.wholeStage": "false",
         "spark.sql.warehouse.dir": scratch,
+        "spark.local.dir": scratch,
     }
     spark: SparkSession = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
@@ -62,6 +68,12 @@ def write_options(table: Message) -> dict[str, str]:
         "parquet.small.file.limit": "0",
         "index.bloom.num_entries": "100",
         "clean.automatic": "false",
+        "clean.commits.retained": "1",
+        "archive.automatic": "false",
+        "keep.min.commits": "2",
+        "keep.max.commits": "3",
+        "commits.archival.batch": "1",
+        "log.compaction.blocks.threshold": "2",
         "compact.inline": "false",
         "datasource.compaction.async.enable": "false",
         "compact.inline.max.delta.commits": "1",
@@ -95,6 +107,9 @@ class Adapter:
         self.clients: list[Any] = []
         self.transactions: dict[str, Message] = {}
         self.plan: str | None = None
+        self.finishing: Callable[[], object] | None = None
+        self.nothing = self.hudi.common.util.Option.empty()
+        self.is_1_0 = self.release.startswith("1.0.")
 
     def hello(self, _: Message) -> Message:
         return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": CAPABILITIES}
@@ -106,11 +121,17 @@ class Adapter:
             f"{prefix}query.type": kind,
             f"{prefix}read.begin.instanttime": query.get("since"),
             f"{prefix}read.end.instanttime": query.get("until"),
+            f"{prefix}query.incremental.format": "cdc" if "changes" in query else None,
             "as.of.instant": query.get("as_of"),
+            "hoodie.schema.on.read.enable": "true" if any(Path(request["path"]).glob(".hoodie/.schema/*")) else None,
         }
         reader = self.spark.read.format("hudi").options(**{key: value for key, value in options.items() if value})
-        rows = reader.load(request["path"]).select("part", "key", "ord", "val").collect()
-        return {"rows": [list(row) for row in rows]}
+        frame = reader.load(request["path"])
+        if image := query.get("changes"):
+            rows = [json.loads(change[image]) for change in frame.collect() if change[image]]
+        else:
+            rows = [row.asDict() for row in frame.select(*COLUMNS).collect()]
+        return {"rows": [[row[name] for name in COLUMNS] for row in rows]}
 
     def create(self, request: Message) -> None:
         """The table itself appears with the first write."""
@@ -131,8 +152,8 @@ class Adapter:
         frame = self.spark.read.schema(schema).json(str(source))
         frame.write.format("hudi").options(**options).mode("append").save(request["path"])
 
-    def client(self, auto_commit: bool) -> Any:
-        options = write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()}
+    def client(self, auto_commit: bool = True, extra: dict[str, str] | None = None) -> Any:
+        options = write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
         options["hoodie.compaction.payload.class"] = options["hoodie.datasource.write.payload.class"]
         options["hoodie.payload.ordering.field"] = "ord"
         builder = self.hudi.config.HoodieWriteConfig.newBuilder().withPath(self.created["path"])
@@ -141,13 +162,24 @@ class Adapter:
         self.clients.append(self.hudi.client.SparkRDDWriteClient(engine, config))
         return self.clients[-1]
 
+    def meta_client(self) -> Any:
+        storage = self.hudi.hadoop.fs.HadoopFSUtils.getStorageConf(self.context.hadoopConfiguration())
+        builder = self.hudi.common.table.HoodieTableMetaClient.builder()
+        return builder.setConf(storage).setBasePath(self.created["path"]).build()
+
+    def choose_time(self, request: Message) -> None:
+        """In 1.0 `startCommit` is `createNewInstantTime` and then `startCommitWithTime`. Later it cannot be split."""
+        if self.is_1_0:
+            self.transactions[request["txn"]] = {"time": self.client().createNewInstantTime()}
+
     def begin(self, request: Message) -> None:
         action = "commit" if self.created["table"]["type"] == "copy_on_write" else "deltacommit"
         action = "replacecommit" if request["operation"] == "insert_overwrite" else action
         client = self.client(auto_commit=False)
-        storage = self.hudi.hadoop.fs.HadoopFSUtils.getStorageConf(self.context.hadoopConfiguration())
-        table = self.hudi.common.table.HoodieTableMetaClient.builder().setConf(storage).setBasePath(request["path"])
-        time = client.startCommit(action, table.build())
+        if time := self.transactions.get(request["txn"], {}).get("time"):
+            client.startCommitWithTime(time, action)
+        else:
+            time = client.startCommit(action, self.meta_client())
         self.transactions[request["txn"]] = {"client": client, "action": action, "time": time, "replaced": {}}
 
     def hoodie_record(self, row: list[Any]) -> Any:
@@ -177,11 +209,11 @@ class Adapter:
         transaction["statuses"] = statuses
 
     def commit(self, request: Message) -> None:
-        it, nothing = self.transactions.pop(request["txn"]), self.hudi.common.util.Option.empty()
-        it["client"].commit(it["time"], it["statuses"], nothing, it["action"], it["replaced"])
+        it = self.transactions[request["txn"]]
+        it["client"].commit(it["time"], it["statuses"], self.nothing, it["action"], it["replaced"])
 
     def schedule_compaction(self, _: Message) -> None:
-        self.plan = self.client(auto_commit=True).scheduleCompaction(self.hudi.common.util.Option.empty()).orElse(None)
+        self.plan = self.client().scheduleCompaction(self.nothing).orElse(None)
 
     def compact(self, request: Message) -> None:
         if self.plan is None:
@@ -189,12 +221,67 @@ class Adapter:
         plan, self.plan = self.plan, None
         if plan is not None:
             # From 1.1 on nothing commits by itself.
-            self.client(auto_commit=True).compact(*([plan] if self.release.startswith("1.0") else [plan, True]))
+            self.client().compact(*([plan] if self.is_1_0 else [plan, True]))
+
+    def compact_logs(self, _: Message) -> None:
+        client = self.client(extra={"hoodie.log.compaction.enable": "true"})
+        if plan := client.scheduleLogCompaction(self.nothing).orElse(None):
+            client.logCompact(*([plan] if self.is_1_0 else [plan, True]))
 
     def cluster(self, _: Message) -> None:
-        client = self.client(auto_commit=True)
-        if plan := client.scheduleClustering(self.hudi.common.util.Option.empty()).orElse(None):
+        client = self.client()
+        if plan := client.scheduleClustering(self.nothing).orElse(None):
             client.cluster(plan, True)
+
+    def start_compaction(self, request: Message) -> None:
+        self.schedule_compaction(request)
+        client, plan = self.client(auto_commit=False), self.plan
+        result = client.compact(plan)
+        result.getWriteStatuses().count()
+        outcome = result.getCommitMetadata().get() if self.is_1_0 else result
+        self.finishing = lambda: client.commitCompaction(plan, outcome, self.nothing)
+
+    def start_clustering(self, _: Message) -> None:
+        client = self.client(auto_commit=False)
+        plan = client.scheduleClustering(self.nothing).get()
+        result = client.cluster(plan, False)
+        result.getWriteStatuses().count()
+        outcome = result.getCommitMetadata().get() if self.is_1_0 else result
+        self.finishing = lambda: self.complete_clustering(client, outcome, plan)
+
+    def complete_clustering(self, client: Any, outcome: Any, plan: str) -> None:
+        """Makes the call that `cluster(plan, True)` ends with, which is private."""
+        services = self.jvm.java.lang.Class.forName("org.apache.hudi.client.BaseHoodieTableServiceClient")
+        name = "completeClustering" if self.is_1_0 else "commitClustering"
+        method = next(method for method in services.getDeclaredMethods() if method.getName() == name)
+        method.setAccessible(True)
+        arguments = self.jvm.java.util.ArrayList()
+        table = self.hudi.table.HoodieSparkTable.create(client.getConfig(), client.getEngineContext())
+        for argument in (outcome, table, plan):
+            arguments.add(argument)
+        method.invoke(client.getTableServiceClient(), arguments.toArray())
+
+    def finish(self, _: Message) -> None:
+        finishing, self.finishing = self.finishing, None
+        if finishing:
+            finishing()
+
+    def clean(self, _: Message) -> None:
+        self.client().clean()
+
+    def archive(self, _: Message) -> None:
+        self.client().archive()
+
+    def savepoint(self, _: Message) -> None:
+        self.client().savepoint("trace", "")
+
+    def restore(self, _: Message) -> None:
+        self.client().restoreToSavepoint()
+
+    def was_undone(self, request: Message) -> bool:
+        """A write whose instant has been rolled back fails with no particular exception."""
+        time = self.transactions.get(request.get("txn", ""), {}).get("time")
+        return time is not None and not any(Path(request["path"]).glob(f".hoodie/timeline/{time}*"))
 
     def answer(self, request: Message) -> Message:
         try:
@@ -204,8 +291,8 @@ class Adapter:
             while cause is not None:
                 causes.append(cause.toString())
                 cause = cause.getCause()
-            kind = "conflict" if any(name in text for name in CONFLICTS for text in causes) else "error"
-            return {kind: (causes[-1] if causes else repr(error))[:400]}
+            is_conflict = any(name in text for name in CONFLICTS for text in causes) or self.was_undone(request)
+            return {"conflict" if is_conflict else "error": (causes[-1] if causes else repr(error))[:400]}
 
 
 def main() -> None:
@@ -215,7 +302,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         adapter = Adapter(Path(sys.argv[1]), scratch)
         for line in sys.stdin:
-            print(json.dumps(adapter.answer(json.loads(line))), file=replies, flush=True)
+            print(json.dumps(adapter.answer(json.loads(line)), default=int), file=replies, flush=True)
 
 
 if __name__ == "__main__":

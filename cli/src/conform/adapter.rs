@@ -19,7 +19,19 @@ use crate::output::print_line;
 
 const CAPABILITIES: &str = "copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert \
     bulk_insert delete insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering \
-    non_blocking global_index metadata_table";
+    log_compaction clean archive restore non_blocking global_index metadata_table version_6 decimal renamed_column \
+    partial_updates change_capture";
+/// The thresholds that the steps of a trace assume. With inserts in file groups of their own, only the rules about
+/// keys and partitions can stop a race.
+const OPTIONS: [(&str, &str); 6] = [
+    ("drawstring.services", "off"),
+    ("hoodie.compact.inline", "false"),
+    ("hoodie.parquet.small.file.limit", "0"),
+    ("hoodie.clean.commits.retained", "1"),
+    ("hoodie.keep.min.commits", "2"),
+    ("hoodie.keep.max.commits", "3"),
+];
+const COLUMNS: [&str; 4] = ["part", "key", "ord", "val"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,10 +47,12 @@ struct Adapter {
     /// The table of the current trace.
     created: Option<(Table, Setup)>,
     transactions: BTreeMap<String, Transaction>,
+    started: Option<Service>,
+    savepoint: Option<String>,
 }
 
 pub async fn serve(args: Args) -> Result<()> {
-    let mut adapter = Adapter { args, created: None, transactions: BTreeMap::new() };
+    let mut adapter = Adapter { args, created: None, transactions: BTreeMap::new(), started: None, savepoint: None };
     for line in std::io::stdin().lines() {
         print_line(adapter.answer(&line?).await.unwrap_or_else(|error| match error.kind() {
             ErrorKind::Conflict => json!({"conflict": error.to_string()}),
@@ -59,7 +73,10 @@ impl Adapter {
         match request["do"].as_str() {
             Some("hello") => {
                 let name = concat!("Drawstring ", env!("CARGO_PKG_VERSION"));
-                return Ok(json!({"name": name, "capabilities": CAPABILITIES.split(' ').collect::<Vec<_>>()}));
+                let strict = (self.args.isolation == "strict").then_some("strict");
+                return Ok(
+                    json!({"name": name, "capabilities": Vec::from_iter(CAPABILITIES.split(' ').chain(strict))}),
+                );
             }
             Some("read") => return Ok(json!({"rows": self.read(path, &request["query"]).await?})),
             Some("create") => {
@@ -77,24 +94,27 @@ impl Adapter {
     }
 
     fn options(&self) -> Options {
-        Options::new().set("drawstring.isolation", &self.args.isolation).set("drawstring.services", "off")
+        let options = Options::new().set("drawstring.isolation", &self.args.isolation);
+        OPTIONS.into_iter().fold(options, |options, (key, value)| options.set(key, value))
     }
 
     async fn read(&self, path: &str, query: &Value) -> drawstring::Result<Vec<Row>> {
         let table = Table::open_in(self.env(path, &self.options())?, self.options()).await?;
-        let mut read = table.read().columns(["part", "key", "ord", "val"]);
+        let mut read = table.read();
         for (flag, value) in query.as_object().into_iter().flatten() {
             read = match (flag.as_str(), value.as_str()) {
                 ("as_of", Some(time)) => read.as_of(time),
                 ("since", Some(time)) => read.since(time),
                 ("until", Some(time)) => read.until(time),
+                ("changes", _) => read.cdc(),
                 ("read_optimized", _) => read.read_optimized(),
                 _ => return Err(invalid(format!("a query with {flag}"))),
             };
         }
         let mut rows = Vec::new();
         for batch in read.stream().await?.try_collect::<Vec<_>>().await? {
-            let column = |index, kind| arrow::compute::cast(batch.column(index), &kind).map_err(invalid);
+            let batch = query["changes"].as_str().map_or(Ok(batch.clone()), |image| images(&batch, image))?;
+            let column = |index: usize, kind| arrow::compute::cast(&batch[COLUMNS[index]], &kind).map_err(invalid);
             let texts = [column(0, DataType::Utf8)?, column(1, DataType::Utf8)?];
             let numbers = [column(2, DataType::Int64)?, column(3, DataType::Int64)?];
             rows.extend((0..batch.num_rows()).map(|row| {
@@ -120,8 +140,6 @@ impl Adapter {
             options =
                 options.set("hoodie.simple.index.update.partition.path", setup.key_scope == KeyScope::GlobalMoving);
         }
-        // With inserts in file groups of their own, only the rules about keys and partitions can stop a race.
-        options = options.set("hoodie.parquet.small.file.limit", 0);
         let table_type = if setup.table_type == meaning::TableType::CopyOnWrite {
             TableType::CopyOnWrite
         } else {
@@ -133,7 +151,7 @@ impl Adapter {
             .partition_by(["part"])
             .ordering("ord")
             .avro_schema(schema);
-        self.transactions.clear();
+        (self.transactions, self.started, self.savepoint) = Default::default();
         self.created = Some((Table::create_in(self.env(path, &options)?, &spec, options).await?, setup));
         Ok(())
     }
@@ -143,6 +161,8 @@ impl Adapter {
         let mut take =
             |txn: &String| self.transactions.remove(txn).ok_or_else(|| invalid(format!("{txn} has not begun")));
         match action {
+            // A time is chosen and published in one hold of the lock.
+            Action::ChooseTime { .. } => {}
             Action::Begin { txn, .. } => _ = self.transactions.insert(txn, table.begin().await?),
             Action::Write { txn: Some(txn), operation, rows } => {
                 let written = write(take(&txn)?, *setup, operation, &rows).await?;
@@ -155,11 +175,36 @@ impl Adapter {
             Action::ScheduleCompaction => _ = table.schedule(&Service::Compaction).await?,
             Action::Compact if !table.execute(&Service::Compaction).await?.is_empty() => {}
             Action::Compact => _ = table.run(&Service::Compaction).await?,
+            Action::CompactLogs => _ = table.run(&Service::LogCompaction).await?,
             Action::Cluster => _ = table.run(&Service::Clustering).await?,
+            // Executing a plan also completes it, so this goes no further than the plan.
+            Action::StartCompaction => _ = table.schedule(self.started.insert(Service::Compaction)).await?,
+            Action::StartClustering => _ = table.schedule(self.started.insert(Service::Clustering)).await?,
+            Action::Finish => {
+                _ = table.execute(&self.started.take().ok_or_else(|| invalid("nothing has started"))?).await?
+            }
+            Action::Clean => _ = table.run(&Service::Clean).await?,
+            Action::Archive => _ = table.run(&Service::Archive).await?,
+            Action::Savepoint => {
+                let mut reports = table.run(&Service::Savepoint { instant: None, comment: String::new() }).await?;
+                self.savepoint = reports.pop().and_then(|report| report.instant);
+            }
+            Action::Restore => {
+                let savepoint = self.savepoint.clone().ok_or_else(|| invalid("there is no savepoint"))?;
+                table.run(&Service::Restore(savepoint)).await?;
+            }
             Action::Store(_) | Action::Read { .. } => return Err(invalid("that step is not a request")),
         }
         Ok(())
     }
+}
+
+/// The rows in the `before` or `after` column of some changes.
+fn images(changes: &RecordBatch, image: &str) -> drawstring::Result<RecordBatch> {
+    let column = changes.column_by_name(image).ok_or_else(|| invalid(format!("changes have no {image}")))?;
+    let present =
+        arrow::compute::is_not_null(column).and_then(|is_present| arrow::compute::filter(column, &is_present));
+    Ok(present.map_err(invalid)?.as_struct().into())
 }
 
 async fn write(

@@ -12,6 +12,12 @@ use crate::failure::{Failure, Result, Status};
 use crate::output::{print_json, print_line};
 use crate::terminal::printable;
 
+const CORPUS: [&str; 3] = [
+    include_str!("../../../spec-traces/reader.jsonl"),
+    include_str!("../../../spec-traces/writer.jsonl"),
+    include_str!("../../../spec-traces/concurrent.jsonl"),
+];
+
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Args {
@@ -29,7 +35,7 @@ pub struct Args {
     /// The seed of the first fresh trace
     #[arg(long, requires = "random")]
     seed: Option<u64>,
-    /// Traces that are expected to fail, one id a line; one that passes is then an error too
+    /// The ids of traces that are expected to fail; one that passes is then an error too
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
     /// How long an adapter may take over one request
@@ -92,7 +98,7 @@ fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 fn select(names: &[String]) -> Result<Vec<Trace>> {
-    let corpus = std::cell::LazyCell::new(conform::corpus);
+    let corpus = Trace::parse_all(&CORPUS.concat()).map_err(Failure::input)?;
     let mut traces = if names.is_empty() { corpus.clone() } else { Vec::new() };
     for name in names {
         let found: Vec<Trace> = if Path::new(name).is_file() {
@@ -135,7 +141,7 @@ fn run_adapters(args: &Args) -> Result<Status> {
         None => select(&args.traces)?.into_iter().map(|trace| (trace, None)).collect(),
         Some(count) => fresh_traces(count, args.seed),
     };
-    let mut all = Vec::new();
+    let (mut all, mut status) = (Vec::new(), Status::Fine);
     for (number, command) in args.adapter.iter().enumerate() {
         let mut adapter = start(command, args)?;
         let mut results = Results { adapter: adapter.name().to_owned(), outcomes: Vec::new() };
@@ -147,11 +153,14 @@ fn run_adapters(args: &Args) -> Result<Status> {
                 let fails = |trace: &Trace| {
                     run_one(&mut adapter, trace, None).is_ok_and(|smaller| smaller.verdict == Verdict::Fail)
                 };
-                outcome.detail +=
-                    &format!("; minimal trace: {}", serde_json::json!(recipe.clone().shrink(&trace.id, fails)));
+                outcome.minimal = Some(recipe.clone().shrink(&trace.id, fails));
+            }
+            let is_surprise = known.is_surprised_by(&results.adapter, &outcome);
+            if is_surprise {
+                status = Status::Violation;
             }
             if !args.json {
-                print_outcome(&outcome, &known)?;
+                print_outcome(&outcome, is_surprise)?;
             }
             results.outcomes.push(outcome);
         }
@@ -165,8 +174,7 @@ fn run_adapters(args: &Args) -> Result<Status> {
     if args.json {
         print_json(&all)?;
     }
-    let is_surprised = all.iter().flat_map(|results| &results.outcomes).any(|outcome| known.is_surprised_by(outcome));
-    Ok(if is_surprised { Status::Violation } else { Status::Fine })
+    Ok(status)
 }
 
 /// Each id holds its seed, so `--random 1 --seed S` makes that trace again.
@@ -184,13 +192,14 @@ fn run_one(adapter: &mut Adapter, trace: &Trace, kept: Option<&Path>) -> Result<
     conform::run(adapter, trace, kept.unwrap_or(temporary.path())).map_err(Failure::input)
 }
 
-fn print_outcome(outcome: &Outcome, known: &KnownFailures) -> Result<()> {
-    let label = match (outcome.verdict, known.is_surprised_by(outcome)) {
+fn print_outcome(outcome: &Outcome, is_surprise: bool) -> Result<()> {
+    let label = match (outcome.verdict, is_surprise) {
         (Verdict::Fail, true) => "FAIL",
         (Verdict::Fail, false) => "known",
         (_, true) => "NO LONGER FAILS",
         (Verdict::Limit, false) => "limit",
         (Verdict::Pass | Verdict::Unsupported, false) => return Ok(()),
     };
-    print_line(format_args!("{label:<5} {} {}", outcome.id, printable(&outcome.detail)))
+    print_line(format_args!("{label:<5} {} {}", outcome.id, printable(&outcome.detail)))?;
+    outcome.minimal.iter().try_for_each(|trace| print_line(serde_json::json!(trace)))
 }

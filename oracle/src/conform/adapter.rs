@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::trace::{Row, VERSION};
+use super::trace::VERSION;
 
 const LONGEST_REPLY: u64 = 1 << 20;
 /// A JVM may take long to start, however quick its replies are.
@@ -19,7 +19,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(300);
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Reply {
-    pub rows: Option<Vec<Row>>,
+    pub rows: Option<Vec<Value>>,
     pub conflict: Option<String>,
     pub error: Option<String>,
     pub unsupported: Option<String>,

@@ -21,15 +21,19 @@ pub fn export(trace: &Trace, folder: &Path) -> Result<()> {
         Some(rows) => json!({"rows": rows.iter().map(row).collect::<Vec<_>>(), "limit": allowed.limit}),
         None => json!({"error": true}),
     };
-    let mut queries = Vec::new();
+    let (mut queries, mut allowed) = (Vec::new(), Vec::new());
     for step in &trace.steps {
+        if !step.allowed.is_empty() {
+            allowed = step.allowed.iter().map(answer).collect();
+        }
         match &step.action {
             Action::Store(stored) => store(&root, trace.table, stored).map_err(Error::other)?,
             Action::Read { query } => {
-                queries.push(json!({"query": query_flags(*query), "allowed": step.allowed.iter().map(answer).collect::<Vec<_>>()}));
+                queries.push(json!({"query": query_flags(*query), "allowed": allowed}));
             }
             _ => {}
         }
     }
-    std::fs::write(root.with_extension("json"), format!("{:#}\n", json!({"rules": trace.rules, "queries": queries})))
+    let expected = json!({"needs": trace.needs, "rules": trace.rules, "queries": queries});
+    std::fs::write(root.with_extension("json"), format!("{expected:#}\n"))
 }

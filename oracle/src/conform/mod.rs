@@ -10,6 +10,6 @@ pub mod trace;
 
 pub use adapter::Adapter;
 pub use export::export;
-pub use generate::{Recipe, corpus, corpus_files};
+pub use generate::{Recipe, corpus_files};
 pub use report::{KnownFailures, Results, html, junit};
 pub use run::{Outcome, Verdict, run};

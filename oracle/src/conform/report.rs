@@ -33,19 +33,28 @@ impl fmt::Display for Results {
     }
 }
 
-/// The traces that are expected to fail: one id a line, and `#` starts a comment.
+/// The traces that are expected to fail: ids between spaces or lines, and `#` starts a comment. After a line `[NAME]` they are
+/// expected only of the adapter with that name.
 #[derive(Clone, Debug, Default)]
-pub struct KnownFailures(BTreeSet<String>);
+pub struct KnownFailures(BTreeSet<(Option<String>, String)>);
 
 impl KnownFailures {
     pub fn parse(text: &str) -> Self {
-        let ids = text.lines().filter_map(|line| line.split('#').next()).map(str::trim);
-        Self(ids.filter(|id| !id.is_empty()).map(str::to_owned).collect())
+        let (mut known, mut adapter) = (Self::default(), None);
+        for line in text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+            match line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+                Some(name) => adapter = Some(name.to_owned()),
+                None => known.0.extend(line.split_whitespace().map(|id| (adapter.clone(), id.to_owned()))),
+            }
+        }
+        known
     }
 
     /// Whether it fails without being listed, or is listed and no longer fails.
-    pub fn is_surprised_by(&self, outcome: &Outcome) -> bool {
-        self.0.contains(&outcome.id) != (outcome.verdict == Verdict::Fail)
+    pub fn is_surprised_by(&self, adapter: &str, outcome: &Outcome) -> bool {
+        let is_listed =
+            [None, Some(adapter.to_owned())].into_iter().any(|by| self.0.contains(&(by, outcome.id.clone())));
+        is_listed != (outcome.verdict == Verdict::Fail)
     }
 }
 

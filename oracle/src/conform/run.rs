@@ -5,7 +5,7 @@ use std::path::Path;
 
 use drawstring::env::LocalStore;
 use drawstring_model::meaning::KeyScope;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Reply};
@@ -13,6 +13,9 @@ use super::generate::expect::row_of;
 use super::store::{avro_schema, query_flags, store};
 use super::trace::{Action, Allowed, Class, Row, Step, Trace};
 use crate::{check, lift};
+
+/// The capability of closing the limits of Hudi's protocol, which makes each of them a failure.
+const STRICT: &str = "strict";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,13 +27,16 @@ pub enum Verdict {
     Limit,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Outcome {
     pub id: String,
     pub rules: BTreeSet<String>,
     pub verdict: Verdict,
     /// Why it did not pass.
     pub detail: String,
+    /// For a fresh trace that fails, the smallest one made from it that fails too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub minimal: Option<Trace>,
 }
 
 /// Why a trace ended early.
@@ -59,7 +65,8 @@ struct Session<'a> {
 /// # Errors
 /// Only for faults of the runner or of the trace. Whatever the adapter does is a verdict.
 pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Result<Outcome> {
-    let outcome = |verdict, detail| Outcome { id: trace.id.clone(), rules: trace.rules.clone(), verdict, detail };
+    let outcome =
+        |verdict, detail| Outcome { id: trace.id.clone(), rules: trace.rules.clone(), verdict, detail, minimal: None };
     if let Some(need) = trace.needs.difference(adapter.capabilities()).next() {
         return Ok(outcome(Verdict::Unsupported, format!("needs {need}")));
     }
@@ -102,17 +109,19 @@ impl<'a> Session<'a> {
         if !step.allowed.is_empty() {
             self.allowed = &step.allowed;
         }
-        let txn = match &step.action {
-            Action::Read { query } => {
-                let reply = self.ask(json!({"do": "read", "query": query_flags(*query)}))?;
-                return self.compare(
-                    reply.rows.ok_or(reply.error.ok_or("a reply with neither rows nor error".to_owned())),
-                    "it read",
-                );
-            }
-            Action::Begin { txn, .. } | Action::Commit { txn } | Action::Write { txn: Some(txn), .. } => Some(txn),
-            _ => None,
-        };
+        if let Action::Read { query } = step.action {
+            return match self.ask(json!({"do": "read", "query": query_flags(query)}))? {
+                Reply { rows: Some(rows), .. } => {
+                    let rows = Value::from(rows);
+                    let typed =
+                        Vec::deserialize(&rows).map_err(|why| format!("it read {rows}, which are not rows: {why}"))?;
+                    self.compare(Ok(typed), "it read")
+                }
+                Reply { error: Some(error), .. } => self.compare(Err(error), "it read"),
+                _ => Err("the reply has neither rows nor an error".to_owned().into()),
+            };
+        }
+        let txn = step.action.txn();
         if txn.is_none_or(|txn| !self.doomed.contains(txn)) {
             match (self.tell(json!(step.action))?, txn) {
                 (Some(_), Some(txn)) => _ = self.doomed.insert(txn.clone()),
@@ -143,18 +152,21 @@ impl<'a> Session<'a> {
         violation.map_or(Ok(()), |found| Err(format!("check finds {}: {}", found.cause.name(), found.message).into()))
     }
 
-    /// `observed` is rows, or the error that the adapter reported, or why its reply is neither.
-    fn compare(&mut self, observed: Result<Vec<Row>, Result<String, String>>, verb: &str) -> Result<(), Stop> {
+    /// `observed` is rows, or the error that the adapter reported.
+    fn compare(&mut self, observed: Result<Vec<Row>, String>, verb: &str) -> Result<(), Stop> {
         let (rows, shown) = match observed {
             Ok(mut rows) => {
                 rows.sort();
                 let shown = format!("{verb} {}", json!(rows));
                 (Some(rows), shown)
             }
-            Err(error) => (None, format!("failed with {}", error?)),
+            Err(error) => (None, format!("failed with {error}")),
         };
         let candidates = || self.allowed.iter().filter(|allowed| allowed.aborted == self.aborted);
         if let Some(allowed) = candidates().find(|allowed| allowed.rows == rows) {
+            if let Some(hazard) = allowed.limit.as_ref().filter(|_| self.adapter.capabilities().contains(STRICT)) {
+                return Err(format!("{shown}, which is {hazard}, though it claims to be strict").into());
+            }
             self.limit = self.limit.take().or(allowed.limit.clone());
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drawstring_model::Time;
-use drawstring_model::meaning::{Config, Control, KeyScope, MergeMode, Query, TableType};
+use drawstring_model::meaning::{self, Config, Control, KeyScope, MergeMode, TableType};
 use serde::{Deserialize, Serialize};
 
 pub const VERSION: u32 = 1;
@@ -65,7 +65,7 @@ impl Class {
     }
 }
 
-/// Every table has the columns `part` (partition), `key`, `ord` (ordering), `val` and `_hoodie_is_deleted`.
+/// Every table has the columns `part` (partition), `key`, `ord` (ordering) and `val`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
@@ -114,6 +114,10 @@ pub enum Action {
     Read {
         query: Query,
     },
+    /// An implementation that chooses a requested time and publishes it in two steps takes the first.
+    ChooseTime {
+        txn: String,
+    },
     /// Hudi needs to know the operation this early, to name the instant's action.
     Begin {
         txn: String,
@@ -132,7 +136,67 @@ pub enum Action {
     ScheduleCompaction,
     /// Runs the pending compaction, or else plans one and runs it.
     Compact,
+    CompactLogs,
     Cluster,
+    /// A second process plans the service and takes it as far as it can without completing it.
+    StartCompaction,
+    StartClustering,
+    /// That process completes what it started, or gives it up.
+    Finish,
+    /// Rolls back dead writes, and keeps what the newest commit needs.
+    Clean,
+    /// Leaves two commits active, if there are more than three.
+    Archive,
+    /// Of the newest commit.
+    Savepoint,
+    /// To the savepoint.
+    Restore,
+}
+
+impl Action {
+    pub fn txn(&self) -> Option<&String> {
+        match self {
+            Self::ChooseTime { txn } | Self::Begin { txn, .. } | Self::Commit { txn } => Some(txn),
+            Self::Write { txn, .. } => txn.as_ref(),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Query {
+    Snapshot,
+    AsOf(Time),
+    ReadOptimized,
+    /// The rows last changed by writes with `since < completion time <= until`.
+    Incremental {
+        since: Time,
+        until: Option<Time>,
+    },
+    /// One image of each change that was captured after `since`, where it has that image.
+    Changes {
+        since: Time,
+        image: Image,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Image {
+    Before,
+    After,
+}
+
+impl From<meaning::Query> for Query {
+    fn from(query: meaning::Query) -> Self {
+        match query {
+            meaning::Query::Snapshot => Self::Snapshot,
+            meaning::Query::AsOf(time) => Self::AsOf(time),
+            meaning::Query::ReadOptimized => Self::ReadOptimized,
+            meaning::Query::Incremental { since, until } => Self::Incremental { since, until },
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -167,8 +231,26 @@ pub struct Allowed {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Stored {
     pub partition: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub features: BTreeSet<Feature>,
     pub timeline: Vec<Instant>,
     pub files: Vec<File>,
+}
+
+/// A departure from the plain table of version 8. Each is also the capability that a reader needs for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Feature {
+    /// No completion time or history is stored, and the logs of a slice are appended to one file.
+    #[serde(rename = "version_6")]
+    Version6,
+    /// `val` is a decimal, which base files store as an integer.
+    Decimal,
+    /// `val` has another name before the last instant, and a schema history says so.
+    RenamedColumn,
+    /// Log records hold only `ord` and `val`.
+    PartialUpdates,
+    ChangeCapture,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -236,12 +318,15 @@ pub struct File {
     pub log: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub attempt: u32,
-    /// The time of the base file that this one was made from.
+    /// The time of the base file that this one was made from, or of the slice that a log of version 6 joins.
     #[serde(default, skip_serializing_if = "is_default")]
     pub previous: Time,
     /// The instants whose blocks a log compaction's block replaces.
     #[serde(default, skip_serializing_if = "is_default")]
     pub supersedes: Vec<Time>,
+    /// Makes the log a rollback command, aimed at this instant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cancels: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: FileState,
     /// A row's `val` is also its commit time.

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_model::meaning::{self, Change, Control, Event, History, Race, TableType};
 use drawstring_model::{Record, RowId, Time, Value};
 
-use super::writer::txn_of;
 use crate::conform::trace::{Action, Allowed, Operation, Row, Setup, Step};
 
 /// One way in which the script may have gone so far.
@@ -64,13 +63,14 @@ pub(super) fn steps(setup: Setup, actions: &[Action]) -> Vec<Step> {
     // A global index may keep a key in a partition other than the one that a write names.
     let every_key = rows().flat_map(|one| rows().map(|other| RowId::new(one.0.as_str(), other.1.as_str()))).collect();
     let script = Script { setup, actions, every_key };
-    let pins = [false, true].into_iter().filter(|at_begin| !at_begin || actions.iter().any(|a| txn_of(a).is_some()));
+    let pins = [false, true].into_iter().filter(|at_begin| !at_begin || actions.iter().any(|a| a.txn().is_some()));
     let start = |pins_at_begin| Run { pins_at_begin, aborted: BTreeSet::new(), history: History::new(setup.config()) };
     let (mut runs, mut before): (Vec<Run>, _) = (pins.map(start).collect(), Vec::new());
     let mut steps = Vec::new();
     for (index, action) in actions.iter().enumerate() {
         runs = runs.iter().flat_map(|run| script.continuations(run, index)).collect();
-        let allowed = outcomes(&runs);
+        let mut allowed = outcomes(&runs);
+        allowed.extend(script.with_ids_reused(&allowed, index));
         let is_new = allowed != std::mem::replace(&mut before, allowed.clone());
         steps.push(Step { action: action.clone(), allowed: if is_new { allowed } else { Vec::new() } });
     }
@@ -82,18 +82,18 @@ impl Script<'_> {
         match &self.actions[index] {
             Action::Write { txn: None, .. } => self.committed(run, index, index, index),
             Action::Commit { txn } => {
-                let mut own = (0..index).filter(|earlier| txn_of(&self.actions[*earlier]) == Some(txn));
-                let (Some(begin), Some(write)) = (own.next(), own.next()) else { return vec![run.clone()] };
+                let own: Vec<usize> = (0..index).filter(|earlier| self.actions[*earlier].txn() == Some(txn)).collect();
+                let [.., begin, write] = own[..] else { return vec![run.clone()] };
                 let mut runs = self.committed(run, if run.pins_at_begin { begin } else { write }, write, index);
-                if self.may_abort(run, begin, write, index) {
+                if self.may_abort(run, own[0], write, index) {
                     runs.push(Run { aborted: run.aborted.iter().chain([txn]).cloned().collect(), ..run.clone() });
                 }
                 runs
             }
-            Action::Compact | Action::Cluster => {
-                let is_plan =
-                    |earlier: &usize| matches!(self.actions[*earlier], Action::ScheduleCompaction | Action::Compact);
-                let plan = (0..index).rfind(is_plan).filter(|plan| self.actions[*plan] == Action::ScheduleCompaction);
+            Action::Compact | Action::Cluster | Action::Finish => {
+                let plans = [Action::ScheduleCompaction, Action::StartCompaction, Action::StartClustering];
+                let last = self.last(index, &[&plans[..], &[Action::Compact, Action::Finish]].concat());
+                let plan = last.filter(|plan| plans.contains(&self.actions[*plan]));
                 let event = |requested| Event {
                     requested,
                     completed: time(index) + 1,
@@ -101,12 +101,28 @@ impl Script<'_> {
                 };
                 plan.into_iter().chain([index]).flat_map(|plan| self.recorded(run, event(time(plan)), true)).collect()
             }
+            Action::Restore => {
+                let Some(savepoint) = self.last(index, &[Action::Savepoint]) else { return vec![run.clone()] };
+                let change = Change::Restore { to: time(savepoint) };
+                let restore = Event { requested: time(index), completed: time(index) + 1, change };
+                let count = |is: fn(&Action) -> bool| self.actions[..index].iter().filter(|action| is(action)).count();
+                let may_refuse =
+                    count(|a| matches!(a, Action::Begin { .. })) > count(|a| matches!(a, Action::Commit { .. }));
+                self.recorded(run, restore, false).into_iter().chain(may_refuse.then(|| run.clone())).collect()
+            }
             _ => vec![run.clone()],
         }
     }
 
+    fn last(&self, before: usize, among: &[Action]) -> Option<usize> {
+        self.actions[..before].iter().rposition(|action| among.contains(action))
+    }
+
     fn committed(&self, run: &Run, pinned: usize, write: usize, commit: usize) -> Vec<Run> {
         let Action::Write { operation, rows, .. } = &self.actions[write] else { return Vec::new() };
+        if run.history.events().any(|e| matches!(e.change, Change::Restore { .. }) && e.requested > time(pinned)) {
+            return Vec::new();
+        }
         let event = Event::write(time(pinned) - 1, time(pinned), time(commit) + 1, meaning_of(*operation, rows));
         let mut runs = self.recorded(run, event, self.setup.control == Control::Optimistic);
         runs.retain(|run| run.history.anomalies().iter().all(|anomaly| anomaly.race != Race::LostUpdate));
@@ -125,6 +141,22 @@ impl Script<'_> {
         [event].into_iter().chain(folding).map(after).collect()
     }
 
+    /// Non-blocking control gives a partition fixed file ids, so the protocol hides what follows its dropping.
+    fn with_ids_reused(&self, allowed: &[Allowed], index: usize) -> Vec<Allowed> {
+        let is_dropped = |row: &Row| {
+            self.actions[..index].iter().any(|action| {
+                matches!(action, Action::Write { operation: Operation::DeletePartition, rows, .. }
+                    if self.setup.control == Control::NonBlocking && rows.iter().any(|dropped| dropped.0 == row.0))
+            })
+        };
+        let hidden = |right: &Allowed| Allowed {
+            rows: right.rows.as_ref().map(|rows| rows.iter().filter(|row| !is_dropped(row)).cloned().collect()),
+            limit: Some("replaced-file-id-reused".into()),
+            ..right.clone()
+        };
+        allowed.iter().filter(|right| right.rows.iter().flatten().any(is_dropped)).map(hidden).collect()
+    }
+
     /// Any two keys of a partition may share a file group.
     fn may_abort(&self, run: &Run, begin: usize, write: usize, commit: usize) -> bool {
         let partitions = |action: &Action| match action {
@@ -134,9 +166,11 @@ impl Script<'_> {
         let ours = partitions(&self.actions[write]);
         let is_company = |action: &Action| match action {
             Action::Commit { txn } if !run.aborted.contains(txn) => {
-                self.actions.iter().any(|theirs| txn_of(theirs) == Some(txn) && !partitions(theirs).is_disjoint(&ours))
+                self.actions.iter().any(|theirs| theirs.txn() == Some(txn) && !partitions(theirs).is_disjoint(&ours))
             }
-            Action::ScheduleCompaction | Action::Compact | Action::Cluster => true,
+            Action::Write { txn: None, .. } => !partitions(action).is_disjoint(&ours),
+            Action::ScheduleCompaction | Action::StartCompaction | Action::Compact | Action::CompactLogs => true,
+            Action::StartClustering | Action::Cluster | Action::Finish | Action::Restore => true,
             _ => false,
         };
         self.setup.control == Control::Optimistic && self.actions[begin..commit].iter().any(is_company)

@@ -1,18 +1,19 @@
-//! Traces from seeds. The model computes every expected outcome; no implementation takes part.
+//! Traces from seeds and from scenarios. The model computes every expected outcome; no implementation takes part.
 
 pub(super) mod expect;
 mod reader;
+mod scenarios;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drawstring_model::meaning::{Control, KeyScope, MergeMode, Query, TableType};
+use drawstring_model::meaning::{Control, KeyScope, MergeMode, TableType};
 use fastrand::Rng;
 
-use super::trace::{Action, Class, OrderingType, Setup, Step, Trace, VERSION, word};
+use super::trace::{Action, Class, OrderingType, Query, Setup, Step, Trace, VERSION, word};
 
-/// How many traces of each class the corpus has.
-const CORPUS: [(Class, usize); 3] = [(Class::Reader, 130), (Class::Writer, 90), (Class::Concurrent, 80)];
+/// How many traces of each class the corpus has from seeds.
+const CORPUS: [(Class, usize); 3] = [(Class::Reader, 140), (Class::Writer, 65), (Class::Concurrent, 60)];
 /// Each is the most novel of this many candidates.
 const CANDIDATES: usize = 8;
 
@@ -73,16 +74,7 @@ impl Recipe {
             Plan::Walk(walk) => walk.steps(),
             Plan::Script(script) => (expect::steps(self.setup, script), writer::rules(self.setup, script)),
         };
-        let rules = rules.into_iter().map(str::to_owned).collect();
-        Trace {
-            version: VERSION,
-            id,
-            class: self.class,
-            needs: needs(self.setup, &steps),
-            rules,
-            table: self.setup,
-            steps,
-        }
+        assemble(id, self.class, self.setup, steps, rules)
     }
 
     /// A recipe from which nothing more can be cut while `still_fails` holds of its trace.
@@ -106,21 +98,41 @@ impl Recipe {
     }
 }
 
+fn assemble<'a>(
+    id: String,
+    class: Class,
+    table: Setup,
+    steps: Vec<Step>,
+    rules: impl IntoIterator<Item = &'a str>,
+) -> Trace {
+    let rules = rules.into_iter().map(str::to_owned).collect();
+    Trace { version: VERSION, id, class, needs: needs(table, &steps), rules, table, steps }
+}
+
 fn json(value: &impl serde::Serialize) -> String {
     serde_json::json!(value).to_string()
 }
 
 fn needs(setup: Setup, steps: &[Step]) -> BTreeSet<String> {
-    let need = |step: &Step| match &step.action {
-        Action::Store(_) => None,
-        Action::Read { query: Query::Snapshot } => Some("snapshot".into()),
-        Action::Read { query: Query::AsOf(_) } => Some("as_of".into()),
-        Action::Read { query: Query::ReadOptimized } => Some("read_optimized".into()),
-        Action::Read { query: Query::Incremental { .. } } => Some("incremental".into()),
-        Action::Begin { .. } | Action::Commit { .. } => Some("transactions".into()),
-        Action::Write { operation, .. } => Some(word(operation)),
-        Action::ScheduleCompaction | Action::Compact => Some("compaction".into()),
-        Action::Cluster => Some("clustering".into()),
+    let needs = |step: &Step| {
+        let name = match &step.action {
+            Action::Store(stored) => return stored.features.iter().map(word).collect(),
+            Action::Write { operation, .. } => return vec![word(operation)],
+            Action::Finish => return Vec::new(),
+            Action::Read { query: Query::Snapshot } => "snapshot",
+            Action::Read { query: Query::AsOf(_) } => "as_of",
+            Action::Read { query: Query::ReadOptimized } => "read_optimized",
+            Action::Read { query: Query::Incremental { .. } } => "incremental",
+            Action::Read { query: Query::Changes { .. } } => "change_capture",
+            Action::ChooseTime { .. } | Action::Begin { .. } | Action::Commit { .. } => "transactions",
+            Action::ScheduleCompaction | Action::StartCompaction | Action::Compact => "compaction",
+            Action::CompactLogs => "log_compaction",
+            Action::StartClustering | Action::Cluster => "clustering",
+            Action::Clean => "clean",
+            Action::Archive => "archive",
+            Action::Savepoint | Action::Restore => "restore",
+        };
+        vec![name.to_owned()]
     };
     let writes = steps.iter().any(|step| matches!(step.action, Action::Write { .. }));
     let options = [
@@ -129,7 +141,7 @@ fn needs(setup: Setup, steps: &[Step]) -> BTreeSet<String> {
         (setup.metadata_table, "metadata_table"),
     ];
     let options = options.into_iter().filter(|(is_set, _)| *is_set && writes).map(|(_, name)| name.to_owned());
-    steps.iter().filter_map(need).chain(options).chain([word(setup.table_type)]).collect()
+    steps.iter().flat_map(needs).chain(options).chain([word(setup.table_type)]).collect()
 }
 
 /// What is left of a trace once keys, values and times are renamed. It forgets more than that, and so errs towards
@@ -149,9 +161,10 @@ fn shape(trace: &Trace) -> String {
     json(&trace.table.config()) + &trace.steps.iter().map(step).collect::<String>()
 }
 
-/// The committed corpus. Candidates that test rarely tested rules are preferred, and no two have one shape.
-pub fn corpus() -> Vec<Trace> {
-    let (mut traces, mut shapes) = (Vec::new(), BTreeSet::new());
+/// The scenarios, then traces from seeds: each of a new shape, and preferably one that tests a rarely tested rule.
+fn corpus() -> Vec<Trace> {
+    let mut traces = scenarios::all();
+    let mut shapes: BTreeSet<String> = traces.iter().map(shape).collect();
     for (class, count) in CORPUS {
         let mut tested: BTreeMap<String, u64> = BTreeMap::new();
         let mut seeds = 0..;

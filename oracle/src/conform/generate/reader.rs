@@ -143,7 +143,7 @@ impl Walk {
             matches!(query, Query::Snapshot | Query::AsOf(_)).then_some(())?;
             allowed.push(Allowed { limit: Some("orphan-outlives-rollback".into()), ..outcome(rows) });
         }
-        open.is_empty().then_some(Step { action: Action::Read { query }, allowed })
+        open.is_empty().then_some(Step { action: Action::Read { query: query.into() }, allowed })
     }
 
     fn row(&self, row: &model::Row) -> Row {
@@ -197,7 +197,7 @@ impl Walk {
             target: instant.detail.target,
         };
         let (timeline, files) = (table.timeline.iter().map(instant).collect(), names.iter().map(file).collect());
-        Stored { partition: self.partition.into(), timeline, files }
+        Stored { partition: self.partition.into(), features: BTreeSet::new(), timeline, files }
     }
 
     fn fill(&self, file: &mut File, content: Option<&Content>) {

@@ -62,7 +62,7 @@ fn services(setup: Setup) -> Vec<Action> {
     let compaction = [Action::ScheduleCompaction, Action::Compact]
         .into_iter()
         .filter(|_| setup.table_type == TableType::MergeOnRead);
-    compaction.chain((setup.control == Control::Optimistic).then_some(Action::Cluster)).collect()
+    compaction.chain((setup.control == Control::Optimistic).then_some(Action::Cluster)).chain([Action::Clean]).collect()
 }
 
 pub(super) fn serial_script(setup: Setup, rng: &mut Rng) -> Vec<Action> {
@@ -83,6 +83,7 @@ pub(super) fn serial_script(setup: Setup, rng: &mut Rng) -> Vec<Action> {
             _ => {}
         }
     }
+    script.extend(one_in(writes.rng, 8).then_some(Action::Archive));
     script
 }
 
@@ -111,19 +112,11 @@ pub(super) fn concurrent_script(setup: Setup, rng: &mut Rng) -> Vec<Action> {
     script
 }
 
-pub(super) fn txn_of(action: &Action) -> Option<&String> {
-    match action {
-        Action::Begin { txn, .. } | Action::Commit { txn } => Some(txn),
-        Action::Write { txn, .. } => txn.as_ref(),
-        _ => None,
-    }
-}
-
 /// The script less one transaction, one other step or one row. The first write stays, since it gives the schema.
 pub(super) fn smaller(script: &[Action]) -> Vec<Vec<Action>> {
     let without_step = (1..script.len()).rev().map(|cut| {
         let stays = |(index, action): &(usize, &Action)| {
-            *index != cut && txn_of(action).is_none_or(|txn| Some(txn) != txn_of(&script[cut]))
+            *index != cut && action.txn().is_none_or(|txn| Some(txn) != script[cut].txn())
         };
         script.iter().enumerate().filter(stays).map(|(_, action)| action.clone()).collect()
     });
@@ -179,8 +172,12 @@ pub(super) fn rules(setup: Setup, script: &[Action]) -> BTreeSet<&'static str> {
                 rules.extend(open.first().filter(|(first, ..)| *first != txn).map(|_| "C2"));
                 open.retain(|(other, ..)| *other != txn);
             }
-            Action::Cluster => rules.extend([if open.is_empty() { "F4" } else { "C6" }]),
-            Action::ScheduleCompaction | Action::Compact => {
+            Action::Clean if open.is_empty() => rules.extend(["S2"]),
+            Action::Clean => rules.extend(["R1", "R2"]),
+            Action::Archive => rules.extend([if open.is_empty() { "F7" } else { "S3" }]),
+            Action::Savepoint | Action::Restore => rules.extend(["S5"]),
+            Action::Cluster | Action::StartClustering => rules.extend([if open.is_empty() { "F4" } else { "C6" }]),
+            Action::ScheduleCompaction | Action::StartCompaction | Action::Compact | Action::CompactLogs => {
                 rules.extend(
                     ["S1"].into_iter().chain((!open.is_empty()).then_some("C5")).chain(has_deleted.then_some("M5")),
                 );

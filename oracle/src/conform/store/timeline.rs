@@ -9,21 +9,21 @@ use drawstring::format::payload::*;
 use drawstring_model::Time;
 use drawstring_model::meaning::TableType;
 
-use super::{Builder, avro_schema, bad_trace, instant_time};
-use crate::conform::trace::{File, Instant, InstantKind, InstantState};
+use super::{Builder, bad_trace, instant_time};
+use crate::conform::trace::{Feature, File, Instant, InstantKind, InstantState};
 
 const TIMELINE: &str = ".hoodie/timeline";
 const CLEAN_POLICY: &str = "KEEP_LATEST_COMMITS";
 
 impl<'a> Builder<'a> {
     pub(super) fn add_timeline(&mut self) -> Result<()> {
-        let mut archived = Vec::new();
+        let (mut archived, is_old) = (Vec::new(), self.has(Feature::Version6));
+        let folder = if is_old { ".hoodie" } else { TIMELINE };
         for instant in &self.stored.timeline {
             let (time, action, completion) =
-                (instant_time(instant.t), self.action(instant), instant.c.map(instant_time));
+                (instant_time(instant.t), self.action(instant), instant.c.filter(|_| !is_old).map(instant_time));
             let (plan, outcome) = self.payloads(instant)?;
-            let mut put =
-                |name: InstantName, bytes: &[u8]| self.files.insert(format!("{TIMELINE}/{name}"), bytes.into());
+            let mut put = |name: InstantName, bytes: &[u8]| self.files.insert(format!("{folder}/{name}"), bytes.into());
             let is_archived = matches!(instant.state, InstantState::HalfArchived | InstantState::Archived);
             if !is_archived && action != Action::Savepoint {
                 put(InstantName::pending(&time, action, State::Requested), &plan);
@@ -37,7 +37,7 @@ impl<'a> Builder<'a> {
             if matches!(instant.state, InstantState::Completed | InstantState::HalfArchived) {
                 put(InstantName::completed(&time, completion.as_deref(), action), &outcome);
             }
-            archived.extend(is_archived.then(|| HistoryRow {
+            archived.extend((is_archived && !is_old).then(|| HistoryRow {
                 instant_time: time,
                 completion_time: completion.unwrap_or_default(),
                 action: action.completes_as().name().into(),
@@ -158,38 +158,43 @@ impl<'a> Builder<'a> {
     }
 
     fn commit(&self, instant: &Instant, operation: &str) -> Result<Vec<u8>> {
-        let stat = |file: &File| {
-            // A file that has been cleaned since had some size.
-            let size = self.sizes.get(&self.path(file)).map_or(1, |size| *size as i64);
+        let stat = |(file, position): (&File, &usize)| {
+            let span = &self.spans[*position];
             WriteStat {
                 file_id: self.file_id(file.group),
                 path: self.path(file),
                 partition_path: self.folder.clone(),
                 prev_commit: match file.previous {
-                    _ if file.log => instant_time(file.t),
+                    _ if file.log => instant_time(self.name_time(file)),
                     0 => "null".into(),
                     previous => instant_time(previous),
                 },
                 num_writes: file.rows.len() as i64,
-                total_write_bytes: size,
-                file_size_in_bytes: size,
+                num_inserts: if file.log || file.previous > 0 { 0 } else { file.rows.len() as i64 },
+                total_write_bytes: span.len() as i64,
+                file_size_in_bytes: span.end as i64,
+                log_offset: span.start as i64,
                 log_version: file.log.into(),
                 log_files: file.log.then(|| self.name(file)).into_iter().collect(),
                 base_file: file.log.then(String::new),
                 ..Default::default()
             }
         };
-        let stats: Vec<WriteStat> = self.files_at(&instant.wrote)?.into_iter().map(stat).collect();
+        let stats: Vec<WriteStat> = self.files_at(&instant.wrote)?.into_iter().zip(&instant.wrote).map(stat).collect();
         let commit = CommitMetadata {
             partition_to_write_stats: if stats.is_empty() { BTreeMap::new() } else { self.in_partition(stats) },
             partition_to_replace_file_ids: self
                 .in_partition(instant.replaced.iter().map(|group| self.file_id(*group)).collect()),
             compacted: instant.action == InstantKind::Compaction,
-            extra_metadata: [("schema".into(), avro_schema(self.setup))].into(),
+            extra_metadata: self.schema_metadata(instant.t)?,
             operation_type: Some(operation.into()),
             version: None,
         };
-        if self.action(instant).completes_as() == Action::ReplaceCommit {
+        if self.has(Feature::Version6) {
+            let mut json = serde_json::json!(commit);
+            json["partitionToReplaceFileIds"] = serde_json::json!(commit.partition_to_replace_file_ids);
+            Ok(format!("{json:#}").into_bytes())
+        } else if self.action(instant).completes_as() == Action::ReplaceCommit {
             commit.encode_replace()
         } else {
             commit.encode()

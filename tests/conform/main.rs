@@ -1,0 +1,9 @@
+//! The conformance suite: its corpus, its runner, and Drawstring's own verdicts.
+
+mod adapters;
+mod corpus;
+mod output;
+mod own;
+mod schema;
+mod spec;
+mod support;
