@@ -185,7 +185,9 @@ impl TableSpec {
             ("hoodie.datasource.write.partitionpath.urlencode", "false".to_owned()),
             ("hoodie.datasource.write.drop.partition.columns", "false".to_owned()),
         ]);
-        all.extend(table_properties(options).map(|(property, value, _)| (property, value)));
+        // The global-delete generator belongs to a handle. As a table's own, it would give no row a partition.
+        let given = table_properties(options).filter(|(_, value, _)| value != GLOBAL_DELETE);
+        all.extend(given.map(|(property, value, _)| (property, value)));
         // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
         let shapes_table = |key: &str, value: &str| {
             LAYOUT_OPTIONS.contains(&key) && (key != "hoodie.write.concurrency.mode" || is_non_blocking(value))

@@ -41,7 +41,7 @@ impl Table {
     ) -> Result<Commit> {
         let first = self.begin().await?;
         let schema = FoundSchema::load(&first.baseline.snapshot).await?;
-        let staged = first.stage(&schema, operation, input).await.map_err(cleaned_as_conflict)?;
+        let staged = first.stage(&schema, operation, input, Origin::Caller).await.map_err(cleaned_as_conflict)?;
         self.commit_with_retries(first, Change::Rows(&staged)).await
     }
 
@@ -77,6 +77,13 @@ impl Table {
             }
         }
     }
+}
+
+/// Where a write's rows come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Caller,
+    Table,
 }
 
 #[derive(Clone, Copy)]
@@ -135,9 +142,18 @@ impl Transaction {
         operation: Operation,
         input: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<()> {
+        self.write_from(Origin::Caller, operation, input).await
+    }
+
+    async fn write_from(
+        &mut self,
+        origin: Origin,
+        operation: Operation,
+        input: impl Stream<Item = Result<RecordBatch>> + Send,
+    ) -> Result<()> {
         self.claim_write()?;
         let schema = FoundSchema::load(&self.baseline.snapshot).await?;
-        let staged = self.stage(&schema, operation, input).await.map_err(cleaned_as_conflict)?;
+        let staged = self.stage(&schema, operation, input, origin).await.map_err(cleaned_as_conflict)?;
         self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged).await)
     }
 
@@ -153,7 +169,7 @@ impl Transaction {
         }
         let query = self.read().filter(filter).columns(columns);
         match query.stream().await {
-            Ok(rows) => self.write(Operation::Delete, rows).await,
+            Ok(rows) => self.write_from(Origin::Table, Operation::Delete, rows).await,
             Err(error) => self.claim_write().and(Err(cleaned_as_conflict(error))),
         }
     }
@@ -220,9 +236,12 @@ impl Transaction {
         schema: &FoundSchema,
         operation: Operation,
         input: impl Stream<Item = Result<RecordBatch>> + Send,
+        origin: Origin,
     ) -> Result<Staged> {
         let snapshot = &self.baseline.snapshot;
-        let keying = Keying::new(snapshot, schema.columns.as_ref()).await?;
+        let mut keying = Keying::new(snapshot, schema.columns.as_ref()).await?;
+        // The same key in another partition is another row, which the filter did not choose.
+        keying.deletes_everywhere &= origin == Origin::Caller;
         Staged::read(&snapshot.context, keying, schema.columns.clone(), operation, input).await
     }
 

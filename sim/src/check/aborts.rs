@@ -59,7 +59,9 @@ impl Judge {
     fn may_be_refused(&self, call: &Call) -> bool {
         match &call.operation {
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
-            Operation::Service(Service::Restore | Service::DeleteSavepoint | Service::ToggleIndex) => true,
+            Operation::Service(
+                Service::Restore | Service::DeleteSavepoint | Service::ToggleIndex | Service::ToggleSecondaryIndex,
+            ) => true,
             _ => is_savepoint(call),
         }
     }
@@ -112,6 +114,7 @@ impl Judge {
     /// The partitions that a write may touch. `None` stands for all.
     fn partitions(&self, write: &Write) -> Option<BTreeSet<Value>> {
         let is_anywhere = self.shape.config.key_scope != KeyScope::Partition
+            || (write.kind == WriteKind::Delete && self.setup.deletes_everywhere())
             || matches!(write.kind, WriteKind::OverwriteTable | WriteKind::DeleteWhere(_));
         (!is_anywhere).then(|| write.rows.iter().map(|row| self.shape.partition(row)).collect())
     }

@@ -16,7 +16,7 @@ use drawstring_model::meaning::{Answer, Isolation, Query, Refusal};
 use drawstring_oracle::time_of;
 use futures::{TryStreamExt, stream};
 
-pub(crate) use self::shape::{Shape, VALUE};
+pub(crate) use self::shape::{PARTITIONS, Shape, VALUE};
 use crate::Executor;
 use crate::schedule::{Lock, Service, Setup, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use drawstring::{Action, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
+use super::VALUE;
 use crate::schedule::Service;
 
 /// `target` is the commit to save, or the savepoint to delete or to go back to.
@@ -18,7 +19,10 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
         Service::Recover => return recover(table).await,
-        Service::ToggleIndex => return toggle_index(table).await,
+        Service::ToggleIndex => return toggle_index(table, MetadataIndex::BloomFilters).await,
+        Service::ToggleSecondaryIndex => {
+            return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
+        }
         Service::CheckMetadata => None,
         Service::Clean => Some(Work::Clean),
         Service::Archive => Some(Work::Archive),
@@ -33,8 +37,7 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
     }
 }
 
-async fn toggle_index(table: &Table) -> Result<()> {
-    let index = MetadataIndex::BloomFilters;
+async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {
     let exists = table.indexes().await?.iter().any(|found| found.name == index.partition());
     if exists { table.drop_index(&index.partition()).await } else { table.create_index(&index).await }.map(drop)
 }

@@ -13,6 +13,8 @@ use serde_json::json;
 
 use crate::schedule::{Concurrency, Condition, Index, InputRow, Keys, Setup, Write, WriteKind};
 
+/// A workload uses at most this many.
+pub(crate) const PARTITIONS: u8 = 3;
 pub(crate) const VALUE: &str = "value";
 pub(super) const ORDERING: &str = "ordering";
 pub(super) const ADDED: &str = "added";
@@ -25,6 +27,7 @@ const DAY: &str = "day";
 pub(crate) struct Shape {
     pub config: Config,
     generator: KeyGenerator,
+    deletes_everywhere: bool,
 }
 
 impl Shape {
@@ -54,6 +57,7 @@ impl Shape {
         Self {
             config: Config { table_type: setup.table_type, merge_mode: setup.merge_mode, control, key_scope },
             generator: KeyGenerator { key_fields, partition_fields, hive_style: setup.hive_style },
+            deletes_everywhere: setup.deletes_everywhere(),
         }
     }
 
@@ -151,6 +155,11 @@ impl Shape {
         match write.kind {
             WriteKind::Upsert => Operation::Upsert(records()),
             WriteKind::Insert | WriteKind::BulkInsert => Operation::Insert(records()),
+            WriteKind::Delete if self.deletes_everywhere => {
+                let everywhere = |row| (0..PARTITIONS).map(move |partition| InputRow { partition, ..row });
+                let rows = write.rows.iter().copied().flat_map(everywhere);
+                Operation::Delete(rows.map(|row| self.identify(&row)).collect())
+            }
             WriteKind::Delete => Operation::Delete(ids().collect()),
             WriteKind::DeleteWhere(condition) => {
                 let (column, bound) = comparison(condition, write);

@@ -40,7 +40,7 @@ impl Operation {
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
                 Service::Restore => "restore",
-                Service::ToggleIndex | Service::CheckMetadata => "index",
+                Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::CheckMetadata => "index",
             },
         }
     }
@@ -147,6 +147,8 @@ pub enum Service {
     Restore,
     /// Adds bloom filters to the metadata table, or drops them.
     ToggleIndex,
+    /// Adds a secondary index of the values, with the record index that it needs, or drops it.
+    ToggleSecondaryIndex,
     /// Compares the metadata table with the data files.
     CheckMetadata,
     /// Finishes or undoes everything that dead processes left.
@@ -230,7 +232,8 @@ impl fmt::Display for Service {
             Self::Savepoint { back } => return write!(f, "a savepoint of {}", write_back(back)),
             Self::DeleteSavepoint => "the deletion of the oldest savepoint",
             Self::Restore => "a restore to the newest savepoint",
-            Self::ToggleIndex => "the creation or removal of an index",
+            Self::ToggleIndex => "the creation or removal of bloom filters",
+            Self::ToggleSecondaryIndex => "the creation or removal of a secondary index",
             Self::CheckMetadata => "a check of the metadata table",
             Self::Recover => "a recovery",
         })

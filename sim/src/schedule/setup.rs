@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+pub(crate) const BUCKET_ENGINE: &str = "hoodie.index.bucket.engine";
+pub(crate) const KEY_GENERATOR: &str = "hoodie.datasource.write.keygenerator.type";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {
@@ -142,6 +145,16 @@ impl Setup {
         self.options.get("hoodie.metadata.enable").is_some_and(|value| value == "true")
     }
 
+    /// Whether buckets lie on a hash ring, which clustering resizes.
+    pub(crate) fn has_ring(&self) -> bool {
+        self.options.get(BUCKET_ENGINE).is_some_and(|engine| engine == "CONSISTENT_HASHING")
+    }
+
+    /// Whether a delete looks for its keys in every partition.
+    pub(crate) fn deletes_everywhere(&self) -> bool {
+        self.options.get(KEY_GENERATOR).is_some_and(|generator| generator == "GLOBAL_DELETE")
+    }
+
     pub(crate) fn validate(&self) -> Result<(), Error> {
         let Timing { max_skew_ms, heartbeat_ms, lease_ms, .. } = self.timing;
         let problem = if self.actors.is_empty() {
@@ -180,6 +193,7 @@ impl fmt::Display for Setup {
         let index = match self.index {
             Index::Simple => "simple",
             Index::Bloom => "bloom",
+            Index::Bucket { .. } if self.has_ring() => "consistent-hashing",
             Index::Bucket { .. } => "bucket",
             Index::GlobalSimple { .. } => "global simple",
             Index::GlobalBloom { .. } => "global bloom",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
-use crate::schedule::{Actor, Concurrency, Index, Keys, Lock, Setup, Storage, Timing};
+use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
 
 pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
@@ -64,11 +64,30 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
         patience_ms: weighted(rng, &[(1, 300), (3, 10 * lease_ms)]),
     };
     let is_merge_on_read = is_non_blocking || chance(rng, 0.55);
+    let mut options = options(rng, has_metadata_table, index);
+    let mut set = |pairs: &[(&str, &str)]| options.extend(pairs.iter().map(|&(key, value)| (key.into(), value.into())));
+    match index {
+        Index::Bucket { .. } if is_merge_on_read && !is_non_blocking && rng.bool() => {
+            // Every bucket is large enough to split, or else small enough to merge.
+            let threshold = if chance(rng, 0.7) { "0.00000001" } else { "1000000" };
+            set(&[
+                (BUCKET_ENGINE, "CONSISTENT_HASHING"),
+                ("hoodie.bucket.index.min.num.buckets", "1"),
+                ("hoodie.bucket.index.max.num.buckets", "5"),
+                ("hoodie.bucket.index.split.threshold", threshold),
+                ("hoodie.bucket.index.merge.threshold", threshold),
+            ]);
+        }
+        Index::Bloom | Index::Simple if keys != Keys::Keyless && chance(rng, 0.15) => {
+            set(&[(KEY_GENERATOR, "GLOBAL_DELETE")]);
+        }
+        _ => {}
+    }
     Setup {
         entropy: rng.u64(..1 << 48),
         table_type: if is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite },
         merge_mode: if keys == Keys::Keyless || rng.bool() { MergeMode::CommitTime } else { MergeMode::EventTime },
-        options: options(rng, has_metadata_table, index),
+        options,
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
         newest_first: rng.bool(),

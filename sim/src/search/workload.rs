@@ -5,6 +5,7 @@ use drawstring_model::meaning::TableType;
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
+use crate::client::PARTITIONS;
 use crate::schedule::{
     Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind,
 };
@@ -43,7 +44,7 @@ impl Workload {
         Self {
             mix: mix(rng, setup),
             keys: rng.u32(1..=5),
-            partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=3) },
+            partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=PARTITIONS) },
             most_rows: rng.u8(1..=4),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
@@ -115,11 +116,11 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     use Service::*;
     let when = |holds: bool, probability: f64| if holds { probability } else { 0.0 };
     let (has_keys, has_logs) = (setup.keys != Keys::Keyless, setup.table_type == TableType::MergeOnRead);
-    let can_cluster = !matches!(setup.index, Index::Bucket { .. });
+    let clustering = if setup.has_ring() { 1.0 } else { when(!matches!(setup.index, Index::Bucket { .. }), 0.3) };
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
     // How likely a run is to have these kinds at all, and the most that each then weighs.
-    let families: [(f64, u32, &[Kind]); 21] = [
+    let families: [(f64, u32, &[Kind]); 22] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
         (0.2, 6, &[write(WriteKind::Insert)]),
@@ -139,8 +140,9 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
             5,
             &[service(ScheduleLogCompaction), service(RunLogCompaction)],
         ),
-        (when(can_cluster, 0.3), 5, &[service(ScheduleClustering), service(RunClustering)]),
+        (clustering, 5, &[service(ScheduleClustering), service(RunClustering)]),
         (when(setup.has_metadata_table(), 0.3), 2, &[service(ToggleIndex)]),
+        (when(setup.has_metadata_table() && has_keys, 0.3), 3, &[service(ToggleSecondaryIndex)]),
         (0.5, 6, &[service(Clean)]),
         (0.5, 6, &[service(Archive)]),
         (0.5, 4, &[service(RollBack)]),
