@@ -12,6 +12,7 @@ use super::adapter::{Adapter, Reply};
 use super::generate::expect::row_of;
 use super::store::{avro_schema, query_flags, store};
 use super::trace::{Action, Allowed, Class, Row, Step, Trace};
+use crate::check::Cause;
 use crate::{check, lift};
 
 /// The capability of closing the limits of Hudi's protocol, which makes each of them a failure.
@@ -92,6 +93,19 @@ pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Resu
     Ok(session.limit.map_or(outcome(Verdict::Pass, String::new()), |hazard| outcome(Verdict::Limit, hazard)))
 }
 
+/// Whether something may complete between a transaction's `begin` and its `write`.
+fn may_pin_late(trace: &Trace) -> bool {
+    let mut unwritten = 0;
+    trace.steps.iter().any(|step| {
+        match step.action {
+            Action::Begin { .. } => unwritten += 1,
+            Action::Write { txn: Some(_), .. } => unwritten -= 1,
+            _ => return unwritten > 0,
+        }
+        false
+    })
+}
+
 impl<'a> Session<'a> {
     fn ask(&mut self, mut request: Value) -> Result<Reply, Stop> {
         request["path"] = json!(self.root.to_string_lossy());
@@ -148,7 +162,11 @@ impl<'a> Session<'a> {
         let options =
             check::Options { global_keys: self.trace.table.key_scope != KeyScope::Partition, ..Default::default() };
         let report = self.runtime.block_on(check(&store, &options)).map_err(|error| error.to_string())?;
-        let violation = report.violations().next().filter(|_| self.limit.is_none());
+        // `check` takes a write's requested time for the time of its snapshot. The rows, compared above, tell better.
+        let is_in_doubt = |cause| {
+            matches!(cause, Cause::OverlappingCommits | Cause::WriteToReplacedGroup) && may_pin_late(self.trace)
+        };
+        let violation = report.violations().find(|found| self.limit.is_none() && !is_in_doubt(found.cause));
         violation.map_or(Ok(()), |found| Err(format!("check finds {}: {}", found.cause.name(), found.message).into()))
     }
 

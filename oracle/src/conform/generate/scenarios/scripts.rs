@@ -152,6 +152,12 @@ pub(super) fn races() -> Vec<Trace> {
             .stage("A", Upsert, "p/c")
             .commit("A")
             .named("instant-published-late", &[]),
+        script(COW, "p/a p/c")
+            .begin("A", Upsert)
+            .upsert("p/a")
+            .add(Some("A"), Upsert, "p/c")
+            .commit("A")
+            .named("snapshot-newer-than-instant", &[]),
     ]
 }
 
