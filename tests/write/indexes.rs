@@ -80,6 +80,10 @@ async fn the_global_delete_generator_needs_no_partition() {
     let table = fixture.reopen(options(&[generator])).await;
     table.write(Operation::Delete, input([batch_of([("id", texts(["a"]))])])).await.unwrap();
     assert_eq!(fixture.rows().await, ["b q 1 x"]);
+
+    fixture.upsert(&[("b", "p", 2, "x")]).await;
+    table.delete_where(drawstring::Filter::parse("ts = 2").unwrap()).await.unwrap();
+    assert_eq!(fixture.rows().await, ["b q 1 x"]);
 }
 
 #[tokio::test]

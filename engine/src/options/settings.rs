@@ -136,8 +136,9 @@ settings! {
     combine_before_insert: bool = "hoodie.combine.before.insert", "false";
     fill_missing_columns: bool = "hoodie.write.set.null.for.missing.columns", "false";
     bulk_sort: BulkSort = "hoodie.bulkinsert.sort.mode", "NONE";
-    logical_timestamp_keys: bool = "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", "false";
-    complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
+    // Checked here, and read by the key generators together with the table's own properties.
+    _logical_timestamp_keys: bool = "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", "false";
+    _complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
 
     metadata_enable: bool = "hoodie.metadata.enable", "true";
     metadata_compact_after_commits: usize = "hoodie.metadata.compact.max.delta.commits", "10";
