@@ -11,6 +11,8 @@ from pyspark.sql import SparkSession
 
 # The tests are many small jobs, for which a quick start beats peak speed.
 JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m -Duser.timezone=UTC"
+# Hudi's bloom index serialises a lock when it takes its filters from the metadata table.
+JVM_FLAGS += " --add-opens=java.base/java.util.concurrent.locks=ALL-UNNAMED"
 
 
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:

@@ -96,7 +96,8 @@ def test_every_type_survives_both_engines(tables, kind, block_format):
             for row in orders(ids, ts)
         ]
 
-    writes = [typed(range(8), 1), typed([0, 1], 2), typed([2, 3], 3), typed([4, 5], 4)]
+    # Spark's rows have values: Hudi 1.0.2 throws on a null date when it gathers the statistics of a log.
+    writes = [typed(range(8), 1), typed([0, 1], 2), typed([3, 7], 3), typed([4, 5], 4)]
     for count, (writer, rows) in enumerate(zip([ours, ours, spark, ours], writes, strict=True), 1):
         writer.write(rows)
         if count % 2 == 0:

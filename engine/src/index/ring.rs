@@ -114,20 +114,18 @@ impl Ring {
         let store = &context.env.store;
         let path = self.path(if self.instant == FIRST_INSTANT { RING_SUFFIX } else { COMMITTED_SUFFIX });
         let content = if self.instant == FIRST_INSTANT { self.encode()? } else { Bytes::new() };
-        match store.find(&path).await? {
+        let stored = match store.find(&path).await? {
+            Some(stored) => stored,
             None => match store.put(&path, content, PutMode::Create).await {
-                Err(StoreError::Precondition(_)) => Err(self.made_meanwhile()),
-                result => result.map(drop).map_err(Error::from),
+                Err(StoreError::Precondition(_)) => store.get(&path).await?.bytes,
+                result => return result.map(drop).map_err(Error::from),
             },
-            Some(stored) if self.instant == FIRST_INSTANT && Self::decode(&stored)?.nodes != self.nodes => {
-                Err(self.made_meanwhile())
-            }
-            Some(_) => Ok(()),
+        };
+        if self.instant == FIRST_INSTANT && Self::decode(&stored)?.nodes != self.nodes {
+            let partition = &self.partition_path;
+            return Err(Error::conflict(format!("another writer has just stored a hash ring for {partition:?}")));
         }
-    }
-
-    fn made_meanwhile(&self) -> Error {
-        Error::conflict(format!("another writer has just stored the hash ring of partition {:?}", self.partition_path))
+        Ok(())
     }
 
     /// The ring after the clustering at `time` has made `changes`.

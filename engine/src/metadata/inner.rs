@@ -152,7 +152,7 @@ impl Reader {
             )));
         }
         let newest = state.newest_time().unwrap_or_default();
-        let pending: BTreeSet<&str> = state.pending().map(|instant| instant.time.as_str()).collect();
+        let pending: BTreeSet<&str> = state.open_times().collect();
         let honours_all = !outer.rule(Rule::MetadataTableKeepsFailedCommit);
         let mut is_exact = true;
         let mut unfinished: Vec<Instant> = Vec::new();
@@ -206,7 +206,7 @@ impl Reader {
     /// Whether nothing can complete under `time` any more, going by the outer table.
     pub(super) fn has_ended(&self, time: &str) -> bool {
         self.state.newest_time().is_some_and(|newest| time <= newest)
-            && self.state.pending().all(|one| one.time != time)
+            && self.state.open_times().all(|open| open != time)
     }
 
     /// See [`KEYS_CHECKED`].

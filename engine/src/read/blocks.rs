@@ -102,7 +102,7 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
                 Err(error) if file.is_committed(&span) && !trusts_lengths => {
                     return Err(at_offset(error, &path, span.start));
                 }
-                Err(_) => env.mark("torn-block-skipped"),
+                Err(_) => {}
             }
         }
         if is_last {

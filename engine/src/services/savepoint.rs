@@ -104,9 +104,7 @@ async fn publish(locked: &mut Locked, time: Option<&str>, comment: &str) -> Resu
         partition.clone_into(&mut kept.partition_path);
         kept.savepoint_data_file.push(name.to_owned());
     }
-    let unpublished =
-        Instant { files: Default::default(), ..Instant::pending(time, Action::Savepoint, State::Inflight) };
-    let inflight = locked.mark_inflight(&unpublished, Vec::new()).await?;
+    let inflight = locked.request_at(time, Action::Savepoint, Vec::new()).await?;
     let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;
     Ok(ServiceReport { completion, ..report })
 }

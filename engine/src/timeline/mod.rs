@@ -109,6 +109,11 @@ impl Timeline {
         self.at(time).find(|instant| instant.action.writes_files())
     }
 
+    /// The requested times under which something may still complete. A savepoint only borrows its commit's time.
+    pub(crate) fn open_times(&self) -> impl Iterator<Item = &str> {
+        self.pending().filter(|instant| instant.action != Action::Savepoint).map(|instant| instant.time.as_str())
+    }
+
     /// The greatest time of any kind.
     pub(crate) fn newest_time(&self) -> Option<&str> {
         self.instants.iter().flat_map(|instant| [Some(instant.time.as_str()), instant.completion.as_deref()]).max()?

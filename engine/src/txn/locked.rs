@@ -41,7 +41,14 @@ impl Locked {
     }
 
     /// Gives the lock up, and passes on the result of what was done under it.
-    pub(crate) async fn release<T>(self, result: Result<T>) -> Result<T> {
+    pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
+        // To a holder that was overtaken, its successor's work can look like damage.
+        if let Err(error) = &result
+            && error.kind() == ErrorKind::Damaged
+            && self.hold.is_lost().await
+        {
+            result = Err(Error::conflict(format!("the table lock was lost while it was held, and then: {error}")));
+        }
         self.hold.release().await;
         result
     }
@@ -102,10 +109,14 @@ impl Locked {
         })
     }
 
-    /// Publishes a plan that takes effect by itself.
+    /// Publishes the first file of an instant, for one that takes effect by itself.
     pub(crate) async fn decide_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        self.publish(&InstantName::pending(time, action, State::Requested), plan.into()).await?;
-        let instant = Instant::pending(time, action, State::Requested);
+        // Hudi has no requested savepoint.
+        let state = if action == Action::Savepoint { State::Inflight } else { State::Requested };
+        let name = InstantName::pending(time, action, state);
+        self.publish(&name, plan.into()).await?;
+        let mut instant = Instant { files: Default::default(), ..Instant::pending(time, action, state) };
+        instant.files[state as usize] = Some(name.to_string());
         self.timeline.insert(instant.clone());
         Ok(instant)
     }

@@ -167,8 +167,8 @@ impl Table {
     }
 
     /// The keys that the commit requested at `time` folded, as [`crate::meaning::Event::folding`] wants them.
-    /// Ask before a clean takes the files that it read.
-    pub fn folded(&self, time: Time) -> BTreeSet<RowId> {
+    /// A write has seen what completed up to `snapshot`. Ask before a clean takes the files that it read.
+    pub fn folded(&self, time: Time, snapshot: Time) -> BTreeSet<RowId> {
         let Some(commit) = self.timeline.get(time) else { return BTreeSet::new() };
         let groups = self.committed_files(Reader::Named);
         let is_folding = |name: &&Name| name.kind == Kind::Base || commit.action == Action::LogCompaction;
@@ -176,7 +176,11 @@ impl Table {
         for name in commit.detail.written.iter().map(|file| &file.name).filter(is_folding) {
             read.push(name);
             if let Some(files) = groups.get(&name.group).filter(|_| commit.action == Action::Write) {
-                read.extend(self.slice(files, time.saturating_sub(1)).files());
+                let is_seen = |file: &&Name| {
+                    self.timeline.get(file.time).and_then(Instant::completed).is_none_or(|at| at <= snapshot)
+                };
+                let seen = files.iter().copied().filter(is_seen).collect();
+                read.extend(self.slice(&seen, time.saturating_sub(1)).files());
             }
         }
         let mut keys = BTreeSet::new();

@@ -38,7 +38,8 @@ impl Judge {
         let had_fault = call.suffered.iter().any(|fault| *fault != Fault::DuplicateTask);
         match error.kind() {
             _ if self.demands_success => false,
-            ErrorKind::Storage => had_fault,
+            // A holder whose lease has ended cannot always tell whether its last file was recorded.
+            ErrorKind::Storage => had_fault || (call.was_paused && error.to_string().contains("could not confirm")),
             ErrorKind::Damaged => call.suffered.contains(&Fault::Corruption),
             ErrorKind::UnknownOutcome => had_fault || call.was_paused,
             ErrorKind::Cleaned => met(Action::Clean) || met(Action::Restore) || is_savepoint(call),
@@ -62,6 +63,9 @@ impl Judge {
             Operation::Service(
                 Service::Restore | Service::DeleteSavepoint | Service::ToggleIndex | Service::ToggleSecondaryIndex,
             ) => true,
+            Operation::Service(Service::ScheduleClustering) => {
+                matches!(self.setup.index, Index::Bucket { .. }) && !self.setup.has_ring()
+            }
             _ => is_savepoint(call),
         }
     }
@@ -89,8 +93,11 @@ impl Judge {
                 let share_partition = self.partitions(theirs).is_none_or(|theirs| theirs.iter().any(is_ours));
                 let share_key = theirs.rows.iter().any(|row| write.rows.iter().any(|own| own.key == row.key));
                 let by_partition = write.kind.replaces() || theirs.kind.replaces();
+                if share_partition && self.setup.options.contains_key(EARLY_DETECTION) {
+                    return true;
+                }
                 if other.is_pending() {
-                    return share_partition && self.setup.options.contains_key(EARLY_DETECTION);
+                    return false;
                 }
                 if write.adds_column || theirs.adds_column {
                     return true;

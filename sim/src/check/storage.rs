@@ -167,7 +167,7 @@ impl Judge {
             Action::Rollback => self.tally.rollbacks += 1,
             service => *self.tally.services.entry(service.to_string()).or_default() += 1,
         }
-        let folded = || self.table.folded(requested);
+        let folded = || self.table.folded(requested, requested);
         let change = match instant.action {
             Action::Write => return self.complete_write(requested, completed, failure),
             Action::Compaction | Action::Clustering => meaning::Change::Compact { folded: folded() },
@@ -195,8 +195,10 @@ impl Judge {
         let stored = if is_keyless { self.table.snapshot().unwrap_or_default() } else { Vec::new() };
         failure.add(invariant::unique(&stored, KeyScope::GlobalStaying, &BTreeSet::new()));
         let operation = self.shape.meaning(&attempt.write, stored.iter());
-        let folded = self.table.folded(requested);
-        let event = |snapshot| Event::write(snapshot, requested, completed, operation.clone()).folding(folded.clone());
+        let event = |snapshot| {
+            Event::write(snapshot, requested, completed, operation.clone())
+                .folding(self.table.folded(requested, snapshot))
+        };
         let snapshot = attempt.notes.get().snapshot.unwrap_or_else(|| self.likely_snapshot(attempt, requested, event));
         self.history.record(event(snapshot));
         let anomalies = self.history.anomalies();

@@ -51,7 +51,6 @@ pub const MARKS: &[&str] = &[
     "task-run-twice",
     "timeline-changed-between-listings",
     "tombstone-forces-rewrite",
-    "torn-block-skipped",
     "write-retried",
     "write-spilled",
 ];

@@ -51,7 +51,7 @@ impl Shrinker {
     fn attempt(&mut self, edit: impl FnOnce(&mut Schedule)) -> bool {
         let mut candidate = self.best.schedule.clone();
         edit(&mut candidate);
-        if candidate == self.best.schedule || self.replays >= MOST_REPLAYS {
+        if candidate == self.best.schedule || candidate.steps.is_empty() || self.replays >= MOST_REPLAYS {
             return false;
         }
         self.replays += 1;

@@ -79,6 +79,10 @@ impl LockHold for WatchedHold {
         self.hold.settle().await;
     }
 
+    async fn is_lost(&mut self) -> bool {
+        self.hold.is_lost().await
+    }
+
     async fn release(self: Box<Self>) {
         self.hold.release().await;
         drop(self.turn);

@@ -115,7 +115,8 @@ fn data_file<'a>(partition: &'a str, name: &'a str) -> Option<DataFile<'a>> {
     let (stem, extension) = name.trim_start_matches('.').split_once('.')?;
     let (file_id, rest) = stem.split_once('_')?;
     let is_log = extension.starts_with("log.");
-    let (token, written) = if is_log { (extension.split_once('_')?.1, rest) } else { rest.split_once('_')? };
+    let (token, written) =
+        if is_log { (extension.split_once('_')?.1.trim_end_matches(".cdc"), rest) } else { rest.split_once('_')? };
     Some(DataFile { partition, file_id, written: written.parse().ok()?, token, is_log })
 }
 

@@ -266,6 +266,10 @@ impl LockHold for LeaseHold {
         self.held.lock().await.lease.decided = None;
     }
 
+    async fn is_lost(&mut self) -> bool {
+        matches!(self.held.lock().await.write().await, Ok(Swap::Lost { .. }))
+    }
+
     async fn release(self: Box<Self>) {
         let mut held = self.held.lock().await;
         drop(self.renewal);

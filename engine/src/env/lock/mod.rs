@@ -53,6 +53,11 @@ pub trait LockHold: Send + Sync {
     /// Notes that the file of the last decision now exists.
     async fn settle(&mut self) {}
 
+    /// Whether the lock is known to have passed to another.
+    async fn is_lost(&mut self) -> bool {
+        false
+    }
+
     async fn release(self: Box<Self>);
 }
 

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::context::Context;
-use crate::env::{PutMode, join};
+use crate::env::{PutMode, StoreError, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
+use crate::options::LockProvider;
 use crate::timeline::{Action, History, Instant, State};
 use crate::txn::Locked;
 use crate::{Error, ErrorKind, Result};
@@ -17,6 +18,7 @@ use crate::{Error, ErrorKind, Result};
 const MANIFESTS_KEPT: u64 = 3;
 /// A merge holds its rows in memory, at many times their compressed size.
 const MERGE_LIMIT_BYTES: u64 = 8 << 20;
+const POINTER_TRIES: u32 = 3;
 
 /// Afterwards the history holds every completed one of `instants`, for Hudi's readers too.
 pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<()> {
@@ -44,13 +46,34 @@ pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<
         })?;
     }
     if version > 0 {
-        let content = history::encode_version(version).into();
-        context.env.store.put(&path_of(&context, history::VERSION_FILE), content, PutMode::Overwrite).await?;
+        point_to(&context, version).await?;
     }
     if version > history.version {
         delete_unused(&context, version, &manifest, stored).await?;
     }
     Ok(())
+}
+
+/// Tells Hudi which manifest counts. A holder whose lease has ended must not turn that back.
+async fn point_to(context: &Context, version: u64) -> Result<()> {
+    let (store, path) = (&context.env.store, path_of(context, history::VERSION_FILE));
+    let is_leased = !store.is_local() && matches!(context.settings.lock_provider, None | Some(LockProvider::Lease));
+    for _ in 0..POINTER_TRIES {
+        let mode = match is_leased {
+            false => PutMode::Overwrite,
+            true => match store.get(&path).await {
+                Ok(old) if history::decode_version(&old.bytes).is_ok_and(|old| old >= version) => return Ok(()),
+                Ok(old) => PutMode::Replace(old.version),
+                Err(StoreError::NotFound(_)) => PutMode::Create,
+                Err(error) => return Err(error.into()),
+            },
+        };
+        match store.put(&path, history::encode_version(version).into(), mode).await {
+            Err(StoreError::Precondition(_)) => {}
+            result => return Ok(result.map(drop)?),
+        }
+    }
+    Err(Error::conflict(format!("{path} keeps changing")))
 }
 
 fn path_of(context: &Context, name: &str) -> String {
