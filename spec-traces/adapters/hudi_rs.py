@@ -7,8 +7,10 @@ from typing import Any
 
 from hudi import HudiQueryType, HudiReadOptions, HudiTableBuilder
 
-CAPABILITIES = """copy_on_write merge_on_read snapshot as_of read_optimized incremental version_6 decimal renamed_column
-    partial_updates""".split()
+CAPABILITIES = """
+    copy_on_write merge_on_read snapshot as_of read_optimized incremental version_6 decimal renamed_column
+    partial_updates
+"""
 
 
 def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
@@ -28,10 +30,10 @@ def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     if request["do"] == "hello":
-        return {"name": f"hudi-rs {version('hudi')}", "capabilities": CAPABILITIES}
+        return {"name": f"hudi-rs {version('hudi')}", "capabilities": CAPABILITIES.split()}
     try:
         return {"rows": read(request["path"], request["query"])}
-    except Exception as error:  # A refusal is an answer, and the runner judges it.
+    except Exception as error:  # noqa: BLE001 - a refusal is an answer, and the runner judges it
         return {"error": str(error)}
 
 

@@ -16,10 +16,12 @@ from pyspark.sql import SparkSession
 
 Message = dict[str, Any]
 
-CAPABILITIES = """copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert bulk_insert delete
-    insert_overwrite insert_overwrite_table delete_partition transactions compaction log_compaction clustering clean
-    archive restore non_blocking global_index metadata_table version_6 decimal renamed_column partial_updates
-    change_capture""".split()
+CAPABILITIES = """
+    copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert bulk_insert delete
+    insert_overwrite insert_overwrite_table delete_partition transactions compaction log_compaction clustering
+    clean archive restore non_blocking global_index metadata_table version_6 decimal renamed_column
+    partial_updates change_capture
+"""
 COLUMNS = ("part", "key", "ord", "val")
 CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException", "heartbeat by concurrent writer")
 PAYLOADS = {"event_time": "DefaultHoodieRecordPayload", "commit_time": "OverwriteWithLatestAvroPayload"}
@@ -112,7 +114,7 @@ class Adapter:
         self.is_1_0 = self.release.startswith("1.0.")
 
     def hello(self, _: Message) -> Message:
-        return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": CAPABILITIES}
+        return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": CAPABILITIES.split()}
 
     def read(self, request: Message) -> Message:
         query, prefix = request["query"], "hoodie.datasource."
@@ -153,7 +155,9 @@ class Adapter:
         frame.write.format("hudi").options(**options).mode("append").save(request["path"])
 
     def client(self, auto_commit: bool = True, extra: dict[str, str] | None = None) -> Any:
-        options = write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
+        options = (
+            write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
+        )
         options["hoodie.compaction.payload.class"] = options["hoodie.datasource.write.payload.class"]
         options["hoodie.payload.ordering.field"] = "ord"
         builder = self.hudi.config.HoodieWriteConfig.newBuilder().withPath(self.created["path"])
@@ -286,7 +290,7 @@ class Adapter:
     def answer(self, request: Message) -> Message:
         try:
             return getattr(self, request["do"])(request) or {}
-        except Exception as error:  # A refusal is an answer, and the runner judges it.
+        except Exception as error:  # noqa: BLE001 - a refusal is an answer, and the runner judges it
             causes, cause = [], error.java_exception if isinstance(error, Py4JJavaError) else None
             while cause is not None:
                 causes.append(cause.toString())

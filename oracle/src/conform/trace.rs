@@ -244,7 +244,7 @@ pub enum Feature {
     /// No completion time or history is stored, and the logs of a slice are appended to one file.
     #[serde(rename = "version_6")]
     Version6,
-    /// `val` is a decimal, which base files store as an integer.
+    /// `val` is a decimal, and log blocks are Parquet, which stores it as an integer.
     Decimal,
     /// `val` has another name before the last instant, and a schema history says so.
     RenamedColumn,

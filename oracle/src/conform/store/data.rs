@@ -16,7 +16,7 @@ const ROLLBACK_COMMAND: &str = "0";
 
 impl Builder<'_> {
     pub(super) fn add_data(&mut self, file: &File) -> Result<()> {
-        let bytes = if file.log { self.log(file)? } else { self.base_file(file)? };
+        let bytes = if file.log { self.log(file)? } else { self.parquet(file)? };
         let (path, kept) = (self.path(file), if file.state == FileState::Torn { bytes.len() / 2 } else { bytes.len() });
         let start = self.files.get(&path).map_or(0, Vec::len);
         self.spans.push(start..start + bytes.len());
@@ -51,14 +51,16 @@ impl Builder<'_> {
             .map_err(bad_trace)
     }
 
-    fn base_file(&self, file: &File) -> Result<Vec<u8>> {
+    /// The rows of a file that are not deletes.
+    fn parquet(&self, file: &File) -> Result<Vec<u8>> {
         let avro = add_meta_columns(&self.avro_at(file.t))?;
-        let batch = self.batch(&avro, &file.rows.iter().collect::<Vec<_>>(), &self.name(file))?;
+        let batch =
+            self.batch(&avro, &Vec::from_iter(file.rows.iter().filter(|row| row.3.is_some())), &self.name(file))?;
         let options = ArrowWriterOptions::new()
             .with_skip_arrow_metadata(true)
             .with_schema_root("hoodie.trace.trace_record".into());
         let mut writer = ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options).map_err(bad_trace)?;
-        // Spark's bulk insert stores a short decimal as an integer, as this does, and gives no Avro schema.
+        // Spark's own Parquet writer stores a short decimal as an integer, as this does, and gives no Avro schema.
         if !self.has(Feature::Decimal) {
             writer.append_key_value_metadata(KeyValue::new("parquet.avro.schema".into(), avro));
         }
@@ -82,7 +84,10 @@ impl Builder<'_> {
             };
             Block { kind: BlockKind::Command, header, content: Default::default() }.encode(&mut bytes)?;
         }
-        if !puts.is_empty() {
+        if !puts.is_empty() && self.has(Feature::Decimal) {
+            let content = self.parquet(file)?.into();
+            Block { kind: BlockKind::Parquet, header: header.clone(), content }.encode(&mut bytes)?;
+        } else if !puts.is_empty() {
             let mut encoder = RecordEncoder::new(&avro)?;
             encoder.push(&self.batch(&avro, &puts, &self.file_id(file.group))?)?;
             encoder.finish(BlockKind::Avro, header.clone())?.encode(&mut bytes)?;

@@ -88,6 +88,7 @@ pub(super) fn one_writer() -> Vec<Trace> {
             .named("compaction-forgets-tombstone", &[]),
         script(COW, "p/a").add(None, Insert, "p/a").named("insert", &[]),
         script(Setup { key_scope: KeyScope::GlobalMoving, ..COW }, "p/a").upsert("q/a").named("key-moves", &[]),
+        script(Setup { key_scope: KeyScope::GlobalStaying, ..MOR }, "p/a").upsert("q/a").named("key-stays", &[]),
         script(Setup { metadata_table: true, ..MOR }, "p/a").upsert("p/a").named("metadata-table", &[]),
         script(LONG_ORDERING, "p/a")
             .add(None, Delete, "p/a")

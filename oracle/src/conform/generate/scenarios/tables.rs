@@ -85,6 +85,11 @@ pub(super) fn history() -> Vec<Trace> {
             .archived()
             .write(2 * DAY + 1, 2 * DAY + 2, [base(2, &[("d", 2 * DAY as i64 + 1)])])
             .named("incremental-skips-long-write", &["F7", "Q4"], &[since(2 * DAY - 1)]),
+        story(NON_BLOCKING).write(1, 2, [log(0, &[("a", 1)])]).archived().write(3, 4, [log(1, &[("b", 3)])]).named(
+            "incremental-from-archive",
+            &["F5", "F7", "Q4"],
+            &[since(0)],
+        ),
     ]
 }
 
