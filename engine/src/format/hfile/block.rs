@@ -56,6 +56,8 @@ pub(super) fn take(bytes: &mut Bytes, magic: Magic, codec: Codec) -> Result<Byte
 fn verify(checked: &[u8], checksum_type: u8, bytes_per_checksum: usize, checksums: &[u8]) -> Result<()> {
     let checksum: fn(&[u8]) -> u32 = match checksum_type {
         0 => return Ok(()),
+        // hudi-rs names a type and writes zeros, which Hudi, checking nothing, reads.
+        CRC32C if !checksums.is_empty() && checksums.iter().all(|byte| *byte == 0) => return Ok(()),
         CRC32 => crc32fast::hash,
         CRC32C => crc32c::crc32c,
         other => return Err(Error::damaged(format!("unknown checksum type {other}"))),
@@ -109,4 +111,21 @@ pub(super) fn append(
     let checksums: Vec<u32> = file[start..].chunks(BYTES_PER_CHECKSUM).map(crc32c::crc32c).collect();
     file.extend(checksums.into_iter().flat_map(u32::to_be_bytes));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checksum_of_zeros_is_absent_and_any_other_must_be_right() {
+        let with_checksum = |checksum: [u8; 4]| {
+            let mut block = Vec::new();
+            append(&mut block, DATA, b"cells", None, Codec::None).unwrap();
+            *block.last_chunk_mut().unwrap() = checksum;
+            take(&mut block.into(), DATA, Codec::None)
+        };
+        assert_eq!(with_checksum([0; 4]).unwrap(), "cells");
+        assert!(with_checksum([0, 0, 0, 1]).is_err());
+    }
 }
