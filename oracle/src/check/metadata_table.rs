@@ -114,7 +114,10 @@ impl Audit<'_> {
             (since >= FIRST_DATE).then_some(since)
         });
         let is_due = |commit: &&Instant| !commit.is_archived && first.is_some_and(|first| commit.requested > first);
-        let is_missing = |commit: &&Instant| index.timeline.get(commit.requested).is_none_or(Instant::is_pending);
+        // hudi-rs leaves out a commit that changed no file, and no reader can tell.
+        let is_missing = |commit: &&Instant| {
+            commit.touched().next().is_some() && index.timeline.get(commit.requested).is_none_or(Instant::is_pending)
+        };
         let finding = |commit: &Instant| {
             let detail = format!("the metadata table lacks {commit}, so readers that trust it miss its files");
             let finding = Finding::of(Cause::MetadataTableBehind, Invariant::Durable.broken(detail));
