@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use drawstring::env::LocalStore;
-use drawstring_model::meaning::KeyScope;
+use drawstring_model::meaning::{KeyScope, MergeMode};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -158,7 +158,7 @@ impl<'a> Session<'a> {
         let table = self.runtime.block_on(lift(&store, Some("val"))).map_err(|error| error.to_string())?;
         let rows = table.snapshot().map_err(|violation| violation.to_string())?;
         // Traces name partitions that need no escaping.
-        self.compare(Ok(rows.iter().map(row_of).collect()), "the table holds")?;
+        self.compare(Ok(rows.iter().map(row_of).map(|row| self.with_ordering(row)).collect()), "the table holds")?;
         let options =
             check::Options { global_keys: self.trace.table.key_scope != KeyScope::Partition, ..Default::default() };
         let report = self.runtime.block_on(check(&store, &options)).map_err(|error| error.to_string())?;
@@ -168,6 +168,14 @@ impl<'a> Session<'a> {
         };
         let violation = report.violations().find(|found| self.limit.is_none() && !is_in_doubt(found.cause));
         violation.map_or(Ok(()), |found| Err(format!("check finds {}: {}", found.cause.name(), found.message).into()))
+    }
+
+    /// Under commit-time ordering a table need not name an ordering field, and the model then reads none.
+    fn with_ordering(&self, row: Row) -> Row {
+        let mut expected = self.allowed.iter().flat_map(|allowed| allowed.rows.iter().flatten());
+        let is_unread = row.2.is_none() && self.trace.table.merge_mode == MergeMode::CommitTime;
+        let ord = expected.find(|other| is_unread && other.3 == row.3).map_or(row.2, |other| other.2);
+        Row(row.0, row.1, ord, row.3)
     }
 
     /// `observed` is rows, or the error that the adapter reported.
