@@ -97,13 +97,15 @@ fn secondary_keys(batch: &RecordBatch, column: &str, is_v2: bool) -> Result<Stri
     Ok(rows.map(|(value, key)| Some(keys::secondary(value, key?, is_v2))).collect())
 }
 
+/// A partition of the metadata table, and the paths of a slice.
+type SliceInIndex = (String, Vec<String>);
+
 /// What has been read from the data ahead of time, so that a build holds the lock only for what has changed since.
 #[derive(Default)]
 pub(super) struct Memo {
     /// By path, column and type.
     stats: Mutex<BTreeMap<(String, String), Vec<Stats>>>,
-    /// By partition of the metadata table, and the paths of a slice.
-    keys: Mutex<BTreeMap<(String, Vec<String>), Vec<StringArray>>>,
+    keys: Mutex<BTreeMap<SliceInIndex, Vec<StringArray>>>,
     is_filling: bool,
 }
 

@@ -200,7 +200,7 @@ impl Reader {
 
     /// The metadata table's own timeline, as it was loaded.
     pub(super) fn timeline(&self) -> &Timeline {
-        &self.snapshot.loaded
+        self.snapshot.loaded.as_ref()
     }
 
     /// Whether nothing can complete under `time` any more, going by the outer table.

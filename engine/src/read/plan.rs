@@ -9,6 +9,7 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
+use crate::options::Concurrency;
 use crate::rules::Rule;
 use crate::timeline::Instant;
 use crate::view::{FileSlice, Partitions, Snapshot};
@@ -130,10 +131,14 @@ impl Increment {
         // Hudi merges whole slices once a commit of the range is archived or one of its files is gone.
         let instants: BTreeSet<String> = self.commits.iter().map(|(commit, _)| commit.time.clone()).collect();
         let files = || groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
-        let merges_whole = self.commits.iter().any(|(commit, _)| commit.archived)
-            || files().any(|file| !file.present && instants.contains(file.time()));
+        let lacks_own_file = files().any(|file| !file.present && instants.contains(file.time()));
+        // A blind delete may have had no effect in the whole slice, and must not hide a later record here.
+        let is_blind = snapshot.context.settings.concurrency == Concurrency::NonBlocking;
+        let prefers_whole = self.commits.iter().any(|(commit, _)| commit.archived)
+            || (is_blind && stats().any(|stat| stat.num_deletes > 0));
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
-        if merges_whole {
+        let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
+        if lacks_own_file || (prefers_whole && is_whole) {
             return Ok((snapshot.readable(slices).await?, None));
         }
         let version = snapshot.context.config.version;

@@ -14,7 +14,7 @@ use crate::format::payload::{
 };
 use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
@@ -157,11 +157,15 @@ pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Resul
 
 /// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.
 pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Result<()> {
-    if service.state == State::Inflight {
+    // On an object store a late put can bring the plan back, and only a rollback then tells what became of it.
+    if service.state == State::Inflight || !locked.context.env.store.is_local() {
         let rollback = plan(locked, service).await?;
         let deleted = delete_files(&locked.context, &rollback).await?;
         // The rollback's completion is not the caller's commit, whose outcome is certain.
-        finish(locked, &rollback, deleted).await.map_err(Error::storage)?;
+        finish(locked, &rollback, deleted).await.map_err(|error| match error.kind() {
+            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm the rollback at {}", rollback.time)),
+            _ => error,
+        })?;
     }
     match locked.still_pending(service) {
         Some(service) => locked.remove(&service, State::Requested).await,

@@ -59,9 +59,9 @@ impl Snapshot {
     pub(crate) async fn until(&self, time: &str) -> Result<Self> {
         // A compaction's plan decides the order of logs from the moment it is requested.
         let existed = |instant: &Instant| instant.action == Action::Compaction && instant.time.as_str() <= time;
-        let mut past = self
-            .cut(time, |instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time)))
-            .await?;
+        let keep = |instant: &Instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time));
+        let is_present = self.timeline.commits().all(|commit| !commit.completed_after(time));
+        let mut past = if is_present { self.cut(time, keep).await? } else { self.past(time, keep).await? };
         let unfinished: Vec<_> = past.timeline.commits().filter(|one| one.completed_after(time)).cloned().collect();
         for compaction in unfinished {
             let pending = Instant::pending(&compaction.time, Action::Compaction, crate::timeline::State::Requested);
@@ -77,11 +77,16 @@ impl Snapshot {
         earlier
     }
 
-    /// The history comes along because only its commits can tell that a file of an earlier snapshot is gone.
+    /// The table with only the instants that `keep` accepts, which are none after `horizon`.
     pub(crate) async fn cut(&self, horizon: &str, keep: impl Fn(&Instant) -> bool) -> Result<Self> {
         if self.timeline.all().iter().filter(|instant| instant.action.writes_files()).all(&keep) {
             return Ok(self.clone());
         }
+        self.past(horizon, keep).await
+    }
+
+    /// The history comes along because only its commits can tell that a file of an earlier snapshot is gone.
+    async fn past(&self, horizon: &str, keep: impl Fn(&Instant) -> bool) -> Result<Self> {
         let mut instants = self.with_history().await?;
         instants.retain(keep);
         Ok(Self { timeline: Arc::new(instants), horizon: Some(horizon.to_owned()), ..self.clone() })

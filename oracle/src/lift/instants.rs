@@ -82,6 +82,13 @@ impl TimelineDecoder {
                 }
             }
         }
+        // A fenced process can put back the name of an instant that a restore removed. It can never get further.
+        let restores = timeline.of(Action::Restore).filter(|restore| !restore.is_pending());
+        let undone: Vec<_> = restores.filter_map(|it| Some(it.detail.target? + 1..it.requested)).collect();
+        timeline.retain(|instant| {
+            let is_undone = undone.iter().any(|span| span.contains(&instant.requested));
+            !(is_undone && instant.action.is_commit() && instant.is_pending())
+        });
         timeline
     }
 

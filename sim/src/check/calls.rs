@@ -199,7 +199,10 @@ impl Judge {
         self.tally.reads_checked += 1;
         let expected = self.history.snapshot();
         let failure = match outcome {
-            Outcome::Answered(Reading { answer: Ok(rows), .. }) if rows == expected => return Ok(self.audited = rows),
+            Outcome::Answered(Reading { answer: Ok(rows), .. }) if rows == expected => {
+                self.audited = rows;
+                return Ok(());
+            }
             Outcome::Answered(Reading { answer, .. }) => {
                 let mut failure = self.wrong_read(Query::Snapshot, Moment::LATEST, &answer);
                 if let (Some(service), Ok(rows)) = (service, answer) {

@@ -81,7 +81,7 @@ async fn stress(place: Place, table_type: TableType) {
             committed = Journal::read(journals.path()).count(Outcome::Committed);
         }
         crew.strike();
-        if crew.faults.len() % FAULTS_PER_AUDIT == 0 {
+        if crew.faults.len().is_multiple_of(FAULTS_PER_AUDIT) {
             match judge(&table, journals.path()).await {
                 Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => panic!("{error}"),
                 _ => {}
