@@ -40,6 +40,9 @@ pub trait Runtime: Send + Sync {
     /// Notes that a rare path was taken.
     fn mark(&self, _name: &'static str) {}
 
+    /// Notes that a transaction begins, with every commit up to this completion time.
+    fn began(&self, _checkpoint: Option<&str>) {}
+
     /// Whether to run the next task twice, as a cluster does when it retries one.
     fn duplicate_task(&self) -> bool {
         false

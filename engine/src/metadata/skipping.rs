@@ -143,10 +143,11 @@ async fn plan(
         }
         _ => None,
     };
+    let mut known = None;
     let mut chosen: BTreeSet<String> = match (&by_key, partitions) {
         (Some(groups), _) => groups.iter().map(|(partition, _)| partition.clone()).collect(),
         (None, Partitions::These(named)) => named.iter().cloned().collect(),
-        (None, _) => reader.partitions().await?.into_iter().collect(),
+        (None, _) => known.insert(BTreeSet::from_iter(reader.partitions().await?)).clone(),
     };
     chosen.retain(|partition| partitions.contains(partition));
     if let Some(predicate) =
@@ -163,7 +164,10 @@ async fn plan(
             .iter_mut()
             .for_each(|(partition, listed)| listed.files.retain(|file| !doomed.contains(&(partition, &file.name))));
     }
-    let mut view = snapshot.assemble(listed, Partitions::Matching(&|partition| chosen.contains(partition))).await?;
+    // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
+    let is_gone = |name: &str| known.as_ref().is_some_and(|known| !known.contains(name)) && partitions.contains(name);
+    let mut view =
+        snapshot.assemble(listed, Partitions::Matching(&|name| chosen.contains(name) || is_gone(name))).await?;
     view.groups.retain(|group| by_key.as_ref().is_none_or(|groups| groups.contains(&group.id())));
     if let Some(predicate) = predicate.filter(|_| reader.catalog.has(COLUMN_STATS)) {
         prune_groups(reader, snapshot, predicate, &mut view).await?;

@@ -55,8 +55,10 @@ impl Timeline {
         let is_partial = |one: &&Instant| one.action != Action::Savepoint && one.files.iter().any(Option::is_none);
         let suspects: Vec<_> = leading.filter(is_partial).map(|instant| instant.time.as_str()).collect();
         let mut gone = BTreeSet::new();
-        if !suspects.is_empty() {
-            gone.extend(History::rows(context, Some(&suspects), false).await?.into_iter().map(|row| row.instant_time));
+        if !suspects.is_empty() && !History::rows(context, Some(&suspects), false).await?.is_empty() {
+            // What was archived together goes together: a commit may name files that only an earlier one hides.
+            let times: Vec<_> = self.instants.iter().map(|instant| instant.time.as_str()).collect();
+            gone.extend(History::rows(context, Some(&times), false).await?.into_iter().map(|row| row.instant_time));
         }
         for restore in self.of(Action::Restore).filter(|restore| restore.is_completed()) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();

@@ -31,7 +31,9 @@ impl Baseline {
             let chosen = locked.next_time().await;
             time = locked.release(Ok(Some(chosen))).await?;
         }
-        Ok(Self { snapshot: Snapshot::latest(context).await?, time })
+        let snapshot = Snapshot::latest(context).await?;
+        context.env.runtime.began(snapshot.timeline.checkpoint());
+        Ok(Self { snapshot, time })
     }
 }
 

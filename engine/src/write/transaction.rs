@@ -211,12 +211,6 @@ impl Transaction {
         if let State::Written(write) = &self.state { Some(write.time()) } else { None }
     }
 
-    /// The completion time up to which the snapshot has every commit.
-    #[doc(hidden)]
-    pub fn snapshot_time(&self) -> Option<&str> {
-        self.baseline.snapshot.timeline.checkpoint()
-    }
-
     /// Leaves the transaction failed until its write succeeds.
     fn claim_write(&mut self) -> Result<()> {
         if !matches!(self.state, State::Open) {
@@ -266,7 +260,7 @@ fn cleaned_as_conflict(error: Error) -> Error {
 impl std::fmt::Debug for Transaction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Transaction")
-            .field("snapshot", &self.snapshot_time())
+            .field("snapshot", &self.baseline.snapshot.timeline.checkpoint())
             .field("instant", &self.instant())
             .finish()
     }

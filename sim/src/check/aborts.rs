@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use drawstring::env::StoreError;
 use drawstring::{Error, ErrorKind};
 use drawstring_model::meaning::KeyScope;
 use drawstring_model::stored::{Action, Instant};
@@ -45,10 +46,17 @@ impl Judge {
             ErrorKind::Cleaned => met(Action::Clean) || met(Action::Restore) || is_savepoint(call),
             ErrorKind::PendingWrite => is_savepoint(call) && met(Action::Write),
             ErrorKind::Conflict if call.query.is_some() => met(Action::Restore),
+            ErrorKind::Conflict if self.met_former_holder(error) => true,
             ErrorKind::Conflict => had_fault || call.was_paused || self.was_locked_out(error) || self.had_rival(call),
             ErrorKind::InvalidInput | ErrorKind::Unsupported => self.may_be_refused(call),
             _ => false,
         }
+    }
+
+    /// A holder whose lease has ended can still win a conditional put of the table's properties from its successor.
+    fn met_former_holder(&self, error: &Error) -> bool {
+        let has_former_holder = self.tally.pauses > 0 || self.tally.faults.contains_key(&Fault::LatePut.to_string());
+        has_former_holder && error.to_string().contains(&StoreError::Precondition(String::new()).to_string())
     }
 
     fn was_locked_out(&self, error: &Error) -> bool {

@@ -94,9 +94,8 @@ impl Judge {
     }
 
     /// A transaction must begin with a state that the table had during the call.
-    pub fn place_snapshot(&mut self, actor: usize) -> Going {
+    pub fn place_snapshot(&mut self, actor: usize, checkpoint: Time) -> Going {
         let Some(call) = &self.calls[actor] else { return Ok(()) };
-        let Some(checkpoint) = call.notes.get().checkpoint.take() else { return Ok(()) };
         let moment = call.checkpoints.get(&checkpoint).copied();
         call.notes.get().snapshot = moment;
         let detail =
@@ -105,7 +104,7 @@ impl Judge {
     }
 
     fn check_transaction_read(&mut self, call: &Call) -> Going {
-        let Notes { snapshot: Some(snapshot), seen: Some(answer), .. } = call.notes.get().clone() else {
+        let Notes { snapshot: Some(snapshot), seen: Some(answer) } = call.notes.get().clone() else {
             return Ok(());
         };
         let is_cleaning = call.moments.iter().any(|moment| moment.is_cleaning);

@@ -44,8 +44,6 @@ struct Call {
 /// The transaction behind an instant time.
 struct Attempt {
     call: u64,
-    /// The newest completion time when the call began.
-    invoked: Time,
     write: Write,
     notes: Shared<Notes>,
     /// Whether its client was told that it can never appear.

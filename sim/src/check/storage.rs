@@ -50,13 +50,8 @@ impl Judge {
             _ => None,
         };
         if let Some(time) = time.filter(|time| self.table.timeline.get(*time).is_none()) {
-            let attempt = Attempt {
-                call: call.number,
-                invoked: call.moments[0].completed,
-                write: write.clone(),
-                notes: call.notes.clone(),
-                is_aborted: false,
-            };
+            let attempt =
+                Attempt { call: call.number, write: write.clone(), notes: call.notes.clone(), is_aborted: false };
             self.attempts.insert(time, attempt);
         }
     }
@@ -195,12 +190,9 @@ impl Judge {
         let stored = if is_keyless { self.table.snapshot().unwrap_or_default() } else { Vec::new() };
         failure.add(invariant::unique(&stored, KeyScope::GlobalStaying, &BTreeSet::new()));
         let operation = self.shape.meaning(&attempt.write, stored.iter());
-        let event = |snapshot| {
-            Event::write(snapshot, requested, completed, operation.clone())
-                .folding(self.table.folded(requested, snapshot))
-        };
-        let snapshot = attempt.notes.get().snapshot.unwrap_or_else(|| self.likely_snapshot(attempt, requested, event));
-        self.history.record(event(snapshot));
+        let snapshot = attempt.notes.get().snapshot.unwrap_or(0);
+        let folded = self.table.folded(requested, snapshot);
+        self.history.record(Event::write(snapshot, requested, completed, operation).folding(folded));
         let anomalies = self.history.anomalies();
         failure.add(anomalies.iter().map(|anomaly| anomaly.violation()));
         let is_permitted = anomalies.iter().all(|anomaly| anomaly.is_permitted(Isolation::Hudi));
@@ -208,22 +200,6 @@ impl Judge {
             Race::InsertedTwice => Rule::ConcurrentInsertSameKey,
             _ => Rule::DoubleInsertOverwrite,
         })
-    }
-
-    /// A write that retries by itself does not say what it saw. Any moment of its call that accounts for it will do.
-    fn likely_snapshot(&self, attempt: &Attempt, requested: Time, event: impl Fn(Time) -> Event) -> Time {
-        let stored = self.table.snapshot().unwrap_or_default();
-        let accounts_for_it = |snapshot: &Time| {
-            let mut history = self.history.clone();
-            history.record(event(*snapshot));
-            history.snapshot() == stored
-        };
-        let later = self
-            .history
-            .events()
-            .map(|event| event.completed)
-            .filter(|time| (attempt.invoked..requested).contains(time));
-        later.filter(accounts_for_it).last().unwrap_or(attempt.invoked)
     }
 
     /// Tells the operations under way what they are concurrent with.

@@ -32,9 +32,7 @@ pub(crate) enum Job {
 /// What a transaction has seen so far.
 #[derive(Clone, Default)]
 pub(crate) struct Notes {
-    /// The completion time of the newest commit in its snapshot, or 0, as the engine gives it.
-    pub checkpoint: Option<Time>,
-    /// The moment of the history that the judge takes that for.
+    /// The moment of the history at which its latest try began.
     pub snapshot: Option<Time>,
     pub seen: Option<Answer>,
 }
@@ -164,7 +162,6 @@ impl Session {
             };
         }
         let mut transaction = table.begin().await?;
-        notes.get().checkpoint = Some(transaction.snapshot_time().and_then(time_of).unwrap_or(0));
         if write.reads_first {
             let seen = read(transaction.read()).await?.answer;
             notes.get().seen = Some(seen);

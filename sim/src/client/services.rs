@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drawstring::{Action, MetadataIndex, Result, Service as Work, State, Table};
+use drawstring::{Action, ErrorKind, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
 use super::VALUE;
@@ -58,7 +58,11 @@ async fn recover(table: &Table) -> Result<()> {
         match instant.action {
             Action::Compaction => table.execute(&Work::Compaction).await?,
             Action::LogCompaction => table.execute(&Work::LogCompaction).await?,
-            Action::Clustering => table.execute(&Work::Clustering).await?,
+            // A late put can bring back a cancelled plan, which finds that it is out of date and removes itself.
+            Action::Clustering => match table.execute(&Work::Clustering).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => table.execute(&Work::Clustering).await?,
+                result => result?,
+            },
             Action::Savepoint => table.run(&Work::DeleteSavepoint(instant.time)).await?,
             _ => continue,
         };

@@ -391,7 +391,9 @@ impl Run {
             self.audit().await?;
         }
         for actor in self.actors() {
-            self.judge.place_snapshot(actor)?;
+            if let Some(checkpoint) = self.members[actor].client.process.take_began() {
+                self.judge.place_snapshot(actor, checkpoint)?;
+            }
             if let Some(outcome) = self.members[actor].client.take_outcome() {
                 self.members[actor].taken = None;
                 self.trace(actor, Lane::Main, What::Ends(outcome.clone()));

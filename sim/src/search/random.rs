@@ -12,6 +12,8 @@ use crate::world::{Lane, Request};
 const VISIBLE_ACTIONS: f64 = 14.0;
 /// How much less often something happens at a read than at an action that others can see.
 const AT_A_READ: f64 = 0.25;
+/// How much more often an actor stalls just after it has left the lock, when what it learnt there starts to age.
+const AFTER_THE_LOCK: f64 = 3.0;
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
@@ -28,6 +30,7 @@ struct Standing {
     priority: i64,
     /// The actor is left alone until this many operations have begun.
     stalled_until: u32,
+    was_in_lock: bool,
 }
 
 pub(super) struct RandomScheduler {
@@ -114,7 +117,9 @@ impl RandomScheduler {
     async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
         let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
         let share = if is_visible { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
-        if chance(&mut self.rng, self.stalls * share) {
+        let is_in_lock = run.is_in_lock(actor);
+        let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
+        if chance(&mut self.rng, self.stalls * if has_left_lock { AFTER_THE_LOCK / VISIBLE_ACTIONS } else { share }) {
             return self.stall(run, actor).await;
         }
         let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
@@ -173,7 +178,7 @@ impl RandomScheduler {
             let suits = |actor: &usize| run.setup.actors[*actor].name.starts_with(role) && !run.is_busy(*actor);
             if let Some(actor) = self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>()) {
                 self.begun += 1;
-                self.standings[actor] = Standing { priority: self.rng.i64(0..), stalled_until: 0 };
+                self.standings[actor] = Standing { priority: self.rng.i64(0..), ..Standing::default() };
                 if chance(&mut self.rng, 0.3) {
                     self.land_late_puts(run).await?;
                 }

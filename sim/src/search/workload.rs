@@ -29,7 +29,6 @@ pub(super) struct Workload {
     duplicates: bool,
     /// Whether overwrites can take such keys without duplicating one in another partition.
     is_index_local: bool,
-    is_non_blocking: bool,
     ordered_deletes: f64,
     reads_first: f64,
     retries: f64,
@@ -49,7 +48,6 @@ impl Workload {
             most_rows: rng.u8(1..=4),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
-            is_non_blocking: setup.concurrency == Concurrency::NonBlocking,
             ordered_deletes: if has_keys && !duplicates && rng.bool() { 0.25 } else { 0.0 },
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
@@ -82,8 +80,7 @@ impl Workload {
                 rows.push(row);
             }
         }
-        // Such a write does not say which snapshot it used, and a blind delete of what it found there may leave no trace.
-        let retries = chance(rng, self.retries) && !(self.is_non_blocking && matches!(kind, WriteKind::DeleteWhere(_)));
+        let retries = chance(rng, self.retries);
         let has_rows = !is_one && kind != WriteKind::Delete;
         let adds_column = has_rows && chance(rng, self.adds_column);
         Write { kind, rows, reads_first: !retries && chance(rng, self.reads_first), retries, adds_column }

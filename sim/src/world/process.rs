@@ -1,12 +1,15 @@
 //! One life of an actor: its clock, its entropy and its tasks.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Cursor;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use drawstring::env::{Runtime, SpillFile};
+use drawstring_model::Time;
+use drawstring_oracle::time_of;
 use futures::FutureExt;
 use futures::channel::oneshot;
 use futures::future::{AbortHandle, Abortable, BoxFuture, pending};
@@ -34,8 +37,10 @@ struct Life {
     tasks: Vec<AbortHandle>,
     /// When storage or the operating system last gave this process the lock.
     granted: u64,
-    /// That moment, for as long as the process believes that it has the lock.
-    turn: Option<u64>,
+    /// That moment, for each task that believes that it has the lock.
+    turns: BTreeMap<u32, u64>,
+    /// The checkpoint of a transaction that has just begun, or 0 for an empty table.
+    began: Option<Time>,
     /// A hash of every reply and clock reading, if anyone asked for one. It stands for the state of the process.
     seen: Option<DefaultHasher>,
 }
@@ -109,24 +114,29 @@ impl Process {
         self.life.get().seen.iter_mut().for_each(|hasher| value.hash(hasher));
     }
 
+    pub fn take_began(&self) -> Option<Time> {
+        self.life.get().began.take()
+    }
+
     pub fn grant_lock(&self, moment: u64) {
         self.life.get().granted = moment;
     }
 
     pub fn believes_it_has_the_lock(&self) -> bool {
-        self.life.get().turn.is_some()
+        !self.life.get().turns.is_empty()
     }
 
     pub(super) fn begin_turn(&self) -> u64 {
         let mut life = self.life.get();
-        life.turn = Some(life.granted);
+        let granted = life.granted;
+        life.turns.insert(TASK.with(|task| task.number), granted);
         let mut world = self.world.get();
         world.latest_turn = world.latest_turn.max(Some((life.granted, self.actor)));
         life.granted
     }
 
     pub(super) fn end_turn(&self, turn: u64) {
-        self.life.get().turn.take_if(|current| *current == turn);
+        self.life.get().turns.retain(|_, current| *current != turn);
     }
 
     pub(super) fn free_os_lock(&self) {
@@ -145,7 +155,15 @@ impl Process {
             if !life.is_over {
                 let mut world = self.world.get();
                 let (actor, asked_ms) = (self.actor, world.now_ms);
-                world.gates.push(Gate { actor, lane, order, request, asked_ms, turn: life.turn, reply });
+                world.gates.push(Gate {
+                    actor,
+                    lane,
+                    order,
+                    request,
+                    asked_ms,
+                    turn: life.turns.get(&order.0).copied(),
+                    reply,
+                });
             }
         }
         match answer.await {
@@ -196,6 +214,10 @@ impl Runtime for Process {
 
     fn mark(&self, name: &'static str) {
         *self.world.get().marks.entry(name).or_default() += 1;
+    }
+
+    fn began(&self, checkpoint: Option<&str>) {
+        self.life.get().began = Some(checkpoint.and_then(time_of).unwrap_or(0));
     }
 
     fn duplicate_task(&self) -> bool {
