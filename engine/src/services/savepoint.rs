@@ -9,7 +9,7 @@ use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
 use crate::rules::Rule;
-use crate::timeline::{Action, Instant, State, Timeline, cleaned_files};
+use crate::timeline::{Action, History, Instant, State, Timeline, cleaned_files};
 use crate::txn::Locked;
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, Table};
@@ -66,6 +66,10 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
+    // An archival that died has left it on both timelines, and a restore cannot take its successors out of the history.
+    if !History::rows(context, Some(&[&commit.time]), false).await?.is_empty() {
+        return Err(Error::invalid(format!("the commit at {} has been archived", commit.time)));
+    }
     let files = paths_of(&snapshot.as_of(&commit.time).await?.slices(Partitions::All).await?);
     let cleans: Vec<_> = timeline.pending().filter(|instant| instant.action == Action::Clean).collect();
     for clean in cleans {
