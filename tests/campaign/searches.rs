@@ -32,7 +32,7 @@ fn an_operation_survives_a_crash_at_every_call_and_so_does_its_recovery() {
     let (campaign, mut tally) = (Campaign::new(0..0), Tally::default());
     let mut wanted = BTreeSet::from(["upsert", "compaction"]);
     for seed in seeds(500) {
-        let short = campaign.sweeps(seed).into_iter().filter(|sweep| sweep.steps() <= 4);
+        let short = campaign.sweeps(seed).into_iter().filter(|sweep| sweep.steps() <= 7);
         for sweep in short.filter(|sweep| wanted.remove(sweep.kind)) {
             assert_no_failure(format_args!("the {} of seed {seed}", sweep.kind), sweep.run(8, &mut tally));
         }
@@ -43,11 +43,18 @@ fn an_operation_survives_a_crash_at_every_call_and_so_does_its_recovery() {
     assert!(wanted.is_empty() && tally.crashes > 40 && tally.rollbacks > 0, "{tally:?}");
 }
 
+fn pair(name: &str) -> Enumeration {
+    Enumeration::standard().into_iter().find(|pair| pair.name == name).unwrap()
+}
+
 #[test]
-fn every_interleaving_of_two_inserts_is_safe_only_with_the_key_check() {
-    let pair = Enumeration::standard().into_iter().find(|pair| pair.name == "insert against insert").unwrap();
-    assert!(pair.run(Executor::default(), &[Rule::ConcurrentInsertSameKey]).failure.is_some());
-    let coverage = pair.run(Executor::default(), &[]);
-    assert!(coverage.tally.conflicts > 0 && coverage.interleavings > coverage.states as u128, "{coverage:?}");
-    assert_no_failure(pair.name, coverage.failure);
+fn some_interleaving_of_two_inserts_needs_the_key_check() {
+    assert!(pair("insert against insert").run(Executor::default(), &[Rule::ConcurrentInsertSameKey]).failure.is_some());
+}
+
+#[test]
+fn every_interleaving_of_an_update_and_a_read_is_safe() {
+    let coverage = pair("update against read").run(Executor::default(), &[]);
+    assert!(coverage.tally.reads_checked > 1 && coverage.interleavings > coverage.states as u128, "{coverage:?}");
+    assert_no_failure("update against read", coverage.failure);
 }

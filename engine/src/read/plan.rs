@@ -133,12 +133,13 @@ impl Increment {
         let files = || groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
         let lacks_own_file = files().any(|file| !file.present && instants.contains(file.time()));
         // A blind delete may have had no effect in the whole slice, and must not hide a later record here.
-        let is_blind = snapshot.context.settings.concurrency == Concurrency::NonBlocking;
-        let prefers_whole = self.commits.iter().any(|(commit, _)| commit.archived)
-            || (is_blind && stats().any(|stat| stat.num_deletes > 0));
+        let may_hide = snapshot.context.settings.concurrency == Concurrency::NonBlocking
+            && self.commits.iter().filter(|(commit, _)| commit.is_write()).count() > 1
+            && stats().any(|stat| stat.num_deletes > 0);
+        let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
-        if lacks_own_file || (prefers_whole && is_whole) {
+        if lacks_own_file || may_hide || (has_archived && is_whole) {
             return Ok((snapshot.readable(slices).await?, None));
         }
         let version = snapshot.context.config.version;

@@ -55,10 +55,17 @@ impl Timeline {
         let is_partial = |one: &&Instant| one.action != Action::Savepoint && one.files.iter().any(Option::is_none);
         let suspects: Vec<_> = leading.filter(is_partial).map(|instant| instant.time.as_str()).collect();
         let mut gone = BTreeSet::new();
-        if !suspects.is_empty() && !History::rows(context, Some(&suspects), false).await?.is_empty() {
+        if !suspects.is_empty() {
+            gone = self.already_archived(context, &suspects).await?;
+        }
+        if !gone.is_empty() {
             // What was archived together goes together: a commit may name files that only an earlier one hides.
             let times: Vec<_> = self.instants.iter().map(|instant| instant.time.as_str()).collect();
-            gone.extend(History::rows(context, Some(&times), false).await?.into_iter().map(|row| row.instant_time));
+            let all = self.already_archived(context, &times).await?;
+            // Archival leaves the newest commit, so a history that has it is from after this listing.
+            if self.commits().next_back().is_some_and(|newest| !all.contains(&newest.time)) {
+                gone = all;
+            }
         }
         for restore in self.of(Action::Restore).filter(|restore| restore.is_completed()) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
@@ -68,6 +75,13 @@ impl Timeline {
             self.leftovers = self.instants.extract_if(.., |instant| gone.contains(&instant.time)).collect();
         }
         Ok(())
+    }
+
+    /// Those of `times` that the history has, and that had completed when this timeline was listed.
+    async fn already_archived(&self, context: &Context, times: &[&str]) -> Result<BTreeSet<String>> {
+        let rows = History::rows(context, Some(times), false).await?.into_iter();
+        let had_completed = rows.filter(|row| Some(row.completion_time.as_str()) <= self.newest_time());
+        Ok(had_completed.map(|row| row.instant_time).collect())
     }
 
     /// Version 6 calls a pending clustering a replacecommit, and only its plan tells it from an overwrite.

@@ -121,7 +121,9 @@ impl Timeline {
 
     /// The completion time up to which this timeline has every commit.
     pub(crate) fn checkpoint(&self) -> Option<&str> {
-        self.commits().filter_map(|instant| instant.completion.as_deref()).max()
+        // After a restore the commit that completed last may be an archived one.
+        let restores = self.of(Action::Restore).map(|restore| restore.time.as_str());
+        self.commits().filter_map(|instant| instant.completion.as_deref()).chain(restores).max()
     }
 
     /// Hudi takes every file older than this for committed. Savepointed commits can outstay those around them.

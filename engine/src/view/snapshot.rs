@@ -60,7 +60,7 @@ impl Snapshot {
         // A compaction's plan decides the order of logs from the moment it is requested.
         let existed = |instant: &Instant| instant.action == Action::Compaction && instant.time.as_str() <= time;
         let keep = |instant: &Instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time));
-        let is_present = self.timeline.commits().all(|commit| !commit.completed_after(time));
+        let is_present = self.timeline.checkpoint() <= Some(time);
         let mut past = if is_present { self.cut(time, keep).await? } else { self.past(time, keep).await? };
         let unfinished: Vec<_> = past.timeline.commits().filter(|one| one.completed_after(time)).cloned().collect();
         for compaction in unfinished {

@@ -196,8 +196,9 @@ impl Judge {
         let anomalies = self.history.anomalies();
         failure.add(anomalies.iter().map(|anomaly| anomaly.violation()));
         let is_permitted = anomalies.iter().all(|anomaly| anomaly.is_permitted(Isolation::Hudi));
+        let overwrites = |time: &Time| self.attempts.get(time).is_some_and(|attempt| attempt.write.kind.replaces());
         anomalies.first().filter(|_| is_permitted).map(|anomaly| match anomaly.race {
-            Race::InsertedTwice => Rule::ConcurrentInsertSameKey,
+            Race::InsertedTwice if !anomaly.writes.iter().any(overwrites) => Rule::ConcurrentInsertSameKey,
             _ => Rule::DoubleInsertOverwrite,
         })
     }
@@ -237,6 +238,7 @@ impl Judge {
             .commits()
             .filter(|commit| commit.requested <= horizon)
             .filter_map(Instant::completed)
+            .chain(self.table.timeline.of(Action::Restore).map(|restore| restore.requested))
             .max()
             .unwrap_or(0)
     }
