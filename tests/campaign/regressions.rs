@@ -32,11 +32,11 @@ fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
         "task-retry-leaves-stray-file",
         "replaced-file-id-reused",
     ] {
-        let mut schedule = hazard_schedule(limit);
-        schedule.without.clear();
-        schedule.setup.isolation = Isolation::Hudi;
+        let mut schedule = load(&repository().join(format!("tests/campaign/schedules/limits/{limit}.json")));
         let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
         assert_eq!(record.ending, Ending::Limit(limit), "{}", record.story());
+        schedule.setup.isolation = Isolation::Strict;
+        assert_no_failure(limit, schedule.replay(Executor::default(), Fidelity::Loose).ok());
     }
 }
 

@@ -62,7 +62,7 @@ def test_neither_engine_loses_a_write(tables, kind, zookeeper_port):
     }
     ours, spark = tables.new(Spec(kind, options=lock))
     acknowledged = [orders(range(ROWS), 1)]
-    first = subprocess.run(ours.write_command(ours.stage(acknowledged[0])), capture_output=True, text=True)
+    first = subprocess.run(ours.write_command(ours.stage(acknowledged[0])), capture_output=True, text=True, check=False)
     if "feature" in first.stderr and "DRAWSTRING_REQUIRE_PEERS" not in os.environ:
         pytest.skip("the binary was built without --features zookeeper")
     assert first.returncode == 0, first.stderr
