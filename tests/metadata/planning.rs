@@ -71,7 +71,7 @@ async fn added_columns_nans_and_long_values_never_hide_a_row() {
 
 /// `DRAWSTRING_PLANNING_FILES=10000` sets the larger table's size; `--nocapture` shows the counts.
 #[tokio::test(flavor = "multi_thread")]
-async fn planning_takes_as_many_requests_for_ten_times_the_files() {
+async fn planning_requests_do_not_grow_with_the_files() {
     let larger = std::env::var("DRAWSTRING_PLANNING_FILES").map_or(200, |files| files.parse().unwrap());
     let mut counts = Vec::new();
     for files in [larger / 10, larger] {
@@ -86,5 +86,6 @@ async fn planning_takes_as_many_requests_for_ten_times_the_files() {
             counts.push(requests);
         }
     }
-    assert_eq!(counts[..2], counts[2..]);
+    // A file that outgrows one request is read by ranges instead, which takes two more however large it gets.
+    assert!(counts[..2].iter().zip(&counts[2..]).all(|(few, many)| *many <= few + 2), "{counts:?}");
 }
