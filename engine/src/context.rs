@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::config::{TableConfig, TableType};
 use crate::env::{Env, join};
-use crate::options::{Concurrency, Settings};
+use crate::options::{Concurrency, LockProvider, Settings};
 use crate::rules::Rule;
 use crate::timeline::Cache;
 use crate::{Error, Options, Result};
@@ -55,6 +55,11 @@ impl Context {
     /// How far the clocks of two writers may differ.
     pub(crate) fn clock_skew_ms(&self) -> u64 {
         self.settings.clock_skew_ms.unwrap_or(if self.env.store.is_local() { 1 } else { 200 })
+    }
+
+    /// Whether the lock is the storage lease, which can end under its holder and needs a store with conditional puts.
+    pub(crate) fn is_leased(&self) -> bool {
+        !self.env.store.is_local() && matches!(self.settings.lock_provider, None | Some(LockProvider::Lease))
     }
 
     /// The form that plans give a path in.

@@ -203,10 +203,13 @@ fn file_id(name: &str, index: usize) -> String {
     format!("{prefix}-{index:04}-0")
 }
 
-/// A time for a build. It has more digits than any of the table's, or than those that compactions borrow from it.
+/// A time for a build. No instant of the table is ever requested at a completion time, or at one with more digits.
+///
+/// The plain one comes first, since hudi-rs passes over a base file whose time is longer.
 fn unused_time(completion: Option<&str>, inner: &Timeline, stale: &[String]) -> String {
     let candidate = |number: usize| match completion {
-        Some(time) => format!("{time}{:03}", number + 1),
+        Some(time) if number == 0 => time.to_owned(),
+        Some(time) => format!("{time}{number:03}"),
         None => format!("{number:017}"),
     };
     let is_unused = |time: &String| {

@@ -211,13 +211,14 @@ async fn find(context: &Context, path: &str) -> Result<Option<Object>> {
 
 async fn replace(context: &Context, path: &str, old: Option<&Object>, bytes: Bytes) -> Result<Object> {
     let store = &context.env.store;
-    let mode = if store.is_local() {
+    if store.is_local() {
         // Hadoop would reject the new file for the checksum of the old.
         let (folder, name) = split_path(path);
         store.delete(&format!("{folder}/.{name}.crc")).await?;
-        PutMode::Overwrite
-    } else {
-        old.map_or(PutMode::Create, |old| PutMode::Replace(old.version.clone()))
+    }
+    let mode = match context.is_leased() {
+        true => old.map_or(PutMode::Create, |old| PutMode::Replace(old.version.clone())),
+        false => PutMode::Overwrite,
     };
     match store.put(path, bytes.clone(), mode).await {
         Ok(version) => Ok(Object { bytes, version }),

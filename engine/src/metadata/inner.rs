@@ -73,6 +73,9 @@ impl Inner {
         let late: Vec<_> = timeline.all().iter().filter(|one| is_late(one)).cloned().collect();
         timeline.retain(|one| !is_late(one));
         timeline.leftovers.extend(late);
+        // The plan of a compaction that failed can land after a build has taken its time, and owns none of its files.
+        let built: BTreeSet<_> = timeline.of(Action::DeltaCommit).map(|one| one.time.clone()).collect();
+        timeline.retain(|one| one.action != Action::Compaction || one.is_completed() || !built.contains(&one.time));
         Ok(timeline)
     }
 }

@@ -9,7 +9,6 @@ use crate::context::Context;
 use crate::env::{PutMode, StoreError, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
-use crate::options::LockProvider;
 use crate::timeline::{Action, History, Instant, State};
 use crate::txn::Locked;
 use crate::{Error, ErrorKind, Result};
@@ -57,9 +56,8 @@ pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<
 /// Tells Hudi which manifest counts. A holder whose lease has ended must not turn that back.
 async fn point_to(context: &Context, version: u64) -> Result<()> {
     let (store, path) = (&context.env.store, path_of(context, history::VERSION_FILE));
-    let is_leased = !store.is_local() && matches!(context.settings.lock_provider, None | Some(LockProvider::Lease));
     for _ in 0..POINTER_TRIES {
-        let mode = match is_leased {
+        let mode = match context.is_leased() {
             false => PutMode::Overwrite,
             true => match store.get(&path).await {
                 Ok(old) if history::decode_version(&old.bytes).is_ok_and(|old| old >= version) => return Ok(()),
