@@ -55,6 +55,14 @@ impl Error {
         self.instant.as_deref()
     }
 
+    /// For a file that commits nothing by appearing, so that an unknown outcome is a plain failure to confirm `what`.
+    pub(crate) fn unconfirmed(self, what: impl std::fmt::Display) -> Self {
+        match self.kind() {
+            ErrorKind::UnknownOutcome => Self::storage(format!("could not confirm {what}")),
+            _ => self,
+        }
+    }
+
     /// Puts `context`, such as a file name, before the message.
     #[must_use]
     pub fn context(mut self, context: impl fmt::Display) -> Self {

@@ -72,6 +72,11 @@ impl Options {
     }
 }
 
+/// Without the global-delete generator, which belongs to a handle: as a table's own it would give no row a partition.
+fn lasting_properties(options: &Options) -> impl Iterator<Item = (&str, String, &'static str)> {
+    table_properties(options).filter(|(_, value, _)| value != GLOBAL_DELETE)
+}
+
 /// The property that an option sets, and what its absence means.
 fn table_property(key: &str) -> Option<(&str, &'static str)> {
     if key.starts_with("hoodie.keygen.timebased.") {
@@ -185,9 +190,7 @@ impl TableSpec {
             ("hoodie.datasource.write.partitionpath.urlencode", "false".to_owned()),
             ("hoodie.datasource.write.drop.partition.columns", "false".to_owned()),
         ]);
-        // The global-delete generator belongs to a handle. As a table's own, it would give no row a partition.
-        let given = table_properties(options).filter(|(_, value, _)| value != GLOBAL_DELETE);
-        all.extend(given.map(|(property, value, _)| (property, value)));
+        all.extend(lasting_properties(options).map(|(property, value, _)| (property, value)));
         // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
         let shapes_table = |key: &str, value: &str| {
             LAYOUT_OPTIONS.contains(&key) && (key != "hoodie.write.concurrency.mode" || is_non_blocking(value))
@@ -248,7 +251,7 @@ impl TableConfig {
             Err(Error::invalid(format!("the table has {key}={stored}, which cannot be changed to {given}")))
         };
         // Hudi's global-delete generator is a way to delete from any table, not a property of one.
-        for (property, given, absent) in table_properties(options).filter(|(_, given, _)| given != GLOBAL_DELETE) {
+        for (property, given, absent) in lasting_properties(options) {
             let stored = match (property, &self.merge_mode) {
                 (ORDERING, _) => self.ordering_fields.join(","),
                 (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING".to_owned(),

@@ -19,7 +19,7 @@ use crate::format::payload::{CleanMetadata, CommitMetadata, Payload, WriteStat};
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::txn::Locked;
 use crate::view::{Partitions, Snapshot, TableSchema, list_storage};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Proof that an instant has been mirrored, for [`super::after_commit`].
 #[must_use]
@@ -332,11 +332,10 @@ impl Commit {
         let completion = time_after(locked, timeline);
         let name = InstantName::completed(time, Some(&completion), self.action).to_string();
         let path = join(FOLDER, &context.timeline_path(&name));
-        locked.create(&path, self.metadata.encode()?.into(), time).await.map_err(|error| match error.kind() {
-            // Whether or not it appears, the table's own instant will not.
-            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm that {path} was written")),
-            _ => error,
-        })?;
+        locked
+            .create(&path, self.metadata.encode()?.into(), time)
+            .await
+            .map_err(|error| error.unconfirmed(format_args!("that {path} was written")))?;
         context.cache.add_timeline_file(&name, Arc::new(self.metadata));
         locked.keep_times_above(Some(completion));
         Ok(())

@@ -101,12 +101,9 @@ impl Locked {
 
     /// A requested file that may yet appear commits nothing, so to the caller that is a plain failure.
     pub(crate) async fn request_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        self.decide_at(time, action, plan).await.map_err(|error| match error.kind() {
-            ErrorKind::UnknownOutcome => {
-                Error::storage(format!("could not confirm that the {action} at {time} was requested"))
-            }
-            _ => error,
-        })
+        self.decide_at(time, action, plan)
+            .await
+            .map_err(|error| error.unconfirmed(format_args!("that the {action} at {time} was requested")))
     }
 
     /// Publishes the first file of an instant, for one that takes effect by itself.

@@ -14,7 +14,7 @@ use crate::format::payload::{
 };
 use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Targets<'a> {
@@ -162,10 +162,9 @@ pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Resul
         let rollback = plan(locked, service).await?;
         let deleted = delete_files(&locked.context, &rollback).await?;
         // The rollback's completion is not the caller's commit, whose outcome is certain.
-        finish(locked, &rollback, deleted).await.map_err(|error| match error.kind() {
-            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm the rollback at {}", rollback.time)),
-            _ => error,
-        })?;
+        finish(locked, &rollback, deleted)
+            .await
+            .map_err(|error| error.unconfirmed(format_args!("the rollback at {}", rollback.time)))?;
     }
     match locked.still_pending(service) {
         Some(service) => locked.remove(&service, State::Requested).await,

@@ -11,7 +11,7 @@ use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, Manife
 use crate::format::payload;
 use crate::timeline::{Action, History, Instant, State};
 use crate::txn::Locked;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Readers may still be using the manifests before the newest.
 const MANIFESTS_KEPT: u64 = 3;
@@ -39,10 +39,10 @@ pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<
         merge_levels(&context, &mut manifest, &mut stored).await?;
         version += 1;
         let path = path_of(&context, &history::manifest_name(version));
-        locked.create(&path, manifest.encode().into(), "").await.map_err(|error| match error.kind() {
-            ErrorKind::UnknownOutcome => Error::storage(format!("could not confirm that {path} was written")),
-            _ => error,
-        })?;
+        locked
+            .create(&path, manifest.encode().into(), "")
+            .await
+            .map_err(|error| error.unconfirmed(format_args!("that {path} was written")))?;
     }
     if version > 0 {
         point_to(&context, version).await?;
