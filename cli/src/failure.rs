@@ -66,13 +66,22 @@ impl Display for Failure {
 
 impl From<drawstring::Error> for Failure {
     fn from(error: drawstring::Error) -> Self {
-        let status = match error.kind() {
-            ErrorKind::Conflict => Status::Conflict,
-            ErrorKind::Storage | ErrorKind::Damaged => Status::Storage,
-            ErrorKind::UnknownOutcome => Status::UnknownOutcome,
-            _ => Status::BadInput,
-        };
+        use Status::{BadInput, Conflict, Storage, UnknownOutcome, Violation};
+        let is_its = |status: &Status| *status as u8 == error.kind().exit_status();
+        let status = [Violation, Conflict, Storage, UnknownOutcome].into_iter().find(is_its).unwrap_or(BadInput);
         Self::new(status, error)
+    }
+}
+
+/// For a failure inside a stream that the engine reads.
+impl From<Failure> for drawstring::Error {
+    fn from(failure: Failure) -> Self {
+        let kind = match failure.status {
+            Status::Conflict => ErrorKind::Conflict,
+            Status::Storage => ErrorKind::Storage,
+            _ => ErrorKind::InvalidInput,
+        };
+        Self::new(kind, failure)
     }
 }
 

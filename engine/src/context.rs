@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::SchemaRef;
+
 use crate::config::{TableConfig, TableType};
 use crate::env::{Env, join};
+use crate::format::schema::avro_to_arrow;
 use crate::options::{Concurrency, LockProvider, Settings};
 use crate::rules::Rule;
 use crate::timeline::Cache;
@@ -57,9 +60,14 @@ impl Context {
         self.settings.clock_skew_ms.unwrap_or(if self.env.store.is_local() { 1 } else { 200 })
     }
 
-    /// Whether the lock is the storage lease, which can end under its holder and needs a store with conditional puts.
+    /// Whether the lock is the storage lease, which can end under its holder, on a store with conditional puts.
     pub(crate) fn is_leased(&self) -> bool {
-        !self.env.store.is_local() && matches!(self.settings.lock_provider, None | Some(LockProvider::Lease))
+        !self.env.store.is_file_system() && matches!(self.settings.lock_provider, None | Some(LockProvider::Lease))
+    }
+
+    /// The columns of an Avro schema of this table.
+    pub(crate) fn columns_of(&self, avro: &str) -> Result<SchemaRef> {
+        self.cache.derived_from(avro.as_bytes(), || avro_to_arrow(avro))
     }
 
     /// The form that plans give a path in.

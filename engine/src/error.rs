@@ -29,6 +29,22 @@ pub enum ErrorKind {
     Damaged,
     /// The commit may or may not appear. [`Error::instant`] names it.
     UnknownOutcome,
+    /// A [`Validator`](crate::Validator) found fault with what a write would leave. Nothing was committed.
+    Rejected,
+}
+
+impl ErrorKind {
+    /// The status with which the `drawstring` command ends on such an error.
+    #[doc(hidden)]
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Rejected => 1,
+            Self::Conflict => 3,
+            Self::Storage | Self::Damaged => 4,
+            Self::UnknownOutcome => 5,
+            _ => 2,
+        }
+    }
 }
 
 /// A failure, with a message that names its cause.
@@ -61,6 +77,11 @@ impl Error {
             ErrorKind::UnknownOutcome => Self::storage(format!("could not confirm {what}")),
             _ => self,
         }
+    }
+
+    /// A write's snapshot holds no file back. If cleaning takes one, a later commit has superseded it.
+    pub(crate) fn cleaned_as_conflict(self) -> Self {
+        if self.kind == ErrorKind::Cleaned { Self::conflict(self) } else { self }
     }
 
     /// Puts `context`, such as a file name, before the message.

@@ -28,6 +28,8 @@
 mod config;
 mod context;
 #[doc(hidden)]
+pub mod distributed;
+#[doc(hidden)]
 pub mod env;
 mod error;
 mod expr;
@@ -36,6 +38,7 @@ pub mod format;
 #[doc(hidden)]
 pub mod fuzzing;
 mod index;
+mod ingest;
 mod inspect;
 mod keys;
 mod metadata;
@@ -50,12 +53,17 @@ mod txn;
 mod view;
 mod write;
 
+/// Makes an `async fn` return a boxed future. Otherwise every crate that awaits it compiles it anew, with all that it
+/// awaits in turn, so the large functions behind the public ones have this.
+use async_recursion::async_recursion as boxed;
+
 /// The version of Arrow whose batches the engine takes and returns.
 pub use arrow;
 pub use config::{TableSpec, TableType};
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Filter;
 pub use index::Index;
+pub use ingest::{Flatten, Ingest, Ingested, Rows, SourceFile, Transform};
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
 pub use metadata::{IndexInfo, MetadataIndex};
@@ -64,5 +72,6 @@ pub use read::{BatchStream, Follow, Read};
 pub use services::{Savepoint, Service, ServiceReport};
 pub use table::{CommitSummary, Table};
 pub use timeline::{Action, Instant, State};
+pub use txn::Validator;
 pub use view::{DataFile, FileGroup, FileSlice};
 pub use write::{Commit, Operation, Transaction};

@@ -103,6 +103,10 @@ rules! {
         "Archival stops at the earliest savepoint."
     WriteAcrossRestore "write-across-restore"
         "A restore is refused beside a live writer, and a write aborts if a restore followed its snapshot."
+    FileIngestedTwice "file-ingested-twice"
+        "Two concurrent writes that load files of one source conflict, whatever they write."
+    ValidatedOnStaleSnapshot "validated-on-stale-snapshot"
+        "If the table has changed since a write's snapshot, its validators run again under the lock."
 }
 
 impl fmt::Display for Rule {

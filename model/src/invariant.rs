@@ -112,6 +112,27 @@ pub fn unique(observed: &[Row], scope: KeyScope, may_repeat: &BTreeSet<RowId>) -
     Some(Invariant::Unique.broken(format!("{identity} has more than one row")))
 }
 
+/// UNIQUE for ingestion: no file is among those of two standing commits.
+pub fn loaded_once<F: Ord + Clone + fmt::Display>(files: impl IntoIterator<Item = F>) -> Option<Violation> {
+    let mut seen = BTreeSet::new();
+    let file = files.into_iter().find(|file| !seen.insert(file.clone()))?;
+    Some(Invariant::Unique.broken(format!("file {file} was ingested twice")))
+}
+
+/// DURABLE for ingestion: once it has ended well, a commit has loaded each of the files that it was `offered`.
+pub fn all_loaded<F: Ord + fmt::Display>(
+    offered: impl IntoIterator<Item = F>,
+    loaded: &BTreeSet<F>,
+) -> Option<Violation> {
+    let file = offered.into_iter().find(|file| !loaded.contains(file))?;
+    Some(Invariant::Durable.broken(format!("file {file} was passed over, though no commit has loaded it")))
+}
+
+/// MODEL for validators: the sorted snapshot that `write` leaves is the one that its validator last `passed`.
+pub fn validated(write: Time, passed: Option<&[Row]>, left: &[Row]) -> Option<Violation> {
+    (passed != Some(left)).then(|| Invariant::Model.broken(format!("write {write} left rows that no validator passed")))
+}
+
 /// NEUTRAL: a step of `service` left the sorted snapshot as it was, or as the model says that folding leaves it.
 pub fn neutral(service: &str, before: &[Row], after: &[Row], expected: &[Row]) -> Option<Violation> {
     let only_in = |these: &'_ [Row], those: &[Row]| these.iter().find(|row| !those.contains(row)).cloned();

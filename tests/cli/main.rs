@@ -2,6 +2,7 @@
 
 mod columnar;
 mod concurrent;
+mod ingest;
 mod input;
 mod orders;
 mod output;

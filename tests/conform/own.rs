@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::support::{Scratch, corpus, own_adapter};
 
 /// The rules whose hazards need what no step can do.
-const BEYOND_TRACES: [Rule; 9] = [
+const BEYOND_TRACES: [Rule; 11] = [
     // A pause inside one call.
     Rule::InstantTimeCollision,
     Rule::InstantPublishedLate,
@@ -19,6 +19,9 @@ const BEYOND_TRACES: [Rule; 9] = [
     Rule::MetadataTableKeepsFailedCommit,
     // A second schema.
     Rule::ConcurrentSchemaChange,
+    // Ingestion and validators.
+    Rule::FileIngestedTwice,
+    Rule::ValidatedOnStaleSnapshot,
 ];
 
 fn assert_all_pass(outcomes: &[Value], count: usize) {

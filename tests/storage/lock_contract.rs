@@ -69,6 +69,14 @@ async fn lease_on_azure() {
     expiring_contract(|| place.clone()).await;
 }
 
+#[cfg(feature = "hdfs")]
+#[tokio::test]
+#[ignore = "needs tests/extras/run"]
+async fn lease_on_hdfs() {
+    let place = Place::hdfs(&peer!("HDFS")).with_short_lease();
+    expiring_contract(|| place.clone()).await;
+}
+
 #[cfg(feature = "zookeeper")]
 #[tokio::test]
 #[ignore = "needs tests/storage/run"]

@@ -13,14 +13,14 @@ const ACCESS_KEY: &str = "drawstring";
 pub const SECRET_KEY: &str = "dummy-secret-key";
 pub const AZURE_KEY: &str = "ZHVtbXktYXp1cmUta2V5";
 
-/// The address of a server that `tests/storage/run` has started. Without one the test is skipped.
+/// The address of a server that `tests/storage/run` or `tests/extras/run` has started. Without one the test is skipped.
 macro_rules! peer {
     ($name:literal) => {
         match std::env::var(concat!("DRAWSTRING_TEST_", $name, "_PORT")) {
             Ok(port) => format!("127.0.0.1:{}", port.parse::<u16>().unwrap()),
             Err(_) => {
                 assert!(std::env::var_os("DRAWSTRING_REQUIRE_PEERS").is_none(), "no {} server is running", $name);
-                return eprintln!("skipped: no {} server is running; use tests/storage/run", $name);
+                return eprintln!("skipped: no {} server is running", $name);
             }
         }
     };
@@ -65,6 +65,12 @@ impl Place {
 
     pub fn s3(address: &str) -> Self {
         Self::bucket("s3").with_aws_keys().storage("endpoint", format!("http://{address}"))
+    }
+
+    #[cfg(feature = "hdfs")]
+    pub fn hdfs(address: &str) -> Self {
+        let location = format!("hdfs://{address}/some folder/{}", unique_name());
+        Self { location, settings: BTreeMap::new(), _folder: None }
     }
 
     pub fn gcs(address: &str) -> Self {

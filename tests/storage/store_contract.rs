@@ -32,6 +32,14 @@ async fn azure() {
     contract(|| Place::azure(&address)).await;
 }
 
+#[cfg(feature = "hdfs")]
+#[tokio::test]
+#[ignore = "needs tests/extras/run"]
+async fn hdfs() {
+    let address = peer!("HDFS");
+    contract(|| Place::hdfs(&address)).await;
+}
+
 #[tokio::test]
 #[ignore = "needs tests/storage/run"]
 async fn other_schemes_reach_the_same_bucket_by_its_endpoint() {
@@ -122,7 +130,7 @@ async fn race(store: &dyn Store, round: &str, mode: PutMode) -> String {
 
 async fn lets_one_rival_win(store: &dyn Store) {
     let mut version = race(store, "create", PutMode::Create).await;
-    if !store.is_local() {
+    if !store.is_file_system() {
         for round in ["first", "second", "third"] {
             version = race(store, round, PutMode::Replace(version)).await;
         }

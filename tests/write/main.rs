@@ -3,11 +3,14 @@
 mod budget;
 mod change_log;
 mod concurrency;
+mod distributed;
 mod files;
 mod indexes;
+mod ingest;
 mod keys;
 mod operations;
 mod rings;
 mod schema;
 mod spark_tables;
 mod support;
+mod validators;

@@ -4,13 +4,16 @@ mod check;
 mod drop_partition;
 mod files;
 mod index;
+mod ingest;
 mod inspect;
+mod layout;
 mod model;
 mod read;
 mod report;
 mod rules;
 mod services;
 mod sim;
+mod sql;
 mod table;
 mod timeline;
 mod write;
@@ -25,6 +28,10 @@ pub enum Command {
     Write(Box<write::Args>),
     /// Query a table
     Read(Box<read::Args>),
+    /// Run a SQL statement on tables
+    Sql(sql::Args),
+    /// Load each file of a folder exactly once, creating the table on first use
+    Ingest(Box<ingest::Args>),
     /// List a table's instants, oldest first
     Timeline(timeline::Args),
     /// List a table's file slices
@@ -68,6 +75,8 @@ impl Command {
         match self {
             Self::Write(args) => block_on(write::run(*args)),
             Self::Read(args) => block_on(read::run(*args)),
+            Self::Sql(args) => block_on(sql::run(args)),
+            Self::Ingest(args) => block_on(ingest::run(*args)),
             Self::Timeline(args) => block_on(timeline::run(args)),
             Self::Files(args) => block_on(files::run(args)),
             Self::Inspect(args) => inspect::run(args),
@@ -92,5 +101,9 @@ impl Command {
 
 /// Runs a command's engine calls. The simulator brings its own executor, so `main` starts none.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(work)
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // Dropping it would wait for idle threads.
+    runtime.shutdown_background();
+    result
 }

@@ -100,7 +100,7 @@ fn load_checkpoint(path: &Path) -> Result<Option<String>> {
 
 impl Args {
     fn format(&self) -> OutputFormat {
-        self.format.or_else(|| OutputFormat::of_path(self.output.as_ref()?)).unwrap_or(OutputFormat::Table)
+        OutputFormat::chosen(self.format, self.output.as_deref())
     }
 
     fn query(&self, table: &Table) -> Result<Read> {

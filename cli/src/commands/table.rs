@@ -14,11 +14,21 @@ pub struct TableArgs {
     set: Vec<String>,
 }
 
+/// Reads the values of `--set`.
+pub fn parse_options(pairs: &[String]) -> Result<Options> {
+    // The text is not repeated, as it may be a secret that lost its key.
+    let malformed = || crate::failure::Failure::input("--set takes KEY=VALUE");
+    super::sql::options(pairs.iter().map(|pair| pair.split_once('=').ok_or_else(malformed)).collect::<Result<_>>()?)
+}
+
 impl TableArgs {
     pub fn options(&self) -> Result<Options> {
-        // The text is not repeated, as it may be a secret that lost its key.
-        let malformed = || crate::failure::Failure::input("--set takes KEY=VALUE");
-        self.set.iter().map(|pair| pair.split_once('=').ok_or_else(malformed)).collect()
+        parse_options(&self.set)
+    }
+
+    /// Gives an option a value, unless the user does.
+    pub fn set_default(&mut self, key: &str, value: &str) {
+        self.set.insert(0, format!("{key}={value}"));
     }
 
     pub fn is_on(&self, key: &str) -> bool {

@@ -1,17 +1,16 @@
 //! `drawstring write`
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
 use clap::ValueEnum;
-use drawstring::{Commit, ErrorKind, Filter, Operation, Options, Table, TableSpec, TableType};
+use drawstring::{Commit, Filter, Operation, Table};
 use futures::TryStreamExt;
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::layout::{GivenSchema, Layout, target_of};
 use super::table::TableArgs;
 use crate::failure::{Failure, Result, Status};
-use crate::input::{self, Input, InputOptions, Source, Target};
+use crate::input::{self, Input, InputOptions, Source};
 use crate::output::{print_json, print_line, print_records};
 use crate::terminal;
 
@@ -23,14 +22,6 @@ enum Op {
     Delete,
     InsertOverwrite,
     InsertOverwriteTable,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Type {
-    /// Copy-on-write: a change rewrites its base file
-    Cow,
-    /// Merge-on-read: a change goes to a log, which compaction later merges
-    Mor,
 }
 
 #[derive(clap::Args)]
@@ -54,31 +45,10 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// [default: cow]
-    #[arg(long = "type", value_name = "TYPE", help_heading = NEW_TABLE)]
-    table_type: Option<Type>,
-    /// The columns that identify a record. Without them rows can only be added
-    #[arg(long, value_name = "F,..", value_delimiter = ',', help_heading = NEW_TABLE)]
-    key: Vec<String>,
-    /// The columns that name a record's folder
-    #[arg(long, value_name = "F,..", value_delimiter = ',', help_heading = NEW_TABLE)]
-    partition_by: Vec<String>,
-    /// The column whose greater value wins between versions of a record. Without it the later write wins
-    #[arg(long, value_name = "F", help_heading = NEW_TABLE)]
-    ordering: Option<String>,
-    /// An Avro schema, in place of inferred types. On an existing table, the schema to evolve to
-    #[arg(long, value_name = "FILE.avsc", help_heading = NEW_TABLE)]
-    schema: Option<PathBuf>,
+    #[command(flatten)]
+    layout: Layout,
     #[command(flatten)]
     input: InputOptions,
-}
-
-const NEW_TABLE: &str = "New table";
-
-/// The content of `--schema`.
-struct GivenSchema {
-    avro: String,
-    columns: SchemaRef,
 }
 
 pub async fn run(mut args: Args) -> Result<Status> {
@@ -86,16 +56,16 @@ pub async fn run(mut args: Args) -> Result<Status> {
     if args.condition.is_some() && args.op != Op::Delete {
         return Err(Failure::input("--where goes with --op delete"));
     }
-    let existing = match Table::open(&args.table.location, args.options_with_layout()?).await {
-        Err(error) if error.kind() == ErrorKind::TableNotFound && args.op != Op::Delete => None,
-        opened => Some(opened?),
+    let existing = match args.op {
+        Op::Delete => Some(args.layout.open(&args.table).await?),
+        _ => args.layout.find(&args.table).await?,
     };
     if let (Some(table), Some(condition)) = (&existing, &args.condition) {
         let status = args.delete_where(table, Filter::parse(condition)?).await;
         table.wait_for_services().await;
         return status;
     }
-    let schema = args.given_schema()?;
+    let schema = args.layout.given_schema()?;
     let sources = input::find_sources(&args.inputs, &args.input)?;
     let mut input = args.survey(&sources, existing.as_ref(), schema.as_ref()).await?;
     if args.dry_run {
@@ -106,7 +76,7 @@ pub async fn run(mut args: Args) -> Result<Status> {
         None => match args.create(&input, schema.as_ref()).await? {
             Some(table) => table,
             None => {
-                let table = Table::open(&args.table.location, args.options_with_layout()?).await?;
+                let table = args.layout.open(&args.table).await?;
                 input = args.survey(&sources, Some(&table), schema.as_ref()).await?;
                 table
             }
@@ -117,70 +87,34 @@ pub async fn run(mut args: Args) -> Result<Status> {
     status
 }
 
+pub fn commit_json(commit: &Commit) -> Value {
+    let Commit { instant, completion, inserted, updated, deleted, replaced_file_groups: replaced, .. } = commit;
+    json!({
+        "instant": instant, "completed": completion, "inserted": inserted, "updated": updated, "deleted": deleted,
+        "replaced_file_groups": replaced,
+    })
+}
+
+pub fn commit_line(commit: &Commit) -> String {
+    let Commit { instant, inserted, updated, deleted, replaced_file_groups: replaced, .. } = commit;
+    let replaced = if *replaced > 0 { format!("; file groups replaced: {replaced}") } else { String::new() };
+    format!("committed {instant}: {inserted} inserted, {updated} updated, {deleted} deleted{replaced}")
+}
+
 /// Says what was committed. Failing to say so does not undo it, so the status stays fine.
 pub fn print_commit(commit: &Commit, as_json: bool) -> Result<Status> {
-    let Commit { instant, completion, inserted, updated, deleted, replaced_file_groups: replaced, .. } = commit;
-    let printed = if as_json {
-        print_json(&json!({
-            "instant": instant, "completed": completion, "inserted": inserted, "updated": updated, "deleted": deleted,
-            "replaced_file_groups": replaced,
-        }))
-    } else {
-        let replaced = if *replaced > 0 { format!("; file groups replaced: {replaced}") } else { String::new() };
-        print_line(format!("committed {instant}: {inserted} inserted, {updated} updated, {deleted} deleted{replaced}"))
-    };
-    if let Err(failure) = printed {
-        log::warn!("committed {instant}, but could not print the result: {failure}");
+    if let Err(failure) = if as_json { print_json(&commit_json(commit)) } else { print_line(commit_line(commit)) } {
+        log::warn!("committed {}, but could not print the result: {failure}", commit.instant);
     }
     Ok(Status::Fine)
 }
 
-/// `day:TIMESTAMP` names the column `day`.
-fn column_of(partition_field: &str) -> &str {
-    partition_field.split(':').next().unwrap_or_default()
-}
-
 impl Args {
-    /// With the layout as options, the engine refuses an existing table that has another.
-    fn options_with_layout(&self) -> Result<Options> {
-        let table_type =
-            self.table_type.map(|it| if matches!(it, Type::Cow) { "COPY_ON_WRITE" } else { "MERGE_ON_READ" });
-        let spelled =
-            |field: &String| if field.contains([':', '.']) { field.clone() } else { input::legal_name(field) };
-        let joined = |fields: &[String]| fields.iter().map(spelled).collect::<Vec<_>>().join(",");
-        let layout = [
-            ("hoodie.table.type", table_type.unwrap_or_default().to_owned()),
-            ("hoodie.table.recordkey.fields", joined(&self.key)),
-            ("hoodie.table.partition.fields", joined(&self.partition_by)),
-            ("hoodie.table.precombine.field", joined(self.ordering.as_slice())),
-        ];
-        let given = layout.into_iter().filter(|(_, value)| !value.is_empty());
-        Ok(given.fold(self.table.options()?, |options, (key, value)| options.set(key, value)))
-    }
-
-    fn given_schema(&self) -> Result<Option<GivenSchema>> {
-        let Some(path) = &self.schema else { return Ok(None) };
-        let in_file = |error: &dyn std::fmt::Display| Failure::input(format!("{}: {error}", path.display()));
-        let avro = std::fs::read_to_string(path).map_err(|error| in_file(&error))?;
-        let avro = avro.trim_start_matches('\u{feff}').to_owned();
-        let columns = drawstring::format::schema::avro_to_arrow(&avro).map_err(|error| in_file(&error))?;
-        Ok(Some(GivenSchema { avro, columns: Arc::new(columns) }))
-    }
-
     async fn survey(&self, sources: &[Source], table: Option<&Table>, schema: Option<&GivenSchema>) -> Result<Input> {
-        let (key, partitions, ordering) = match table {
-            Some(table) => (table.key_fields(), table.partition_fields(), table.ordering_fields()),
-            None => (&self.key[..], &self.partition_by[..], self.ordering.as_slice()),
+        let target = match table {
+            Some(table) => target_of(table, schema, self.op == Op::Delete).await?,
+            None => self.layout.target(schema),
         };
-        let is_delete = self.op == Op::Delete;
-        let needed = partitions.iter().map(|field| column_of(field).to_owned()).chain(ordering.iter().cloned());
-        let schema = match (schema, table) {
-            (Some(given), _) => Some(given.columns.clone()),
-            (None, Some(table)) => table.schema().await?,
-            (None, None) => None,
-        };
-        let target =
-            Target { schema, key: key.to_vec(), also_needed: needed.filter(|_| !is_delete).collect(), is_delete };
         let _spinner = terminal::progress("surveying the input", None);
         Input::survey(sources, &self.input, &target)
     }
@@ -202,25 +136,8 @@ impl Args {
     /// None if another process has just created the table.
     async fn create(&self, input: &Input, schema: Option<&GivenSchema>) -> Result<Option<Table>> {
         input.rehearse()?;
-        let folder = self.table.location.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let partition = |field: &String| field.replacen(column_of(field), &input.spelling(column_of(field)), 1);
-        let mut spec = TableSpec::new(input::legal_name(folder))
-            .table_type(if matches!(self.table_type, Some(Type::Mor)) {
-                TableType::MergeOnRead
-            } else {
-                TableType::CopyOnWrite
-            })
-            .key(self.key.iter().map(|field| input.spelling(field)))
-            .partition_by(self.partition_by.iter().map(partition));
-        if let Some(field) = &self.ordering {
-            spec = spec.ordering(input.spelling(field));
-        }
-        if let Some(schema) = schema {
-            spec = spec.avro_schema(&schema.avro);
-        }
-        let table = match Table::create(&self.table.location, &spec, self.table.options()?).await {
-            Err(error) if error.kind() == ErrorKind::TableExists => return Ok(None),
-            created => created?,
+        let Some(table) = self.layout.create(&self.table, |name| input.spelling(name), schema).await? else {
+            return Ok(None);
         };
         if table.key_fields().is_empty() && self.op == Op::Upsert {
             log::warn!("the new table has no --key, so every write adds its rows and none can be updated");

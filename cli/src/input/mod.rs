@@ -32,7 +32,7 @@ use names::NameIndex;
 pub use names::legal as legal_name;
 pub use options::InputOptions;
 use scalars::Notation;
-pub use source::{Source, find_sources};
+pub use source::{Entry, Source, entries_of, find_sources};
 use survey::{FilePlan, Survey};
 
 use crate::failure::{Failure, Result};

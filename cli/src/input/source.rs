@@ -55,13 +55,13 @@ pub fn find_sources(paths: &[PathBuf], options: &InputOptions) -> Result<Vec<Sou
             }
             sources.push(Source::new("stdin", spool(io::stdin().lock())?, options)?);
         } else if fs::metadata(path).map_err(in_path)?.is_dir() {
-            let found_before = sources.len();
-            walk(path, &[], options, &mut sources)?;
-            if sources.len() == found_before {
+            let entries = entries_of(path, options, true)?;
+            if entries.is_empty() {
                 return Err(Failure::input(format!(
                     "{name}: the folder holds no CSV, TSV, JSON, Parquet or Arrow file"
                 )));
             }
+            sources.extend(entries.iter().map(|entry| entry.source(options)).collect::<Result<Vec<_>>>()?);
         } else if path.is_file() {
             sources.push(Source::new(&name, Content::Path(path.clone()), options)?);
         } else {
@@ -76,7 +76,26 @@ fn spool(mut pipe: impl Read) -> Result<Content> {
     Ok(Content::Spooled(Arc::new(copy.map_err(|error| Failure::from(error).context("copying piped input to disk"))?)))
 }
 
-fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, found: &mut Vec<Source>) -> Result<()> {
+/// A file in a folder, not opened yet.
+#[derive(Clone)]
+pub struct Entry {
+    pub path: PathBuf,
+    folder_values: Vec<(String, String)>,
+}
+
+impl Entry {
+    pub fn source(&self, options: &InputOptions) -> Result<Source> {
+        let source = Source::new(&self.path.display().to_string(), Content::Path(self.path.clone()), options)?;
+        Ok(Source { folder_values: self.folder_values.clone(), ..source })
+    }
+}
+
+/// The input files at any depth, in order of path. With `warns` it says which others it leaves out.
+pub fn entries_of(folder: &Path, options: &InputOptions, warns: bool) -> Result<Vec<Entry>> {
+    walk(folder, &[], options, warns)
+}
+
+fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, warns: bool) -> Result<Vec<Entry>> {
     if folder.join(".hoodie").exists() {
         let advice = "is a Hudi table, whose files include old versions; export it with `drawstring read --output`";
         return Err(Failure::input(format!("{} {advice}", folder.display())));
@@ -84,6 +103,7 @@ fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, foun
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| unreadable(error).context(folder.display()))?;
     paths.sort();
+    let mut found = Vec::new();
     for path in paths {
         let (name, file_name) = (path.display().to_string(), path.file_name().unwrap_or_default().to_string_lossy());
         // Hidden files, Spark's `_SUCCESS` and `_temporary`, and the lock files of spreadsheets.
@@ -92,14 +112,14 @@ fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, foun
         }
         if path.is_dir() && !path.is_symlink() {
             let values: Vec<_> = values.iter().cloned().chain(folder_value(&file_name)).collect();
-            walk(&path, &values, options, found)?;
+            found.extend(walk(&path, &values, options, warns)?);
         } else if path.is_file() && (options.input_format.is_some() || format_by_extension(&name).is_some()) {
-            found.push(Source { folder_values: values.to_vec(), ..Source::new(&name, Content::Path(path), options)? });
-        } else {
+            found.push(Entry { path, folder_values: values.to_vec() });
+        } else if warns {
             log::warn!("{name}: left out, as it is not a file with a known extension (see --input-format)");
         }
     }
-    Ok(())
+    Ok(found)
 }
 
 fn folder_value(folder: &str) -> Option<(String, String)> {

@@ -32,7 +32,12 @@ pub enum OutputFormat {
 }
 
 impl OutputFormat {
-    pub fn of_path(path: &Path) -> Option<Self> {
+    /// The format that was asked for, or else the one that the file's extension names.
+    pub fn chosen(asked: Option<Self>, file: Option<&Path>) -> Self {
+        asked.or_else(|| Self::of_path(file?)).unwrap_or(Self::Table)
+    }
+
+    fn of_path(path: &Path) -> Option<Self> {
         Some(match path.extension()?.to_ascii_lowercase().to_str()? {
             "csv" => Self::Csv,
             "jsonl" | "ndjson" | "json" => Self::Jsonl,

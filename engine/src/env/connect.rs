@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::location::{BucketUrl, Location};
+use super::location::{BucketUrl, HdfsUrl, Location};
 use super::lock::Site;
 use super::{Env, LocalStore, Runtime, Store, TokioRuntime};
 use crate::options::Settings;
@@ -23,6 +23,7 @@ impl Env {
                 (Arc::new(local), Some(root))
             }
             Location::Bucket(url) => (bucket_store(url, options)?, None),
+            Location::Hdfs(url) => (hdfs_store(url, options, &runtime)?, None),
         };
         let site = Site {
             typed: location,
@@ -48,7 +49,17 @@ fn bucket_store(url: &BucketUrl, _options: &Options) -> Result<Arc<dyn Store>> {
     Err(needs_feature(&format!("a table on {}://", url.scheme), "cloud"))
 }
 
-#[cfg(not(all(feature = "zookeeper", feature = "dynamodb")))]
+#[cfg(feature = "hdfs")]
+fn hdfs_store(url: &HdfsUrl, options: &Options, runtime: &Arc<dyn Runtime>) -> Result<Arc<dyn Store>> {
+    Ok(Arc::new(super::hdfs::HdfsStore::new(url, options, runtime.clone())?))
+}
+
+#[cfg(not(feature = "hdfs"))]
+fn hdfs_store(_url: &HdfsUrl, _options: &Options, _runtime: &Arc<dyn Runtime>) -> Result<Arc<dyn Store>> {
+    Err(needs_feature("a table on hdfs://", "hdfs"))
+}
+
+#[cfg(not(all(feature = "zookeeper", feature = "dynamodb", feature = "hdfs")))]
 pub(super) fn needs_feature(what: &str, feature: &str) -> crate::Error {
     crate::Error::unsupported(format!("{what} needs a build of Drawstring with the cargo feature `{feature}`"))
 }

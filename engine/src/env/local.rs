@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -19,10 +21,16 @@ use crate::{Error, Result};
 pub const STAGING_FOLDER: &str = ".hoodie/.aux/.staging";
 
 const FOLDER_TRIES: u32 = 5;
+/// From the page cache, this much is read in less time than a trip to another thread takes.
+const QUICK_READ_BYTES: u64 = 256 << 10;
+/// Each quick read may take the first of these on average, and all together the second more, as a disk's do.
+const QUICK_READ_MICROS: [u64; 2] = [500, 50_000];
 
 pub struct LocalStore {
     root: PathBuf,
     location: String,
+    /// By how many microseconds quick reads have overrun their time, as they do on a network file system.
+    overrun: AtomicU64,
 }
 
 impl LocalStore {
@@ -30,11 +38,19 @@ impl LocalStore {
         let given = root.as_ref();
         let root = std::path::absolute(given).map_err(|error| Error::invalid(format!("{given:?}: {error}")))?;
         let location = root.to_string_lossy().trim_end_matches('/').to_owned();
-        Ok(Self { root, location })
+        Ok(Self { root, location, overrun: AtomicU64::new(0) })
     }
 
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    fn absolute(&self, path: &str) -> StoreResult<PathBuf> {
+        // Paths also come from plans and commit metadata, which we did not necessarily write.
+        if path.starts_with('/') || path.split('/').any(|part| part == "..") {
+            return Err(StoreError::Failed { path: path.to_owned(), cause: "the path leaves the table".into() });
+        }
+        Ok(self.root.join(path))
     }
 
     async fn run<T: Send + 'static>(
@@ -42,12 +58,37 @@ impl LocalStore {
         path: &str,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> StoreResult<T> {
-        // Paths also come from plans and commit metadata, which we did not necessarily write.
-        if path.starts_with('/') || path.split('/').any(|part| part == "..") {
-            return Err(StoreError::Failed { path: path.to_owned(), cause: "the path leaves the table".into() });
-        }
-        let absolute = self.root.join(path);
+        let absolute = self.absolute(path)?;
         blocking(path, move || work(&absolute)).await
+    }
+
+    /// Runs a small read on this thread, unless those have proved slow.
+    async fn quickly<T: Send + 'static>(
+        &self,
+        path: &str,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> StoreResult<T> {
+        let [each, in_all] = QUICK_READ_MICROS;
+        if self.overrun.load(Relaxed) > in_all {
+            // Time makes up for it, in case that was a passing stall.
+            self.overrun.fetch_sub(1, Relaxed);
+            return self.run(path, work).await;
+        }
+        tokio::task::coop::consume_budget().await;
+        let (started, result) = (Instant::now(), work(&self.absolute(path)?));
+        let overrun = (self.overrun.load(Relaxed) + started.elapsed().as_micros() as u64).saturating_sub(each);
+        self.overrun.store(overrun.min(in_all + 1000), Relaxed);
+        result.map_err(|error| store_error(path, &error))
+    }
+}
+
+/// Whether the caller of a request still waits for it. One that is cancelled gives up the table's lock next, so it
+/// first waits for the request to end, or keeps it from starting.
+struct Caller(Arc<Mutex<bool>>);
+
+impl Drop for Caller {
+    fn drop(&mut self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = false;
     }
 }
 
@@ -55,12 +96,22 @@ async fn blocking<T: Send + 'static>(
     path: &str,
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> StoreResult<T> {
+    let caller = Caller(Arc::new(Mutex::new(true)));
+    let is_waiting = caller.0.clone();
+    let work = move || match is_waiting.lock() {
+        Ok(is_waiting) if *is_waiting => work(),
+        _ => Err(ErrorKind::Interrupted.into()),
+    };
     let result = tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(io::Error::other(error)));
-    result.map_err(|error| match error.kind() {
+    result.map_err(|error| store_error(path, &error))
+}
+
+fn store_error(path: &str, error: &io::Error) -> StoreError {
+    match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => StoreError::NotFound(path.to_owned()),
         ErrorKind::AlreadyExists => StoreError::Precondition(path.to_owned()),
         _ => StoreError::Failed { path: path.to_owned(), cause: error.to_string() },
-    })
+    }
 }
 
 #[async_trait]
@@ -74,26 +125,20 @@ impl Store for LocalStore {
     }
 
     async fn get(&self, path: &str) -> StoreResult<Object> {
-        Ok(Object { bytes: self.run(path, |file| fs::read(file)).await?.into(), version: String::new() })
+        Ok(Object { bytes: self.get_range(path, 0..u64::MAX).await?, version: String::new() })
     }
 
     async fn get_range(&self, path: &str, range: Range<u64>) -> StoreResult<Bytes> {
-        self.run(path, move |path| {
-            let mut file = File::open(path)?;
-            let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
-            let mut bytes = Vec::with_capacity(length as usize);
-            if length > 0 {
-                file.seek(SeekFrom::Start(range.start))?;
-                file.take(length).read_to_end(&mut bytes)?;
-            }
-            Ok(bytes.into())
-        })
-        .await
+        let asked = range.clone();
+        match self.quickly(path, move |file| read(file, asked, QUICK_READ_BYTES)).await? {
+            Some(bytes) => Ok(bytes),
+            None => Ok(self.run(path, move |file| read(file, range, u64::MAX)).await?.unwrap_or_default()),
+        }
     }
 
     async fn head(&self, path: &str) -> StoreResult<FileInfo> {
         let name = path.rsplit('/').next().unwrap_or(path).to_owned();
-        self.run(path, |file| file_info(name, &fs::metadata(file)?)).await
+        self.quickly(path, |file| file_info(name, &fs::metadata(file)?)).await
     }
 
     async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String> {
@@ -117,7 +162,11 @@ impl Store for LocalStore {
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
-        Ok(super::store::absent_as_none(self.run(folder, list).await)?.unwrap_or_default())
+        Ok(super::store::absent_as_none(self.quickly(folder, |folder| list(folder, true)).await)?.unwrap_or_default())
+    }
+
+    async fn list_names(&self, folder: &str) -> StoreResult<Listing> {
+        Ok(super::store::absent_as_none(self.quickly(folder, |folder| list(folder, false)).await)?.unwrap_or_default())
     }
 
     async fn create_folder(&self, folder: &str) -> StoreResult<()> {
@@ -127,6 +176,21 @@ impl Store for LocalStore {
     async fn prune_folder(&self, folder: &str) -> StoreResult<()> {
         self.run(folder, |folder| ignore_absent(prune(folder))).await
     }
+}
+
+/// `None` if the range has more than `limit` bytes.
+fn read(file: &Path, range: Range<u64>, limit: u64) -> io::Result<Option<Bytes>> {
+    let mut file = File::open(file)?;
+    let length = range.end.min(file.metadata()?.len()).saturating_sub(range.start);
+    if length > limit {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(length as usize);
+    if length > 0 {
+        file.seek(SeekFrom::Start(range.start))?;
+        file.take(length).read_to_end(&mut bytes)?;
+    }
+    Ok(Some(bytes.into()))
 }
 
 fn put(file: &Path, bytes: &[u8], mode: &PutMode, staging: &Path) -> io::Result<()> {
@@ -156,15 +220,21 @@ fn put(file: &Path, bytes: &[u8], mode: &PutMode, staging: &Path) -> io::Result<
     sync_folder(parent(file))
 }
 
-fn list(folder: &Path) -> io::Result<Listing> {
+fn list(folder: &Path, with_sizes: bool) -> io::Result<Listing> {
     let mut listing = Listing::default();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let Ok(name) = entry.file_name().into_string() else { continue };
-        let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
-        match metadata {
+        let kind = entry.file_type()?;
+        if name.starts_with('.') && name.ends_with(".crc") && !kind.is_dir() {
+            continue;
+        }
+        if kind.is_file() && !with_sizes {
+            listing.files.push(FileInfo { name, size: 0, modified_ms: 0 });
+            continue;
+        }
+        match if kind.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() } {
             Ok(metadata) if metadata.is_dir() => listing.folders.push(name),
-            Ok(_) if name.starts_with('.') && name.ends_with(".crc") => {}
             Ok(metadata) => listing.files.push(file_info(name, &metadata)?),
             Err(error) => ignore_absent(Err(error))?,
         }
@@ -239,7 +309,7 @@ fn ignore_absent(result: io::Result<()>) -> io::Result<()> {
 struct LocalUpload {
     path: String,
     absolute: PathBuf,
-    file: std::sync::Arc<File>,
+    file: Arc<File>,
 }
 
 #[async_trait]

@@ -7,6 +7,7 @@ use crate::{Error, Result};
 pub(super) enum Location {
     Local(PathBuf),
     Bucket(BucketUrl),
+    Hdfs(HdfsUrl),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,13 @@ pub(super) struct BucketUrl {
     pub folder: String,
 }
 
+#[cfg_attr(not(feature = "hdfs"), expect(dead_code))]
+pub(super) struct HdfsUrl {
+    /// `hdfs://` with a name node and its port, or with a name service.
+    pub cluster: String,
+    pub folder: String,
+}
+
 impl Location {
     pub fn parse(text: &str) -> Result<Self> {
         let is_scheme = |scheme: &str| scheme.len() > 1 && is_name(scheme, "+-.");
@@ -47,6 +55,7 @@ impl Location {
             return path.map(Self::Local).ok_or_else(|| Error::invalid("the file: URL does not name a local path"));
         }
         match rest.strip_prefix("//") {
+            Some(rest) if scheme == "hdfs" => HdfsUrl::parse(rest).map(Self::Hdfs),
             Some(rest) => BucketUrl::parse(scheme, rest).map(Self::Bucket),
             None => Ok(Self::Local(text.into())),
         }
@@ -57,7 +66,7 @@ impl BucketUrl {
     fn parse(scheme: String, rest: &str) -> Result<Self> {
         let Some((service, _)) = SCHEMES.into_iter().find(|(_, schemes)| schemes.contains(&scheme.as_str())) else {
             let known = SCHEMES.map(|(_, schemes)| schemes.join(", ")).join(", ");
-            return Err(Error::unsupported(format!("storage scheme {scheme}:// is not one of file, {known}")));
+            return Err(Error::unsupported(format!("storage scheme {scheme}:// is not one of file, hdfs, {known}")));
         };
         let (authority, folder) = rest.split_once('/').unwrap_or((rest, ""));
         let has_user = authority.contains('@') && service != Service::Azure;
@@ -70,9 +79,22 @@ impl BucketUrl {
         if !authority.split('@').all(|part| is_name(part, "-._")) {
             return Err(Error::invalid(format!("a bucket's name must follow {scheme}://")));
         }
-        let folder = folder.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/");
-        Ok(Self { service, scheme, authority: authority.to_owned(), folder })
+        Ok(Self { service, scheme, authority: authority.to_owned(), folder: tidy(folder) })
     }
+}
+
+impl HdfsUrl {
+    fn parse(rest: &str) -> Result<Self> {
+        let (authority, folder) = rest.split_once('/').unwrap_or((rest, ""));
+        if !is_name(authority, "-._:[]") {
+            return Err(Error::invalid("a name node and its port, or a name service, must follow hdfs://"));
+        }
+        Ok(Self { cluster: format!("hdfs://{authority}"), folder: tidy(folder) })
+    }
+}
+
+fn tidy(folder: &str) -> String {
+    folder.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }
 
 /// Whether `text` has only letters, digits and the given punctuation, and at least one of them.

@@ -6,12 +6,15 @@
 #[cfg(feature = "cloud")]
 mod cloud;
 mod connect;
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod local;
 mod location;
 pub mod lock;
 mod runtime;
 mod store;
 mod subfolder;
+mod workers;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,11 +2,13 @@
 
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Local, Offset, TimeZone, Utc};
 use futures::future::BoxFuture;
 
+use super::workers::Workers;
 use crate::{Error, Result};
 
 /// A scratch file that disappears when dropped.
@@ -52,13 +54,16 @@ pub trait Runtime: Send + Sync {
 /// The real process, inside a Tokio runtime.
 pub struct TokioRuntime {
     parallelism: usize,
+    workers: Arc<Workers>,
     spill_folder: PathBuf,
 }
 
 impl TokioRuntime {
     pub fn new(parallelism: Option<usize>, spill_folder: Option<PathBuf>) -> Self {
+        let parallelism = parallelism.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
         Self {
-            parallelism: parallelism.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from)),
+            parallelism,
+            workers: Workers::new(parallelism),
             spill_folder: spill_folder.unwrap_or_else(std::env::temp_dir),
         }
     }
@@ -91,7 +96,7 @@ impl Runtime for TokioRuntime {
     }
 
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        tokio::task::spawn_blocking(work);
+        self.workers.run(work);
     }
 
     fn parallelism(&self) -> usize {

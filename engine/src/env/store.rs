@@ -82,6 +82,11 @@ pub trait Store: Send + Sync {
     /// Whether this is a disk of this machine, where a request that has returned has no further effect.
     fn is_local(&self) -> bool;
 
+    /// Whether files take their names by a rename out of the staging folder, and have no versions to replace.
+    fn is_file_system(&self) -> bool {
+        self.is_local()
+    }
+
     async fn get(&self, path: &str) -> StoreResult<Object>;
 
     /// Returns fewer bytes than asked for if the file ends early.
@@ -99,6 +104,11 @@ pub trait Store: Send + Sync {
 
     /// A folder that does not exist is empty.
     async fn list(&self, folder: &str) -> StoreResult<Listing>;
+
+    /// Like [`Self::list`], but sizes and times may be 0 where each would cost a request.
+    async fn list_names(&self, folder: &str) -> StoreResult<Listing> {
+        self.list(folder).await
+    }
 
     /// Does nothing where folders exist only through their files.
     async fn create_folder(&self, _folder: &str) -> StoreResult<()> {
@@ -126,7 +136,7 @@ impl dyn Store + '_ {
     pub async fn list_deep(&self, folder: &str) -> StoreResult<Vec<String>> {
         let (mut paths, mut unvisited) = (Vec::new(), vec![String::new()]);
         while let Some(below) = unvisited.pop() {
-            let listing = self.list(&join(folder, &below)).await?;
+            let listing = self.list_names(&join(folder, &below)).await?;
             paths.extend(listing.files.iter().map(|file| join(&below, &file.name)));
             unvisited.extend(listing.folders.iter().map(|name| join(&below, name)));
         }

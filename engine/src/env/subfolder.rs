@@ -30,6 +30,10 @@ impl Store for Subfolder {
         self.parent.is_local()
     }
 
+    fn is_file_system(&self) -> bool {
+        self.parent.is_file_system()
+    }
+
     async fn get(&self, path: &str) -> StoreResult<Object> {
         self.parent.get(&join(&self.folder, path)).await
     }
@@ -56,6 +60,10 @@ impl Store for Subfolder {
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
         self.parent.list(&join(&self.folder, folder)).await
+    }
+
+    async fn list_names(&self, folder: &str) -> StoreResult<Listing> {
+        self.parent.list_names(&join(&self.folder, folder)).await
     }
 
     async fn create_folder(&self, folder: &str) -> StoreResult<()> {

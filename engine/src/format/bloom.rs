@@ -27,8 +27,10 @@ const MURMUR: u8 = 1;
 const MULTIPLIER: u32 = 0x5bd1_e995;
 /// Enough for a rate of 1e-77. It bounds the work that a damaged count can cause.
 const MAX_HASHES: usize = 256;
+/// Java computes a row's size as `(bits + 7) / 8` in 32 bits.
+const MAX_BITS: f64 = (i32::MAX - 7) as f64;
 /// Each hash of a key is seeded by the one before, so the processor is kept busy with several keys at once.
-const LANES: usize = 8;
+const LANES: usize = 16;
 /// Keys of more 4-byte words than this are hashed alone.
 const MAX_LANE_WORDS: usize = 32;
 
@@ -48,15 +50,29 @@ struct Shape {
     bits: u32,
 }
 
+/// The hashes and the bits for each key of [`BloomFilter::quick`].
+pub fn quick_shape(false_positive_rate: f64) -> (usize, f64) {
+    let hashes = (-false_positive_rate.log2() / 2.0).ceil().clamp(1.0, MAX_HASHES as f64);
+    (hashes as usize, -hashes / (1.0 - false_positive_rate.powf(1.0 / hashes)).ln())
+}
+
 impl BloomFilter {
     /// An empty filter sized for `keys` keys.
     pub fn new(keys: usize, false_positive_rate: f64) -> Self {
         let keys = keys.clamp(1, i32::MAX as usize);
         let bits = (-(keys as f64) * false_positive_rate.ln() / (LN_2 * LN_2)).ceil();
-        // Java computes the row's size as `(bits + 7) / 8` in 32 bits.
-        let bits = (bits as u32).clamp(1, i32::MAX as u32 - 7);
-        let hashes = ((LN_2 * f64::from(bits) / keys as f64).ceil() as usize).clamp(1, MAX_HASHES);
-        let shape = Shape { hashes, bits };
+        let hashes = ((LN_2 * bits.min(MAX_BITS) / keys as f64).ceil() as usize).clamp(1, MAX_HASHES);
+        Self::shaped(keys, hashes, bits)
+    }
+
+    /// A filter with the same rate from fewer hashes. At Hudi's default that is half the work for a fifth more bits.
+    pub fn quick(keys: usize, false_positive_rate: f64) -> Self {
+        let (keys, (hashes, bits_per_key)) = (keys.clamp(1, i32::MAX as usize), quick_shape(false_positive_rate));
+        Self::shaped(keys, hashes, (keys as f64 * bits_per_key).ceil())
+    }
+
+    fn shaped(keys: usize, hashes: usize, bits: f64) -> Self {
+        let shape = Shape { hashes, bits: bits.clamp(1.0, MAX_BITS) as u32 };
         Self { shape, keys_per_row: keys, keys_in_last_row: 0, rows: vec![vec![0; shape.row_bytes()]] }
     }
 

@@ -11,9 +11,15 @@ use super::{Buckets, KeyTable, Method, TableIndex, bloom, looks_like_bucket};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::IS_DELETED;
+use crate::metadata::{Locations, locations_of};
 use crate::read::Tombstones;
 use crate::view::{DataFile, FileSlice};
 use crate::write::{Contenders, Precedence, Source};
+
+/// Asking the record index for one key costs about as much as reading the keys out of this much of a base file.
+const BYTES_PER_LOOK_UP: u64 = 64 << 10;
+/// So many keys cost little either way.
+const LOOK_UPS_MIN: u64 = 1000;
 
 /// Input rows to look for.
 pub(crate) struct Query {
@@ -67,23 +73,32 @@ impl Locator {
         if slices.is_empty() {
             return Ok(Vec::new());
         }
-        let verdicts = self.candidates(query, slices).await?;
+        let indexed = self.ask_record_index(query, slices).await?;
+        let verdicts = match &indexed {
+            // The index has only live rows.
+            Some(indexed) => {
+                slices.iter().map(|slice| keys_in(indexed, slice).is_some() || self.has_deletes(slice)).collect()
+            }
+            None => self.candidates(query, slices).await?,
+        };
         let candidates = slices.iter().zip(verdicts).filter(|(_, may_hold)| *may_hold);
-        let searches: Vec<_> = candidates.map(|(slice, _)| self.search(query, slice)).collect();
+        let searches: Vec<_> = candidates.map(|(slice, _)| self.search(query, slice, indexed.as_ref())).collect();
         let mut found: Vec<Found> =
             stream::iter(searches).buffered(self.context.env.parallelism()).try_collect().await?;
         found.retain(|group| !group.live.is_empty() || !group.tombstones.is_empty());
         Ok(found)
     }
 
-    async fn candidates(&self, query: &Arc<Query>, slices: &[&FileSlice]) -> Result<Vec<bool>> {
-        if let Method::Record = self.index.method
-            && let Some(groups) = crate::metadata::groups_of_keys(&self.source.snapshot, query.keys.keys()).await?
-        {
-            // The index has only live rows.
-            let is_indexed = |slice: &FileSlice| groups.contains(&(slice.partition.clone(), slice.file_id.clone()));
-            return Ok(slices.iter().map(|slice| is_indexed(slice) || self.has_deletes(slice)).collect());
+    async fn ask_record_index(&self, query: &Query, slices: &[&FileSlice]) -> Result<Option<Locations>> {
+        let stored_bytes: u64 = slices.iter().filter_map(|slice| Some(slice.base.as_ref()?.size)).sum();
+        let is_worth_it = query.keys.len() as u64 <= LOOK_UPS_MIN.max(stored_bytes / BYTES_PER_LOOK_UP);
+        match self.index.method {
+            Method::Record if is_worth_it => locations_of(&self.source.snapshot, query.keys.keys()).await,
+            _ => Ok(None),
         }
+    }
+
+    async fn candidates(&self, query: &Arc<Query>, slices: &[&FileSlice]) -> Result<Vec<bool>> {
         match &self.index.method {
             Method::Simple => Ok(vec![true; slices.len()]),
             Method::Bloom | Method::Record => {
@@ -118,9 +133,16 @@ impl Locator {
         slice.logs.iter().any(|log| self.has_delete_marker || log.written.is_none_or(|written| written.deletes > 0))
     }
 
-    async fn search(&self, query: &Arc<Query>, slice: &FileSlice) -> Result<Found> {
+    async fn search(&self, query: &Arc<Query>, slice: &FileSlice, indexed: Option<&Locations>) -> Result<Found> {
         let has_deletes = self.has_deletes(slice);
         let env = &self.context.env;
+        let (partition, file_id) = (slice.partition.clone(), slice.file_id.clone());
+        let tells_all = |indexed: &&Locations| indexed.is_vouched_for && !has_deletes && !self.index.moves_records();
+        if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| keys_in(indexed, slice)) {
+            env.mark("located-by-record-index-alone");
+            let live = keys.iter().filter_map(|key| Some(Stored { row: query.keys.find(key)?, is_beaten: true }));
+            return Ok(Found { partition, file_id, live: live.collect(), tombstones: Vec::new() });
+        }
 
         // Logs that only update rows change nothing about which keys there are.
         let logs_matter =
@@ -137,8 +159,12 @@ impl Locator {
             let (logged, query) = (self.source.reader.tombstones(slice).await?, query.clone());
             tombstones = env.compute(move || match_tombstones(&query, &logged)).await?;
         }
-        Ok(Found { partition: slice.partition.clone(), file_id: slice.file_id.clone(), live, tombstones })
+        Ok(Found { partition, file_id, live, tombstones })
     }
+}
+
+fn keys_in<'a>(indexed: &'a Locations, slice: &FileSlice) -> Option<&'a Vec<String>> {
+    indexed.by_group.get(&(slice.partition.clone(), slice.file_id.clone()))
 }
 
 fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {

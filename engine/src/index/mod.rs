@@ -1,6 +1,7 @@
 //! From record keys to the file groups that hold them.
 //!
 //! An index only narrows down the groups. Their keys are then read, so a false positive costs time and nothing else.
+//! The exception is a record index that only our commits have kept, whose word is taken.
 
 mod bloom;
 mod bucket;

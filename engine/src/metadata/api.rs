@@ -85,7 +85,7 @@ impl Table {
         self.check_possible(index, &snapshot).await?;
         let (catalog, memo) = (Catalog::load(context).await?, Memo::filling());
         let mut definitions = self.definitions_with(index, &catalog).await?;
-        match Box::pin(build::derive_all(snapshot, &mut definitions, &missing(index, &catalog), None, &memo)).await {
+        match build::derive_all(snapshot, &mut definitions, &missing(index, &catalog), None, &memo).await {
             // What could not be read ahead is read under the lock.
             Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => return Err(error),
             _ => {}
@@ -139,7 +139,7 @@ impl Table {
             if let MetadataIndex::Secondary { .. } = index {
                 catalog.store_definitions(&self.context, &mut definitions).await?;
             }
-            build::build(locked, &mut catalog, &mut definitions, names.clone(), memo).await?;
+            build::build(locked, &mut catalog, &mut definitions, names.clone(), memo, 0).await?;
         }
         Ok(names.into_iter().collect())
     }
@@ -163,7 +163,7 @@ impl Table {
     ///
     /// This reads the whole table, and changes nothing.
     pub async fn check_metadata(&self) -> Result<Vec<String>> {
-        Box::pin(audit::differences(&self.context)).await
+        audit::differences(&self.context).await
     }
 }
 

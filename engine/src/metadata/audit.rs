@@ -22,6 +22,7 @@ use crate::{Error, ErrorKind, Result};
 const TRIES: usize = 5;
 
 /// One line for each difference. A difference counts only if the table stood still while it was found.
+#[crate::boxed]
 pub(super) async fn differences(context: &Arc<Context>) -> Result<Vec<String>> {
     for _ in 0..TRIES {
         let snapshot = Snapshot::latest(context).await?;

@@ -10,10 +10,12 @@ use arrow::datatypes::Schema;
 use super::catalog::{
     BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
 };
-use super::commit::{Commit, locked_reader, new_file_entries};
-use super::derive::{Change, Memo, TableState, has_duplicate_keys};
-use super::entries::Entries;
+use super::commit::{locked_reader, new_file_entries};
+use super::derive::{Change, Memo, TableState};
+use super::encode::base_file;
+use super::entries::{Entries, Shard};
 use super::inner::{BUILD, COVERS, Inner};
+use super::publish::Commit;
 use super::record::Names;
 use super::{FOLDER, stats};
 use crate::Result;
@@ -21,6 +23,7 @@ use crate::config::PROPERTIES_PATH;
 use crate::context::Context;
 use crate::env::{PutMode, join};
 use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
+use crate::format::payload::WriteStat;
 use crate::format::properties::{self, PartitionMetadata};
 use crate::options::IndexType;
 use crate::timeline::{Action, Timeline};
@@ -28,7 +31,7 @@ use crate::txn::Locked;
 use crate::view::{Partitions, Snapshot, list_storage};
 
 /// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
-const KEYS_PER_GROUP: usize = 1 << 20;
+const KEYS_PER_GROUP: usize = 1 << 19;
 
 /// The partitions that the options or an unfinished build ask for, and that are not ready.
 pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
@@ -62,13 +65,15 @@ pub(super) fn with_prerequisites(names: impl IntoIterator<Item = String>) -> BTr
     names.into_iter().flat_map(chain).collect()
 }
 
-/// Builds `names` from the table as it is under the lock.
+/// Builds `names` from the table as it is under the lock, with room for the `coming_keys` of the commit under way.
+#[crate::boxed]
 pub(super) async fn build(
     locked: &mut Locked,
     catalog: &mut Catalog,
     definitions: &mut Definitions,
     names: BTreeSet<String>,
     memo: &Memo,
+    coming_keys: usize,
 ) -> Result<()> {
     let context = locked.context.clone();
     locked.refuse_during_restore()?;
@@ -84,19 +89,14 @@ pub(super) async fn build(
     let reader = if is_fresh { None } else { Some(locked_reader(locked, catalog.clone()).await?) };
     let timeline = reader.as_ref().map(|reader| reader.timeline().clone()).unwrap_or_default();
     let known_stats = reader.as_ref().filter(|reader| reader.catalog.has(COLUMN_STATS));
-    let mut entries = derive_all(locked.snapshot().await?, definitions, &names, known_stats, memo).await?;
-    if let Some(locations) = entries.get_mut(RECORD_INDEX) {
-        catalog.has_duplicate_keys = has_duplicate_keys(locations, None).await?;
-    }
+    let entries = derive_all(locked.snapshot().await?, definitions, &names, known_stats, memo).await?;
+    let has_checked_keys = match &reader {
+        Some(reader) if !names.contains(RECORD_INDEX) => reader.has_checked_keys().await?,
+        _ => names.contains(RECORD_INDEX),
+    };
 
     let covers = locked.timeline.all().iter().filter_map(|instant| instant.completion.clone()).max();
     let time = unused_time(covers.as_deref(), &timeline, &stale);
-    let mut commit = Commit::new(locked, &time, Action::DeltaCommit, BUILD);
-    commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.unwrap_or_default());
-    commit.vouch_for_keys(match &reader {
-        Some(reader) if !names.contains(RECORD_INDEX) => reader.has_checked_keys().await?,
-        _ => names.contains(RECORD_INDEX),
-    });
     let store = &inner.context.env.store;
     if is_fresh {
         store.create_folder(&inner.context.config.history_folder).await?;
@@ -104,21 +104,25 @@ pub(super) async fn build(
             .put(PROPERTIES_PATH, properties::write(&inner.context.config.properties).into(), PutMode::Overwrite)
             .await?;
     }
+    for name in entries.keys() {
+        let content = PartitionMetadata::new(&time, name).encode().into();
+        store.put(&join(name, PARTITION_METADATA), content, PutMode::Overwrite).await?;
+    }
+    let mut commit = Commit::start_own(locked, &inner, &time, Action::DeltaCommit, BUILD, Vec::new()).await?;
+    commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.unwrap_or_default());
+    commit.vouch_for_keys(has_checked_keys);
+    let mut files = Vec::new();
     for (name, entries) in entries {
-        store
-            .put(
-                &join(&name, PARTITION_METADATA),
-                PartitionMetadata::new(&time, &name).encode().into(),
-                PutMode::Overwrite,
-            )
-            .await?;
-        let (codec, count) = (commit.codec.clone(), group_count(&context, &name, entries.len()));
-        let files = context.env.compute(move || entries.encode(&codec, count, "", None)).await?;
-        for (index, file) in files.into_iter().flatten().enumerate() {
-            commit.add(&name, &file_id(&name, index), FileKind::Base(BaseFormat::HFile), "null", file);
+        let count = group_count(&context, &name, entries.len() + coming_keys);
+        let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
+        let tasks = shards.map(|(index, shard)| first_file(&context, &commit, &name, index, shard)).collect();
+        let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+        files.extend(stats);
+        if name == RECORD_INDEX {
+            catalog.has_duplicate_keys = clashes.contains(&true);
         }
     }
-    commit.publish(locked, &inner, &timeline, Vec::new()).await?;
+    commit.complete(locked, &timeline, files).await?;
 
     if names.iter().any(|name| definitions.by_name.contains_key(name)) {
         catalog.store_definitions(&context, definitions).await?;
@@ -128,7 +132,23 @@ pub(super) async fn build(
     catalog.store(&context).await
 }
 
+/// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
+async fn first_file(
+    context: &Context,
+    commit: &Commit,
+    name: &str,
+    index: usize,
+    shard: Shard,
+) -> Result<(WriteStat, bool)> {
+    let codec = commit.codec.clone();
+    let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries)?, entries.has_clash)));
+    let (file, has_clash) = context.env.compute(encode).await?;
+    let stat = commit.put((name, &file_id(name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
+    Ok((stat, has_clash))
+}
+
 /// Every entry of `names` at `snapshot`. Adds the definitions that they lack.
+#[crate::boxed]
 pub(super) async fn derive_all(
     snapshot: Snapshot,
     definitions: &mut Definitions,
@@ -236,6 +256,7 @@ async fn stored_files(context: &Context, names: &BTreeSet<String>) -> Result<Vec
 }
 
 /// Drops `name` and every partition that needs it. Returns their names.
+#[crate::boxed]
 pub(super) async fn drop_partition(locked: &Locked, name: &str) -> Result<Vec<String>> {
     let context = &locked.context;
     let mut catalog = Catalog::load(context).await?;

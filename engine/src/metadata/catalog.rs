@@ -47,9 +47,12 @@ pub(super) struct Catalog {
 impl Catalog {
     pub(super) async fn load(context: &Context) -> Result<Self> {
         let file = find(context, PROPERTIES_PATH).await?;
-        let parsed = file.as_ref().and_then(|file| properties::parse(&file.bytes).ok());
-        let properties = match parsed.and_then(|parsed| TableConfig::from_properties(parsed).ok()) {
-            Some(config) => config.properties,
+        let parse = |file: &Object| {
+            let config = || TableConfig::from_properties(properties::parse(&file.bytes)?);
+            context.cache.derived_from(&file.bytes, config).ok()
+        };
+        let properties = match file.as_ref().and_then(parse) {
+            Some(config) => config.properties.clone(),
             None => TableConfig::load(&context.env).await?.properties,
         };
         let list = |key| properties.get(key).map(|list| split_list(list)).unwrap_or_default().into_iter().collect();

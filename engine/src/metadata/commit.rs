@@ -3,22 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::{StreamExt, stream};
-
 use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
-use super::derive::{Change, Memo, TableState, has_duplicate_keys};
-use super::entries::{Encoded, Entries};
-use super::inner::{Inner, KEYS_CHECKED, Reader};
+use super::derive::{Change, Memo, TableState};
+use super::encode::log_file;
+use super::entries::{Entries, Shard};
+use super::inner::{Inner, Reader};
+use super::publish::Commit;
 use super::record::{Codec, Names, Record};
-use super::{FOLDER, build, keys, maintain, stats};
-use crate::env::{PutMode, join};
-use crate::format::file_name::{FileKind, FileName, split_path};
-use crate::format::instant::{InstantName, format_time, parse_time};
-use crate::format::payload::{CleanMetadata, CommitMetadata, Payload, WriteStat};
-use crate::timeline::{Action, Instant, State, Timeline};
+use super::{build, keys, maintain, stats};
+use crate::format::file_name::{FileKind, split_path};
+use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
+use crate::index::TableIndex;
+use crate::rules::Rule;
+use crate::timeline::{Action, Instant, State};
 use crate::txn::Locked;
-use crate::view::{Partitions, Snapshot, TableSchema, list_storage};
+use crate::view::{Partitions, list_storage};
 use crate::{Error, Result};
 
 /// Proof that an instant has been mirrored, for [`super::after_commit`].
@@ -28,12 +27,16 @@ pub(crate) struct Mirrored {
 }
 
 /// Records a write, compaction or clustering that is about to complete in this hold of the lock.
+#[crate::boxed]
 pub(crate) async fn mirror_commit(
     locked: &mut Locked,
     instant: &Instant,
     metadata: &CommitMetadata,
 ) -> Result<Mirrored> {
-    let Some((mut reader, mut definitions)) = open(locked).await? else { return Ok(Mirrored { needs_upkeep: false }) };
+    let inserts = metadata.write_stats().map(|stat| stat.num_inserts.max(0) as usize).sum();
+    let Some((mut reader, mut definitions)) = open(locked, inserts).await? else {
+        return Ok(Mirrored { needs_upkeep: false });
+    };
     let mut added: BTreeMap<&str, Names> = BTreeMap::new();
     for stat in metadata.write_stats() {
         let change_logs = stat.cdc_stats.iter().map(|(path, size)| (path, *size));
@@ -48,13 +51,14 @@ pub(crate) async fn mirror_commit(
     if reader.catalog.ready.len() > 1 {
         entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, &partitions).await?);
     }
-    mirror(locked, &reader, &instant.time, entries).await
+    let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
+    mirror(locked, reader, &instant.time, entries, looks_up_keys).await
 }
 
 /// Records a clean that is about to complete in this hold of the lock.
 pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> Result<Mirrored> {
     let time = &clean.start_clean_time;
-    let Some((reader, definitions)) = open(locked).await? else { return Ok(Mirrored { needs_upkeep: false }) };
+    let Some((reader, definitions)) = open(locked, 0).await? else { return Ok(Mirrored { needs_upkeep: false }) };
     if let Some(done) = reader.timeline().find(time, Action::DeltaCommit).filter(|found| found.is_completed()) {
         locked.keep_times_above(done.completion.clone());
         return Ok(Mirrored { needs_upkeep: false });
@@ -85,7 +89,8 @@ pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> 
         .into_iter()
         .filter(|(name, _)| reader.catalog.has(name))
         .map(|(name, entries)| (name.to_owned(), entries));
-    mirror(locked, &reader, time, entries.collect()).await
+    let entries = entries.collect();
+    mirror(locked, reader, time, entries, false).await
 }
 
 /// The entries of `files` that add these files, and their partitions.
@@ -105,7 +110,7 @@ fn file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
 }
 
 /// The metadata table with every partition built that should be. `None` if there is to be none.
-async fn open(locked: &mut Locked) -> Result<Option<(Reader, Definitions)>> {
+async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
     let context = locked.context.clone();
     let mut catalog = Catalog::load(&context).await?;
     let wanted = build::wanted(&context, &catalog);
@@ -119,14 +124,14 @@ async fn open(locked: &mut Locked) -> Result<Option<(Reader, Definitions)>> {
         return Err(cannot_maintain(&name));
     }
     if !wanted.is_empty() {
-        build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default()).await?;
+        build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
     }
     Ok(Some((locked_reader(locked, catalog).await?, definitions)))
 }
 
 /// Builds again what [`super::suspend`] removed. If that fails, the next commit does it.
 pub(crate) async fn resume(locked: &mut Locked) {
-    if let Err(error) = open(locked).await {
+    if let Err(error) = open(locked, 0).await {
         log::warn!("the metadata table is left for the next commit to build: {error}");
     }
 }
@@ -159,9 +164,7 @@ async fn derive(
     let indexes_keys = reader.catalog.ready.iter().any(|name| name.contains("_index"));
     let view = if indexes_keys { earlier.assemble(listed.clone(), chosen).await? } else { Default::default() };
     let before = TableState::new(earlier, &view).await?;
-    // The cache keeps the metadata for as long as this reference lives.
-    let pinned = Arc::new(metadata.clone());
-    let later = as_if_completed(locked, instant, pinned.clone()).await?;
+    let later = before.snapshot.as_if_completed(instant, metadata);
     let view = later.assemble(listed, chosen).await?;
     let after = TableState::new(later, &view).await?;
 
@@ -190,52 +193,34 @@ async fn derive(
         known_stats: reader.catalog.has(COLUMN_STATS).then_some(reader),
         memo: &Memo::default(),
     };
-    let mut entries = change.entries(&reader.catalog.ready).await?;
-    drop(pinned);
-    if let Some(locations) = entries.get_mut(RECORD_INDEX).filter(|_| !reader.catalog.has_duplicate_keys)
-        && has_duplicate_keys(locations, locked.timeline.commits().next().map(|_| &*reader)).await?
-    {
-        context.env.mark("record-index-met-duplicate-keys");
-        reader.catalog.has_duplicate_keys = true;
-        reader.catalog.store(context).await?;
-    }
-    Ok(entries)
+    change.entries(&reader.catalog.ready).await
 }
 
-async fn as_if_completed(locked: &Locked, instant: &Instant, metadata: Arc<CommitMetadata>) -> Result<Snapshot> {
-    let completion = time_after(locked, &Timeline::default());
-    // No file has this name, so the cache cannot pass it off as the real commit.
-    let name = format!(
-        "{}.{}",
-        InstantName::completed(&instant.time, Some(&completion), instant.action),
-        locked.context.env.uuid()
-    );
-    locked.context.cache.add_timeline_file(&name, metadata);
-    let mut completed = Instant { state: State::Completed, completion: Some(completion), ..instant.clone() };
-    completed.files[State::Completed as usize] = Some(name);
-    let mut snapshot = locked.snapshot().await?;
-    Arc::make_mut(&mut snapshot.timeline).insert(completed.clone());
-    Arc::make_mut(&mut snapshot.loaded).insert(completed);
-    Ok(snapshot)
+/// Whether the keys that a commit adds may be in another file group too, for all that its write has found out.
+fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
+    let context = &locked.context;
+    let has_looked_everywhere = metadata.operation_type.as_deref() == Some("UPSERT")
+        && context.strict_rule(Rule::ConcurrentInsertSameKey)
+        && TableIndex::new(context).is_ok_and(|index| index.is_global() && index.custom().is_none());
+    !has_looked_everywhere && locked.timeline.commits().next().is_some()
 }
 
+/// `looks_up_keys` says to ask the record index about the keys that are added to it.
 async fn mirror(
     locked: &mut Locked,
-    reader: &Reader,
+    mut reader: Reader,
     time: &str,
     entries: BTreeMap<String, Entries>,
+    looks_up_keys: bool,
 ) -> Result<Mirrored> {
-    let mut deltacommit = Commit::new(locked, time, Action::DeltaCommit, "UPSERT_PREPPED");
-    deltacommit.vouch_for_keys(reader.has_checked_keys().await?);
+    let context = locked.context.clone();
+    let has_checked_keys = reader.has_checked_keys().await?;
+    let mut logs = Vec::new();
     for (partition, entries) in entries.into_iter().filter(|(_, entries)| !entries.is_empty()) {
         let groups = reader.groups(&partition).await?;
-        let (codec, count, name, log_time) =
-            (deltacommit.codec.clone(), groups.len(), partition.clone(), time.to_owned());
-        let logs = locked.context.env.compute(move || entries.encode(&codec, count, &name, Some(&log_time))).await?;
-        for (group, log) in groups.iter().zip(logs) {
-            if let Some(log) = log {
-                deltacommit.add(&partition, &group.file_id, FileKind::Log { version: 1 }, time, log);
-            }
+        let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
+        for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
+            logs.push(Log { partition: partition.clone(), file_id: group.file_id.clone(), shard });
         }
     }
     // An earlier run of a plan can leave this behind, through a put that lands after its rollback.
@@ -243,101 +228,41 @@ async fn mirror(
     {
         reader.inner.context.env.store.delete(&reader.inner.context.timeline_path(name)).await?;
     }
-    deltacommit.publish(locked, &reader.inner, reader.timeline(), Vec::new()).await?;
-    Ok(Mirrored { needs_upkeep: maintain::is_due(reader, 1) })
-}
-
-/// A time above all on both timelines. The table's own completion, which comes later, waits out the clock skew.
-fn time_after(locked: &Locked, inner: &Timeline) -> String {
-    let newest =
-        [locked.timeline.newest_time(), inner.newest_time()].into_iter().flatten().filter_map(parse_time).max();
-    format_time(locked.context.wall_clock_ms().max(newest.map_or(0, |newest| newest + 1)))
-}
-
-/// An instant of the metadata table, with its files in memory.
-pub(super) struct Commit {
-    pub codec: Arc<Codec>,
-    pub metadata: CommitMetadata,
-    time: String,
-    action: Action,
-    write_token: String,
-    files: Vec<(String, Bytes)>,
-}
-
-impl Commit {
-    pub(super) fn new(locked: &Locked, time: &str, action: Action, operation: &str) -> Self {
-        let codec = Codec::of_table(locked.context.config.version);
-        let metadata = CommitMetadata {
-            compacted: action == Action::Compaction,
-            extra_metadata: [(TableSchema::KEY.to_owned(), codec.text.clone())].into(),
-            operation_type: Some(operation.to_owned()),
-            ..CommitMetadata::default()
-        };
-        let write_token = format!("0-{}-0", locked.context.env.runtime.random() % 1_000_000_000);
-        Self { codec, metadata, time: time.to_owned(), action, write_token, files: Vec::new() }
+    let mut commit = Commit::start_mirror(&reader.inner, time).await?;
+    commit.vouch_for_keys(has_checked_keys);
+    let tasks = logs.into_iter().map(|log| log.write(&commit, &reader, time, looks_up_keys)).collect();
+    let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+    if duplicates.contains(&true) {
+        context.env.mark("record-index-met-duplicate-keys");
+        reader.catalog.has_duplicate_keys = true;
+        reader.catalog.store(&context).await?;
     }
+    commit.complete(locked, reader.timeline(), files).await?;
+    Ok(Mirrored { needs_upkeep: maintain::is_due(&reader, 1) })
+}
 
-    pub(super) fn vouch_for_keys(&mut self, are_checked: bool) {
-        self.metadata.extra_metadata.extend(are_checked.then(|| (KEYS_CHECKED.to_owned(), "true".to_owned())));
-    }
+/// What a deltacommit has for one file group.
+struct Log {
+    partition: String,
+    file_id: String,
+    shard: Shard,
+}
 
-    pub(super) fn add(&mut self, partition: &str, file_id: &str, kind: FileKind, previous: &str, file: Encoded) {
-        let name = FileName {
-            file_id: file_id.to_owned(),
-            time: self.time.clone(),
-            write_token: self.write_token.clone(),
-            kind,
+impl Log {
+    /// Also says whether this log is the first sign of a key in two file groups.
+    async fn write(self, commit: &Commit, reader: &Reader, time: &str, looks_up: bool) -> Result<(WriteStat, bool)> {
+        let Self { partition, file_id, shard } = self;
+        let (codec, name, log_time) = (commit.codec.clone(), partition.clone(), time.to_owned());
+        let encode = move || {
+            let entries = shard.sort()?;
+            Ok((log_file(&codec, &entries, &name, &log_time)?, entries))
         };
-        let (path, size) = (join(partition, &name.to_string()), file.bytes.len() as i64);
-        let mut stat = WriteStat {
-            file_id: file_id.to_owned(),
-            path: path.clone(),
-            prev_commit: previous.to_owned(),
-            partition_path: partition.to_owned(),
-            num_writes: file.records as i64,
-            num_deletes: file.deletes as i64,
-            total_write_bytes: size,
-            file_size_in_bytes: size,
-            ..WriteStat::default()
-        };
-        if let FileKind::Log { version } = kind {
-            (stat.log_version, stat.base_file, stat.log_files) =
-                (version as i32, Some(String::new()), vec![name.to_string()]);
+        let (file, entries) = reader.inner.context.env.compute(encode).await?;
+        let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, time, file).await?;
+        if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
+            return Ok((stat, false));
         }
-        self.metadata.partition_to_write_stats.entry(partition.to_owned()).or_default().push(stat);
-        self.files.push((path, file.bytes.into()));
-    }
-
-    /// Writes everything. Only the completed file goes through the lock's fence: the rest means nothing without it.
-    pub(super) async fn publish(
-        mut self,
-        locked: &mut Locked,
-        inner: &Inner,
-        timeline: &Timeline,
-        plan: Vec<u8>,
-    ) -> Result<()> {
-        let (context, time) = (&inner.context, &self.time);
-        let pending = |state| context.timeline_path(&InstantName::pending(time, self.action, state).to_string());
-        context.env.store.put(&pending(State::Requested), plan.into(), PutMode::Overwrite).await?;
-        self.files.insert(0, (pending(State::Inflight), Bytes::new()));
-        let puts: Vec<_> = self
-            .files
-            .iter()
-            .map(|(path, bytes)| context.env.store.put(path, bytes.clone(), PutMode::Overwrite))
-            .collect();
-        // Every put has ended before an error is passed on, so that a rollback finds all that was written.
-        let results: Vec<_> = stream::iter(puts).buffered(context.env.io_parallelism()).collect().await;
-        results.into_iter().collect::<Result<Vec<_>, _>>()?;
-
-        let completion = time_after(locked, timeline);
-        let name = InstantName::completed(time, Some(&completion), self.action).to_string();
-        let path = join(FOLDER, &context.timeline_path(&name));
-        locked
-            .create(&path, self.metadata.encode()?.into(), time)
-            .await
-            .map_err(|error| error.unconfirmed(format_args!("that {path} was written")))?;
-        context.cache.add_timeline_file(&name, Arc::new(self.metadata));
-        locked.keep_times_above(Some(completion));
-        Ok(())
+        let arrivals = if looks_up { entries.arrivals() } else { Vec::new() };
+        Ok((stat, entries.has_clash || !reader.get(RECORD_INDEX, &arrivals).await?.is_empty()))
     }
 }

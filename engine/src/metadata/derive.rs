@@ -5,19 +5,16 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use foldhash::fast::FixedState;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use hashbrown::HashSet;
 
 use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, Definitions, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
-use super::entries::{Entries, ValueId};
+use super::entries::Entries;
 use super::inner::Reader;
-use super::record::{Location, Record, Stats};
+use super::record::{Record, Stats};
 use super::{keys, stats};
 use crate::expr::Column;
 use crate::format::bloom::{FILTER_KEY, TYPE_CODE_KEY};
-use crate::format::instant::parse_time;
-use crate::format::schema::{IS_DELETED, RECORD_KEY};
+use crate::format::schema::RECORD_KEY;
 use crate::keys::{TimestampText, column_at, java_text};
 use crate::read::{Batches, OpenBase, ReadSchema, SliceReader};
 use crate::view::{DataFile, FileSlice, Snapshot, View};
@@ -118,6 +115,16 @@ impl Memo {
         Self { is_filling: false, ..self }
     }
 
+    /// The keys of `slice` in the index `name`.
+    pub(super) async fn keys(
+        &self,
+        name: &str,
+        slice: &FileSlice,
+        read: impl Future<Output = Result<Vec<StringArray>>>,
+    ) -> Result<Vec<StringArray>> {
+        self.recall(&self.keys, (name.to_owned(), slice.files().map(|file| file.path.clone()).collect()), read).await
+    }
+
     async fn recall<K: Ord, V: Clone>(
         &self,
         memo: &Mutex<BTreeMap<K, V>>,
@@ -177,7 +184,10 @@ impl Change<'_> {
         self.time.is_none_or(|time| file.time() == time)
     }
 
-    fn in_order<T, F: Future<Output = Result<T>>>(&self, tasks: Vec<F>) -> impl Stream<Item = Result<T>> + use<T, F> {
+    pub(super) fn in_order<T, F: Future<Output = Result<T>>>(
+        &self,
+        tasks: Vec<F>,
+    ) -> impl Stream<Item = Result<T>> + use<T, F> {
         stream::iter(tasks).buffered(self.after.snapshot.context.env.parallelism())
     }
 
@@ -187,7 +197,7 @@ impl Change<'_> {
         let columns: Vec<Column> = indexed.filter_map(|name| stats::find_column(&self.after.schema, name)).collect();
         let names: Vec<String> = columns.iter().map(Column::to_string).collect();
         let keys_of = |slice: &FileSlice, file: &DataFile| -> Vec<String> {
-            names.iter().map(|column| keys::column_stats(column, &slice.partition, file.file_name())).collect()
+            keys::column_stats_of(&names, &slice.partition, file.file_name())
         };
         let files = self.after.files().filter(|(_, file)| with_partitions || self.is_new(file));
         let files: Vec<_> = files.map(|(slice, file)| (slice, file, keys_of(slice, file))).collect();
@@ -264,81 +274,6 @@ impl Change<'_> {
         }
         Ok(entries)
     }
-
-    /// Compares the keys of each changed group before and after, so that what the merge decides is what is indexed.
-    async fn key_changes(&self, name: &str) -> Result<Entries> {
-        let column = self.definitions.columns(name).first().filter(|_| name != RECORD_INDEX);
-        let secondary = column.map(|column| (column.as_str(), self.definitions.is_v2(name)));
-        let mut groups: BTreeMap<(&str, &str), [Option<&FileSlice>; 2]> = BTreeMap::new();
-        for (side, state) in [self.before, Some(self.after)].into_iter().enumerate() {
-            for slice in state.into_iter().flat_map(|state| &state.slices) {
-                groups.entry((&slice.partition, &slice.file_id)).or_default()[side] = Some(slice);
-            }
-        }
-        groups.retain(|_, [before, after]| {
-            before.zip(*after).is_none_or(|(before, after)| self.may_differ(before, after, secondary.is_some()))
-        });
-        let tasks = groups.values().map(|slices| self.difference(name, *slices, secondary)).collect();
-        let mut differences = std::pin::pin!(self.in_order(tasks));
-        let mut entries = Entries::default();
-        entries.is_grouped_by_prefix = secondary.is_some_and(|(_, is_v2)| is_v2);
-        for ((partition, file_id), [_, after]) in &groups {
-            let [removed, added] = differences.try_next().await?.unwrap_or_default();
-            let time = self.time.or(after.map(|slice| slice.base_time.as_str())).and_then(parse_time).unwrap_or(0);
-            let location =
-                Location { partition: (*partition).to_owned(), file_id: (*file_id).to_owned(), time_ms: time };
-            let value = entries.value(if secondary.is_some() { Record::Secondary } else { Record::Location(location) });
-            for (keys, value) in [(removed, ValueId::DELETED), (added, value)] {
-                keys.iter().flatten().flatten().for_each(|key| entries.push(key, value));
-            }
-        }
-        Ok(entries)
-    }
-
-    fn may_differ(&self, before: &FileSlice, after: &FileSlice, by_value: bool) -> bool {
-        let mut new_files = after.files().filter(|file| !before.files().any(|old| old.path == file.path)).peekable();
-        if new_files.peek().is_none() || by_value {
-            return new_files.peek().is_some();
-        }
-        // A bucket's log counts every row as an update, and so does a row that is marked as a delete.
-        let context = &self.after.snapshot.context;
-        let counts_hold = context.settings.index_type != crate::options::IndexType::Bucket
-            && self.after.schema.index_of(IS_DELETED).is_err()
-            && !context.config.properties.keys().any(|key| key.ends_with("hoodie.payload.delete.field"));
-        let rows = |slice: &FileSlice| slice.base.as_ref()?.written.map(|written| written.rows);
-        let only_updates =
-            |file: &DataFile| file.written.is_some_and(|written| written.inserts == 0 && written.deletes == 0);
-        let keeps_rows = rows(before).is_some() && rows(before) == rows(after) && before.logs.iter().all(only_updates);
-        !(counts_hold && keeps_rows && new_files.all(only_updates))
-    }
-
-    /// The keys that only the first slice has, and those that only the second has.
-    async fn difference(
-        &self,
-        name: &str,
-        slices: [Option<&FileSlice>; 2],
-        secondary: Option<(&str, bool)>,
-    ) -> Result<[Vec<StringArray>; 2]> {
-        let mut sides = [Vec::new(), Vec::new()];
-        for ((keys, state), slice) in sides.iter_mut().zip([self.before, Some(self.after)]).zip(slices) {
-            let (Some(state), Some(slice)) = (state, slice) else { continue };
-            let id = (name.to_owned(), slice.files().map(|file| file.path.clone()).collect());
-            *keys = self.memo.recall(&self.memo.keys, id, state.index_keys(slice, secondary)).await?;
-        }
-        if sides.iter().any(Vec::is_empty) {
-            return Ok(sides);
-        }
-        let only_in = |ours: &[StringArray], theirs: &[StringArray]| {
-            let theirs: HashSet<&str, FixedState> = theirs.iter().flatten().flatten().collect();
-            vec![ours.iter().flatten().filter(|key| key.is_some_and(|key| !theirs.contains(key))).collect()]
-        };
-        self.after
-            .snapshot
-            .context
-            .env
-            .compute(move || Ok([only_in(&sides[0], &sides[1]), only_in(&sides[1], &sides[0])]))
-            .await
-    }
 }
 
 /// The record for a base file's bloom filter, if it has one.
@@ -350,26 +285,4 @@ pub(super) async fn bloom_filter(snapshot: &Snapshot, file: &DataFile) -> Result
         time: file.time().to_owned(),
         text: text.into(),
     }))
-}
-
-/// Whether the record index `entries` put a key in a second file group, counting those that `reader` knows.
-pub(super) async fn has_duplicate_keys(entries: &mut Entries, reader: Option<&Reader>) -> Result<bool> {
-    entries.sort();
-    let mut arrivals = Vec::new();
-    for (key, values) in entries.by_key() {
-        if values
-            .clone()
-            .rfind(|value| *value != ValueId::DELETED)
-            .is_some_and(|last| values.clone().next() != Some(last))
-        {
-            return Ok(true);
-        }
-        if reader.is_some() && values.clone().all(|value| value != ValueId::DELETED) {
-            arrivals.push(key);
-        }
-    }
-    match reader {
-        Some(reader) if !arrivals.is_empty() => Ok(!reader.get(RECORD_INDEX, &arrivals).await?.is_empty()),
-        _ => Ok(false),
-    }
 }

@@ -1,22 +1,20 @@
-//! Changes to one partition of the metadata table, and the files that hold them.
+//! Changes to one partition of the metadata table, and their division among its file groups.
 
-use arrow::array::StringArray;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
+use arrow::datatypes::UInt32Type;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::keys;
 use super::record::{Codec, Record};
-use crate::Result;
-use crate::format::bloom::{self, BloomFilter};
-use crate::format::hfile::{self, HFileWriter};
-use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue};
+use crate::context::Context;
+use crate::write::ranges::{Loaded, windows};
+use crate::write::spool::{Chunk, Spool, total_rows};
+use crate::{Error, Result};
 
-/// A point look-up reads one block of this size.
-const BLOCK_BYTES: usize = 64 << 10;
-/// Below this many bytes, setting up gzip costs more than it saves.
-const COMPRESS_FROM_BYTES: usize = 64 << 10;
-/// A log block must fit Java's arrays, and the reader's memory.
-const LOG_BLOCK_KEYS: usize = 1 << 20;
-/// Hudi asks a base file's filter only if told to, so it gets a cheap one.
-const FALSE_POSITIVE_RATE: f64 = 0.05;
+/// Keys are divided among the groups this much at a time.
+const WINDOW_BYTES: usize = 4 << 20;
 
 /// Names a value that several keys can share.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,30 +24,40 @@ impl ValueId {
     pub(super) const DELETED: Self = Self(u32::MAX);
 }
 
-#[derive(Clone, Copy)]
-struct Entry {
-    start: usize,
-    length: u32,
-    value: ValueId,
-}
-
-/// Keys with their new values. They lie in one buffer, since a bulk load brings millions.
+/// Keys with their new values. A value wins over a delete of its key, in whichever order they come.
 #[derive(Default)]
 pub(super) struct Entries {
-    keys: String,
-    entries: Vec<Entry>,
+    single: Vec<(String, ValueId)>,
+    /// A bulk load brings millions, which go to disk beyond the memory budget.
+    spooled: Vec<Chunk>,
     values: Vec<Record>,
     /// A secondary index of version 2 keeps the keys of one value in one group.
     pub is_grouped_by_prefix: bool,
 }
 
+/// Holds keys while the input of the write, which has half of the budget, is still held too.
+pub(super) fn key_spool(context: &Context) -> Spool {
+    Spool::new(context.env.runtime.clone(), context.settings.memory_budget / 8)
+}
+
+/// Keys with one value, for [`Entries::extend`]. It may block.
+pub(super) fn spool_keys(spool: &Spool, keys: StringArray, value: ValueId) -> Result<Chunk> {
+    let values = UInt32Array::from_value(value.0, keys.len());
+    spool.keep(pairs(keys, values)?)
+}
+
+fn pairs(keys: StringArray, values: UInt32Array) -> Result<RecordBatch> {
+    RecordBatch::try_from_iter([("key", Arc::new(keys) as ArrayRef), ("value", Arc::new(values))])
+        .map_err(Error::invalid)
+}
+
 impl Entries {
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     pub(super) fn len(&self) -> usize {
-        self.entries.len()
+        self.single.len() + total_rows(&self.spooled)
     }
 
     pub(super) fn value(&mut self, record: Record) -> ValueId {
@@ -57,113 +65,171 @@ impl Entries {
         ValueId(self.values.len() as u32 - 1)
     }
 
-    /// A value wins over a delete of its key, in whichever order they come.
-    pub(super) fn push(&mut self, key: &str, value: ValueId) {
-        self.entries.push(Entry { start: self.keys.len(), length: key.len() as u32, value });
-        self.keys.push_str(key);
+    pub(super) fn extend(&mut self, chunks: Vec<Chunk>) {
+        self.spooled.extend(chunks);
     }
 
     pub(super) fn put(&mut self, key: &str, record: Record) {
         let value = self.value(record);
-        self.push(key, value);
+        self.single.push((key.to_owned(), value));
     }
 
     pub(super) fn delete(&mut self, key: &str) {
-        self.push(key, ValueId::DELETED);
+        self.single.push((key.to_owned(), ValueId::DELETED));
     }
 
-    fn key(&self, entry: &Entry) -> &str {
-        &self.keys[entry.start..][..entry.length as usize]
-    }
-
-    /// Each key with all that was pushed for it. The entries must be sorted.
-    pub(super) fn by_key(&self) -> impl Iterator<Item = (&str, impl DoubleEndedIterator<Item = ValueId> + Clone)> {
-        let runs = self.entries.chunk_by(|a, b| self.key(a) == self.key(b));
-        runs.map(|run| (self.key(&run[0]), run.iter().map(|entry| entry.value)))
-    }
-
-    /// Sorts by key, with a key's values before its deletes. The order of the files follows from this.
-    pub(super) fn sort(&mut self) {
-        let mut entries = std::mem::take(&mut self.entries);
-        entries.sort_unstable_by_key(|entry| (self.key(entry), entry.value.0));
-        self.entries = entries;
-    }
-
-    /// The entries of each of `count` groups, sorted and with one for each key.
-    fn shard(&mut self, count: usize) -> Vec<Vec<Entry>> {
-        self.sort();
-        let mut shards = vec![Vec::new(); count];
-        for same_key in self.entries.chunk_by(|a, b| self.key(a) == self.key(b)) {
-            let key = self.key(&same_key[0]);
-            let hashed = if self.is_grouped_by_prefix { keys::split_secondary(key).0 } else { key };
-            shards[keys::group_of(hashed, count)].push(same_key[0]);
-        }
-        self.entries = Vec::new();
-        shards
-    }
-
-    /// A file for each of `count` groups: base files, or the logs of the deltacommit `log_time`. An empty log is left out.
-    pub(super) fn encode(
-        mut self,
-        codec: &Codec,
-        count: usize,
-        partition: &str,
-        log_time: Option<&str>,
-    ) -> Result<Vec<Option<Encoded>>> {
-        let values = self.values.iter().map(|record| codec.encode(record)).collect::<Result<Vec<_>>>()?;
-        let encode = |shard: Vec<Entry>, all: &Self| {
-            let (deleted, kept): (Vec<_>, Vec<_>) =
-                shard.into_iter().partition(|entry| entry.value == ValueId::DELETED);
-            let cell = |entry: &Entry| (all.key(entry).as_bytes(), &values[entry.value.0 as usize][..]);
-            let Some(time) = log_time else { return base_file(codec, kept.iter().map(cell)).map(Some) };
-            let mut bytes = Vec::new();
-            for block in kept.chunks(LOG_BLOCK_KEYS) {
-                let content =
-                    write_cells(block.iter().map(cell))?.finish(&[(hfile::SCHEMA_INFO, codec.text.as_bytes())], &[])?;
-                Block { kind: BlockKind::HFile, header: Header::new(time, &codec.text), content: content.into() }
-                    .encode(&mut bytes)?;
-            }
-            for block in deleted.chunks(LOG_BLOCK_KEYS) {
-                let keys = StringArray::from_iter_values(block.iter().map(|entry| all.key(entry)));
-                let deletes = Deletes::new(keys, partition, vec![OrderingValue::Plain; block.len()]);
-                deletes.to_block(Header::new(time, &codec.text))?.encode(&mut bytes)?;
-            }
-            Ok((!bytes.is_empty()).then_some(Encoded { bytes, records: kept.len(), deletes: deleted.len() }))
+    /// The entries of each of `count` groups.
+    pub(super) async fn shard(self, context: &Context, codec: &Arc<Codec>, count: usize) -> Result<Vec<Shard>> {
+        let Self { single, mut spooled, values, is_grouped_by_prefix } = self;
+        let (spool, codec) = (key_spool(context), codec.clone());
+        let for_single = spool.clone();
+        let encode = move || {
+            let keys = StringArray::from_iter_values(single.iter().map(|(key, _)| key));
+            let single = pairs(keys, single.iter().map(|(_, value)| value.0).collect())?;
+            let values = values.iter().map(|record| codec.encode(record)).collect::<Result<Arc<[_]>>>()?;
+            Ok(((single.num_rows() > 0).then(|| for_single.keep(single)).transpose()?, values))
         };
-        self.shard(count).into_iter().map(|shard| encode(shard, &self)).collect()
+        let (single, values) = context.env.compute(encode).await?;
+        spooled.extend(single);
+        if count == 1 {
+            return Ok(vec![Shard { chunks: spooled, values }]);
+        }
+        let windows: Vec<_> = windows(&spooled, WINDOW_BYTES).map(<[Chunk]>::to_vec).collect();
+        drop(spooled);
+        let divide = |window: Vec<Chunk>| {
+            let spool = spool.clone();
+            context.env.compute(move || divide(&spool, &window, count, is_grouped_by_prefix))
+        };
+        let divisions: Vec<_> = windows.into_iter().map(divide).collect();
+        let mut divisions = stream::iter(divisions).buffered(context.env.parallelism());
+        let mut shards = vec![Shard { chunks: Vec::new(), values }; count];
+        while let Some(parts) = divisions.try_next().await? {
+            shards.iter_mut().zip(parts).for_each(|(shard, part)| shard.chunks.extend(part));
+        }
+        Ok(shards)
     }
 }
 
-/// The content of one file.
-pub(super) struct Encoded {
-    pub bytes: Vec<u8>,
-    pub records: usize,
-    pub deletes: usize,
+fn divide(spool: &Spool, window: &[Chunk], count: usize, by_prefix: bool) -> Result<Vec<Vec<Chunk>>> {
+    let rows = Loaded::new(window)?.concat()?;
+    let mut members = vec![Vec::new(); count];
+    for (row, key) in rows.column(0).as_string::<i32>().iter().flatten().enumerate() {
+        let hashed = if by_prefix { keys::split_secondary(key).0 } else { key };
+        members[keys::group_of(hashed, count)].push(row as u32);
+    }
+    let rows = Loaded::of_batches(vec![rows]);
+    members.iter().map(|members| rows.keep(spool, members)).collect()
 }
 
-/// A base file of `cells`, which are in order of key.
-pub(super) fn base_file<'a>(
-    codec: &Codec,
-    cells: impl ExactSizeIterator<Item = (&'a [u8], &'a [u8])> + Clone,
-) -> Result<Encoded> {
-    let keys = || cells.clone().map(|(key, _)| key);
-    let mut filter = BloomFilter::new(cells.len(), FALSE_POSITIVE_RATE);
-    filter.extend(keys());
-    let info = [
-        (hfile::SCHEMA_INFO, codec.text.as_bytes()),
-        (hfile::MIN_KEY_INFO, keys().next().unwrap_or_default()),
-        (hfile::MAX_KEY_INFO, keys().last().unwrap_or_default()),
-        (hfile::BLOOM_TYPE_INFO, bloom::TYPE_CODE.as_bytes()),
-    ];
-    let bytes =
-        write_cells(cells.clone())?.finish(&info, &[(hfile::BLOOM_FILTER_BLOCK, filter.encode().as_bytes())])?;
-    Ok(Encoded { bytes, records: cells.len(), deletes: 0 })
+/// The entries of one file group.
+#[derive(Clone)]
+pub(super) struct Shard {
+    chunks: Vec<Chunk>,
+    values: Arc<[Vec<u8>]>,
 }
 
-fn write_cells<'a>(mut cells: impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone) -> Result<HFileWriter> {
-    let size: usize = cells.clone().map(|(key, value)| key.len() + value.len()).sum();
-    let codec = if size < COMPRESS_FROM_BYTES { hfile::Codec::None } else { hfile::Codec::Gzip };
-    let mut writer = HFileWriter::new(codec, BLOCK_BYTES);
-    cells.try_for_each(|(key, value)| writer.push(key, value))?;
-    Ok(writer)
+impl Shard {
+    pub(super) fn is_empty(&self) -> bool {
+        total_rows(&self.chunks) == 0
+    }
+
+    /// It may block.
+    pub(super) fn sort(self) -> Result<Sorted> {
+        let rows = match self.is_empty() {
+            true => pairs(StringArray::new_null(0), UInt32Array::new_null(0))?,
+            false => Loaded::new(&self.chunks)?.concat()?,
+        };
+        let (keys, ids) = (rows.column(0).as_string::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        let id = |row: u32| ValueId(ids.value(row as usize));
+        let order = in_order(keys, ids);
+        let mut sorted = Sorted { keys: keys.clone(), values: self.values, ..Sorted::default() };
+        for same_key in order.chunk_by(|a, b| a.0 == b.0 && keys.value(a.1 as usize) == keys.value(b.1 as usize)) {
+            let (row, first) = (same_key[0].1, id(same_key[0].1));
+            if first == ValueId::DELETED {
+                sorted.deleted.push(row);
+                continue;
+            }
+            let mut later = same_key[1..].iter().map(|(_, row)| id(*row));
+            sorted.has_clash |= later.clone().any(|other| other != first && other != ValueId::DELETED);
+            sorted.kept.push(Kept { row, value: first, has_moved: later.any(|other| other == ValueId::DELETED) });
+        }
+        Ok(sorted)
+    }
+}
+
+/// Rows by key and then by value, each after the first bytes in which keys differ. Those decide most comparisons.
+fn in_order(keys: &StringArray, ids: &UInt32Array) -> Vec<(u64, u32)> {
+    let key = |row: u32| keys.value(row as usize).as_bytes();
+    let rows = 0..keys.len() as u32;
+    let shared = |length: usize, row| key(0).iter().zip(key(row)).take(length).take_while(|(a, b)| a == b).count();
+    let shared = rows.clone().fold(usize::MAX, shared);
+    let head = |row: u32| {
+        let (rest, mut head) = (&key(row)[shared..], [0; 8]);
+        head[..rest.len().min(8)].copy_from_slice(&rest[..rest.len().min(8)]);
+        (u64::from_be_bytes(head), row)
+    };
+    let mut order: Vec<_> = rows.map(head).collect();
+    order.sort_unstable_by_key(|(head, _)| *head);
+    for alike in order.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+        alike.sort_unstable_by_key(|(_, row)| (key(*row), ids.value(*row as usize)));
+    }
+    order
+}
+
+struct Kept {
+    row: u32,
+    value: ValueId,
+    /// Whether the key was also taken away from somewhere.
+    has_moved: bool,
+}
+
+/// One entry for each key of a group, in order of key.
+pub(super) struct Sorted {
+    keys: StringArray,
+    values: Arc<[Vec<u8>]>,
+    kept: Vec<Kept>,
+    deleted: Vec<u32>,
+    /// Whether a key was given two values.
+    pub has_clash: bool,
+}
+
+impl Default for Sorted {
+    fn default() -> Self {
+        let keys = StringArray::new_null(0);
+        Self { keys, values: Arc::default(), kept: Vec::new(), deleted: Vec::new(), has_clash: false }
+    }
+}
+
+impl Sorted {
+    /// Keys with their encoded values.
+    pub(super) fn cells(&self) -> impl ExactSizeIterator<Item = (&[u8], &[u8])> + Clone {
+        self.kept.iter().map(|kept| (self.key(kept.row).as_bytes(), &self.values[kept.value.0 as usize][..]))
+    }
+
+    pub(super) fn deleted(&self) -> Vec<&str> {
+        self.deleted.iter().map(|row| self.key(*row)).collect()
+    }
+
+    /// The keys that get a value and lose none.
+    pub(super) fn arrivals(&self) -> Vec<&str> {
+        self.kept.iter().filter(|kept| !kept.has_moved).map(|kept| self.key(kept.row)).collect()
+    }
+
+    fn key(&self, row: u32) -> &str {
+        self.keys.value(row as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_sort_as_bytes_whatever_they_share() {
+        let keys = ["key-b", "key-aaaaaaaaz", "key-", "key-aaaaaaaa", "key-a\0", "key-a", "key-aaaaaaaab"];
+        let order = in_order(&StringArray::from(keys.to_vec()), &UInt32Array::from_value(0, keys.len()));
+        let mut expected = keys;
+        expected.sort_unstable();
+        assert_eq!(order.iter().map(|(_, row)| keys[*row as usize]).collect::<Vec<_>>(), expected);
+    }
 }

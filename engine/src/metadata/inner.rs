@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 
 use super::catalog::{Catalog, FILES, RECORD_INDEX};
+use super::merge::Run;
 use super::record::Record;
 use super::source::{self, Cache, Version};
 use super::{FOLDER, keys};
@@ -222,6 +224,7 @@ impl Reader {
     }
 
     /// The file groups of a partition, in order of id. There is at least one.
+    #[crate::boxed]
     pub(super) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
         let mut known = self.groups.lock().await;
         if let Some(groups) = known.get(partition) {
@@ -314,7 +317,11 @@ impl Reader {
         Ok(current)
     }
 
-    pub(super) async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
+    pub(super) async fn runs(&self, group: &Group) -> Result<Vec<Run>> {
+        self.inner.cache.runs(&self.inner.context, &group.files, &|time| self.snapshot.is_visible(time)).await
+    }
+
+    async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
         let counts = |time: &str| self.snapshot.is_visible(time);
         self.inner.cache.versions(&self.inner.context, &group.files, keys, &counts).await
     }
@@ -327,11 +334,10 @@ impl Reader {
         let groups = self.groups(partition).await?;
         let mut sharded = vec![Vec::new(); groups.len()];
         keys.iter().for_each(|key| sharded[keys::group_of(key, groups.len())].push(*key));
-        let mut records = Vec::new();
-        for (group, keys) in groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty()) {
-            records.extend(self.records(group, &Keys::points(keys)).await?);
-        }
-        Ok(records)
+        let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
+        let asked: Vec<_> = asked.map(|(group, keys)| (group, Keys::points(keys))).collect();
+        let look_ups: Vec<_> = asked.iter().map(|(group, keys)| self.records(group, keys)).collect();
+        stream::iter(look_ups).buffered(self.outer.env.parallelism()).try_concat().await
     }
 
     /// The records with `keys`, from every group.

@@ -30,6 +30,12 @@ pub(super) fn column_stats(column: &str, partition: &str, file: &str) -> String 
     partition_stats(column, partition) + &BASE64_STANDARD.encode(Md5::digest(file))
 }
 
+/// [`column_stats`] for several columns of one file.
+pub(super) fn column_stats_of(columns: &[String], partition: &str, file: &str) -> Vec<String> {
+    let ending = bloom_filter(partition, file);
+    columns.iter().map(|column| short_hash(column) + &ending).collect()
+}
+
 pub(super) fn bloom_filter(partition: &str, file: &str) -> String {
     short_hash(partition_id(partition)) + &BASE64_STANDARD.encode(Md5::digest(file))
 }

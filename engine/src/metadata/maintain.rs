@@ -1,20 +1,15 @@
 //! The metadata table's own rollback, compaction, cleaning and archival.
 
-use bytes::Bytes;
-
 use super::catalog::{Catalog, FILES};
-use super::commit::{Commit, Mirrored, locked_reader};
-use super::entries::{Encoded, base_file};
+use super::commit::{Mirrored, locked_reader};
 use super::inner::{Group, Inner, Reader};
-use super::record::Codec;
-use super::source::{self, Version};
+use super::merge::merged_file;
+use super::publish::Commit;
 use crate::Result;
-use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{BaseFormat, FileKind, FileName};
-use crate::format::hfile::Keys;
 use crate::format::instant::parse_time;
-use crate::format::payload::{CompactionOperation, CompactionPlan, Payload};
+use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
 use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::txn::Locked;
@@ -83,18 +78,19 @@ pub(super) fn is_due(reader: &Reader, coming: usize) -> bool {
 /// Compacts, cleans and archives if that is due. The table's instant has just completed, and stands whatever happens.
 pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
     if mirrored.needs_upkeep
-        && let Err(error) = Box::pin(keep_up(locked)).await
+        && let Err(error) = keep_up(locked).await
     {
         log::warn!("the metadata table is left to be compacted after a later commit: {error}");
     }
 }
 
 /// False if the compaction has to wait.
+#[crate::boxed]
 async fn keep_up(locked: &mut Locked) -> Result<bool> {
     let catalog = Catalog::load(&locked.context).await?;
     let definitions = catalog.definitions(&locked.context).await?;
     let mut reader = locked_reader(locked, catalog.clone()).await?;
-    if sweep(&reader, &locked.context).await? {
+    if sweep(&reader, locked).await? {
         reader = locked_reader(locked, catalog.clone()).await?;
     }
     // No instant of the table is ever requested at a completion time, so the compaction can have that one.
@@ -143,8 +139,8 @@ async fn archive(locked: &mut Locked, reader: &Reader, compacted: &str) -> Resul
 }
 
 /// Removes instants that can no longer complete. Returns whether there were any.
-async fn sweep(reader: &Reader, outer: &Context) -> Result<bool> {
-    let (inner, timeline) = (&reader.inner, reader.timeline());
+async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
+    let (inner, timeline, outer) = (&reader.inner, reader.timeline(), locked.context.clone());
     let mut dead = Vec::new();
     for instant in timeline.pending().filter(|one| one.action.writes_files() && reader.has_ended(&one.time)) {
         let is_alive = instant.action.reorganises() && {
@@ -163,6 +159,7 @@ async fn sweep(reader: &Reader, outer: &Context) -> Result<bool> {
     }
     let mut files = files_of(inner, &reader.catalog, &dead).await?;
     reader.confirm().await?;
+    locked.confirm().await?;
     outer.env.mark("metadata-leftovers-swept");
     for instant in dead {
         remove(inner, instant, std::mem::take(&mut files), State::Requested).await?;
@@ -175,23 +172,29 @@ const HUDI_COMPACTION_MS: i64 = 3_600_000;
 
 async fn compact(locked: &mut Locked, reader: &Reader, time: &str) -> Result<()> {
     locked.context.env.mark("metadata-compacted");
-    let mut commit = Commit::new(locked, time, Action::Compaction, "COMPACT");
-    let extra_metadata = [(RUN_UNDER_LOCK.to_owned(), "true".to_owned())].into();
-    let mut plan = CompactionPlan { extra_metadata, version: Some(2), ..CompactionPlan::default() };
+    let mut logged = Vec::new();
     for partition in &reader.catalog.ready {
-        for group in reader.groups(partition).await?.iter() {
-            let operation = operation(partition, group);
-            if operation.delta_file_paths.is_empty() {
-                continue;
-            }
-            let (versions, codec) = (reader.versions(group, &Keys::all()).await?, commit.codec.clone());
-            let file = locked.context.env.compute(move || merged_file(&versions, &codec)).await?;
-            let previous = operation.base_instant_time.as_deref().unwrap_or_default();
-            commit.add(partition, &group.file_id, FileKind::Base(BaseFormat::HFile), previous, file);
-            plan.operations.push(operation);
-        }
+        let groups = reader.groups(partition).await?;
+        logged.extend(groups.iter().map(|group| (operation(partition, group), partition, group.clone())));
     }
-    commit.publish(locked, &reader.inner, reader.timeline(), plan.encode()?).await
+    logged.retain(|(operation, ..)| !operation.delta_file_paths.is_empty());
+    let plan = CompactionPlan {
+        operations: logged.iter().map(|(operation, ..)| operation.clone()).collect(),
+        extra_metadata: [(RUN_UNDER_LOCK.to_owned(), "true".to_owned())].into(),
+        version: Some(2),
+        ..CompactionPlan::default()
+    };
+    let commit = Commit::start_own(locked, &reader.inner, time, Action::Compaction, "COMPACT", plan.encode()?).await?;
+    let tasks = logged.iter().map(|(_, partition, group)| compact_group(&commit, reader, partition, group)).collect();
+    let files = commit.run(tasks).await?;
+    commit.complete(locked, reader.timeline(), files).await
+}
+
+async fn compact_group(commit: &Commit, reader: &Reader, partition: &str, group: &Group) -> Result<WriteStat> {
+    let (runs, codec) = (reader.runs(group).await?, commit.codec.clone());
+    let file = reader.inner.context.env.compute(move || merged_file(runs, &codec)).await?;
+    let previous = group.files.first().map_or("", |file| file.time());
+    commit.put((partition, &group.file_id), FileKind::Base(BaseFormat::HFile), previous, file).await
 }
 
 fn operation(partition: &str, group: &Group) -> CompactionOperation {
@@ -205,21 +208,6 @@ fn operation(partition: &str, group: &Group) -> CompactionOperation {
         partition_path: Some(partition.to_owned()),
         ..CompactionOperation::default()
     }
-}
-
-fn merged_file(versions: &[Version], codec: &std::sync::Arc<Codec>) -> Result<Encoded> {
-    let mut cells: Vec<(&[u8], Bytes)> = Vec::new();
-    for versions in versions.chunk_by(|a, b| a.key == b.key) {
-        let value = match versions {
-            // Most keys of a large index have one version, which we wrote, and so need no decoding.
-            [Version { value: Some((theirs, datum)), .. }] if std::sync::Arc::ptr_eq(theirs, codec) => {
-                Some(datum.clone())
-            }
-            _ => source::merge(versions)?.map(|record| codec.encode(&record)).transpose()?.map(Bytes::from),
-        };
-        cells.extend(value.map(|value| (&versions[0].key[..], value)));
-    }
-    base_file(codec, cells.iter().map(|(key, value)| (*key, &value[..])))
 }
 
 /// Whether the table may archive `instants`. The metadata table is compacted first if that is what it takes.

@@ -9,10 +9,14 @@ mod build;
 mod catalog;
 mod commit;
 mod derive;
+mod encode;
 mod entries;
 mod inner;
+mod key_changes;
 mod keys;
 mod maintain;
+mod merge;
+mod publish;
 mod record;
 mod scalar;
 mod skipping;
@@ -24,7 +28,7 @@ pub(crate) use self::build::suspend;
 pub(crate) use self::commit::{mirror_clean, mirror_commit, resume};
 pub(crate) use self::inner::{Handle, Reader};
 pub(crate) use self::maintain::{after_commit, lets_archive, roll_back};
-pub(crate) use self::skipping::{bloom_filters, groups_of_keys, listed_view, pruned_view};
+pub(crate) use self::skipping::{Locations, bloom_filters, listed_view, locations_of, pruned_view};
 
 /// Where the metadata table lives, relative to the table.
 const FOLDER: &str = ".hoodie/metadata";

@@ -53,8 +53,16 @@ pub(crate) async fn pruned_view(
     }
 }
 
-/// The file groups that hold live rows with `keys`. `None` if the record index cannot tell.
-pub(crate) async fn groups_of_keys(snapshot: &Snapshot, keys: &StringArray) -> Result<Option<BTreeSet<GroupId>>> {
+/// What the record index says about some keys.
+pub(crate) struct Locations {
+    /// The keys that each file group has a live row of.
+    pub by_group: BTreeMap<GroupId, Vec<String>>,
+    /// Whether every commit since the index was built has derived it from the rows, as only ours do.
+    pub is_vouched_for: bool,
+}
+
+/// `None` if the record index cannot tell.
+pub(crate) async fn locations_of(snapshot: &Snapshot, keys: &StringArray) -> Result<Option<Locations>> {
     let found = async {
         let Some(reader) = open(snapshot).await? else { return Ok(None) };
         if !knows_keys(&reader, snapshot).await?
@@ -62,8 +70,9 @@ pub(crate) async fn groups_of_keys(snapshot: &Snapshot, keys: &StringArray) -> R
         {
             return Ok(None);
         }
-        let groups = locate(&reader, &keys.iter().flatten().collect::<Vec<_>>()).await?;
-        reader.confirm().await.map(|()| Some(groups))
+        let by_group = locate(&reader, &keys.iter().flatten().collect::<Vec<_>>()).await?;
+        let is_vouched_for = reader.has_checked_keys().await?;
+        reader.confirm().await.map(|()| Some(Locations { by_group, is_vouched_for }))
     };
     or_without(snapshot, Box::pin(found).await)
 }
@@ -88,7 +97,8 @@ pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> R
 
 async fn open(snapshot: &Snapshot) -> Result<Option<Reader>> {
     // The metadata table of version 6 does not keep up with logs that grow.
-    if snapshot.context.settings.metadata_enable && snapshot.context.config.version > 6 {
+    let context = &snapshot.context;
+    if context.settings.metadata_enable && context.config.version > 6 && snapshot.tentative.is_none() {
         Reader::open(snapshot).await
     } else {
         Ok(None)
@@ -217,9 +227,14 @@ impl Reader {
     }
 }
 
-async fn locate(reader: &Reader, keys: &[&str]) -> Result<BTreeSet<GroupId>> {
-    let group = |(_, record)| if let Record::Location(at) = record { Some((at.partition, at.file_id)) } else { None };
-    Ok(reader.get(RECORD_INDEX, keys).await?.into_iter().filter_map(group).collect())
+async fn locate(reader: &Reader, keys: &[&str]) -> Result<BTreeMap<GroupId, Vec<String>>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (key, record) in reader.get(RECORD_INDEX, keys).await? {
+        if let Record::Location(at) = record {
+            groups.entry((at.partition, at.file_id)).or_default().push(key);
+        }
+    }
+    Ok(groups)
 }
 
 /// The groups with the rows that `predicate` names by record key, or by a column that has a secondary index.
@@ -246,7 +261,9 @@ async fn groups_by_index(
         }
     }
     match keys.filter(|_| definitions.is_understood(RECORD_INDEX)) {
-        Some(keys) => locate(reader, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await.map(Some),
+        Some(keys) => {
+            Ok(Some(locate(reader, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await?.into_keys().collect()))
+        }
         None => Ok(None),
     }
 }

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::merge::Run;
 use super::record::{Codec, Record};
 use crate::context::Context;
 use crate::format::file_name::FileKind;
@@ -19,6 +20,8 @@ use crate::{Error, Result};
 const SMALL_FILE_BYTES: u64 = 1 << 20;
 /// Enough for a log block's header, or for the trailer and root index of most HFiles.
 const GUESS_BYTES: u64 = 64 << 10;
+/// Inflating this much is worth a trip to another thread.
+const OFFLOAD_BYTES: usize = 64 << 10;
 /// Kept files are forgotten all at once when they pass this.
 const CACHE_BYTES: u64 = 16 << 20;
 
@@ -88,21 +91,9 @@ impl Cache {
         keys: &Keys<'_>,
         counts: &(dyn Fn(&str) -> bool + Sync),
     ) -> Result<Vec<Version>> {
-        let opening: Vec<_> = files.iter().map(|file| self.open(context, file)).collect();
-        let opened: Vec<_> = stream::iter(opening).buffered(context.env.io_parallelism()).try_collect().await?;
-        let mut parts: Vec<(&Source, &Part)> = Vec::new();
-        for (source, part) in opened.iter().flat_map(|file| file.parts.iter().map(|part| (&file.source, part))) {
-            if let Content::Command = part.content {
-                parts.retain(|(_, earlier)| earlier.header.instant_time != part.header.target_instant_time);
-            } else if part.header.instant_time.as_deref().is_none_or(counts) {
-                // A log compaction's block holds all that those it names do.
-                let superseded = |time: &String| part.header.compacted_block_times.contains(time);
-                parts.retain(|(_, earlier)| !earlier.header.instant_time.as_ref().is_some_and(superseded));
-                parts.push((source, part));
-            }
-        }
+        let opened = self.open_all(context, files).await?;
         let mut versions = Vec::new();
-        for (source, part) in parts {
+        for (source, part) in counting_parts(&opened, counts) {
             match &part.content {
                 Content::Cells { file, start, codec } => {
                     let cells =
@@ -122,6 +113,36 @@ impl Cache {
         }
         versions.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(versions)
+    }
+
+    /// All that `files` hold, still compressed, in the order in which it applies.
+    pub(super) async fn runs(
+        &self,
+        context: &Context,
+        files: &[DataFile],
+        counts: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<Vec<Run>> {
+        let (opened, mut runs) = (self.open_all(context, files).await?, Vec::new());
+        for (source, part) in counting_parts(&opened, counts) {
+            match &part.content {
+                Content::Cells { file, start, codec } => {
+                    runs.push(source.run(context, file, *start, codec).await.map_err(|error| source.blame(error))?);
+                }
+                Content::Deletes(deleted) => {
+                    let (mut keys, count) = (deleted.clone(), deleted.len());
+                    keys.sort_unstable();
+                    let cells = Box::new(keys.into_iter().map(|key| Ok(Cell { key, value: Bytes::new() })));
+                    runs.push(Run { codec: None, cells, count, bytes: 0 });
+                }
+                Content::Command => {}
+            }
+        }
+        Ok(runs)
+    }
+
+    async fn open_all(&self, context: &Context, files: &[DataFile]) -> Result<Vec<Arc<Opened>>> {
+        let opening: Vec<_> = files.iter().map(|file| self.open(context, file)).collect();
+        stream::iter(opening).buffered(context.env.io_parallelism()).try_collect().await
     }
 
     async fn open(&self, context: &Context, file: &DataFile) -> Result<Arc<Opened>> {
@@ -222,6 +243,22 @@ impl Cache {
     }
 }
 
+/// The parts that no rollback, later part or unfinished instant makes void.
+fn counting_parts<'a>(opened: &'a [Arc<Opened>], counts: &dyn Fn(&str) -> bool) -> Vec<(&'a Source, &'a Part)> {
+    let mut parts: Vec<(&Source, &Part)> = Vec::new();
+    for (source, part) in opened.iter().flat_map(|file| file.parts.iter().map(|part| (&file.source, part))) {
+        if let Content::Command = part.content {
+            parts.retain(|(_, earlier)| earlier.header.instant_time != part.header.target_instant_time);
+        } else if part.header.instant_time.as_deref().is_none_or(counts) {
+            // A log compaction's block holds all that those it names do.
+            let superseded = |time: &String| part.header.compacted_block_times.contains(time);
+            parts.retain(|(_, earlier)| !earlier.header.instant_time.as_ref().is_some_and(superseded));
+            parts.push((source, part));
+        }
+    }
+    parts
+}
+
 impl Source {
     fn blame(&self, error: Error) -> Error {
         error.context(format_args!("{}/{}", super::FOLDER, self.path))
@@ -239,19 +276,40 @@ impl Source {
         Ok(bytes)
     }
 
+    /// The blocks at `ranges` of the HFile that begins at `start`.
+    async fn blocks(&self, context: &Context, start: u64, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let mut blocks = Vec::with_capacity(ranges.len());
+        for near in ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES) {
+            let (first, end) = (near[0].start, near[near.len() - 1].end);
+            let bytes = self.fetch(context, start + first..start + end).await?;
+            blocks.extend(
+                near.iter().map(|block| bytes.slice((block.start - first) as usize..(block.end - first) as usize)),
+            );
+        }
+        Ok(blocks)
+    }
+
+    async fn run(&self, context: &Context, file: &HFile, start: u64, codec: &Arc<Codec>) -> Result<Run> {
+        let all = Keys::all();
+        let mut lookup = file.lookup(&all)?;
+        while !lookup.has_reached_cells()
+            && lookup.advance(self.blocks(context, start, lookup.ranges()).await?)?.is_none()
+        {}
+        let (blocks, named) =
+            (self.blocks(context, start, lookup.ranges()).await?, Self { path: self.path.clone(), whole: None });
+        let (count, bytes) = (file.trailer().cells() as usize, blocks.iter().map(Bytes::len).sum());
+        let cells = Box::new(lookup.every_cell(blocks).map(move |cell| cell.map_err(|error| named.blame(error))));
+        Ok(Run { codec: Some(codec.clone()), cells, count, bytes })
+    }
+
     async fn look_up(&self, context: &Context, file: &HFile, start: u64, keys: &Keys<'_>) -> Result<Vec<Cell>> {
         let mut lookup = file.lookup(keys)?;
         loop {
-            let ranges = lookup.ranges();
-            let mut blocks = Vec::with_capacity(ranges.len());
-            for run in ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES) {
-                let (first, end) = (run[0].start, run[run.len() - 1].end);
-                let bytes = self.fetch(context, start + first..start + end).await?;
-                blocks.extend(
-                    run.iter().map(|block| bytes.slice((block.start - first) as usize..(block.end - first) as usize)),
-                );
-            }
-            if let Some(cells) = lookup.advance(blocks)? {
+            let blocks = self.blocks(context, start, lookup.ranges()).await?;
+            let (unpack, size) = (lookup.unpacker(), blocks.iter().map(Bytes::len).sum::<usize>());
+            let payloads =
+                if size < OFFLOAD_BYTES { unpack(blocks)? } else { context.env.compute(|| unpack(blocks)).await? };
+            if let Some(cells) = lookup.advance_unpacked(payloads)? {
                 return Ok(cells);
             }
         }

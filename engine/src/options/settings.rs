@@ -140,6 +140,8 @@ settings! {
     _logical_timestamp_keys: bool = "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled", "false";
     _complex_key_bare: Option<bool> = "hoodie.write.complex.keygen.new.encoding", "";
 
+    ingest_checkpoint_commits: usize = "drawstring.ingest.full.checkpoint.commits", "100";
+
     metadata_enable: bool = "hoodie.metadata.enable", "true";
     metadata_compact_after_commits: usize = "hoodie.metadata.compact.max.delta.commits", "10";
     column_stats_index: bool = "hoodie.metadata.index.column.stats.enable", "true";

@@ -7,6 +7,7 @@ mod cdc;
 mod columns;
 mod deletes;
 mod diff;
+mod distributed;
 mod follow;
 mod gather;
 mod log_buffer;
@@ -32,6 +33,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 pub(crate) use self::base::OpenBase;
+pub use self::distributed::ReadTask;
 pub use self::follow::Follow;
 pub(crate) use self::ordering::OrderingValues;
 pub use self::query::Read;
@@ -55,7 +57,7 @@ async fn fetch(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Byt
     match snapshot.context.env.store.get_range(path, range.clone()).await {
         Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
         Ok(_) => Err(Error::damaged(format!("{path}: it ends before offset {}", range.end))),
-        Err(StoreError::NotFound(_)) => Err(Box::pin(snapshot.explain_missing(path)).await),
+        Err(StoreError::NotFound(_)) => Err(snapshot.explain_missing(path).await),
         Err(error) => Err(error.into()),
     }
 }

@@ -11,7 +11,7 @@ use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
 use crate::options::Concurrency;
 use crate::rules::Rule;
-use crate::timeline::Instant;
+use crate::timeline::{GroupId, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -25,14 +25,20 @@ fn may_match(snapshot: &Snapshot, output: &Output, path: &str) -> bool {
     !prunes || output.in_partition(&context.config, path).may_match(&|_| ColumnStats::default())
 }
 
-/// The current slice of every file group in a partition that the filter does not rule out.
+/// The current slice of every file group in a partition that the filter does not rule out, or of `only` one.
 pub(super) async fn current_slices(
     snapshot: &Snapshot,
     output: &Output,
     read_optimized: bool,
+    only: Option<&GroupId>,
 ) -> Result<Vec<FileSlice>> {
-    let partitions = Partitions::Matching(&|path| may_match(snapshot, output, path));
-    let view = metadata::pruned_view(snapshot, partitions, output.predicate.as_deref(), read_optimized).await?;
+    let matches = |path: &str| may_match(snapshot, output, path);
+    let partitions = match only {
+        Some((partition, _)) => Partitions::These(std::slice::from_ref(partition)),
+        None => Partitions::Matching(&matches),
+    };
+    let mut view = metadata::pruned_view(snapshot, partitions, output.predicate.as_deref(), read_optimized).await?;
+    view.groups.retain(|group| only.is_none_or(|(_, file_id)| group.file_id == *file_id));
     let mut slices: Vec<_> = view.groups.into_iter().filter_map(|group| group.current).collect();
     if read_optimized {
         slices.iter_mut().for_each(|slice| slice.logs.clear());
@@ -114,7 +120,7 @@ impl Increment {
     pub(super) async fn slices(&self, output: &Output) -> Result<(Vec<FileSlice>, Option<Instants>)> {
         let snapshot = &self.snapshot;
         if self.starts_in_old_archive {
-            return Ok((current_slices(snapshot, output, false).await?, None));
+            return Ok((current_slices(snapshot, output, false, None).await?, None));
         }
         let stats = || self.commits.iter().flat_map(|(_, metadata)| metadata.write_stats());
         let touched: BTreeSet<_> = stats().map(|stat| (split_path(&stat.path).0, stat.file_id.as_str())).collect();

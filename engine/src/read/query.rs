@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use futures::TryStreamExt;
 
 use super::gather::gather;
@@ -16,7 +16,7 @@ use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
 use crate::expr::{Column, Filter};
 use crate::format::schema::is_meta_column;
-use crate::timeline::user_time;
+use crate::timeline::{GroupId, user_time};
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 
@@ -28,14 +28,26 @@ use crate::{Error, Result};
 pub struct Read {
     pub(super) context: Arc<Context>,
     pub(super) pinned: Option<Snapshot>,
-    as_of: Option<String>,
+    pub(super) as_of: Option<String>,
     pub(super) since: Option<String>,
     pub(super) until: Option<String>,
-    read_optimized: bool,
-    cdc: bool,
-    columns: Option<Vec<String>>,
-    filter: Option<Filter>,
-    with_meta_columns: bool,
+    pub(super) read_optimized: bool,
+    pub(super) cdc: bool,
+    pub(super) columns: Option<Vec<String>>,
+    pub(super) filter: Option<Filter>,
+    pub(super) with_meta_columns: bool,
+    /// The one file group that a task reads.
+    pub(super) group: Option<GroupId>,
+}
+
+/// The slices to read, and what to make of their rows.
+pub(super) struct Scan {
+    snapshot: Snapshot,
+    schema: ReadSchema,
+    pub output: Output,
+    pub slices: Vec<FileSlice>,
+    written_by: Option<Instants>,
+    checkpoint: Option<String>,
 }
 
 impl Read {
@@ -52,6 +64,7 @@ impl Read {
             columns: None,
             filter: None,
             with_meta_columns: false,
+            group: None,
         }
     }
 
@@ -108,9 +121,19 @@ impl Read {
         Self { with_meta_columns: true, ..self }
     }
 
+    /// Fixes the query to the table as it is now, so that all its runs and clones agree. It holds no file back.
+    pub async fn pin(self) -> Result<Self> {
+        Ok(Self { pinned: Some(self.snapshot().await?), ..self })
+    }
+
+    /// The schema of the result. It has no columns until the table has a schema.
+    pub async fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.clone().filter(Filter::parse("FALSE")?).stream().await?.schema())
+    }
+
     /// Plans the query and starts it.
     pub async fn stream(self) -> Result<BatchStream> {
-        Box::pin(self.checked()?.run()).await
+        self.checked()?.run().await
     }
 
     /// The number of rows. It decodes only what the merge and the filter need.
@@ -122,14 +145,16 @@ impl Read {
     /// Follows the table from [`since`](Self::since), or from its beginning, looking for commits every `interval`.
     pub fn follow(self, interval: Duration) -> Result<Follow> {
         if self.pinned.is_some() {
-            return Err(Error::invalid("a transaction reads one snapshot, so it cannot follow the table"));
+            return Err(Error::invalid(
+                "a transaction or a pinned query reads one snapshot, so it cannot follow the table",
+            ));
         }
         let since = self.since.clone().unwrap_or_else(|| BEGINNING.to_owned());
         Ok(Follow::new(self.since(since).checked()?, interval))
     }
 
     /// The same query with its times as instant times, if its parts go together.
-    fn checked(self) -> Result<Self> {
+    pub(super) fn checked(self) -> Result<Self> {
         let since = match &self.since {
             Some(text) if !text.eq_ignore_ascii_case("earliest") => Some(user_time(text)?),
             given => (given.is_some() || self.cdc || self.until.is_some()).then(|| BEGINNING.to_owned()),
@@ -146,24 +171,35 @@ impl Read {
         }
     }
 
-    pub(super) async fn run(self) -> Result<BatchStream> {
+    pub(super) async fn snapshot(&self) -> Result<Snapshot> {
         self.context.config.check_readable()?;
-        let latest = match &self.pinned {
-            Some(snapshot) => snapshot.clone(),
-            None => Snapshot::latest(&self.context).await?,
-        };
+        match &self.pinned {
+            Some(snapshot) => Ok(snapshot.clone()),
+            None => Snapshot::latest(&self.context).await,
+        }
+    }
+
+    #[crate::boxed]
+    pub(super) async fn run(self) -> Result<BatchStream> {
+        let latest = self.snapshot().await?;
         if let Some(since) = &self.since {
             let increment = Increment::new(&latest, since, self.until.as_deref()).await?;
             return if self.cdc { self.changes(increment).await } else { self.incremental(increment).await };
         }
+        scan(self.plan_scan(&latest).await?).await
+    }
+
+    /// For a snapshot or time-travel query.
+    #[crate::boxed]
+    pub(super) async fn plan_scan(&self, latest: &Snapshot) -> Result<Scan> {
         let (snapshot, checkpoint) = match &self.as_of {
             Some(time) => (latest.as_of(time).await?, None),
             None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
         };
-        let schema = ReadSchema::load_as_of(&snapshot, &latest).await?;
+        let schema = ReadSchema::load_as_of(&snapshot, latest).await?;
         let output = self.output(&schema.columns, schema.is_known, self.filter.as_ref())?;
-        let slices = plan::current_slices(&snapshot, &output, self.read_optimized).await?;
-        scan(&snapshot, schema, output, (slices, None), checkpoint).await
+        let slices = plan::current_slices(&snapshot, &output, self.read_optimized, self.group.as_ref()).await?;
+        Ok(Scan { snapshot, schema, output, slices, written_by: None, checkpoint })
     }
 
     async fn incremental(&self, increment: Increment) -> Result<BatchStream> {
@@ -175,8 +211,9 @@ impl Read {
         let schema = ReadSchema::load(&increment.latest).await?;
         let filter = both(self.filter.clone(), increment.row_filter()?);
         let output = self.output(&schema.columns, schema.is_known, Some(&filter))?;
-        let slices = increment.slices(&output).await?;
-        scan(&increment.snapshot, schema, output, slices, increment.checkpoint).await
+        let (slices, written_by) = increment.slices(&output).await?;
+        let Increment { snapshot, checkpoint, .. } = increment;
+        scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }).await
     }
 
     async fn changes(&self, increment: Increment) -> Result<BatchStream> {
@@ -217,13 +254,7 @@ fn both(first: Option<Filter>, second: Filter) -> Filter {
 }
 
 /// Reads slices side by side: as many as there are cores, unless their logs would then have to spill.
-async fn scan(
-    snapshot: &Snapshot,
-    schema: ReadSchema,
-    output: Output,
-    (slices, written_by): (Vec<FileSlice>, Option<Instants>),
-    checkpoint: Option<String>,
-) -> Result<BatchStream> {
+async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }: Scan) -> Result<BatchStream> {
     if let Some(file) = slices.iter().flat_map(FileSlice::files).next().filter(|_| !schema.is_known) {
         return Err(Error::damaged(format!(
             "no commit records the table's schema, though it has the file {}",
@@ -237,7 +268,7 @@ async fn scan(
     let width = (context.env.parallelism() as u64).min(affordable.max(2)).min(slices.len().max(1) as u64) as usize;
 
     let result_schema = output.schema.clone();
-    let reader = SliceReader::with_output(snapshot, Arc::new(schema), output).await?.with_memory(budget / width);
+    let reader = SliceReader::with_output(&snapshot, Arc::new(schema), output).await?.with_memory(budget / width);
     let tasks = slices.into_iter().map(move |slice| reader.read_written_by(&slice, written_by.clone()));
     Ok(BatchStream { schema: result_schema, checkpoint, batches: gather(tasks, width) })
 }

@@ -33,11 +33,13 @@ pub(crate) struct ReadSchema {
 }
 
 impl ReadSchema {
+    #[crate::boxed]
     pub(crate) async fn load(snapshot: &Snapshot) -> Result<Self> {
         let config = &snapshot.context.config;
         let stored = snapshot.schema().await?;
-        let data = stored.as_ref().map(|schema| avro_to_arrow(&schema.avro)).transpose();
-        let data = data.map_err(|error| error.context("the table's schema"))?.unwrap_or_else(Schema::empty);
+        let data = stored.as_ref().map(|schema| snapshot.context.columns_of(&schema.avro)).transpose();
+        let data =
+            data.map_err(|error| error.context("the table's schema"))?.unwrap_or_else(|| Arc::new(Schema::empty()));
         let mut columns: Vec<Field> = arrow_with_meta_columns(&data).fields().iter().map(|f| nullable(f)).collect();
 
         let drops_columns = config.drop_partition_columns && stored.is_some();

@@ -24,7 +24,7 @@ pub(crate) struct BackgroundServices {
 pub(crate) async fn after_commit(context: &Arc<Context>) {
     match context.settings.services {
         ServiceMode::Off => {}
-        ServiceMode::Inline => Box::pin(maintain(context)).await,
+        ServiceMode::Inline => maintain(context).await,
         ServiceMode::Background => {
             if !context.background.is_queued.swap(true, Ordering::SeqCst) {
                 let (runtime, context) = (&context.env.runtime, context.clone());
@@ -58,6 +58,7 @@ enum Step {
     Archive,
 }
 
+#[crate::boxed]
 async fn maintain(context: &Arc<Context>) {
     let settings = &context.settings;
     let reorganise =

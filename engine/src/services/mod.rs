@@ -12,10 +12,11 @@ mod savepoint;
 use std::sync::Arc;
 
 pub(crate) use self::automatic::{BackgroundServices, after_commit};
+pub use self::compaction::{Compaction, CompactionTask};
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
 use crate::timeline::{Action, Instant, Timeline};
-use crate::txn::{Locked, Markers, rollback};
+use crate::txn::{Claim, Locked, Markers, rollback};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result, Table};
 
@@ -110,6 +111,7 @@ impl Table {
     }
 
     /// Publishes a plan for any process to [`execute`](Self::execute). `None` if there is nothing to do.
+    #[crate::boxed]
     pub async fn schedule(&self, service: &Service) -> Result<Option<ServiceReport>> {
         self.context.config.check_writable()?;
         let scheduled = schedule(&self.context, service.planned_action()?, Cause::Asked).await?;
@@ -117,6 +119,7 @@ impl Table {
     }
 
     /// Executes the pending plans of a service, oldest first, leaving out those that a live process has claimed.
+    #[crate::boxed]
     pub async fn execute(&self, service: &Service) -> Result<Vec<ServiceReport>> {
         self.context.config.check_writable()?;
         execute_pending(&self.context, &Timeline::load(&self.context).await?, service.planned_action()?).await
@@ -161,11 +164,13 @@ fn rollback_targets<'a>(context: &Context, time: Option<&'a str>) -> rollback::T
     }
 }
 
-async fn roll_back(context: &Arc<Context>, targets: rollback::Targets<'_>) -> Result<Option<ServiceReport>> {
+#[crate::boxed]
+async fn roll_back<'a>(context: &'a Arc<Context>, targets: rollback::Targets<'a>) -> Result<Option<ServiceReport>> {
     let instants = rollback::failed_writes(context, targets).await?;
     Ok((!instants.is_empty()).then(|| ServiceReport { instants, ..Default::default() }))
 }
 
+#[crate::boxed]
 async fn draft(snapshot: &Snapshot, action: Action, cause: Cause) -> Result<Option<Draft>> {
     match action {
         Action::Clustering => clustering::plan(snapshot, cause).await,
@@ -189,19 +194,22 @@ async fn schedule(context: &Arc<Context>, action: Action, cause: Cause) -> Resul
 }
 
 /// `None` if another process has the plan, or has finished it.
+async fn claim(context: &Arc<Context>, plan: &Instant) -> Result<Option<Claim>> {
+    match Claim::take(context, plan).await {
+        Err(error) if error.kind() == ErrorKind::Conflict => {
+            log::info!("{error}");
+            Ok(None)
+        }
+        result => result,
+    }
+}
+
+/// `None` if another process has the plan, or has finished it.
 async fn execute(context: &Arc<Context>, plan: &Instant) -> Result<Option<ServiceReport>> {
     if plan.action == Action::Clean {
         return clean::execute(context, plan).await;
     }
-    let claim = match crate::txn::Claim::take(context, plan).await {
-        Ok(Some(claim)) => claim,
-        Ok(None) => return Ok(None),
-        Err(error) if error.kind() == ErrorKind::Conflict => {
-            log::info!("{error}");
-            return Ok(None);
-        }
-        Err(error) => return Err(error),
-    };
+    let Some(claim) = claim(context, plan).await? else { return Ok(None) };
     let work = match plan.action {
         Action::Clustering => clustering::execute(&claim).await,
         _ => compaction::execute(&claim).await,

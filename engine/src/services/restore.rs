@@ -15,12 +15,14 @@ use crate::txn::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
 use crate::view::{Partitions, Snapshot, list_storage};
 use crate::{Error, Result};
 
+#[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot, savepoint: &str) -> Result<ServiceReport> {
     let instants = times(&plan(snapshot, savepoint).await?);
     Ok(ServiceReport { files: files_of(&snapshot.context, &instants).await?, instants, ..Default::default() })
 }
 
 /// Finishes an interrupted restore first, whichever savepoint that was to.
+#[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<ServiceReport> {
     if let Some(interrupted) = Timeline::load(context).await?.of(Action::Restore).find(|one| !one.is_completed()) {
         context.env.mark("restore-resumed");

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::strip_meta_columns;
 use crate::read::SliceReader;
 use crate::timeline::GroupId;
-use crate::txn::Claim;
+use crate::txn::Output;
 use crate::view::{FileSlice, Partitions, Snapshot, TableSchema};
 use crate::write::{FileLayout, TaskOutput};
 use crate::{Error, Result, env};
@@ -53,6 +55,7 @@ pub(super) fn io_metrics(slices: &[FileSlice]) -> BTreeMap<String, f64> {
 }
 
 /// One input of a plan, as the plan names it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct PlannedSlice {
     pub group: GroupId,
     /// Bare names or absolute paths.
@@ -77,7 +80,9 @@ impl PlannedSlice {
 
 /// Reads and writes rows on behalf of a claimed plan.
 pub(super) struct Rewriter<'a> {
-    claim: &'a Claim,
+    /// The table when the plan was claimed.
+    snapshot: &'a Snapshot,
+    files: &'a Arc<Output>,
     schema: TableSchema,
     pub layout: Arc<FileLayout>,
     pub reader: SliceReader,
@@ -85,21 +90,21 @@ pub(super) struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     /// Output carries the plan's time, and readers take a file to be in the schema of its time.
-    pub(super) async fn new(claim: &'a Claim) -> Result<Self> {
-        let planned = claim.snapshot.without_later_than(&claim.instant.time);
+    pub(super) async fn new(snapshot: &'a Snapshot, files: &'a Arc<Output>) -> Result<Self> {
+        let planned = snapshot.without_later_than(&files.time);
         let schema = planned.schema().await?.ok_or_else(|| Error::damaged("no commit records the table's schema"))?;
         let layout = FileLayout::new(&planned.context, &strip_meta_columns(&schema.avro)?)?;
         let reader = SliceReader::new(&planned, layout.rows.clone()).await?;
-        Ok(Self { claim, schema, layout, reader })
+        Ok(Self { snapshot, files, schema, layout, reader })
     }
 
     pub(super) fn output(&self, task: usize) -> TaskOutput {
-        TaskOutput::new(&self.claim.output, &self.layout, task, 0)
+        TaskOutput::new(self.files, &self.layout, task, 0)
     }
 
     /// Finds exactly the files that the plan names.
     pub(super) async fn slices(&self, planned: &[PlannedSlice]) -> Result<Vec<FileSlice>> {
-        let snapshot = &self.claim.snapshot;
+        let snapshot = self.snapshot;
         let partitions = Vec::from_iter(planned.iter().map(|one| one.group.0.clone()).collect::<BTreeSet<_>>());
         let view = snapshot.view(Partitions::These(&partitions)).await?;
         let groups: BTreeMap<_, _> = view.groups.iter().map(|group| (group.id(), &group.slices)).collect();
@@ -116,7 +121,7 @@ impl<'a> Rewriter<'a> {
                 }
             }
             if let Some(path) = wanted.first() {
-                return Err(snapshot.explain_missing(path).await.context(format!("plan {}", self.claim.instant.time)));
+                return Err(snapshot.explain_missing(path).await.context(format!("plan {}", self.files.time)));
             }
             slices.extend(found);
         }

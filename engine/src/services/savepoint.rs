@@ -55,11 +55,13 @@ pub(super) fn find<'a>(timeline: &'a Timeline, time: &str) -> Result<&'a Instant
     timeline.find(time, Action::Savepoint).ok_or_else(|| Error::invalid(format!("there is no savepoint at {time}")))
 }
 
+#[crate::boxed]
 pub(super) async fn describe(snapshot: &Snapshot, time: &str) -> Result<ServiceReport> {
     let files = files(&snapshot.context, find(&snapshot.timeline, time)?).await?;
     Ok(ServiceReport { instant: Some(time.to_owned()), files, ..Default::default() })
 }
 
+#[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<ServiceReport> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     let Some(commit) = timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
@@ -83,6 +85,7 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
     Ok(ServiceReport { instant: Some(commit.time.clone()), files, ..Default::default() })
 }
 
+#[crate::boxed]
 pub(super) async fn create(context: &Arc<Context>, time: Option<&str>, comment: &str) -> Result<ServiceReport> {
     let mut locked = Locked::acquire(context).await?;
     let created = publish(&mut locked, time, comment).await;
@@ -113,6 +116,7 @@ async fn publish(locked: &mut Locked, time: Option<&str>, comment: &str) -> Resu
     Ok(ServiceReport { completion, ..report })
 }
 
+#[crate::boxed]
 pub(super) async fn delete(context: &Arc<Context>, time: &str) -> Result<ServiceReport> {
     let mut locked = Locked::acquire(context).await?;
     let deleted = async {

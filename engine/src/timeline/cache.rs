@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 
+use crate::Result;
+
 /// Archived payloads are forgotten all at once when their encoded size passes this.
 const ARCHIVED_BYTES: usize = 32 << 20;
 
@@ -20,6 +22,8 @@ struct Entries {
     archived: BTreeMap<String, Payload>,
     archived_bytes: usize,
     history_files: BTreeMap<String, Bytes>,
+    /// The last value of each type that was made from a text, with that text.
+    derived: Vec<(Vec<u8>, Payload)>,
 }
 
 impl Cache {
@@ -38,6 +42,23 @@ impl Cache {
     /// A payload that is in use stays too: the metadata table looks at a commit before it has a file.
     pub(super) fn keep_timeline_files(&self, keep: impl Fn(&str) -> bool) {
         self.entries().timeline_files.retain(|name, payload| keep(name) || Arc::strong_count(payload) > 1);
+    }
+
+    /// What `make` gives for `text`, such as a schema. Nearly every step of every commit asks about the same one.
+    pub(crate) fn derived_from<T: Any + Send + Sync>(
+        &self,
+        text: &[u8],
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let is_known = |(source, value): &&(Vec<u8>, Payload)| value.is::<T>() && source == text;
+        if let Some(known) = self.entries().derived.iter().find(is_known).and_then(|(_, it)| it.clone().downcast().ok())
+        {
+            return Ok(known);
+        }
+        let (made, mut entries) = (Arc::new(make()?), self.entries());
+        entries.derived.retain(|(_, value)| !value.is::<T>());
+        entries.derived.push((text.to_vec(), made.clone()));
+        Ok(made)
     }
 
     pub(super) fn archived<T: Any + Send + Sync>(&self, time: &str) -> Option<Arc<T>> {

@@ -28,6 +28,7 @@ pub(crate) struct History {
 
 impl History {
     /// Takes the highest manifest, not the one in `_version_`: manifests are created exclusively, so they never regress.
+    #[crate::boxed]
     pub(crate) async fn load(context: &Context) -> Result<Self> {
         if context.config.version == 6 {
             return Ok(Self::default());

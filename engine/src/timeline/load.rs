@@ -12,14 +12,22 @@ use crate::{Error, Result};
 const LISTINGS: usize = 20;
 
 impl Timeline {
+    #[crate::boxed]
     pub(crate) async fn load(context: &Context) -> Result<Self> {
         let names = consistent_names(context).await?;
         context.cache.keep_timeline_files(|name| names.contains(name));
+        let mut timeline = Self::listed_as(context, names).await?;
+        if context.config.version > 6 {
+            timeline.set_leftovers_aside(context).await?;
+        }
+        Ok(timeline)
+    }
+
+    /// The timeline that has just these files.
+    pub(crate) async fn listed_as(context: &Context, names: BTreeSet<String>) -> Result<Self> {
         let mut timeline = Self::from_names(names);
         if context.config.version == 6 {
             timeline.recognise_clusterings(context).await?;
-        } else {
-            timeline.set_leftovers_aside(context).await?;
         }
         Ok(timeline)
     }
@@ -106,7 +114,7 @@ fn instant_names(listing: Listing) -> BTreeSet<String> {
 /// the newest time of the first, provided that nothing was removed in between.
 async fn consistent_names(context: &Context) -> Result<BTreeSet<String>> {
     let folder = &context.config.timeline_folder;
-    let listing = context.env.store.list(folder).await?;
+    let listing = context.env.store.list_names(folder).await?;
     let atomic = listing.atomic;
     let mut earlier = instant_names(listing);
     if atomic {
@@ -114,7 +122,7 @@ async fn consistent_names(context: &Context) -> Result<BTreeSet<String>> {
     }
     let event_time = |name: &String| InstantName::parse(name).map(|name| name.completion.unwrap_or(name.time));
     for _ in 0..LISTINGS {
-        let listing = context.env.store.list(folder).await?;
+        let listing = context.env.store.list_names(folder).await?;
         let atomic = listing.atomic;
         let mut later = instant_names(listing);
         if atomic || later == earlier {

@@ -93,6 +93,7 @@ impl Context {
     }
 
     /// What a completed write, compaction or clustering wrote, wherever the instant is by now.
+    #[crate::boxed]
     pub(crate) async fn commit_metadata(&self, instant: &Instant) -> Result<Arc<CommitMetadata>> {
         match self.fetch(instant, State::Completed).await? {
             Fetched::Value(metadata) => Ok(metadata),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::conflict::{self, Checks};
+use super::validate::{has_changed, validate};
 use super::{Heartbeat, Locked, Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::instant::format_time;
@@ -22,6 +23,7 @@ pub(crate) struct Baseline {
 }
 
 impl Baseline {
+    #[crate::boxed]
     pub(crate) async fn pin(context: &Arc<Context>) -> Result<Self> {
         let mut time = None;
         if !context.rule(Rule::InstantTimeCollision) {
@@ -118,6 +120,7 @@ impl Attempt {
     async fn try_commit(&self, metadata: CommitMetadata, checks: Checks<'_>) -> Result<(String, Markers)> {
         let context = &self.output.context;
         let markers = self.output.reconcile(&metadata).await?;
+        validate(&self.snapshot, &self.instant, &metadata).await?;
         let early = (!context.rule(Rule::CompletionTimeGoesBackwards)).then(|| format_time(context.wall_clock_ms()));
         let mut locked = Locked::acquire(context).await?;
         let completed = self.complete(&mut locked, metadata, checks, early).await;
@@ -135,6 +138,13 @@ impl Attempt {
             check_still_owned(locked, &self.instant, &self.heartbeat, self.time()).await?;
         }
         conflict::check(locked, &self.snapshot, &self.instant, &mut metadata, checks).await?;
+        if !locked.context.options.validators().is_empty() {
+            let now = locked.snapshot().await?;
+            if has_changed(&self.snapshot, &now) && locked.context.rule(Rule::ValidatedOnStaleSnapshot) {
+                locked.context.env.mark("validated-again-under-lock");
+                validate(&now, &self.instant, &metadata).await?;
+            }
+        }
         complete_commit(locked, &self.instant, metadata, early_completion).await
     }
 
@@ -185,7 +195,7 @@ pub(super) async fn complete_commit(
 ) -> Result<String> {
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
-    let mirrored = Box::pin(crate::metadata::mirror_commit(locked, instant, &metadata)).await?;
+    let mirrored = crate::metadata::mirror_commit(locked, instant, &metadata).await?;
     let completion = match completion {
         Some(time) => time,
         None => locked.next_time().await,

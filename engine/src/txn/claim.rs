@@ -27,6 +27,7 @@ enum Step {
 
 impl Claim {
     /// `None` if the plan is no longer pending. A conflict if another live process is running it.
+    #[crate::boxed]
     pub(crate) async fn take(context: &Arc<Context>, plan: &Instant) -> Result<Option<Self>> {
         loop {
             let mut locked = Locked::acquire(context).await?;
@@ -67,6 +68,7 @@ impl Claim {
     }
 
     /// Commits what was written, or gives the plan up if the work failed. Returns the completion time.
+    #[crate::boxed]
     pub(crate) async fn finish(self, work: Result<CommitMetadata>) -> Result<String> {
         let context = &self.output.context;
         let error = match self.try_commit(work).await {

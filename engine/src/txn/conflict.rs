@@ -15,6 +15,9 @@ use crate::timeline::{Action, GroupId, Instant};
 use crate::view::{Snapshot, TableSchema};
 use crate::{Error, Result};
 
+/// Starts the keys of commit metadata that say how far a source has been loaded.
+pub(crate) const CHECKPOINT_PREFIX: &str = "drawstring.ingest.";
+
 /// A commit that completed after a write's snapshot, with what it wrote.
 pub(crate) type Concurrent = (Instant, Arc<CommitMetadata>);
 
@@ -112,6 +115,7 @@ pub(super) async fn check(
         concurrent.into_iter().partition(|(other, _)| other.action.reorganises());
     let may_share_groups = context.settings.concurrency == Concurrency::NonBlocking && checks.unchanged_since.is_none();
     for (other, theirs) in &writes {
+        check_sources(&context, metadata, other, theirs)?;
         check_write(&context, &ours, other, &Footprint::of(&context, theirs), may_share_groups)?;
     }
     for (service, theirs) in services.iter().filter(|(service, _)| !snapshot.has(service)) {
@@ -176,6 +180,18 @@ async fn concurrent_commits(locked: &Locked, snapshot: &Snapshot, since: Option<
         context.env.mark("concurrent-commit-already-archived");
     }
     context.with_metadata(&commits).await
+}
+
+/// Two writes that load one source have chosen their files without knowing of each other.
+fn check_sources(context: &Context, ours: &CommitMetadata, other: &Instant, theirs: &CommitMetadata) -> Result<()> {
+    let shared = ours.extra_metadata.keys().filter(|key| theirs.extra_metadata.contains_key(*key));
+    match shared.filter_map(|key| key.strip_prefix(CHECKPOINT_PREFIX)).next() {
+        Some(source) if context.rule(Rule::FileIngestedTwice) => {
+            context.env.mark("conflict-on-source");
+            Err(Error::conflict(format!("the concurrent write at {} loaded files of {source} too", other.time)))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_write(

@@ -29,6 +29,7 @@ pub(crate) struct Locked {
 }
 
 impl Locked {
+    #[crate::boxed]
     pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
         let hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
         match Timeline::load(context).await {
@@ -47,10 +48,15 @@ impl Locked {
             && error.kind() == ErrorKind::Damaged
             && self.hold.is_lost().await
         {
-            result = Err(Error::conflict(format!("the table lock was lost while it was held, and then: {error}")));
+            result = Err(Error::conflict(format!("the table lock may have been lost, and then: {error}")));
         }
         self.hold.release().await;
         result
+    }
+
+    /// Fails unless the lock has been held until now, so that nothing read so far is a successor's work.
+    pub(crate) async fn confirm(&mut self) -> Result<()> {
+        if self.hold.is_lost().await { Err(Error::conflict("the table lock may have been lost")) } else { Ok(()) }
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
@@ -148,6 +154,7 @@ impl Locked {
     }
 
     /// Creates a file on behalf of `instant`. An error of any kind but `UnknownOutcome` means that it never appears.
+    #[crate::boxed]
     pub(crate) async fn create(&mut self, path: &str, bytes: Bytes, instant: &str) -> Result<()> {
         let env = &self.context.env;
         let recorded = match self.hold.decide(&join(self.folder, path), &bytes).await {

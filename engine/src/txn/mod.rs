@@ -8,14 +8,16 @@ mod locked;
 mod markers;
 mod output;
 pub(crate) mod rollback;
+mod validate;
 
 pub(crate) use self::attempt::{Attempt, Baseline};
 pub(crate) use self::claim::Claim;
-pub(crate) use self::conflict::{Checks, Concurrent, ConcurrentCheck};
+pub(crate) use self::conflict::{CHECKPOINT_PREFIX, Checks, Concurrent, ConcurrentCheck};
 pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat};
 pub(crate) use self::locked::Locked;
 pub(crate) use self::markers::{MARKER_FOLDER, Markers};
-pub(crate) use self::output::Output;
+pub(crate) use self::output::{Output, Ticket};
+pub use self::validate::Validator;
 use crate::context::Context;
 use crate::{Error, Result};
 

@@ -1,9 +1,10 @@
 //! Creating the data files of one attempt at an instant.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use super::markers::marker_path;
 use super::{Heartbeat, Markers};
@@ -13,7 +14,16 @@ use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_pat
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
 use crate::rules::Rule;
+use crate::timeline::Timeline;
 use crate::{Error, Result};
+
+/// What lets another process write files for an attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    time: String,
+    attempt: u64,
+    earlier_writes: Vec<String>,
+}
 
 /// What the tasks of an attempt share.
 pub(crate) struct Output {
@@ -22,25 +32,65 @@ pub(crate) struct Output {
     pub time: String,
     /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
     attempt: u64,
+    /// Where the last part of the write token starts. Processes that run the same task cannot count together.
+    first_run: u64,
     /// Writes that were pending when this one started, if it is to yield to them early.
     earlier_writes: Vec<String>,
     known_partitions: Mutex<BTreeSet<String>>,
-    /// The files that it has opened. Another's rollback can remove a marker before its file appears.
-    created: Mutex<BTreeSet<String>>,
+    /// The files that it has opened, with their markers. Another's rollback can remove a marker before its file appears.
+    created: Mutex<BTreeMap<String, String>>,
+}
+
+/// Java parses each part of a write token as an int.
+fn token_part(context: &Context) -> u64 {
+    context.env.runtime.random() % 1_000_000_000
 }
 
 impl Output {
     pub(crate) fn new(context: &Arc<Context>, time: &str, earlier_writes: Vec<String>) -> Arc<Self> {
-        // Java parses each part of the token as an int.
-        let attempt = context.env.runtime.random() % 1_000_000_000;
-        let (context, time) = (context.clone(), time.to_owned());
-        let (known_partitions, created) = Default::default();
-        Arc::new(Self { context, time, attempt, earlier_writes, known_partitions, created })
+        Self::starting_at(context, Ticket { time: time.to_owned(), attempt: token_part(context), earlier_writes }, 0)
     }
 
-    /// `run` counts the times that task number `task` has been run before.
+    /// For one run of a task, outside the process that will commit.
+    pub(crate) fn of(context: &Arc<Context>, ticket: Ticket) -> Arc<Self> {
+        Self::starting_at(context, ticket, token_part(context))
+    }
+
+    fn starting_at(context: &Arc<Context>, ticket: Ticket, first_run: u64) -> Arc<Self> {
+        let (Ticket { time, attempt, earlier_writes }, (known_partitions, created)) = (ticket, Default::default());
+        Arc::new(Self { context: context.clone(), time, attempt, first_run, earlier_writes, known_partitions, created })
+    }
+
+    pub(crate) fn ticket(&self) -> Ticket {
+        Ticket { time: self.time.clone(), attempt: self.attempt, earlier_writes: self.earlier_writes.clone() }
+    }
+
+    /// Runs a task whose driver may have given up on it. If the instant ends meanwhile, no commit can name its files.
+    pub(crate) async fn while_pending<T>(&self, task: impl Future<Output = Result<T>>) -> Result<T> {
+        if self.is_pending().await? {
+            let result = task.await;
+            if self.is_pending().await? {
+                return result;
+            }
+        }
+        self.context.env.mark("task-outlived-its-instant");
+        let (files, markers) = self.created().clone().into_iter().unzip();
+        self.context.delete_all(files).await?;
+        self.context.delete_all(markers).await?;
+        Err(Error::conflict(format!("instant {} has ended, so this task's files are not needed", self.time)))
+    }
+
+    async fn is_pending(&self) -> Result<bool> {
+        Ok(Timeline::load(&self.context).await?.writer_of(&self.time).is_some_and(|instant| !instant.is_completed()))
+    }
+
+    fn created(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
+        self.created.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// `run` counts the times that task number `task` has been run before in this process.
     pub(crate) fn file_name(&self, file_id: &str, task: usize, run: u32, kind: FileKind) -> FileName {
-        let write_token = format!("{task}-{}-{run}", self.attempt);
+        let write_token = format!("{task}-{}-{}", self.attempt, self.first_run + u64::from(run));
         FileName { file_id: file_id.to_owned(), time: self.time.clone(), write_token, kind }
     }
 
@@ -57,8 +107,9 @@ impl Output {
         self.yield_to_earlier_writes(partition, &name.file_id).await?;
         self.ensure_partition(partition).await?;
         let path = join(partition, &name.to_string());
-        store.put(&marker_path(&self.time, &path, is_rewrite), Bytes::new(), PutMode::Overwrite).await?;
-        self.created.lock().unwrap_or_else(PoisonError::into_inner).insert(path.clone());
+        let marker = marker_path(&self.time, &path, is_rewrite);
+        store.put(&marker, Bytes::new(), PutMode::Overwrite).await?;
+        self.created().insert(path.clone(), marker);
         Ok(store.upload(&path).await?)
     }
 
@@ -114,7 +165,7 @@ impl Output {
     /// Deletes all that this attempt wrote. Only for an attempt that can no longer commit.
     pub(super) async fn discard(&self) -> Result<()> {
         let markers = Markers::read(&self.context, &self.time).await?.only(|path| self.owns(path));
-        let mut files = self.created.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut files: BTreeSet<_> = self.created().keys().cloned().collect();
         files.extend(markers.data_files().cloned());
         self.context.delete_all(Vec::from_iter(files)).await?;
         markers.delete(&self.context).await

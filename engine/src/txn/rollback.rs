@@ -148,6 +148,7 @@ pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instan
 }
 
 /// Carries out a published rollback, and returns the time of its target.
+#[crate::boxed]
 pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Result<Option<String>> {
     let deleted = delete_files(context, rollback).await?;
     let mut locked = Locked::acquire(context).await?;

@@ -56,13 +56,15 @@ struct Elsewhere {
 
 impl Snapshot {
     /// The file groups of the chosen partitions, from a listing of storage.
-    pub(crate) async fn view(&self, partitions: Partitions<'_>) -> Result<View> {
+    #[crate::boxed]
+    pub(crate) async fn view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
         let listed = list_storage(&self.context, partitions).await?;
         self.assemble(listed, partitions).await
     }
 
     /// `listed` must have been taken after the snapshot was.
-    pub(crate) async fn assemble(&self, listed: Listed, partitions: Partitions<'_>) -> Result<View> {
+    #[crate::boxed]
+    pub(crate) async fn assemble<'a>(&'a self, listed: Listed, partitions: Partitions<'a>) -> Result<View> {
         let context = &self.context;
         let mut view = View::default();
         let mut files = BTreeMap::new();

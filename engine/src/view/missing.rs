@@ -50,6 +50,7 @@ impl Snapshot {
     }
 
     /// The error for a committed file that is not there: it was cleaned, it was restored away, or the table is damaged.
+    #[crate::boxed]
     pub(crate) async fn explain_missing(&self, path: &str) -> Error {
         self.context.env.mark("needed-file-missing");
         self.find_remover(path).await.unwrap_or_else(|error| error.context(format!("{path} is missing")))

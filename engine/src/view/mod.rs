@@ -6,6 +6,7 @@ mod missing;
 mod schema;
 mod slicing;
 mod snapshot;
+mod tentative;
 
 pub(crate) use self::listing::{Listed, ListedPartition, Partitions, list_storage};
 pub(crate) use self::schema::{SCHEMA_FOLDER, TableSchema};

@@ -45,6 +45,7 @@ impl TableSchema {
 
 impl Snapshot {
     /// The schema of the newest write; `None` for a table that was created without one and never written to.
+    #[crate::boxed]
     pub(crate) async fn schema(&self) -> Result<Option<TableSchema>> {
         if let Some(schema) = self.newest_schema(self.timeline.commits(), false).await? {
             return Ok(Some(schema));

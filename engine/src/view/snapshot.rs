@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{FileSlice, Partitions};
 use crate::context::Context;
-use crate::format::payload::{CleanerPlan, CommitMetadata, RestorePlan};
+use crate::format::payload::{CleanerPlan, CommitMetadata, Payload, RestorePlan};
 use crate::rules::Rule;
 use crate::timeline::{Action, History, Instant, Timeline};
 use crate::{Error, ErrorKind, Result};
@@ -21,6 +21,12 @@ pub(crate) struct Snapshot {
     pub(super) horizon: Option<String>,
     /// Whether its user holds the table lock, so that no clean can start meanwhile.
     pub is_locked: bool,
+    /// What its last commit wrote, if that has not been made yet. The cache has it for as long as this lives.
+    pub tentative: Option<Arc<CommitMetadata>>,
+}
+
+fn boundary_of(plan: &CleanerPlan) -> Option<String> {
+    plan.earliest_instant_to_retain.as_ref().map(|kept| kept.timestamp.clone()).filter(|time| !time.is_empty())
 }
 
 impl Snapshot {
@@ -38,7 +44,7 @@ impl Snapshot {
                 |instant: &Instant| plan.instants_to_rollback.iter().any(|one| one.commit_time == instant.time);
             Arc::make_mut(&mut timeline).retain(|instant| !undone(instant));
         }
-        Ok(Self { context: context.clone(), timeline, loaded, horizon: None, is_locked: false })
+        Ok(Self { context: context.clone(), timeline, loaded, horizon: None, is_locked: false, tentative: None })
     }
 
     /// The table as the instants requested at or before `time` left it.
@@ -48,7 +54,12 @@ impl Snapshot {
             let message = format!("the table as of {time} is not settled: the write at {} has not ended", write.time);
             return Err(Error::new(ErrorKind::PendingWrite, message));
         }
-        if let Some(boundary) = self.clean_boundary().await?.filter(|boundary| time < boundary.as_str()) {
+        let is_archived = self.loaded.start().is_some_and(|start| time < start);
+        let boundary = match self.loaded.of(Action::Clean).next() {
+            None if is_archived => self.archived_clean_boundary().await?,
+            _ => self.clean_boundary().await?,
+        };
+        if let Some(boundary) = boundary.filter(|boundary| time < boundary.as_str()) {
             let message = format!("the table as of {time} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
@@ -93,6 +104,7 @@ impl Snapshot {
     }
 
     /// The snapshot's instants and those archived before it was taken.
+    #[crate::boxed]
     pub(crate) async fn with_history(&self) -> Result<Timeline> {
         let mut instants = self.timeline.all().to_vec();
         if self.horizon.is_none() {
@@ -115,9 +127,17 @@ impl Snapshot {
         else {
             return Ok(None);
         };
-        let plan = self.context.plan::<CleanerPlan>(clean).await?;
-        let boundary = plan.and_then(|plan| Some(plan.earliest_instant_to_retain.as_ref()?.timestamp.clone()));
-        Ok(boundary.filter(|time| !time.is_empty()))
+        Ok(self.context.plan::<CleanerPlan>(clean).await?.and_then(|plan| boundary_of(&plan)))
+    }
+
+    /// The same for the last clean in the history.
+    async fn archived_clean_boundary(&self) -> Result<Option<String>> {
+        let cleans = History::instants(&self.context).await?.into_iter().filter(|one| one.action == Action::Clean);
+        let last = cleans.filter(|clean| self.precedes(clean)).map(|clean| clean.time).max();
+        let Some(time) = last.filter(|_| self.context.rule(Rule::CleanUnderReader)) else { return Ok(None) };
+        let rows = History::rows(&self.context, Some(&[&time]), true).await?;
+        let Some(plan) = rows.into_iter().find_map(|row| row.plan) else { return Ok(None) };
+        Ok(boundary_of(&CleanerPlan::decode(&plan).map_err(|error| error.context(format!("archived clean {time}")))?))
     }
 
     /// Commits of any age that completed after `since`, with what they wrote, in order of requested time.

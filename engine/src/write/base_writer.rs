@@ -101,7 +101,7 @@ impl BaseWriter {
 
 /// What each key adds to the footer, where the filter is base64 text.
 pub(super) fn filter_bytes_per_key(context: &Context) -> usize {
-    let bits = -context.settings.bloom_false_positives.ln() / std::f64::consts::LN_2.powi(2);
+    let (_, bits) = bloom::quick_shape(context.settings.bloom_false_positives);
     if context.config.populate_meta_fields { (bits / 6.0).round() as usize } else { 0 }
 }
 
@@ -120,7 +120,7 @@ impl Encoder {
         let mut footer = Vec::new();
         if let Some(columns) = self.keys.take() {
             let keys = || columns.iter().flat_map(|column| column.iter().flatten());
-            let mut filter = BloomFilter::new(self.parquet.rows(), self.false_positive_rate);
+            let mut filter = BloomFilter::quick(self.parquet.rows(), self.false_positive_rate);
             filter.extend(keys());
             let entries = [
                 (bloom::FILTER_KEY, Some(filter.encode())),

@@ -160,9 +160,6 @@ fn repeated(parent: &str, field: &Field) -> Error {
 pub(super) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
     let Some(previous) = previous else { return arrow_to_avro(schema, table_name) };
     let previous_schema = avro_to_arrow(previous)?;
-    if previous_schema.fields() == schema.fields() {
-        return Ok(previous.to_owned());
-    }
     let fresh = arrow_to_avro(schema, table_name)?;
     let parse = |text: &str| serde_json::from_str::<Value>(text).map_err(Error::damaged);
     let (mut record, fresh_record) = (parse(previous)?, parse(&fresh)?);

@@ -67,6 +67,7 @@ impl Sample {
 
 impl Keying {
     /// `schema` is the table's, as its files have it.
+    #[crate::boxed]
     pub async fn new(snapshot: &Snapshot, schema: Option<&Schema>) -> Result<Self> {
         let mut keying = Self::configured(&snapshot.context)?;
         if let Some(schema) = schema.filter(|schema| keying.is_in_doubt(&snapshot.context, schema))

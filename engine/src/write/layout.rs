@@ -10,7 +10,7 @@ use super::parquet_schema::ParquetLayout;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::{
-    COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column,
+    COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY, add_meta_columns, arrow_with_meta_columns, is_meta_column,
 };
 
 /// The position of the record key in [`FileLayout::rows`].
@@ -32,18 +32,22 @@ pub(crate) struct FileLayout {
 impl FileLayout {
     /// `avro` is the schema that the commit records: no meta columns, and no partition columns if the table drops them.
     pub fn new(context: &Context, avro: &str) -> Result<Arc<Self>> {
-        let data = avro_to_arrow(avro)?;
+        context.cache.derived_from(avro.as_bytes(), || Self::make(context, avro))
+    }
+
+    fn make(context: &Context, avro: &str) -> Result<Self> {
+        let data = context.columns_of(avro)?;
         let carried =
             [COMMIT_TIME, COMMIT_SEQNO, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let data_fields = data.fields().iter().filter(|field| !is_meta_column(field.name())).cloned();
         let stored = arrow_with_meta_columns(&data);
-        Ok(Arc::new(Self {
+        Ok(Self {
             rows: Arc::new(Schema::new(carried.into_iter().chain(data_fields).collect::<Vec<_>>())),
             parquet: ParquetLayout::new(&stored, avro)?,
             stored: Arc::new(stored),
             avro: avro.to_owned(),
             has_meta: context.config.populate_meta_fields,
-        }))
+        })
     }
 
     pub(super) fn avro_with_meta(&self) -> Result<String> {

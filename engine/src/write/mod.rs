@@ -7,11 +7,14 @@
 //! | Size files | `plan`, `sizing` | one task a file group |
 //! | Write | `tasks`, `rewrite`, `append` | files and their statistics |
 //! | Commit | `pending`, `crate::txn` | an instant |
+//!
+//! `shuffle` and `distributed` take the same steps in several processes.
 
 mod append;
 mod base_writer;
 mod cdc;
 mod conform;
+mod distributed;
 mod evolve;
 mod intake;
 mod keying;
@@ -29,6 +32,7 @@ mod precedence;
 pub(crate) mod ranges;
 mod rewrite;
 mod route;
+mod shuffle;
 mod sizing;
 mod source;
 pub(crate) mod spool;
@@ -38,11 +42,13 @@ mod tasks;
 mod transaction;
 
 pub(crate) use self::base_writer::{BaseWriter, RollingWriter};
+pub use self::distributed::{DistributedWrite, WriteTask};
 pub(crate) use self::layout::FileLayout;
 pub(crate) use self::log_writer::LogWriter;
 pub use self::operation::{Commit, Operation};
 pub(crate) use self::output::{TaskOutput, new_file_id_prefix};
 pub(crate) use self::precedence::{Contenders, Precedence};
+pub use self::shuffle::{Parcel, Routing, WriteJob};
 pub(crate) use self::source::Source;
 pub use self::transaction::Transaction;
 use crate::context::Context;

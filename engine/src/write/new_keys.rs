@@ -51,6 +51,10 @@ impl NewKeys {
         if grown.is_empty() {
             return Ok(());
         }
+        // The keys of a distributed write are not here to compare.
+        if ours.values().flatten().any(|chunk| chunk.origin().is_some()) {
+            return Err(Error::conflict(format!("a concurrent write also added keys to partition {:?}", grown[0])));
+        }
 
         // Their rows may have been compacted or clustered since, so every group with a new file is searched.
         let is_new = |file: &DataFile| file.completion.as_deref() > then.timeline.checkpoint();

@@ -1,7 +1,9 @@
 //! The kinds of write, and what a commit reports.
 
 use std::fmt;
+use std::str::FromStr;
 
+use crate::Error;
 use crate::config::TableType;
 use crate::context::Context;
 use crate::options::{Concurrency, IndexType};
@@ -61,6 +63,22 @@ impl Operation {
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.hudi_name().to_ascii_lowercase().replace('_', "-"))
+    }
+}
+
+/// Reads the names that [`Display`](fmt::Display) gives, such as `bulk-insert`.
+impl FromStr for Operation {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        use Operation::*;
+        let all = [Upsert, Insert, BulkInsert, Delete, InsertOverwrite, InsertOverwriteTable];
+        all.into_iter().find(|operation| operation.to_string() == name.replace('_', "-")).ok_or_else(|| {
+            Error::invalid(format!(
+                "{name:?} is not an operation; those are {}",
+                all.map(|it| it.to_string()).join(", ")
+            ))
+        })
     }
 }
 

@@ -17,7 +17,7 @@ use super::layout::FileLayout;
 use super::spool::batch_bytes;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::COMMIT_SEQNO;
+use crate::format::schema::{COMMIT_SEQNO, FILE_NAME};
 use crate::options::Codec;
 use crate::read::OrderingValues;
 
@@ -130,7 +130,8 @@ impl ParquetEncoder {
         let mut properties = WriterProperties::builder()
             .set_compression(self.compression)
             .set_max_row_group_bytes(Some(self.row_group_bytes))
-            .set_column_statistics_enabled(COMMIT_SEQNO.into(), EnabledStatistics::None);
+            .set_column_statistics_enabled(COMMIT_SEQNO.into(), EnabledStatistics::None)
+            .set_column_statistics_enabled(FILE_NAME.into(), EnabledStatistics::None);
         if self.rows < TINY_FILE_ROWS {
             properties = properties
                 .set_dictionary_enabled(false)

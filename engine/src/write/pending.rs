@@ -1,28 +1,26 @@
 //! A write whose files are stored and whose commit is still to come.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::Commit;
-use super::layout::FileLayout;
 use super::new_keys::NewKeys;
 use super::plan::{Plan, live_groups, plan};
-use super::sizing::TaskKind;
+use super::route::Routes;
+use super::sizing::Task;
 use super::source::Source;
 use super::stage::Staged;
 use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
-use super::tasks::Runner;
+use super::tasks::{Runner, Written};
 use crate::config::TableType;
 use crate::error::Result;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
 use crate::timeline::Action;
-use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck};
+use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, Snapshot, TableSchema};
-
-/// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
-const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
 
 pub(super) struct PendingWrite {
     attempt: Attempt,
@@ -55,41 +53,61 @@ impl ConcurrentCheck for LastChecks {
 }
 
 impl PendingWrite {
-    /// Writes staged rows. All that can be refused is refused before the instant starts.
+    /// Writes staged rows.
+    #[crate::boxed]
     pub async fn of_rows(baseline: &Baseline, schema: &FoundSchema, staged: Staged) -> Result<Self> {
-        let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
-        let avro = staged.schema.as_ref().map(|columns| schema.avro_for(context, columns)).transpose()?;
-        let layout = FileLayout::new(context, avro.as_deref().unwrap_or(NO_COLUMNS))?;
-        let precedence = staged.precedence(context);
-        let Plan { tasks, replaced } = plan(snapshot, &staged, &layout, &precedence).await?;
+        let (mut write, tasks) = Self::plan(baseline, schema, staged, None).await?;
+        let result = write.run(&tasks).await.map(|written| write.accept(written));
+        write.unless_failed(result).await
+    }
 
+    /// Starts the instant, and returns the tasks that are to write its files. All that can be refused is refused before.
+    #[crate::boxed]
+    pub async fn plan(
+        baseline: &Baseline,
+        schema: &FoundSchema,
+        staged: Staged,
+        routed: Option<Routes>,
+    ) -> Result<(Self, Vec<Task>)> {
+        let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
+        let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
+        let Plan { tasks, replaced } = plan(snapshot, &staged, &layout, routed).await?;
         let action = match context.config.table_type {
             _ if staged.operation.overwrites() => Action::ReplaceCommit,
             TableType::CopyOnWrite => Action::Commit,
             TableType::MergeOnRead => Action::DeltaCommit,
         };
         let mut write = Self::start(baseline, action, staged.operation.hudi_name(), replaced).await?;
-        let work = async {
-            write.record_schema(schema, avro.as_deref()).await?;
-            let mut source = None;
-            if tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
-                source = Some(Source::new(snapshot, &staged.keying, &layout.rows, &layout.rows).await?);
-            }
-            let (files, keying) = (&write.attempt.output, &staged.keying);
-            let runner = Runner { files, layout: &layout, keying, precedence: &precedence, source: source.as_ref() };
-            let written = runner.run_all(&tasks).await?;
-            for file in &written {
-                let stats = write.metadata.partition_to_write_stats.entry(file.stat.partition_path.clone());
-                stats.or_default().push(file.stat.clone());
-            }
-            write.last_checks.new_keys = Some(NewKeys { staged, layout, written });
-            Ok(())
+        write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
+        let result = write.record_schema(schema, avro.as_deref()).await;
+        Ok((write.unless_failed(result).await?, tasks))
+    }
+
+    async fn run(&self, tasks: &[Task]) -> Result<Vec<Written>> {
+        let LastChecks { snapshot, new_keys: Some(NewKeys { staged, layout, .. }), .. } = &self.last_checks else {
+            return Ok(Vec::new());
         };
-        let result = work.await;
-        write.unless_failed(result).await
+        let (keying, precedence) = (&staged.keying, &staged.precedence(&snapshot.context));
+        let source = Source::for_tasks(snapshot, keying, layout, tasks).await?;
+        Runner { files: self.output(), layout, keying, precedence, source: source.as_ref() }.run_all(tasks).await
+    }
+
+    pub fn output(&self) -> &Arc<Output> {
+        &self.attempt.output
+    }
+
+    /// Makes the files of the planned tasks part of the commit.
+    pub fn accept(&mut self, written: Vec<Written>) {
+        for Written { stat, .. } in &written {
+            self.metadata.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat.clone());
+        }
+        if let Some(new_keys) = &mut self.last_checks.new_keys {
+            new_keys.written = written;
+        }
     }
 
     /// Replaces every file group of `partitions` with nothing.
+    #[crate::boxed]
     pub async fn of_dropped_partitions(baseline: &Baseline, partitions: &[String]) -> Result<Self> {
         partitions.iter().try_for_each(|partition| check_partition_path(partition))?;
         let schema = FoundSchema::load(&baseline.snapshot).await?;
@@ -142,6 +160,7 @@ impl PendingWrite {
         self.attempt.time()
     }
 
+    #[crate::boxed]
     pub async fn commit(
         self,
         extra_metadata: BTreeMap<String, String>,
@@ -167,6 +186,7 @@ impl PendingWrite {
         Ok(commit)
     }
 
+    #[crate::boxed]
     pub async fn abort(self) {
         self.attempt.abort().await;
     }

@@ -38,12 +38,16 @@ pub(super) fn live_groups(view: &View) -> BTreeMap<String, Vec<String>> {
     ids
 }
 
-pub(super) async fn plan(
-    snapshot: &Snapshot,
-    staged: &Staged,
-    layout: &FileLayout,
-    precedence: &Precedence,
-) -> Result<Plan> {
+/// What the table holds where a write's rows may go.
+struct Survey {
+    view: View,
+    /// By partition; empty without the bucket index.
+    buckets: BTreeMap<String, Buckets>,
+    /// Those that the write may change; none for an overwrite.
+    slices: Vec<FileSlice>,
+}
+
+async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     let (context, operation) = (&snapshot.context, staged.operation);
     refuse_reuse_of_replaced_ids(context, operation)?;
     let names: Vec<String> = staged.scopes.keys().cloned().collect();
@@ -56,14 +60,34 @@ pub(super) async fn plan(
             buckets.insert(partition.clone(), rule.in_partition(snapshot, partition).await?);
         }
     }
-
-    let mut plan = Plan::default();
     let mut slices = Vec::new();
     if !operation.overwrites() {
         slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
         check_index_fits(context, &buckets, &slices)?;
     }
-    let routes = route(snapshot, staged, layout, precedence, &slices, &buckets).await?;
+    Ok(Survey { view, buckets, slices })
+}
+
+/// Where the staged rows go, for another process to [`plan`] with.
+#[crate::boxed]
+pub(super) async fn routes_of(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout) -> Result<Routes> {
+    let Survey { buckets, slices, .. } = survey(snapshot, staged).await?;
+    route(snapshot, staged, layout, &slices, &buckets).await
+}
+
+/// Routes the staged rows, unless other processes have.
+pub(super) async fn plan(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: &FileLayout,
+    routed: Option<Routes>,
+) -> Result<Plan> {
+    let (context, operation, mut plan) = (&snapshot.context, staged.operation, Plan::default());
+    let Survey { view, buckets, slices } = survey(snapshot, staged).await?;
+    let routes = match routed {
+        Some(routes) => routes,
+        None => route(snapshot, staged, layout, &slices, &buckets).await?,
+    };
     let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
     check_nesting(context, &partitions, &view).await?;
     let rings: Vec<_> = partitions.iter().filter_map(|partition| buckets.get(*partition)?.ring.clone()).collect();
@@ -76,7 +100,7 @@ pub(super) async fn plan(
         replaced.extend(replaced_in_history(snapshot).await?);
     }
     if operation.overwrites() {
-        let overwritten: BTreeSet<&String> = if staged.is_global { partitions } else { names.iter().collect() };
+        let overwritten: BTreeSet<&String> = if staged.is_global { partitions } else { staged.scopes.keys().collect() };
         plan.replaced = live_groups(&view);
         plan.replaced
             .retain(|partition, _| operation == Operation::InsertOverwriteTable || overwritten.contains(partition));
@@ -144,11 +168,11 @@ async fn route(
     snapshot: &Snapshot,
     staged: &Staged,
     layout: &FileLayout,
-    precedence: &Precedence,
     slices: &[FileSlice],
     buckets: &BTreeMap<String, Buckets>,
 ) -> Result<Routes> {
     let context = &snapshot.context;
+    let precedence = &staged.precedence(context);
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
     let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };
     let router = Router { context, staged, precedence, locator: locator.as_ref(), buckets };

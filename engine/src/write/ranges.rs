@@ -26,10 +26,21 @@ pub(crate) fn split(spool: &Spool, chunks: Vec<Chunk>, columns: &[usize], limit_
     if count <= 1 {
         return Ok(vec![KeyRange { chunks, upper_bound: None }]);
     }
-    let bounds = sample_bounds(&chunks, columns, count)?.into_iter().map(Some).chain([None]);
+    split_at(spool, &chunks, columns, &sample_bounds(&chunks, columns, count)?, limit_bytes)
+}
+
+/// One range up to each of the ascending `bounds`, and one beyond them.
+pub(crate) fn split_at(
+    spool: &Spool,
+    chunks: &[Chunk],
+    columns: &[usize],
+    bounds: &[Vec<u8>],
+    limit_bytes: usize,
+) -> Result<Vec<KeyRange>> {
+    let bounds = bounds.iter().cloned().map(Some).chain([None]);
     let mut ranges: Vec<_> = bounds.map(|upper_bound| KeyRange { chunks: Vec::new(), upper_bound }).collect();
     // Small chunks go through together, or their parts would be smaller still.
-    for window in windows(&chunks, limit_bytes / 2) {
+    for window in windows(chunks, limit_bytes / 2) {
         let rows = Loaded::new(window)?;
         let values = rows.values(columns)?;
         let mut members = vec![Vec::new(); ranges.len()];
@@ -57,7 +68,8 @@ pub(crate) fn sort(spool: &Spool, chunks: Vec<Chunk>, columns: &[usize], limit_b
     Ok(sorted)
 }
 
-fn sample_bounds(chunks: &[Chunk], columns: &[usize], count: usize) -> Result<Vec<Vec<u8>>> {
+/// Bounds for `count` ranges of about equal size.
+pub(crate) fn sample_bounds(chunks: &[Chunk], columns: &[usize], count: usize) -> Result<Vec<Vec<u8>>> {
     let step = (total_rows(chunks) / (count * SAMPLES_PER_RANGE)).max(1);
     let mut samples = Vec::new();
     for chunk in chunks {

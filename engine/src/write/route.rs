@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, StringArray};
+use serde::{Deserialize, Serialize};
 
 use super::Operation;
 use super::precedence::{Contenders, Precedence};
 use super::ranges::{self, KeyRange, Loaded};
-use super::spool::{Chunk, Spool};
+use super::spool::{Chunk, Spool, total_bytes};
 use super::stage::Staged;
 use crate::context::Context;
 use crate::error::Result;
@@ -16,7 +17,7 @@ use crate::index::{Buckets, Found, KeyTable, Locator, Query, Stored};
 use crate::view::FileSlice;
 
 /// Where rows go.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Target {
     /// The file group with this id.
     Group(String),
@@ -37,7 +38,7 @@ pub(super) struct Load {
     pub meets_tombstone: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Piece {
     /// Rows that compete with the stored ones, those marked as deleted included.
     pub updates: Vec<Chunk>,
@@ -45,6 +46,31 @@ pub(super) struct Piece {
     pub deletes: Vec<Chunk>,
     /// As in [`KeyRange`].
     pub upper_bound: Option<Vec<u8>>,
+}
+
+impl Piece {
+    pub fn joined(pieces: Vec<Self>) -> Self {
+        let (updates, deletes): (Vec<_>, Vec<_>) = pieces.into_iter().map(|it| (it.updates, it.deletes)).unzip();
+        Self { updates: updates.concat(), deletes: deletes.concat(), upper_bound: None }
+    }
+
+    /// Cuts changes to any keys into ascending ranges of about `limit_bytes`. It may block.
+    pub fn split(self, spool: &Spool, limit_bytes: usize) -> Result<Vec<Self>> {
+        let all = [self.updates.as_slice(), &self.deletes].concat();
+        let count = total_bytes(&all).div_ceil(limit_bytes.max(1));
+        if count <= 1 {
+            return Ok(vec![self]);
+        }
+        let bounds = ranges::sample_bounds(&all, &[0], count)?;
+        let [updates, deletes] =
+            [self.updates, self.deletes].map(|chunks| ranges::split_at(spool, &chunks, &[0], &bounds, limit_bytes));
+        let piece = |(updates, deletes): (KeyRange, KeyRange)| Self {
+            updates: updates.chunks,
+            deletes: deletes.chunks,
+            upper_bound: updates.upper_bound,
+        };
+        Ok(updates?.into_iter().zip(deletes?).map(piece).collect())
+    }
 }
 
 /// Loads by partition and target.

@@ -7,6 +7,8 @@ use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt};
 
 use super::keying::Keying;
+use super::layout::FileLayout;
+use super::sizing::{Task, TaskKind};
 use crate::error::{Error, Result};
 use crate::format::schema::RECORD_KEY;
 use crate::keys::KeyGenerator;
@@ -23,6 +25,7 @@ pub(crate) struct Source {
 
 impl Source {
     /// `columns` are among `rows`, which is `FileLayout::rows`. Batches start with them, and may have more.
+    #[crate::boxed]
     pub(super) async fn new(snapshot: &Snapshot, keying: &Keying, rows: &Schema, columns: &SchemaRef) -> Result<Self> {
         let virtual_keys = (!snapshot.context.config.populate_meta_fields).then(|| keying.generator.clone());
         let mut columns = columns.clone();
@@ -32,6 +35,19 @@ impl Source {
             columns = Arc::new(Schema::new(columns.fields().iter().chain(added).cloned().collect::<Vec<_>>()));
         }
         Ok(Self { reader: SliceReader::new(snapshot, columns).await?, virtual_keys, snapshot: snapshot.clone() })
+    }
+
+    /// Reads whole rows, if one of `tasks` rewrites a slice.
+    pub(super) async fn for_tasks(
+        snapshot: &Snapshot,
+        keying: &Keying,
+        layout: &FileLayout,
+        tasks: &[Task],
+    ) -> Result<Option<Self>> {
+        if !tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
+            return Ok(None);
+        }
+        Self::new(snapshot, keying, &layout.rows, &layout.rows).await.map(Some)
     }
 
     /// The merged rows of `slice`.

@@ -44,7 +44,12 @@ struct Stored {
 
 enum Place {
     Memory(RecordBatch),
-    File { offset: u64, length: usize },
+    File {
+        offset: u64,
+        length: usize,
+    },
+    /// In a parcel of another process, named by its shard and its number there.
+    Elsewhere((usize, usize)),
 }
 
 impl Spool {
@@ -62,6 +67,12 @@ impl Spool {
             self.spill(&batch, bytes)?
         };
         Ok(Chunk { stored: Arc::new(Stored { spool: self.clone(), place, rows, bytes }), rows: 0..rows })
+    }
+
+    /// Stands for the rows of a parcel in another process. It can be counted and cut, but not loaded.
+    pub fn stand_in(&self, parcel: (usize, usize), rows: usize, bytes: usize) -> Chunk {
+        let stored = Stored { spool: self.clone(), place: Place::Elsewhere(parcel), rows, bytes };
+        Chunk { stored: Arc::new(stored), rows: 0..rows }
     }
 
     fn spill(&self, batch: &RecordBatch, bytes: usize) -> Result<Place> {
@@ -115,7 +126,13 @@ impl Chunk {
             Place::Memory(ref batch) if self.rows() == batch.num_rows() => Ok(batch.clone()),
             Place::Memory(ref batch) => Ok(cut(batch)),
             Place::File { offset, length } => Ok(cut(&self.stored.spool.fetch(offset, length)?)),
+            Place::Elsewhere(_) => Err(Error::invalid("the rows are in another process")),
         }
+    }
+
+    /// The parcel that this stands in for, and which of its rows.
+    pub fn origin(&self) -> Option<((usize, usize), Range<usize>)> {
+        if let Place::Elsewhere(parcel) = self.stored.place { Some((parcel, self.rows.clone())) } else { None }
     }
 
     pub fn slice(&self, offset: usize, rows: usize) -> Self {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::Operation;
@@ -45,12 +46,13 @@ pub(super) struct Staged {
 
 impl Staged {
     /// `table` is the table's schema as its files have it.
-    pub async fn read(
-        context: &Arc<Context>,
+    #[crate::boxed]
+    pub async fn read<'a>(
+        context: &'a Arc<Context>,
         keying: Keying,
         table: Option<Schema>,
         operation: Operation,
-        input: impl Stream<Item = Result<RecordBatch>> + Send,
+        input: BoxStream<'a, Result<RecordBatch>>,
     ) -> Result<Self> {
         let mut staged = Self::empty(context, keying, table, operation);
         let mut scopes: BTreeMap<String, Vec<Chunk>> = BTreeMap::new();
@@ -101,6 +103,7 @@ impl Staged {
     }
 
     /// The same input for a table whose schema is now `table`.
+    #[crate::boxed]
     pub async fn adapted_to(mut self, context: &Context, table: Option<Schema>) -> Result<Self> {
         let schema = match &self.schema {
             Some(ours) if self.operation != Operation::Delete && table.as_ref() != Some(ours) => {

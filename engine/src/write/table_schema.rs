@@ -1,9 +1,12 @@
 //! The schema that a write finds, and the one that its commit records.
 
+use std::sync::Arc;
+
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 
 use super::evolve::avro_text;
+use super::layout::FileLayout;
 use crate::context::Context;
 use crate::env::{PutMode, join};
 use crate::error::{Error, Result};
@@ -11,6 +14,8 @@ use crate::format::schema::{OPERATION, add_meta_columns, arrow_with_meta_columns
 use crate::format::schema_history::{VersionedSchema, write_history};
 use crate::view::{SCHEMA_FOLDER, Snapshot, TableSchema};
 
+/// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
+const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
 /// Copies of the schema history that are left for readers of older snapshots.
 const HISTORY_FILES_KEPT: usize = 10;
 
@@ -32,7 +37,7 @@ impl FoundSchema {
         let Some(recorded) = snapshot.schema().await? else {
             return Ok(Self { recorded: None, avro: None, columns: None });
         };
-        let all = avro_to_arrow(&recorded.avro).map_err(|error| error.context("the table's schema"))?;
+        let all = snapshot.context.columns_of(&recorded.avro).map_err(|error| error.context("the table's schema"))?;
         if all.index_of(OPERATION).is_ok() {
             return Err(Error::unsupported(format!("writing to a table with the column {OPERATION} is not supported")));
         }
@@ -49,9 +54,15 @@ impl FoundSchema {
         })
     }
 
-    /// `columns` as Avro text without meta columns.
-    pub fn avro_for(&self, context: &Context, columns: &Schema) -> Result<String> {
-        avro_text(columns, self.avro.as_deref(), &context.config.name)
+    /// A write's `columns` as Avro text without meta columns, and the layout of its files.
+    pub fn layout_for(&self, context: &Context, columns: Option<&Schema>) -> Result<(Option<String>, Arc<FileLayout>)> {
+        let text = |columns: &Schema| match &self.avro {
+            Some(avro) if context.columns_of(avro)?.fields() == columns.fields() => Ok(avro.clone()),
+            previous => avro_text(columns, previous.as_deref(), &context.config.name),
+        };
+        let avro = columns.map(text).transpose()?;
+        let layout = FileLayout::new(context, avro.as_deref().unwrap_or(NO_COLUMNS))?;
+        Ok((avro, layout))
     }
 
     /// What the commit at `time` records if its files have the schema `avro`, or if it writes none.

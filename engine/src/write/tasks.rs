@@ -39,6 +39,17 @@ pub(super) struct Written {
     pub inserts: Vec<Chunk>,
 }
 
+impl Written {
+    /// `files` are those of `task`, in the order in which it wrote them.
+    pub fn of(task: &Task, files: Vec<WriteStat>) -> Vec<Self> {
+        let mut inserts = task.load.inserts.clone();
+        files
+            .into_iter()
+            .map(|stat| Self { inserts: take_front(&mut inserts, stat.num_inserts as usize), stat })
+            .collect()
+    }
+}
+
 pub(super) struct Runner<'a> {
     pub files: &'a Arc<Output>,
     pub layout: &'a Arc<FileLayout>,
@@ -78,7 +89,7 @@ impl Runner<'_> {
         if threads > 1 && tasks.iter().all(is_light) { threads * 4 } else { threads + threads / 2 }
     }
 
-    async fn run_and_index(&self, number: usize, task: &Task) -> Result<Vec<Written>> {
+    pub async fn run_and_index(&self, number: usize, task: &Task) -> Result<Vec<Written>> {
         let env = &self.files.context.env;
         let mut run = 0;
         if env.runtime.duplicate_task() {
@@ -87,10 +98,7 @@ impl Runner<'_> {
             _ = self.run(number, run, task).await;
             run += 1;
         }
-        let mut inserts = task.load.inserts.clone();
-        let with_inserts =
-            |stat: WriteStat| Written { inserts: take_front(&mut inserts, stat.num_inserts as usize), stat };
-        let written: Vec<_> = self.run(number, run, task).await?.into_iter().map(with_inserts).collect();
+        let written = Written::of(task, self.run(number, run, task).await?);
         if let Some(index) = self.keying.index.custom().filter(|_| !self.keying.is_keyless()) {
             for Written { stat, inserts } in &written {
                 for chunk in inserts.clone() {

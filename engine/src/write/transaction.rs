@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use futures::Stream;
+use futures::{Stream, StreamExt};
 
 use super::keying::Keying;
 use super::pending::PendingWrite;
@@ -16,7 +16,7 @@ use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::format::schema_history::LATEST_SCHEMA;
 use crate::timeline::user_time;
 use crate::txn::Baseline;
-use crate::view::TableSchema;
+use crate::view::{Snapshot, TableSchema};
 use crate::{Filter, Read, Table};
 
 /// The longest wait before a write is tried again.
@@ -41,7 +41,8 @@ impl Table {
     ) -> Result<Commit> {
         let first = self.begin().await?;
         let schema = FoundSchema::load(&first.baseline.snapshot).await?;
-        let staged = first.stage(&schema, operation, input, Origin::Caller).await.map_err(cleaned_as_conflict)?;
+        let staged =
+            first.stage(&schema, operation, input, Origin::Caller).await.map_err(Error::cleaned_as_conflict)?;
         self.commit_with_retries(first, Change::Rows(&staged)).await
     }
 
@@ -64,18 +65,23 @@ impl Table {
                 Err(error) => Err(error),
             };
             match result {
-                Err(error)
-                    if error.kind() == ErrorKind::Conflict && retries < self.context.settings.conflict_retries =>
-                {
-                    log::info!("trying again: {error}");
-                    self.context.env.mark("write-retried");
-                    self.context.env.back_off(retries, BACKOFF_LIMIT).await;
-                    retries += 1;
-                    transaction = self.begin().await?;
-                }
+                Err(error) => self.wait_to_retry(error, &mut retries).await?,
                 result => return result,
             }
+            transaction = self.begin().await?;
         }
+    }
+
+    /// Passes `error` on, unless it is a conflict and retries are left.
+    pub(crate) async fn wait_to_retry(&self, error: Error, retries: &mut u32) -> Result<()> {
+        if error.kind() != ErrorKind::Conflict || *retries >= self.context.settings.conflict_retries {
+            return Err(error);
+        }
+        log::info!("trying again: {error}");
+        self.context.env.mark("write-retried");
+        self.context.env.back_off(*retries, BACKOFF_LIMIT).await;
+        *retries += 1;
+        Ok(())
     }
 }
 
@@ -153,7 +159,7 @@ impl Transaction {
     ) -> Result<()> {
         self.claim_write()?;
         let schema = FoundSchema::load(&self.baseline.snapshot).await?;
-        let staged = self.stage(&schema, operation, input, origin).await.map_err(cleaned_as_conflict)?;
+        let staged = self.stage(&schema, operation, input, origin).await.map_err(Error::cleaned_as_conflict)?;
         self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged).await)
     }
 
@@ -170,7 +176,7 @@ impl Transaction {
         let query = self.read().filter(filter).columns(columns);
         match query.stream().await {
             Ok(rows) => self.write_from(Origin::Table, Operation::Delete, rows).await,
-            Err(error) => self.claim_write().and(Err(cleaned_as_conflict(error))),
+            Err(error) => self.claim_write().and(Err(error.cleaned_as_conflict())),
         }
     }
 
@@ -211,6 +217,10 @@ impl Transaction {
         if let State::Written(write) = &self.state { Some(write.time()) } else { None }
     }
 
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        &self.baseline.snapshot
+    }
+
     /// Leaves the transaction failed until its write succeeds.
     fn claim_write(&mut self) -> Result<()> {
         if !matches!(self.state, State::Open) {
@@ -221,7 +231,7 @@ impl Transaction {
     }
 
     fn settle(&mut self, write: Result<PendingWrite>) -> Result<()> {
-        self.state = State::Written(Box::new(write.map_err(cleaned_as_conflict)?));
+        self.state = State::Written(Box::new(write.map_err(Error::cleaned_as_conflict)?));
         Ok(())
     }
 
@@ -236,7 +246,7 @@ impl Transaction {
         let mut keying = Keying::new(snapshot, schema.columns.as_ref()).await?;
         // The same key in another partition is another row, which the filter did not choose.
         keying.deletes_everywhere &= origin == Origin::Caller;
-        Staged::read(&snapshot.context, keying, schema.columns.clone(), operation, input).await
+        Staged::read(&snapshot.context, keying, schema.columns.clone(), operation, input.boxed()).await
     }
 
     async fn apply(&mut self, change: Change<'_>) -> Result<()> {
@@ -250,11 +260,6 @@ impl Transaction {
             Change::DropPartitions(paths) => self.drop_partitions(paths.to_vec()).await,
         }
     }
-}
-
-/// A snapshot holds no file back. If cleaning takes one, a later commit has superseded it.
-fn cleaned_as_conflict(error: Error) -> Error {
-    if error.kind() == ErrorKind::Cleaned { Error::conflict(error) } else { error }
 }
 
 impl std::fmt::Debug for Transaction {

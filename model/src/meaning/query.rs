@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::cells::Effect;
 use super::event::{Change, Event, TableType};
 use super::history::History;
 use crate::{Row, RowId, Time};
@@ -171,7 +172,10 @@ impl History {
         let mut keys = BTreeSet::new();
         if self.config().table_type == TableType::MergeOnRead {
             for entry in self.prefix(moment.completed) {
-                let ids = || entry.after.0.keys().map(|id| &id.row);
+                // Folding goes by key, so an insert that writes a base file seems to fold away the key's other copy.
+                let folded = entry.resolved.effects.iter().filter(|(_, effect)| matches!(effect, Effect::Fold(_)));
+                let copies: BTreeSet<_> = entry.after.0.keys().chain(folded.map(|(id, _)| id)).collect();
+                let ids = || copies.iter().map(|id| &id.row);
                 keys.extend(ids().zip(ids().skip(1)).filter(|(a, b)| a == b).map(|(id, _)| id.clone()));
             }
         }

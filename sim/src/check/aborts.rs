@@ -10,7 +10,7 @@ use drawstring_model::{Invariant, Value};
 
 use super::{Call, Check, Failure, Judge};
 use crate::run::Going;
-use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Write, WriteKind};
+use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Verdict, Way, Write, WriteKind};
 
 const EARLY_DETECTION: &str = "hoodie.write.concurrency.early.conflict.detection.enable";
 
@@ -48,6 +48,7 @@ impl Judge {
             ErrorKind::Conflict if call.query.is_some() => met(Action::Restore),
             ErrorKind::Conflict if self.met_former_holder(error) => true,
             ErrorKind::Conflict => had_fault || call.was_paused || self.was_locked_out(error) || self.had_rival(call),
+            ErrorKind::Rejected => matches!(&call.operation, Operation::Write(it) if it.verdict == Some(Verdict::Fail)),
             ErrorKind::InvalidInput | ErrorKind::Unsupported => self.may_be_refused(call),
             _ => false,
         }
@@ -107,7 +108,7 @@ impl Judge {
                 if other.is_pending() {
                     return false;
                 }
-                if write.adds_column || theirs.adds_column {
+                if write.adds_column || theirs.adds_column || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }
                 if self.setup.concurrency == Concurrency::NonBlocking {
@@ -116,7 +117,7 @@ impl Judge {
                 // Two writers that each open the same bucket give it different file ids.
                 let by_bucket = matches!(self.setup.index, Index::Bucket { .. });
                 other.touched().any(|group| call.groups.contains(group))
-                    || (share_partition && (share_key || by_partition || by_bucket))
+                    || (share_partition && (share_key || by_partition || by_bucket || write.way == Way::Tasks))
             }
             Action::Compaction | Action::LogCompaction | Action::Clustering => {
                 other.files().iter().any(|name| is_ours(&name.group.partition))

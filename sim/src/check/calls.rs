@@ -21,6 +21,7 @@ impl Judge {
         let job = match operation.clone() {
             Operation::Write(write) => Job::Write(write, Shared::clone(&notes)),
             Operation::Read(Read::Snapshot) => Job::Query(Query::Snapshot),
+            Operation::Read(Read::SnapshotInTasks) => Job::QueryInTasks,
             Operation::Read(Read::ReadOptimized) => Job::Query(Query::ReadOptimized),
             Operation::Read(Read::AsOf { back }) => {
                 Job::Query(at(&writes, back.into()).map_or(Query::Snapshot, |(requested, _)| Query::AsOf(requested)))
@@ -48,7 +49,11 @@ impl Judge {
         self.invocations += 1;
         self.calls[actor] = Some(Call {
             number: self.invocations,
-            query: if let Job::Query(query) = job { Some(query) } else { None },
+            query: match job {
+                Job::Query(query) => Some(query),
+                Job::QueryInTasks => Some(Query::Snapshot),
+                Job::Write(..) | Job::Service(..) => None,
+            },
             moments: vec![self.moment()],
             checkpoints: [(self.checkpoint(), self.history.newest())].into(),
             concurrent: self.table.timeline.pending().map(|instant| (instant.requested, instant.clone())).collect(),
@@ -64,6 +69,9 @@ impl Judge {
     pub fn returned(&mut self, actor: usize, outcome: Outcome) -> Going {
         let Some(call) = self.calls[actor].take() else { return Ok(()) };
         self.check_transaction_read(&call)?;
+        if matches!(outcome, Outcome::Committed(_) | Outcome::Done) {
+            self.check_all_ingested(&call)?;
+        }
         match (outcome, call.query) {
             (Outcome::Answered(Reading { answer, checkpoint, has_added_column }), Some(query)) => {
                 self.check_read(query, &call.moments, &answer)?;
@@ -104,7 +112,7 @@ impl Judge {
     }
 
     fn check_transaction_read(&mut self, call: &Call) -> Going {
-        let Notes { snapshot: Some(snapshot), seen: Some(answer) } = call.notes.get().clone() else {
+        let Notes { snapshot: Some(snapshot), seen: Some(answer), .. } = call.notes.get().clone() else {
             return Ok(());
         };
         let is_cleaning = call.moments.iter().any(|moment| moment.is_cleaning);

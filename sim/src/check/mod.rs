@@ -6,6 +6,7 @@
 mod aborts;
 mod calls;
 mod failure;
+mod promises;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};

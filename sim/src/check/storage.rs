@@ -10,7 +10,7 @@ use drawstring_model::{Invariant, Time, invariant};
 use super::{Attempt, Check, Consumer, Failure, Judge, WrongRead};
 use crate::client::Outcome;
 use crate::run::Going;
-use crate::schedule::{Keys, Operation};
+use crate::schedule::{Keys, Operation, Write};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
 use crate::world::{Files, Request};
 
@@ -50,8 +50,13 @@ impl Judge {
             _ => None,
         };
         if let Some(time) = time.filter(|time| self.table.timeline.get(*time).is_none()) {
-            let attempt =
-                Attempt { call: call.number, write: write.clone(), notes: call.notes.clone(), is_aborted: false };
+            let rows = call.notes.get().chosen.clone().unwrap_or_else(|| write.rows.clone());
+            let attempt = Attempt {
+                call: call.number,
+                write: Write { rows, ..write.clone() },
+                notes: call.notes.clone(),
+                is_aborted: false,
+            };
             self.attempts.insert(time, attempt);
         }
     }
@@ -195,6 +200,7 @@ impl Judge {
         self.history.record(Event::write(snapshot, requested, completed, operation).folding(folded));
         let anomalies = self.history.anomalies();
         failure.add(anomalies.iter().map(|anomaly| anomaly.violation()));
+        failure.add(self.broken_promises(requested, attempt));
         let is_permitted = anomalies.iter().all(|anomaly| anomaly.is_permitted(Isolation::Hudi));
         let overwrites = |time: &Time| self.attempts.get(time).is_some_and(|attempt| attempt.write.kind.replaces());
         anomalies.first().filter(|_| is_permitted).map(|anomaly| match anomaly.race {

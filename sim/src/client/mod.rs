@@ -2,29 +2,35 @@
 
 mod services;
 mod shape;
+mod tasks;
+mod validator;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use drawstring::env::lock::{LeaseLock, LeaseTerms};
 use drawstring::env::{Env, TableLock};
 use drawstring::rules::Rules;
-use drawstring::{Commit, Error, ErrorKind, Filter, Operation, Options, Table};
-use drawstring_model::Time;
+use drawstring::{Commit, Error, ErrorKind, Filter, Ingest, Operation, Options, SourceFile, Table};
 use drawstring_model::meaning::{Answer, Isolation, Query, Refusal};
+use drawstring_model::{Row, Time};
 use drawstring_oracle::time_of;
-use futures::{TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 pub(crate) use self::shape::{PARTITIONS, Shape, VALUE};
+use self::validator::Witness;
 use crate::Executor;
-use crate::schedule::{Lock, Service, Setup, Write, WriteKind};
+use crate::schedule::{InputRow, Lock, Service, Setup, Way, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
 /// An operation with its times made absolute.
 pub(crate) enum Job {
     Write(Write, Shared<Notes>),
     Query(Query),
+    /// A snapshot query, one task for each file group.
+    QueryInTasks,
     /// With the commit or savepoint that it is about.
     Service(Service, Option<Time>),
 }
@@ -35,6 +41,10 @@ pub(crate) struct Notes {
     /// The moment of the history at which its latest try began.
     pub snapshot: Option<Time>,
     pub seen: Option<Answer>,
+    /// The rows that its validator was last shown.
+    pub foreseen: Option<Vec<Row>>,
+    /// The files that its latest try chose to ingest.
+    pub chosen: Option<Vec<InputRow>>,
 }
 
 #[derive(Clone, Debug)]
@@ -69,6 +79,9 @@ struct Session {
     shape: Shape,
     /// Kept between operations, as a long-lived process keeps its handle and what that has cached.
     table: Shared<Option<Table>>,
+    ingest: Shared<Option<Ingest>>,
+    /// Only strict isolation keeps the late file of a task out of sight.
+    has_zombies: bool,
     outcome: Shared<Option<Outcome>>,
 }
 
@@ -98,6 +111,8 @@ impl Client {
             options: shape::options(setup),
             shape: Shape::new(setup),
             table: Shared::default(),
+            ingest: Shared::default(),
+            has_zombies: setup.repeats_tasks && setup.isolation == Isolation::Strict,
             outcome: Shared::default(),
         };
         Self { process, session: Arc::new(session) }
@@ -115,8 +130,15 @@ impl Client {
             let table = session.open().await?;
             match job {
                 Job::Write(write, notes) => {
-                    let commit = session.write(&table, &write, &notes).await?;
-                    Ok(Outcome::Committed(time_of(&commit.instant).unwrap_or(0)))
+                    let commit = match write.way {
+                        Way::Ingest => Box::pin(session.ingest(&table, &write, &notes)).await?,
+                        _ => Some(Box::pin(session.write(table, &write, &notes)).await?),
+                    };
+                    Ok(commit.map_or(Outcome::Done, |commit| Outcome::Committed(time_of(&commit.instant).unwrap_or(0))))
+                }
+                Job::QueryInTasks => {
+                    let batches = tasks::read(&table, table.read().with_meta_columns()).await;
+                    reading(batches.map(|batches| (batches, None))).map(Outcome::Answered)
                 }
                 Job::Query(query) => read(narrow(table.read(), query)).await.map(Outcome::Answered),
                 Job::Service(Service::CheckMetadata, _) => table.check_metadata().await.map(Outcome::Differences),
@@ -151,9 +173,33 @@ impl Session {
         Ok(self.table.get().insert(table).clone())
     }
 
-    async fn write(&self, table: &Table, write: &Write, notes: &Shared<Notes>) -> drawstring::Result<Commit> {
-        let rows = stream::iter([Ok(self.shape.batch(&write.rows, write.adds_column))]);
-        let change = self.change(write)?;
+    /// Each row is a file, named by its value.
+    async fn ingest(&self, table: &Table, write: &Write, notes: &Shared<Notes>) -> drawstring::Result<Option<Commit>> {
+        let Change::Rows(operation) = self.change(write)? else { return Ok(None) };
+        let file = |row: &InputRow| SourceFile::new(row.value.to_string(), 1);
+        let read = |files: &[SourceFile]| {
+            let rows: Vec<_> = write.rows.iter().copied().filter(|row| files.contains(&file(row))).collect();
+            let batch = self.shape.batch(&rows, write.adds_column);
+            notes.get().chosen = Some(rows);
+            stream::iter([Ok(batch)]).boxed()
+        };
+        let kept = self.ingest.get().take();
+        let mut ingest = kept.unwrap_or_else(|| table.ingest("folder")).operation(operation);
+        let loaded = ingest.load(&write.rows.iter().map(file).collect::<Vec<_>>(), read).await;
+        *self.ingest.get() = Some(ingest);
+        Ok(loaded?.map(|loaded| loaded.commit))
+    }
+
+    async fn write(&self, mut table: Table, write: &Write, notes: &Shared<Notes>) -> drawstring::Result<Commit> {
+        if let Some(verdict) = write.verdict {
+            let options = self.options.clone().validator(Arc::new(Witness { verdict, notes: notes.clone() }));
+            table = Table::open_in(self.env.clone(), options).await?;
+        }
+        let (batch, change) = (self.shape.batch(&write.rows, write.adds_column), self.change(write)?);
+        if let (Way::Tasks, Change::Rows(operation)) = (write.way, &change) {
+            return Box::pin(tasks::write(&table, *operation, batch, self.has_zombies)).await;
+        }
+        let rows = stream::iter([Ok(batch)]);
         if write.retries {
             return match change {
                 Change::Rows(operation) => table.write(operation, rows).await,
@@ -214,19 +260,33 @@ fn narrow(read: drawstring::Read, query: Query) -> drawstring::Read {
 
 async fn read(query: drawstring::Read) -> drawstring::Result<Reading> {
     let whole = async {
-        let batches = query.with_meta_columns().stream().await?;
-        let checkpoint = batches.checkpoint().and_then(time_of);
-        let has_added_column = batches.schema().index_of(shape::ADDED).is_ok();
-        let mut rows: Vec<_> = batches.try_collect::<Vec<_>>().await?.iter().flat_map(shape::rows).collect();
-        rows.sort();
-        Ok(Reading { answer: Ok(rows), checkpoint, has_added_column })
+        let rows = query.with_meta_columns().stream().await?;
+        let (mut batches, checkpoint) =
+            (vec![RecordBatch::new_empty(rows.schema())], rows.checkpoint().and_then(time_of));
+        batches.extend(rows.try_collect::<Vec<_>>().await?);
+        Ok((batches, checkpoint))
     };
+    reading(whole.await)
+}
+
+/// Takes a query's batches, of which there is at least one, and its checkpoint.
+fn reading(result: drawstring::Result<(Vec<RecordBatch>, Option<Time>)>) -> drawstring::Result<Reading> {
     let refused = |refusal| Ok(Reading { answer: Err(refusal), checkpoint: None, has_added_column: false });
-    whole.await.or_else(|error: Error| match error.kind() {
-        ErrorKind::Cleaned => refused(Refusal::Cleaned),
-        ErrorKind::PendingWrite => refused(Refusal::PendingWrite),
-        _ => Err(error),
-    })
+    match result {
+        Ok((batches, checkpoint)) => {
+            let has_added_column = batches[0].column_by_name(shape::ADDED).is_some();
+            Ok(Reading { answer: Ok(sorted_rows(&batches)), checkpoint, has_added_column })
+        }
+        Err(error) if error.kind() == ErrorKind::Cleaned => refused(Refusal::Cleaned),
+        Err(error) if error.kind() == ErrorKind::PendingWrite => refused(Refusal::PendingWrite),
+        Err(error) => Err(error),
+    }
+}
+
+fn sorted_rows(batches: &[RecordBatch]) -> Vec<Row> {
+    let mut rows: Vec<_> = batches.iter().flat_map(shape::rows).collect();
+    rows.sort();
+    rows
 }
 
 impl fmt::Display for Outcome {

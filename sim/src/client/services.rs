@@ -16,6 +16,7 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
         Service::ScheduleLogCompaction => return table.schedule(&Work::LogCompaction).await.map(drop),
         Service::ScheduleClustering => return table.schedule(&Work::Clustering).await.map(drop),
         Service::RunCompaction => return table.execute(&Work::Compaction).await.map(drop),
+        Service::CompactInTasks => return Box::pin(super::tasks::compact(table)).await,
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
         Service::Recover => return recover(table).await,

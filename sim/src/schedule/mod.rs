@@ -9,7 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Point, Verb};
-pub use self::operation::{Condition, InputRow, Operation, Read, Service, Write, WriteKind};
+pub use self::operation::{Condition, InputRow, Operation, Read, Service, Verdict, Way, Write, WriteKind};
 pub use self::setup::{Actor, Concurrency, Index, Keys, Lock, Setup, Storage, Timing};
 pub(crate) use self::setup::{BUCKET_ENGINE, KEY_GENERATOR};
 use crate::Error;

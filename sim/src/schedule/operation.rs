@@ -16,6 +16,8 @@ impl Operation {
     /// A name for operations like this one.
     pub fn kind(&self) -> &'static str {
         match self {
+            Self::Write(Write { way: Way::Tasks, .. }) => "distributed-write",
+            Self::Write(Write { way: Way::Ingest, .. }) => "ingest",
             Self::Write(write) => match write.kind {
                 WriteKind::Upsert => "upsert",
                 WriteKind::Insert => "insert",
@@ -30,6 +32,7 @@ impl Operation {
             Self::Service(service) => match service {
                 Service::ScheduleCompaction => "schedule-compaction",
                 Service::RunCompaction => "compaction",
+                Service::CompactInTasks => "distributed-compaction",
                 Service::ScheduleLogCompaction => "schedule-log-compaction",
                 Service::RunLogCompaction => "log-compaction",
                 Service::ScheduleClustering => "schedule-clustering",
@@ -61,11 +64,41 @@ pub struct Write {
     /// Whether its rows have one more column than the table began with.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_column: bool,
+    #[serde(default, skip_serializing_if = "Way::is_direct")]
+    pub way: Way,
+    /// What its validator says, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+/// How rows reach the engine.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Way {
+    #[default]
+    Direct,
+    /// Through the tasks of a distributed write.
+    Tasks,
+    /// Each row is a file in a folder, and only those that the table has not loaded yet are written.
+    Ingest,
+}
+
+impl Way {
+    fn is_direct(&self) -> bool {
+        *self == Self::Direct
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Pass,
+    Fail,
 }
 
 impl Write {
     pub(crate) fn new(kind: WriteKind, rows: Vec<InputRow>) -> Self {
-        Self { kind, rows, reads_first: false, retries: false, adds_column: false }
+        Self { kind, rows, reads_first: false, retries: false, adds_column: false, way: Way::Direct, verdict: None }
     }
 }
 
@@ -115,6 +148,8 @@ pub struct InputRow {
 #[serde(rename_all = "snake_case")]
 pub enum Read {
     Snapshot,
+    /// The same, as the tasks of a distributed query.
+    SnapshotInTasks,
     ReadOptimized,
     AsOf {
         back: u8,
@@ -133,6 +168,8 @@ pub enum Read {
 pub enum Service {
     ScheduleCompaction,
     RunCompaction,
+    /// Runs one plan, pending or new, as distributed tasks.
+    CompactInTasks,
     ScheduleLogCompaction,
     RunLogCompaction,
     ScheduleClustering,
@@ -187,7 +224,14 @@ impl fmt::Display for Write {
             WriteKind::OverwriteTable => write!(f, "an overwrite of the table with {}", rows()),
             WriteKind::DropPartition => write!(f, "a drop of {}", list(|row| format!("p{}", row.partition))),
         }?;
-        let notes = [(self.adds_column, " with a new column"), (self.retries, " with retries")];
+        let notes = [
+            (self.adds_column, " with a new column"),
+            (self.retries, " with retries"),
+            (self.way == Way::Tasks, " in distributed tasks"),
+            (self.way == Way::Ingest, " as files to ingest"),
+            (self.verdict == Some(Verdict::Pass), " that a validator passes"),
+            (self.verdict == Some(Verdict::Fail), " that a validator fails"),
+        ];
         notes.into_iter().filter(|(applies, _)| *applies).try_for_each(|(_, note)| f.write_str(note))
     }
 }
@@ -207,6 +251,7 @@ impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Snapshot => f.write_str("a snapshot read"),
+            Self::SnapshotInTasks => f.write_str("a snapshot read in distributed tasks"),
             Self::ReadOptimized => f.write_str("a read-optimized read"),
             Self::AsOf { back } => write!(f, "a read as of {}", write_back(back)),
             Self::Incremental { back, writes } => {
@@ -222,6 +267,7 @@ impl fmt::Display for Service {
         f.write_str(match *self {
             Self::ScheduleCompaction => "the planning of a compaction",
             Self::RunCompaction => "the pending compactions",
+            Self::CompactInTasks => "a compaction in distributed tasks",
             Self::ScheduleLogCompaction => "the planning of a log compaction",
             Self::RunLogCompaction => "the pending log compactions",
             Self::ScheduleClustering => "the planning of a clustering",

@@ -31,6 +31,8 @@ pub struct Campaign {
     /// If not empty, a failure counts only if it breaks one of these.
     pub looking_for: Vec<Invariant>,
     pub executor: Executor,
+    /// Runs only upserts, on one partition without a metadata table or faults, to measure the cost of a commit.
+    pub is_plain: bool,
 }
 
 /// How a campaign went.
@@ -55,6 +57,7 @@ impl Campaign {
             without: Vec::new(),
             looking_for: Vec::new(),
             executor: Executor::default(),
+            is_plain: false,
         }
     }
 
@@ -66,6 +69,11 @@ impl Campaign {
 
     pub(super) fn draw(&self, seed: u64) -> (Setup, RandomScheduler) {
         let mut rng = Rng::with_seed(seed).fork();
+        if self.is_plain {
+            let setup = Setup { entropy: seed, isolation: self.isolation, ..Setup::plain(&["writer-1", "writer-2"]) };
+            let scheduler = RandomScheduler::new(rng, &setup).plain();
+            return (setup, scheduler);
+        }
         let setup = swarm::setup(&mut rng, self.isolation);
         let scheduler = RandomScheduler::new(rng, &setup);
         (setup, scheduler)

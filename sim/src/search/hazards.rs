@@ -56,6 +56,8 @@ pub const HAZARDS: &[Hazard] = hazards![
     CleanDeletesSavepoint: Present,
     ArchivePassesSavepoint: Present Durable Model,
     WriteAcrossRestore: Present Durable NoDirty Model,
+    FileIngestedTwice: Unique,
+    ValidatedOnStaleSnapshot: Model,
 ];
 
 /// How a hazard was found.

@@ -17,6 +17,8 @@ const AFTER_THE_LOCK: f64 = 3.0;
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
+const PLAIN_UPSERTS: u32 = 10;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Strategy {
     /// Any actor that can move is as likely as any other, whenever the running one is switched out.
@@ -80,6 +82,11 @@ impl RandomScheduler {
     /// The same workload, one operation at a time and with nothing going wrong.
     pub fn serial(self) -> Self {
         Self { switches: 0.0, stalls: 0.0, faults: 0.0, ..self }
+    }
+
+    /// Upserts alone, one at a time and with nothing going wrong.
+    pub fn plain(self) -> Self {
+        Self { workload: self.workload.only_upserts(), operations: PLAIN_UPSERTS, ..self }.serial()
     }
 
     pub async fn drive(&mut self, run: &mut Run) -> Going {

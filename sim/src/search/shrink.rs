@@ -8,7 +8,7 @@ use drawstring_model::meaning::MergeMode;
 use crate::Executor;
 use crate::check::Check;
 use crate::run::{Fidelity, Record};
-use crate::schedule::{Keys, Operation, Schedule, Step, WriteKind};
+use crate::schedule::{Keys, Operation, Schedule, Step, Way, WriteKind};
 
 /// Bounds the work on a schedule that gives way only slowly.
 const MOST_REPLAYS: u32 = 3000;
@@ -156,11 +156,13 @@ fn simpler_steps(record: &Record, index: usize) -> Vec<Vec<Step>> {
 
 fn simpler_operations(operation: &Operation) -> Vec<Operation> {
     let Operation::Write(write) = operation else { return Vec::new() };
-    let mut variants = vec![write.clone(); 4];
+    let mut variants = vec![write.clone(); 6];
     variants[0].reads_first = false;
     variants[1].retries = false;
     variants[2].adds_column = false;
     variants[3].kind = WriteKind::Upsert;
+    variants[4].way = Way::Direct;
+    variants[5].verdict = None;
     for index in (0..write.rows.len()).filter(|_| write.rows.len() > 1) {
         variants.push(write.clone());
         variants.last_mut().into_iter().for_each(|variant| _ = variant.rows.remove(index));

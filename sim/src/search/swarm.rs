@@ -163,5 +163,6 @@ fn options(rng: &mut Rng, has_metadata_table: bool, index: Index) -> BTreeMap<St
     let most = if draw(1.0, "hoodie.keep.min.commits", &["1", "1", "2"]) == Some("1") { "2" } else { "3" };
     draw(1.0, "hoodie.keep.max.commits", &[most]);
     draw(0.5, "hoodie.timeline.compaction.batch.size", &["2"]);
+    draw(0.5, "drawstring.ingest.full.checkpoint.commits", &["2", "3"]);
     options
 }

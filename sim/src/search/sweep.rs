@@ -9,6 +9,38 @@ use crate::Executor;
 use crate::run::{Ending, Fidelity, Record, Run, Tally};
 use crate::schedule::{Fault, Operation, Point, Schedule, Service, Step};
 
+/// Every [`Operation::kind`] that changes storage.
+const KINDS: [&str; 23] = [
+    "upsert",
+    "insert",
+    "bulk-insert",
+    "delete",
+    "delete-where",
+    "insert-overwrite",
+    "insert-overwrite-table",
+    "drop-partition",
+    "distributed-write",
+    "ingest",
+    "schedule-compaction",
+    "compaction",
+    "distributed-compaction",
+    "schedule-log-compaction",
+    "log-compaction",
+    "schedule-clustering",
+    "clustering",
+    "clean",
+    "archive",
+    "savepoint",
+    "delete-savepoint",
+    "restore",
+    "index",
+];
+
+const WORKLOADS_SEARCHED: usize = 10_000;
+
+/// Every run of a sweep repeats the steps before its operation.
+const MOST_STEPS: usize = 10;
+
 /// An operation that changes storage, at the end of a run in which nothing else goes wrong.
 #[derive(Debug)]
 pub struct Sweep {
@@ -39,9 +71,13 @@ impl Campaign {
         last_of_kind.into_iter().map(sweep).collect()
     }
 
-    /// Runs one sweep of each seed.
+    /// Runs one sweep for each seed. Successive seeds take the kinds of operation in turn.
     pub fn sweep(&self, progress: impl Fn(&Tally) + Sync) -> Summary {
-        self.for_each_seed(progress, |seed, tally| Rng::with_seed(seed).choice(self.sweeps(seed))?.run(1, tally))
+        self.for_each_seed(progress, |seed, tally| {
+            let (kind, mut rng) = (KINDS[(seed % KINDS.len() as u64) as usize], Rng::with_seed(seed));
+            let mut offered = (0..WORKLOADS_SEARCHED).flat_map(|_| self.sweeps(rng.u64(..)));
+            offered.find(|sweep| sweep.kind == kind && sweep.steps() <= MOST_STEPS)?.run(1, tally)
+        })
     }
 }
 

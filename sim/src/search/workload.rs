@@ -7,15 +7,19 @@ use fastrand::Rng;
 use super::swarm::{chance, weighted};
 use crate::client::PARTITIONS;
 use crate::schedule::{
-    Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind,
+    Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Verdict, Way, Write, WriteKind,
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
 const FIRST_FRESH_KEY: u32 = 10;
 
+/// Older files leave the folder that is ingested.
+const FILES_KEPT: usize = 5;
+
 #[derive(Clone, Copy)]
 enum Kind {
     Write(WriteKind),
+    Ingest(WriteKind),
     Read(Read),
     Service(Service),
 }
@@ -33,6 +37,10 @@ pub(super) struct Workload {
     reads_first: f64,
     retries: f64,
     adds_column: f64,
+    in_tasks: f64,
+    validates: f64,
+    /// The files that are there to ingest.
+    folder: Vec<InputRow>,
     fresh_key: u32,
     value: u32,
 }
@@ -52,15 +60,36 @@ impl Workload {
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
             adds_column: if chance(rng, 0.15) { 0.25 } else { 0.0 },
+            in_tasks: if chance(rng, 0.08) { 0.5 } else { 0.0 },
+            validates: if chance(rng, 0.08) { 0.5 } else { 0.0 },
+            folder: Vec::new(),
             fresh_key: FIRST_FRESH_KEY,
             value: 0,
         }
+    }
+
+    /// The same rows, in plain upserts alone.
+    pub fn only_upserts(self) -> Self {
+        let mix = vec![(1, Kind::Write(WriteKind::Upsert))];
+        Self { mix, reads_first: 0.0, adds_column: 0.0, in_tasks: 0.0, validates: 0.0, ..self }
     }
 
     pub fn next(&mut self, rng: &mut Rng) -> Operation {
         let back = weighted(rng, &[(3, 0), (3, 1), (2, 2), (1, 3), (1, 5)]);
         match weighted(rng, &self.mix) {
             Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
+            Kind::Ingest(kind) => {
+                for _ in 0..rng.u8(u8::from(self.folder.is_empty())..=2) {
+                    let file = self.row(rng, kind);
+                    self.folder.push(file);
+                }
+                self.folder.drain(..self.folder.len().saturating_sub(FILES_KEPT));
+                Operation::Write(Write { way: Way::Ingest, ..Write::new(kind, self.folder.clone()) })
+            }
+            Kind::Read(Read::Snapshot) if chance(rng, self.in_tasks) => Operation::Read(Read::SnapshotInTasks),
+            Kind::Service(Service::RunCompaction) if chance(rng, self.in_tasks) => {
+                Operation::Service(Service::CompactInTasks)
+            }
             Kind::Read(Read::AsOf { .. }) => Operation::Read(Read::AsOf { back }),
             Kind::Read(Read::Incremental { .. }) => Operation::Read(Read::Incremental { back, writes: rng.u8(1..=4) }),
             Kind::Read(read) => Operation::Read(read),
@@ -83,7 +112,12 @@ impl Workload {
         let retries = chance(rng, self.retries);
         let has_rows = !is_one && kind != WriteKind::Delete;
         let adds_column = has_rows && chance(rng, self.adds_column);
-        Write { kind, rows, reads_first: !retries && chance(rng, self.reads_first), retries, adds_column }
+        let verdict = chance(rng, self.validates).then(|| weighted(rng, &[(4, Verdict::Pass), (1, Verdict::Fail)]));
+        let write = Write { adds_column, verdict, ..Write::new(kind, rows) };
+        match !is_one && chance(rng, self.in_tasks) {
+            true => Write { way: Way::Tasks, ..write },
+            false => Write { reads_first: !retries && chance(rng, self.reads_first), retries, ..write },
+        }
     }
 
     fn row(&mut self, rng: &mut Rng, kind: WriteKind) -> InputRow {
@@ -112,6 +146,9 @@ impl Workload {
     }
 }
 
+/// How likely a run is to have some kinds at all, the most that each then weighs, and the kinds.
+type Family<'a> = (f64, u32, &'a [Kind]);
+
 fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     use Service::*;
     let when = |holds: bool, probability: f64| if holds { probability } else { 0.0 };
@@ -119,9 +156,10 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let clustering = if setup.has_ring() { 1.0 } else { when(!matches!(setup.index, Index::Bucket { .. }), 0.3) };
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
-    // How likely a run is to have these kinds at all, and the most that each then weighs.
-    let families: [(f64, u32, &[Kind]); 22] = [
+    let savepoints = [service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)];
+    let families: [Family; 23] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
+        (0.08, 18, &[Kind::Ingest(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
         (0.2, 6, &[write(WriteKind::Insert)]),
         (0.1, 4, &[write(WriteKind::BulkInsert)]),
@@ -146,10 +184,19 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.5, 6, &[service(Clean)]),
         (0.5, 6, &[service(Archive)]),
         (0.5, 4, &[service(RollBack)]),
-        (0.15, 3, &[service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)]),
+        (0.15, 3, &savepoints[..rng.usize(2..=3)]),
     ];
+    // Some runs dwell on two services, so that each pair meets often.
+    let has_service = |(probability, _, kinds): &&Family| *probability > 0.0 && matches!(kinds[0], Kind::Service(_));
+    let services = families.iter().enumerate().filter(|(_, family)| has_service(family)).map(|(at, _)| at);
+    let pair = if chance(rng, 0.25) { rng.choose_multiple(services, 2) } else { Vec::new() };
     let mut mix = Vec::new();
-    for (probability, most, kinds) in families {
+    for (at, (probability, most, kinds)) in families.into_iter().enumerate() {
+        let (probability, most) = match pair.contains(&at) {
+            true => (1.0, 2 * most),
+            false if !pair.is_empty() && probability < 1.0 => (probability / 4.0, most),
+            false => (probability, most),
+        };
         if chance(rng, probability) {
             mix.extend(kinds.iter().map(|kind| (rng.u32(most.div_ceil(3)..=most), *kind)));
         }

@@ -11,7 +11,7 @@ use drawstring_sim::{Campaign, Executor};
 use crate::failure::{Failure, Result};
 
 const DEFAULT_SEEDS: u64 = 200;
-const DEFAULT_SWEEPS: u64 = 10;
+const DEFAULT_SWEEPS: u64 = 23;
 const TIME_PER_HAZARD: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
@@ -47,12 +47,15 @@ pub struct Args {
     /// Switch off each rule in turn, or each given with --without, and tabulate how soon its hazard is found
     #[arg(long)]
     pub(super) hazards: bool,
-    /// Crash one operation of each seed at every storage call, and then its recovery
+    /// Crash each kind of operation at every storage call, and then its recovery
     #[arg(long)]
     pub(super) sweep: bool,
     /// Run every interleaving of some pairs of operations
     #[arg(long, conflicts_with_all = ["seeds", "seed", "time_limit", "shard", "isolation"])]
     pub(super) enumerate: bool,
+    /// Run only upserts, on one partition without a metadata table or faults, to measure the cost of a commit
+    #[arg(long, conflicts_with_all = ["replay", "hazards", "enumerate"])]
+    plain: bool,
     /// Print a hash of each seed's history and bytes
     #[arg(long, conflicts_with = "json")]
     pub(super) digests: bool,
@@ -93,6 +96,7 @@ impl Args {
             isolation: if self.isolation == "hudi" { Isolation::Hudi } else { Isolation::Strict },
             without: self.without.clone(),
             executor: self.executor,
+            is_plain: self.plain,
             time_limit,
             ..defaults
         })

@@ -45,6 +45,10 @@ impl LockHold for Hold {
         self.inner.settle().await;
     }
 
+    async fn is_lost(&mut self) -> bool {
+        self.inner.is_lost().await
+    }
+
     async fn release(self: Box<Self>) {
         self.inner.release().await;
         self.outer.release().await;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::both::BothLocks;
 use super::file_system::FileSystemLock;
 use super::in_process::InProcessLock;
+use super::numbered::NumberedLease;
 use super::probed::ProbedLease;
 use super::{LeaseLock, LeaseTerms, OsFileLock, TableLock};
 use crate::env::location::Location;
@@ -60,6 +61,10 @@ impl Site<'_> {
             renew_every: Duration::from_secs(self.settings.lease_renewal_secs),
             fenced: self.settings.is_strict(),
         };
+        if self.store.is_file_system() {
+            let store = Arc::new(NumberedLease(self.store.clone()));
+            return Ok(Arc::new(LeaseLock::new(store, self.runtime.clone(), terms, Rules::default())));
+        }
         let lease = LeaseLock::new(self.store.clone(), self.runtime.clone(), terms, Rules::default());
         Ok(Arc::new(ProbedLease::new(self.store.clone(), lease)))
     }
@@ -67,7 +72,7 @@ impl Site<'_> {
     fn file_system(&self) -> Result<Arc<dyn TableLock>> {
         let folder: Option<PathBuf> = match self.settings.lock_folder.as_deref().map(Location::parse).transpose()? {
             Some(Location::Local(folder)) => Some(folder),
-            Some(Location::Bucket(_)) => None,
+            Some(Location::Bucket(_) | Location::Hdfs(_)) => None,
             None => self.local_folder.map(|table| table.join(".hoodie")),
         };
         let folder = folder.ok_or_else(|| {

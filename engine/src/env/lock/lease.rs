@@ -267,7 +267,7 @@ impl LockHold for LeaseHold {
     }
 
     async fn is_lost(&mut self) -> bool {
-        matches!(self.held.lock().await.write().await, Ok(Swap::Lost { .. }))
+        !matches!(self.held.lock().await.write().await, Ok(Swap::Done(_)))
     }
 
     async fn release(self: Box<Self>) {

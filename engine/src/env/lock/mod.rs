@@ -9,6 +9,7 @@ mod in_process;
 #[cfg(any(feature = "zookeeper", feature = "dynamodb"))]
 mod key;
 mod lease;
+mod numbered;
 mod os_file;
 mod probed;
 #[cfg(feature = "zookeeper")]
@@ -53,7 +54,7 @@ pub trait LockHold: Send + Sync {
     /// Notes that the file of the last decision now exists.
     async fn settle(&mut self) {}
 
-    /// Whether the lock is known to have passed to another.
+    /// Whether the lock may have passed to another, as far as this kind of lock can tell.
     async fn is_lost(&mut self) -> bool {
         false
     }

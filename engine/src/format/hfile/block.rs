@@ -1,11 +1,10 @@
 //! The header, compression and checksums that every HFile block has.
 
-use std::io::{Read, Write};
+use std::io::Read;
 
 use bytes::Bytes;
-use flate2::Compression;
 use flate2::bufread::GzDecoder;
-use flate2::write::GzEncoder;
+use flate2::{Compress, Compression, FlushCompress, Status};
 
 use super::Codec;
 use crate::format::cursor::{Cursor, put_size32};
@@ -20,6 +19,8 @@ pub(super) const LEAF_INDEX: Magic = b"IDXLEAF2";
 pub(super) const FILE_INFO: Magic = b"FILEINF2";
 
 pub(super) const HEADER_LENGTH: usize = 33;
+/// Deflate, no flags, no time, the fastest level, and an unknown system.
+const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 4, 255];
 const BYTES_PER_CHECKSUM: usize = 16384;
 const CRC32: u8 = 1;
 const CRC32C: u8 = 2;
@@ -71,10 +72,38 @@ fn inflate(compressed: &[u8], declared_length: usize) -> Result<Bytes> {
     if declared_length > MAX_UNCOMPRESSED_LENGTH {
         return Err(Error::unsupported(format!("an HFile block of over {MAX_UNCOMPRESSED_LENGTH} bytes")));
     }
-    let mut payload = Vec::with_capacity(compressed.len());
+    let mut payload = Vec::with_capacity(declared_length.min(compressed.len().saturating_mul(16)) + 1);
     match GzDecoder::new(compressed).take(declared_length as u64 + 1).read_to_end(&mut payload) {
         Ok(_) => Ok(payload.into()),
         Err(error) => Err(Error::damaged(format!("a block does not decompress: {error}"))),
+    }
+}
+
+/// Compresses the blocks of one file. Setting that up takes longer than a small block does.
+pub(super) struct Gzip {
+    deflate: Compress,
+    member: Vec<u8>,
+}
+
+impl Gzip {
+    pub(super) fn new() -> Self {
+        Self { deflate: Compress::new(Compression::fast(), false), member: Vec::new() }
+    }
+
+    fn compress(&mut self, payload: &[u8]) -> Result<&[u8]> {
+        self.deflate.reset();
+        self.member.clear();
+        self.member.extend(GZIP_HEADER);
+        loop {
+            self.member.reserve(payload.len() / 2 + 64);
+            let rest = &payload[self.deflate.total_in() as usize..];
+            let status = self.deflate.compress_vec(rest, &mut self.member, FlushCompress::Finish);
+            if status.map_err(Error::invalid)? == Status::StreamEnd {
+                break;
+            }
+        }
+        self.member.extend([crc32fast::hash(payload), payload.len() as u32].map(u32::to_le_bytes).as_flattened());
+        Ok(&self.member)
     }
 }
 
@@ -84,20 +113,12 @@ pub(super) fn append(
     magic: Magic,
     payload: &[u8],
     previous: Option<u64>,
-    codec: Codec,
+    gzip: Option<&mut Gzip>,
 ) -> Result<()> {
     if payload.len() > MAX_UNCOMPRESSED_LENGTH {
         return Err(Error::invalid(format!("an HFile block cannot exceed {MAX_UNCOMPRESSED_LENGTH} bytes")));
     }
-    let compressed;
-    let stored = match codec {
-        Codec::None => payload,
-        Codec::Gzip => {
-            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-            compressed = encoder.write_all(payload).and_then(|()| encoder.finish()).map_err(Error::invalid)?;
-            &compressed
-        }
-    };
+    let stored = gzip.map_or(Ok(payload), |gzip| gzip.compress(payload))?;
     let start = file.len();
     let checked_length = HEADER_LENGTH + stored.len();
     file.extend(magic);
@@ -121,7 +142,7 @@ mod tests {
     fn a_checksum_of_zeros_is_absent_and_any_other_must_be_right() {
         let with_checksum = |checksum: [u8; 4]| {
             let mut block = Vec::new();
-            append(&mut block, DATA, b"cells", None, Codec::None).unwrap();
+            append(&mut block, DATA, b"cells", None, None).unwrap();
             *block.last_chunk_mut().unwrap() = checksum;
             take(&mut block.into(), DATA, Codec::None)
         };

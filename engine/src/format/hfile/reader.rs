@@ -128,26 +128,42 @@ impl Lookup<'_> {
 
     /// Takes the bytes of [`Lookup::ranges`]. Returns the cells found, in order, or `None` if it needs more.
     pub fn advance(&mut self, blocks: Vec<Bytes>) -> Result<Option<Vec<Cell>>> {
-        let wanted = std::mem::take(&mut self.wanted);
-        if blocks.len() != wanted.len() {
-            return Err(Error::storage(format!("asked for {} HFile blocks and got {}", wanted.len(), blocks.len())));
-        }
-        let mut cells = Vec::new();
-        for ((place, high), bytes) in wanted.into_iter().zip(blocks) {
-            let read = self.read_block(bytes, high, &mut cells);
-            read.map_err(|error| error.context(format_args!("HFile block at offset {}", place.start)))?;
-        }
-        self.index_levels_left = self.index_levels_left.saturating_sub(1);
-        Ok(self.wanted.is_empty().then_some(cells))
+        self.advance_unpacked(self.unpacker()(blocks)?)
     }
 
-    fn read_block(&mut self, mut bytes: Bytes, high: Option<Bytes>, cells: &mut Vec<Cell>) -> Result<()> {
+    /// The costly half of [`Lookup::advance`], which can run on another thread: it checks and inflates the blocks.
+    pub fn unpacker(&self) -> impl FnOnce(Vec<Bytes>) -> Result<Vec<Bytes>> + Send + use<> {
         let magic = match self.index_levels_left {
-            0 => return self.read_cells(&block::take(&mut bytes, block::DATA, self.codec)?, cells),
+            0 => block::DATA,
             1 => block::LEAF_INDEX,
             _ => block::INTERMEDIATE_INDEX,
         };
-        self.select(&inner_entries(&block::take(&mut bytes, magic, self.codec)?)?, high)
+        let (places, codec) = (self.ranges(), self.codec);
+        move |blocks| {
+            if blocks.len() != places.len() {
+                return Err(Error::storage(format!(
+                    "asked for {} HFile blocks and got {}",
+                    places.len(),
+                    blocks.len()
+                )));
+            }
+            let unpack = |(mut bytes, place)| block::take(&mut bytes, magic, codec).map_err(in_block(place));
+            blocks.into_iter().zip(places).map(unpack).collect()
+        }
+    }
+
+    /// The other half, which takes what [`Lookup::unpacker`] gives.
+    pub fn advance_unpacked(&mut self, payloads: Vec<Bytes>) -> Result<Option<Vec<Cell>>> {
+        let mut cells = Vec::new();
+        for ((place, high), payload) in std::mem::take(&mut self.wanted).into_iter().zip(payloads) {
+            let read = match self.index_levels_left {
+                0 => self.read_cells(&payload, &mut cells),
+                _ => inner_entries(&payload).and_then(|entries| self.select(&entries, high)),
+            };
+            read.map_err(in_block(place))?;
+        }
+        self.index_levels_left = self.index_levels_left.saturating_sub(1);
+        Ok(self.wanted.is_empty().then_some(cells))
     }
 
     fn select(&mut self, entries: &[IndexEntry], high: Option<Bytes>) -> Result<()> {
@@ -168,20 +184,49 @@ impl Lookup<'_> {
     }
 
     fn read_cells(&self, block: &Bytes, cells: &mut Vec<Cell>) -> Result<()> {
-        let mut cursor = Cursor::new(block);
-        while !cursor.rest().is_empty() {
-            let (key_length, value_length) = (cursor.size32("a key")?, cursor.size32("a value")?);
-            let key = record_key(cursor.take(key_length, "a key")?)?;
-            let value = cursor.take(value_length, "a value")?;
-            if self.cells_have_versions {
-                hadoop_size(&mut cursor)?;
-            }
-            if self.keys.contains(key) {
-                cells.push(Cell { key: block.slice_ref(key), value: block.slice_ref(value) });
-            }
-        }
-        Ok(())
+        read_cells(block, self.cells_have_versions, |key| self.keys.contains(key), cells)
     }
+
+    /// Whether [`Lookup::ranges`] are blocks of cells, and no longer of the index.
+    pub fn has_reached_cells(&self) -> bool {
+        self.index_levels_left == 0
+    }
+
+    /// Takes the bytes of those blocks, and gives all their cells. Only one block is inflated at a time.
+    pub fn every_cell(&self, blocks: Vec<Bytes>) -> impl Iterator<Item = Result<Cell>> + Send + use<> {
+        let (codec, have_versions) = (self.codec, self.cells_have_versions);
+        blocks.into_iter().zip(self.ranges()).flat_map(move |(mut bytes, place)| {
+            let mut cells = Vec::new();
+            let read = block::take(&mut bytes, block::DATA, codec)
+                .and_then(|block| read_cells(&block, have_versions, |_| true, &mut cells));
+            cells.into_iter().map(Ok).chain(read.map_err(in_block(place)).err().map(Err))
+        })
+    }
+}
+
+fn read_cells(
+    block: &Bytes,
+    have_versions: bool,
+    is_wanted: impl Fn(&[u8]) -> bool,
+    cells: &mut Vec<Cell>,
+) -> Result<()> {
+    let mut cursor = Cursor::new(block);
+    while !cursor.rest().is_empty() {
+        let (key_length, value_length) = (cursor.size32("a key")?, cursor.size32("a value")?);
+        let key = record_key(cursor.take(key_length, "a key")?)?;
+        let value = cursor.take(value_length, "a value")?;
+        if have_versions {
+            hadoop_size(&mut cursor)?;
+        }
+        if is_wanted(key) {
+            cells.push(Cell { key: block.slice_ref(key), value: block.slice_ref(value) });
+        }
+    }
+    Ok(())
+}
+
+fn in_block(place: Range<u64>) -> impl Fn(Error) -> Error {
+    move |error| error.context(format_args!("HFile block at offset {}", place.start))
 }
 
 fn slice(file: &Bytes, range: &Range<u64>) -> Result<Bytes> {

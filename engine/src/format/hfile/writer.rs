@@ -16,6 +16,7 @@ const COMPARATOR: &str = "org.apache.hudi.io.storage.HoodieHBaseKVComparator";
 /// Builds a file in memory from cells in key order.
 pub struct HFileWriter {
     codec: Codec,
+    gzip: Option<block::Gzip>,
     block_length: usize,
     file: Vec<u8>,
     uncompressed_bytes: usize,
@@ -41,6 +42,7 @@ impl HFileWriter {
     pub fn new(codec: Codec, block_length: usize) -> Self {
         Self {
             codec,
+            gzip: matches!(codec, Codec::Gzip).then(block::Gzip::new),
             block_length,
             file: Vec::new(),
             uncompressed_bytes: 0,
@@ -124,7 +126,7 @@ impl HFileWriter {
     fn append(&mut self, magic: block::Magic, payload: &[u8], previous: Option<u64>) -> Result<u64> {
         let offset = self.file.len() as u64;
         self.uncompressed_bytes += block::HEADER_LENGTH + payload.len();
-        block::append(&mut self.file, magic, payload, previous, self.codec).map(|()| offset)
+        block::append(&mut self.file, magic, payload, previous, self.gzip.as_mut()).map(|()| offset)
     }
 
     fn file_info(&self, more: &[(&str, &[u8])]) -> Vec<u8> {

@@ -13,11 +13,13 @@ use crate::timeline::{Instant, State};
 use crate::txn::Locked;
 use crate::view::Snapshot;
 
+#[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot) -> Result<Vec<String>> {
     Ok(plan::plan(snapshot).await?.into_iter().map(|instant| instant.time).collect())
 }
 
 /// Holds the lock throughout, as Hudi does, so that no savepoint or pending instant appears behind the plan.
+#[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>) -> Result<Option<ServiceReport>> {
     let mut locked = Locked::acquire(context).await?;
     let archived = archive(&mut locked).await;

@@ -28,6 +28,7 @@ pub(super) async fn is_due(snapshot: &Snapshot) -> Result<bool> {
         || !rollback::find(&snapshot.context, timeline, Targets::Expired).await?.is_empty())
 }
 
+#[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>, cause: Cause) -> Result<Vec<ServiceReport>> {
     let mut reports = Vec::from_iter(roll_back(context, Targets::Expired).await?);
     reports.extend(run_planned(context, Action::Clean, cause).await?);

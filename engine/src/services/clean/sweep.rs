@@ -44,7 +44,7 @@ pub(super) async fn sweep(snapshot: &Snapshot) -> Result<Vec<String>> {
     let expired = heartbeats.iter().filter(|file| now_ms - file.modified_ms > context.settings.heartbeat_timeout_ms());
     let unowned = expired.filter(|file| now.open_times().all(|open| open != file.name));
     let mut litter: Vec<_> = unowned.map(|file| join(HEARTBEAT_FOLDER, &file.name)).collect();
-    let staged = if store.is_local() { store.list(STAGING_FOLDER).await?.files } else { Vec::new() };
+    let staged = if store.is_file_system() { store.list(STAGING_FOLDER).await?.files } else { Vec::new() };
     let abandoned = staged.iter().filter(|file| now_ms - file.modified_ms > STAGING_PATIENCE_MS);
     litter.extend(abandoned.map(|file| join(STAGING_FOLDER, &file.name)));
     context.delete_all(litter).await?;

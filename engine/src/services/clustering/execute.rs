@@ -48,7 +48,7 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     let Some(plan) = context.clustering_plan(&claim.instant).await? else {
         return Err(Error::conflict(format!("the plan of the clustering at {} is gone", claim.instant.time)));
     };
-    let rewriter = Rewriter::new(claim).await?;
+    let rewriter = Rewriter::new(&claim.snapshot, &claim.output).await?;
     let strategy = plan.strategy.unwrap_or_default();
     let (stats, groups) = if strategy
         .strategy_class_name

@@ -14,17 +14,25 @@ use crate::write::{BaseWriter, LogWriter};
 
 /// Returns what to commit, and the files that were read.
 pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {
-    let rewriter = Rewriter::new(claim).await?;
+    let rewriter = Rewriter::new(&claim.snapshot, &claim.output).await?;
     let slices = rewriter.slices(&planned_slices(&claim.snapshot, &claim.instant).await?).await?;
     let logs_only = claim.instant.action == Action::LogCompaction;
     let tasks: Vec<_> =
         slices.iter().enumerate().map(|(task, slice)| compact(&rewriter, task, slice, logs_only)).collect();
     let stats = stream::iter(tasks).buffered(claim.snapshot.context.env.parallelism()).try_collect().await?;
-    let metadata = rewriter.metadata(if logs_only { "LOG_COMPACT" } else { "COMPACT" }, stats);
-    Ok((CommitMetadata { compacted: true, ..metadata }, paths_of(&slices)))
+    Ok((metadata_of(&rewriter, stats, logs_only), paths_of(&slices)))
 }
 
-async fn compact(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice, logs_only: bool) -> Result<WriteStat> {
+pub(super) fn metadata_of(rewriter: &Rewriter<'_>, stats: Vec<WriteStat>, logs_only: bool) -> CommitMetadata {
+    CommitMetadata { compacted: true, ..rewriter.metadata(if logs_only { "LOG_COMPACT" } else { "COMPACT" }, stats) }
+}
+
+pub(super) async fn compact(
+    rewriter: &Rewriter<'_>,
+    task: usize,
+    slice: &FileSlice,
+    logs_only: bool,
+) -> Result<WriteStat> {
     let stat =
         if logs_only { merge_logs(rewriter, task, slice).await? } else { merge_all(rewriter, task, slice).await? };
     Ok(WriteStat {

@@ -1,0 +1,87 @@
+//! The folder that is ingested, and which of its files are ready.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use drawstring::SourceFile;
+
+use crate::failure::{Failure, Result};
+use crate::input::{Entry, InputOptions, Source, entries_of};
+
+/// What shows that a file has changed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Stamp {
+    modified: SystemTime,
+    size: u64,
+}
+
+impl Stamp {
+    /// `None` if the file has gone.
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = std::fs::metadata(path).ok()?;
+        Some(Self { modified: metadata.modified().ok()?, size: metadata.len() })
+    }
+}
+
+/// A file as it was last seen.
+#[derive(Clone)]
+pub struct Seen {
+    entry: Entry,
+    stamp: Stamp,
+    unchanged_since: Instant,
+}
+
+impl Seen {
+    pub fn source(&self, options: &InputOptions) -> Result<Source> {
+        self.entry.source(options)
+    }
+
+    pub fn has_changed(&self) -> bool {
+        Stamp::of(&self.entry.path) != Some(self.stamp)
+    }
+}
+
+pub struct Folder {
+    pub root: PathBuf,
+    /// How long a file must have stayed unchanged to count as whole.
+    settle: Duration,
+    /// By path within the folder.
+    pub files: BTreeMap<String, Seen>,
+}
+
+impl Folder {
+    pub fn open(path: &Path, settle: Duration) -> Result<Self> {
+        let root = std::fs::canonicalize(path).map_err(|error| Failure::input(error).context(path.display()))?;
+        if !root.is_dir() {
+            return Err(Failure::input(format!("{} is not a folder", path.display())));
+        }
+        Ok(Self { root, settle, files: BTreeMap::new() })
+    }
+
+    /// Notes the files that are there now. An empty one has not been written yet.
+    pub fn look(&mut self, options: &InputOptions, warns: bool) -> Result<()> {
+        let earlier = std::mem::take(&mut self.files);
+        for entry in entries_of(&self.root, options, warns)? {
+            let Some(stamp) = Stamp::of(&entry.path).filter(|stamp| stamp.size > 0) else { continue };
+            let name = entry.path.strip_prefix(&self.root).ok().and_then(Path::to_str);
+            let name =
+                name.ok_or_else(|| Failure::input(format!("{}: the name is not UTF-8", entry.path.display())))?;
+            let name = name.replace(std::path::MAIN_SEPARATOR, "/");
+            let unchanged = earlier.get(&name).filter(|seen| seen.stamp == stamp);
+            let unchanged_since = unchanged.map_or_else(Instant::now, |seen| seen.unchanged_since);
+            self.files.insert(name, Seen { entry, stamp, unchanged_since });
+        }
+        Ok(())
+    }
+
+    /// The oldest files, up to the first that may still be growing: of two rows with one key, the later must win.
+    pub fn ready(&self) -> Vec<SourceFile> {
+        let mut files: Vec<_> = self.files.iter().collect();
+        files.sort_by_key(|(_, seen)| seen.stamp.modified);
+        let has_settled = |(_, seen): &(&String, &Seen)| {
+            seen.stamp.modified.elapsed().unwrap_or_default().max(seen.unchanged_since.elapsed()) >= self.settle
+        };
+        files.into_iter().take_while(has_settled).map(|(name, seen)| SourceFile::new(name, seen.stamp.size)).collect()
+    }
+}

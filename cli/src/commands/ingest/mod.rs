@@ -1,0 +1,207 @@
+//! `drawstring ingest`
+
+mod folder;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use drawstring::{Error, ErrorKind, Flatten, Ingest, Ingested, Operation, Rows, SourceFile, Table, Transform};
+use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use serde_json::json;
+
+use self::folder::{Folder, Seen};
+use super::layout::{GivenSchema, Layout, target_of};
+use super::table::TableArgs;
+use super::write::{commit_json, commit_line};
+use crate::failure::{Failure, Result, Status};
+use crate::input::{Input, InputOptions, Target};
+use crate::output::print_line;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Op {
+    Upsert,
+    Insert,
+    BulkInsert,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    table: TableArgs,
+    /// A local folder of CSV, TSV, JSON, JSON Lines, Parquet or Arrow files
+    #[arg(value_name = "FOLDER")]
+    folder: PathBuf,
+    /// Keep loading files as they arrive
+    #[arg(long)]
+    follow: bool,
+    #[arg(long, default_value = "upsert")]
+    op: Op,
+    /// `flatten`, or a SQL query on <SRC>. Several run in the order given
+    #[arg(long, value_name = "STEP")]
+    transform: Vec<String>,
+    /// The name under which the table remembers the loaded files [default: the folder's absolute path]
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Limit a commit to files of this size in all [default: 256 MiB]
+    #[arg(long, value_name = "BYTES")]
+    batch_bytes: Option<u64>,
+    /// How long a file must have stayed unchanged before it is loaded
+    #[arg(long, value_name = "MS", default_value_t = 1000)]
+    settle_ms: u64,
+    /// How often to look for files
+    #[arg(long, value_name = "MS", default_value_t = 1000)]
+    poll_ms: u64,
+    /// Print each commit as a line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    layout: Layout,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+/// Turns files into rows.
+#[derive(Clone)]
+struct Reading {
+    options: InputOptions,
+    schema: Option<GivenSchema>,
+    transforms: Vec<Arc<dyn Transform>>,
+}
+
+pub async fn run(mut args: Args) -> Result<Status> {
+    args.input.null_missing_columns |= args.table.is_on("hoodie.write.set.null.for.missing.columns");
+    args.table.set_default("drawstring.services", "background");
+    let transforms = args.transform.iter().map(|step| transform(step)).collect::<Result<_>>()?;
+    let reading = Reading { options: args.input.clone(), schema: args.layout.given_schema()?, transforms };
+    let mut table = args.layout.find(&args.table).await?;
+    let outcome = args.keep_loading(&reading, &mut table).await;
+    if let Some(table) = table {
+        table.wait_for_services().await;
+    }
+    outcome.map(|()| Status::Fine)
+}
+
+fn transform(step: &str) -> Result<Arc<dyn Transform>> {
+    if step.eq_ignore_ascii_case("flatten") { Ok(Arc::new(Flatten::new())) } else { super::sql::transform(step) }
+}
+
+impl Args {
+    async fn keep_loading(&self, reading: &Reading, table: &mut Option<Table>) -> Result<()> {
+        let mut folder = Folder::open(&self.folder, Duration::from_millis(self.settle_ms))?;
+        folder.look(&self.input, true)?;
+        let mut awaited: BTreeSet<String> = folder.files.keys().cloned().collect();
+        let (mut ingest, mut commits) = (None, 0);
+        loop {
+            let ready = folder.ready();
+            if let (None, Some(first)) = (&table, ready.first()) {
+                *table = Some(self.create(reading, &folder.files[&first.name]).await?);
+            }
+            if let Some(table) = table.as_ref().filter(|_| !ready.is_empty()) {
+                let ingest = ingest.get_or_insert_with(|| self.start(table, &folder, reading));
+                let read = |files: &[SourceFile]| {
+                    reading.rows(table, files.iter().map(|file| folder.files[&file.name].clone()).collect())
+                };
+                loop {
+                    match ingest.load(&ready, &read).await {
+                        Ok(Some(loaded)) => self.report(&loaded),
+                        Ok(None) => break,
+                        Err(error) if self.follow && is_passing(&error) => break log::warn!("trying again: {error}"),
+                        Err(error) => return Err(error.into()),
+                    }
+                    commits += 1;
+                }
+            }
+            ready.iter().for_each(|file| _ = awaited.remove(&file.name));
+            awaited.retain(|name| folder.files.contains_key(name));
+            if awaited.is_empty() && !self.follow {
+                return if commits == 0 && !self.json { print_line("No new files.") } else { Ok(()) };
+            }
+            tokio::time::sleep(Duration::from_millis(self.poll_ms)).await;
+            folder.look(&self.input, false)?;
+        }
+    }
+
+    fn start(&self, table: &Table, folder: &Folder, reading: &Reading) -> Ingest {
+        let operation = match self.op {
+            Op::Upsert => Operation::Upsert,
+            Op::Insert => Operation::Insert,
+            Op::BulkInsert => Operation::BulkInsert,
+        };
+        let source = self.source.clone().unwrap_or_else(|| folder.root.display().to_string());
+        let ingest = self.batch_bytes.into_iter().fold(table.ingest(&source).operation(operation), Ingest::batch_bytes);
+        reading.transforms.iter().cloned().fold(ingest, Ingest::transform)
+    }
+
+    /// Tries the first file beforehand, so that a wrong column's name leaves no table behind.
+    async fn create(&self, reading: &Reading, first: &Seen) -> Result<Table> {
+        let (target, sources) = (self.layout.target(reading.schema.as_ref()), [first.source(&self.input)?]);
+        let created = if reading.transforms.is_empty() {
+            let input = Input::survey(&sources, &self.input, &target)?;
+            input.rehearse()?;
+            self.layout.create(&self.table, |name| input.spelling(name), reading.schema.as_ref()).await?
+        } else {
+            let mut rows = Input::survey(&sources, &self.input, &reading.untransformed())?.stream().boxed();
+            for transform in &reading.transforms {
+                rows = transform.apply(rows).await?;
+            }
+            if let Some(batch) = rows.try_next().await? {
+                let is_absent =
+                    |field: &&String| batch.column_by_name(field.split('.').next().unwrap_or(field)).is_none();
+                if let Some(field) = target.key.iter().chain(&target.also_needed).find(is_absent) {
+                    return Err(Failure::input(format!("the transformed rows have no column `{field}`")));
+                }
+            }
+            self.layout.create(&self.table, str::to_owned, None).await?
+        };
+        match created {
+            Some(table) => Ok(table),
+            None => self.layout.open(&self.table).await,
+        }
+    }
+
+    /// Failing to print does not undo a commit, and is no reason to stop loading.
+    fn report(&self, Ingested { commit, files, .. }: &Ingested) {
+        let mut report = commit_json(commit);
+        report["files"] = json!(files.iter().map(|file| &file.name).collect::<Vec<_>>());
+        let line =
+            if self.json { report.to_string() } else { format!("{}; files: {}", commit_line(commit), files.len()) };
+        _ = print_line(line);
+    }
+}
+
+/// Whether the same files may load at a later try.
+fn is_passing(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Conflict | ErrorKind::Storage | ErrorKind::UnknownOutcome)
+}
+
+impl Reading {
+    /// Before a transform, files need not have the table's columns.
+    fn untransformed(&self) -> Target {
+        Target { schema: self.schema.as_ref().map(|given| given.columns.clone()), ..Target::default() }
+    }
+
+    fn rows(&self, table: &Table, files: Vec<Seen>) -> Rows {
+        let (reading, table, to_open) = (self.clone(), table.clone(), files.clone());
+        let rows = async move { reading.open(&table, &to_open).await.map_err(Error::from) }.try_flatten_stream();
+        // A file that changes while it is read may give half of a row, or an error about it.
+        let unchanged = move || match files.iter().any(Seen::has_changed) {
+            true => Err(Error::new(ErrorKind::Storage, "a file changed while it was read; see --settle-ms")),
+            false => Ok(()),
+        };
+        let at_end = unchanged.clone();
+        let at_end = stream::iter(std::iter::once_with(move || at_end().err()).flatten().map(Err));
+        rows.map_err(move |error| unchanged().err().unwrap_or(error)).chain(at_end).boxed()
+    }
+
+    async fn open(&self, table: &Table, files: &[Seen]) -> Result<Rows> {
+        let target = match self.transforms.is_empty() {
+            true => target_of(table, self.schema.as_ref(), false).await?,
+            false => self.untransformed(),
+        };
+        let sources = files.iter().map(|file| file.source(&self.options)).collect::<Result<Vec<_>>>()?;
+        Ok(Input::survey(&sources, &self.options, &target)?.stream().boxed())
+    }
+}

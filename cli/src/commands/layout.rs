@@ -1,0 +1,145 @@
+//! The arguments that describe a new table, for the commands that create one on first use.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use clap::ValueEnum;
+use drawstring::{ErrorKind, Options, Table, TableSpec, TableType};
+
+use super::table::TableArgs;
+use crate::failure::{Failure, Result};
+use crate::input::{self, Target};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Type {
+    /// Copy-on-write: a change rewrites its base file
+    Cow,
+    /// Merge-on-read: a change goes to a log, which compaction later merges
+    Mor,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "New table")]
+pub struct Layout {
+    /// [default: cow]
+    #[arg(long = "type", value_name = "TYPE")]
+    table_type: Option<Type>,
+    /// The columns that identify a record. Without them rows can only be added
+    #[arg(long, value_name = "F,..", value_delimiter = ',')]
+    key: Vec<String>,
+    /// The columns that name a record's folder
+    #[arg(long, value_name = "F,..", value_delimiter = ',')]
+    partition_by: Vec<String>,
+    /// The column whose greater value wins between versions of a record. Without it the later write wins
+    #[arg(long, value_name = "F")]
+    ordering: Option<String>,
+    /// An Avro schema, in place of inferred types. On an existing table, the schema to evolve to
+    #[arg(long, value_name = "FILE.avsc")]
+    schema: Option<PathBuf>,
+}
+
+/// The content of `--schema`.
+#[derive(Clone)]
+pub struct GivenSchema {
+    avro: String,
+    pub columns: SchemaRef,
+}
+
+/// `day:TIMESTAMP` names the column `day`.
+fn column_of(partition_field: &str) -> &str {
+    partition_field.split(':').next().unwrap_or_default()
+}
+
+/// What rows must have for a table with these fields.
+fn target(
+    key: &[String],
+    partitions: &[String],
+    ordering: &[String],
+    schema: Option<SchemaRef>,
+    is_delete: bool,
+) -> Target {
+    let needed = partitions.iter().map(|field| column_of(field).to_owned()).chain(ordering.iter().cloned());
+    Target { schema, key: key.to_vec(), also_needed: needed.filter(|_| !is_delete).collect(), is_delete }
+}
+
+/// What rows must have for an existing table.
+pub async fn target_of(table: &Table, schema: Option<&GivenSchema>, is_delete: bool) -> Result<Target> {
+    let schema = match schema {
+        Some(given) => Some(given.columns.clone()),
+        None => table.schema().await?,
+    };
+    Ok(target(table.key_fields(), table.partition_fields(), table.ordering_fields(), schema, is_delete))
+}
+
+impl Layout {
+    /// With the layout as options, the engine refuses an existing table that has another.
+    fn options(&self, table: &TableArgs) -> Result<Options> {
+        let table_type =
+            self.table_type.map(|it| if matches!(it, Type::Cow) { "COPY_ON_WRITE" } else { "MERGE_ON_READ" });
+        let spelled =
+            |field: &String| if field.contains([':', '.']) { field.clone() } else { input::legal_name(field) };
+        let joined = |fields: &[String]| fields.iter().map(spelled).collect::<Vec<_>>().join(",");
+        let layout = [
+            ("hoodie.table.type", table_type.unwrap_or_default().to_owned()),
+            ("hoodie.table.recordkey.fields", joined(&self.key)),
+            ("hoodie.table.partition.fields", joined(&self.partition_by)),
+            ("hoodie.table.precombine.field", joined(self.ordering.as_slice())),
+        ];
+        let given = layout.into_iter().filter(|(_, value)| !value.is_empty());
+        Ok(given.fold(table.options()?, |options, (key, value)| options.set(key, value)))
+    }
+
+    pub async fn open(&self, table: &TableArgs) -> Result<Table> {
+        Ok(Table::open(&table.location, self.options(table)?).await?)
+    }
+
+    /// `None` if there is no table yet.
+    pub async fn find(&self, table: &TableArgs) -> Result<Option<Table>> {
+        match Table::open(&table.location, self.options(table)?).await {
+            Err(error) if error.kind() == ErrorKind::TableNotFound => Ok(None),
+            opened => Ok(Some(opened?)),
+        }
+    }
+
+    pub fn given_schema(&self) -> Result<Option<GivenSchema>> {
+        let Some(path) = &self.schema else { return Ok(None) };
+        let in_file = |error: &dyn std::fmt::Display| Failure::input(format!("{}: {error}", path.display()));
+        let avro = std::fs::read_to_string(path).map_err(|error| in_file(&error))?;
+        let avro = avro.trim_start_matches('\u{feff}').to_owned();
+        let columns = drawstring::format::schema::avro_to_arrow(&avro).map_err(|error| in_file(&error))?;
+        Ok(Some(GivenSchema { avro, columns: Arc::new(columns) }))
+    }
+
+    /// What rows must have for the table that is to be created.
+    pub fn target(&self, schema: Option<&GivenSchema>) -> Target {
+        target(&self.key, &self.partition_by, self.ordering.as_slice(), schema.map(|it| it.columns.clone()), false)
+    }
+
+    /// `spelling` gives a column's name as the rows have it. `None` if another process has just created the table.
+    pub async fn create(
+        &self,
+        table: &TableArgs,
+        spelling: impl Fn(&str) -> String,
+        schema: Option<&GivenSchema>,
+    ) -> Result<Option<Table>> {
+        let folder = table.location.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        let partition = |field: &String| field.replacen(column_of(field), &spelling(column_of(field)), 1);
+        let table_type =
+            if matches!(self.table_type, Some(Type::Mor)) { TableType::MergeOnRead } else { TableType::CopyOnWrite };
+        let mut spec = TableSpec::new(input::legal_name(folder))
+            .table_type(table_type)
+            .key(self.key.iter().map(|field| spelling(field)))
+            .partition_by(self.partition_by.iter().map(partition));
+        if let Some(field) = &self.ordering {
+            spec = spec.ordering(spelling(field));
+        }
+        if let Some(schema) = schema {
+            spec = spec.avro_schema(&schema.avro);
+        }
+        match Table::create(&table.location, &spec, table.options()?).await {
+            Err(error) if error.kind() == ErrorKind::TableExists => Ok(None),
+            created => Ok(Some(created?)),
+        }
+    }
+}

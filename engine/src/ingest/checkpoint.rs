@@ -1,0 +1,107 @@
+//! Which files a table has loaded, as its commits record it.
+//!
+//! Names are recorded, and not a time: a file that is moved into a folder can be older than those loaded before it.
+//! Commits of one source conflict with each other, so their order of requested time is their order of completion.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::SourceFile;
+use crate::context::Context;
+use crate::timeline::Instant;
+use crate::txn::CHECKPOINT_PREFIX;
+use crate::view::Snapshot;
+use crate::{Error, Result};
+
+/// How many archived commits are decoded at a time.
+const PAGE_COMMITS: usize = 256;
+
+/// What one commit records.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint {
+    /// Whether the files of all earlier commits are here too, so that nobody needs to look further back.
+    all: bool,
+    /// Sizes by name.
+    files: BTreeMap<String, u64>,
+}
+
+/// The files of one source that a snapshot has loaded.
+#[derive(Default)]
+pub(super) struct Loaded {
+    key: String,
+    files: BTreeMap<String, u64>,
+    /// The requested time of the source's newest commit.
+    newest: Option<String>,
+    /// Its commits since the last that named all files.
+    partial_commits: usize,
+}
+
+/// A search back through the commits.
+#[derive(Default)]
+struct Search {
+    /// Newest first, with their requested times.
+    found: Vec<(String, Checkpoint)>,
+    has_met_known: bool,
+}
+
+impl Loaded {
+    pub(super) fn new(source: &str) -> Self {
+        Self { key: format!("{CHECKPOINT_PREFIX}{source}"), ..Self::default() }
+    }
+
+    pub(super) fn size_of(&self, name: &str) -> Option<u64> {
+        self.files.get(name).copied()
+    }
+
+    #[crate::boxed]
+    pub(super) async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let (mut search, start) = (Search::default(), snapshot.timeline.start().unwrap_or_default());
+        let is_recent = |commit: &&Instant| commit.time.as_str() >= start;
+        let recent = snapshot.timeline.commits().rev().filter(is_recent).collect();
+        if !self.search(snapshot, recent, &mut search).await? {
+            let whole = snapshot.with_history().await?;
+            let older = whole.commits().rev().filter(|commit| !is_recent(commit)).collect();
+            self.search(snapshot, older, &mut search).await?;
+        }
+        // If the commit that was newest is not met, a restore may have undone it.
+        if !search.has_met_known {
+            *self = Self { key: std::mem::take(&mut self.key), ..Self::default() };
+        }
+        for (time, Checkpoint { all, files }) in search.found.into_iter().rev() {
+            self.files.extend(files);
+            self.newest = Some(time);
+            self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
+        }
+        Ok(())
+    }
+
+    /// Says whether it has gone back far enough.
+    async fn search(&self, snapshot: &Snapshot, commits: Vec<&Instant>, search: &mut Search) -> Result<bool> {
+        for page in commits.chunks(PAGE_COMMITS) {
+            for (commit, metadata) in page.iter().zip(snapshot.context.commit_metadata_of(page).await?) {
+                search.has_met_known = self.newest.as_ref() == Some(&commit.time);
+                if search.has_met_known {
+                    return Ok(true);
+                }
+                let Some(text) = metadata.extra_metadata.get(&self.key) else { continue };
+                let checkpoint: Checkpoint = serde_json::from_str(text)
+                    .map_err(|error| Error::damaged(format!("{} of commit {}: {error}", self.key, commit.time)))?;
+                let has_all = checkpoint.all;
+                search.found.push((commit.time.clone(), checkpoint));
+                if has_all {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// The entry of commit metadata that adds `new`.
+    pub(super) fn checkpoint_with(&self, new: &[SourceFile], context: &Context) -> Result<(String, String)> {
+        let all = self.newest.is_none() || self.partial_commits + 1 >= context.settings.ingest_checkpoint_commits;
+        let mut files = if all { self.files.clone() } else { BTreeMap::new() };
+        files.extend(new.iter().map(|file| (file.name.clone(), file.size)));
+        Ok((self.key.clone(), serde_json::to_string(&Checkpoint { all, files }).map_err(Error::invalid)?))
+    }
+}

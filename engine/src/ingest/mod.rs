@@ -1,0 +1,152 @@
+//! Loading files exactly once. Each commit records which files it loaded, so rows and record appear together.
+
+mod checkpoint;
+mod transform;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+
+use self::checkpoint::Loaded;
+pub use self::transform::{Flatten, Rows, Transform};
+use crate::{Commit, Operation, Result, Table};
+
+const DEFAULT_BATCH_BYTES: u64 = 256 << 20;
+const BATCH_FILES: usize = 1000;
+
+/// One file of a source.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SourceFile {
+    /// What identifies it within its source. A name is loaded once.
+    pub name: String,
+    /// In bytes.
+    pub size: u64,
+}
+
+impl SourceFile {
+    /// A file of `size` bytes.
+    pub fn new(name: impl Into<String>, size: u64) -> Self {
+        Self { name: name.into(), size }
+    }
+}
+
+/// One commit of an [`Ingest`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Ingested {
+    /// The write.
+    pub commit: Commit,
+    /// The files that it loaded.
+    pub files: Vec<SourceFile>,
+}
+
+/// Loads each file of a source exactly once, however often it is killed and however many run at once.
+#[must_use]
+pub struct Ingest {
+    table: Table,
+    operation: Operation,
+    transforms: Vec<Arc<dyn Transform>>,
+    batch_bytes: u64,
+    loaded: Loaded,
+    /// Files that have changed since they were loaded, of which the user has been told.
+    reported: BTreeSet<String>,
+}
+
+impl Table {
+    /// Starts or resumes the loading of the source with this name. The table keeps a checkpoint for each name.
+    pub fn ingest(&self, source: &str) -> Ingest {
+        Ingest {
+            table: self.clone(),
+            operation: Operation::Upsert,
+            transforms: Vec::new(),
+            batch_bytes: DEFAULT_BATCH_BYTES,
+            loaded: Loaded::new(source),
+            reported: BTreeSet::new(),
+        }
+    }
+}
+
+impl Ingest {
+    /// What each commit does with its rows; by default an upsert.
+    pub fn operation(self, operation: Operation) -> Self {
+        Self { operation, ..self }
+    }
+
+    /// Passes the rows through `transform`, after those given earlier.
+    pub fn transform(mut self, transform: Arc<dyn Transform>) -> Self {
+        self.transforms.push(transform);
+        self
+    }
+
+    /// Limits a commit to files of this size in all, or to one file; by default 256 MiB.
+    pub fn batch_bytes(self, batch_bytes: u64) -> Self {
+        Self { batch_bytes, ..self }
+    }
+
+    /// Commits the first of `files` that the table has not loaded yet. `None` if it has them all.
+    ///
+    /// `read` gives the rows of the chosen files, and is called again after a conflict. It is safe to call this again
+    /// after any error, an unknown outcome included.
+    pub async fn load(
+        &mut self,
+        files: &[SourceFile],
+        read: impl Fn(&[SourceFile]) -> Rows + Send + Sync,
+    ) -> Result<Option<Ingested>> {
+        let mut retries = 0;
+        loop {
+            match Box::pin(self.try_load(files, &read)).await {
+                Err(error) => self.table.wait_to_retry(error, &mut retries).await?,
+                result => return result,
+            }
+        }
+    }
+
+    async fn try_load(
+        &mut self,
+        files: &[SourceFile],
+        read: &(dyn Fn(&[SourceFile]) -> Rows + Send + Sync),
+    ) -> Result<Option<Ingested>> {
+        let mut transaction = self.table.begin().await?;
+        self.loaded.catch_up(transaction.snapshot()).await?;
+        let files = self.next_batch(files);
+        if files.is_empty() {
+            return Ok(None);
+        }
+        let mut rows = read(&files);
+        for transform in &self.transforms {
+            rows = transform.apply(rows).await?;
+        }
+        let (key, checkpoint) = self.loaded.checkpoint_with(&files, &self.table.context)?;
+        transaction.set_metadata(key, checkpoint)?;
+        transaction.write(self.operation, rows).await?;
+        Ok(Some(Ingested { commit: transaction.commit().await?, files }))
+    }
+
+    fn next_batch(&mut self, files: &[SourceFile]) -> Vec<SourceFile> {
+        let (mut batch, mut names, mut bytes) = (Vec::new(), BTreeSet::new(), 0_u64);
+        for file in files {
+            match self.loaded.size_of(&file.name) {
+                Some(size) if size != file.size && self.reported.insert(file.name.clone()) => {
+                    log::warn!("{}: it had {size} bytes when it was loaded, and is not loaded again", file.name);
+                }
+                None if names.insert(&file.name) => {
+                    bytes = bytes.saturating_add(file.size);
+                    if batch.len() == BATCH_FILES || (bytes > self.batch_bytes && !batch.is_empty()) {
+                        break;
+                    }
+                    batch.push(file.clone());
+                }
+                _ => {}
+            }
+        }
+        batch
+    }
+}
+
+impl fmt::Debug for Ingest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { table, transforms, .. } = self;
+        f.debug_struct("Ingest").field("table", table).field("transforms", transforms).finish_non_exhaustive()
+    }
+}

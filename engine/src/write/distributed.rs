@@ -1,0 +1,217 @@
+//! A write whose rows are in other processes. The driver sees only how many go where, and which files came of them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use arrow::datatypes::Schema;
+use futures::stream::BoxStream;
+use futures::{Stream, TryStreamExt};
+use serde::{Deserialize, Serialize};
+
+use super::pending::PendingWrite;
+use super::route::{Load, Piece, Routes};
+use super::shuffle::{Blank, Routing, WriteJob};
+use super::sizing::{Task, TaskKind};
+use super::source::Source;
+use super::spool::{Chunk, Spool, take_front, total_rows};
+use super::tasks::{Runner, Written};
+use super::{Commit, Operation};
+use crate::distributed::{decode_batches, decode_files, encode_files};
+use crate::txn::{Baseline, Output, Ticket};
+use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::{Error, Result, Table};
+
+/// The driver's side. It conflicts as a transaction does, and also with any write that adds keys where it does.
+pub struct DistributedWrite {
+    table: Table,
+    baseline: Baseline,
+    job: WriteJob,
+    started: Option<(PendingWrite, Vec<Task>)>,
+}
+
+/// Writes the files of one group, or some new groups.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WriteTask {
+    /// The shard and the number of each parcel that it needs, in the order in which it takes them.
+    pub parcels: Vec<(usize, usize)>,
+    job: WriteJob,
+    ticket: Ticket,
+    number: usize,
+    partition: String,
+    kind: Kind,
+    /// One for each parcel.
+    shares: Vec<Share>,
+}
+
+/// [`TaskKind`], with a group's id in place of its slice.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Kind {
+    Fill { file_id_prefix: String },
+    Create { file_id: String },
+    Rewrite { file_id: String },
+    Append { file_id: String, is_new: bool },
+}
+
+/// The rows that a task takes from a parcel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Share {
+    /// 0 for updates, 1 for deletes and 2 for inserts.
+    role: usize,
+    rows: Range<usize>,
+}
+
+impl DistributedWrite {
+    /// Pins the snapshot, and checks that rows of the schema `input` fit the table.
+    pub async fn begin(table: &Table, operation: Operation, input: &Schema, shards: usize) -> Result<Self> {
+        table.context.config.check_writable()?;
+        let baseline = Baseline::pin(&table.context).await?;
+        let job = WriteJob::new(&baseline.snapshot, operation, input, shards)?;
+        job.blank(table).await.map_err(Error::cleaned_as_conflict)?;
+        Ok(Self { table: table.clone(), baseline, job, started: None })
+    }
+
+    pub fn job(&self) -> &WriteJob {
+        &self.job
+    }
+
+    /// Takes the routing of each shard, sizes the files and starts the instant.
+    pub async fn plan(&mut self, routings: Vec<Routing>) -> Result<Vec<WriteTask>> {
+        if self.started.is_some() || routings.len() != self.job.shards {
+            return Err(Error::invalid("a distributed write is planned once, with one routing for each shard"));
+        }
+        let Blank { schema, mut staged, .. } = self.job.blank(&self.table).await.map_err(Error::cleaned_as_conflict)?;
+        let mut routes = Routes::new();
+        for (shard, Routing { scopes, loads }) in routings.into_iter().enumerate() {
+            staged.scopes.extend(scopes.into_iter().map(|scope| (scope, Vec::new())));
+            let mut number = 0;
+            let mut stand_in = |(rows, bytes)| {
+                number += 1;
+                staged.spool.stand_in((shard, number - 1), rows, bytes)
+            };
+            for load in loads {
+                let [updates, deletes, inserts] =
+                    load.parcels.map(|sizes| sizes.into_iter().map(&mut stand_in).collect());
+                let pieces = vec![Piece { updates, deletes, upper_bound: None }];
+                let theirs = Load { pieces, inserts, meets_tombstone: load.meets_tombstone };
+                routes.entry((load.partition, load.target)).or_default().absorb(theirs);
+            }
+        }
+        let started = PendingWrite::plan(&self.baseline, &schema, staged, Some(routes)).await;
+        let (write, tasks) = self.started.insert(started.map_err(Error::cleaned_as_conflict)?);
+        let ticket = write.output().ticket();
+        Ok(tasks.iter().enumerate().map(|(number, task)| WriteTask::new(&self.job, &ticket, number, task)).collect())
+    }
+
+    /// Takes one result for each task, in their order. Then runs the table services that are due, in this process.
+    pub async fn commit(self, results: &[Vec<u8>]) -> Result<Commit> {
+        let (mut write, tasks) = self.started.ok_or_else(|| Error::invalid("the write has not been planned"))?;
+        match decode_files(results, tasks.len()) {
+            Ok(files) => {
+                write.accept(tasks.iter().zip(files).flat_map(|(task, files)| Written::of(task, files)).collect())
+            }
+            Err(error) => {
+                write.abort().await;
+                return Err(error);
+            }
+        }
+        let commit = write.commit(BTreeMap::new(), None).await?;
+        crate::services::after_commit(&self.table.context).await;
+        Ok(commit)
+    }
+
+    /// Gives the write up and removes its files.
+    pub async fn abort(self) {
+        if let Some((write, _)) = self.started {
+            write.abort().await;
+        }
+    }
+}
+
+impl WriteTask {
+    fn new(job: &WriteJob, ticket: &Ticket, number: usize, task: &Task) -> Self {
+        let kind = match &task.kind {
+            TaskKind::Fill { file_id_prefix } => Kind::Fill { file_id_prefix: file_id_prefix.clone() },
+            TaskKind::Create { file_id } => Kind::Create { file_id: file_id.clone() },
+            TaskKind::Rewrite(slice) => Kind::Rewrite { file_id: slice.file_id.clone() },
+            TaskKind::Append { file_id, slice } => Kind::Append { file_id: file_id.clone(), is_new: slice.is_none() },
+        };
+        let Piece { updates, deletes, .. } = Piece::joined(task.load.pieces.clone());
+        let roles = [&updates, &deletes, &task.load.inserts].into_iter().enumerate();
+        let origins =
+            roles.flat_map(|(role, chunks)| chunks.iter().filter_map(Chunk::origin).map(move |it| (role, it)));
+        let (parcels, shares) = origins.map(|(role, (parcel, rows))| (parcel, Share { role, rows })).unzip();
+        Self {
+            parcels,
+            job: job.clone(),
+            ticket: ticket.clone(),
+            number,
+            partition: task.partition.clone(),
+            kind,
+            shares,
+        }
+    }
+
+    /// Takes the bytes of [`Self::parcels`]. Returns what [`DistributedWrite::commit`] takes.
+    #[crate::boxed]
+    pub async fn run<'a>(self, table: &'a Table, parcels: BoxStream<'a, Result<Vec<u8>>>) -> Result<Vec<u8>> {
+        let files = Output::of(&table.context, self.ticket.clone());
+        let work = async {
+            let Blank { snapshot, schema, staged } = self.job.blank(table).await?;
+            let (layout, keying) = (schema.layout_for(&table.context, staged.schema.as_ref())?.1, &staged.keying);
+            let load = self.load(&snapshot, &staged.spool, parcels).await?;
+            let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
+            let source = Source::for_tasks(&snapshot, keying, &layout, &tasks).await?;
+            let precedence = &staged.precedence(&table.context);
+            let runner = Runner { files: &files, layout: &layout, keying, precedence, source: source.as_ref() };
+            let written = runner.run_and_index(self.number, &tasks[0]).await?;
+            encode_files(written.into_iter().map(|file| file.stat).collect())
+        };
+        files.while_pending(Box::pin(work)).await.map_err(Error::cleaned_as_conflict)
+    }
+
+    async fn load(
+        &self,
+        snapshot: &Snapshot,
+        spool: &Spool,
+        parcels: impl Stream<Item = Result<Vec<u8>>> + Send,
+    ) -> Result<Load> {
+        let (context, mut parcels) = (&snapshot.context, std::pin::pin!(parcels));
+        let mut by_role: [Vec<Chunk>; 3] = Default::default();
+        for Share { role, rows } in self.shares.clone() {
+            let (parcel, spool) = (parcels.try_next().await?.unwrap_or_default(), spool.clone());
+            by_role[role.min(2)].extend(context.env.compute(move || unpack(&spool, &parcel, rows)).await?);
+        }
+        let ([updates, deletes, inserts], spool, limit) = (by_role, spool.clone(), context.task_budget());
+        let whole = Piece { updates, deletes, upper_bound: None };
+        let pieces = context.env.compute(move || whole.split(&spool, limit)).await?;
+        Ok(Load { pieces, inserts, meets_tombstone: false })
+    }
+
+    async fn kind(&self, snapshot: &Snapshot) -> Result<TaskKind> {
+        Ok(match self.kind.clone() {
+            Kind::Fill { file_id_prefix } => TaskKind::Fill { file_id_prefix },
+            Kind::Create { file_id } => TaskKind::Create { file_id },
+            Kind::Rewrite { file_id } => TaskKind::Rewrite(self.slice(snapshot, &file_id).await?),
+            Kind::Append { file_id, is_new: true } => TaskKind::Append { file_id, slice: None },
+            Kind::Append { file_id, .. } => {
+                TaskKind::Append { slice: Some(self.slice(snapshot, &file_id).await?), file_id }
+            }
+        })
+    }
+
+    async fn slice(&self, snapshot: &Snapshot, file_id: &str) -> Result<FileSlice> {
+        let slices = snapshot.slices(Partitions::These(std::slice::from_ref(&self.partition))).await?;
+        let found = slices.into_iter().find(|slice| slice.file_id == file_id);
+        found.ok_or_else(|| Error::conflict(format!("file group {file_id} has gone since the write was planned")))
+    }
+}
+
+fn unpack(spool: &Spool, parcel: &[u8], rows: Range<usize>) -> Result<Vec<Chunk>> {
+    let mut chunks =
+        decode_batches(parcel)?.1.into_iter().map(|batch| spool.keep(batch)).collect::<Result<Vec<_>>>()?;
+    if total_rows(&chunks) < rows.end {
+        return Err(Error::invalid("a parcel has fewer rows than its routing said"));
+    }
+    take_front(&mut chunks, rows.start);
+    Ok(take_front(&mut chunks, rows.len()))
+}

@@ -1,0 +1,57 @@
+//! Rows and bytes that come from Python.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::ffi_stream::ArrowArrayStreamReader;
+use arrow_pyarrow::FromPyArrow;
+use drawstring::{Error, ErrorKind, Result, Rows};
+use futures::channel::mpsc;
+use futures::executor::block_on;
+use futures::stream::BoxStream;
+use futures::{SinkExt, StreamExt, stream};
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+
+use crate::error::invalid;
+
+const BATCHES_AHEAD: usize = 2;
+
+/// The batches of an object with `__arrow_c_stream__`. They are pulled on a thread of their own, so that a slow
+/// producer cannot keep Ctrl-C waiting.
+pub fn rows(data: &Bound<'_, PyAny>) -> PyResult<Rows> {
+    let reader = ArrowArrayStreamReader::from_pyarrow_bound(data)?;
+    let (mut sender, receiver) = mpsc::channel(BATCHES_AHEAD);
+    std::thread::Builder::new().spawn(move || {
+        let mut send = |item| block_on(sender.send(item)).is_ok();
+        // Input without rows still has columns.
+        let batches = [Ok(RecordBatch::new_empty(reader.schema()))].into_iter().chain(reader);
+        let pull = || batches.map(|batch| batch.and_then(validated).map_err(unreadable)).all(&mut send);
+        // A stream that merely ended would be committed, so even a panic must arrive as an error.
+        if catch_unwind(AssertUnwindSafe(pull)).is_err() {
+            send(Err(unreadable("it is malformed")));
+        }
+    })?;
+    Ok(receiver.boxed())
+}
+
+/// Arrow takes the buffers of another library on trust.
+fn validated(batch: RecordBatch) -> Result<RecordBatch, arrow::error::ArrowError> {
+    batch.columns().iter().try_for_each(|column| column.to_data().validate_full())?;
+    Ok(batch)
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Error {
+    invalid(format!("the input cannot be read: {cause}"))
+}
+
+/// The items of an iterable of `bytes`, fetched one at a time.
+pub fn byte_strings(items: &Bound<'_, PyAny>) -> PyResult<BoxStream<'static, Result<Vec<u8>>>> {
+    let items: Py<PyIterator> = items.try_iter()?.unbind();
+    let next = move |py: Python<'_>| {
+        let item = items.bind(py).clone().next()?;
+        let bytes = item.and_then(|item| Ok(item.extract::<&[u8]>()?.to_vec()));
+        Some(bytes.map_err(|error| Error::new(ErrorKind::Storage, format!("a task's input is lost: {error}"))))
+    };
+    Ok(stream::iter(std::iter::from_fn(move || Python::attach(&next))).boxed())
+}

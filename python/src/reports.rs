@@ -1,0 +1,40 @@
+//! What the engine reports, as JSON with the fields of the package's data classes.
+
+use drawstring::{Commit, Instant, Savepoint, ServiceReport};
+use pyo3::PyResult;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::error::{exception, invalid};
+
+pub fn to_json(value: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(|error| exception(invalid(error)))
+}
+
+pub fn from_json<T: DeserializeOwned>(text: &str) -> PyResult<T> {
+    serde_json::from_str(text).map_err(|error| exception(invalid(format!("a task of another release: {error}"))))
+}
+
+pub fn commit(commit: Commit) -> String {
+    let Commit { instant, completion, inserted, updated, deleted, replaced_file_groups, .. } = commit;
+    let report = json!({
+        "instant": instant, "completion": completion, "inserted": inserted, "updated": updated, "deleted": deleted,
+        "replaced_file_groups": replaced_file_groups,
+    });
+    report.to_string()
+}
+
+pub fn service(ServiceReport { instant, completion, files, instants, .. }: ServiceReport) -> String {
+    json!({"instant": instant, "completion": completion, "files": files, "instants": instants}).to_string()
+}
+
+pub fn instant(Instant { time, action, state, completion, archived, .. }: Instant) -> String {
+    let state: Value = state.to_string().to_lowercase().into();
+    json!({"time": time, "action": action.name(), "state": state, "completion": completion, "archived": archived})
+        .to_string()
+}
+
+pub fn savepoint(Savepoint { instant, comment, .. }: Savepoint) -> String {
+    json!({"instant": instant, "comment": comment}).to_string()
+}

@@ -1,0 +1,67 @@
+//! Waiting for the engine without the GIL, and with an eye on Ctrl-C.
+
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use tokio::runtime::Runtime;
+
+use crate::error::exception;
+
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// One for each process, since a forked child has none of its parent's threads.
+fn runtime() -> std::io::Result<&'static Runtime> {
+    static CURRENT: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
+    let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    match *current {
+        Some((process, runtime)) if process == std::process::id() => Ok(runtime),
+        _ => Ok(current.insert((std::process::id(), Box::leak(Box::new(Runtime::new()?)))).1),
+    }
+}
+
+/// If a signal's handler raises, `work` is dropped, which to the table is as if the process had been killed.
+pub fn wait<T: Send>(py: Python<'_>, work: impl Future<Output = drawstring::Result<T>> + Send) -> PyResult<T> {
+    py.check_signals()?;
+    let runtime = runtime()?;
+    let watched = async {
+        let mut work = pin!(work);
+        loop {
+            match tokio::time::timeout(SIGNAL_INTERVAL, &mut work).await {
+                Ok(result) => return result.map_err(exception),
+                Err(_) => Python::attach(|py| py.check_signals())?,
+            }
+        }
+    };
+    let watched = Box::pin(watched);
+    py.detach(|| runtime.block_on(watched))
+}
+
+/// Holds what can be used up, such as a transaction.
+pub struct Slot<T>(Mutex<Option<T>>);
+
+impl<T> Slot<T> {
+    pub fn new(value: T) -> Self {
+        Self(Mutex::new(Some(value)))
+    }
+
+    pub fn take(&self) -> Option<T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
+    /// `what` names it for the error.
+    pub fn expect(&self, what: &str) -> PyResult<T> {
+        self.take().ok_or_else(|| exception(crate::error::invalid(format!("{what} has ended, or is in use"))))
+    }
+
+    pub fn put(&self, value: T) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(value);
+    }
+}
+
+impl<T> Default for Slot<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}

@@ -1,0 +1,68 @@
+//! Reads and one write on one snapshot.
+
+use drawstring::Filter;
+use pyo3::prelude::*;
+
+use crate::error::exception;
+use crate::query::Query;
+use crate::runtime::{Slot, wait};
+use crate::{input, reports};
+
+const NAME: &str = "the transaction";
+
+#[pyclass(frozen)]
+pub struct Transaction(Slot<drawstring::Transaction>);
+
+impl Transaction {
+    pub fn new(transaction: drawstring::Transaction) -> Self {
+        Self(Slot::new(transaction))
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut drawstring::Transaction) -> PyResult<T>) -> PyResult<T> {
+        let mut transaction = self.0.expect(NAME)?;
+        let result = work(&mut transaction);
+        self.0.put(transaction);
+        result
+    }
+}
+
+#[pymethods]
+impl Transaction {
+    fn query(&self) -> PyResult<Query> {
+        self.with(|transaction| Ok(Query(transaction.read())))
+    }
+
+    fn if_unchanged_since(&self, time: &str) -> PyResult<()> {
+        self.with(|transaction| transaction.if_unchanged_since(time).map_err(exception))
+    }
+
+    fn set_metadata(&self, key: &str, value: &str) -> PyResult<()> {
+        self.with(|transaction| transaction.set_metadata(key, value).map_err(exception))
+    }
+
+    fn write(&self, py: Python<'_>, operation: &str, data: &Bound<'_, PyAny>) -> PyResult<()> {
+        let operation = operation.parse().map_err(exception)?;
+        self.with(|transaction| wait(py, transaction.write(operation, input::rows(data)?)))
+    }
+
+    fn delete_where(&self, py: Python<'_>, filter: &str) -> PyResult<()> {
+        let filter = Filter::parse(filter).map_err(exception)?;
+        self.with(|transaction| wait(py, transaction.delete_where(filter)))
+    }
+
+    fn drop_partitions(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<()> {
+        self.with(|transaction| wait(py, transaction.drop_partitions(paths)))
+    }
+
+    fn commit(&self, py: Python<'_>) -> PyResult<String> {
+        wait(py, self.0.expect(NAME)?.commit()).map(reports::commit)
+    }
+
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        let Some(transaction) = self.0.take() else { return Ok(()) };
+        wait(py, async {
+            transaction.abort().await;
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,34 @@
+//! A validator that notes what it is shown.
+
+use std::fmt;
+
+use async_trait::async_trait;
+use drawstring::{Error, ErrorKind, Read, Result, Validator};
+use futures::TryStreamExt;
+
+use super::{Notes, sorted_rows};
+use crate::schedule::Verdict;
+use crate::world::Shared;
+
+pub(super) struct Witness {
+    pub verdict: Verdict,
+    pub notes: Shared<Notes>,
+}
+
+#[async_trait]
+impl Validator for Witness {
+    async fn validate(&self, _before: Read, after: Read) -> Result<()> {
+        let batches: Vec<_> = after.with_meta_columns().stream().await?.try_collect().await?;
+        self.notes.get().foreseen = Some(sorted_rows(&batches));
+        match self.verdict {
+            Verdict::Pass => Ok(()),
+            Verdict::Fail => Err(Error::new(ErrorKind::Rejected, "the validator objects")),
+        }
+    }
+}
+
+impl fmt::Debug for Witness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.verdict.fmt(f)
+    }
+}

@@ -1,0 +1,112 @@
+//! Statements on named tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{MemorySchemaProvider, TableProvider};
+use datafusion::common::TableReference;
+use datafusion::execution::context::SQLOptions;
+use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use drawstring::{Result, Rows, Table};
+use futures::{StreamExt, TryStreamExt};
+
+use crate::HudiTable;
+use crate::error::{engine_error, invalid};
+use crate::time_travel::{SCHEMA_PREFIX, parse};
+
+/// Runs SQL on Hudi tables. A statement sees one snapshot of each table that it names.
+///
+/// `name TIMESTAMP AS OF 'time'` and `name FOR SYSTEM_TIME AS OF 'time'` read a table as it was.
+#[derive(Clone, Debug)]
+pub struct Session {
+    tables: BTreeMap<String, Table>,
+    pushes_filters: bool,
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self { tables: BTreeMap::new(), pushes_filters: true }
+    }
+}
+
+impl Session {
+    /// A session without tables.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives a table a name, in which case does not matter.
+    #[must_use]
+    pub fn table(mut self, name: &str, table: Table) -> Self {
+        self.tables.insert(name.to_lowercase(), table);
+        self
+    }
+
+    /// As [`HudiTable::push_down`].
+    #[must_use]
+    pub fn push_down(self, pushes_filters: bool) -> Self {
+        Self { pushes_filters, ..self }
+    }
+
+    /// Runs one statement. An `INSERT` commits while its result, the number of rows, is read.
+    pub async fn run(&self, sql: &str) -> Result<(SchemaRef, Rows)> {
+        let (context, statement) = (SessionContext::new(), parse(sql)?);
+        for name in context.state().resolve_table_references(&statement).map_err(engine_error)? {
+            let Some(table) = self.tables.get(&name.table().to_lowercase()) else { continue };
+            let provider = match name.schema().map(|schema| (schema, schema.strip_prefix(SCHEMA_PREFIX))) {
+                Some((schema, Some(time))) => {
+                    add_schema(&context, schema)?;
+                    HudiTable::of_query(table.read().as_of(time)).await?
+                }
+                Some(_) => continue,
+                None => HudiTable::for_one_statement(table).await?,
+            };
+            context.register_table(name, Arc::new(provider.push_down(self.pushes_filters))).map_err(engine_error)?;
+        }
+        let plan = context.state().statement_to_plan(statement).await.map_err(engine_error)?;
+        // A table or a view that it made would be gone with the statement.
+        SQLOptions::new().with_allow_ddl(false).verify_plan(&plan).map_err(engine_error)?;
+        rows_of(context.execute_logical_plan(plan).await.map_err(engine_error)?).await
+    }
+}
+
+fn add_schema(context: &SessionContext, name: &str) -> Result<()> {
+    let catalog = context.catalog_names().first().and_then(|catalog| context.catalog(catalog));
+    let catalog = catalog.ok_or_else(|| invalid("DataFusion has no catalog"))?;
+    if catalog.schema(name).is_none() {
+        catalog.register_schema(name, Arc::new(MemorySchemaProvider::new())).map_err(engine_error)?;
+    }
+    Ok(())
+}
+
+async fn rows_of(frame: DataFrame) -> Result<(SchemaRef, Rows)> {
+    let rows = frame.execute_stream().await.map_err(engine_error)?;
+    Ok((rows.schema(), rows.map_err(engine_error).boxed()))
+}
+
+/// Runs a query, which can change nothing, on the one table that `placeholder` stands for.
+pub(crate) async fn query_one(
+    sql: &str,
+    placeholder: &str,
+    table: Arc<dyn TableProvider>,
+) -> Result<(SchemaRef, Rows)> {
+    // Of two rows with one key the later wins, so a query must not shuffle them among threads.
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    context.register_table(TableReference::bare(placeholder), table).map_err(engine_error)?;
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    let frame = context.sql_with_options(&name_placeholder(sql, placeholder)?, read_only).await;
+    rows_of(frame.map_err(engine_error)?).await
+}
+
+/// Puts a placeholder such as `<SRC>` in double quotes, except where it is part of a text.
+fn name_placeholder(sql: &str, placeholder: &str) -> Result<String> {
+    if !sql.contains(placeholder) {
+        return Err(invalid(format!("the query does not read {placeholder}: {sql}")));
+    }
+    let name = |(at, part): (usize, &str)| match at % 2 {
+        0 => part.replace(placeholder, &format!("\"{placeholder}\"")),
+        _ => part.to_owned(),
+    };
+    Ok(sql.split('\'').enumerate().map(name).collect::<Vec<_>>().join("'"))
+}

@@ -1,0 +1,110 @@
+//! `drawstring ingest`
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::support::{Scratch, column};
+
+const AT_ONCE: &str = "--settle-ms 0 --poll-ms 10";
+const KILLS: usize = 100;
+
+/// Moves a file in whole, and dates it back as `mv` and `rsync` do.
+fn arrive(scratch: &Scratch, name: &str, content: &str) {
+    scratch.save("arriving", content);
+    let file = fs::File::options().write(true).open(scratch.path("arriving")).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000)).unwrap();
+    fs::rename(scratch.path("arriving"), scratch.path(name)).unwrap();
+}
+
+#[test]
+fn each_file_is_loaded_once_whatever_its_age() {
+    let scratch = Scratch::new();
+    scratch.save("in/day=2/b.csv", "id,item\n1,pen\n");
+    scratch.save("in/day=2/empty.csv", "");
+    scratch.save("in/day=2/next.csv.tmp", "id,item\n9,half");
+    let line = format!("ingest t in --key id --op insert {AT_ONCE}");
+    assert_eq!(scratch.report(&line)["files"], json!(["day=2/b.csv"]));
+    assert_eq!(scratch.run(&line).text(), "No new files.\n");
+    arrive(&scratch, "in/day=2/a.jsonl", r#"{"id": 2, "item": "ink"}"#);
+    scratch.save("in/day=2/b.csv", "id,item\n1,pen\n3,cap\n");
+    scratch.run(&line).ends(0, &["day=2/b.csv", "is not loaded again"]);
+    assert_eq!(scratch.rows("t"), json!([{"id": 1, "item": "pen", "day": 2}, {"id": 2, "item": "ink", "day": 2}]));
+}
+
+#[test]
+fn a_bad_file_stops_the_load_until_it_is_mended() {
+    let scratch = Scratch::new();
+    scratch.save("in/a.csv", "id,price\n1,2.5\n");
+    scratch.run(&format!("ingest t in --key number {AT_ONCE}")).ends(2, &["number"]);
+    assert!(!scratch.path("t").exists());
+    let line = format!("ingest t in --key id {AT_ONCE}");
+    scratch.run(&line).succeeds();
+    scratch.save("in/b.csv", "id,price\n2,1.5\n3,free\n");
+    scratch.run(&format!("{line} --follow")).ends(2, &["b.csv", "line 3"]);
+    scratch.save("in/b.csv", "id,price\n2,1.5\n3,0\n");
+    scratch.run(&line).succeeds();
+    assert_eq!(column(&scratch.rows("t"), "id"), json!([1, 2, 3]));
+    scratch.run("ingest t missing").ends(2, &["missing"]);
+}
+
+#[test]
+fn a_file_that_is_still_growing_waits() {
+    let scratch = Scratch::new();
+    scratch.save("in/a.csv", "id\n1\n");
+    let loading = scratch.command("ingest t in --key id --settle-ms 3000 --poll-ms 20").spawn().unwrap();
+    std::thread::sleep(Duration::from_millis(300));
+    scratch.save("in/a.csv", "id\n1\n2\n");
+    assert!(loading.wait_with_output().unwrap().status.success());
+    assert_eq!(column(&scratch.rows("t"), "id"), json!([1, 2]));
+}
+
+#[test]
+fn nested_fields_are_flattened_before_the_key_is_taken() {
+    let scratch = Scratch::new();
+    scratch.save("in/a.jsonl", r#"{"order": {"id": 7, "to": {"city": "Oslo"}}}"#);
+    scratch.run(&format!("ingest t in --key id --transform flatten {AT_ONCE}")).ends(2, &["no column `id`"]);
+    scratch.run(&format!("ingest t in --key order_id --transform flatten {AT_ONCE}")).succeeds();
+    assert_eq!(scratch.rows("t"), json!([{"order_id": 7, "order_to_city": "Oslo"}]));
+}
+
+/// Rows are inserted without a look at their keys, so a file that is loaded twice shows.
+#[test]
+fn killed_at_random_while_files_arrive_it_ends_with_every_row_once() {
+    let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(12));
+    let line = format!(
+        "ingest t in --key id --type mor --op insert --json {AT_ONCE} --set hoodie.client.heartbeat.interval_in_ms=1000 \
+         --set hoodie.metadata.index.column.stats.enable=false --set drawstring.ingest.full.checkpoint.commits=7"
+    );
+    fs::create_dir(scratch.path("in")).unwrap();
+    let mut files = 0;
+    let mut add_file = || {
+        arrive(&scratch, &format!("in/{files}.csv"), &format!("id\n{}\n{}\n", 2 * files, 2 * files + 1));
+        files += 1;
+    };
+    // Kills are spread over the time that a commit takes on this machine, as last measured.
+    let mut commit_time = Duration::ZERO;
+    for kill in 0..KILLS {
+        add_file();
+        let started = Instant::now();
+        let mut loading = scratch.command(&format!("{line} --follow")).stderr(Stdio::inherit()).spawn().unwrap();
+        let mut commits = BufReader::new(loading.stdout.take().unwrap()).lines();
+        if kill % 10 == 0 {
+            commits.next().expect("a commit").unwrap();
+            commit_time = started.elapsed();
+            add_file();
+        }
+        std::thread::sleep(commit_time.mul_f64(1.3 * random.f64()));
+        assert_eq!(loading.try_wait().unwrap(), None, "it ended by itself");
+        loading.kill().unwrap();
+        loading.wait().unwrap();
+    }
+    scratch.run(&line).succeeds();
+    assert_eq!(column(&scratch.rows("t"), "id"), Value::from_iter(0..2 * files));
+    let was_cut_short = |instant: &String| !instant.ends_with("completed") || instant.starts_with("rollback");
+    assert!(scratch.timeline("t").iter().any(was_cut_short), "no kill met a write");
+    scratch.run("check t").succeeds();
+}
