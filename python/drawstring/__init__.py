@@ -1,0 +1,29 @@
+"""Reads, writes and maintains Apache Hudi tables, with no JVM. Start at `Table`."""
+
+from ._errors import ConflictError, DrawstringError, InputError, StorageError, UnknownOutcomeError, ViolationError
+from ._native import __version__
+from ._query import Query, Snapshot
+from ._reports import CheckReport, Commit, Finding, Instant, Savepoint, ServiceReport
+from ._table import Table, check
+from ._transaction import Transaction
+
+__all__ = [
+    "CheckReport",
+    "Commit",
+    "ConflictError",
+    "DrawstringError",
+    "Finding",
+    "InputError",
+    "Instant",
+    "Query",
+    "Savepoint",
+    "ServiceReport",
+    "Snapshot",
+    "StorageError",
+    "Table",
+    "Transaction",
+    "UnknownOutcomeError",
+    "ViolationError",
+    "__version__",
+    "check",
+]

@@ -1,0 +1,157 @@
+"""Reads, writes and compactions on a Ray cluster.
+
+The driver plans and commits, and Ray runs the engine's tasks. Rows never pass through the driver. Every node needs
+this package, and must reach the table under the same location.
+"""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+import ray
+import ray.data
+from ray.exceptions import RayTaskError
+
+from . import _native
+from ._errors import ConflictError, DrawstringError, InputError
+from ._input import Operation
+from ._query import Origin, Query, reading
+from ._reports import Commit, ServiceReport, parse
+from ._table import Table
+
+__all__ = ["compact", "read", "write"]
+
+_SHARDS_PER_CPU = 4
+_task: Callable[[Callable[..., Any]], Any] = ray.remote
+
+
+def read(source: Table | Query) -> ray.data.Dataset:
+    """The rows of a table, or of a snapshot or time-travel query on it, with one task for each file group."""
+    query = source.read() if isinstance(source, Table) else source
+    tasks = [{"task": task} for task, _ in sorted(query._native.tasks(), key=lambda task: -task[1])]
+    if not tasks:
+        return ray.data.from_arrow(query.schema.empty_table())
+    planned: Any = ray.data.from_items(tasks, override_num_blocks=len(tasks))
+    return planned.map_batches(_read_groups, batch_size=1, batch_format="pyarrow", fn_args=[query._origin])
+
+
+def write(
+    table: Table,
+    dataset: ray.data.Dataset,
+    operation: Operation = "upsert",
+    *,
+    shards: int | None = None,
+    retries: int = 3,
+) -> Commit:
+    """Writes a dataset in one commit, and up to `retries` times more after a conflict.
+
+    Rows are shuffled into `shards` parts, by default four for each CPU of the cluster, and from there to their file
+    groups. Between rows with one key and one ordering value, the later block wins.
+    """
+    blocks = dataset.materialize().to_arrow_refs()
+    schemas = ray.get([_schema_of.remote(block) for block in blocks])
+    # Ray gives an empty block no columns.
+    filled = [(block, schema) for block, schema in zip(blocks, schemas, strict=True) if schema.names]
+    if not filled:
+        raise InputError("the dataset has no rows and no columns", "invalid_input")
+    try:
+        schema = pa.unify_schemas([schema for _, schema in filled], promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"the dataset's blocks disagree: {error}", "invalid_input") from error
+    count = max(1, shards or _SHARDS_PER_CPU * int(ray.cluster_resources().get("CPU", 1)))
+    blocks = [block for block, _ in filled]
+    for attempt in range(retries):
+        try:
+            return _write_once(table, blocks, schema, operation, count)
+        except ConflictError:
+            time.sleep(random.random() * 2**attempt)
+    return _write_once(table, blocks, schema, operation, count)
+
+
+def compact(table: Table) -> list[ServiceReport]:
+    """Runs the pending compactions that nobody else is running, and a new one if logs are left."""
+    reports: list[ServiceReport] = []
+    was_pending = {instant.time for instant in table.timeline(archived=False) if instant.state != "completed"}
+    while compaction := _native.Compaction.begin(table._native):
+        with _ending(compaction) as running:
+            running += [_compact_slice.remote(table._origin, task) for task in compaction.tasks]
+            reports.append(parse(ServiceReport, compaction.commit(ray.get(running))))
+        if reports[-1].instant not in was_pending:
+            break
+    return reports
+
+
+def _write_once(table: Table, blocks: list[Any], schema: pa.Schema, operation: Operation, shards: int) -> Commit:
+    origin, driver = table._origin, _native.Write(table._native, operation, schema, shards)
+    with _ending(driver) as running:
+        split = _split_block.options(num_returns=shards + 1)
+        parts = [split.remote(origin, driver.job, number, block) for number, block in enumerate(blocks)]
+        # The last part only says that the block was taken, so the driver can learn of a bad row without any rows.
+        running += [of_block.pop() for of_block in parts]
+        ray.get(running)
+        routers = [_route_shard.remote(origin, driver.job, list(of_shard)) for of_shard in zip(*parts, strict=True)]
+        running += routers
+        routed = [list(router) for router in routers]
+        ray.get([router.completed() for router in routers])
+        tasks = driver.plan(ray.get([routing for routing, *_ in routed]))
+        needs = [(task, [routed[shard][1 + number] for shard, number in parcels]) for task, parcels in tasks]
+        writers = [_write_group.remote(origin, task, parcels) for task, parcels in needs]
+        running += writers
+        return parse(Commit, driver.commit(ray.get(writers)))
+
+
+@contextmanager
+def _ending(work: _native.Write | _native.Compaction) -> Iterator[list[Any]]:
+    """After a failure, stops the tasks in the list and removes their files."""
+    running: list[Any] = []
+    try:
+        yield running
+    except BaseException as error:
+        for task in running:
+            ray.cancel(task)
+        work.abort()
+        if isinstance(error, RayTaskError) and isinstance(error.cause, DrawstringError):
+            raise error.cause from error
+        raise
+
+
+def _worker(origin: Origin) -> _native.Worker:
+    # A task has one CPU. With threads fixed, a retry on another node also cuts its rows into the same parcels.
+    location, options = origin
+    return _native.Worker(_native.Table.open(location, options | {"drawstring.threads": "1"}, []))
+
+
+def _read_groups(tasks: Any, origin: Origin) -> Iterator[pa.Table]:
+    for task in tasks["task"].to_pylist():
+        with reading(_worker(origin).read(task)) as batches:
+            yield from (pa.Table.from_batches([batch]) for batch in batches)
+
+
+@_task
+def _schema_of(block: pa.Table) -> pa.Schema:
+    return block.schema
+
+
+@_task
+def _split_block(origin: Origin, job: str, number: int, block: pa.Table) -> list[bytes]:
+    return [*_worker(origin).split(job, number, block), b""]
+
+
+@_task
+def _route_shard(origin: Origin, job: str, parts: list[Any]) -> Iterator[str | bytes]:
+    routing, parcels = _worker(origin).route(job, map(ray.get, parts))
+    yield routing
+    yield from (parcel.encode() for parcel in parcels)
+
+
+@_task
+def _write_group(origin: Origin, task: str, parcels: list[Any]) -> bytes:
+    return _worker(origin).write(task, map(ray.get, parcels))
+
+
+@_task
+def _compact_slice(origin: Origin, task: str) -> bytes:
+    return _worker(origin).compact(task)

@@ -1,0 +1,137 @@
+"""The benchmark's steps on a Ray cluster of two workers. DRAWSTRING_TEST_ROWS sets their size."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager, suppress
+
+import drawstring
+import psutil
+import pytest
+
+ROWS = int(os.environ.get("DRAWSTRING_TEST_ROWS", "20000"))
+LAYOUT = {"key": "id", "partition_by": "part", "ordering": "ts"}
+OPTIONS = {"hoodie.compact.inline": False}
+
+
+@pytest.fixture(scope="module")
+def ray(tmp_path_factory):
+    # Unless it is told that it is in no cloud, Ray asks the clouds' metadata addresses.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        import drawstring.ray  # noqa: F401
+        import ray
+        from ray.cluster_utils import Cluster
+
+        node = {"node_ip_address": "127.0.0.1", "object_store_memory": max(100_000_000, 100 * ROWS)}
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
+        try:
+            for _ in range(2):
+                cluster.add_node(num_cpus=1, **node)
+            ray.init(address=cluster.address, _node_ip_address="127.0.0.1")
+            ray.data.DataContext.get_current().enable_progress_bars = False
+            yield ray
+        finally:
+            ray.shutdown()
+            cluster.shutdown()
+
+
+@pytest.fixture(scope="module")
+def inputs(root, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("input")
+    subprocess.run([sys.executable, root.parent / "shared/bench/workload.py", folder, str(ROWS)], check=True)
+    return [folder / "load.parquet", *sorted(folder.glob("upsert-*.parquet"))]
+
+
+@pytest.fixture(scope="module")
+def fingerprint(root):
+    return lambda *given: subprocess.check_output([sys.executable, root / "bench/fingerprint.py", *given], text=True)
+
+
+@pytest.fixture(scope="module")
+def of_one_process(command, inputs, fingerprint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alone")
+    layout = ["--type", "mor", "--key", "id", "--partition-by", "part", "--ordering", "ts"]
+    command("write", folder / "table", inputs[0], "--op", "bulk-insert", *layout)
+    for file in inputs[1:]:
+        command("write", folder / "table", file)
+    command("read", folder / "table", "--format", "parquet", "--output", folder / "rows.parquet")
+    found = fingerprint("rows", folder)
+    assert found == fingerprint("upserts", *inputs)
+    return found
+
+
+@contextmanager
+def killing_a_worker(task, folder):
+    """Kills a process that runs `task`, once a task of the block has begun a file."""
+    killed, has_ended = [], threading.Event()
+
+    def watch():
+        while not killed and not has_ended.is_set():
+            if any(names for _, _, names in os.walk(folder / ".hoodie/.temp")):
+                for process in psutil.Process().children(recursive=True):
+                    with suppress(psutil.Error):
+                        if not killed and task in "".join(process.cmdline()[:1]):
+                            process.kill()
+                            killed.append(process)
+            time.sleep(0.005)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        watcher.join()
+    assert killed
+
+
+def read_with_spark(root, tables, scratch):
+    steps = [os.environ["SPARK_PYTHON"], root / "bench/spark_steps.py", os.environ["HUDI_BUNDLE"], scratch]
+    requests = "".join(json.dumps(["scan", str(table), f"{table}-by-spark"]) + "\n" for table in tables)
+    environment = os.environ | {"PYTHONPATH": str(root / "spec-traces/adapters")}
+    subprocess.run(steps, input=requests, text=True, check=True, env=environment)
+    return [f"{table}-by-spark" for table in tables]
+
+
+def test_the_benchmark_gives_the_rows_of_one_process_though_workers_die(
+    ray, root, command, inputs, fingerprint, of_one_process, tmp_path
+):
+    tables = [tmp_path / kind for kind in os.environ.get("DRAWSTRING_TEST_TYPES", "cow mor").split()]
+    for folder in tables:
+        table = drawstring.Table.create(folder, type=folder.name, options=OPTIONS, **LAYOUT)
+        with killing_a_worker("_write_group", folder):
+            load = drawstring.ray.write(table, ray.data.read_parquet(str(inputs[0])), "bulk_insert")
+        assert load.inserted == ROWS
+        with killing_a_worker("_write_group", folder):
+            upserts = [drawstring.ray.write(table, ray.data.read_parquet(str(file))) for file in inputs[1:]]
+        assert {(commit.inserted, commit.updated) for commit in upserts} == {(ROWS // 100, 9 * ROWS // 100)}
+        drawstring.ray.read(table).write_parquet(f"{folder}-by-ray")
+        assert fingerprint("rows", f"{folder}-by-ray") == of_one_process
+        if folder.name == "mor":
+            with killing_a_worker("_compact_slice", folder):
+                assert len(drawstring.ray.compact(table)) == 1
+            drawstring.ray.read(table.read(read_optimized=True)).write_parquet(f"{folder}-compacted")
+            assert fingerprint("rows", f"{folder}-compacted") == of_one_process
+        assert json.loads(command("check", folder, "--json").stdout)["findings"] == []
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    print(f"the driver's peak memory at {ROWS:,} rows is {peak_mb:.0f} MB")
+    assert peak_mb < 800
+    for rows in read_with_spark(root, tables, tmp_path):
+        assert fingerprint("rows", rows) == of_one_process
+
+
+def test_a_bad_row_on_a_worker_is_an_input_error_and_commits_nothing(ray, tmp_path):
+    table = drawstring.Table.create(tmp_path / "orders", key="id")
+    with pytest.raises(drawstring.InputError, match="id"):
+        drawstring.ray.write(table, ray.data.from_items([{"id": 1}, {"id": None}], override_num_blocks=1))
+    assert [instant for instant in table.timeline() if instant.action != "rollback"] == []
+    assert drawstring.ray.read(table).count() == 0
