@@ -11,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import spark_session
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
@@ -28,26 +29,13 @@ PAYLOADS = {"event_time": "DefaultHoodieRecordPayload", "commit_time": "Overwrit
 
 
 def start_spark(bundle: Path, scratch: str) -> SparkSession:
-    os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "TZ": "UTC"}
     settings = {
-        "spark.driver.extraClassPath": str(bundle.resolve()),
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m",
-        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
-        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
-        # Without a driver host, Hudi probes a public address to learn its own.
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraJavaOptions": spark_session.QUICK_START,
         "spark.driver.memory": "2g",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.codegen.wholeStage": "false",
-        "spark.sql.warehouse.dir": scratch,
-        "spark.local.dir": scratch,
     }
-    spark: SparkSession = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    spark = spark_session.start(bundle, Path(scratch), 1, settings)
     spark.sparkContext.setLogLevel("OFF")
     return spark
 

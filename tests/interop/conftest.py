@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+import spark_session
 from peers import HUDI_VERSION, Tables
 from pyspark.sql import SparkSession
 
-# The tests are many small jobs, for which a quick start beats peak speed.
-JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m -Duser.timezone=UTC"
+JVM_FLAGS = f"{spark_session.QUICK_START} -Duser.timezone=UTC"
 # Hudi's bloom index serialises a lock when it takes its filters from the metadata table.
 JVM_FLAGS += " --add-opens=java.base/java.util.concurrent.locks=ALL-UNNAMED"
 
@@ -26,31 +26,16 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 @pytest.fixture(scope="session")
 def session(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", TZ="UTC")
+    os.environ["TZ"] = "UTC"
     time.tzset()
-    scratch = tmp_path_factory.mktemp("spark")
-    builder = SparkSession.Builder().master("local[2]")
-    for key, value in {
-        "spark.driver.extraClassPath": os.environ["HUDI_BUNDLE"],
+    settings = {
         "spark.driver.extraJavaOptions": JVM_FLAGS,
         "spark.driver.memory": "3g",
-        # Hudi's timeline server learns its address from these. Without them it probes a public one.
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
-        "spark.kryo.registrator": "org.apache.spark.HoodieSparkKryoRegistrar",
-        "spark.sql.extensions": "org.apache.spark.sql.hudi.HoodieSparkSessionExtension",
-        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.hudi.catalog.HoodieCatalog",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": "1",
         "spark.default.parallelism": "1",
-        "spark.sql.warehouse.dir": str(scratch / "warehouse"),
-        "spark.local.dir": str(scratch / "local"),
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }.items():
-        builder = builder.config(key, value)
-    spark = builder.getOrCreate()
+    }
+    spark = spark_session.start(Path(os.environ["HUDI_BUNDLE"]), tmp_path_factory.mktemp("spark"), 2, settings)
     spark.sparkContext.setLogLevel("ERROR")
     yield spark
     spark.stop()
