@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::ffi_stream::ArrowArrayStreamReader;
+use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use drawstring::{Error, ErrorKind, Result, Rows};
 use futures::channel::mpsc;
@@ -20,7 +20,7 @@ const BATCHES_AHEAD: usize = 2;
 /// The batches of an object with `__arrow_c_stream__`. They are pulled on a thread of their own, so that a slow
 /// producer cannot keep Ctrl-C waiting.
 pub fn rows(data: &Bound<'_, PyAny>) -> PyResult<Rows> {
-    let reader = ArrowArrayStreamReader::from_pyarrow_bound(data)?;
+    let reader = RecordBatchStreamReader::from_pyarrow_bound(data)?;
     let (mut sender, receiver) = mpsc::channel(BATCHES_AHEAD);
     std::thread::Builder::new().spawn(move || {
         let mut send = |item| block_on(sender.send(item)).is_ok();

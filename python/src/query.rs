@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
-use arrow::ffi_stream::FFI_ArrowArrayStream;
+use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_pyarrow::PyArrowType;
 use drawstring::{BatchStream, Filter, Read};
 use futures::TryStreamExt;
@@ -15,7 +15,7 @@ use pyo3::types::PyCapsule;
 
 use crate::error::exception;
 use crate::reports::to_json;
-use crate::runtime::{Slot, wait};
+use crate::runtime::{Slot, attach_from_outside, wait};
 
 #[pyclass(frozen)]
 pub struct Query(pub Read);
@@ -113,7 +113,7 @@ impl Iterator for Reader {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Python::attach(|py| {
+        attach_from_outside(|py| {
             let next = wait(py, self.rows.try_next()).transpose()?;
             Some(next.map_err(|error| {
                 // The text becomes a C string.

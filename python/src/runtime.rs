@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use tokio::runtime::Runtime;
 
@@ -36,6 +37,24 @@ pub fn wait<T: Send>(py: Python<'_>, work: impl Future<Output = drawstring::Resu
     };
     let watched = Box::pin(watched);
     py.detach(|| runtime.block_on(watched))
+}
+
+/// For a callback from another library. That may have released the GIL beneath a call of ours, such as a validator's,
+/// and then PyO3 takes the thread for attached.
+#[allow(unsafe_code)]
+pub fn attach_from_outside<T>(work: impl FnOnce(Python<'_>) -> T) -> T {
+    struct Ensured(ffi::PyGILState_STATE);
+
+    impl Drop for Ensured {
+        fn drop(&mut self) {
+            // SAFETY: it undoes the one call below, on the same thread.
+            unsafe { ffi::PyGILState_Release(self.0) }
+        }
+    }
+
+    // SAFETY: Python has loaded this module, and the call is allowed whether or not the thread holds the GIL.
+    let _ensured = Ensured(unsafe { ffi::PyGILState_Ensure() });
+    Python::attach(work)
 }
 
 /// Holds what can be used up, such as a transaction.

@@ -60,6 +60,13 @@ def test_each_library_reads_a_query(orders):
     assert [row for batch in query.batches() for row in batch.to_pylist()] == expected
 
 
+def test_a_write_takes_a_query_on_its_own_table(orders):
+    query = orders.read()
+    assert orders.write(query).updated == 2
+    orders.write(duckdb.sql("select id, item, 2 * price as price from query"))
+    assert prices(orders) == {1: 79.8, 2: 7.0}
+
+
 def test_rows_reach_pyarrow_without_a_copy(orders):
     before = pa.total_allocated_bytes()
     rows = orders.read().to_arrow()
@@ -161,7 +168,7 @@ def test_a_validator_sees_the_table_after_the_write_and_can_reject_it(orders):
         (lambda table: table.write([{"id": 3, "item": "ink", "price": [1]}]), "price"),
         (lambda table: table.write(FIRST, "merge"), "merge"),
         (lambda table: table.read("colour"), "colour"),
-        (lambda table: table.read(where="price >"), "price >"),
+        (lambda table: table.read(where="price >"), "bad filter"),
         (lambda table: table.read(as_of="yesterday"), "yesterday"),
         (lambda table: drawstring.Table(f"{table.location}-gone"), "orders-gone"),
     ],

@@ -26,6 +26,8 @@ def ray(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        # With its statistics off, Ray still reports that they are off. This is a URL that nothing can open.
+        patch.setenv("RAY_USAGE_STATS_REPORT_URL", "nowhere:")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         import drawstring.ray  # noqa: F401
         import ray

@@ -16,7 +16,7 @@ async fn an_insert_upserts_and_time_travel_sees_what_was_before() {
     assert_eq!(run(&session, "SELECT count(*) FROM orders").await.unwrap(), ["2"]);
     for clause in [format!("TIMESTAMP AS OF '{first}'"), format!("for system_time as of {first}")] {
         let both =
-            format!("SELECT old.price, orders.price FROM orders {clause} old JOIN orders USING (id) WHERE id = 1");
+            format!("SELECT old.price, orders.price FROM orders {clause} old JOIN orders USING (id) WHERE old.id = 1");
         assert_eq!(run(&session, &both).await.unwrap(), ["2.5 5.0"]);
     }
     assert_eq!(run(&session, "SELECT 'orders TIMESTAMP AS OF 1'").await.unwrap(), ["orders TIMESTAMP AS OF 1"]);
