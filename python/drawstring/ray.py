@@ -92,13 +92,13 @@ def _write_once(table: Table, blocks: list[Any], schema: pa.Schema, operation: O
         # The last part only says that the block was taken, so the driver can learn of a bad row without any rows.
         running += [of_block.pop() for of_block in parts]
         ray.get(running)
-        routers = [_route_shard.remote(origin, driver.job, list(of_shard)) for of_shard in zip(*parts, strict=True)]
+        routers = [_route_shard.remote(origin, driver.job, *of_shard) for of_shard in zip(*parts, strict=True)]
         running += routers
         routed = [list(router) for router in routers]
         ray.get([router.completed() for router in routers])
         tasks = driver.plan(ray.get([routing for routing, *_ in routed]))
         needs = [(task, [routed[shard][1 + number] for shard, number in parcels]) for task, parcels in tasks]
-        writers = [_write_group.remote(origin, task, parcels) for task, parcels in needs]
+        writers = [_write_group.remote(origin, task, *parcels) for task, parcels in needs]
         running += writers
         return parse(Commit, driver.commit(ray.get(writers)))
 
@@ -136,20 +136,21 @@ def _schema_of(block: pa.Table) -> pa.Schema:
 
 
 @_task
-def _split_block(origin: Origin, job: str, number: int, block: pa.Table) -> list[bytes]:
-    return [*_worker(origin).split(job, number, block), b""]
+def _split_block(origin: Origin, job: str, number: int, block: pa.Table) -> list[pa.Buffer]:
+    # Unlike bytes, a buffer stays in Ray's shared memory until the task that takes it gets to it.
+    return [pa.py_buffer(part) for part in [*_worker(origin).split(job, number, block), b""]]
 
 
 @_task
-def _route_shard(origin: Origin, job: str, parts: list[Any]) -> Iterator[str | bytes]:
-    routing, parcels = _worker(origin).route(job, map(ray.get, parts))
+def _route_shard(origin: Origin, job: str, *parts: pa.Buffer) -> Iterator[str | pa.Buffer]:
+    routing, parcels = _worker(origin).route(job, map(bytes, parts))
     yield routing
-    yield from (parcel.encode() for parcel in parcels)
+    yield from (pa.py_buffer(parcel.encode()) for parcel in parcels)
 
 
 @_task
-def _write_group(origin: Origin, task: str, parcels: list[Any]) -> bytes:
-    return _worker(origin).write(task, map(ray.get, parcels))
+def _write_group(origin: Origin, task: str, *parcels: pa.Buffer) -> bytes:
+    return _worker(origin).write(task, map(bytes, parcels))
 
 
 @_task

@@ -34,7 +34,10 @@ def ray(tmp_path_factory):
         from ray.cluster_utils import Cluster
 
         node = {"node_ip_address": "127.0.0.1", "object_store_memory": max(100_000_000, 100 * ROWS)}
-        cluster = Cluster(initialize_head=True, head_node_args=node | {"num_cpus": 0, "include_dashboard": False})
+        # Starting a process takes longer than the tasks here do.
+        keeps_processes = {"kill_idle_workers_interval_ms": 0}
+        head = node | {"num_cpus": 0, "include_dashboard": False, "_system_config": keeps_processes}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             for _ in range(2):
                 cluster.add_node(num_cpus=1, **node)

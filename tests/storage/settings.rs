@@ -15,7 +15,7 @@ fn assert_refused(place: Place, kind: ErrorKind, words: &str) {
 fn wrong_settings_are_refused_by_name() {
     let mock = Mock::replying(&[status(403)]);
     let s3 = || Place::s3(&mock.address);
-    assert_refused(s3().at("hdfs://tables/t"), Unsupported, "hdfs://");
+    assert_refused(s3().at("ftp://tables/t"), Unsupported, "ftp://");
     assert_refused(s3().at("s3:///t"), InvalidInput, "bucket's name");
     assert_refused(s3().at("s3://two words/t"), InvalidInput, "bucket's name");
     assert_refused(s3().storage("endpiont", "x"), Unsupported, "drawstring.storage.endpiont");
