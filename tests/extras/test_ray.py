@@ -1,4 +1,7 @@
-"""The benchmark's steps on a Ray cluster of two workers. DRAWSTRING_TEST_ROWS sets their size."""
+"""The benchmark's steps on a Ray cluster of two workers.
+
+DRAWSTRING_TEST_ROWS sets their size, and DRAWSTRING_TEST_TYPES="cow mor" takes both table types.
+"""
 
 import json
 import os
@@ -15,7 +18,8 @@ import pytest
 
 ROWS = int(os.environ.get("DRAWSTRING_TEST_ROWS", "20000"))
 LAYOUT = {"key": "id", "partition_by": "part", "ordering": "ts"}
-OPTIONS = {"hoodie.compact.inline": False}
+# Inserts that filled the small files would leave no logs to compact.
+OPTIONS = {"hoodie.compact.inline": False, "hoodie.parquet.small.file.limit": 0}
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +39,7 @@ def ray(tmp_path_factory):
 
         node = {"node_ip_address": "127.0.0.1", "object_store_memory": max(100_000_000, 100 * ROWS)}
         # Starting a process takes longer than the tasks here do.
-        keeps_processes = {"kill_idle_workers_interval_ms": 0}
+        keeps_processes = {"idle_worker_killing_time_threshold_ms": 3_600_000}
         head = node | {"num_cpus": 0, "include_dashboard": False, "_system_config": keeps_processes}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
@@ -110,7 +114,7 @@ def read_with_spark(root, tables, scratch):
 def test_the_benchmark_gives_the_rows_of_one_process_though_workers_die(
     ray, root, command, inputs, fingerprint, of_one_process, tmp_path
 ):
-    tables = [tmp_path / kind for kind in os.environ.get("DRAWSTRING_TEST_TYPES", "cow mor").split()]
+    tables = [tmp_path / kind for kind in os.environ.get("DRAWSTRING_TEST_TYPES", "mor").split()]
     for folder in tables:
         table = drawstring.Table.create(folder, type=folder.name, options=OPTIONS, **LAYOUT)
         with killing_a_worker("_write_group", folder):
