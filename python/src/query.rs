@@ -44,9 +44,9 @@ impl Query {
         query = as_of.into_iter().fold(query, Read::as_of);
         query = since.into_iter().fold(query, Read::since);
         query = until.into_iter().fold(query, Read::until);
-        let flags: [(bool, fn(Read) -> Read); 3] =
-            [(read_optimized, Read::read_optimized), (cdc, Read::cdc), (meta, Read::with_meta_columns)];
-        query = flags.into_iter().filter(|(is_on, _)| *is_on).fold(query, |query, (_, choose)| choose(query));
+        query = if read_optimized { query.read_optimized() } else { query };
+        query = if cdc { query.cdc() } else { query };
+        query = if meta { query.with_meta_columns() } else { query };
         wait(py, query.pin()).map(Self)
     }
 
