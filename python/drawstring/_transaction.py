@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from types import TracebackType
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING
 
 from . import _native
 from ._input import Data, Operation, as_stream, names
 from ._query import Origin, Snapshot
 from ._reports import Commit, parse
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Transaction(Snapshot):
@@ -55,7 +57,7 @@ class Transaction(Snapshot):
         self._has_work = False
         self._native.abort()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:

@@ -1,6 +1,6 @@
 """Reads, writes and compactions on a Ray cluster.
 
-The driver plans and commits, and Ray runs the engine's tasks. Rows never pass through the driver. Every node needs
+The driver plans and commits, and Ray runs the engine's tasks. Datasets never pass through the driver. Every node needs
 this package, and must reach the table under the same location.
 """
 
