@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 
 use crate::config::{TableConfig, TableType};
 use crate::env::{Env, join};
-use crate::format::schema::avro_to_arrow;
+use crate::format::schema::{IS_DELETED, avro_to_arrow};
 use crate::options::{Concurrency, LockProvider, Settings};
 use crate::rules::Rule;
 use crate::timeline::Cache;
@@ -68,6 +68,12 @@ impl Context {
     /// The columns of an Avro schema of this table.
     pub(crate) fn columns_of(&self, avro: &str) -> Result<SchemaRef> {
         self.cache.derived_from(avro.as_bytes(), || avro_to_arrow(avro))
+    }
+
+    /// Whether a row with these columns can be a delete.
+    pub(crate) fn can_mark_deletes(&self, columns: &Schema) -> bool {
+        columns.column_with_name(IS_DELETED).is_some()
+            || self.config.properties.keys().any(|key| key.ends_with("hoodie.payload.delete.field"))
     }
 
     /// The form that plans give a path in.

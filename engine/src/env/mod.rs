@@ -3,6 +3,7 @@
 //! The simulator runs the rest of the engine unchanged on an [`Env`] of its own.
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod at_once;
 #[cfg(feature = "cloud")]
 mod cloud;
 mod connect;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use futures::future::{AbortHandle, Abortable};
 
+pub(crate) use self::at_once::at_once;
 pub use self::local::{LocalStore, STAGING_FOLDER};
 pub use self::lock::{Decision, LockHold, TableLock};
 pub use self::runtime::{Runtime, SpillFile, TokioRuntime};

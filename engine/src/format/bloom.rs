@@ -82,7 +82,7 @@ impl BloomFilter {
         let row = self.rows.last_mut().expect("a filter has a row");
         let mut set = |bit: usize| row[bit / 8] |= 1 << (bit % 8);
         let mut waiting: [Vec<K>; MAX_LANE_WORDS + 1] = std::array::from_fn(|_| Vec::new());
-        let mut words = Vec::new();
+        let mut scratch = Default::default();
         for key in keys {
             self.keys_in_last_row += 1;
             let Some(alike) = waiting.get_mut(key.as_ref().len() / 4) else {
@@ -91,7 +91,7 @@ impl BloomFilter {
             };
             alike.push(key);
             if alike.len() == LANES {
-                shape.probe_lanes(std::array::from_fn(|lane| alike[lane].as_ref()), &mut words, &mut set);
+                shape.probe_lanes(std::array::from_fn(|lane| alike[lane].as_ref()), &mut scratch, &mut set);
                 alike.clear();
             }
         }
@@ -195,17 +195,17 @@ impl Shape {
     }
 
     /// The probes of keys that have the same number of whole words.
-    fn probe_lanes(self, keys: [&[u8]; LANES], words: &mut Vec<[u32; LANES]>, set: &mut impl FnMut(usize)) {
-        let parts = keys.map(<[u8]>::as_chunks::<4>);
+    fn probe_lanes(self, keys: [&[u8]; LANES], scratch: &mut [Vec<[u32; LANES]>; 2], set: &mut impl FnMut(usize)) {
+        let ([words, rounds], parts) = (scratch, keys.map(<[u8]>::as_chunks::<4>));
         words.clear();
         words.extend((0..parts[0].0.len()).map(|index| parts.map(|(words, _)| mix(words[index]))));
-        let tails = parts.map(|(_, rest)| tail(rest));
-        // Lemire's remainder by multiplication, exact for 32-bit operands.
-        let inverse = (u64::MAX / u64::from(self.bits)).wrapping_add(1);
+        let (tails, lengths) = (parts.map(|(_, rest)| tail(rest)), keys.map(|key| key.len() as u32));
+        let (tail_bits, tail_multipliers) = (tails.map(|tail| tail.0), tails.map(|tail| tail.1));
         let mut hashes = [0u32; LANES];
+        rounds.clear();
         for _ in 0..self.hashes {
             for lane in 0..LANES {
-                hashes[lane] ^= keys[lane].len() as u32;
+                hashes[lane] ^= lengths[lane];
             }
             for word in words.iter() {
                 for lane in 0..LANES {
@@ -213,10 +213,16 @@ impl Shape {
                 }
             }
             for lane in 0..LANES {
-                hashes[lane] = finish(hashes[lane], tails[lane]);
-                let fraction = inverse.wrapping_mul(hashes[lane].cast_signed().unsigned_abs().into());
-                set(((u128::from(fraction) * u128::from(self.bits)) >> 64) as usize);
+                hashes[lane] = finish(hashes[lane], (tail_bits[lane], tail_multipliers[lane]));
             }
+            rounds.push(hashes);
+        }
+        // Apart from the hashing, which then runs on vectors, while the cache misses here overlap.
+        // The remainder is Lemire's, by multiplication, and exact for 32-bit operands.
+        let inverse = (u64::MAX / u64::from(self.bits)).wrapping_add(1);
+        for hash in rounds.as_flattened() {
+            let fraction = inverse.wrapping_mul(hash.cast_signed().unsigned_abs().into());
+            set(((u128::from(fraction) * u128::from(self.bits)) >> 64) as usize);
         }
     }
 }

@@ -1,40 +1,36 @@
 //! Finds the row of a record key without copying any key.
 
-use std::hash::BuildHasher;
-
 use arrow::array::{Array, StringArray};
-use foldhash::fast::FixedState;
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
+
+use crate::keys::KeyIndex;
 
 /// One row for each distinct key of a column.
 pub(crate) struct KeyTable {
     keys: StringArray,
-    rows: HashTable<u32>,
-}
-
-fn hash(key: &str) -> u64 {
-    FixedState::default().hash_one(key)
+    rows: KeyIndex<u32>,
 }
 
 impl KeyTable {
     /// Where a key repeats, `replaces(earlier, later)` says whether the later row takes over.
     pub fn new(keys: StringArray, mut replaces: impl FnMut(usize, usize) -> bool) -> Self {
-        let mut rows = HashTable::<u32>::with_capacity(keys.len());
-        let key_of = |row: &u32| keys.value(*row as usize);
+        let mut rows = KeyIndex::with_capacity(keys.len());
         for row in 0..keys.len() {
-            let key = keys.value(row);
-            match rows.entry(hash(key), |other| key_of(other) == key, |other| hash(key_of(other))) {
-                Entry::Occupied(mut entry) if replaces(*entry.get() as usize, row) => *entry.get_mut() = row as u32,
-                Entry::Occupied(_) => {}
-                Entry::Vacant(entry) => drop(entry.insert(row as u32)),
+            if let Some(earlier) = rows.add(row as u32, |row| keys.value(row as usize))
+                && replaces(*earlier as usize, row)
+            {
+                *earlier = row as u32;
             }
         }
         Self { keys, rows }
     }
 
     pub fn find(&self, key: &str) -> Option<u32> {
-        self.rows.find(hash(key), |&row| self.key(row) == key).copied()
+        self.rows.find(key, |row| self.key(row))
+    }
+
+    /// The positions in `keys` of those that are here, in order, each with its row.
+    pub fn find_all(&self, keys: &StringArray) -> Vec<(usize, u32)> {
+        self.rows.find_all(keys, |row| self.key(row))
     }
 
     pub fn key(&self, row: u32) -> &str {
@@ -51,7 +47,7 @@ impl KeyTable {
         if self.len() == self.keys.len() {
             return (0..self.len() as u32).collect();
         }
-        let mut rows: Vec<u32> = self.rows.iter().copied().collect();
+        let mut rows: Vec<u32> = self.rows.places().collect();
         rows.sort_unstable();
         rows
     }

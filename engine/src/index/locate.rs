@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Schema;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::{Buckets, KeyTable, Method, TableIndex, bloom, looks_like_bucket};
 use crate::context::Context;
+use crate::env::at_once;
 use crate::error::{Error, Result};
-use crate::format::schema::IS_DELETED;
 use crate::metadata::{Locations, locations_of};
 use crate::read::Tombstones;
 use crate::view::{DataFile, FileSlice};
@@ -62,9 +62,7 @@ impl Locator {
     /// `rows` is `FileLayout::rows`.
     pub fn new(index: TableIndex, source: Source, rows: &Schema, live_precedence: Precedence) -> Self {
         let context = source.snapshot.context.clone();
-        let marks_deletes = |key: &String| key.ends_with("hoodie.payload.delete.field");
-        let has_delete_marker =
-            rows.index_of(IS_DELETED).is_ok() || context.config.properties.keys().any(marks_deletes);
+        let has_delete_marker = context.can_mark_deletes(rows);
         Self { context, index, source, live_precedence, has_delete_marker }
     }
 
@@ -83,8 +81,7 @@ impl Locator {
         };
         let candidates = slices.iter().zip(verdicts).filter(|(_, may_hold)| *may_hold);
         let searches: Vec<_> = candidates.map(|(slice, _)| self.search(query, slice, indexed.as_ref())).collect();
-        let mut found: Vec<Found> =
-            stream::iter(searches).buffered(self.context.env.parallelism()).try_collect().await?;
+        let mut found = at_once(self.context.env.parallelism(), searches).await?;
         found.retain(|group| !group.live.is_empty() || !group.tombstones.is_empty());
         Ok(found)
     }
@@ -170,12 +167,11 @@ fn keys_in<'a>(indexed: &'a Locations, slice: &FileSlice) -> Option<&'a Vec<Stri
 fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {
     let keys = stored.column(0).as_string::<i32>();
     let values = precedence.values(stored)?;
-    let meet = |position: usize| {
-        let row = query.keys.find(keys.value(position))?;
+    let meet = |(position, row): (usize, u32)| {
         let value = values.as_ref().map(|values| values.get(position));
-        Some(Stored { row, is_beaten: query.contenders.replaces(value, row as usize) })
+        Stored { row, is_beaten: value.is_none() || query.contenders.replaces(value, row as usize) }
     };
-    Ok((0..stored.num_rows()).filter_map(meet).collect())
+    Ok(query.keys.find_all(keys).into_iter().map(meet).collect())
 }
 
 fn match_tombstones(query: &Query, logged: &[Tombstones]) -> Result<Vec<Stored>> {

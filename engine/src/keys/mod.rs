@@ -1,6 +1,7 @@
 //! Record keys and partition paths, made column by column.
 
 mod builtin;
+mod index;
 mod java_text;
 mod joda;
 mod order;
@@ -12,6 +13,7 @@ use std::fmt::Debug;
 use arrow::array::{AsArray, RecordBatch, StringArray};
 
 pub(crate) use self::builtin::BuiltinKeys;
+pub(crate) use self::index::KeyIndex;
 pub(crate) use self::java_text::{TimestampText, column_at, java_text};
 pub(crate) use self::order::java_order;
 pub(crate) use self::partition_path::{DEFAULT_PARTITION, check_partition_path};

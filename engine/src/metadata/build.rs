@@ -181,6 +181,7 @@ pub(super) async fn derive_all(
         definitions,
         known_stats,
         memo,
+        held: &Default::default(),
     };
     let mut entries = change.entries(names).await?;
     if names.contains(FILES) {

@@ -7,6 +7,7 @@ use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, R
 use super::derive::{Change, Memo, TableState};
 use super::encode::log_file;
 use super::entries::{Entries, Shard};
+use super::held::HeldRows;
 use super::inner::{Inner, Reader};
 use super::publish::Commit;
 use super::record::{Codec, Names, Record};
@@ -32,6 +33,7 @@ pub(crate) async fn mirror_commit(
     locked: &mut Locked,
     instant: &Instant,
     metadata: &CommitMetadata,
+    held: &HeldRows,
 ) -> Result<Mirrored> {
     let inserts = metadata.write_stats().map(|stat| stat.num_inserts.max(0) as usize).sum();
     let Some((mut reader, mut definitions)) = open(locked, inserts).await? else {
@@ -49,7 +51,7 @@ pub(crate) async fn mirror_commit(
     let partitions: Vec<String> = touched.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
     let mut entries = BTreeMap::from([(FILES.to_owned(), new_file_entries(added))]);
     if reader.catalog.ready.len() > 1 {
-        entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, &partitions).await?);
+        entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions).await?);
     }
     let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
     mirror(locked, reader, &instant.time, entries, looks_up_keys).await
@@ -155,6 +157,7 @@ async fn derive(
     definitions: &mut Definitions,
     instant: &Instant,
     metadata: &CommitMetadata,
+    held: &HeldRows,
     partitions: &[String],
 ) -> Result<BTreeMap<String, Entries>> {
     let context = &locked.context;
@@ -192,6 +195,7 @@ async fn derive(
         definitions,
         known_stats: reader.catalog.has(COLUMN_STATS).then_some(reader),
         memo: &Memo::default(),
+        held,
     };
     change.entries(&reader.catalog.ready).await
 }

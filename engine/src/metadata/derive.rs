@@ -5,13 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, Definitions, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
 use super::entries::Entries;
+use super::held::HeldRows;
 use super::inner::Reader;
 use super::record::{Record, Stats};
 use super::{keys, stats};
+use crate::env::at_once;
 use crate::expr::Column;
 use crate::format::bloom::{FILTER_KEY, TYPE_CODE_KEY};
 use crate::format::schema::RECORD_KEY;
@@ -159,6 +161,7 @@ pub(super) struct Change<'a> {
     /// The metadata table before the change, if it has column statistics.
     pub known_stats: Option<&'a Reader>,
     pub memo: &'a Memo,
+    pub held: &'a HeldRows,
 }
 
 impl Change<'_> {
@@ -184,11 +187,8 @@ impl Change<'_> {
         self.time.is_none_or(|time| file.time() == time)
     }
 
-    pub(super) fn in_order<T, F: Future<Output = Result<T>>>(
-        &self,
-        tasks: Vec<F>,
-    ) -> impl Stream<Item = Result<T>> + use<T, F> {
-        stream::iter(tasks).buffered(self.after.snapshot.context.env.parallelism())
+    pub(super) async fn run_all<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        at_once(self.after.snapshot.context.env.parallelism(), tasks).await
     }
 
     async fn statistics(&self, with_partitions: bool) -> Result<(Entries, Entries)> {
@@ -209,7 +209,7 @@ impl Change<'_> {
         }
         let tasks =
             files.iter().map(|(slice, file, keys)| self.stats_of(slice, file, keys, &columns, &known)).collect();
-        let measured: Vec<(Vec<Stats>, bool)> = self.in_order(tasks).try_collect().await?;
+        let measured: Vec<(Vec<Stats>, bool)> = self.run_all(tasks).await?;
 
         let (mut of_files, mut of_partitions) = (Entries::default(), Entries::default());
         let mut totals: BTreeMap<(&str, usize), Stats> = BTreeMap::new();
@@ -253,6 +253,11 @@ impl Change<'_> {
         if let Some(stats) = keys.iter().zip(columns).map(usable).collect() {
             return Ok((stats, false));
         }
+        if let Some(rows) = self.held.logged.get(&file.path)
+            && let Some(stats) = stats::of_held_log(self.after, slice, file, columns, rows).await?
+        {
+            return Ok((stats, true));
+        }
         let key = (file.path.clone(), format!("{columns:?}"));
         Ok((self.memo.recall(&self.memo.stats, key, stats::of_file(self.after, slice, file, columns)).await?, true))
     }
@@ -265,7 +270,7 @@ impl Change<'_> {
             .filter_map(|slice| Some((slice, slice.base.as_ref().filter(|base| self.is_new(base))?)));
         let bases: Vec<_> = bases.collect();
         let tasks = bases.iter().map(|(_, base)| bloom_filter(&self.after.snapshot, base)).collect();
-        let filters: Vec<_> = self.in_order(tasks).try_collect().await?;
+        let filters: Vec<_> = self.run_all(tasks).await?;
         let mut entries = Entries::default();
         for ((slice, base), filter) in bases.into_iter().zip(filters) {
             if let Some(filter) = filter {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
+use arrow::compute::take_record_batch;
 use arrow::datatypes::UInt32Type;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -140,8 +141,13 @@ impl Shard {
             false => Loaded::new(&self.chunks)?.concat()?,
         };
         let (keys, ids) = (rows.column(0).as_string::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        let mut order = in_order(keys, ids);
+        // One copy in order saves every later step its cache misses.
+        let rows = take_record_batch(&rows, &order.iter().map(|(_, row)| *row).collect::<UInt32Array>());
+        let rows = rows.map_err(Error::invalid)?;
+        let (keys, ids) = (rows.column(0).as_string::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
+        order.iter_mut().zip(0..).for_each(|((_, row), place)| *row = place);
         let id = |row: u32| ValueId(ids.value(row as usize));
-        let order = in_order(keys, ids);
         let mut sorted = Sorted { keys: keys.clone(), values: self.values, ..Sorted::default() };
         for same_key in order.chunk_by(|a, b| a.0 == b.0 && keys.value(a.1 as usize) == keys.value(b.1 as usize)) {
             let (row, first) = (same_key[0].1, id(same_key[0].1));

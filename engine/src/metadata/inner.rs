@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use super::catalog::{Catalog, FILES, RECORD_INDEX};
 use super::merge::Run;
@@ -13,7 +12,7 @@ use super::source::{self, Cache, Version};
 use super::{FOLDER, keys};
 use crate::config::TableConfig;
 use crate::context::Context;
-use crate::env::{Env, Subfolder};
+use crate::env::{Env, Subfolder, at_once};
 use crate::format::file_name::FileKind;
 use crate::format::hfile::Keys;
 use crate::format::payload::CommitMetadata;
@@ -337,7 +336,7 @@ impl Reader {
         let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
         let asked: Vec<_> = asked.map(|(group, keys)| (group, Keys::points(keys))).collect();
         let look_ups: Vec<_> = asked.iter().map(|(group, keys)| self.records(group, keys)).collect();
-        stream::iter(look_ups).buffered(self.outer.env.parallelism()).try_concat().await
+        Ok(at_once(self.outer.env.parallelism(), look_ups).await?.into_iter().flatten().collect())
     }
 
     /// The records with `keys`, from every group.

@@ -4,9 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, StringArray};
+use arrow::array::{Array, AsArray, StringArray};
 use foldhash::fast::FixedState;
-use futures::TryStreamExt;
 use hashbrown::HashMap;
 
 use super::catalog::RECORD_INDEX;
@@ -15,10 +14,9 @@ use super::entries::{Entries, ValueId, key_spool, spool_keys};
 use super::record::{Location, Record};
 use crate::Result;
 use crate::format::instant::parse_time;
-use crate::format::schema::IS_DELETED;
 use crate::options::IndexType;
 use crate::view::{DataFile, FileSlice};
-use crate::write::spool::{Chunk, Spool};
+use crate::write::spool::{Chunk, Spool, total_rows};
 
 /// A group's slice before and after.
 type Slices<'a> = [Option<&'a FileSlice>; 2];
@@ -45,7 +43,7 @@ impl Change<'_> {
             let value = entries.value(if secondary.is_some() { Record::Secondary } else { Record::Location(location) });
             tasks.push(self.entries_of_group(name, slices, secondary, value, spool.clone()));
         }
-        entries.extend(self.in_order(tasks).try_concat().await?);
+        entries.extend(self.run_all(tasks).await?.concat());
         Ok(entries)
     }
 
@@ -54,16 +52,25 @@ impl Change<'_> {
         if new_files.peek().is_none() || by_value {
             return new_files.peek().is_some();
         }
+        let keeps_rows = self.live_rows(before).is_some_and(|rows| Some(rows) == base_rows(after));
+        !(keeps_rows && new_files.all(only_updates))
+    }
+
+    /// The number of rows in a slice, if its commits tell.
+    fn live_rows(&self, slice: &FileSlice) -> Option<u64> {
         // A bucket's log counts every row as an update, and so does a row that is marked as a delete.
         let context = &self.after.snapshot.context;
-        let counts_hold = context.settings.index_type != IndexType::Bucket
-            && self.after.schema.index_of(IS_DELETED).is_err()
-            && !context.config.properties.keys().any(|key| key.ends_with("hoodie.payload.delete.field"));
-        let rows = |slice: &FileSlice| slice.base.as_ref()?.written.map(|written| written.rows);
-        let only_updates =
-            |file: &DataFile| file.written.is_some_and(|written| written.inserts == 0 && written.deletes == 0);
-        let keeps_rows = rows(before).is_some() && rows(before) == rows(after) && before.logs.iter().all(only_updates);
-        !(counts_hold && keeps_rows && new_files.all(only_updates))
+        let counts_hold =
+            context.settings.index_type != IndexType::Bucket && !context.can_mark_deletes(&self.after.schema);
+        base_rows(slice).filter(|_| counts_hold && slice.logs.iter().all(only_updates))
+    }
+
+    /// The rows that the writer has added to a group, if it still has them and has removed none.
+    fn added_rows(&self, [before, after]: Slices<'_>) -> Option<&Vec<Chunk>> {
+        let after = after.filter(|slice| slice.logs.is_empty())?;
+        let added = self.held.added.get(&after.base.as_ref()?.path)?;
+        let kept = before.map_or(Some(0), |before| self.live_rows(before))?;
+        (kept + total_rows(added) as u64 == base_rows(after)?).then_some(added)
     }
 
     /// Deletes the keys that only the first slice has, and gives `value` to those that only the second has.
@@ -75,6 +82,11 @@ impl Change<'_> {
         value: ValueId,
         spool: Spool,
     ) -> Result<Vec<Chunk>> {
+        let env = &self.after.snapshot.context.env;
+        if let Some(rows) = self.added_rows(slices).filter(|_| secondary.is_none()).cloned() {
+            let keys = move |rows: &Chunk| spool_keys(&spool, rows.load()?.column(0).as_string().clone(), value);
+            return env.compute(move || rows.iter().map(keys).collect()).await;
+        }
         let mut sides = [Vec::new(), Vec::new()];
         for ((keys, state), slice) in sides.iter_mut().zip([self.before, Some(self.after)]).zip(slices) {
             let (Some(state), Some(slice)) = (state, slice) else { continue };
@@ -86,8 +98,16 @@ impl Change<'_> {
             let all = removed.chain(added.into_iter().map(|keys| (keys, value))).filter(|(keys, _)| !keys.is_empty());
             all.map(|(keys, value)| spool_keys(&spool, keys, value)).collect()
         };
-        self.after.snapshot.context.env.compute(compare).await
+        env.compute(compare).await
     }
+}
+
+fn base_rows(slice: &FileSlice) -> Option<u64> {
+    slice.base.as_ref()?.written.map(|written| written.rows)
+}
+
+fn only_updates(file: &DataFile) -> bool {
+    file.written.is_some_and(|written| written.inserts == 0 && written.deletes == 0)
 }
 
 /// The keys that only the first side has, and those that only the second has.

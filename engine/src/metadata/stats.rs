@@ -1,6 +1,6 @@
 //! The statistics of a data file's columns, from its footer or else from its rows.
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::{Array, StringArray};
 use arrow::datatypes::{DataType, Schema};
 use futures::TryStreamExt;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
@@ -17,6 +17,7 @@ use crate::format::wrapper::DECIMAL_SCALE;
 use crate::keys::column_at;
 use crate::read::OpenBase;
 use crate::view::{DataFile, FileSlice};
+use crate::write::spool::Chunk;
 
 /// The column at a dotted path, if it exists and has statistics.
 pub(super) fn find_column(schema: &Schema, name: &str) -> Option<Column> {
@@ -84,13 +85,51 @@ pub(super) async fn of_file(
     let unknown: Vec<_> =
         columns.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(column, _)| column.clone()).collect();
     let mut scanned = from_rows(state, slice, file, unknown).await?.into_iter();
-    let named = |(stats, column): (Option<Stats>, &Column)| Stats {
+    Ok(named(file, columns, known.into_iter().map(|stats| stats.or_else(|| scanned.next()).unwrap_or_default())))
+}
+
+/// As [`of_file`], for a log whose `rows` are at hand. `None` if they do not have each column as the table has it now.
+pub(super) async fn of_held_log(
+    state: &TableState,
+    slice: &FileSlice,
+    file: &DataFile,
+    columns: &[Column],
+    rows: &[Chunk],
+) -> Result<Option<Vec<Stats>>> {
+    if state.has_column_ids {
+        return Ok(None);
+    }
+    let constants = [(COMMIT_TIME, file.time().to_owned()), (PARTITION_PATH, slice.partition.clone())];
+    let (wanted, rows) = (columns.to_vec(), rows.to_vec());
+    let measure_all = move || {
+        let mut totals = vec![Stats::default(); wanted.len()];
+        for chunk in &rows {
+            let batch = chunk.load()?;
+            for (total, column) in totals.iter_mut().zip(&wanted) {
+                let stats = match constants.iter().find(|(name, _)| column.path == [*name]) {
+                    Some((_, text)) => measure(&StringArray::new_repeated(text, 1)),
+                    None => match column_at(&batch, &column.to_string()) {
+                        Ok(values) if *values.data_type() == column.data_type => measure(&values),
+                        _ => return Ok(None),
+                    },
+                };
+                total.widen(&Stats { values: batch.num_rows() as i64, ..stats });
+            }
+        }
+        Ok(Some(totals))
+    };
+    let totals = state.snapshot.context.env.compute(measure_all).await?;
+    Ok(totals.map(|totals| named(file, columns, totals.into_iter())))
+}
+
+fn named(file: &DataFile, columns: &[Column], stats: impl Iterator<Item = Stats>) -> Vec<Stats> {
+    let name = |(stats, column): (Stats, &Column)| Stats {
         subject: file.file_name().to_owned(),
         column: column.to_string(),
         is_tight: true,
-        ..stats.or_else(|| scanned.next()).unwrap_or_default()
+        ..stats
     };
-    Ok(known.into_iter().zip(columns).map(named).collect())
+    stats.zip(columns).map(name).collect()
 }
 
 /// `None` unless the footer accounts for every value.
@@ -145,19 +184,19 @@ pub(super) async fn from_rows(
     let mut batches = state.rows(&alone, columns.iter().map(|column| column.path[0].as_str())).await?;
     while let Some(batch) = batches.try_next().await? {
         let names = names.clone();
-        let measure = move || names.iter().map(|name| measure(&batch, name)).collect::<Result<Vec<_>>>();
+        let measure =
+            move || names.iter().map(|name| Ok(measure(&column_at(&batch, name)?))).collect::<Result<Vec<_>>>();
         let measured = state.snapshot.context.env.compute(measure).await?;
         totals.iter_mut().zip(&measured).for_each(|(total, stats)| total.widen(stats));
     }
     Ok(totals)
 }
 
-fn measure(batch: &RecordBatch, column: &str) -> Result<Stats> {
-    let values = column_at(batch, column)?;
-    Ok(Stats {
-        bounds: Scalar::bounds_of(&values),
+fn measure(values: &dyn Array) -> Stats {
+    Stats {
+        bounds: Scalar::bounds_of(values),
         values: values.len() as i64,
         nulls: values.null_count() as i64,
         ..Stats::default()
-    })
+    }
 }

@@ -13,6 +13,8 @@ use crate::Result;
 /// How far a stream reads ahead of its turn. Beyond this it is served out of turn rather than stalled, so small results
 /// have a fixed order and large ones keep every core busy.
 const READ_AHEAD_BYTES: usize = 4 << 20;
+/// How many streams may get ahead of the first, for each further core.
+const LANES_PER_CORE: usize = 4;
 
 /// Keeps up to `width` of `streams` running. It ends after the first error.
 pub(super) fn gather(streams: impl Iterator<Item = Batches> + Send + 'static, width: usize) -> Batches {
@@ -63,20 +65,37 @@ impl Lane {
     }
 }
 
+impl Gather {
+    fn advance(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.running.iter_mut().try_for_each(|lane| lane.advance(cx))?;
+        while self.has_room()
+            && let Some(stream) = self.waiting.next()
+        {
+            let mut lane = Lane { stream: Some(stream), ready: VecDeque::new(), ready_bytes: 0 };
+            lane.advance(cx)?;
+            self.running.push_back(lane);
+        }
+        Ok(())
+    }
+
+    /// A short stream that has ended and waits for its turn leaves its core to the next.
+    fn has_room(&self) -> bool {
+        self.running.iter().filter(|lane| lane.stream.is_some()).count() < self.width
+            && self.running.len() <= (self.width - 1) * LANES_PER_CORE
+    }
+}
+
 impl Stream for Gather {
     type Item = Result<RecordBatch>;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { waiting, running, width } = self.get_mut();
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            let room = *width - running.len();
-            let started = waiting.by_ref().take(room);
-            running.extend(started.map(|stream| Lane { stream: Some(stream), ready: VecDeque::new(), ready_bytes: 0 }));
-            if let Err(error) = running.iter_mut().try_for_each(|lane| lane.advance(cx)) {
-                running.clear();
-                *waiting = Box::new(std::iter::empty());
+            if let Err(error) = self.advance(cx) {
+                self.running.clear();
+                self.waiting = Box::new(std::iter::empty());
                 return Poll::Ready(Some(Err(error)));
             }
+            let running = &mut self.running;
             let turn = running.iter().position(Lane::is_full).unwrap_or(0);
             let Some(lane) = running.get_mut(turn) else { return Poll::Ready(None) };
             match lane.take() {
@@ -85,5 +104,31 @@ impl Stream for Gather {
                 None => running.pop_front(),
             };
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{ArrayRef, Int32Array};
+    use futures::channel::oneshot;
+    use futures::{FutureExt, TryStreamExt, stream};
+
+    use super::*;
+
+    #[test]
+    fn later_streams_run_while_the_first_waits_and_keep_their_order() {
+        let rows = |count| {
+            let column: ArrayRef = std::sync::Arc::new(Int32Array::new_null(count));
+            Ok(RecordBatch::try_from_iter([("n", column)]).unwrap())
+        };
+        let (sender, receiver) = oneshot::channel();
+        let streams = [
+            stream::once(receiver.map(move |sent| rows(sent.unwrap()))).boxed(),
+            stream::iter([rows(2)]).boxed(),
+            stream::once(async move { sender.send(1).map(|()| rows(3)).unwrap() }).boxed(),
+        ];
+        let mut sizes = gather(streams.into_iter(), 2).map_ok(|rows| rows.num_rows()).try_collect::<Vec<_>>();
+        let sizes = (0..2).find_map(|_| (&mut sizes).now_or_never());
+        assert_eq!(sizes.unwrap().unwrap(), [1, 2, 3]);
     }
 }

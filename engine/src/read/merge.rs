@@ -3,7 +3,6 @@
 //! Log records merge among themselves in slice order, and each key's survivor then meets the base row. Rows are never
 //! copied while they compete: a version is a pair of numbers, and the result is gathered once per column.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -12,10 +11,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::SchemaRef;
 use foldhash::fast::FixedState;
-use hashbrown::hash_table::{Entry, HashTable};
 
 use super::adapt::batch_of;
 use super::ordering::OrderingValues;
+use crate::keys::KeyIndex;
 use crate::{Error, Result};
 
 /// The shape of the batches that take part in a merge.
@@ -68,7 +67,7 @@ struct Source {
 pub(super) struct Merger {
     layout: Arc<Layout>,
     sources: Vec<Source>,
-    survivors: HashTable<Version>,
+    survivors: KeyIndex<Version>,
     /// Under partial updates, the versions that show through each survivor, strongest first.
     beneath: hashbrown::HashMap<Version, Vec<Version>, FixedState>,
     has_partial_rows: bool,
@@ -78,24 +77,22 @@ impl Merger {
     /// `logs` are in the order in which they apply.
     pub(super) fn new(layout: Arc<Layout>, logs: Vec<LogRows>) -> Result<Self> {
         let has_partial_rows = logs.iter().any(|rows| rows.assigned.is_some());
-        let mut survivors = HashTable::with_capacity(logs.iter().map(|rows| rows.batch.num_rows()).sum());
+        let mut survivors = KeyIndex::with_capacity(logs.iter().map(|rows| rows.batch.num_rows()).sum());
         let sources = logs.into_iter().map(|rows| Source::new(&layout, rows)).collect::<Result<Vec<_>>>()?;
         let mut merger =
-            Self { layout, sources, survivors: HashTable::new(), beneath: <_>::default(), has_partial_rows };
+            Self { layout, sources, survivors: KeyIndex::with_capacity(0), beneath: <_>::default(), has_partial_rows };
         for source in 0..merger.sources.len() as u32 {
             for row in 0..merger.sources[source as usize].keys.len() as u32 {
                 let new = Version { source, row };
-                let key = merger.key(new);
-                let survivor = match survivors.entry(hash(key), |v| merger.key(*v) == key, |v| hash(merger.key(*v))) {
-                    Entry::Vacant(slot) => slot.insert(new).into_mut(),
-                    Entry::Occupied(slot) => {
-                        let survivor = slot.into_mut();
+                let survivor = match survivors.add(new, |version| merger.key(version)) {
+                    None => new,
+                    Some(survivor) => {
                         merger.set_unmet(*survivor, false);
                         *survivor = merger.contest(*survivor, new);
-                        survivor
+                        *survivor
                     }
                 };
-                merger.set_unmet(*survivor, merger.kind(*survivor) == Kind::Record);
+                merger.set_unmet(survivor, merger.kind(survivor) == Kind::Record);
             }
         }
         Ok(Self { survivors, ..merger })
@@ -103,26 +100,28 @@ impl Merger {
 
     /// The rows of `base` after the logs, in their order. Every base row with a logged key is merged, duplicates too.
     pub(super) fn merge_base(&self, base: &RecordBatch) -> Result<RecordBatch> {
-        let keys = keys_of(&self.layout, base);
-        // Probing in a loop of its own lets the processor overlap the cache misses.
-        let probe = |key| self.survivors.find(hash(key), |version| self.key(*version) == key).copied();
-        let logged: Vec<Option<Version>> = (0..keys.len()).map(|row| probe(keys.value(row))).collect();
-        if logged.iter().all(Option::is_none) {
+        let met = self.survivors.find_all(keys_of(&self.layout, base), |version| self.key(version));
+        if met.is_empty() {
             return self.output_columns(base);
         }
         let base_ordering = ordering_of(&self.layout, base)?;
+        // In a loop of its own the processor overlaps the cache misses.
+        let base_is_newer = |&(row, logged): &(usize, Version)| {
+            is_greater(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
+        };
+        let verdicts: Vec<bool> = met.iter().map(base_is_newer).collect();
+        let mut met = met.into_iter().zip(verdicts).peekable();
         let source = self.sources.len() as u32;
-        let mut picks = Picks::with_capacity(logged.len());
-        for (row, logged) in logged.into_iter().enumerate() {
+        let mut picks = Picks::with_capacity(base.num_rows());
+        for row in 0..base.num_rows() {
             let stored = Version { source, row: row as u32 };
-            let Some(logged) = logged else {
+            let Some(((_, logged), base_is_newer)) = met.next_if(|((at, _), _)| *at == row) else {
                 picks.push(stored);
                 continue;
             };
             self.set_unmet(logged, false);
             let kind = self.kind(logged);
-            let base_value = base_ordering.as_ref().map(|values| values.get(row));
-            let base_wins = kind != Kind::PlainDelete && is_greater(base_value, self.ordering(logged));
+            let base_wins = kind != Kind::PlainDelete && base_is_newer;
             match (kind, base_wins) {
                 (Kind::Record, true) if self.has_partial_rows => {
                     picks.push_layered(stored, self.layers(logged).collect());
@@ -163,7 +162,7 @@ impl Merger {
         let kinds = self.sources[source].rows.kinds.iter().flatten().copied().enumerate();
         kinds.filter(move |&(row, kind)| {
             let version = Version { source: source as u32, row: row as u32 };
-            kind != Kind::Record && self.survivors.find(hash(self.key(version)), |other| *other == version).is_some()
+            kind != Kind::Record && self.survivors.find(self.key(version), |it| self.key(it)) == Some(version)
         })
     }
 
@@ -296,8 +295,4 @@ fn ordering_of(layout: &Layout, batch: &RecordBatch) -> Result<Option<OrderingVa
 /// Without both values there is nothing to hold off the later write.
 fn is_greater(earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
     earlier.zip(later).is_some_and(|(earlier, later)| earlier > later)
-}
-
-fn hash(key: &str) -> u64 {
-    FixedState::default().hash_one(key.as_bytes())
 }

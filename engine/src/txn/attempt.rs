@@ -8,6 +8,7 @@ use super::{Heartbeat, Locked, Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::instant::format_time;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
+use crate::metadata::HeldRows;
 use crate::options::Concurrency;
 use crate::rules::Rule;
 use crate::timeline::{Action, Instant};
@@ -100,8 +101,8 @@ impl Attempt {
     }
 
     /// Returns the completion time. After any error but `UnknownOutcome` the write has been aborted.
-    pub(crate) async fn commit(self, metadata: CommitMetadata, checks: Checks<'_>) -> Result<String> {
-        match self.try_commit(metadata, checks).await {
+    pub(crate) async fn commit(self, metadata: CommitMetadata, checks: Checks<'_>, held: &HeldRows) -> Result<String> {
+        match self.try_commit(metadata, checks, held).await {
             Ok((completion, markers)) => {
                 tidy_up(&self.output.context, markers, self.heartbeat).await;
                 Ok(completion)
@@ -117,13 +118,18 @@ impl Attempt {
         }
     }
 
-    async fn try_commit(&self, metadata: CommitMetadata, checks: Checks<'_>) -> Result<(String, Markers)> {
+    async fn try_commit(
+        &self,
+        metadata: CommitMetadata,
+        checks: Checks<'_>,
+        held: &HeldRows,
+    ) -> Result<(String, Markers)> {
         let context = &self.output.context;
         let markers = self.output.reconcile(&metadata).await?;
         validate(&self.snapshot, &self.instant, &metadata).await?;
         let early = (!context.rule(Rule::CompletionTimeGoesBackwards)).then(|| format_time(context.wall_clock_ms()));
         let mut locked = Locked::acquire(context).await?;
-        let completed = self.complete(&mut locked, metadata, checks, early).await;
+        let completed = self.complete(&mut locked, metadata, checks, held, early).await;
         Ok((locked.release(completed).await?, markers))
     }
 
@@ -132,6 +138,7 @@ impl Attempt {
         locked: &mut Locked,
         mut metadata: CommitMetadata,
         checks: Checks<'_>,
+        held: &HeldRows,
         early_completion: Option<String>,
     ) -> Result<String> {
         if locked.context.env.rules.all_on(&[Rule::CommitDuringOwnRollback, Rule::LiveWriterRolledBack]) {
@@ -145,7 +152,7 @@ impl Attempt {
                 validate(&now, &self.instant, &metadata).await?;
             }
         }
-        complete_commit(locked, &self.instant, metadata, early_completion).await
+        complete_commit(locked, &self.instant, metadata, held, early_completion).await
     }
 
     /// Rolls the write back. It can never commit, whatever happens here; what is left over, lazy rollback removes.
@@ -191,11 +198,12 @@ pub(super) async fn complete_commit(
     locked: &mut Locked,
     instant: &Instant,
     metadata: CommitMetadata,
+    held: &HeldRows,
     completion: Option<String>,
 ) -> Result<String> {
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
-    let mirrored = crate::metadata::mirror_commit(locked, instant, &metadata).await?;
+    let mirrored = crate::metadata::mirror_commit(locked, instant, &metadata, held).await?;
     let completion = match completion {
         Some(time) => time,
         None => locked.next_time().await,

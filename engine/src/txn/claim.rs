@@ -109,7 +109,7 @@ impl Claim {
         if self.instant.action == Action::Clustering && locked.context.rule(Rule::UpdateLostToClustering) {
             self.check_inputs_unchanged(locked).await?;
         }
-        complete_commit(locked, &self.instant, metadata, None).await
+        complete_commit(locked, &self.instant, metadata, &Default::default(), None).await
     }
 
     /// Our writers yield to a pending clustering, but Hudi's can be told not to.

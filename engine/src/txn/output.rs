@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
 
 use super::markers::marker_path;
 use super::{Heartbeat, Markers};
@@ -30,6 +31,8 @@ pub(crate) struct Output {
     pub context: Arc<Context>,
     /// The requested time.
     pub time: String,
+    /// A permit for each task that may be encoding.
+    pub cores: Arc<Semaphore>,
     /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
     attempt: u64,
     /// Where the last part of the write token starts. Processes that run the same task cannot count together.
@@ -58,7 +61,20 @@ impl Output {
 
     fn starting_at(context: &Arc<Context>, ticket: Ticket, first_run: u64) -> Arc<Self> {
         let (Ticket { time, attempt, earlier_writes }, (known_partitions, created)) = (ticket, Default::default());
-        Arc::new(Self { context: context.clone(), time, attempt, first_run, earlier_writes, known_partitions, created })
+        // On an object store a task also waits while it reads.
+        let threads = context.env.parallelism();
+        let cores =
+            Arc::new(Semaphore::new(if context.env.store.is_local() { threads } else { threads + threads / 2 }));
+        Arc::new(Self {
+            context: context.clone(),
+            cores,
+            time,
+            attempt,
+            first_run,
+            earlier_writes,
+            known_partitions,
+            created,
+        })
     }
 
     pub(crate) fn ticket(&self) -> Ticket {

@@ -38,12 +38,18 @@ impl Options {
 }
 
 pub(super) async fn validate(before: &Snapshot, write: &Instant, metadata: &CommitMetadata) -> Result<()> {
-    for validator in before.context.options.validators() {
-        let after = before.as_if_completed(write, metadata);
-        validator.validate(Read::new(before.clone()), Read::new(after)).await.map_err(|error| match error.kind() {
-            // That is the outcome of some other commit. This one will never appear.
-            ErrorKind::UnknownOutcome => Error::storage(error),
-            _ => error.cleaned_as_conflict(),
+    let validators = before.context.options.validators();
+    if validators.is_empty() {
+        return Ok(());
+    }
+    let after = before.as_if_completed(write, metadata);
+    for validator in validators {
+        validator.validate(Read::new(before.clone()), Read::new(after.clone())).await.map_err(|error| {
+            match error.kind() {
+                // That is the outcome of some other commit. This one will never appear.
+                ErrorKind::UnknownOutcome => Error::storage(error),
+                _ => error.cleaned_as_conflict(),
+            }
         })?;
     }
     Ok(())

@@ -26,7 +26,7 @@ pub(super) async fn append(
 ) -> Result<WriteStat> {
     let mut log = LogWriter::create(&job.output, partition, file_id, Vec::new()).await?;
     let (mut inserted, mut updated, mut deleted) = (0, 0, 0);
-    let updates = load.pieces.iter().flat_map(|piece| &piece.updates).map(|chunk| (chunk, false));
+    let updates = load.updates.iter().map(|chunk| (chunk, false));
     let chunks: Vec<_> = updates.chain(load.inserts.iter().map(|chunk| (chunk, inserts_are_new))).collect();
     for (chunk, is_new) in chunks {
         let rows = stamped(&job.stamp, chunk).await?;
@@ -39,8 +39,7 @@ pub(super) async fn append(
             None => log.write(&rows).await?,
         }
     }
-    let deletes: Vec<_> = load.pieces.iter().flat_map(|piece| piece.deletes.iter().cloned()).collect();
-    for chunk in deletes {
+    for chunk in load.deletes.clone() {
         let keys = job.output.context.env.compute(move || chunk.load()).await?;
         deleted += keys.num_rows();
         log.delete(keys.column(0).as_string().clone(), vec![OrderingValue::Plain; keys.num_rows()]).await?;

@@ -74,8 +74,10 @@ impl BaseWriter {
             let (rows, result) = make()?;
             Ok((encoder.write(&rows)?, result))
         };
-        let (bytes, result) = self.encoder.run(encode).await?;
-        self.sink.write(bytes).await?;
+        let (pieces, result) = self.encoder.run(encode).await?;
+        for bytes in pieces {
+            self.sink.write(bytes).await?;
+        }
         Ok(result)
     }
 
@@ -106,7 +108,7 @@ pub(super) fn filter_bytes_per_key(context: &Context) -> usize {
 }
 
 impl Encoder {
-    fn write(&mut self, rows: &RecordBatch) -> Result<Bytes> {
+    fn write(&mut self, rows: &RecordBatch) -> Result<Vec<Bytes>> {
         if rows.num_rows() > 0 {
             if let Some(keys) = &mut self.keys {
                 keys.push(own_copy(rows.column(KEY_COLUMN).as_string())?);
@@ -116,7 +118,7 @@ impl Encoder {
         Ok(self.parquet.take_output())
     }
 
-    fn finish(&mut self) -> Result<Bytes> {
+    fn finish(&mut self) -> Result<Vec<Bytes>> {
         let mut footer = Vec::new();
         if let Some(columns) = self.keys.take() {
             let keys = || columns.iter().flat_map(|column| column.iter().flatten());

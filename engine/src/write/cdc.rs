@@ -73,7 +73,7 @@ impl CdcWriter {
             (0, 1..) => Ok(Bytes::new()),
             _ => encoder.close_block(),
         };
-        let log = self.sink.finish(self.encoder.run(close).await?).await?;
+        let log = self.sink.finish([self.encoder.run(close).await?]).await?;
         base.cdc_stats.insert(log.path, log.file_size_in_bytes);
         Ok(())
     }

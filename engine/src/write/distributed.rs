@@ -9,7 +9,7 @@ use futures::{Stream, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::pending::PendingWrite;
-use super::route::{Load, Piece, Routes};
+use super::route::{Load, Routes};
 use super::shuffle::{Blank, Routing, WriteJob};
 use super::sizing::{Task, TaskKind};
 use super::source::Source;
@@ -55,9 +55,15 @@ enum Kind {
 /// The rows that a task takes from a parcel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Share {
-    /// 0 for updates, 1 for deletes and 2 for inserts.
-    role: usize,
+    role: Role,
     rows: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+enum Role {
+    Updates,
+    Deletes,
+    Inserts,
 }
 
 impl DistributedWrite {
@@ -91,8 +97,7 @@ impl DistributedWrite {
             for load in loads {
                 let [updates, deletes, inserts] =
                     load.parcels.map(|sizes| sizes.into_iter().map(&mut stand_in).collect());
-                let pieces = vec![Piece { updates, deletes, upper_bound: None }];
-                let theirs = Load { pieces, inserts, meets_tombstone: load.meets_tombstone };
+                let theirs = Load { updates, deletes, inserts, meets_tombstone: load.meets_tombstone };
                 routes.entry((load.partition, load.target)).or_default().absorb(theirs);
             }
         }
@@ -135,8 +140,8 @@ impl WriteTask {
             TaskKind::Rewrite(slice) => Kind::Rewrite { file_id: slice.file_id.clone() },
             TaskKind::Append { file_id, slice } => Kind::Append { file_id: file_id.clone(), is_new: slice.is_none() },
         };
-        let Piece { updates, deletes, .. } = Piece::joined(task.load.pieces.clone());
-        let roles = [&updates, &deletes, &task.load.inserts].into_iter().enumerate();
+        let Load { updates, deletes, inserts, .. } = &task.load;
+        let roles = [(Role::Updates, updates), (Role::Deletes, deletes), (Role::Inserts, inserts)].into_iter();
         let origins =
             roles.flat_map(|(role, chunks)| chunks.iter().filter_map(Chunk::origin).map(move |it| (role, it)));
         let (parcels, shares) = origins.map(|(role, (parcel, rows))| (parcel, Share { role, rows })).unzip();
@@ -162,7 +167,14 @@ impl WriteTask {
             let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
             let source = Source::for_tasks(&snapshot, keying, &layout, &tasks).await?;
             let precedence = &staged.precedence(&table.context);
-            let runner = Runner { files: &files, layout: &layout, keying, precedence, source: source.as_ref() };
+            let runner = Runner {
+                files: &files,
+                layout: &layout,
+                keying,
+                precedence,
+                spool: &staged.spool,
+                source: source.as_ref(),
+            };
             let written = runner.run_and_index(self.number, &tasks[0]).await?;
             encode_files(written.into_iter().map(|file| file.stat).collect())
         };
@@ -176,15 +188,17 @@ impl WriteTask {
         parcels: impl Stream<Item = Result<Vec<u8>>> + Send,
     ) -> Result<Load> {
         let (context, mut parcels) = (&snapshot.context, std::pin::pin!(parcels));
-        let mut by_role: [Vec<Chunk>; 3] = Default::default();
+        let mut load = Load::default();
         for Share { role, rows } in self.shares.clone() {
             let (parcel, spool) = (parcels.try_next().await?.unwrap_or_default(), spool.clone());
-            by_role[role.min(2)].extend(context.env.compute(move || unpack(&spool, &parcel, rows)).await?);
+            let chunks = match role {
+                Role::Updates => &mut load.updates,
+                Role::Deletes => &mut load.deletes,
+                Role::Inserts => &mut load.inserts,
+            };
+            chunks.extend(context.env.compute(move || unpack(&spool, &parcel, rows)).await?);
         }
-        let ([updates, deletes, inserts], spool, limit) = (by_role, spool.clone(), context.task_budget());
-        let whole = Piece { updates, deletes, upper_bound: None };
-        let pieces = context.env.compute(move || whole.split(&spool, limit)).await?;
-        Ok(Load { pieces, inserts, meets_tombstone: false })
+        Ok(load)
     }
 
     async fn kind(&self, snapshot: &Snapshot) -> Result<TaskKind> {

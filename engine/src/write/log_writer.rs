@@ -101,7 +101,7 @@ impl LogWriter {
             prev_commit: self.output.time().to_owned(),
             log_version: LOG_VERSION as i32,
             base_file: Some(String::new()),
-            ..self.sink.finish(bytes.into()).await?
+            ..self.sink.finish([bytes.into()]).await?
         };
         // A change query rebuilds the rows from before this log out of the files named here.
         if let Some(slice) = slice.filter(|_| self.output.context.config.cdc.is_some()) {
@@ -158,9 +158,11 @@ impl Encoder {
         let block = match self.open_block.take() {
             None => return Ok(bytes),
             Some(DataBlock::Avro(mut records)) => records.finish(BlockKind::Avro, self.header.clone())?,
-            Some(DataBlock::Parquet(mut file)) => {
-                Block { kind: BlockKind::Parquet, header: self.header.clone(), content: file.finish(Vec::new())? }
-            }
+            Some(DataBlock::Parquet(mut file)) => Block {
+                kind: BlockKind::Parquet,
+                header: self.header.clone(),
+                content: file.finish(Vec::new())?.concat().into(),
+            },
         };
         block.encode(&mut bytes)?;
         Ok(bytes)

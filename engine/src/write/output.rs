@@ -1,8 +1,9 @@
 //! Where one run of one task puts its files.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::layout::FileLayout;
 use crate::context::Context;
@@ -13,6 +14,18 @@ use crate::format::payload::WriteStat;
 use crate::index::looks_like_bucket;
 use crate::txn::Output;
 
+/// A task that handles less than this mostly waits for storage.
+const LIGHT_TASK_BYTES: usize = 1 << 20;
+
+/// A task's right to a core.
+type Turn = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
+
+/// How many tasks of these sizes to run at once: more than threads, so that one's wait is another's time to compute.
+pub(super) fn task_width(env: &Env, mut bytes: impl Iterator<Item = usize>) -> usize {
+    let threads = env.parallelism();
+    if threads > 1 && bytes.all(|bytes| bytes < LIGHT_TASK_BYTES) { threads * 4 } else { threads + threads / 2 }
+}
+
 #[derive(Clone)]
 pub(crate) struct TaskOutput {
     pub(super) context: Arc<Context>,
@@ -20,12 +33,23 @@ pub(crate) struct TaskOutput {
     files: Arc<Output>,
     task: usize,
     run: u32,
+    turn: Turn,
 }
 
 impl TaskOutput {
     /// `run` counts the times that task number `task` has been run before.
     pub fn new(files: &Arc<Output>, layout: &Arc<FileLayout>, task: usize, run: u32) -> Self {
-        Self { context: files.context.clone(), layout: layout.clone(), files: files.clone(), task, run }
+        let (context, layout, files) = (files.context.clone(), layout.clone(), files.clone());
+        Self { context, layout, files, task, run, turn: Turn::default() }
+    }
+
+    /// Waits for a core, if the task handles many `bytes`, and keeps it until a file is encoded. Tasks that shared the
+    /// cores evenly would take more memory, and then all wait for the disk at the same moment.
+    pub async fn in_turn(mut self, bytes: usize) -> Self {
+        if bytes >= LIGHT_TASK_BYTES {
+            self.turn = Arc::new(Mutex::new(self.files.cores.clone().acquire_owned().await.ok()));
+        }
+        self
     }
 
     /// The requested time.
@@ -48,6 +72,7 @@ impl TaskOutput {
             file_id: file_id.to_owned(),
             upload,
             size: 0,
+            turn: self.turn.clone(),
         })
     }
 }
@@ -59,6 +84,7 @@ pub(super) struct FileSink {
     file_id: String,
     upload: Box<dyn Upload>,
     size: usize,
+    turn: Turn,
 }
 
 impl FileSink {
@@ -71,8 +97,11 @@ impl FileSink {
     }
 
     /// Makes the file durable. The statistic says where it is and how large.
-    pub async fn finish(mut self, last_bytes: Bytes) -> Result<WriteStat> {
-        self.write(last_bytes).await?;
+    pub async fn finish(mut self, last: impl IntoIterator<Item = Bytes>) -> Result<WriteStat> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner).take();
+        for bytes in last {
+            self.write(bytes).await?;
+        }
         self.upload.finish().await?;
         Ok(WriteStat {
             path: join(&self.partition, &self.name),

@@ -27,6 +27,29 @@ const SAMPLE_ROWS: usize = 1024;
 const TINY_FILE_ROWS: usize = 32;
 const SAMPLE_BYTES_MAX: usize = 1 << 20;
 const ROW_GROUP_BYTES_MIN: usize = 64 << 10;
+const PIECE_BYTES: usize = 2 << 20;
+
+/// Output in parts that fit where the pages before them were. One growing buffer would take fresh memory twice over.
+#[derive(Default)]
+struct Pieces(Vec<Vec<u8>>);
+
+impl std::io::Write for Pieces {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        match self.0.last_mut() {
+            Some(last) if last.len() + bytes.len() <= PIECE_BYTES => last.extend_from_slice(bytes),
+            last => {
+                let mut piece = Vec::with_capacity(if last.is_some() { PIECE_BYTES } else { 0 });
+                piece.extend_from_slice(bytes);
+                self.0.push(piece);
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
 
 pub(super) struct ParquetEncoder {
     layout: Arc<FileLayout>,
@@ -37,7 +60,7 @@ pub(super) struct ParquetEncoder {
     /// The first rows, which wait here until there is a sample.
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
-    writer: Option<ArrowWriter<Vec<u8>>>,
+    writer: Option<ArrowWriter<Pieces>>,
     rows: usize,
 }
 
@@ -87,19 +110,20 @@ impl ParquetEncoder {
     }
 
     /// The bytes that are ready and have not been taken yet.
-    pub fn take_output(&mut self) -> Bytes {
-        self.writer.as_mut().map(|writer| std::mem::take(writer.inner_mut())).unwrap_or_default().into()
+    pub fn take_output(&mut self) -> Vec<Bytes> {
+        let pieces = self.writer.as_mut().map(|writer| std::mem::take(writer.inner_mut())).unwrap_or_default();
+        pieces.0.into_iter().map(Bytes::from).collect()
     }
 
     /// Ends the file and returns the rest of its bytes.
-    pub fn finish(&mut self, footer: Vec<KeyValue>) -> Result<Bytes> {
+    pub fn finish(&mut self, footer: Vec<KeyValue>) -> Result<Vec<Bytes>> {
         let writer = self.encode_waiting()?;
         footer.into_iter().for_each(|entry| writer.append_key_value_metadata(entry));
         writer.finish().map_err(failed)?;
         Ok(self.take_output())
     }
 
-    fn encode_waiting(&mut self) -> Result<&mut ArrowWriter<Vec<u8>>> {
+    fn encode_waiting(&mut self) -> Result<&mut ArrowWriter<Pieces>> {
         let batches =
             std::mem::take(&mut self.waiting).iter().map(|rows| self.input(rows)).collect::<Result<Vec<_>>>()?;
         let writer = match self.writer.take() {
@@ -126,7 +150,7 @@ impl ParquetEncoder {
         RecordBatch::try_new(schema.clone(), columns).map_err(failed)
     }
 
-    fn open(&self, sample: Option<&RecordBatch>) -> Result<ArrowWriter<Vec<u8>>> {
+    fn open(&self, sample: Option<&RecordBatch>) -> Result<ArrowWriter<Pieces>> {
         let mut properties = WriterProperties::builder()
             .set_compression(self.compression)
             .set_max_row_group_bytes(Some(self.row_group_bytes))
@@ -148,7 +172,7 @@ impl ParquetEncoder {
             .with_properties(properties.build())
             .with_parquet_schema(self.layout.parquet.schema.clone())
             .with_skip_arrow_metadata(true);
-        ArrowWriter::try_new_with_options(Vec::new(), self.layout.parquet.input.clone(), options).map_err(failed)
+        ArrowWriter::try_new_with_options(Pieces::default(), self.layout.parquet.input.clone(), options).map_err(failed)
     }
 }
 

@@ -6,18 +6,22 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Commit;
+use super::base_writer::NO_PREVIOUS_COMMIT;
 use super::new_keys::NewKeys;
 use super::plan::{Plan, live_groups, plan};
 use super::route::Routes;
 use super::sizing::Task;
 use super::source::Source;
+use super::spool::Chunk;
 use super::stage::Staged;
 use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
 use super::tasks::{Runner, Written};
 use crate::config::TableType;
+use crate::context::Context;
 use crate::error::Result;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
+use crate::metadata::HeldRows;
 use crate::timeline::Action;
 use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, Snapshot, TableSchema};
@@ -89,7 +93,8 @@ impl PendingWrite {
         };
         let (keying, precedence) = (&staged.keying, &staged.precedence(&snapshot.context));
         let source = Source::for_tasks(snapshot, keying, layout, tasks).await?;
-        Runner { files: self.output(), layout, keying, precedence, source: source.as_ref() }.run_all(tasks).await
+        let (files, spool) = (self.output(), &staged.spool);
+        Runner { files, layout, keying, precedence, spool, source: source.as_ref() }.run_all(tasks).await
     }
 
     pub fn output(&self) -> &Arc<Output> {
@@ -177,9 +182,12 @@ impl PendingWrite {
             deleted: total(|stat| stat.num_deletes),
             replaced_file_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
         };
-        commit.completion = attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }).await?;
+        let context = &last_checks.snapshot.context;
+        let held = last_checks.new_keys.as_ref().map(|write| held_rows(context, write)).unwrap_or_default();
+        commit.completion =
+            attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }, &held).await?;
         if last_checks.with_ids.is_some()
-            && let Err(error) = prune_history_files(&last_checks.snapshot.context, &commit.instant).await
+            && let Err(error) = prune_history_files(context, &commit.instant).await
         {
             log::warn!("old copies of the schema history are left for the next write: {error}");
         }
@@ -190,4 +198,23 @@ impl PendingWrite {
     pub async fn abort(self) {
         self.attempt.abort().await;
     }
+}
+
+/// The staged rows that are in memory, and are just what a reader would find in their files.
+fn held_rows(context: &Context, NewKeys { staged, layout, written }: &NewKeys) -> HeldRows {
+    let mut held = HeldRows::default();
+    if !layout.has_meta || staged.keying.is_keyless() || context.can_mark_deletes(&layout.rows) {
+        return held;
+    }
+    for Written { stat, inserts, logged_updates } in written.iter().filter(|file| file.stat.num_deletes == 0) {
+        let rows = [logged_updates.as_slice(), inserts].concat();
+        let (is_exact, files) = match stat.log_version {
+            0 => (staged.operation.looks_up(context) || stat.prev_commit == NO_PREVIOUS_COMMIT, &mut held.added),
+            _ => (staged.deduplicates, &mut held.logged),
+        };
+        if is_exact && rows.iter().all(Chunk::is_in_memory) {
+            files.insert(stat.path.clone(), rows);
+        }
+    }
+    held
 }

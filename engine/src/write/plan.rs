@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::{StreamExt, TryStreamExt, stream};
-
 use super::Operation;
 use super::layout::FileLayout;
 use super::precedence::Precedence;
@@ -13,7 +11,7 @@ use super::sizing::{Sizer, Task, TaskKind};
 use super::source::Source;
 use super::stage::Staged;
 use crate::context::Context;
-use crate::env::join;
+use crate::env::{at_once, join};
 use crate::error::{Error, Result};
 use crate::format::file_name::PARTITION_METADATA;
 use crate::index::{Buckets, Locator, looks_like_bucket, looks_like_ring_node};
@@ -181,7 +179,7 @@ async fn route(
         |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };
     let scopes: Vec<_> =
         staged.scopes.iter().map(|(scope, chunks)| router.route(scope, chunks, slices_of(scope))).collect();
-    let mut routes: Routes = stream::iter(scopes).buffered(context.env.parallelism()).try_concat().await?;
+    let mut routes: Routes = at_once(context.env.parallelism(), scopes).await?.into_iter().flatten().collect();
 
     if staged.operation == Operation::BulkInsert
         && context.settings.bulk_sort != BulkSort::None
@@ -192,7 +190,7 @@ async fn route(
             context.env.compute(move || ranges::sort(&spool, rows, &[0], limit))
         };
         let sorts: Vec<_> = routes.values_mut().map(sort).collect();
-        let sorted: Vec<_> = stream::iter(sorts).buffered(context.env.parallelism()).try_collect().await?;
+        let sorted = at_once(context.env.parallelism(), sorts).await?;
         routes.values_mut().zip(sorted).for_each(|(load, rows)| load.inserts = rows);
     }
     Ok(routes)

@@ -34,11 +34,14 @@ impl Precedence {
         self.fields.iter().map(|field| column_at(rows, field)).collect()
     }
 
+    /// Whether the column `name` holds ordering values.
+    pub fn reads(&self, name: &str) -> bool {
+        self.fields.iter().any(|field| field == name || field.split('.').next() == Some(name))
+    }
+
     /// Of `rows`, the record key and then the columns that hold ordering values.
     pub fn with_key(&self, rows: &Schema) -> SchemaRef {
-        let holds_values =
-            |name: &str| self.fields.iter().any(|field| field == name || field.split('.').next() == Some(name));
-        let fields = rows.fields().iter().filter(|field| field.name() == RECORD_KEY || holds_values(field.name()));
+        let fields = rows.fields().iter().filter(|field| field.name() == RECORD_KEY || self.reads(field.name()));
         Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()))
     }
 

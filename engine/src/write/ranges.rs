@@ -128,8 +128,12 @@ impl Loaded {
         self.batches.first().map_or(0, RecordBatch::num_columns)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.batches.iter().take(1).flat_map(|batch| batch.schema_ref().fields()).map(|field| field.name().as_str())
+    }
+
     pub fn has_column(&self, name: &str) -> bool {
-        self.batches.first().is_some_and(|batch| batch.column_by_name(name).is_some())
+        self.names().any(|known| known == name)
     }
 
     /// What `pick` finds in each batch, joined end to end.

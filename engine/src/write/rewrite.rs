@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::array::{AsArray, MutableArrayData, RecordBatch, StringArray, make_array};
 use arrow::compute::interleave_record_batch;
+use arrow::error::ArrowError;
 use futures::TryStreamExt;
 
 use super::base_writer::BaseWriter;
@@ -11,16 +12,19 @@ use super::cdc::{CdcWriter, Changes};
 use super::layout::{KEY_COLUMN, Stamp};
 use super::offload::Offloaded;
 use super::precedence::{Contenders, Precedence};
-use super::ranges::Loaded;
-use super::route::{Load, Piece};
+use super::ranges::{self, KeyRange, Loaded};
+use super::route::Load;
 use super::source::Source;
-use super::spool::{Chunk, total_bytes};
+use super::spool::{Chunk, Spool, total_bytes};
 use super::tasks::Job;
 use crate::error::{Error, Result};
 use crate::format::payload::WriteStat;
 use crate::index::KeyTable;
 use crate::read::OrderingValues;
 use crate::view::FileSlice;
+
+/// From this many rows on average, copying whole runs is quicker than copying each value.
+const LONG_RUN_ROWS: usize = 4;
 
 pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, load: &Load) -> Result<WriteStat> {
     let (output, context) = (&job.output, &job.output.context);
@@ -31,7 +35,9 @@ pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, l
     };
     let (mut updated, mut deleted, mut inserted) = (0, 0, 0);
 
-    let passes = passes(&load.pieces, context.task_budget());
+    let whole = Pass { updates: load.updates.clone(), deletes: load.deletes.clone(), ..Pass::default() };
+    let (spool, limit) = (job.spool.clone(), context.task_budget());
+    let passes = context.env.compute(move || whole.split(&spool, limit)).await?;
     if passes.len() > 1 {
         context.env.mark("rewrite-in-several-passes");
     }
@@ -86,23 +92,26 @@ struct Pass {
     upper_bound: Option<Vec<u8>>,
 }
 
-/// At least one pass. Together they cover every key.
-fn passes(pieces: &[Piece], limit_bytes: usize) -> Vec<Pass> {
-    let (mut passes, mut pass, mut bytes) = (Vec::new(), Pass::default(), 0);
-    for piece in pieces {
-        let size = total_bytes(&piece.updates) + total_bytes(&piece.deletes);
-        if bytes > 0 && bytes + size > limit_bytes {
-            let next = Pass { lower_bound: pass.upper_bound.clone(), ..Pass::default() };
-            passes.push(std::mem::replace(&mut pass, next));
-            bytes = 0;
+impl Pass {
+    /// Passes of about `limit_bytes` each, which together cover every key. It may block.
+    fn split(self, spool: &Spool, limit_bytes: usize) -> Result<Vec<Self>> {
+        let all = [self.updates.as_slice(), &self.deletes].concat();
+        let count = total_bytes(&all).div_ceil(limit_bytes);
+        if count <= 1 {
+            return Ok(vec![self]);
         }
-        bytes += size;
-        pass.updates.extend_from_slice(&piece.updates);
-        pass.deletes.extend_from_slice(&piece.deletes);
-        pass.upper_bound.clone_from(&piece.upper_bound);
+        let bounds = ranges::sample_bounds(&all, &[0], count)?;
+        let [updates, deletes] =
+            [self.updates, self.deletes].map(|chunks| ranges::split_at(spool, &chunks, &[0], &bounds, limit_bytes));
+        let mut last_bound = None;
+        let pass = |(updates, deletes): (KeyRange, KeyRange)| Self {
+            updates: updates.chunks,
+            deletes: deletes.chunks,
+            lower_bound: std::mem::replace(&mut last_bound, updates.upper_bound.clone()),
+            upper_bound: updates.upper_bound,
+        };
+        Ok(updates?.into_iter().zip(deletes?).map(pass).collect())
     }
-    passes.push(Pass { upper_bound: None, ..pass });
-    passes
 }
 
 struct Merger {
@@ -150,18 +159,19 @@ impl Merger {
         let is_bounded = self.lower_bound.is_some() || self.upper_bound.is_some();
         let sort_keys = is_bounded.then(|| OrderingValues::new(&[stored.column(KEY_COLUMN).clone()])).transpose()?;
         let mut ordering = None;
+        let mut met = self.updates.iter().flat_map(|updates| updates.keys.find_all(keys)).peekable();
         let (mut picks, mut pairs) = (Vec::with_capacity(stored.num_rows()), Vec::new());
         for row in 0..stored.num_rows() {
+            let update = met.next_if(|(at, _)| *at == row);
             if sort_keys.as_ref().is_some_and(|sort_keys| !self.covers(sort_keys.get(row))) {
                 continue;
             }
-            let key = keys.value(row);
-            if self.deletes.as_ref().is_some_and(|deletes| deletes.find(key).is_some()) {
+            if self.deletes.as_ref().is_some_and(|deletes| deletes.find(keys.value(row)).is_some()) {
                 pairs.push((Some(row as u32), None));
                 continue;
             }
             if let Some(updates) = &self.updates
-                && let Some(update) = updates.keys.find(key)
+                && let Some((_, update)) = update
             {
                 let values = match &ordering {
                     Some(values) => values,
@@ -179,7 +189,7 @@ impl Merger {
         let after = self.updates.as_ref().map_or(&stored, |updates| &updates.rows).clone();
         let merged = match pairs.is_empty() && picks.len() == stored.num_rows() {
             true => stored.clone(),
-            false => interleave_record_batch(&[&stored, &after], &picks).map_err(Error::invalid)?,
+            false => splice([&stored, &after], &picks).map_err(Error::invalid)?,
         };
         Ok((merged, Changes { before: stored, after, pairs }))
     }
@@ -188,4 +198,20 @@ impl Merger {
         self.lower_bound.as_deref().is_none_or(|bound| key > bound)
             && self.upper_bound.as_deref().is_none_or(|bound| key <= bound)
     }
+}
+
+/// The rows that `picks` name, each by its source and its number there.
+fn splice(sources: [&RecordBatch; 2], picks: &[(usize, usize)]) -> Result<RecordBatch, ArrowError> {
+    let runs: Vec<_> = picks.chunk_by(|pick, next| *next == (pick.0, pick.1 + 1)).collect();
+    if runs.len() * LONG_RUN_ROWS >= picks.len() {
+        return interleave_record_batch(&sources, picks);
+    }
+    let column = |index: usize| {
+        let data = sources.map(|source| source.column(index).to_data());
+        let mut spliced = MutableArrayData::new(data.iter().collect(), false, picks.len());
+        runs.iter().try_for_each(|run| spliced.try_extend(run[0].0, run[0].1, run[0].1 + run.len()))?;
+        Ok(make_array(spliced.freeze()))
+    };
+    let columns = (0..sources[0].num_columns()).map(column).collect::<Result<_, ArrowError>>()?;
+    RecordBatch::try_new(sources[0].schema(), columns)
 }

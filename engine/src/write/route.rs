@@ -3,18 +3,25 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringArray};
+use arrow::array::{Array, AsArray, RecordBatch, StringArray};
 use serde::{Deserialize, Serialize};
 
-use super::Operation;
 use super::precedence::{Contenders, Precedence};
-use super::ranges::{self, KeyRange, Loaded};
-use super::spool::{Chunk, Spool, total_bytes};
+use super::ranges::{self, Loaded, windows};
+use super::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
 use super::stage::Staged;
+use super::{Operation, TASK_BYTES_MAX};
 use crate::context::Context;
+use crate::env::at_once;
 use crate::error::Result;
+use crate::format::schema::IS_DELETED;
 use crate::index::{Buckets, Found, KeyTable, Locator, Query, Stored};
 use crate::view::FileSlice;
+
+/// What routing holds for each row beside its key, ordering value and partition.
+const ROW_OVERHEAD_BYTES: usize = 48;
+/// Copying less than this is not worth a thread of its own.
+const WINDOW_BYTES_MIN: usize = 4 << 20;
 
 /// Where rows go.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -30,47 +37,14 @@ pub(super) enum Target {
 /// What a write brings to one target.
 #[derive(Clone, Default)]
 pub(super) struct Load {
-    /// Changes to stored rows, by ascending range of keys.
-    pub pieces: Vec<Piece>,
-    /// Rows of new keys. If the write looked nothing up, they need not be new.
-    pub inserts: Vec<Chunk>,
-    /// Whether a key met a tombstone in the group's logs.
-    pub meets_tombstone: bool,
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Piece {
     /// Rows that compete with the stored ones, those marked as deleted included.
     pub updates: Vec<Chunk>,
     /// Keys that are deleted whatever is stored.
     pub deletes: Vec<Chunk>,
-    /// As in [`KeyRange`].
-    pub upper_bound: Option<Vec<u8>>,
-}
-
-impl Piece {
-    pub fn joined(pieces: Vec<Self>) -> Self {
-        let (updates, deletes): (Vec<_>, Vec<_>) = pieces.into_iter().map(|it| (it.updates, it.deletes)).unzip();
-        Self { updates: updates.concat(), deletes: deletes.concat(), upper_bound: None }
-    }
-
-    /// Cuts changes to any keys into ascending ranges of about `limit_bytes`. It may block.
-    pub fn split(self, spool: &Spool, limit_bytes: usize) -> Result<Vec<Self>> {
-        let all = [self.updates.as_slice(), &self.deletes].concat();
-        let count = total_bytes(&all).div_ceil(limit_bytes.max(1));
-        if count <= 1 {
-            return Ok(vec![self]);
-        }
-        let bounds = ranges::sample_bounds(&all, &[0], count)?;
-        let [updates, deletes] =
-            [self.updates, self.deletes].map(|chunks| ranges::split_at(spool, &chunks, &[0], &bounds, limit_bytes));
-        let piece = |(updates, deletes): (KeyRange, KeyRange)| Self {
-            updates: updates.chunks,
-            deletes: deletes.chunks,
-            upper_bound: updates.upper_bound,
-        };
-        Ok(updates?.into_iter().zip(deletes?).map(piece).collect())
-    }
+    /// Rows of new keys. If the write looked nothing up, they need not be new.
+    pub inserts: Vec<Chunk>,
+    /// Whether a key met a tombstone in the group's logs.
+    pub meets_tombstone: bool,
 }
 
 /// Loads by partition and target.
@@ -78,7 +52,8 @@ pub(super) type Routes = BTreeMap<(String, Target), Load>;
 
 impl Load {
     pub fn absorb(&mut self, later: Self) {
-        self.pieces.extend(later.pieces);
+        self.updates.extend(later.updates);
+        self.deletes.extend(later.deletes);
         self.inserts.extend(later.inserts);
         self.meets_tombstone |= later.meets_tombstone;
     }
@@ -106,14 +81,17 @@ impl Router<'_> {
             let load = Load { inserts: chunks.to_vec(), ..Load::default() };
             return Ok(Routes::from([((scope.to_owned(), Target::Anywhere), load)]));
         }
-        // A range is in memory with its keys, their table and a copy of its rows.
-        let (spool, chunks, limit) = (staged.spool.clone(), chunks.to_vec(), self.context.task_budget());
-        let ranges = env.compute(move || ranges::split(&spool, chunks, &[0], limit)).await?;
+        let deciding = Deciding { precedence: self.precedence.clone(), has_paths: staged.has_path_column() };
+        let window_bytes = self.context.task_budget() / 2;
+        // Each range takes a search of the table, so there are as few as the budget allows.
+        let idle_tasks = if staged.scopes.len() == 1 { env.parallelism() } else { 1 };
+        let limit = (self.context.task_budget() * idle_tasks).min(TASK_BYTES_MAX);
+        let (spool, chunks, columns) = (staged.spool.clone(), chunks.to_vec(), deciding.clone());
+        let ranges = env.compute(move || columns.ranges(&spool, chunks, limit, window_bytes)).await?;
         let mut routes = Routes::new();
-        for range in ranges.into_iter().filter(|range| !range.chunks.is_empty()) {
-            let (precedence, has_paths, buckets) =
-                (self.precedence.clone(), staged.has_path_column(), buckets.cloned());
-            let input = env.compute(move || Input::load(range, &precedence, has_paths, buckets)).await?;
+        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
+            let (deciding, chunks, buckets) = (deciding.clone(), range.clone(), buckets.cloned());
+            let input = env.compute(move || deciding.load(&chunks, buckets, window_bytes)).await?;
             let found = match self.locator {
                 Some(locator) => locator.locate(&input.query, slices).await?,
                 None => Vec::new(),
@@ -124,38 +102,86 @@ impl Router<'_> {
                 is_blind: !staged.operation.looks_up(self.context),
                 deduplicates: staged.deduplicates,
                 moves_records: staged.keying.index.moves_records(),
-                spool: staged.spool.clone(),
                 input,
             };
-            for (target, load) in env.compute(move || sorter.sort(&found)).await? {
-                routes.entry(target).or_default().absorb(load);
+            let sorted = env.compute(move || Ok(Arc::new(sorter.sort(&found)))).await?;
+            for loads in self.copy_rows(&range, &sorted, idle_tasks).await? {
+                for ((target, _), load) in sorted.iter().zip(loads) {
+                    routes.entry(target.clone()).or_default().absorb(load);
+                }
             }
         }
         Ok(routes)
     }
+
+    /// For each window of `range`, one load for each of `sorted`.
+    async fn copy_rows(&self, range: &[Chunk], sorted: &Arc<Sorted>, width: usize) -> Result<Vec<Vec<Load>>> {
+        let share = total_bytes(range).div_ceil(width).max(WINDOW_BYTES_MIN);
+        let mut next_row = 0;
+        let copy = |window: &[Chunk]| {
+            let (window, first_row, sorted) = (window.to_vec(), next_row, sorted.clone());
+            let (spool, has_paths) = (self.staged.spool.clone(), self.staged.has_path_column());
+            next_row += total_rows(&window) as u32;
+            self.context.env.compute(move || {
+                let mut loaded = Loaded::new(&window)?;
+                if has_paths {
+                    loaded = loaded.project(&(0..loaded.columns() - 1).collect::<Vec<_>>())?;
+                }
+                sorted.iter().map(|(_, rows)| rows.load(&spool, &loaded, first_row)).collect()
+            })
+        };
+        at_once(width, windows(range, share.min(self.context.task_budget() / 2)).map(copy).collect()).await
+    }
 }
 
-/// One range of keys, in memory.
+/// The columns of staged rows that decide where they go.
+#[derive(Clone)]
+struct Deciding {
+    precedence: Precedence,
+    has_paths: bool,
+}
+
+/// Those columns of one range of keys.
 struct Input {
-    rows: Loaded,
     query: Arc<Query>,
     paths: Option<StringArray>,
-    upper_bound: Option<Vec<u8>>,
 }
 
-impl Input {
-    fn load(range: KeyRange, precedence: &Precedence, has_paths: bool, buckets: Option<Buckets>) -> Result<Self> {
-        let mut rows = Loaded::new(&range.chunks)?;
+impl Deciding {
+    fn of(&self, rows: &Loaded) -> Result<Loaded> {
+        let last = rows.columns() - 1;
+        let is_needed = |(index, name): &(usize, &str)| {
+            *index == 0 || (*index == last && self.has_paths) || *name == IS_DELETED || self.precedence.reads(name)
+        };
+        rows.project(&rows.names().enumerate().filter(is_needed).map(|(index, _)| index).collect::<Vec<_>>())
+    }
+
+    /// Ranges of keys whose [`Input`] takes about `limit_bytes` at most.
+    fn ranges(&self, spool: &Spool, chunks: Vec<Chunk>, limit_bytes: usize, window: usize) -> Result<Vec<Vec<Chunk>>> {
+        let rows = total_rows(&chunks);
+        if total_bytes(&chunks) + rows * ROW_OVERHEAD_BYTES <= limit_bytes {
+            return Ok(vec![chunks]);
+        }
+        let sample = self.of(&Loaded::new(&chunks[..1])?)?.concat()?;
+        let count =
+            (rows * (batch_bytes(&sample) / sample.num_rows().max(1) + ROW_OVERHEAD_BYTES)).div_ceil(limit_bytes);
+        if count <= 1 {
+            return Ok(vec![chunks]);
+        }
+        let ranges = ranges::split_at(spool, &chunks, &[0], &ranges::sample_bounds(&chunks, &[0], count)?, 2 * window)?;
+        Ok(ranges.into_iter().map(|range| range.chunks).collect())
+    }
+
+    fn load(&self, chunks: &[Chunk], buckets: Option<Buckets>, window_bytes: usize) -> Result<Input> {
+        // Joining copies the columns, which lets go of the rest of a window that came from disk.
+        let parts = windows(chunks, window_bytes).map(|window| self.of(&Loaded::new(window)?)?.concat());
+        let rows = Loaded::of_batches(parts.collect::<Result<Vec<RecordBatch>>>()?);
         let text =
             |index: usize| rows.column(|batch| Ok(batch.column(index).clone())).map(|all| all.as_string().clone());
-        let contenders: Contenders = precedence.contenders(&rows)?;
+        let contenders: Contenders = self.precedence.contenders(&rows)?;
         let keys = KeyTable::new(text(0)?, |earlier, later| contenders.replaces(contenders.value(earlier), later));
-        let last = rows.columns() - 1;
-        let paths = has_paths.then(|| text(last)).transpose()?;
-        if has_paths {
-            rows = rows.project(&(0..last).collect::<Vec<_>>())?;
-        }
-        Ok(Self { rows, query: Arc::new(Query { keys, contenders, buckets }), paths, upper_bound: range.upper_bound })
+        let paths = self.has_paths.then(|| text(rows.columns() - 1)).transpose()?;
+        Ok(Input { query: Arc::new(Query { keys, contenders, buckets }), paths })
     }
 }
 
@@ -166,9 +192,11 @@ struct Sorter {
     is_blind: bool,
     deduplicates: bool,
     moves_records: bool,
-    spool: Spool,
     input: Input,
 }
+
+/// The rows for each partition and target.
+type Sorted = Vec<((String, Target), Rows)>;
 
 #[derive(Default)]
 struct Rows {
@@ -191,9 +219,9 @@ enum Fate {
 }
 
 impl Sorter {
-    fn sort(&self, found: &[Found]) -> Result<Routes> {
+    fn sort(&self, found: &[Found]) -> Sorted {
         let Query { keys, contenders, buckets } = self.input.query.as_ref();
-        let mut fates = vec![Fate::Unmatched; self.input.rows.len()];
+        let mut fates = vec![Fate::Unmatched; keys.keys().len()];
         let mut groups: Vec<Rows> = found.iter().map(|group| self.meet_live_rows(group, &mut fates)).collect();
         let is_put = |row: usize| !self.is_delete && !contenders.is_delete(row);
         let needs_place = |fate: Fate, row: usize| fate == Fate::Moving || (fate == Fate::Unmatched && is_put(row));
@@ -220,18 +248,18 @@ impl Sorter {
             unplaced.insert((&self.scope, None), rest);
         }
 
-        let mut routes = Routes::new();
+        let mut sorted = Sorted::new();
         for (group, rows) in found.iter().zip(groups) {
             if rows.meets_tombstone || !rows.updates.is_empty() || !rows.deletes.is_empty() {
-                routes.insert((group.partition.clone(), Target::Group(group.file_id.clone())), self.load(rows)?);
+                sorted.push(((group.partition.clone(), Target::Group(group.file_id.clone())), rows.in_order()));
             }
         }
         for ((partition, bucket), rows) in unplaced {
             let (deletes, inserts) = if self.is_delete { (rows, Vec::new()) } else { (Vec::new(), rows) };
-            let load = self.load(Rows { deletes, inserts, ..Rows::default() })?;
-            routes.insert((partition.to_owned(), bucket.map_or(Target::Anywhere, Target::Bucket)), load);
+            let target = bucket.map_or(Target::Anywhere, Target::Bucket);
+            sorted.push(((partition.to_owned(), target), Rows { deletes, inserts, ..Rows::default() }));
         }
-        Ok(routes)
+        sorted
     }
 
     fn meet_live_rows(&self, group: &Found, fates: &mut [Fate]) -> Rows {
@@ -255,18 +283,29 @@ impl Sorter {
     fn partition(&self, row: u32) -> &str {
         self.input.paths.as_ref().map_or(&self.scope, |paths| paths.value(row as usize))
     }
+}
 
-    fn load(&self, rows: Rows) -> Result<Load> {
-        // A key that a group holds twice was found twice.
-        let keep = |source: &Loaded, mut rows: Vec<u32>| {
+impl Rows {
+    /// A key that a group holds twice was found twice.
+    fn in_order(mut self) -> Self {
+        for rows in [&mut self.updates, &mut self.deletes, &mut self.inserts] {
             rows.sort_unstable();
             rows.dedup();
-            source.keep(&self.spool, &rows)
-        };
-        let all = &self.input.rows;
-        let deletes = if rows.deletes.is_empty() { Vec::new() } else { keep(&all.project(&[0])?, rows.deletes)? };
-        let piece = Piece { updates: keep(all, rows.updates)?, deletes, upper_bound: self.input.upper_bound.clone() };
-        let pieces = if piece.updates.is_empty() && piece.deletes.is_empty() { Vec::new() } else { vec![piece] };
-        Ok(Load { pieces, inserts: keep(all, rows.inserts)?, meets_tombstone: rows.meets_tombstone })
+        }
+        self
+    }
+
+    /// Copies those that are in `window`, whose first row is number `first_row`.
+    fn load(&self, spool: &Spool, window: &Loaded, first_row: u32) -> Result<Load> {
+        let [updates, deletes, inserts] = [&self.updates, &self.deletes, &self.inserts].map(|rows| {
+            let [start, end] = [0, window.len() as u32].map(|at| rows.partition_point(|row| *row < first_row + at));
+            rows[start..end].iter().map(|row| row - first_row).collect::<Vec<_>>()
+        });
+        Ok(Load {
+            updates: window.keep(spool, &updates)?,
+            deletes: if deletes.is_empty() { Vec::new() } else { window.project(&[0])?.keep(spool, &deletes)? },
+            inserts: window.keep(spool, &inserts)?,
+            meets_tombstone: self.meets_tombstone,
+        })
     }
 }

@@ -16,7 +16,7 @@ use super::Operation;
 use super::keying::Keying;
 use super::plan::routes_of;
 use super::ranges::{Loaded, windows};
-use super::route::{Piece, Target};
+use super::route::Target;
 use super::spool::{Chunk, total_bytes, total_rows};
 use super::stage::Staged;
 use super::table_schema::FoundSchema;
@@ -133,13 +133,12 @@ impl WriteJob {
         }
         let layout = schema.layout_for(&table.context, staged.schema.as_ref())?.1;
         for ((partition, target), load) in routes_of(&snapshot, &staged, &layout).await? {
-            let Piece { updates, deletes, .. } = Piece::joined(load.pieces);
             let pack = |chunks: Vec<Chunk>| {
                 let first = parcels.len();
                 parcels.extend(windows(&chunks, PARCEL_BYTES).map(|window| Parcel(window.to_vec())));
                 parcels[first..].iter().map(|parcel| (total_rows(&parcel.0), total_bytes(&parcel.0))).collect()
             };
-            let parcels = [updates, deletes, load.inserts].map(pack);
+            let parcels = [load.updates, load.deletes, load.inserts].map(pack);
             routing.loads.push(RoutedLoad { partition, target, meets_tombstone: load.meets_tombstone, parcels });
         }
         Ok((routing, parcels))

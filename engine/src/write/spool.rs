@@ -130,6 +130,10 @@ impl Chunk {
         }
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        matches!(self.stored.place, Place::Memory(_))
+    }
+
     /// The parcel that this stands in for, and which of its rows.
     pub fn origin(&self) -> Option<((usize, usize), Range<usize>)> {
         if let Place::Elsewhere(parcel) = self.stored.place { Some((parcel, self.rows.clone())) } else { None }

@@ -11,25 +11,23 @@ use super::base_writer::{BaseWriter, RollingWriter};
 use super::keying::Keying;
 use super::layout::{FileLayout, Stamp};
 use super::offload::Offloaded;
-use super::output::TaskOutput;
+use super::output::{TaskOutput, task_width};
 use super::precedence::Precedence;
 use super::rewrite::{rewrite, stamped};
 use super::sizing::{Task, TaskKind};
 use super::source::Source;
-use super::spool::{Chunk, take_front, total_bytes};
+use super::spool::{Chunk, Spool, take_front, total_bytes};
 use crate::error::{Error, Result};
 use crate::format::payload::WriteStat;
 use crate::options::Concurrency;
 use crate::txn::Output;
-
-/// A task that handles less than this mostly waits for storage.
-const LIGHT_TASK_BYTES: usize = 1 << 20;
 
 /// What one run of one task works with.
 pub(super) struct Job<'a> {
     pub output: TaskOutput,
     pub stamp: Offloaded<Stamp>,
     pub precedence: &'a Precedence,
+    pub spool: &'a Spool,
 }
 
 /// A file that a task wrote.
@@ -37,16 +35,29 @@ pub(super) struct Written {
     pub stat: WriteStat,
     /// The staged rows that it adds to its group.
     pub inserts: Vec<Chunk>,
+    /// The other rows of a log.
+    pub logged_updates: Vec<Chunk>,
 }
 
 impl Written {
     /// `files` are those of `task`, in the order in which it wrote them.
     pub fn of(task: &Task, files: Vec<WriteStat>) -> Vec<Self> {
-        let mut inserts = task.load.inserts.clone();
-        files
-            .into_iter()
-            .map(|stat| Self { inserts: take_front(&mut inserts, stat.num_inserts as usize), stat })
-            .collect()
+        let mut left = task.load.inserts.clone();
+        let written = |stat: WriteStat| {
+            let inserts = take_front(&mut left, stat.num_inserts as usize);
+            let is_log = matches!(task.kind, TaskKind::Append { .. });
+            let logged_updates = if is_log { [task.load.updates.as_slice(), &left].concat() } else { Vec::new() };
+            Self { stat, inserts, logged_updates }
+        };
+        files.into_iter().map(written).collect()
+    }
+}
+
+impl Task {
+    /// How much it reads and writes, roughly.
+    fn bytes(&self) -> usize {
+        let stored = if let TaskKind::Rewrite(slice) = &self.kind { slice.size() as usize } else { 0 };
+        stored + total_bytes(&self.load.updates) + total_bytes(&self.load.inserts)
     }
 }
 
@@ -55,6 +66,7 @@ pub(super) struct Runner<'a> {
     pub layout: &'a Arc<FileLayout>,
     pub keying: &'a Keying,
     pub precedence: &'a Precedence,
+    pub spool: &'a Spool,
     /// Reads whole rows. Absent if no task rewrites a slice.
     pub source: Option<&'a Source>,
 }
@@ -71,22 +83,12 @@ impl Runner<'_> {
             has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
             (number, result)
         };
+        let width = task_width(&self.files.context.env, tasks.iter().map(Task::bytes));
         let runs: Vec<_> = tasks.iter().enumerate().map(run).collect();
-        let mut results: Vec<_> = stream::iter(runs).buffer_unordered(self.width(tasks)).collect().await;
+        let mut results: Vec<_> = stream::iter(runs).buffer_unordered(width).collect().await;
         results.sort_by_key(|(number, _)| *number);
         let written = results.into_iter().map(|(_, result)| result).collect::<Result<Vec<_>>>()?;
         Ok(written.into_iter().flatten().collect())
-    }
-
-    /// More tasks than threads, so that one's wait for storage is another's time to compute.
-    fn width(&self, tasks: &[Task]) -> usize {
-        let threads = self.files.context.env.parallelism();
-        let is_light = |task: &Task| {
-            let stored = if let TaskKind::Rewrite(slice) = &task.kind { slice.size() as usize } else { 0 };
-            let changed: usize = task.load.pieces.iter().map(|piece| total_bytes(&piece.updates)).sum();
-            stored + changed + total_bytes(&task.load.inserts) < LIGHT_TASK_BYTES
-        };
-        if threads > 1 && tasks.iter().all(is_light) { threads * 4 } else { threads + threads / 2 }
     }
 
     pub async fn run_and_index(&self, number: usize, task: &Task) -> Result<Vec<Written>> {
@@ -100,7 +102,7 @@ impl Runner<'_> {
         }
         let written = Written::of(task, self.run(number, run, task).await?);
         if let Some(index) = self.keying.index.custom().filter(|_| !self.keying.is_keyless()) {
-            for Written { stat, inserts } in &written {
+            for Written { stat, inserts, .. } in &written {
                 for chunk in inserts.clone() {
                     let rows = env.compute(move || chunk.load()).await?;
                     index.add(&stat.partition_path, &stat.file_id, rows.column(0).as_string()).await?;
@@ -115,9 +117,10 @@ impl Runner<'_> {
         let context = &self.files.context;
         let stamp = Stamp::new(self.layout.clone(), &self.files.time, number, self.keying.is_keyless());
         let job = Job {
-            output: TaskOutput::new(self.files, self.layout, number, run),
+            output: TaskOutput::new(self.files, self.layout, number, run).in_turn(task.bytes()).await,
             stamp: Offloaded::new(&context.env, stamp),
             precedence: self.precedence,
+            spool: self.spool,
         };
         match kind {
             TaskKind::Fill { file_id_prefix } => {

@@ -1,11 +1,12 @@
 //! Carrying out a clustering plan, one task for each group of slices.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::curve::{self, Curve};
 use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs, resize};
 use crate::config::split_list;
 use crate::context::Context;
+use crate::env::at_once;
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
 use crate::options::ClusterLayout;
 use crate::services::rewrite::{Rewriter, paths_of};
@@ -65,7 +66,7 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
         }
         let tasks: Vec<_> =
             groups.iter().enumerate().map(|(task, slices)| cluster(context, &rewriter, &shape, task, slices)).collect();
-        (stream::iter(tasks).buffered(context.env.parallelism()).try_concat().await?, groups)
+        (at_once(context.env.parallelism(), tasks).await?.concat(), groups)
     };
     let mut metadata = rewriter.metadata("CLUSTER", stats);
     for slice in groups.iter().flatten() {

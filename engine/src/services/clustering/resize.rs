@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use super::inputs;
 use super::plan::describe;
 use crate::context::Context;
+use crate::env::at_once;
 use crate::format::payload::{ClusteringGroup, WriteStat};
 use crate::index::{BucketRule, Buckets, Node, Ring, Tag};
 use crate::keys::stored_keys;
@@ -129,7 +130,7 @@ pub(super) async fn execute(
     let tasks: Vec<_> = tasks
         .map(|(task, (slices, buckets, changes))| redistribute(snapshot, rewriter, task, slices, buckets, changes))
         .collect();
-    let stats = stream::iter(tasks).buffered(context.env.parallelism()).try_concat().await?;
+    let stats = at_once(context.env.parallelism(), tasks).await?.concat();
     Ok((stats, work.into_iter().map(|(slices, ..)| slices).collect()))
 }
 

@@ -1,8 +1,9 @@
 //! Carrying out a compaction plan, one task for each slice.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 
 use crate::Result;
+use crate::env::at_once;
 use crate::format::log::OrderingValue;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::read::Tombstones;
@@ -19,7 +20,11 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     let logs_only = claim.instant.action == Action::LogCompaction;
     let tasks: Vec<_> =
         slices.iter().enumerate().map(|(task, slice)| compact(&rewriter, task, slice, logs_only)).collect();
-    let stats = stream::iter(tasks).buffered(claim.snapshot.context.env.parallelism()).try_collect().await?;
+    let env = &claim.snapshot.context.env;
+    // One more can write its file out, while those that have their turn share the memory budget.
+    let takes_turns = !logs_only && env.store.is_local() && env.parallelism() > 1;
+    let width = env.parallelism() + usize::from(takes_turns);
+    let stats = at_once(width, tasks).await?;
     Ok((metadata_of(&rewriter, stats, logs_only), paths_of(&slices)))
 }
 
@@ -43,7 +48,7 @@ pub(super) async fn compact(
 }
 
 async fn merge_all(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
-    let mut file = BaseWriter::replace(&rewriter.output(task), slice).await?;
+    let mut file = BaseWriter::replace(&rewriter.output(task).in_turn(slice.size() as usize).await, slice).await?;
     let mut rows = rewriter.reader.read(slice);
     while let Some(batch) = rows.try_next().await? {
         file.write(&batch).await?;
