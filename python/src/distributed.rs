@@ -3,6 +3,7 @@
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use drawstring::distributed::{self, CompactionTask, DistributedWrite, ReadTask, WriteJob, WriteTask};
+use futures::FutureExt;
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -49,11 +50,7 @@ impl Write {
     }
 
     fn abort(&self, py: Python<'_>) -> PyResult<()> {
-        let Some(write) = self.write.take() else { return Ok(()) };
-        wait(py, async {
-            write.abort().await;
-            Ok(())
-        })
+        self.write.take().map_or(Ok(()), |write| wait(py, write.abort().map(Ok)))
     }
 }
 
@@ -78,11 +75,7 @@ impl Compaction {
     }
 
     fn abort(&self, py: Python<'_>) -> PyResult<()> {
-        let Some(compaction) = self.compaction.take() else { return Ok(()) };
-        wait(py, async {
-            compaction.abort().await;
-            Ok(())
-        })
+        self.compaction.take().map_or(Ok(()), |compaction| wait(py, compaction.abort().map(Ok)))
     }
 }
 
