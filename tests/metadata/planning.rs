@@ -6,7 +6,7 @@ use arrow::array::{Float64Array, Int64Array};
 use drawstring::{Operation, TableType};
 use drawstring_tests::counting::CountingStore;
 
-use crate::support::{BOTH_TYPES, Fixture, array, batch, batch_of, options, texts};
+use crate::support::{BOTH_TYPES, Fixture, array, batch, batch_of, input, options, texts};
 use crate::{EVERY_INDEX, assert_agrees, matching, secondary};
 
 /// The rows that pass, the number of requests, and the data folders that were touched. None of those may be listed.
@@ -43,6 +43,21 @@ async fn statistics_and_indexes_open_only_the_groups_that_can_match() {
         assert_eq!(query(&fixture, "v = 'c'").await.2, ["q"]);
         assert_eq!(query(&fixture, "v = 'b' AND ts > 0").await.2, [""; 0]);
     }
+}
+
+#[tokio::test]
+async fn a_commit_reads_no_log_and_no_keys_that_it_still_holds() {
+    let settings = [("hoodie.metadata.record.index.enable", "true"), ("hoodie.parquet.small.file.limit", "0")];
+    let fixture = Fixture::new(TableType::MergeOnRead, &settings).await;
+    fixture.upsert(&[("a", "p", 1, "x"), ("b", "p", 1, "y")]).await;
+    let (table, store) = CountingStore::open(fixture.path().to_str().unwrap(), options(&settings)).await;
+    let rows = batch(&[("a", "p", 3, "w"), ("a", "p", 2, "loses"), ("b", "p", 4, "z"), ("c", "q", 1, "new")]);
+    let time = table.write(Operation::Upsert, input([rows])).await.unwrap().instant;
+    let mut read_back = store.take();
+    read_back.retain(|(kind, path)| *kind == "get" && path.contains(&time) && !path.starts_with(".hoodie"));
+    // The new base file's footer has its statistics.
+    assert!(matches!(&read_back[..], [(_, path)] if path.starts_with("q/")), "{read_back:?}");
+    assert_agrees(&table, "after the upsert").await;
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drawstring::{ErrorKind, Operation, TableType};
+use drawstring_tests::counting::CountingStore;
 
 use crate::support::*;
 
@@ -76,4 +77,20 @@ async fn only_input_beyond_the_budget_needs_the_scratch_folder() {
     let error = small.refusal(Operation::Upsert, batch(&rows)).await;
     assert_eq!(error.kind(), ErrorKind::Storage);
     assert_mentions(&error, "/nonexistent/scratch");
+}
+
+#[tokio::test]
+async fn wide_rows_beyond_the_budget_are_located_in_one_search() {
+    let (keys, wide): (Vec<_>, _) = ((0..300).map(|number| format!("k{number}")).collect(), "x".repeat(400));
+    let rows = |ts| keys.iter().map(|key| (key.as_str(), "p", ts, wide.as_str())).collect::<Vec<Row<'_>>>();
+    let mut base_reads = Vec::new();
+    for budget in ["100000000", "60000", "6000"] {
+        let fixture = Fixture::new(TableType::MergeOnRead, &[]).await;
+        fixture.upsert(&rows(1)).await;
+        let settings = [(BUDGET, budget), ("hoodie.index.type", "SIMPLE"), ("hoodie.parquet.small.file.limit", "0")];
+        let (table, store) = CountingStore::open(fixture.path().to_str().unwrap(), options(&settings)).await;
+        assert_eq!(counts(&table.write(Operation::Upsert, input([batch(&rows(2))])).await.unwrap()), (0, 300, 0));
+        base_reads.push(store.take().iter().filter(|(_, path)| path.ends_with(".parquet")).count());
+    }
+    assert!(base_reads[0] == base_reads[1] && base_reads[1] < base_reads[2], "{base_reads:?}");
 }

@@ -79,8 +79,8 @@ impl BloomFilter {
     /// Adds keys. Many in one call go several times faster than one by one.
     pub fn extend<K: AsRef<[u8]>>(&mut self, keys: impl IntoIterator<Item = K>) {
         let shape = self.shape;
-        let row = self.rows.last_mut().expect("a filter has a row");
-        let mut set = |bit: usize| row[bit / 8] |= 1 << (bit % 8);
+        let mut row = RowWriter::new(self.rows.last_mut().expect("a filter has a row"));
+        let mut set = |bit: usize| row.set(bit);
         let mut waiting: [Vec<K>; MAX_LANE_WORDS + 1] = std::array::from_fn(|_| Vec::new());
         let mut scratch = Default::default();
         for key in keys {
@@ -158,6 +158,42 @@ impl BloomFilter {
         }
         Ok(filter)
     }
+}
+
+/// Sets the bits of a row. In a large one they wait until their region has enough to be worth bringing into the cache.
+struct RowWriter<'a> {
+    row: &'a mut [u8],
+    regions: Vec<Vec<u32>>,
+}
+
+impl<'a> RowWriter<'a> {
+    const LARGE_ROW_BYTES: usize = 4 << 20;
+    const REGION_BITS: usize = 1 << 20;
+    const WAITING_BITS: usize = 8192;
+
+    fn new(row: &'a mut [u8]) -> Self {
+        let count = if row.len() < Self::LARGE_ROW_BYTES { 0 } else { row.len().div_ceil(Self::REGION_BITS / 8) };
+        Self { row, regions: vec![Vec::new(); count] }
+    }
+
+    #[inline]
+    fn set(&mut self, bit: usize) {
+        let Some(waiting) = self.regions.get_mut(bit / Self::REGION_BITS) else { return set_bit(self.row, bit) };
+        waiting.push(bit as u32);
+        if waiting.len() == Self::WAITING_BITS {
+            waiting.drain(..).for_each(|bit| set_bit(self.row, bit as usize));
+        }
+    }
+}
+
+impl Drop for RowWriter<'_> {
+    fn drop(&mut self) {
+        self.regions.iter().flatten().for_each(|bit| set_bit(self.row, *bit as usize));
+    }
+}
+
+fn set_bit(row: &mut [u8], bit: usize) {
+    row[bit / 8] |= 1 << (bit % 8);
 }
 
 impl Shape {
@@ -249,4 +285,18 @@ fn finish(hash: u32, (tail_bits, tail_multiplier): (u32, u32)) -> u32 {
     let hash = (hash ^ tail_bits).wrapping_mul(tail_multiplier);
     let hash = (hash ^ hash >> 13).wrapping_mul(MULTIPLIER);
     hash ^ hash >> 15
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_filter_has_every_key() {
+        let keys = || (0..30_000).map(|n| format!("key-{n}"));
+        let mut filter = BloomFilter::quick(700_000, DEFAULT_FALSE_POSITIVE_RATE);
+        assert!(filter.rows[0].len() >= RowWriter::LARGE_ROW_BYTES);
+        filter.extend(keys());
+        assert!(keys().all(|key| filter.may_contain(key)) && !filter.may_contain("another"));
+    }
 }

@@ -46,7 +46,7 @@ pub use self::distributed::{DistributedWrite, WriteTask};
 pub(crate) use self::layout::FileLayout;
 pub(crate) use self::log_writer::LogWriter;
 pub use self::operation::{Commit, Operation};
-pub(crate) use self::output::{TaskOutput, new_file_id_prefix};
+pub(crate) use self::output::{LIGHT_TASK_BYTES, TaskOutput, new_file_id_prefix};
 pub(crate) use self::precedence::{Contenders, Precedence};
 pub use self::shuffle::{Parcel, Routing, WriteJob};
 pub(crate) use self::source::Source;

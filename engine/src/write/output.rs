@@ -15,7 +15,7 @@ use crate::index::looks_like_bucket;
 use crate::txn::Output;
 
 /// A task that handles less than this mostly waits for storage.
-const LIGHT_TASK_BYTES: usize = 1 << 20;
+pub(crate) const LIGHT_TASK_BYTES: usize = 1 << 20;
 
 /// A task's right to a core.
 type Turn = Arc<Mutex<Option<OwnedSemaphorePermit>>>;

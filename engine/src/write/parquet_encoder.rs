@@ -27,6 +27,8 @@ const SAMPLE_ROWS: usize = 1024;
 const TINY_FILE_ROWS: usize = 32;
 const SAMPLE_BYTES_MAX: usize = 1 << 20;
 const ROW_GROUP_BYTES_MIN: usize = 64 << 10;
+/// Up to this size a row group may take a larger share of the budget.
+const ROW_GROUP_BYTES_FAIR: usize = 32 << 20;
 const PIECE_BYTES: usize = 2 << 20;
 
 /// Output in parts that fit where the pages before them were. One growing buffer would take fresh memory twice over.
@@ -73,8 +75,9 @@ impl ParquetEncoder {
             Codec::Gzip => Compression::GZIP(Default::default()),
             Codec::None => Compression::UNCOMPRESSED,
         };
-        // A row group is in memory until it is whole.
-        let affordable = (context.task_budget() / 2).max(ROW_GROUP_BYTES_MIN);
+        // A row group is in memory until it is whole, and again when a rewrite reads it.
+        let budget = context.task_budget();
+        let affordable = (budget / 4).max(ROW_GROUP_BYTES_FAIR.min(budget / 2)).max(ROW_GROUP_BYTES_MIN);
         Self {
             layout,
             constants: [partition.to_owned(), file_name.to_owned()],

@@ -1,6 +1,7 @@
 //! The contents of the simulated store.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Range;
 use std::ops::Bound;
 
 use bytes::Bytes;
@@ -82,7 +83,8 @@ impl Files {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let mut listing = Listing { atomic: after.is_none(), ..Listing::default() };
         let mut cursor = after.map_or_else(|| prefix.clone(), str::to_owned);
-        while let Some((path, file)) = self.first_after(&cursor).filter(|(path, _)| path.starts_with(&prefix)) {
+        let mut entries = self.after(&cursor);
+        while let Some((path, file)) = entries.next().filter(|(path, _)| path.starts_with(&prefix)) {
             if Some(listing.files.len() + listing.folders.len()) == self.page_size {
                 return Response::Page(Listing { atomic: false, ..listing }, Some(cursor));
             }
@@ -90,6 +92,7 @@ impl Files {
             if let Some((subfolder, _)) = name.split_once('/') {
                 listing.folders.push(subfolder.to_owned());
                 cursor = format!("{prefix}{subfolder}/{}", char::MAX);
+                entries = self.after(&cursor);
             } else {
                 listing.files.push(file.info(name));
                 cursor.clone_from(path);
@@ -98,8 +101,8 @@ impl Files {
         Response::Page(listing, None)
     }
 
-    fn first_after(&self, path: &str) -> Option<(&String, &File)> {
-        self.by_path.range::<str, _>((Bound::Excluded(path), Bound::Unbounded)).next()
+    fn after(&self, path: &str) -> Range<'_, String, File> {
+        self.by_path.range::<str, _>((Bound::Excluded(path), Bound::Unbounded))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::services::rewrite::{Rewriter, paths_of, planned_slices};
 use crate::timeline::Action;
 use crate::txn::Claim;
 use crate::view::FileSlice;
-use crate::write::{BaseWriter, LogWriter};
+use crate::write::{BaseWriter, LIGHT_TASK_BYTES, LogWriter};
 
 /// Returns what to commit, and the files that were read.
 pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {
@@ -20,9 +20,10 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     let logs_only = claim.instant.action == Action::LogCompaction;
     let tasks: Vec<_> =
         slices.iter().enumerate().map(|(task, slice)| compact(&rewriter, task, slice, logs_only)).collect();
-    let env = &claim.snapshot.context.env;
+    let (context, env) = (&claim.snapshot.context, &claim.snapshot.context.env);
+    let has_room = slices.iter().all(|slice| slice.size() as usize <= context.task_budget().max(LIGHT_TASK_BYTES));
     // One more can write its file out, while those that have their turn share the memory budget.
-    let takes_turns = !logs_only && env.store.is_local() && env.parallelism() > 1;
+    let takes_turns = has_room && !logs_only && env.store.is_local() && env.parallelism() > 1;
     let width = env.parallelism() + usize::from(takes_turns);
     let stats = at_once(width, tasks).await?;
     Ok((metadata_of(&rewriter, stats, logs_only), paths_of(&slices)))
