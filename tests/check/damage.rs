@@ -259,6 +259,24 @@ async fn pending_before_timeline() {
 }
 
 #[tokio::test]
+async fn undone_commit_returns() {
+    let (table, [_, saved, last]) = Fixture::written(CopyOnWrite).await;
+    let file = table.completed_file(&last);
+    let content = fs::read(table.path(&file)).unwrap();
+    table.run(Service::Savepoint { instant: Some(saved.instant.clone()), comment: String::new() }).await;
+    table.run(Service::Restore(saved.instant)).await;
+    table.put(&file, &content);
+    table.expect(Cause::UndoneCommitReturns, &file).await;
+    table.run(Service::Archive).await;
+    assert_eq!(table.check().await.findings.len(), 0);
+
+    // With its requested file, it is a commit that the restore failed to remove.
+    table.put(&file, &content);
+    table.put(&format!("{TIMELINE}/{}.commit.requested", last.instant), "");
+    assert!(table.check().await.findings.iter().any(|finding| finding.cause == Cause::MissingFile));
+}
+
+#[tokio::test]
 async fn replaced_group_returns() {
     let (table, _) = Fixture::archived().await;
     let returned = table.copy(&table.find(".hoodie/.aux/replaced", &[]), ".hoodie/.aux/replaced", "p");

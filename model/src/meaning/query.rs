@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::cells::Effect;
-use super::event::{Change, Event, TableType};
+use super::event::{Change, Control, Event, TableType};
 use super::history::History;
 use crate::{Row, RowId, Time};
 
@@ -153,7 +153,16 @@ impl History {
             let row = mode.visible(cell.base.as_ref().filter(|row| is_new(row)), logs)?;
             (is_new(&row) && Some(&row) != cell.visible(mode).as_ref()).then_some(row)
         });
-        let is_cleaned = |boundary: &Option<Time>| in_range.first().is_some_and(|t| boundary.is_none_or(|b| *t < b));
+        // Blind deletes make a reader merge whole slices. A boundary goes by requested time, so it does not spare those
+        // that a compaction was still folding when the range ended.
+        let merges_whole = self.config().control == Control::NonBlocking
+            && events().filter(|event| matches!(event.change, Change::Write { .. })).count() > 1;
+        let is_unfinished =
+            |event: &&Event| merges_whole && matches!(event.change, Change::Compact { .. }) && event.completed > until;
+        let unfinished = self.prefix(moment.completed).iter().map(|entry| &entry.event).filter(is_unfinished);
+        let oldest_needed =
+            in_range.first().map(|first| unfinished.map(|event| event.requested).fold(*first, Time::min));
+        let is_cleaned = |boundary: &Option<Time>| oldest_needed.is_some_and(|t| boundary.is_none_or(|b| t < b));
         Expected {
             answer: Ok(rows),
             may_be_cleaned: self.clean_boundaries(moment).iter().any(is_cleaned),

@@ -102,6 +102,21 @@ fn compaction_fixes_the_order_of_non_blocking_logs() {
 }
 
 #[test]
+fn a_clean_may_take_an_increment_only_if_whole_slices_end_inside_a_compaction() {
+    let may_be_cleaned = |control, since, until| {
+        let mut history = serial(Config { control, ..MERGE_ON_READ }, [put(1, "a")]);
+        history.record(Event::write(2, 4, 5, put(2, "b")));
+        history.record(Event::write(5, 6, 7, put(3, "c")));
+        history.record(Event { requested: 3, completed: 8, change: Change::Compact { folded: <_>::default() } });
+        service(&mut history, Change::Clean { boundary: Some(4) });
+        history.answer(Query::Incremental { since, until: Some(until) }, Moment::LATEST).may_be_cleaned
+    };
+    assert!(may_be_cleaned(Control::NonBlocking, 2, 7));
+    assert!(!may_be_cleaned(Control::NonBlocking, 2, 8) && !may_be_cleaned(Control::NonBlocking, 5, 7));
+    assert!(!may_be_cleaned(Control::Optimistic, 2, 7));
+}
+
+#[test]
 fn time_travel_is_refused_past_a_pending_write_and_before_the_clean_boundary() {
     let mut history = serial(Config::default(), [put(1, "a"), put(2, "b")]);
     let pending = Moment { pending_write: Some(2), ..Moment::LATEST };

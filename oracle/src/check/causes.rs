@@ -101,6 +101,8 @@ kinds! {
         "Delete the folder. Its instant is no longer pending."
     PendingBeforeTimeline "pending-before-timeline" Violation "S3"
         "Roll the instant back, or finish it if it is a service."
+    UndoneCommitReturns "undone-commit-returns" Violation "S5"
+        "Run `drawstring archive`, or delete the file. Until then Hudi takes it for a commit whose files are missing."
     ReplacedGroupReturns "replaced-group-returns" Violation "S4"
         "Move the replaced files out of the table."
     DuplicateKey "duplicate-key" Violation "W1"
@@ -142,6 +144,7 @@ impl From<DamageKind> for Cause {
             DamageKind::Plan => Self::UnreadablePlan,
             DamageKind::CompletedTwice => Self::CompletedTwice,
             DamageKind::History => Self::DamagedHistory,
+            DamageKind::Returned => Self::UndoneCommitReturns,
         }
     }
 }

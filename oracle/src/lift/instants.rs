@@ -54,7 +54,11 @@ impl TimelineDecoder {
         damage: &mut Vec<Damage>,
     ) -> Timeline {
         let mut timeline: Timeline = self.archived(settings, files, damage).into_iter().collect();
+        let mut only_completed = BTreeMap::new();
         for ((requested, _), files) in group_active(settings, files, damage) {
+            if let (None, Some((path, _))) = (files.requested, files.completed) {
+                only_completed.insert(requested, path);
+            }
             let sources = [files.requested, files.completed].map(|source| source.map(|(_, bytes)| bytes));
             let is_current = |known: &Decoded| {
                 known.sources.iter().zip(sources).all(|pair| match pair {
@@ -82,12 +86,17 @@ impl TimelineDecoder {
                 }
             }
         }
-        // A fenced process can put back the name of an instant that a restore removed. It can never get further.
+        // A process whose lease has ended can put back one file of an instant that a restore removed. The restore stands.
         let restores = timeline.of(Action::Restore).filter(|restore| !restore.is_pending());
         let undone: Vec<_> = restores.filter_map(|it| Some(it.detail.target? + 1..it.requested)).collect();
         timeline.retain(|instant| {
             let is_undone = undone.iter().any(|span| span.contains(&instant.requested));
-            !(is_undone && instant.action.is_commit() && instant.is_pending())
+            if !is_undone || !instant.action.is_commit() {
+                return true;
+            }
+            let returned = only_completed.get(&instant.requested);
+            damage.extend(returned.map(|path| DamageKind::Returned.at(path, "a restore has undone this commit")));
+            returned.is_none() && !instant.is_pending()
         });
         timeline
     }

@@ -57,6 +57,8 @@ pub(crate) enum DamageKind {
     Plan,
     CompletedTwice,
     History,
+    /// A commit that a restore removed has its completed file again.
+    Returned,
 }
 
 impl DamageKind {

@@ -107,7 +107,10 @@ impl Judge {
             !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)
         };
         let is_subject = |instant: &&Instant| Some(instant.requested) == subject;
-        let completed = self.table.timeline.iter().filter(is_subject).find(is_new).cloned();
+        let is_repeated =
+            |instant: &Instant| before.timeline.is_being_restored(instant) && self.has_completed(instant.requested);
+        let completed =
+            self.table.timeline.iter().filter(is_subject).find(is_new).filter(|it| !is_repeated(it)).cloned();
         if let Some(instant) = completed {
             // A writer that lists can take a stray file for data, and pass its rows on.
             limit = self.complete(&instant, &mut failure).or(self.stray.filter(|_| instant.action != Action::Rollback));
