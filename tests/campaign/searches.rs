@@ -1,7 +1,5 @@
 //! Each kind of search finds what is there to find, and nothing else.
 
-use std::collections::BTreeSet;
-
 use drawstring::rules::Rule;
 use drawstring_sim::{Campaign, Enumeration, Executor, Fidelity, HAZARDS, Tally};
 
@@ -27,20 +25,24 @@ fn shards_together_run_the_whole_campaign() {
     assert_eq!(together, shard(0, 1));
 }
 
-#[test]
-fn an_operation_survives_a_crash_at_every_call_and_so_does_its_recovery() {
+/// Crashes an operation at every call, and then its recovery.
+fn sweep(kind: &str) -> Tally {
     let (campaign, mut tally) = (Campaign::new(0..0), Tally::default());
-    let mut wanted = BTreeSet::from(["upsert", "compaction"]);
-    for seed in seeds(500) {
-        let short = campaign.sweeps(seed).into_iter().filter(|sweep| sweep.steps() <= 7);
-        for sweep in short.filter(|sweep| wanted.remove(sweep.kind)) {
-            assert_no_failure(format_args!("the {} of seed {seed}", sweep.kind), sweep.run(8, &mut tally));
-        }
-        if wanted.is_empty() {
-            break;
-        }
-    }
-    assert!(wanted.is_empty() && tally.crashes > 40 && tally.rollbacks > 0, "{tally:?}");
+    let mut offered = seeds(500).flat_map(|seed| campaign.sweeps(seed));
+    let sweep = offered.find(|sweep| sweep.kind == kind && sweep.steps() <= 7).unwrap();
+    assert_no_failure(kind, sweep.run(8, &mut tally));
+    assert!(tally.crashes > 20, "{tally:?}");
+    tally
+}
+
+#[test]
+fn an_upsert_survives_every_crash() {
+    assert!(sweep("upsert").rollbacks > 0);
+}
+
+#[test]
+fn a_compaction_survives_every_crash() {
+    sweep("compaction");
 }
 
 fn pair(name: &str) -> Enumeration {

@@ -267,7 +267,7 @@ async fn undone_commit_returns() {
     table.run(Service::Restore(saved.instant)).await;
     table.put(&file, &content);
     table.expect(Cause::UndoneCommitReturns, &file).await;
-    table.run(Service::Archive).await;
+    table.table.run(&Service::Archive).await.unwrap();
     assert_eq!(table.check().await.findings.len(), 0);
 
     // With its requested file, it is a commit that the restore failed to remove.

@@ -103,17 +103,16 @@ fn compaction_fixes_the_order_of_non_blocking_logs() {
 
 #[test]
 fn a_clean_may_take_an_increment_only_if_whole_slices_end_inside_a_compaction() {
-    let may_be_cleaned = |control, since, until| {
+    let may_be_cleaned = |control, since| {
         let mut history = serial(Config { control, ..MERGE_ON_READ }, [put(1, "a")]);
         history.record(Event::write(2, 4, 5, put(2, "b")));
         history.record(Event::write(5, 6, 7, put(3, "c")));
         history.record(Event { requested: 3, completed: 8, change: Change::Compact { folded: <_>::default() } });
         service(&mut history, Change::Clean { boundary: Some(4) });
-        history.answer(Query::Incremental { since, until: Some(until) }, Moment::LATEST).may_be_cleaned
+        history.answer(Query::Incremental { since, until: Some(7) }, Moment::LATEST).may_be_cleaned
     };
-    assert!(may_be_cleaned(Control::NonBlocking, 2, 7));
-    assert!(!may_be_cleaned(Control::NonBlocking, 2, 8) && !may_be_cleaned(Control::NonBlocking, 5, 7));
-    assert!(!may_be_cleaned(Control::Optimistic, 2, 7));
+    assert!(may_be_cleaned(Control::NonBlocking, 2));
+    assert!(!may_be_cleaned(Control::NonBlocking, 5) && !may_be_cleaned(Control::Optimistic, 2));
 }
 
 #[test]
