@@ -3,7 +3,7 @@
 //! | Step | Module | Result |
 //! |---|---|---|
 //! | Check, cast and key the input | `stage`, `intake` | chunks of rows by partition, in memory or spilled |
-//! | Deduplicate and locate | `route`, `crate::index` | rows by file group |
+//! | Deduplicate and locate | `route`, `deciding`, `crate::index` | rows by file group |
 //! | Size files | `plan`, `sizing` | one task a file group |
 //! | Write | `tasks`, `rewrite`, `append` | files and their statistics |
 //! | Commit | `pending`, `crate::txn` | an instant |
@@ -14,6 +14,7 @@ mod append;
 mod base_writer;
 mod cdc;
 mod conform;
+mod deciding;
 mod distributed;
 mod evolve;
 mod intake;

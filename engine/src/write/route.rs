@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, StringArray};
+use arrow::array::Array;
 use serde::{Deserialize, Serialize};
 
-use super::precedence::{Contenders, Precedence};
-use super::ranges::{self, Loaded, windows};
-use super::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
+use super::deciding::{Deciding, Input};
+use super::precedence::Precedence;
+use super::ranges::{Loaded, windows};
+use super::spool::{Chunk, Spool, total_bytes, total_rows};
 use super::stage::Staged;
 use super::{Operation, TASK_BYTES_MAX};
 use crate::context::Context;
 use crate::env::at_once;
 use crate::error::Result;
-use crate::format::schema::IS_DELETED;
-use crate::index::{Buckets, Found, KeyTable, Locator, Query, Stored};
+use crate::index::{Buckets, Found, Locator, Query, Stored};
 use crate::view::FileSlice;
 
-/// What routing holds for each row beside its key, ordering value and partition.
-const ROW_OVERHEAD_BYTES: usize = 48;
 /// Copying less than this is not worth a thread of its own.
 const WINDOW_BYTES_MIN: usize = 4 << 20;
 
@@ -131,57 +129,6 @@ impl Router<'_> {
             })
         };
         at_once(width, windows(range, share.min(self.context.task_budget() / 2)).map(copy).collect()).await
-    }
-}
-
-/// The columns of staged rows that decide where they go.
-#[derive(Clone)]
-struct Deciding {
-    precedence: Precedence,
-    has_paths: bool,
-}
-
-/// Those columns of one range of keys.
-struct Input {
-    query: Arc<Query>,
-    paths: Option<StringArray>,
-}
-
-impl Deciding {
-    fn of(&self, rows: &Loaded) -> Result<Loaded> {
-        let last = rows.columns() - 1;
-        let is_needed = |(index, name): &(usize, &str)| {
-            *index == 0 || (*index == last && self.has_paths) || *name == IS_DELETED || self.precedence.reads(name)
-        };
-        rows.project(&rows.names().enumerate().filter(is_needed).map(|(index, _)| index).collect::<Vec<_>>())
-    }
-
-    /// Ranges of keys whose [`Input`] takes about `limit_bytes` at most.
-    fn ranges(&self, spool: &Spool, chunks: Vec<Chunk>, limit_bytes: usize, window: usize) -> Result<Vec<Vec<Chunk>>> {
-        let rows = total_rows(&chunks);
-        if total_bytes(&chunks) + rows * ROW_OVERHEAD_BYTES <= limit_bytes {
-            return Ok(vec![chunks]);
-        }
-        let sample = self.of(&Loaded::new(&chunks[..1])?)?.concat()?;
-        let count =
-            (rows * (batch_bytes(&sample) / sample.num_rows().max(1) + ROW_OVERHEAD_BYTES)).div_ceil(limit_bytes);
-        if count <= 1 {
-            return Ok(vec![chunks]);
-        }
-        let ranges = ranges::split_at(spool, &chunks, &[0], &ranges::sample_bounds(&chunks, &[0], count)?, 2 * window)?;
-        Ok(ranges.into_iter().map(|range| range.chunks).collect())
-    }
-
-    fn load(&self, chunks: &[Chunk], buckets: Option<Buckets>, window_bytes: usize) -> Result<Input> {
-        // Joining copies the columns, which lets go of the rest of a window that came from disk.
-        let parts = windows(chunks, window_bytes).map(|window| self.of(&Loaded::new(window)?)?.concat());
-        let rows = Loaded::of_batches(parts.collect::<Result<Vec<RecordBatch>>>()?);
-        let text =
-            |index: usize| rows.column(|batch| Ok(batch.column(index).clone())).map(|all| all.as_string().clone());
-        let contenders: Contenders = self.precedence.contenders(&rows)?;
-        let keys = KeyTable::new(text(0)?, |earlier, later| contenders.replaces(contenders.value(earlier), later));
-        let paths = self.has_paths.then(|| text(rows.columns() - 1)).transpose()?;
-        Ok(Input { query: Arc::new(Query { keys, contenders, buckets }), paths })
     }
 }
 
