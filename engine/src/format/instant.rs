@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, Timelike};
+use chrono::{DateTime, NaiveDate, NaiveDateTime};
 
 /// What an instant does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -166,9 +166,7 @@ pub fn is_time(text: &str) -> bool {
 
 /// The instant time that a wall clock shows, given as milliseconds since its 1970.
 pub fn format_time(wall_ms: i64) -> String {
-    let at = DateTime::from_timestamp_millis(wall_ms).unwrap_or_default().naive_utc();
-    let time = (at.hour() * 10_000 + at.minute() * 100 + at.second()) * 1000 + at.nanosecond() / 1_000_000;
-    format!("{:04}{:04}{time:09}", at.year(), at.month() * 100 + at.day())
+    DateTime::from_timestamp_millis(wall_ms).unwrap_or_default().format("%Y%m%d%H%M%S%3f").to_string()
 }
 
 /// The inverse of [`format_time`]. Fourteen digits mean the end of that second, and digits after 17 are ignored.

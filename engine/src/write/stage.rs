@@ -119,9 +119,8 @@ impl Staged {
             return Precedence::default();
         };
         // Hudi's default ordering field is `ts`, whether or not the table has one.
-        let is_nested = |field: &str| column_at(&RecordBatch::new_empty(Arc::new(schema.clone())), field).is_ok();
-        let exists = |field: &&String| schema.column_with_name(field).is_some() || is_nested(field);
-        let fields = ordering_fields(context).filter(exists).cloned().collect();
+        let rows = RecordBatch::new_empty(Arc::new(schema.clone()));
+        let fields = ordering_fields(context).filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
         Precedence { fields, deletes_compete: context.rule(Rule::StaleDeleteWins) }
     }
 
