@@ -1,6 +1,6 @@
 //! Running tasks of unequal length side by side.
 
-use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::Result;
 
@@ -8,10 +8,23 @@ use crate::Result;
 ///
 /// With `buffered`, a short task would keep its place until every long one before it has ended.
 pub(crate) async fn at_once<T>(width: usize, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-    let numbered: Vec<_> = tasks.into_iter().enumerate().map(|(at, task)| task.map_ok(move |it| (at, it))).collect();
-    let mut results: Vec<_> = stream::iter(numbered).buffer_unordered(width).try_collect().await?;
+    let results = numbered(width, tasks).map(|(at, result)| result.map(|it| (at, it))).try_collect().await?;
+    Ok(in_order(results).collect())
+}
+
+/// As [`at_once`], but every task runs to its end. The error is that of the earliest in `tasks` that failed.
+pub(crate) async fn all_to_the_end<T>(width: usize, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+    in_order(numbered(width, tasks).collect().await).collect()
+}
+
+fn numbered<F: Future>(width: usize, tasks: Vec<F>) -> impl Stream<Item = (usize, F::Output)> {
+    let tasks: Vec<_> = tasks.into_iter().enumerate().map(|(at, task)| async move { (at, task.await) }).collect();
+    stream::iter(tasks).buffer_unordered(width)
+}
+
+fn in_order<T>(mut results: Vec<(usize, T)>) -> impl Iterator<Item = T> {
     results.sort_by_key(|(at, _)| *at);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+    results.into_iter().map(|(_, result)| result)
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use futures::future::{AbortHandle, Abortable};
 
-pub(crate) use self::at_once::at_once;
+pub(crate) use self::at_once::{all_to_the_end, at_once};
 pub use self::local::{LocalStore, STAGING_FOLDER};
 pub use self::lock::{Decision, LockHold, TableLock};
 pub use self::runtime::{Runtime, SpillFile, TokioRuntime};

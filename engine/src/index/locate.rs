@@ -169,7 +169,7 @@ fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> R
     let values = precedence.values(stored)?;
     let meet = |(position, row): (usize, u32)| {
         let value = values.as_ref().map(|values| values.get(position));
-        Stored { row, is_beaten: value.is_none() || query.contenders.replaces(value, row as usize) }
+        Stored { row, is_beaten: query.contenders.replaces(value, row as usize) }
     };
     Ok(query.keys.find_all(keys).into_iter().map(meet).collect())
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
 
 use super::FOLDER;
 use super::encode::Encoded;
@@ -11,7 +10,7 @@ use super::inner::{Inner, KEYS_CHECKED};
 use super::record::Codec;
 use crate::Result;
 use crate::context::Context;
-use crate::env::{PutMode, join};
+use crate::env::{PutMode, all_to_the_end, join};
 use crate::format::file_name::{FileKind, FileName};
 use crate::format::instant::{InstantName, format_time, parse_time};
 use crate::format::payload::{CommitMetadata, Payload, WriteStat};
@@ -123,12 +122,7 @@ impl Commit {
 
     /// Runs tasks that each make a file. All end before an error is passed on, so that a rollback finds every file.
     pub(super) async fn run<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-        let numbered: Vec<_> =
-            tasks.into_iter().enumerate().map(|(at, task)| async move { (at, task.await) }).collect();
-        let mut results: Vec<_> =
-            stream::iter(numbered).buffer_unordered(self.context.env.parallelism()).collect().await;
-        results.sort_by_key(|(at, _)| *at);
-        results.into_iter().map(|(_, result)| result).collect()
+        all_to_the_end(self.context.env.parallelism(), tasks).await
     }
 
     /// `timeline` is the metadata table's.

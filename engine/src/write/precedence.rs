@@ -82,7 +82,7 @@ impl Contenders {
 
     /// Whether `row` replaces an earlier version. It does unless both have a value and the earlier one's is greater.
     pub fn replaces(&self, earlier: Option<&[u8]>, row: usize) -> bool {
-        earlier.zip(self.value(row)).is_none_or(|(earlier, later)| later >= earlier)
+        earlier.is_none_or(|earlier| self.value(row).is_none_or(|later| later >= earlier))
     }
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::AsArray;
-use futures::{StreamExt, stream};
 
 use super::append::append;
 use super::base_writer::{BaseWriter, RollingWriter};
@@ -17,6 +16,7 @@ use super::rewrite::{rewrite, stamped};
 use super::sizing::{Task, TaskKind};
 use super::source::Source;
 use super::spool::{Chunk, Spool, take_front, total_bytes};
+use crate::env::all_to_the_end;
 use crate::error::{Error, Result};
 use crate::format::payload::WriteStat;
 use crate::options::Concurrency;
@@ -77,18 +77,15 @@ impl Runner<'_> {
         let has_failed = &AtomicBool::new(false);
         let run = |(number, task)| async move {
             if has_failed.load(Ordering::Relaxed) {
-                return (number, Ok(Vec::new()));
+                return Ok(Vec::new());
             }
             let result = self.run_and_index(number, task).await;
             has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
-            (number, result)
+            result
         };
         let width = task_width(&self.files.context.env, tasks.iter().map(Task::bytes));
         let runs: Vec<_> = tasks.iter().enumerate().map(run).collect();
-        let mut results: Vec<_> = stream::iter(runs).buffer_unordered(width).collect().await;
-        results.sort_by_key(|(number, _)| *number);
-        let written = results.into_iter().map(|(_, result)| result).collect::<Result<Vec<_>>>()?;
-        Ok(written.into_iter().flatten().collect())
+        Ok(all_to_the_end(width, runs).await?.into_iter().flatten().collect())
     }
 
     pub async fn run_and_index(&self, number: usize, task: &Task) -> Result<Vec<Written>> {
