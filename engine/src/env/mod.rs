@@ -54,6 +54,11 @@ impl Env {
         self.runtime.parallelism().max(1)
     }
 
+    /// How many tasks keep every thread busy, if each also waits for storage.
+    pub(crate) fn overlapping_tasks(&self) -> usize {
+        self.parallelism() + self.parallelism() / 2
+    }
+
     /// How many small storage requests are worth having in flight.
     pub fn io_parallelism(&self) -> usize {
         if self.store.is_local() { self.parallelism() } else { self.parallelism().pow(2).min(16) }

@@ -10,6 +10,7 @@ mod diff;
 mod distributed;
 mod follow;
 mod gather;
+mod hidden;
 mod log_buffer;
 mod merge;
 mod ordering;

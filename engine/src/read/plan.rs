@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::hidden::delete_hides_record;
 use super::output::Output;
 use super::slice::{Instants, written_by};
 use crate::expr::{ColumnStats, Filter};
@@ -145,11 +146,16 @@ impl Increment {
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
-        if lacks_own_file || may_hide || (has_archived && is_whole) {
+        if lacks_own_file || (is_whole && (may_hide || has_archived)) {
             return Ok((snapshot.readable(slices).await?, None));
         }
         let version = snapshot.context.config.version;
-        snapshot.readable(slices.iter().map(|slice| written_by(slice, &instants, version)).collect()).await?;
+        let narrowed = slices.iter().map(|slice| written_by(slice, &instants, version)).collect();
+        let narrowed = snapshot.readable(narrowed).await?;
+        // Older files are gone. That fails the query only if its answer can depend on them.
+        if may_hide && delete_hides_record(snapshot, &narrowed).await? {
+            return Ok((snapshot.readable(slices).await?, None));
+        }
         Ok((slices, Some(Arc::new(instants))))
     }
 }

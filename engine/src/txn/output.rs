@@ -62,9 +62,9 @@ impl Output {
     fn starting_at(context: &Arc<Context>, ticket: Ticket, first_run: u64) -> Arc<Self> {
         let (Ticket { time, attempt, earlier_writes }, (known_partitions, created)) = (ticket, Default::default());
         // On an object store a task also waits while it reads.
-        let threads = context.env.parallelism();
+        let env = &context.env;
         let cores =
-            Arc::new(Semaphore::new(if context.env.store.is_local() { threads } else { threads + threads / 2 }));
+            Arc::new(Semaphore::new(if env.store.is_local() { env.parallelism() } else { env.overlapping_tasks() }));
         Arc::new(Self {
             context: context.clone(),
             cores,

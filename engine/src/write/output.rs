@@ -23,7 +23,7 @@ type Turn = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
 /// How many tasks of these sizes to run at once: more than threads, so that one's wait is another's time to compute.
 pub(super) fn task_width(env: &Env, mut bytes: impl Iterator<Item = usize>) -> usize {
     let threads = env.parallelism();
-    if threads > 1 && bytes.all(|bytes| bytes < LIGHT_TASK_BYTES) { threads * 4 } else { threads + threads / 2 }
+    if threads > 1 && bytes.all(|bytes| bytes < LIGHT_TASK_BYTES) { threads * 4 } else { env.overlapping_tasks() }
 }
 
 #[derive(Clone)]

@@ -149,16 +149,16 @@ impl History {
         let cells = self.replay(self.prefix(moment.completed), |event| event.completed <= until);
         let rows = cells.rows(mode).into_iter().filter(is_new).collect();
         let late = cells.0.values().filter_map(|cell| {
-            let logs = cell.logs.iter().filter(|log| in_range.contains(&log.requested)).map(|log| &log.version);
-            let row = mode.visible(cell.base.as_ref().filter(|row| is_new(row)), logs)?;
+            let row = mode.visible(cell.base.as_ref().filter(|row| is_new(row)), cell.logged_by(&in_range))?;
             (is_new(&row) && Some(&row) != cell.visible(mode).as_ref()).then_some(row)
         });
-        // Blind deletes make a reader merge whole slices. A boundary goes by requested time, so it does not spare those
-        // that a compaction was still folding when the range ended.
-        let merges_whole = self.config().control == Control::NonBlocking
-            && events().filter(|event| matches!(event.change, Change::Write { .. })).count() > 1;
-        let is_unfinished =
-            |event: &&Event| merges_whole && matches!(event.change, Change::Compact { .. }) && event.completed > until;
+        // A boundary goes by requested time, so it does not spare the logs that a compaction was still folding when
+        // the range ended. Only a hidden record makes the answer depend on them.
+        let needs_older_logs = self.config().control == Control::NonBlocking
+            && cells.0.values().any(|cell| mode.hides_record(cell.logged_by(&in_range)));
+        let is_unfinished = |event: &&Event| {
+            needs_older_logs && matches!(event.change, Change::Compact { .. }) && event.completed > until
+        };
         let unfinished = self.prefix(moment.completed).iter().map(|entry| &entry.event).filter(is_unfinished);
         let oldest_needed =
             in_range.first().map(|first| unfinished.map(|event| event.requested).fold(*first, Time::min));

@@ -102,17 +102,32 @@ fn compaction_fixes_the_order_of_non_blocking_logs() {
 }
 
 #[test]
-fn a_clean_may_take_an_increment_only_if_whole_slices_end_inside_a_compaction() {
-    let may_be_cleaned = |control, since| {
-        let mut history = serial(Config { control, ..MERGE_ON_READ }, [put(1, "a")]);
-        history.record(Event::write(2, 4, 5, put(2, "b")));
-        history.record(Event::write(5, 6, 7, put(3, "c")));
+fn a_clean_may_take_an_increment_inside_a_compaction_only_if_the_answer_depends_on_older_logs() {
+    let delete =
+        |ordering: Option<i64>| Operation::Upsert(vec![Record::Delete { id: k(), ordering: ordering.map(Into::into) }]);
+    let expected = |[before, first, second]: [Operation; 3], since, until| {
+        let mut history = serial(Config { control: Control::NonBlocking, ..MERGE_ON_READ }, [before]);
+        history.record(Event::write(2, 4, 5, first));
+        history.record(Event::write(5, 6, 7, second));
         history.record(Event { requested: 3, completed: 8, change: Change::Compact { folded: <_>::default() } });
         service(&mut history, Change::Clean { boundary: Some(4) });
-        history.answer(Query::Incremental { since, until: Some(7) }, Moment::LATEST).may_be_cleaned
+        let expected = history.answer(Query::Incremental { since, until: Some(until) }, Moment::LATEST);
+        (expected.answer.unwrap().len(), expected.may_be_cleaned)
     };
-    assert!(may_be_cleaned(Control::NonBlocking, 2));
-    assert!(!may_be_cleaned(Control::NonBlocking, 5) && !may_be_cleaned(Control::Optimistic, 2));
+    // These two differ only in a log that has been cleaned, and have different answers.
+    let hidden = |before| [before, delete(Some(2)), put(1, "late")];
+    assert_eq!(expected(hidden(delete(None)), 2, 7), (1, true));
+    assert_eq!(expected(hidden(put(1, "old")), 2, 7), (0, true));
+
+    assert_eq!(expected(hidden(delete(None)), 5, 7), (1, false));
+    for (first, second, rows) in [
+        (put(2, "b"), put(3, "c"), 1),
+        (delete(Some(2)), put(3, "c"), 1),
+        (delete(None), put(1, "c"), 1),
+        (put(1, "b"), delete(Some(2)), 0),
+    ] {
+        assert_eq!(expected([put(1, "a"), first, second], 2, 7), (rows, false));
+    }
 }
 
 #[test]
