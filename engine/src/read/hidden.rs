@@ -18,6 +18,7 @@ use crate::view::{FileSlice, Snapshot};
 /// Whether any of `slices` ends a key with an ordered delete, though a record of that key follows such a delete.
 #[crate::boxed]
 pub(super) async fn delete_hides_record(snapshot: &Snapshot, slices: &[FileSlice]) -> Result<bool> {
+    snapshot.context.env.mark("increment-lacks-older-logs");
     let keys_only = Arc::new(Schema::new(vec![Field::new(RECORD_KEY, DataType::Utf8, true)]));
     let reader = SliceReader::new(snapshot, keys_only).await?;
     for slice in slices.iter().filter(|slice| slice.logs.len() > 1) {

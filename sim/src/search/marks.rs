@@ -25,6 +25,7 @@ pub const MARKS: &[&str] = &[
     "failed-write-rolled-back",
     "file-of-archived-commit",
     "history-level-merged",
+    "increment-lacks-older-logs",
     "lease-taken-over",
     "located-by-record-index-alone",
     "lost-reply-resolved-by-reading-back",
