@@ -27,16 +27,19 @@ pub(super) async fn delete_hides_record(snapshot: &Snapshot, slices: &[FileSlice
             continue;
         }
         let mut deleted_earlier: HashSet<String> = HashSet::new();
-        for log in &slice.logs {
-            let alone = FileSlice { base: None, logs: vec![log.clone()], ..slice.clone() };
-            let mut records = reader.read(&alone);
+        let alone = |log| FileSlice { base: None, logs: vec![log], ..slice.clone() };
+        for [earlier, log] in slice.logs.array_windows() {
+            let deleted = ordered_deletes(&reader, &alone(earlier.clone())).await?;
+            deleted_earlier.extend(deleted.into_iter().filter(|key| ends_deleted.contains(key)));
+            if deleted_earlier.is_empty() {
+                continue;
+            }
+            let mut records = reader.read(&alone(log.clone()));
             while let Some(batch) = records.try_next().await? {
                 if batch.column(0).as_string::<i32>().iter().flatten().any(|key| deleted_earlier.contains(key)) {
                     return Ok(true);
                 }
             }
-            let deleted = ordered_deletes(&reader, &alone).await?;
-            deleted_earlier.extend(deleted.into_iter().filter(|key| ends_deleted.contains(key)));
         }
     }
     Ok(false)

@@ -105,28 +105,29 @@ fn compaction_fixes_the_order_of_non_blocking_logs() {
 fn a_clean_may_take_an_increment_inside_a_compaction_only_if_the_answer_depends_on_older_logs() {
     let delete =
         |ordering: Option<i64>| Operation::Upsert(vec![Record::Delete { id: k(), ordering: ordering.map(Into::into) }]);
-    let expected = |[before, first, second]: [Operation; 3], since, until| {
-        let mut history = serial(Config { control: Control::NonBlocking, ..MERGE_ON_READ }, [before]);
+    let expected = |control, [before, first, second]: [Operation; 3], since| {
+        let mut history = serial(Config { control, ..MERGE_ON_READ }, [before]);
         history.record(Event::write(2, 4, 5, first));
         history.record(Event::write(5, 6, 7, second));
         history.record(Event { requested: 3, completed: 8, change: Change::Compact { folded: <_>::default() } });
         service(&mut history, Change::Clean { boundary: Some(4) });
-        let expected = history.answer(Query::Incremental { since, until: Some(until) }, Moment::LATEST);
+        let expected = history.answer(Query::Incremental { since, until: Some(7) }, Moment::LATEST);
         (expected.answer.unwrap().len(), expected.may_be_cleaned)
     };
     // These two differ only in a log that has been cleaned, and have different answers.
     let hidden = |before| [before, delete(Some(2)), put(1, "late")];
-    assert_eq!(expected(hidden(delete(None)), 2, 7), (1, true));
-    assert_eq!(expected(hidden(put(1, "old")), 2, 7), (0, true));
+    assert_eq!(expected(Control::NonBlocking, hidden(delete(None)), 2), (1, true));
+    assert_eq!(expected(Control::NonBlocking, hidden(put(1, "old")), 2), (0, true));
 
-    assert_eq!(expected(hidden(delete(None)), 5, 7), (1, false));
+    assert!(!expected(Control::Optimistic, hidden(put(1, "old")), 2).1);
+    assert_eq!(expected(Control::NonBlocking, hidden(delete(None)), 5), (1, false));
     for (first, second, rows) in [
         (put(2, "b"), put(3, "c"), 1),
         (delete(Some(2)), put(3, "c"), 1),
         (delete(None), put(1, "c"), 1),
         (put(1, "b"), delete(Some(2)), 0),
     ] {
-        assert_eq!(expected([put(1, "a"), first, second], 2, 7), (rows, false));
+        assert_eq!(expected(Control::NonBlocking, [put(1, "a"), first, second], 2), (rows, false));
     }
 }
 
