@@ -2,7 +2,7 @@ use drawstring::TableType::{CopyOnWrite, MergeOnRead};
 use drawstring::{ErrorKind, Operation, Service};
 use futures::TryStreamExt;
 
-use crate::support::{Fixture, batch, options, sorted_text};
+use crate::support::{Fixture, NON_BLOCKING, batch, options, sorted_text};
 
 const KEEP_ONE: (&str, &str) = ("hoodie.clean.commits.retained", "1");
 const BY_VERSIONS: (&str, &str) = ("hoodie.clean.policy", "KEEP_LATEST_FILE_VERSIONS");
@@ -49,13 +49,8 @@ async fn the_inputs_of_a_pending_compaction_are_spared() {
 
 #[tokio::test]
 async fn an_increment_outlives_the_older_logs_unless_its_answer_depends_on_them() {
-    let non_blocking = [
-        ("hoodie.write.concurrency.mode", "NON_BLOCKING_CONCURRENCY_CONTROL"),
-        ("hoodie.index.type", "BUCKET"),
-        ("hoodie.bucket.index.num.buckets", "1"),
-    ];
     for (key, ordering, is_hidden) in [("a", 1, true), ("a", 3, false), ("b", 1, false)] {
-        let fixture = Fixture::new(MergeOnRead, &[&non_blocking[..], &[BY_VERSIONS, ONE_VERSION]].concat()).await;
+        let fixture = Fixture::new(MergeOnRead, &[NON_BLOCKING, &[BY_VERSIONS, ONE_VERSION]].concat()).await;
         fixture.upsert(&[("a", "p", 1, "x"), ("z", "p", 1, "x")]).await;
         let since = fixture.write(Operation::Delete, batch(&[("a", "p", 0, "?")])).await.completion;
         fixture.table.schedule(&Service::Compaction).await.unwrap().unwrap();

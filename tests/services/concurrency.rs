@@ -3,7 +3,9 @@ use drawstring::TableType::{CopyOnWrite, MergeOnRead};
 use drawstring::{ErrorKind, Operation, Transaction};
 
 use crate::pending;
-use crate::support::{BOTH_TYPES, Fixture, array, assert_mentions, batch, batch_of, input, sorted_text, texts};
+use crate::support::{
+    BOTH_TYPES, Fixture, NON_BLOCKING, array, assert_mentions, batch, batch_of, input, sorted_text, texts,
+};
 
 async fn is_refused(transaction: Transaction) -> bool {
     transaction.commit().await.inspect_err(|error| assert_eq!(error.kind(), ErrorKind::Conflict, "{error}")).is_err()
@@ -67,12 +69,7 @@ async fn with_early_detection_the_later_starter_yields_before_it_writes() {
 
 #[tokio::test]
 async fn non_blocking_writes_to_one_bucket_both_commit() {
-    let settings = [
-        ("hoodie.write.concurrency.mode", "NON_BLOCKING_CONCURRENCY_CONTROL"),
-        ("hoodie.index.type", "BUCKET"),
-        ("hoodie.bucket.index.num.buckets", "1"),
-    ];
-    let fixture = Fixture::new(MergeOnRead, &settings).await;
+    let fixture = Fixture::new(MergeOnRead, NON_BLOCKING).await;
     let _never_ends = fixture.pending(&[("z", "p", 0, "dirty")]).await;
     let one = fixture.pending(&[("a", "p", 2, "one"), ("b", "p", 1, "one")]).await;
     let other = fixture.pending(&[("a", "p", 1, "other"), ("b", "p", 1, "other")]).await;

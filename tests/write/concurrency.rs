@@ -5,11 +5,6 @@ use futures::{StreamExt, stream};
 
 use crate::support::*;
 
-const NON_BLOCKING: Settings<'_> = &[
-    ("hoodie.write.concurrency.mode", "NON_BLOCKING_CONCURRENCY_CONTROL"),
-    ("hoodie.index.type", "BUCKET"),
-    ("hoodie.bucket.index.num.buckets", "1"),
-];
 const NO_FILLING: (&str, &str) = ("hoodie.parquet.small.file.limit", "0");
 
 async fn pending(table: &Table, operation: Operation, rows: &[Row<'_>]) -> Transaction {

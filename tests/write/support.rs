@@ -10,6 +10,11 @@ use futures::{Stream, TryStreamExt, stream};
 use tempfile::TempDir;
 
 pub const BOTH_TYPES: [TableType; 2] = [TableType::CopyOnWrite, TableType::MergeOnRead];
+pub const NON_BLOCKING: Settings<'_> = &[
+    ("hoodie.write.concurrency.mode", "NON_BLOCKING_CONCURRENCY_CONTROL"),
+    ("hoodie.index.type", "BUCKET"),
+    ("hoodie.bucket.index.num.buckets", "1"),
+];
 
 /// Key, partition, ordering value, payload. The payload `-` marks a row as deleted.
 pub type Row<'a> = (&'a str, &'a str, i64, &'a str);
