@@ -24,15 +24,19 @@ use std::fmt;
 pub use check::{Check, Failure, Finding, WrongRead};
 pub use executor::Executor;
 pub use run::{Ending, Fidelity, Record, Tally};
-pub use search::{Campaign, Coverage, Enumeration, HAZARDS, Hazard, Hunt, MARKS, Summary, Sweep, shrink};
+pub use search::{
+    Campaign, Coverage, Enumeration, HAZARDS, Hazard, Hunt, MARKS, Misread, OLD_LOG_HAZARDS, Summary, Sweep, shrink,
+};
 
-/// Why a schedule could not be run.
+/// Why a schedule or a search could not be run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
-    /// It is malformed.
+    /// The schedule is malformed.
     Invalid(String),
     /// The engine no longer does what one of its steps says.
     Astray(String),
+    /// A table could not be laid out in the temporary folder.
+    Scratch(String),
 }
 
 impl fmt::Display for Error {
@@ -40,6 +44,7 @@ impl fmt::Display for Error {
         match self {
             Self::Invalid(why) => f.write_str(why),
             Self::Astray(why) => write!(f, "the schedule cannot be followed at {why}"),
+            Self::Scratch(why) => write!(f, "cannot lay out a temporary table: {why}"),
         }
     }
 }

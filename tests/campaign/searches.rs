@@ -1,7 +1,7 @@
 //! Each kind of search finds what is there to find, and nothing else.
 
 use drawstring::rules::Rule;
-use drawstring_sim::{Campaign, Enumeration, Executor, Fidelity, HAZARDS, Tally};
+use drawstring_sim::{Campaign, Enumeration, Executor, Fidelity, HAZARDS, OLD_LOG_HAZARDS, Tally};
 
 use crate::{assert_no_failure, seeds};
 
@@ -14,6 +14,26 @@ fn random_search_finds_a_hazard_and_shrinks_it() {
         assert!(hunt.shrunk.story().contains(hunt.invariant.name()));
         let replayed = hunt.shrunk.schedule.replay(Executor::default(), Fidelity::Exact).unwrap();
         assert_eq!(replayed.ending, hunt.shrunk.ending);
+    }
+}
+
+#[test]
+fn every_rule_has_its_hazard() {
+    let hunted: Vec<Rule> = HAZARDS.iter().chain(OLD_LOG_HAZARDS).map(|hazard| hazard.rule).collect();
+    assert_eq!(Vec::from_iter(Rule::ALL.iter().filter(|rule| !hunted.contains(rule))), [] as [&Rule; 0]);
+}
+
+#[test]
+fn only_committed_blocks_of_an_old_log_show() {
+    let misread = Campaign::new(seeds(300)).search_old_logs().unwrap();
+    assert_eq!(misread.map(|hunt| hunt.shrunk.story()), None);
+}
+
+#[test]
+fn the_search_of_old_logs_finds_each_hazard_and_shrinks_it() {
+    for hazard in OLD_LOG_HAZARDS {
+        let hunt = hazard.hunt_in_old_logs(&Campaign::new(seeds(2000))).unwrap().expect(hazard.rule.name());
+        assert!(hunt.shrunk.steps() <= 5 && hunt.is_stopped_by_rule, "{}", hunt.shrunk.story());
     }
 }
 

@@ -7,5 +7,6 @@ mod input;
 mod orders;
 mod output;
 mod services;
+mod simulator;
 mod statuses;
 mod support;

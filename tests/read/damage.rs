@@ -254,3 +254,16 @@ async fn empty_files_are_judged_by_what_they_should_hold() {
     let error = rows(open(forge.path("").to_str().unwrap(), &[]).await.unwrap().read()).await.unwrap_err();
     assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(name_of(&commit)), "{error}");
 }
+
+#[tokio::test]
+async fn a_few_torn_bytes_in_a_shared_log_do_not_hide_the_block_before_them() {
+    let mut forge = Forge::new(6, &[]);
+    forge.commit_bases(&[("", named(&[(0, 0, "")]))]);
+    for length in 1..=14 {
+        forge.commit_records(&named(&[(length as i32, 0, "")]));
+        let mut failed = forge.begin();
+        let bytes = encode(&[failed.records(&named(&[(99, 0, "")]))]);
+        forge.add_log(&mut failed, &bytes[..length]);
+    }
+    assert_eq!(forge.open(&[]).await.read().count().await.unwrap(), 15);
+}

@@ -221,16 +221,6 @@ impl Pending {
         Deletes::new(keys, "", ordering).to_block(Header::new(&self.time, "")).unwrap()
     }
 
-    pub fn rollback(&self, target: &str) -> Block {
-        let header = Header {
-            instant_time: Some(self.time.clone()),
-            target_instant_time: Some(target.to_owned()),
-            command_type: Some("0".to_owned()),
-            ..Header::default()
-        };
-        Block { kind: BlockKind::Command, header, content: bytes::Bytes::new() }
-    }
-
     pub fn parquet(&self, partition: &str, rows: &RecordBatch, rows_per_group: usize) -> Vec<u8> {
         let stored = self.with_meta_columns(partition, rows);
         let options = WriterProperties::builder().set_max_row_group_row_count(Some(rows_per_group)).build();

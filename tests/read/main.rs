@@ -4,7 +4,6 @@ mod damage;
 mod filters;
 mod forge;
 mod merging;
-mod old_logs;
 mod queries;
 mod real;
 mod support;

@@ -13,3 +13,4 @@ pub use export::export;
 pub use generate::{Recipe, corpus_files};
 pub use report::{KnownFailures, Results, html, junit};
 pub use run::{Outcome, Verdict, run};
+pub use store::store;

@@ -329,6 +329,9 @@ pub struct File {
     pub cancels: Option<Time>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: FileState,
+    /// Cuts a torn file here, modulo its length, and not in the middle. No trace holds this.
+    #[serde(skip)]
+    pub torn_at: Option<usize>,
     /// A row's `val` is also its commit time.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rows: Vec<Row>,

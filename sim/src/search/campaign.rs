@@ -36,12 +36,18 @@ pub struct Campaign {
 }
 
 /// How a campaign went.
-#[derive(Debug, Default)]
-pub struct Summary {
+#[derive(Debug)]
+pub struct Summary<Case = Record> {
     pub tally: Tally,
     pub elapsed: Duration,
     /// The lowest seed that failed, and its run.
-    pub failure: Option<(u64, Record)>,
+    pub failure: Option<(u64, Case)>,
+}
+
+impl<Case> Default for Summary<Case> {
+    fn default() -> Self {
+        Self { tally: Tally::default(), elapsed: Duration::ZERO, failure: None }
+    }
 }
 
 impl Campaign {
@@ -95,14 +101,35 @@ impl Campaign {
         record.failure().is_some_and(is_sought)
     }
 
+    /// Runs the seeds, past any failure, and gives their records in order.
+    pub fn records(&self) -> impl Iterator<Item = (u64, Record)> {
+        let mut seeds = self.seeds.clone().skip(self.shard as usize).step_by(self.shards as usize);
+        let next_round = move || {
+            let round: Vec<u64> = seeds.by_ref().take(self.threads.max(1)).collect();
+            let mut records: Vec<_> = round.iter().map(|_| None).collect();
+            std::thread::scope(|scope| {
+                for (&seed, record) in round.iter().zip(&mut records) {
+                    scope.spawn(move || *record = Some((seed, self.run_seed(seed))));
+                }
+            });
+            (!records.is_empty()).then_some(records)
+        };
+        std::iter::from_fn(next_round).flatten().flatten()
+    }
+
+    /// How many seeds this shard runs up to `seed`, which is included.
+    pub(super) fn seeds_through(&self, seed: u64) -> u64 {
+        (seed - self.seeds.start) / self.shards + 1
+    }
+
     /// Seeds are handed out in order and finished once begun, so the failure reported does not depend on threads.
-    pub(super) fn for_each_seed(
+    pub(super) fn for_each_seed<Case: Send>(
         &self,
         progress: impl Fn(&Tally) + Sync,
-        find_failure: impl Fn(u64, &mut Tally) -> Option<Record> + Sync,
-    ) -> Summary {
+        find_failure: impl Fn(u64, &mut Tally) -> Option<Case> + Sync,
+    ) -> Summary<Case> {
         let (start, handed_out) = (Instant::now(), AtomicU64::new(0));
-        let summary = Shared::<Summary>::default();
+        let summary = Shared::<Summary<Case>>::default();
         let next_seed = || {
             let is_over =
                 summary.get().failure.is_some() || self.time_limit.is_some_and(|limit| start.elapsed() > limit);

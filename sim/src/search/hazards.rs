@@ -21,7 +21,7 @@ macro_rules! hazards {
     ($($rule:ident: $($invariant:ident)+,)*) => { &[$(Hazard { rule: Rule::$rule, breaks: &[$($invariant),+] }),*] };
 }
 
-/// The hazards that a simulated run can meet. The two of version 6 logs are not among them, as we never write those.
+/// The hazards that a simulated run can meet. The others are [`OLD_LOG_HAZARDS`](super::OLD_LOG_HAZARDS).
 pub const HAZARDS: &[Hazard] = hazards![
     NoConflictCheck: Durable,
     ConflictWindowMissesOlderInstant: Durable,
@@ -62,13 +62,13 @@ pub const HAZARDS: &[Hazard] = hazards![
 
 /// How a hazard was found.
 #[derive(Debug)]
-pub struct Hunt {
+pub struct Hunt<Case = Record> {
     /// How many seeds were run, the failing one included.
     pub seeds: u64,
     /// The time until then, without shrinking.
     pub elapsed: Duration,
     pub invariant: Invariant,
-    pub shrunk: Record,
+    pub shrunk: Case,
     /// Whether the shrunk schedule does no harm once the rule is back on.
     pub is_stopped_by_rule: bool,
 }
@@ -76,7 +76,7 @@ pub struct Hunt {
 impl Hazard {
     /// Runs `campaign` without the rule until one of the hazard's invariants breaks, and shrinks that run.
     pub fn hunt(&self, campaign: &Campaign) -> Result<Option<Hunt>, Error> {
-        let campaign = Campaign { without: vec![self.rule], looking_for: self.breaks.to_vec(), ..campaign.clone() };
+        let campaign = self.aim(campaign);
         let summary = campaign.run(|_| {});
         let Some((seed, record)) = summary.failure else { return Ok(None) };
         let is_broken =
@@ -86,7 +86,11 @@ impl Hazard {
         let mut guarded = shrunk.schedule.clone();
         guarded.without.clear();
         let is_stopped_by_rule = guarded.replay(campaign.executor, Fidelity::Loose)?.failure().is_none();
-        let seeds = (seed - campaign.seeds.start) / campaign.shards + 1;
+        let seeds = campaign.seeds_through(seed);
         Ok(Some(Hunt { seeds, elapsed: summary.elapsed, invariant, shrunk, is_stopped_by_rule }))
+    }
+
+    pub(super) fn aim(&self, campaign: &Campaign) -> Campaign {
+        Campaign { without: vec![self.rule], looking_for: self.breaks.to_vec(), ..campaign.clone() }
     }
 }

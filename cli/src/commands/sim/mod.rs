@@ -6,7 +6,7 @@ mod tables;
 use std::path::Path;
 
 use drawstring_sim::schedule::Schedule;
-use drawstring_sim::{Campaign, Fidelity, Record, Summary, Tally, shrink};
+use drawstring_sim::{Campaign, Fidelity, OLD_LOG_HAZARDS, Record, Summary, Tally, shrink};
 use serde_json::{Value, json};
 
 pub use self::arguments::Args;
@@ -24,6 +24,12 @@ pub fn run(args: Args) -> Result<Status> {
     }
     if args.hazards {
         return tables::hazards(&args, &campaign, &bar);
+    }
+    if let Some(hazard) = OLD_LOG_HAZARDS.iter().find(|hazard| args.without.contains(&hazard.rule)) {
+        let rule = hazard.rule;
+        return Err(Failure::input(format!(
+            "{rule} needs logs of version 6, which no simulated run writes; `sim --hazards --without {rule}` finds it"
+        )));
     }
     if args.enumerate {
         return tables::enumerations(&args, &bar);
@@ -141,8 +147,7 @@ fn replay(file: &Path, args: &Args) -> Result<Status> {
 
 fn print_histories(args: &Args, campaign: &Campaign) -> Result<Status> {
     let mut has_failed = false;
-    for seed in campaign.seeds.clone().skip(campaign.shard as usize).step_by(campaign.shards as usize) {
-        let record = campaign.run_seed(seed);
+    for (seed, record) in campaign.records() {
         has_failed |= record.failure().is_some();
         if args.log {
             print_text(&(record.log() + &record.story()))?;

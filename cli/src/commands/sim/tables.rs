@@ -1,43 +1,51 @@
 //! The searches whose result is a table: hazards and enumerations.
 
-use drawstring_sim::{Campaign, Enumeration, HAZARDS};
+use drawstring_sim::{Campaign, Enumeration, HAZARDS, Hazard, Hunt, Misread, OLD_LOG_HAZARDS};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::{Args, print_text, save, shrunk, status};
-use crate::failure::{Failure, Result, Status};
+use crate::failure::{Result, Status};
 use crate::output::{grid, print_json, print_line};
 
 pub(super) fn hazards(args: &Args, campaign: &Campaign, bar: &ProgressBar) -> Result<Status> {
-    if let Some(rule) = args.without.iter().find(|rule| HAZARDS.iter().all(|hazard| hazard.rule != **rule)) {
-        return Err(Failure::input(format!(
-            "no simulated run meets the hazard {rule}; the engine's own tests cover it"
-        )));
-    }
     args.save.iter().try_for_each(std::fs::create_dir_all)?;
-    let (mut rows, mut has_failed) = (Vec::new(), false);
-    for hazard in HAZARDS.iter().filter(|hazard| args.without.is_empty() || args.without.contains(&hazard.rule)) {
-        let name = hazard.rule.name();
-        bar.set_message(format!("looking for {name}"));
+    let is_chosen = |hazard: &&Hazard| args.without.is_empty() || args.without.contains(&hazard.rule);
+    let announce = |hazard: &&Hazard| bar.set_message(format!("looking for {}", hazard.rule));
+    let (mut rows, mut stories) = (Vec::new(), Vec::new());
+    for hazard in HAZARDS.iter().filter(is_chosen).inspect(announce) {
         let hunt = hazard.hunt(campaign)?;
-        has_failed |= !hunt.as_ref().is_some_and(|hunt| hunt.is_stopped_by_rule);
         if let (Some(hunt), Some(folder)) = (&hunt, &args.save) {
-            save(&hunt.shrunk.schedule, &folder.join(format!("{name}.json")))?;
+            save(&hunt.shrunk.schedule, &folder.join(format!("{}.json", hazard.rule)))?;
         }
-        rows.push(hunt.map_or(json!({"hazard": name, "invariant": "not found"}), |hunt| {
-            json!({
-                "hazard": name,
-                "invariant": hunt.invariant,
-                "seeds": hunt.seeds,
-                "seconds": (hunt.elapsed.as_secs_f64() * 10.0).round() / 10.0,
-                "steps": hunt.shrunk.schedule.steps.len(),
-                "harmless_with_rule": hunt.is_stopped_by_rule,
-            })
-        }));
+        stories.extend(hunt.iter().map(|hunt| hunt.shrunk.story()));
+        rows.push(hazard_row(hazard, hunt, |record| record.schedule.steps.len()));
+    }
+    for hazard in OLD_LOG_HAZARDS.iter().filter(is_chosen).inspect(announce) {
+        let hunt = hazard.hunt_in_old_logs(campaign)?;
+        stories.extend(hunt.iter().map(|hunt| hunt.shrunk.story()));
+        rows.push(hazard_row(hazard, hunt, Misread::steps));
     }
     bar.finish_and_clear();
     print_rows(args, &["hazard", "invariant", "seeds", "seconds", "steps", "harmless_with_rule"], &[2, 3, 4], &rows)?;
-    Ok(status(has_failed))
+    if !args.without.is_empty() && !args.json {
+        stories.iter().try_for_each(|story| print_text(&format!("\n{story}")))?;
+    }
+    Ok(status(rows.iter().any(|row| row["harmless_with_rule"] != true)))
+}
+
+fn hazard_row<Case>(hazard: &Hazard, hunt: Option<Hunt<Case>>, steps: fn(&Case) -> usize) -> Value {
+    let name = hazard.rule.name();
+    hunt.map_or(json!({"hazard": name, "invariant": "not found"}), |hunt| {
+        json!({
+            "hazard": name,
+            "invariant": hunt.invariant,
+            "seeds": hunt.seeds,
+            "seconds": (hunt.elapsed.as_secs_f64() * 10.0).round() / 10.0,
+            "steps": steps(&hunt.shrunk),
+            "harmless_with_rule": hunt.is_stopped_by_rule,
+        })
+    })
 }
 
 pub(super) fn enumerations(args: &Args, bar: &ProgressBar) -> Result<Status> {

@@ -17,7 +17,8 @@ const ROLLBACK_COMMAND: &str = "0";
 impl Builder<'_> {
     pub(super) fn add_data(&mut self, file: &File) -> Result<()> {
         let bytes = if file.log { self.log(file)? } else { self.parquet(file)? };
-        let (path, kept) = (self.path(file), if file.state == FileState::Torn { bytes.len() / 2 } else { bytes.len() });
+        let cut = file.torn_at.and_then(|offset| offset.checked_rem(bytes.len())).unwrap_or(bytes.len() / 2);
+        let (path, kept) = (self.path(file), if file.state == FileState::Torn { cut } else { bytes.len() });
         let start = self.files.get(&path).map_or(0, Vec::len);
         self.spans.push(start..start + bytes.len());
         if file.state != FileState::Deleted {

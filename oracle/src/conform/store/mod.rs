@@ -74,7 +74,8 @@ pub(super) fn encode(location: String, setup: Setup, stored: &Stored) -> Result<
     Ok(builder.files)
 }
 
-pub(super) fn store(root: &Path, setup: Setup, stored: &Stored) -> Result<()> {
+/// Writes the table into the folder `root`.
+pub fn store(root: &Path, setup: Setup, stored: &Stored) -> Result<()> {
     encode(root.display().to_string(), setup, stored)?.iter().try_for_each(|(path, bytes)| {
         let path = root.join(path);
         let written =
