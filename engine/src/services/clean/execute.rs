@@ -51,8 +51,9 @@ async fn finish(locked: &mut Locked, clean: &Instant, plan: Option<&CleanerPlan>
         entry.delete_path_patterns.push(name.to_owned());
         entry.success_delete_files.push(name.to_owned());
     }
-    // A pending write may have seen the partition's metadata file, and be about to put its own files beside it.
-    if !locked.timeline.pending().any(|instant| instant.action.writes_files()) {
+    // A pending write may have seen the partition's metadata file, and be about to put its own files beside it. So may
+    // a later one, unless the lock cannot expire under us, which only the operating system's promises.
+    if locked.context.env.store.is_local() && !locked.timeline.pending().any(|instant| instant.action.writes_files()) {
         for partition in &plan.partitions_to_be_deleted {
             if delete_if_empty(&locked.context, partition).await? {
                 partition_entry(&mut metadata, plan, partition).is_partition_deleted = true;
