@@ -266,8 +266,9 @@ pub(super) async fn drop_partition(locked: &Locked, name: &str) -> Result<Vec<St
     if !names.is_empty() {
         catalog.pending.retain(|other| !names.contains(other));
         catalog.dropped.insert(name.to_owned());
-        remove(context, &mut catalog, &names).await?;
+        // Read before the change, so that the put fails if a successor has defined one of these names again.
         let mut definitions = catalog.definitions(context).await?;
+        remove(context, &mut catalog, &names).await?;
         if definitions.by_name.extract_if(.., |other, _| names.contains(other)).count() > 0 {
             catalog.store_definitions(context, &mut definitions).await?;
         }

@@ -128,7 +128,12 @@ impl Catalog {
         if self.properties.insert(DEFINITIONS_PATH.to_owned(), path.clone()).is_none_or(|known| known.is_empty()) {
             definitions.file = find(context, &path).await?;
         }
-        let bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
+        let mut bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
+        if context.is_leased() {
+            // Some stores derive the version from the content, so every put must differ. JSON has no comments.
+            let nonce = context.env.uuid().as_u128();
+            bytes.extend((0..48).map(|bit| if nonce >> bit & 1 == 0 { b' ' } else { b'\t' }));
+        }
         definitions.file = Some(replace(context, &path, definitions.file.as_ref(), bytes.into()).await?);
         Ok(())
     }
