@@ -48,3 +48,12 @@ fn schedules_that_broke_the_engine_with_every_rule_on_are_harmless() {
         assert_no_failure(path.display(), Some(load(&path).replay(Executor::default(), Fidelity::Loose).unwrap()));
     }
 }
+
+/// Loosely, because on an object store a clean never gets to the step at which this one is paused.
+#[test]
+fn an_overtaken_clean_leaves_a_refilled_partition_its_metadata_file() {
+    let schedule = load(&repository().join("tests/campaign/schedules/overtaken-clean-unmarks-a-partition.json"));
+    let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
+    assert!(record.tally.services.contains_key("clean"), "{}", record.story());
+    assert_no_failure("the overtaken clean", Some(record));
+}

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use drawstring::env::join;
+use drawstring::format::file_name::PARTITION_METADATA;
 use drawstring::rules::Rule;
 use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Moment, Query, Race};
 use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader, illegal_step};
-use drawstring_model::{Invariant, Time, invariant};
+use drawstring_model::{Invariant, Time, Violation, invariant};
 
 use super::{Attempt, Check, Consumer, Failure, Judge, WrongRead};
 use crate::client::Outcome;
@@ -34,7 +36,7 @@ impl Judge {
     }
 
     /// Learns from a request, whatever becomes of it, which instant and file groups a transaction is about.
-    pub fn attempt(&mut self, actor: usize, request: &Request) {
+    pub fn attempt(&mut self, actor: usize, request: &Request, is_overtaken: bool) {
         let (Request::Put { path, .. }, Some(call)) = (request, &mut self.calls[actor]) else { return };
         let Operation::Write(write) = &call.operation else { return };
         let time = match path::kind(path) {
@@ -49,7 +51,10 @@ impl Judge {
             }
             _ => None,
         };
-        if let Some(time) = time.filter(|time| self.table.timeline.get(*time).is_none()) {
+        // When clocks are behind the timeline, a holder who has been overtaken chooses the same time as its successor.
+        let is_taken =
+            |time: Time| self.table.timeline.get(time).is_some() || (is_overtaken && self.attempts.contains_key(&time));
+        if let Some(time) = time.filter(|time| !is_taken(*time)) {
             let rows = call.notes.get().chosen.clone().unwrap_or_else(|| write.rows.clone());
             let attempt = Attempt {
                 call: call.number,
@@ -79,6 +84,7 @@ impl Judge {
             }
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
+            Kind::PartitionMarker if !change.is_put => None,
             _ => return Ok(()),
         };
         self.check_state(change, subject, files)
@@ -140,11 +146,20 @@ impl Judge {
                 }
                 failure.add([defect.violation]);
             }
+            failure.add(self.unmarked_partition(files));
             self.check_snapshot(&before, service.as_deref(), &mut failure);
         }
         self.note_timeline(before);
         self.unaudited = self.setup.audited.then_some(service);
         self.conclude(failure, limit)
+    }
+
+    /// We read what commits name, but Hudi takes a folder for a partition only if it has this file.
+    fn unmarked_partition(&self, files: &Files) -> Option<Violation> {
+        let slices = self.table.slices(Reader::Named, self.horizon());
+        let mut markers = slices.keys().map(|group| join(&group.partition.to_string(), PARTITION_METADATA));
+        let missing = markers.find(|marker| !files.contains(marker))?;
+        Some(Invariant::Present.broken(format!("{missing} is missing, so Hudi does not see that partition's rows")))
     }
 
     fn check_snapshot(&self, before: &stored::Table, service: Option<&str>, failure: &mut Failure) {

@@ -68,5 +68,7 @@ async fn recover(table: &Table) -> Result<()> {
             _ => continue,
         };
     }
-    table.run(&Work::Clean).await.map(drop)
+    table.run(&Work::Clean).await?;
+    // What an interrupted archival leaves is not on the timeline as the engine shows it, and only the next removes it.
+    table.run(&Work::Archive).await.map(drop)
 }

@@ -34,7 +34,8 @@ impl Run {
         let is_full = fault.is_none() && self.full_for > 0 && matches!(request, Request::Put { .. });
         self.full_for -= u32::from(is_full);
         self.trace(actor, lane, What::Acts(request.clone(), if is_full { Some(Fault::FullDisk) } else { fault }));
-        self.judge.attempt(actor, &request);
+        let is_overtaken = self.world.get().overtaker(turn).is_some();
+        self.judge.attempt(actor, &request, is_overtaken);
         let failure = |cause: &str| {
             Ok(Some(Err(StoreError::Failed { path: request.path().unwrap_or_default().into(), cause: cause.into() })))
         };

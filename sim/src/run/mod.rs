@@ -358,7 +358,7 @@ impl Run {
         let (changes, process) = (self.files.changes(), &self.members[actor].client.process);
         let reply = self.files.serve(request, world.now_ms);
         let kind = request.path().filter(|_| self.files.changes() != changes).map(path::kind);
-        let latest_turn = world.latest_turn;
+        let overtaken_by = world.overtaker(turn);
         match request {
             Request::Lock { .. } if world.os_lock.is_some() => return Ok(Ok(Response::TimedOut)),
             Request::Lock { .. } => world.os_lock = Some(actor),
@@ -369,14 +369,7 @@ impl Run {
             process.grant_lock(self.trace.len() as u64);
         }
         if let (Some(path), Some(kind)) = (request.path(), kind) {
-            let overtaken_by = latest_turn.filter(|(latest, _)| turn.is_some_and(|turn| turn < *latest));
-            let change = Change {
-                actor,
-                path,
-                kind,
-                is_put: matches!(request, Request::Put { .. }),
-                overtaken_by: overtaken_by.map(|(_, actor)| actor),
-            };
+            let change = Change { actor, path, kind, is_put: matches!(request, Request::Put { .. }), overtaken_by };
             self.judge.observe(&change, &self.files)?;
         }
         Ok(reply)

@@ -110,6 +110,9 @@ pub struct Timing {
 }
 
 impl Timing {
+    /// How far a clock may be ahead whatever the engine is told. It is too little to end a lease or a heartbeat early.
+    pub(crate) const UNDECLARED_SKEW_MS: u32 = 400;
+
     /// After this long, every clock shows that a silent process's heartbeat and lease have ended.
     pub(crate) fn expiry_ms(self) -> u64 {
         (3 * u64::from(self.heartbeat_ms)).max(u64::from(self.lease_ms)) + 2 * u64::from(self.max_skew_ms) + 1000
@@ -159,8 +162,8 @@ impl Setup {
         let Timing { max_skew_ms, heartbeat_ms, lease_ms, .. } = self.timing;
         let problem = if self.actors.is_empty() {
             "has no actor"
-        } else if self.actors.iter().any(|actor| actor.skew_ms > max_skew_ms) {
-            "skews a clock beyond the bound"
+        } else if self.actors.iter().any(|actor| actor.skew_ms > max_skew_ms.max(Timing::UNDECLARED_SKEW_MS)) {
+            "skews a clock by more than 400 ms and beyond its bound"
         } else if heartbeat_ms < 100 || lease_ms < 100 {
             "has a heartbeat or a lease of under 100 ms"
         } else if self.page_size == Some(0) {

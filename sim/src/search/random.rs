@@ -5,15 +5,18 @@ use fastrand::Rng;
 use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
-use crate::schedule::{Concurrency, Fault, Operation, Setup};
+use crate::schedule::{Concurrency, Fault, Lock, Operation, Setup};
 use crate::world::{Lane, Request};
 
 /// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
 const VISIBLE_ACTIONS: f64 = 14.0;
 /// How much less often something happens at a read than at an action that others can see.
 const AT_A_READ: f64 = 0.25;
-/// How much more often an actor stalls just after it has left the lock, when what it learnt there starts to age.
-const AFTER_THE_LOCK: f64 = 3.0;
+/// How much more often an actor stalls just before it first takes the lock, or just after it has left it. That is when
+/// what it has learnt starts to age.
+const AROUND_THE_LOCK: f64 = 3.0;
+/// How many requests in a row an outage fails, with weights. Three defeat a lease's retries, and six a timeline file's.
+const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 3), (1, 5), (3, 8)];
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
@@ -33,6 +36,8 @@ struct Standing {
     /// The actor is left alone until this many operations have begun.
     stalled_until: u32,
     was_in_lock: bool,
+    /// How many more of its requests fail.
+    outage: u32,
 }
 
 pub(super) struct RandomScheduler {
@@ -44,8 +49,12 @@ pub(super) struct RandomScheduler {
     switches: f64,
     stalls: f64,
     faults: f64,
+    /// The share of the most delicate requests that meet an outage or a pause. Faults at random seldom hit them.
+    ambushes: f64,
     /// The share of stalls that freeze the whole process for longer than its heartbeat and its lease.
     pauses: f64,
+    /// How likely a stalled actor is to cut in, each time that another is about to take the lock or has left it.
+    cut_ins: f64,
     longest_stall: u32,
     kinds_of_fault: Vec<Fault>,
     standings: Vec<Standing>,
@@ -72,6 +81,8 @@ impl RandomScheduler {
             longest_stall: weighted(&mut rng, &[(2, 2), (2, 5), (1, 12)]),
             kinds_of_fault: Fault::ALL.into_iter().filter(|fault| chance(&mut rng, likelihood(*fault))).collect(),
             standings: vec![Standing::default(); setup.actors.len()],
+            ambushes: weighted(&mut rng, &[(5, 0.0), (1, 0.1), (1, 0.25)]),
+            cut_ins: weighted(&mut rng, &[(2, 0.0), (1, 0.2)]),
             begun: 0,
             unlucky: None,
             strategy,
@@ -81,7 +92,7 @@ impl RandomScheduler {
 
     /// The same workload, one operation at a time and with nothing going wrong.
     pub fn serial(self) -> Self {
-        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ..self }
+        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, ..self }
     }
 
     /// Upserts alone, one at a time and with nothing going wrong.
@@ -107,6 +118,10 @@ impl RandomScheduler {
         self.standings[actor].stalled_until > self.begun
     }
 
+    fn stalled(&self, run: &Run) -> Vec<usize> {
+        run.actors().filter(|actor| self.is_stalled(*actor)).collect()
+    }
+
     /// The lane to move. One that only polls for a lease is left to [`Self::unblock`] half of the time.
     fn pick(&mut self, run: &Run) -> Option<(usize, Lane)> {
         let best = |lane: Lane| {
@@ -126,12 +141,27 @@ impl RandomScheduler {
         let share = if is_visible { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
-        if chance(&mut self.rng, self.stalls * if has_left_lock { AFTER_THE_LOCK / VISIBLE_ACTIONS } else { share }) {
-            return self.stall(run, actor).await;
+        let is_first = || lane == Lane::Main && run.next_point(actor).is_some_and(|point| point.time == 1);
+        let is_around_lock =
+            has_left_lock || (run.peek(actor, lane, Request::asks_for_lock) == Some(true) && is_first());
+        if chance(&mut self.rng, self.stalls * if is_around_lock { AROUND_THE_LOCK / VISIBLE_ACTIONS } else { share }) {
+            return self.stall(run, actor, self.pauses).await;
+        }
+        if is_around_lock && chance(&mut self.rng, self.cut_ins) && self.let_cut_in(run) {
+            return Ok(());
+        }
+        // A lease fences no delete, so one may be made by a holder who has been overtaken.
+        let is_unfenced =
+            is_in_lock && run.setup.lock == Lock::Lease && run.peek(actor, lane, Request::deletes) == Some(true);
+        if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
+            return self.stall(run, actor, 1.0).await;
+        }
+        if lane == Lane::Main && self.is_in_outage(run, actor) {
+            return self.suffer_outage(run, actor).await;
         }
         let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
-        let fault = (is_in_burst || chance(&mut self.rng, self.faults * share)).then(|| self.fault(run, actor, lane));
-        let fault = fault.flatten();
+        let is_struck = is_in_burst || chance(&mut self.rng, self.faults * share);
+        let fault = is_struck.then(|| draw_fault(&mut self.rng, &self.kinds_of_fault, run, actor, lane)).flatten();
         self.unlucky = fault.map(|_| actor);
         run.step(actor, lane, fault).await?;
         if fault.is_some_and(Fault::kills) && self.rng.bool() {
@@ -143,20 +173,43 @@ impl RandomScheduler {
         Ok(())
     }
 
-    fn fault(&mut self, run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
-        let possible = run.peek(actor, lane, |request| {
-            let possible = self.kinds_of_fault.iter().filter(|fault| request.can_suffer(**fault, run.setup.storage));
-            possible.copied().collect::<Vec<_>>()
-        });
-        self.rng.choice(possible?)
+    /// An outage begins at a request that decides something, and so leaves that in doubt.
+    fn is_in_outage(&mut self, run: &Run, actor: usize) -> bool {
+        let left = &mut self.standings[actor].outage;
+        if *left == 0
+            && run.peek(actor, Lane::Main, Request::decides) == Some(true)
+            && chance(&mut self.rng, self.ambushes)
+        {
+            *left = weighted(&mut self.rng, OUTAGE_LENGTHS);
+        }
+        *left > 0
     }
 
-    async fn stall(&mut self, run: &mut Run, actor: usize) -> Going {
+    /// Fails one request of an outage. Some outages end in a pause, so that others act while the doubt lasts.
+    async fn suffer_outage(&mut self, run: &mut Run, actor: usize) -> Going {
+        let fault =
+            draw_fault(&mut self.rng, &[Fault::Error, Fault::LostReply, Fault::LatePut], run, actor, Lane::Main);
+        self.standings[actor].outage -= 1;
+        run.step(actor, Lane::Main, fault).await?;
+        if self.standings[actor].outage == 0 && run.is_busy(actor) && self.rng.bool() {
+            self.stall(run, actor, 1.0).await?;
+        }
+        Ok(())
+    }
+
+    async fn stall(&mut self, run: &mut Run, actor: usize, pauses: f64) -> Going {
         self.standings[actor].stalled_until = self.begun + 1 + self.rng.u32(1..=self.longest_stall);
-        if chance(&mut self.rng, self.pauses) {
+        if chance(&mut self.rng, pauses) {
             run.pause(actor, run.setup.timing.expiry_ms()).await?;
         }
         Ok(())
+    }
+
+    /// Wakes a stalled actor, if there is one, ahead of all others.
+    fn let_cut_in(&mut self, run: &Run) -> bool {
+        let Some(actor) = self.rng.choice(self.stalled(run)) else { return false };
+        self.standings[actor] = Standing { stalled_until: 0, priority: i64::MAX, ..self.standings[actor] };
+        true
     }
 
     async fn switch(&mut self, run: &mut Run, actor: usize) -> Going {
@@ -206,7 +259,7 @@ impl RandomScheduler {
 
     /// Nothing can move, or only those that poll: wakes a stalled actor, or else lets time pass.
     async fn unblock(&mut self, run: &mut Run) -> Going {
-        let stalled: Vec<usize> = run.actors().filter(|actor| self.is_stalled(*actor)).collect();
+        let stalled = self.stalled(run);
         let holder = stalled.iter().copied().find(|actor| run.is_in_lock(*actor));
         if let Some(actor) = holder.or_else(|| self.rng.choice(stalled)) {
             self.standings[actor].stalled_until = 0;
@@ -215,4 +268,12 @@ impl RandomScheduler {
         let is_polling = run.actors().any(|actor| run.is_polling(actor));
         run.wait(if is_polling { run.setup.timing.lease_ms.into() } else { run.time_to_next_timer() }).await
     }
+}
+
+/// One of `kinds` that the lane's next request can suffer.
+fn draw_fault(rng: &mut Rng, kinds: &[Fault], run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
+    let possible = run.peek(actor, lane, |request| {
+        Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, run.setup.storage)))
+    });
+    rng.choice(possible?)
 }

@@ -55,8 +55,10 @@ impl Shrinker {
             return false;
         }
         self.replays += 1;
+        // A run without steps failed to create its table, because an option went that another needs.
         let is_better = |record: &Record| {
-            record.failure().is_some_and(|failure| failure.breaks(self.check))
+            !record.schedule.steps.is_empty()
+                && record.failure().is_some_and(|failure| failure.breaks(self.check))
                 && size(&record.schedule) < size(&self.best.schedule)
         };
         let better = candidate.replay(self.executor, Fidelity::Loose).ok().filter(is_better);

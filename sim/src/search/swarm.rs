@@ -110,7 +110,8 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
     let (writers, services) = if is_alone { (1, 0) } else { (rng.u8(2..=4), 2) };
     let roles = [(WRITER, writers), (SERVICE, services), (READER, rng.u8(1..=2))];
     let names = roles.into_iter().flat_map(|(role, count)| (1..=count).map(move |number| format!("{role}-{number}")));
-    names.map(|name| Actor { name, skew_ms: rng.u32(..timing.max_skew_ms) }).collect()
+    let skew_ms = if chance(rng, 0.1) { Timing::UNDECLARED_SKEW_MS } else { timing.max_skew_ms };
+    names.map(|name| Actor { name, skew_ms: rng.u32(..skew_ms) }).collect()
 }
 
 fn options(rng: &mut Rng, has_metadata_table: bool, index: Index) -> BTreeMap<String, String> {

@@ -41,6 +41,8 @@ pub(super) struct Workload {
     validates: f64,
     /// The files that are there to ingest.
     folder: Vec<InputRow>,
+    /// Whether one has been asked for. Until then a restore would only be refused.
+    has_savepoint: bool,
     fresh_key: u32,
     value: u32,
 }
@@ -63,6 +65,7 @@ impl Workload {
             in_tasks: if chance(rng, 0.08) { 0.5 } else { 0.0 },
             validates: if chance(rng, 0.08) { 0.5 } else { 0.0 },
             folder: Vec::new(),
+            has_savepoint: false,
             fresh_key: FIRST_FRESH_KEY,
             value: 0,
         }
@@ -93,7 +96,14 @@ impl Workload {
             Kind::Read(Read::AsOf { .. }) => Operation::Read(Read::AsOf { back }),
             Kind::Read(Read::Incremental { .. }) => Operation::Read(Read::Incremental { back, writes: rng.u8(1..=4) }),
             Kind::Read(read) => Operation::Read(read),
-            Kind::Service(Service::Savepoint { .. }) => Operation::Service(Service::Savepoint { back }),
+            Kind::Service(service @ (Service::Restore | Service::DeleteSavepoint)) if self.has_savepoint => {
+                self.has_savepoint = service == Service::Restore;
+                Operation::Service(service)
+            }
+            Kind::Service(Service::Savepoint { .. } | Service::Restore | Service::DeleteSavepoint) => {
+                self.has_savepoint = true;
+                Operation::Service(Service::Savepoint { back })
+            }
             Kind::Service(service) => Operation::Service(service),
         }
     }
@@ -174,8 +184,8 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.4, 8, &[read(Read::Follow)]),
         (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
         (
-            when(has_logs, if is_blocking { 0.2 } else { 0.5 }),
-            5,
+            when(has_logs, if is_blocking { 0.2 } else { 0.7 }),
+            if is_blocking { 5 } else { 8 },
             &[service(ScheduleLogCompaction), service(RunLogCompaction)],
         ),
         (clustering, 5, &[service(ScheduleClustering), service(RunClustering)]),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Range;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Bound;
 
 use bytes::Bytes;
@@ -31,6 +32,10 @@ impl Files {
     /// Rises with every put and delete that has an effect.
     pub fn changes(&self) -> u64 {
         self.changes
+    }
+
+    pub fn contains(&self, path: &str) -> bool {
+        self.by_path.contains_key(path)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
@@ -73,7 +78,8 @@ impl Files {
         if !is_allowed {
             return Err(StoreError::Precondition(path.to_owned()));
         }
-        let version = current.map_or(0, |file| file.version + 1);
+        // As with S3's ETag, a file that is put again unchanged keeps its version.
+        let version = BuildHasherDefault::<DefaultHasher>::new().hash_one(bytes);
         self.changes += 1;
         self.by_path.insert(path.to_owned(), File { bytes: bytes.clone(), modified_ms, version });
         Ok(Response::Version(version.to_string()))
@@ -146,7 +152,9 @@ mod tests {
         let mut files = Files::default();
         let Ok(Response::Version(version)) = put(&mut files, "f", PutMode::Create) else { panic!("no version") };
         assert!(put(&mut files, "f", PutMode::Create).is_err());
-        assert!(put(&mut files, "f", PutMode::Replace(version.clone())).is_ok());
+        assert!(put(&mut files, "f", PutMode::Replace(version.clone())).is_ok(), "the same bytes keep their version");
+        let change = Request::Put { path: "f".into(), bytes: "new".into(), mode: PutMode::Replace(version.clone()) };
+        assert!(files.serve(&change, 0).is_ok());
         assert!(put(&mut files, "f", PutMode::Replace(version)).is_err());
     }
 }

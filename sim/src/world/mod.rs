@@ -57,6 +57,11 @@ pub(crate) struct World {
 }
 
 impl World {
+    /// Who has entered the lock since the turn in which a request was made.
+    pub fn overtaker(&self, turn: Option<u64>) -> Option<usize> {
+        self.latest_turn.filter(|(latest, _)| turn.is_some_and(|turn| turn < *latest)).map(|(_, actor)| actor)
+    }
+
     pub fn new() -> Shared<Self> {
         Shared::new(Self {
             now_ms: EPOCH_MS,

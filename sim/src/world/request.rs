@@ -97,9 +97,29 @@ impl Request {
 
     /// Whether a heartbeat or a lease runs down while this request is under way.
     pub fn is_urgent(&self, is_in_lock: bool) -> bool {
-        match self.path().map(path::kind) {
+        match self.path().map(|path| path::kind(path::in_metadata_table(path).unwrap_or(path))) {
             Some(Kind::Heartbeat | Kind::Lease) => true,
-            Some(Kind::Instant(_)) => !is_in_lock && self.is_visible(),
+            // Whoever takes a lease over creates the file that it records, and only then starts to renew it.
+            Some(Kind::Instant(_) | Kind::History) => !is_in_lock && self.is_visible(),
+            _ => false,
+        }
+    }
+
+    /// Taking a lease starts with reading it.
+    pub fn asks_for_lock(&self) -> bool {
+        matches!(self, Self::Lock { .. }) || matches!(self, Self::Get { path, .. } if path::kind(path) == Kind::Lease)
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Delete { .. })
+    }
+
+    /// Whether it publishes a plan or a completion, or records one in the lease.
+    pub fn decides(&self) -> bool {
+        let Self::Put { path, bytes, .. } = self else { return false };
+        match path::kind(path) {
+            Kind::Instant(file) => file.state != path::State::Inflight,
+            Kind::Lease => str::from_utf8(bytes).is_ok_and(|lease| lease.contains("\"decided\"")),
             _ => false,
         }
     }
