@@ -32,7 +32,8 @@ fn only_committed_blocks_of_an_old_log_show() {
 #[test]
 fn the_search_of_old_logs_finds_each_hazard_and_shrinks_it() {
     for hazard in OLD_LOG_HAZARDS {
-        let hunt = hazard.hunt_in_old_logs(&Campaign::new(seeds(2000))).unwrap().expect(hazard.rule.name());
+        let hunt = hazard.hunt_in_old_logs(&Campaign::new(seeds(2000))).unwrap();
+        let hunt = hunt.unwrap_or_else(|| panic!("{} was not found", hazard.rule));
         assert!(hunt.shrunk.steps() <= 5 && hunt.is_stopped_by_rule, "{}", hunt.shrunk.story());
     }
 }

@@ -97,12 +97,9 @@ impl Request {
 
     /// Whether a heartbeat or a lease runs down while this request is under way.
     pub fn is_urgent(&self, is_in_lock: bool) -> bool {
-        match self.path().map(|path| path::kind(path::in_metadata_table(path).unwrap_or(path))) {
-            Some(Kind::Heartbeat | Kind::Lease) => true,
-            // Whoever takes a lease over creates the file that it records, and only then starts to renew it.
-            Some(Kind::Instant(_) | Kind::History) => !is_in_lock && self.is_visible(),
-            _ => false,
-        }
+        // Whoever takes a lease over creates the file that it records, and only then starts to renew it.
+        let is_takeover = |path| !is_in_lock && self.is_visible() && path::is_on_a_timeline(path);
+        self.path().is_some_and(|path| matches!(path::kind(path), Kind::Heartbeat | Kind::Lease) || is_takeover(path))
     }
 
     /// Taking a lease starts with reading it.
