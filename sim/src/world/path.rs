@@ -74,11 +74,6 @@ pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
     path.strip_prefix(METADATA_TABLE).map(|inner| inner.trim_start_matches('/'))
 }
 
-/// Whether `path` lies in the timeline's folder, history included, of the table or of its metadata table.
-pub(crate) fn is_on_a_timeline(path: &str) -> bool {
-    in_metadata_table(path).unwrap_or(path).starts_with(TIMELINE)
-}
-
 /// The object of an action on `path`.
 pub(crate) fn describe(path: &str) -> String {
     if let Some(inner) = in_metadata_table(path) {

@@ -96,10 +96,8 @@ impl Request {
     }
 
     /// Whether a heartbeat or a lease runs down while this request is under way.
-    pub fn is_urgent(&self, is_in_lock: bool) -> bool {
-        // Whoever takes a lease over creates the file that it records, and only then starts to renew it.
-        let is_takeover = |path| !is_in_lock && self.is_visible() && path::is_on_a_timeline(path);
-        self.path().is_some_and(|path| matches!(path::kind(path), Kind::Heartbeat | Kind::Lease) || is_takeover(path))
+    pub fn is_urgent(&self) -> bool {
+        self.path().is_some_and(|path| matches!(path::kind(path), Kind::Heartbeat | Kind::Lease))
     }
 
     /// Taking a lease starts with reading it.

@@ -106,6 +106,7 @@ impl LeaseLock {
         Err(failure.map_or_else(|| Error::storage(format!("{LEASE_PATH} keeps changing")), Error::from))
     }
 
+    /// Takes the lease and creates the file that it records. `None` if another has the lease, or has it by then.
     async fn try_acquire(&self, owner: &str) -> Result<Option<Held>> {
         let (mode, decided) = match self.read().await? {
             None => (PutMode::Create, None),
@@ -122,10 +123,15 @@ impl LeaseLock {
         };
         let lease =
             Lease { expired: false, valid_until: self.valid_until(), owner: owner.to_owned(), sequence: 0, decided };
-        Ok(match self.swap(&lease, mode).await? {
-            Swap::Done(version) => Some(Held { lock: self.clone(), lease, version }),
-            Swap::Lost { .. } => None,
-        })
+        let Swap::Done(version) = self.swap(&lease, mode).await? else { return Ok(None) };
+        let mut held = Held { lock: self.clone(), lease, version };
+        match held.finish_decided().await {
+            Ok(is_still_held) => Ok(is_still_held.then_some(held)),
+            Err(error) => {
+                held.release().await;
+                Err(error)
+            }
+        }
     }
 
     /// What Hudi's file lock does when a waiter gives up. Reached only with the rule against it switched off.
@@ -141,7 +147,7 @@ impl TableLock for LeaseLock {
         let owner = random_uuid(self.runtime.as_ref()).to_string();
         let deadline = self.runtime.now_ms().saturating_add(patience.as_millis() as i64);
         let mut tries = 0;
-        let mut held = loop {
+        let held = loop {
             if let Some(held) = self.try_acquire(&owner).await? {
                 break held;
             }
@@ -154,10 +160,6 @@ impl TableLock for LeaseLock {
             back_off(self.runtime.as_ref(), tries, self.terms.renew_every / 10).await;
             tries += 1;
         };
-        if let Err(error) = held.finish_decided().await {
-            held.release().await;
-            return Err(error);
-        }
         let held = Arc::new(Mutex::new(held));
         let renewal = Background::spawn(self.runtime.as_ref(), renew(self.clone(), held.clone()));
         Ok(Box::new(LeaseHold { held, renewal }))
@@ -181,8 +183,9 @@ impl Held {
         Ok(swap)
     }
 
-    async fn finish_decided(&mut self) -> Result<()> {
-        let Some(Decided { path, base64 }) = &self.lease.decided else { return Ok(()) };
+    /// Says whether the lease is still ours. Nothing renews it meanwhile.
+    async fn finish_decided(&mut self) -> Result<bool> {
+        let Some(Decided { path, base64 }) = &self.lease.decided else { return Ok(true) };
         let bytes = BASE64_STANDARD.decode(base64).map_err(|error| Error::damaged(error).context(LEASE_PATH))?;
         if !path.starts_with(".hoodie/") {
             return Err(Error::damaged(format!("{LEASE_PATH} records {path}, which is no timeline file")));
@@ -194,10 +197,7 @@ impl Held {
         }
         // The record must go before this holder can delete the file, or the holder after it would bring it back.
         self.lease.decided = None;
-        match self.write().await? {
-            Swap::Done(_) => Ok(()),
-            Swap::Lost { .. } => Err(lost()),
-        }
+        Ok(matches!(self.write().await?, Swap::Done(_)))
     }
 
     /// A record leaves the lease only once its file exists, so look at the lease first.
