@@ -89,7 +89,10 @@ impl Attempt {
                 Ok(Self { output, snapshot: baseline.snapshot.clone(), instant, heartbeat })
             }
             Err(error) => {
-                heartbeat.stop().await;
+                // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
+                if locked.confirm().await.is_ok() {
+                    heartbeat.stop().await;
+                }
                 Err(error)
             }
         }
