@@ -64,6 +64,18 @@ async fn a_global_index_moves_a_row_that_wins() {
 }
 
 #[tokio::test]
+async fn a_row_moves_only_if_it_beats_every_copy_of_its_key() {
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::new(table_type, &[(INDEX, "GLOBAL_SIMPLE")]).await;
+        fixture.write(Operation::Insert, batch(&[("a", "p", 3, "x"), ("a", "p", 1, "y")])).await;
+        fixture.upsert(&[("a", "q", 2, "between")]).await;
+        assert_eq!(fixture.rows().await, ["a p 1 y", "a p 3 x"]);
+        fixture.upsert(&[("a", "q", 4, "above")]).await;
+        assert_eq!(fixture.rows().await, ["a q 4 above"]);
+    }
+}
+
+#[tokio::test]
 async fn a_global_index_can_keep_a_row_in_its_first_partition() {
     let settings = [(INDEX, "GLOBAL_BLOOM"), ("hoodie.bloom.index.update.partition.path", "false")];
     let fixture = Fixture::new(TableType::CopyOnWrite, &settings).await;

@@ -1,6 +1,6 @@
 //! Decides which file group each staged row goes to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::Array;
@@ -211,11 +211,14 @@ impl Sorter {
 
     fn meet_live_rows(&self, group: &Found, fates: &mut [Fate]) -> Rows {
         let mut rows = Rows::default();
-        for &Stored { row, is_beaten } in &group.live {
+        // A delete takes every copy of its key from the group, so a row that moves has to beat them all.
+        let losers = group.live.iter().filter(|stored| self.moves_records && !stored.is_beaten);
+        let losers: BTreeSet<u32> = losers.map(|stored| stored.row).collect();
+        for &Stored { row, .. } in &group.live {
             let moves = self.moves_records
                 && !self.input.query.contenders.is_delete(row as usize)
                 && self.partition(row) != group.partition;
-            let (list, fate) = match (self.is_delete, moves, is_beaten) {
+            let (list, fate) = match (self.is_delete, moves, moves && !losers.contains(&row)) {
                 (true, ..) => (Some(&mut rows.deletes), Fate::Placed),
                 (_, false, _) => (Some(&mut rows.updates), Fate::Placed),
                 (_, true, true) => (Some(&mut rows.deletes), Fate::Moving),
