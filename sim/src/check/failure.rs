@@ -66,7 +66,7 @@ pub struct WrongRead {
     pub expected: Answer,
 }
 
-/// All that was wrong at the first moment when anything was.
+/// All that was wrong at the moment that ended the run, after any instant that was published out of order before.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Failure {
     /// Never empty. The most telling comes first.

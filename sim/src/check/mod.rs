@@ -80,6 +80,8 @@ pub(crate) struct Judge {
     unaudited: Option<Option<String>>,
     /// What the last audit read.
     audited: Vec<Row>,
+    /// An instant that was published out of order. The run goes on, to show what harm comes of it.
+    deferred: Option<Finding>,
     /// Whether faults have stopped and nothing is concurrent, so that no operation has a reason to fail.
     demands_success: bool,
 }
@@ -102,6 +104,7 @@ impl Judge {
             published: BTreeSet::new(),
             unaudited: None,
             audited: Vec::new(),
+            deferred: None,
             demands_success: false,
             setup: setup.clone(),
             shape,
@@ -133,6 +136,18 @@ impl Judge {
         let (recover, write) = (Operation::Service(Service::Recover), Operation::Write(Write::new(kind, vec![row])));
         let all = [check.clone(), Some(recover), Some(write), Some(Operation::Read(Read::Snapshot)), check];
         all.into_iter().flatten().collect()
+    }
+
+    /// Fails a run that has a deferred finding, together with whatever else it has come to.
+    pub fn raise_deferred(&mut self, going: Going) -> Going {
+        let Some(finding) = self.deferred.take() else { return going };
+        let mut failure = match going {
+            Err(Stop::Failed(failure)) => failure,
+            Err(Stop::Astray(_)) => return going,
+            Ok(()) | Err(Stop::Limit(_) | Stop::Seen) => Box::default(),
+        };
+        failure.findings.insert(0, finding);
+        Err(Stop::Failed(failure))
     }
 
     pub fn finish(mut self) -> (Tally, stored::Table, BTreeSet<stored::Name>) {

@@ -107,7 +107,13 @@ impl Judge {
         self.tally.states_checked += 1;
         let before = std::mem::replace(&mut self.table, self.lifter.lift(files.iter()));
         let (mut failure, mut limit) = (Failure::default(), None);
-        failure.add(illegal_step(&before.timeline, &self.table.timeline));
+        let is_arrival = subject.is_some_and(|time| before.timeline.get(time).is_none());
+        match illegal_step(&before.timeline, &self.table.timeline) {
+            Some(late) if is_arrival && late.invariant == Invariant::Clock => {
+                self.deferred.get_or_insert(late.into());
+            }
+            illegal => failure.add(illegal),
+        }
         let is_new = |instant: &&Instant| {
             let is_same = |old: &&Instant| old.action == instant.action && old.requested == instant.requested;
             !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)

@@ -37,6 +37,10 @@ pub(crate) enum Stop {
 
 pub(crate) type Going<T = ()> = Result<T, Stop>;
 
+pub(crate) fn all_rules_but(without: &[Rule]) -> Rules {
+    without.iter().fold(Rules::default(), |rules, rule| rules.without(*rule))
+}
+
 struct Member {
     client: Client,
     deaths: u64,
@@ -75,14 +79,14 @@ impl Run {
         scheduler: impl AsyncFnOnce(&mut Self) -> Going + Send,
     ) -> Record {
         executor.block_on(setup.entropy, async move || {
-            let rules = without.iter().fold(Rules::default(), |rules, rule| rules.without(*rule));
-            let mut run = Self::new(executor, setup.clone(), rules);
+            let mut run = Self::new(executor, setup.clone(), all_rules_but(without));
             let whole = async {
                 run.create_table().await?;
                 scheduler(&mut run).await?;
                 run.wind_down().await
             };
-            let ending = whole.await.into();
+            let going = whole.await;
+            let ending = run.judge.raise_deferred(going).into();
             run.members.iter().for_each(|member| member.client.process.kill());
             let without = without.iter().map(ToString::to_string).collect();
             let (mut tally, table, deleted) = run.judge.finish();
@@ -137,6 +141,11 @@ impl Run {
 
     pub fn has_late_put(&self, actor: usize) -> bool {
         !self.members[actor].late.is_empty()
+    }
+
+    /// How many writes have committed.
+    pub fn writes(&self) -> u64 {
+        self.judge.tally.commits
     }
 
     pub fn keep_fingerprint(&self) {
@@ -270,6 +279,7 @@ impl Run {
     async fn wind_down(&mut self) -> Going {
         (self.is_deciding, self.full_for) = (false, 0);
         self.finish_operations().await?;
+        self.judge.raise_deferred(Ok(()))?;
         self.pass_time(self.setup.timing.expiry_ms()).await?;
         self.judge.demand_success();
         for operation in self.judge.closing_operations() {
@@ -342,7 +352,7 @@ impl Run {
         let Some(Gate { request, turn, reply, asked_ms, .. }) = self.take_gate(actor, lane) else { return Ok(()) };
         // No background task covers for the requests that start a heartbeat or change a lease.
         let is_slow = self.world.get().now_ms - asked_ms > self.catch_up_interval_ms();
-        if is_slow && lane == Lane::Main && request.is_urgent(turn.is_some()) {
+        if is_slow && lane == Lane::Main && request.is_urgent() {
             self.judge.pause(actor);
         }
         self.judge.tally.actions += 1;

@@ -45,6 +45,10 @@ pub(super) struct RandomScheduler {
     workload: Workload,
     strategy: Strategy,
     operations: u32,
+    /// How many writes fill the table first, one at a time and with nothing going wrong.
+    warm_up: u32,
+    /// How many reads of the past follow the last operation. They cost little, and the history is then at its richest.
+    looks_back: u32,
     /// Rates, each per operation.
     switches: f64,
     stalls: f64,
@@ -73,16 +77,18 @@ impl RandomScheduler {
         };
         Self {
             workload: Workload::new(&mut rng, setup),
-            operations: weighted(&mut rng, &[(3, 8), (4, 14), (2, 24), (1, 40)]),
+            operations: weighted(&mut rng, &[(2, 8), (4, 14), (3, 24), (1, 40)]),
+            warm_up: weighted(&mut rng, &[(3, 0), (3, 1), (1, 3)]),
+            looks_back: weighted(&mut rng, &[(3, 0), (1, 10)]),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
-            faults: weighted(&mut rng, &[(2, 0.0), (2, 0.1), (2, 0.25), (1, 0.6)]),
+            faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
-            longest_stall: weighted(&mut rng, &[(2, 2), (2, 5), (1, 12)]),
+            longest_stall: weighted(&mut rng, &[(3, 2), (2, 5), (3, 12)]),
             kinds_of_fault: Fault::ALL.into_iter().filter(|fault| chance(&mut rng, likelihood(*fault))).collect(),
             standings: vec![Standing::default(); setup.actors.len()],
-            ambushes: weighted(&mut rng, &[(5, 0.0), (1, 0.1), (1, 0.25)]),
-            cut_ins: weighted(&mut rng, &[(2, 0.0), (1, 0.2)]),
+            ambushes: weighted(&mut rng, &[(4, 0.0), (1, 0.1), (1, 0.25)]),
+            cut_ins: weighted(&mut rng, &[(1, 0.0), (1, 0.15), (1, 0.4)]),
             begun: 0,
             unlucky: None,
             strategy,
@@ -97,10 +103,14 @@ impl RandomScheduler {
 
     /// Upserts alone, one at a time and with nothing going wrong.
     pub fn plain(self) -> Self {
-        Self { workload: self.workload.only_upserts(), operations: PLAIN_UPSERTS, ..self }.serial()
+        let workload = self.workload.only_upserts();
+        Self { workload, operations: PLAIN_UPSERTS, warm_up: 0, looks_back: 0, ..self }.serial()
     }
 
     pub async fn drive(&mut self, run: &mut Run) -> Going {
+        for _ in 0..self.warm_up {
+            undisturbed(run, 0, self.workload.next_plain(&mut self.rng)).await?;
+        }
         for _ in 0..MOST_DECISIONS {
             if self.begun >= self.operations && !run.actors().any(|actor| run.is_busy(actor)) {
                 break;
@@ -111,7 +121,13 @@ impl RandomScheduler {
                 None => self.unblock(run).await?,
             }
         }
-        self.land_late_puts(run).await
+        self.land_late_puts(run).await?;
+        let reader = run.actors().end - 1;
+        for _ in 0..self.looks_back {
+            let writes = u8::try_from(run.writes()).unwrap_or(u8::MAX);
+            undisturbed(run, reader, Workload::look_back(&mut self.rng, writes)).await?;
+        }
+        Ok(())
     }
 
     fn is_stalled(&self, actor: usize) -> bool {
@@ -138,7 +154,8 @@ impl RandomScheduler {
 
     async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
         let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
-        let share = if is_visible { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
+        let only_reads = run.setup.actors[actor].name.starts_with(READER);
+        let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
         let is_first = || lane == Lane::Main && run.next_point(actor).is_some_and(|point| point.time == 1);
@@ -276,4 +293,13 @@ fn draw_fault(rng: &mut Rng, kinds: &[Fault], run: &Run, actor: usize, lane: Lan
         Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, run.setup.storage)))
     });
     rng.choice(possible?)
+}
+
+/// Runs an operation alone, if the actor is free for it.
+async fn undisturbed(run: &mut Run, actor: usize, operation: Operation) -> Going {
+    if !run.is_busy(actor) {
+        run.start(actor, operation).await?;
+        run.run_alone(actor).await?;
+    }
+    Ok(())
 }

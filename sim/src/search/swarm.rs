@@ -24,7 +24,7 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
     let concurrency =
-        weighted(rng, &[(14, Concurrency::Optimistic), (5, Concurrency::NonBlocking), (1, Concurrency::SingleWriter)]);
+        weighted(rng, &[(14, Concurrency::Optimistic), (6, Concurrency::NonBlocking), (1, Concurrency::SingleWriter)]);
     let is_non_blocking = concurrency == Concurrency::NonBlocking;
     let keys = weighted(
         rng,
@@ -38,7 +38,7 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
         ],
     );
     let has_metadata_table = chance(rng, 0.12);
-    let (bucket, moves) = (Index::Bucket { buckets: rng.u8(1..=3) }, rng.bool());
+    let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,
         Keys::Keyless => Index::Simple,
@@ -93,7 +93,7 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
         newest_first: rng.bool(),
         page_size: chance(rng, 0.15).then(|| rng.u8(4..=16)),
         repeats_tasks: chance(rng, 0.15),
-        audited: chance(rng, 0.2),
+        audited: chance(rng, 0.125),
         actors: actors(rng, concurrency, timing),
         keys,
         index,

@@ -1,7 +1,7 @@
 //! The operations that a seed draws from. Each run leaves some kinds out and weights the others unevenly, since an
 //! even mix seldom builds the backlogs in which bugs hide.
 
-use drawstring_model::meaning::TableType;
+use drawstring_model::meaning::{MergeMode, TableType};
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
@@ -29,6 +29,8 @@ pub(super) struct Workload {
     keys: u32,
     partitions: u8,
     most_rows: u8,
+    /// How many ordering values are in use at a time. With one, the order of merging decides.
+    orderings: u32,
     /// Whether inserts take keys that the table may have.
     duplicates: bool,
     /// Whether overwrites can take such keys without duplicating one in another partition.
@@ -50,12 +52,21 @@ pub(super) struct Workload {
 impl Workload {
     pub fn new(rng: &mut Rng, setup: &Setup) -> Self {
         let has_keys = setup.keys != Keys::Keyless;
-        let duplicates = !matches!(setup.index, Index::Bucket { .. } | Index::Record { .. }) && chance(rng, 0.1);
+        let may_duplicate = match setup.index {
+            Index::Bucket { .. } | Index::Record { .. } => false,
+            // Which copies a moving row displaces depends on their file groups, which the model does not have.
+            Index::GlobalBloom { moves: true } | Index::GlobalSimple { moves: true } => {
+                setup.merge_mode == MergeMode::CommitTime
+            }
+            _ => true,
+        };
+        let duplicates = may_duplicate && chance(rng, 0.1);
         Self {
             mix: mix(rng, setup),
             keys: rng.u32(1..=5),
             partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=PARTITIONS) },
             most_rows: rng.u8(1..=4),
+            orderings: weighted(rng, &[(1, 1), (2, 4)]),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
             ordered_deletes: if has_keys && !duplicates && rng.bool() { 0.25 } else { 0.0 },
@@ -75,6 +86,21 @@ impl Workload {
     pub fn only_upserts(self) -> Self {
         let mix = vec![(1, Kind::Write(WriteKind::Upsert))];
         Self { mix, reads_first: 0.0, adds_column: 0.0, in_tasks: 0.0, validates: 0.0, ..self }
+    }
+
+    /// A write of the run's commonest kind.
+    pub fn next_plain(&mut self, rng: &mut Rng) -> Operation {
+        match self.mix[0].1 {
+            Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
+            _ => self.next(rng),
+        }
+    }
+
+    /// A read of any point or stretch of a history that has this many writes.
+    pub fn look_back(rng: &mut Rng, writes: u8) -> Operation {
+        let back = rng.u8(..writes.max(1));
+        let increment = Read::Incremental { back, writes: rng.u8(1..=4) };
+        Operation::Read(weighted(rng, &[(1, Read::AsOf { back }), (2, increment)]))
     }
 
     pub fn next(&mut self, rng: &mut Rng) -> Operation {
@@ -144,7 +170,7 @@ impl Workload {
         InputRow {
             key,
             partition: rng.u8(..self.partitions),
-            ordering: rng.u32(..4) + self.value / 16,
+            ordering: rng.u32(..self.orderings) + self.value / 16,
             value: if matches!(kind, WriteKind::DeleteWhere(_)) { rng.u32(..=self.value) } else { self.value },
             deleted: kind == WriteKind::Upsert && chance(rng, self.ordered_deletes),
         }
@@ -154,6 +180,16 @@ impl Workload {
         self.fresh_key += 1;
         self.fresh_key - 1
     }
+}
+
+/// How many families of operations a run has.
+#[derive(Clone, Copy)]
+enum Breadth {
+    /// It dwells on a few, so that each combination of them meets often.
+    Few,
+    Some,
+    /// Deep states need several services in turn.
+    Most,
 }
 
 /// How likely a run is to have some kinds at all, the most that each then weighs, and the kinds.
@@ -180,7 +216,7 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (when(setup.keys != Keys::NonPartitioned, 0.2), 3, &[write(WriteKind::DropPartition)]),
         (1.0, 4, &[read(Read::Snapshot)]),
         (when(has_logs, 0.3), 2, &[read(Read::ReadOptimized)]),
-        (0.5, 3, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
+        (0.5, 4, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
         (0.4, 8, &[read(Read::Follow)]),
         (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
         (
@@ -196,17 +232,26 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.5, 4, &[service(RollBack)]),
         (0.15, 3, &savepoints[..rng.usize(2..=3)]),
     ];
-    // Some runs dwell on two services, so that each pair meets often.
-    let has_service = |(probability, _, kinds): &&Family| *probability > 0.0 && matches!(kinds[0], Kind::Service(_));
-    let services = families.iter().enumerate().filter(|(_, family)| has_service(family)).map(|(at, _)| at);
-    let pair = if chance(rng, 0.25) { rng.choose_multiple(services, 2) } else { Vec::new() };
+    let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;
+    let is_service = |kinds: &[Kind]| matches!(kinds[0], Kind::Service(_));
+    let places = |services: bool| {
+        let found = families.iter().enumerate().filter(move |(_, it)| is_optional(it) && is_service(it.2) == services);
+        found.map(|(at, _)| at)
+    };
+    let breadth = weighted(rng, &[(2, Breadth::Few), (1, Breadth::Some), (2, Breadth::Most)]);
+    let (services, others) = (rng.usize(2..=3), rng.usize(0..=2));
+    let mut dwelt_on = rng.choose_multiple(places(true), services);
+    dwelt_on.extend(rng.choose_multiple(places(false), others));
+    let upkeep = weighted(rng, &[(1, 1), (2, 2)]);
     let mut mix = Vec::new();
     for (at, (probability, most, kinds)) in families.into_iter().enumerate() {
-        let (probability, most) = match pair.contains(&at) {
-            true => (1.0, 2 * most),
-            false if !pair.is_empty() && probability < 1.0 => (probability / 4.0, most),
-            false => (probability, most),
+        let (probability, most) = match breadth {
+            Breadth::Few if dwelt_on.contains(&at) => (1.0, 2 * most),
+            Breadth::Few if probability < 1.0 => (probability / 4.0, most),
+            Breadth::Most => (probability * 2.0, most),
+            _ => (probability, most),
         };
+        let most = if matches!(kinds[0], Kind::Write(_) | Kind::Ingest(_)) { most } else { most * upkeep };
         if chance(rng, probability) {
             mix.extend(kinds.iter().map(|kind| (rng.u32(most.div_ceil(3)..=most), *kind)));
         }

@@ -20,6 +20,7 @@ use futures::TryStreamExt;
 
 use self::history::{History, Step};
 use super::{Campaign, Hazard, Hunt};
+use crate::run::all_rules_but;
 use crate::{Error, Tally};
 
 /// The hazards that [`Hazard::hunt_in_old_logs`] finds.
@@ -114,7 +115,7 @@ fn judge(steps: Vec<Step>, without: &[Rule]) -> Result<Option<Misread>, Error> {
 /// Keys with their values, sorted.
 async fn read(location: &str, without: &[Rule]) -> drawstring::Result<Vec<(String, i64)>> {
     let mut env = Env::connect(location, &Options::new())?;
-    env.rules = without.iter().fold(env.rules, |rules, rule| rules.without(*rule));
+    env.rules = all_rules_but(without);
     let table = Table::open_in(env, Options::new()).await?;
     let batches: Vec<RecordBatch> = table.read().columns(["key", "val"]).stream().await?.try_collect().await?;
     let mut rows = Vec::new();
