@@ -43,9 +43,9 @@ impl Locked {
 
     /// Gives the lock up, and passes on the result of what was done under it.
     pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
-        // To a holder that was overtaken, its successor's work can look like damage.
+        // To a holder that was overtaken, its successor's work can look like damage, or like Hudi's.
         if let Err(error) = &result
-            && error.kind() == ErrorKind::Damaged
+            && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
             && self.hold.is_lost().await
         {
             result = Err(Error::conflict(format!("the table lock may have been lost, and then: {error}")));
