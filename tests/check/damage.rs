@@ -267,12 +267,16 @@ async fn undone_commit_returns() {
     table.run(Service::Restore(saved.instant)).await;
     table.put(&file, &content);
     table.expect(Cause::UndoneCommitReturns, &file).await;
+    let pending = |state| format!("{TIMELINE}/{}.{state}", last.instant);
+    table.put(&pending("commit.requested"), "");
+    table.expect(Cause::UndoneCommitReturns, &file).await;
     table.table.run(&Service::Archive).await.unwrap();
     assert_eq!(table.check().await.findings.len(), 0);
 
-    // With its requested file, it is a commit that the restore failed to remove.
+    // With all its files, it is a commit that the restore failed to remove.
     table.put(&file, &content);
-    table.put(&format!("{TIMELINE}/{}.commit.requested", last.instant), "");
+    table.put(&pending("commit.requested"), "");
+    table.put(&pending("inflight"), "");
     assert!(table.check().await.findings.iter().any(|finding| finding.cause == Cause::MissingFile));
 }
 

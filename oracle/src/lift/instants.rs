@@ -29,6 +29,7 @@ struct Files<'a> {
     action: names::Action,
     state: State,
     requested: Option<Source<'a>>,
+    has_inflight: bool,
     completed: Option<Source<'a>>,
     /// Any one of them, to name in a message.
     path: &'a str,
@@ -54,10 +55,10 @@ impl TimelineDecoder {
         damage: &mut Vec<Damage>,
     ) -> Timeline {
         let mut timeline: Timeline = self.archived(settings, files, damage).into_iter().collect();
-        let mut only_completed = BTreeMap::new();
+        let mut partly_there = BTreeMap::new();
         for ((requested, _), files) in group_active(settings, files, damage) {
-            if let (None, Some((path, _))) = (files.requested, files.completed) {
-                only_completed.insert(requested, path);
+            if let Some((path, _)) = files.completed.filter(|_| files.requested.is_none() || !files.has_inflight) {
+                partly_there.insert(requested, path);
             }
             let sources = [files.requested, files.completed].map(|source| source.map(|(_, bytes)| bytes));
             let is_current = |known: &Decoded| {
@@ -86,7 +87,7 @@ impl TimelineDecoder {
                 }
             }
         }
-        // A process whose lease has ended can put back one file of an instant that a restore removed. The restore stands.
+        // A process whose lease has ended can put back files of an instant that a restore removed. The restore stands.
         let restores = timeline.of(Action::Restore).filter(|restore| !restore.is_pending());
         let undone: Vec<_> = restores.filter_map(|it| Some(it.detail.target? + 1..it.requested)).collect();
         timeline.retain(|instant| {
@@ -94,7 +95,7 @@ impl TimelineDecoder {
             if !is_undone || !instant.action.is_commit() {
                 return true;
             }
-            let returned = only_completed.get(&instant.requested);
+            let returned = partly_there.get(&instant.requested);
             damage.extend(returned.map(|path| DamageKind::Returned.at(path, "a restore has undone this commit")));
             returned.is_none() && !instant.is_pending()
         });
@@ -149,7 +150,8 @@ fn group_active<'a>(
             continue;
         };
         let Some(time) = time_of(&name.time) else { continue };
-        let empty = Files { action: name.action, state: State::Requested, requested: None, completed: None, path };
+        let (action, state) = (name.action, State::Requested);
+        let empty = Files { action, state, requested: None, has_inflight: false, completed: None, path };
         let instant = instants.entry((time, name.action.completes_as())).or_insert(empty);
         if name.action.reorganises() {
             instant.action = name.action;
@@ -163,7 +165,7 @@ fn group_active<'a>(
                 }
                 instant.state = State::Completed(name.completion.as_deref().and_then(time_of).unwrap_or(time));
             }
-            _ => instant.state = instant.state.max(State::Inflight),
+            _ => (instant.state, instant.has_inflight) = (instant.state.max(State::Inflight), true),
         }
     }
     instants
@@ -183,6 +185,7 @@ fn decode_history(path: &str, bytes: &Bytes, damage: &mut Vec<Damage>) -> Vec<In
             },
             state: State::Completed(time_of(&row.completion_time).unwrap_or(requested)),
             requested: row.plan.as_ref().map(|plan| (path, plan)),
+            has_inflight: false,
             completed: row.metadata.as_ref().map(|metadata| (path, metadata)),
             path,
         };
