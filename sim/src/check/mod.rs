@@ -7,6 +7,7 @@ mod aborts;
 mod calls;
 mod failure;
 mod promises;
+mod removal;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -76,6 +77,7 @@ pub(crate) struct Judge {
     stray_paths: Vec<String>,
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
+    untouched: removal::Untouched,
     /// What changed the timeline since the last audit: a service by name, or else a write.
     unaudited: Option<Option<String>>,
     /// What the last audit read.
@@ -102,6 +104,7 @@ impl Judge {
             stray: None,
             stray_paths: Vec::new(),
             published: BTreeSet::new(),
+            untouched: removal::Untouched::default(),
             unaudited: None,
             audited: Vec::new(),
             deferred: None,

@@ -80,7 +80,12 @@ impl Judge {
                     );
                     self.conclude(failure, Some(Rule::LockExpiresWhileHeld))?;
                 }
-                Some(file.requested).filter(|_| change.is_put)
+                if is_news {
+                    self.untouched.add(file);
+                } else if !change.is_put {
+                    return self.observe_removal(change, file, files);
+                }
+                Some(file.requested)
             }
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
@@ -88,6 +93,15 @@ impl Judge {
             _ => return Ok(()),
         };
         self.check_state(change, subject, files)
+    }
+
+    fn observe_removal(&mut self, change: &Change, file: InstantFile, files: &Files) -> Going {
+        self.check_state(change, None, files)?;
+        let is_archived = self.table.timeline.get(file.requested).is_some_and(|instant| instant.is_archived);
+        match self.untouched.remove(file).filter(|_| is_archived) {
+            Some(violation) => self.fail(violation, None),
+            None => Ok(()),
+        }
     }
 
     fn observe_data_file(&mut self, change: &Change, file: DataFile, files: &Files) -> Going {
