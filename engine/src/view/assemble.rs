@@ -50,6 +50,8 @@ fn written(stat: &WriteStat) -> Written {
 struct Elsewhere {
     /// Completion times of those found in the history.
     archived: BTreeMap<String, Option<String>>,
+    /// Those found there that came after a snapshot of the past.
+    cut_off: BTreeSet<String>,
     /// Those that neither the history nor a rollback accounts for, where the history cannot be complete.
     unexplained: BTreeSet<String>,
 }
@@ -121,6 +123,7 @@ impl Snapshot {
                             Some(writer) if by_name_only || writer.is_completed() => {
                                 writer.is_completed() && !by_name_only
                             }
+                            None if elsewhere.cut_off.contains(&name.time) => false,
                             None if by_name_only => elsewhere.unexplained.contains(&name.time),
                             _ => {
                                 let is_cut_off = writer.is_none() && self.loaded.writer_of(&name.time).is_some();
@@ -199,6 +202,7 @@ impl Snapshot {
         let times = Vec::from_iter(times);
         let found = History::commits(&self.context, Some(&times)).await?;
         // A snapshot of the past already has the archived commits that belong to it.
+        elsewhere.cut_off.extend(found.keys().filter(|_| self.horizon.is_some()).cloned());
         for (commit, metadata) in found.values().filter(|(commit, _)| self.horizon.is_none() && self.precedes(commit)) {
             self.context.env.mark("file-of-archived-commit");
             named.add(commit, metadata, |path| files.contains_key(path));
