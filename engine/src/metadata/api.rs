@@ -131,7 +131,7 @@ impl Table {
     }
 
     async fn build_index(&self, locked: &mut Locked, index: &MetadataIndex, memo: &Memo) -> Result<Vec<String>> {
-        let mut catalog = Catalog::load(&self.context).await?;
+        let mut catalog = Catalog::rely_on(locked).await?;
         let mut definitions = self.definitions_with(index, &catalog).await?;
         let names = missing(index, &catalog);
         if !names.is_empty() {

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::env::{Object, PutMode, StoreError};
 use crate::format::file_name::split_path;
 use crate::format::properties;
+use crate::txn::Locked;
 use crate::{Error, Result};
 
 pub(super) const FILES: &str = "files";
@@ -31,6 +32,15 @@ const DROPPED: &str = "drawstring.metadata.partitions.dropped";
 const GENERATION: &str = "drawstring.metadata.generation";
 /// Set once two file groups have held one key. The record index has room for only one of them.
 const DUPLICATES: &str = "drawstring.metadata.duplicate.keys";
+
+/// One of `partitions` that is no longer there. No lease fences a drop, so one can happen during another's hold.
+pub(crate) async fn first_dropped(context: &Context, partitions: &BTreeSet<String>) -> Option<String> {
+    if partitions.is_empty() {
+        return None;
+    }
+    let now = Catalog::load(context).await.ok()?;
+    partitions.iter().find(|name| !now.has(name)).cloned()
+}
 
 /// `hoodie.properties` as it is now, which a long-lived handle's configuration may not be.
 #[derive(Clone)]
@@ -59,6 +69,13 @@ impl Catalog {
         let (ready, pending, dropped) = (list(READY), list(PENDING), list(DROPPED));
         let has_duplicate_keys = properties.contains_key(DUPLICATES);
         Ok(Self { ready, pending, dropped, has_duplicate_keys, properties, file })
+    }
+
+    /// For a holder of the lock who goes on to read the partitions.
+    pub(super) async fn rely_on(locked: &mut Locked) -> Result<Self> {
+        let catalog = Self::load(&locked.context).await?;
+        locked.indexes.extend(catalog.ready.iter().filter(|name| catalog.has(name)).cloned());
+        Ok(catalog)
     }
 
     /// Equal for two loads only if nothing was built or dropped between them.

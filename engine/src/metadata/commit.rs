@@ -114,7 +114,7 @@ fn file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
 /// The metadata table with every partition built that should be. `None` if there is to be none.
 async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
     let context = locked.context.clone();
-    let mut catalog = Catalog::load(&context).await?;
+    let mut catalog = Catalog::rely_on(locked).await?;
     let wanted = build::wanted(&context, &catalog);
     if wanted.is_empty() && !catalog.has(FILES) {
         return Ok(None);

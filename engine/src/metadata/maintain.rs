@@ -87,7 +87,7 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
 /// False if the compaction has to wait.
 #[crate::boxed]
 async fn keep_up(locked: &mut Locked) -> Result<bool> {
-    let catalog = Catalog::load(&locked.context).await?;
+    let catalog = Catalog::rely_on(locked).await?;
     let definitions = catalog.definitions(&locked.context).await?;
     let mut reader = locked_reader(locked, catalog.clone()).await?;
     if sweep(&reader, locked).await? {

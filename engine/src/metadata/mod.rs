@@ -26,6 +26,7 @@ mod stats;
 
 pub use self::api::{IndexInfo, MetadataIndex};
 pub(crate) use self::build::suspend;
+pub(crate) use self::catalog::first_dropped;
 pub(crate) use self::commit::{mirror_clean, mirror_commit, resume};
 pub(crate) use self::held::HeldRows;
 pub(crate) use self::inner::{Handle, Reader};

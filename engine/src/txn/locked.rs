@@ -1,5 +1,6 @@
 //! The timeline while the table lock is held. Every change to it goes through here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(crate) struct Locked {
     pub context: Arc<Context>,
     /// Loaded under the lock, and kept in step with this holder's changes.
     pub timeline: Timeline,
+    /// The partitions of the metadata table that this hold has counted on.
+    pub indexes: BTreeSet<String>,
     hold: Box<dyn LockHold>,
     /// Where `context` is, relative to the table whose lock is held.
     folder: &'static str,
@@ -33,7 +36,9 @@ impl Locked {
     pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
         let hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
         match Timeline::load(context).await {
-            Ok(timeline) => Ok(Self { context: context.clone(), timeline, hold, folder: "", floor: None }),
+            Ok(timeline) => {
+                Ok(Self { context: context.clone(), timeline, indexes: BTreeSet::new(), hold, folder: "", floor: None })
+            }
             Err(error) => {
                 hold.release().await;
                 Err(error)
@@ -43,15 +48,23 @@ impl Locked {
 
     /// Gives the lock up, and passes on the result of what was done under it.
     pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
-        // To a holder that was overtaken, its successor's work can look like damage, or like Hudi's.
         if let Err(error) = &result
             && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
-            && self.hold.is_lost().await
+            && let Some(interference) = self.interference().await
         {
-            result = Err(Error::conflict(format!("the table lock may have been lost, and then: {error}")));
+            result = Err(Error::conflict(format!("{interference}, and then: {error}")));
         }
         self.hold.release().await;
         result
+    }
+
+    /// What another holder may have done during this hold. Its work can look like damage, or like Hudi's.
+    async fn interference(&mut self) -> Option<String> {
+        if self.hold.is_lost().await {
+            return Some("the table lock may have been lost".to_owned());
+        }
+        let dropped = Box::pin(crate::metadata::first_dropped(&self.context, &self.indexes)).await?;
+        Some(format!("a former holder of the table lock dropped {dropped}"))
     }
 
     /// Fails unless the lock has been held until now, so that nothing read so far is a successor's work.

@@ -54,10 +54,12 @@ impl Judge {
         }
     }
 
-    /// A holder whose lease has ended can still win a conditional put of the table's properties from its successor.
+    /// A holder whose lease has ended can still win a conditional put of the table's properties from its successor,
+    /// and so drop an index under it.
     fn met_former_holder(&self, error: &Error) -> bool {
         let has_former_holder = self.tally.pauses > 0 || self.tally.faults.contains_key(&Fault::LatePut.to_string());
-        has_former_holder && error.to_string().contains(&StoreError::Precondition(String::new()).to_string())
+        let signs = [StoreError::Precondition(String::new()).to_string(), "a former holder of the table lock".into()];
+        has_former_holder && signs.iter().any(|sign| error.to_string().contains(sign))
     }
 
     fn was_locked_out(&self, error: &Error) -> bool {
