@@ -216,6 +216,9 @@ impl Locked {
 
     /// Deletes the files of an instant from the furthest state down to `down_to`.
     pub(crate) async fn remove(&mut self, instant: &Instant, down_to: State) -> Result<()> {
+        if instant.action == Action::Savepoint {
+            self.remove_earlier_completions(instant).await?;
+        }
         let mut left = instant.clone();
         for state in [State::Completed, State::Inflight, State::Requested].into_iter().filter(|state| *state >= down_to)
         {
@@ -228,6 +231,19 @@ impl Locked {
             self.timeline.insert(Instant { state: State::Requested, completion: None, ..left });
         }
         Ok(())
+    }
+
+    /// A late put can bring back a deleted savepoint beside a new one of the same commit, which hides it.
+    async fn remove_earlier_completions(&self, savepoint: &Instant) -> Result<()> {
+        let context = &self.context;
+        let is_earlier = |name: InstantName| {
+            (&name.time, name.action, name.state) == (&savepoint.time, Action::Savepoint, State::Completed)
+                && name.completion.is_some()
+                && name.completion < savepoint.completion
+        };
+        let files = context.env.store.list_names(&context.config.timeline_folder).await?.files;
+        let earlier = files.iter().filter(|file| InstantName::parse(&file.name).is_some_and(is_earlier));
+        context.delete_all(earlier.map(|file| context.timeline_path(&file.name)).collect()).await
     }
 
     /// The instant as it is now, if it is still pending.
