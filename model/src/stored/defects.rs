@@ -246,8 +246,12 @@ impl Table {
                 ));
             }
         }
-        let replaced: BTreeMap<&Group, &Instant> =
+        let mut replaced: BTreeMap<&Group, &Instant> =
             archived().flat_map(|commit| commit.detail.replaced.iter().map(move |group| (group, commit))).collect();
+        // Non-blocking writers can replace one group twice, and either commit hides it.
+        for group in self.timeline.commits().filter(|it| !it.is_archived).flat_map(|it| &it.detail.replaced) {
+            replaced.remove(group);
+        }
         let is_committed = |name: &Name| self.timeline.get(name.time).is_some_and(|instant| !instant.is_pending());
         for name in self.files.keys().filter(|name| name.kind != Kind::Changes) {
             if let Some(replace) = replaced.get(&name.group).filter(|_| is_committed(name)) {
