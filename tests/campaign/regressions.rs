@@ -32,12 +32,24 @@ fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
         "task-retry-leaves-stray-file",
         "replaced-file-id-reused",
     ] {
-        let mut schedule = load(&repository().join(format!("tests/campaign/schedules/limits/{limit}.json")));
-        let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
-        assert_eq!(record.ending, Ending::Limit(limit), "{}", record.story());
-        schedule.setup.isolation = Isolation::Strict;
-        assert_no_failure(limit, schedule.replay(Executor::default(), Fidelity::Loose).ok());
+        assert_meets_limit(limit, limit);
     }
+}
+
+#[test]
+fn hudi_isolation_puts_indirect_harm_down_to_its_limit() {
+    assert_meets_limit("drop-hides-an-unseen-log", "replaced-file-id-reused");
+    assert_meets_limit("overtaken-build-completes", "lock-expires-while-held");
+    assert_meets_limit("plan-names-an-orphan", "orphan-outlives-rollback");
+}
+
+/// Strict isolation must come through the same schedule unharmed.
+fn assert_meets_limit(name: &str, limit: &'static str) {
+    let mut schedule = load(&repository().join(format!("tests/campaign/schedules/limits/{name}.json")));
+    let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
+    assert_eq!(record.ending, Ending::Limit(limit), "{}", record.story());
+    schedule.setup.isolation = Isolation::Strict;
+    assert_no_failure(name, schedule.replay(Executor::default(), Fidelity::Loose).ok());
 }
 
 #[test]

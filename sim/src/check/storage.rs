@@ -9,7 +9,7 @@ use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Momen
 use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader, illegal_step};
 use drawstring_model::{Invariant, Time, Violation, invariant};
 
-use super::{Attempt, Check, Consumer, Failure, Judge, WrongRead};
+use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
 use crate::client::Outcome;
 use crate::run::Going;
 use crate::schedule::{Keys, Operation, Write};
@@ -69,17 +69,7 @@ impl Judge {
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
         let subject = match change.kind {
             Kind::Instant(file) => {
-                // A fenced holder may repeat what its successor did for it. What comes of that is judged below.
-                let is_news =
-                    change.is_put && file.state != State::Inflight && self.published.insert(change.path.to_owned());
-                if let Some(other) = change.overtaken_by.filter(|_| is_news) {
-                    let both = invariant::mutex([self.name(change.actor), self.name(other)]);
-                    let mut failure = Failure::default();
-                    failure.add(
-                        both.map(|both| both.invariant.broken(format!("{}: {} appeared", both.detail, change.path))),
-                    );
-                    self.conclude(failure, Some(Rule::LockExpiresWhileHeld))?;
-                }
+                let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
                 } else if !change.is_put {
@@ -90,9 +80,25 @@ impl Judge {
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
             Kind::PartitionMarker if !change.is_put => None,
+            _ if change.is_put && path::completes_metadata_instant(change.path) => {
+                return self.observe_publication(change).map(drop);
+            }
             _ => return Ok(()),
         };
         self.check_state(change, subject, files)
+    }
+
+    /// Says whether a timeline file exists for the first time. Only the holder of the lock may create such a one.
+    fn observe_publication(&mut self, change: &Change) -> Going<bool> {
+        // A fenced holder may repeat what its successor did for it. What comes of that is judged with the state.
+        let is_news = self.published.insert(change.path.to_owned());
+        if let Some(other) = change.overtaken_by.filter(|_| is_news) {
+            let both = invariant::mutex([self.name(change.actor), self.name(other)]);
+            let mut failure = Failure::default();
+            failure.add(both.map(|both| both.invariant.broken(format!("{}: {} appeared", both.detail, change.path))));
+            self.conclude(failure, Some(Rule::LockExpiresWhileHeld))?;
+        }
+        Ok(is_news)
     }
 
     fn observe_removal(&mut self, change: &Change, file: InstantFile, files: &Files) -> Going {
@@ -171,7 +177,10 @@ impl Judge {
         }
         self.note_timeline(before);
         self.unaudited = self.setup.audited.then_some(service);
-        self.conclude(failure, limit)
+        // A service that lists can take a stray file for data, and name it in a plan or a savepoint.
+        let names_stray = |finding: &Finding| self.stray_paths.iter().any(|path| finding.detail.contains(path));
+        let stray = self.stray.filter(|_| failure.findings.iter().any(names_stray));
+        self.conclude(failure, limit.or(stray))
     }
 
     /// We read what commits name, but Hudi takes a folder for a partition only if it has this file.
@@ -241,10 +250,22 @@ impl Judge {
         failure.add(self.broken_promises(requested, attempt));
         let is_permitted = anomalies.iter().all(|anomaly| anomaly.is_permitted(Isolation::Hudi));
         let overwrites = |time: &Time| self.attempts.get(time).is_some_and(|attempt| attempt.write.kind.replaces());
-        anomalies.first().filter(|_| is_permitted).map(|anomaly| match anomaly.race {
+        let raced = anomalies.first().filter(|_| is_permitted).map(|anomaly| match anomaly.race {
             Race::InsertedTwice if !anomaly.writes.iter().any(overwrites) => Rule::ConcurrentInsertSameKey,
             _ => Rule::DoubleInsertOverwrite,
-        })
+        });
+        raced.or(self.replaces_unseen_log(requested, snapshot).then_some(Rule::ReplacedFileIdReused))
+    }
+
+    /// Whether a non-blocking write replaces a file group that another has written since its snapshot.
+    fn replaces_unseen_log(&self, requested: Time, snapshot: Time) -> bool {
+        let timeline = &self.table.timeline;
+        let Some(ours) = timeline.get(requested).filter(|_| self.shape.config.control == Control::NonBlocking) else {
+            return false;
+        };
+        let unseen =
+            timeline.of(Action::Write).filter(|it| it.requested != requested && it.completed() > Some(snapshot));
+        unseen.flat_map(Instant::touched).any(|group| ours.detail.replaced.contains(group))
     }
 
     /// Tells the operations under way what they are concurrent with.

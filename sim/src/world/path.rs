@@ -74,6 +74,12 @@ pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
     path.strip_prefix(METADATA_TABLE).map(|inner| inner.trim_start_matches('/'))
 }
 
+/// Goes by the shape of the name, since the time of a build can be too long for a [`Time`].
+pub(crate) fn completes_metadata_instant(path: &str) -> bool {
+    let parts = in_metadata_table(path).and_then(|inner| inner.rsplit_once('/'));
+    parts.is_some_and(|(folder, name)| folder == TIMELINE && name.contains('_'))
+}
+
 /// The object of an action on `path`.
 pub(crate) fn describe(path: &str) -> String {
     if let Some(inner) = in_metadata_table(path) {
