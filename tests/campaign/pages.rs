@@ -7,12 +7,14 @@ use drawstring_model::stored::{Content, DataFile, Group, Kind, Name, Table};
 use drawstring_sim::report::table_page;
 use drawstring_sim::{Executor, Fidelity};
 
-use crate::hazard_schedule;
+use crate::{load, repository};
 
 const MARKUP: &str = "<img src=x onerror='document.title=1'>\"&";
 
+/// A schedule of its own, since a renewed hazard schedule need not end in a wrong read.
 fn failure_page() -> String {
-    hazard_schedule("no-conflict-check").replay(Executor::default(), Fidelity::Loose).unwrap().page()
+    let schedule = load(&repository().join("tests/campaign/schedules/lost-update.json"));
+    schedule.replay(Executor::default(), Fidelity::Loose).unwrap().page()
 }
 
 fn page_with_markup_in_its_names() -> String {
