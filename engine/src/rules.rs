@@ -6,6 +6,14 @@ use std::str::FromStr;
 use crate::Error;
 
 macro_rules! rules {
+    ($($broad:ident $name:literal $summary:literal)* ; $($narrow:ident $its_name:literal $its_summary:literal)*) => {
+        rules! { $($broad $name $summary)* $($narrow $its_name $its_summary)* }
+
+        impl Rule {
+            /// Those that guard a corner so rare that a saved schedule, not a search, shows why they are needed.
+            pub const NARROW: &[Rule] = &[$(Rule::$narrow),*];
+        }
+    };
     ($($variant:ident $name:literal $summary:literal)*) => {
         /// A safety rule. Only the simulator switches one off.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -107,6 +115,69 @@ rules! {
         "Two concurrent writes that load files of one source conflict, whatever they write."
     ValidatedOnStaleSnapshot "validated-on-stale-snapshot"
         "If the table has changed since a write's snapshot, its validators run again under the lock."
+    ; // Narrow rules.
+    ArchivalCopiesABadRead "archival-copies-a-bad-read"
+        "Archival checks that an instant's file is whole before the history takes its place."
+    BadReadBackTakenForConflict "bad-read-back-taken-for-conflict"
+        "After a put that may have landed, other bytes in its file prove no conflict."
+    BlindDeleteHidesIncrement "blind-delete-hides-increment"
+        "An increment merges whole slices where a non-blocking delete could hide a later record."
+    IncrementNeedsCleanedFiles "increment-needs-cleaned-files"
+        "An increment of archived commits does without older files that have been cleaned."
+    IncrementLosesArchivedLog "increment-loses-archived-log"
+        "An increment that ends in the past learns from the history which files it needs."
+    IncrementSeesLaterCommit "increment-sees-later-commit"
+        "A snapshot of the past leaves out an archived commit that completed after it."
+    TimeTravelPassesArchivedClean "time-travel-passes-archived-clean"
+        "A clean's boundary binds time travel even after the clean is archived."
+    TimeTravelSkipsCleanedPartition "time-travel-skips-cleaned-partition"
+        "Time travel fails if it needs a partition that the metadata table no longer lists."
+    ArchivedPlanTakenForEmpty "archived-plan-taken-for-empty"
+        "A plan that is archived while a query runs still binds that query."
+    PendingCompactionReordersLogs "pending-compaction-reorders-logs"
+        "A log that straddles a compaction's plan keeps its place until that completes."
+    ValidatorSeesPendingFiles "validator-sees-pending-files"
+        "A validator's view of an unfinished write trusts no more files than its snapshot does."
+    CancelledPlanPutBack "cancelled-plan-put-back"
+        "On an object store a plan is cancelled by a rollback, which outlasts a late put of it."
+    CancellationHidesLostLock "cancellation-hides-lost-lock"
+        "A lock that is lost while a plan is cancelled is reported as a conflict."
+    RestoreTurnsCheckpointBack "restore-turns-checkpoint-back"
+        "A restore counts towards the checkpoint, since the newest commit left may be archived."
+    UndoneCommitReturns "undone-commit-returns"
+        "A timeline file that lands after a restore has undone its instant is ignored."
+    PendingSavepointHidesItsCommit "pending-savepoint-hides-its-commit"
+        "A pending savepoint does not make the commit whose time it borrows look pending."
+    SavepointOfArchivedCommit "savepoint-of-archived-commit"
+        "A commit that the history already has cannot be savepointed."
+    DeletedSavepointReturns "deleted-savepoint-returns"
+        "Deleting a savepoint also deletes an earlier one of that commit which landed late."
+    HalfRemovedArchivalShows "half-removed-archival-shows"
+        "Instants that were archived together leave a reader's timeline together."
+    HistoryNewerThanListing "history-newer-than-listing"
+        "Only what had completed when the timeline was listed is set aside as archived."
+    NewestCompletionArchived "newest-completion-archived"
+        "Archival keeps the instant that completed last, whatever its action."
+    TableCreatedWithGlobalDelete "table-created-with-global-delete"
+        "The global-delete key generator belongs to a handle, and is never stored as the table's own."
+    EqualRingsConflict "equal-rings-conflict"
+        "Two writers that store the same first hash ring do not conflict."
+    MetadataTimeTakenTwice "metadata-time-taken-twice"
+        "A compaction of the metadata table, failed or overtaken, never harms a build that has its time."
+    TakeoverOutlastsLease "takeover-outlasts-lease"
+        "A waiter whose lease ends while it finishes its predecessor's file waits again."
+    OvertakenHolderReportsDamage "overtaken-holder-reports-damage"
+        "A holder that another has interfered with reports a conflict, not a damaged table."
+    OvertakenHolderStartsSavepoint "overtaken-holder-starts-savepoint"
+        "A savepoint's first file goes through the lease."
+    OvertakenHolderTurnsHistoryBack "overtaken-holder-turns-history-back"
+        "Under a lease the history's version is only replaced by a greater one."
+    OvertakenHolderStopsHeartbeat "overtaken-holder-stops-heartbeat"
+        "A writer that has lost the lock leaves a heartbeat that may be its successor's."
+    OvertakenHolderUndefinesIndex "overtaken-holder-undefines-index"
+        "Under a lease no two puts of the index definitions have the same bytes."
+    OvertakenHolderUnmarksPartition "overtaken-holder-unmarks-partition"
+        "Only under a lock that cannot expire does a clean delete a partition's metadata file."
 }
 
 impl fmt::Display for Rule {
@@ -127,7 +198,7 @@ impl FromStr for Rule {
 /// Which rules are in force. The default is all of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rules {
-    switched_off: u64,
+    switched_off: u128,
 }
 
 impl Rules {

@@ -1,5 +1,8 @@
 //! Shrunk schedules that the simulator once found.
 
+use std::collections::BTreeSet;
+
+use drawstring::rules::Rule;
 use drawstring_model::meaning::Isolation;
 use drawstring_sim::{Check, Ending, Executor, Fidelity, HAZARDS};
 
@@ -53,19 +56,35 @@ fn assert_meets_limit(name: &str, limit: &'static str) {
 }
 
 #[test]
-fn schedules_that_broke_the_engine_with_every_rule_on_are_harmless() {
-    let paths = files_under(&repository().join("tests/campaign/schedules/fixed"));
+fn each_schedule_that_broke_the_engine_fails_with_its_rule_off_and_not_with_it_on() {
+    let mut shown = BTreeSet::new();
+    for path in files_under(&repository().join("tests/campaign/schedules/fixed")) {
+        let mut schedule = load(&path);
+        let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
+        assert!(record.failure().is_some(), "{} no longer needs its rule:\n{}", path.display(), record.story());
+        assert_eq!(schedule.without.len(), 1, "{}", path.display());
+        shown.extend(schedule.without.pop());
+        assert_no_failure(path.display(), Some(schedule.replay(Executor::default(), Fidelity::Loose).unwrap()));
+    }
+    assert_eq!(Vec::from_iter(Rule::NARROW.iter().filter(|rule| !shown.contains(rule.name()))), [] as [&Rule; 0]);
+}
+
+/// Exactly, since a schedule that has drifted from its corner would pass too.
+#[test]
+fn the_judge_accepts_what_is_rare_but_lawful() {
+    let paths = files_under(&repository().join("tests/campaign/schedules/lawful"));
     assert!(!paths.is_empty());
     for path in paths {
-        assert_no_failure(path.display(), Some(load(&path).replay(Executor::default(), Fidelity::Loose).unwrap()));
+        let replayed = load(&path).replay(Executor::default(), Fidelity::Exact);
+        assert_no_failure(path.display(), Some(replayed.unwrap_or_else(|why| panic!("{}: {why}", path.display()))));
     }
 }
 
-/// Loosely, because on an object store a clean never gets to the step at which this one is paused.
 #[test]
-fn an_overtaken_clean_leaves_a_refilled_partition_its_metadata_file() {
-    let schedule = load(&repository().join("tests/campaign/schedules/overtaken-clean-unmarks-a-partition.json"));
-    let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
-    assert!(record.tally.services.contains_key("clean"), "{}", record.story());
-    assert_no_failure("the overtaken clean", Some(record));
+fn a_schedule_without_actors_is_refused() {
+    let mut schedule = hazard_schedule("no-conflict-check");
+    schedule.setup.actors.clear();
+    schedule.steps.clear();
+    let refusal = schedule.replay(Executor::default(), Fidelity::Loose).unwrap_err();
+    assert!(refusal.to_string().contains("has no actor"), "{refusal}");
 }

@@ -18,9 +18,9 @@ fn random_search_finds_a_hazard_and_shrinks_it() {
 }
 
 #[test]
-fn every_rule_has_its_hazard() {
+fn every_rule_has_its_hazard_or_is_narrow() {
     let hunted: Vec<Rule> = HAZARDS.iter().chain(OLD_LOG_HAZARDS).map(|hazard| hazard.rule).collect();
-    assert_eq!(Vec::from_iter(Rule::ALL.iter().filter(|rule| !hunted.contains(rule))), [] as [&Rule; 0]);
+    assert_eq!(Vec::from_iter(Rule::ALL.iter().copied().filter(|rule| !hunted.contains(rule))), Rule::NARROW);
 }
 
 #[test]

@@ -40,6 +40,12 @@ fn a_campaign_refuses_a_rule_that_it_could_never_miss() {
 }
 
 #[test]
+fn the_hazard_table_refuses_a_narrow_rule() {
+    let hint = "sim --without undone-commit-returns";
+    Scratch::new().run("sim --hazards --without undone-commit-returns").ends(2, &["narrow", hint]);
+}
+
+#[test]
 fn digests_come_in_order_however_many_threads_run() {
     let digests =
         |threads| Scratch::new().run(&format!("sim --digests --seeds 6 --shard 2/2 --threads {threads}")).text();

@@ -58,7 +58,7 @@ fn with_a_rule_off_it_fails_the_trace_named_after_that_rule() {
         let (named, adapter) = (Vec::from_iter(named).join(" "), own_adapter(&format!("--without {rule}")));
         !named.is_empty() && scratch.outcomes(&adapter, &named).iter().any(|outcome| outcome["verdict"] == "fail")
     };
-    let expressible = Rule::ALL.iter().filter(|rule| !BEYOND_TRACES.contains(rule));
+    let expressible = Rule::ALL.iter().filter(|rule| !BEYOND_TRACES.contains(rule) && !Rule::NARROW.contains(rule));
     assert_eq!(Vec::from_iter(expressible.filter(|rule| !is_noticed(rule))), Vec::<&Rule>::new());
 }
 

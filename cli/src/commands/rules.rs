@@ -15,7 +15,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     if args.json {
-        let rules = Rule::ALL.iter().map(|rule| json!({"name": rule.name(), "summary": rule.summary()}));
+        let rules = Rule::ALL
+            .iter()
+            .map(|rule| json!({"name": rule.name(), "summary": rule.summary(), "narrow": Rule::NARROW.contains(rule)}));
         print_json(&rules.collect::<Vec<_>>())?;
     } else {
         let width = Rule::ALL.iter().map(|rule| rule.name().len()).max().unwrap_or(0);

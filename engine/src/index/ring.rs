@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::env::{PutMode, StoreError, join};
 use crate::error::{Error, Result};
+use crate::rules::Rule;
 use crate::timeline::Instant;
 use crate::view::Snapshot;
 
@@ -117,15 +118,21 @@ impl Ring {
         let stored = match store.find(&path).await? {
             Some(stored) => stored,
             None => match store.put(&path, content, PutMode::Create).await {
+                Err(StoreError::Precondition(_)) if !context.rule(Rule::EqualRingsConflict) => {
+                    return Err(self.forestalled());
+                }
                 Err(StoreError::Precondition(_)) => store.get(&path).await?.bytes,
                 result => return result.map(drop).map_err(Error::from),
             },
         };
         if self.instant == FIRST_INSTANT && Self::decode(&stored)?.nodes != self.nodes {
-            let partition = &self.partition_path;
-            return Err(Error::conflict(format!("another writer has just stored a hash ring for {partition:?}")));
+            return Err(self.forestalled());
         }
         Ok(())
+    }
+
+    fn forestalled(&self) -> Error {
+        Error::conflict(format!("another writer has just stored a hash ring for {:?}", self.partition_path))
     }
 
     /// The ring after the clustering at `time` has made `changes`.

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::env::{Object, PutMode, StoreError};
 use crate::format::file_name::split_path;
 use crate::format::properties;
+use crate::rules::Rule;
 use crate::txn::Locked;
 use crate::{Error, Result};
 
@@ -146,7 +147,7 @@ impl Catalog {
             definitions.file = find(context, &path).await?;
         }
         let mut bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
-        if context.is_leased() {
+        if context.is_leased() && context.rule(Rule::OvertakenHolderUndefinesIndex) {
             // Some stores derive the version from the content, so every put must differ. JSON has no comments.
             let nonce = context.env.uuid().as_u128();
             bytes.extend((0..48).map(|bit| if nonce >> bit & 1 == 0 { b' ' } else { b'\t' }));

@@ -75,7 +75,8 @@ impl Inner {
         timeline.retain(|one| !is_late(one));
         timeline.leftovers.extend(late);
         // The plan of a compaction that failed can land after a build has taken its time, and owns none of its files.
-        let built: BTreeSet<_> = timeline.of(Action::DeltaCommit).map(|one| one.time.clone()).collect();
+        let builds = timeline.of(Action::DeltaCommit).filter(|_| self.context.rule(Rule::MetadataTimeTakenTwice));
+        let built: BTreeSet<_> = builds.map(|one| one.time.clone()).collect();
         timeline.retain(|one| one.action != Action::Compaction || one.is_completed() || !built.contains(&one.time));
         Ok(timeline)
     }

@@ -159,7 +159,9 @@ async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
     }
     let mut files = files_of(inner, &reader.catalog, &dead).await?;
     reader.confirm().await?;
-    locked.confirm().await?;
+    if outer.rule(Rule::MetadataTimeTakenTwice) {
+        locked.confirm().await?;
+    }
     outer.env.mark("metadata-leftovers-swept");
     for instant in dead {
         remove(inner, instant, std::mem::take(&mut files), State::Requested).await?;

@@ -14,6 +14,7 @@ use crate::env::{PutMode, all_to_the_end, join};
 use crate::format::file_name::{FileKind, FileName};
 use crate::format::instant::{InstantName, format_time, parse_time};
 use crate::format::payload::{CommitMetadata, Payload, WriteStat};
+use crate::rules::Rule;
 use crate::timeline::{Action, State, Timeline};
 use crate::txn::Locked;
 use crate::view::TableSchema;
@@ -63,7 +64,12 @@ impl Commit {
         operation: &str,
         plan: Vec<u8>,
     ) -> Result<Self> {
-        create(locked, &pending_path(&inner.context, time, action, State::Requested), plan, time).await?;
+        let path = pending_path(&inner.context, time, action, State::Requested);
+        if locked.context.rule(Rule::MetadataTimeTakenTwice) {
+            create(locked, &path, plan, time).await?;
+        } else {
+            inner.context.env.store.put(&path, plan.into(), PutMode::Overwrite).await?;
+        }
         Self::after_request(inner, time, action, operation).await
     }
 

@@ -21,6 +21,7 @@ use crate::format::payload::CleanerPlan;
 use crate::format::schema::RECORD_KEY;
 use crate::keys::{TimestampText, java_text};
 use crate::options::IndexType;
+use crate::rules::Rule;
 use crate::timeline::{Action, GroupId, cleaned_files};
 use crate::view::{DataFile, Listed, ListedPartition, Partitions, Snapshot, View};
 use crate::{ErrorKind, Result};
@@ -175,6 +176,7 @@ async fn plan(
             .for_each(|(partition, listed)| listed.files.retain(|file| !doomed.contains(&(partition, &file.name))));
     }
     // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
+    let known = known.filter(|_| snapshot.context.rule(Rule::TimeTravelSkipsCleanedPartition));
     let is_gone = |name: &str| known.as_ref().is_some_and(|known| !known.contains(name)) && partitions.contains(name);
     let mut view =
         snapshot.assemble(listed, Partitions::Matching(&|name| chosen.contains(name) || is_gone(name))).await?;

@@ -141,11 +141,13 @@ impl Increment {
         let lacks_own_file = files().any(|file| !file.present && instants.contains(file.time()));
         // A blind delete may have had no effect in the whole slice, and must not hide a later record here.
         let may_hide = snapshot.context.settings.concurrency == Concurrency::NonBlocking
+            && snapshot.context.rule(Rule::BlindDeleteHidesIncrement)
             && self.commits.iter().filter(|(commit, _)| commit.is_write()).count() > 1
             && stats().any(|stat| stat.num_deletes > 0);
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
-        let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
+        let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present)
+            || !snapshot.context.rule(Rule::IncrementNeedsCleanedFiles);
         if lacks_own_file || (is_whole && (may_hide || has_archived)) {
             return Ok((snapshot.readable(slices).await?, None));
         }

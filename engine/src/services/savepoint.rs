@@ -69,7 +69,9 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
     // An archival that died has left it on both timelines, and a restore cannot take its successors out of the history.
-    if !History::rows(context, Some(&[&commit.time]), false).await?.is_empty() {
+    if context.rule(Rule::SavepointOfArchivedCommit)
+        && !History::rows(context, Some(&[&commit.time]), false).await?.is_empty()
+    {
         return Err(Error::invalid(format!("the commit at {} has been archived", commit.time)));
     }
     let files = paths_of(&snapshot.as_of(&commit.time).await?.slices(Partitions::All).await?);

@@ -69,7 +69,8 @@ impl Table {
 
     #[doc(hidden)]
     pub async fn create_in(env: Env, spec: &TableSpec, options: Options) -> Result<Self> {
-        let context = Context::new(env, spec.config(&options)?, options)?;
+        let config = spec.config(&options, env.rules)?;
+        let context = Context::new(env, config, options)?;
         context.config.create(&context.env).await?;
         Ok(Self { context })
     }

@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::env::Listing;
 use crate::format::instant::InstantName;
 use crate::format::payload::RestorePlan;
+use crate::rules::Rule;
 use crate::{Error, Result};
 
 const LISTINGS: usize = 20;
@@ -25,7 +26,7 @@ impl Timeline {
 
     /// The timeline that has just these files.
     pub(crate) async fn listed_as(context: &Context, names: BTreeSet<String>) -> Result<Self> {
-        let mut timeline = Self::from_names(names);
+        let mut timeline = Self { rules: context.env.rules, ..Self::from_names(names) };
         if context.config.version == 6 {
             timeline.recognise_clusterings(context).await?;
         }
@@ -53,7 +54,7 @@ impl Timeline {
             instant.state = instant.state.max(state);
             instant.files[state as usize] = Some(file);
         }
-        Self { instants: instants.into_values().collect(), leftovers: Vec::new() }
+        Self { instants: instants.into_values().collect(), ..Self::default() }
     }
 
     async fn set_leftovers_aside(&mut self, context: &Context) -> Result<()> {
@@ -66,16 +67,18 @@ impl Timeline {
         if !suspects.is_empty() {
             gone = self.already_archived(context, &suspects).await?;
         }
-        if !gone.is_empty() {
+        if !gone.is_empty() && context.rule(Rule::HalfRemovedArchivalShows) {
             // What was archived together goes together: a commit may name files that only an earlier one hides.
             let times: Vec<_> = self.instants.iter().map(|instant| instant.time.as_str()).collect();
             let all = self.already_archived(context, &times).await?;
             // Archival leaves the newest commit, so a history that has it is from after this listing.
-            if self.commits().next_back().is_some_and(|newest| !all.contains(&newest.time)) {
+            let is_current = self.commits().next_back().is_some_and(|newest| !all.contains(&newest.time));
+            if is_current || !context.rule(Rule::HistoryNewerThanListing) {
                 gone = all;
             }
         }
-        for restore in self.of(Action::Restore).filter(|restore| restore.is_completed()) {
+        let restores = self.of(Action::Restore).filter(|_| context.rule(Rule::UndoneCommitReturns));
+        for restore in restores.filter(|restore| restore.is_completed()) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
             gone.extend(plan.instants_to_rollback.iter().map(|undone| undone.commit_time.clone()));
         }
@@ -88,7 +91,8 @@ impl Timeline {
     /// Those of `times` that the history has, and that had completed when this timeline was listed.
     async fn already_archived(&self, context: &Context, times: &[&str]) -> Result<BTreeSet<String>> {
         let rows = History::rows(context, Some(times), false).await?.into_iter();
-        let had_completed = rows.filter(|row| Some(row.completion_time.as_str()) <= self.newest_time());
+        let takes_all = !context.rule(Rule::HistoryNewerThanListing);
+        let had_completed = rows.filter(|row| takes_all || Some(row.completion_time.as_str()) <= self.newest_time());
         Ok(had_completed.map(|row| row.instant_time).collect())
     }
 

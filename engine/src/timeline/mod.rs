@@ -10,6 +10,7 @@ pub(crate) use self::history::History;
 pub(crate) use self::payloads::{GroupId, action_of, cleaned_files};
 pub use crate::format::instant::{Action, State};
 use crate::format::instant::{InstantName, parse_user_time};
+use crate::rules::{Rule, Rules};
 use crate::{Error, Result};
 
 /// One action on the timeline.
@@ -68,13 +69,14 @@ pub(crate) struct Timeline {
     /// Files of instants that have been archived or restored away. An interrupted archival leaves them, and a put that
     /// lands late brings them back.
     pub leftovers: Vec<Instant>,
+    rules: Rules,
 }
 
 impl Timeline {
     pub(crate) fn new(mut instants: Vec<Instant>) -> Self {
         instants.sort_by(|a, b| a.order().cmp(&b.order()));
         instants.dedup_by(|later, earlier| later.order() == earlier.order());
-        Self { instants, leftovers: Vec::new() }
+        Self { instants, ..Self::default() }
     }
 
     pub(crate) fn all(&self) -> &[Instant] {
@@ -111,7 +113,9 @@ impl Timeline {
 
     /// The requested times under which something may still complete. A savepoint only borrows its commit's time.
     pub(crate) fn open_times(&self) -> impl Iterator<Item = &str> {
-        self.pending().filter(|instant| instant.action != Action::Savepoint).map(|instant| instant.time.as_str())
+        let borrows =
+            |one: &Instant| one.action == Action::Savepoint && self.rules.on(Rule::PendingSavepointHidesItsCommit);
+        self.pending().filter(move |instant| !borrows(instant)).map(|instant| instant.time.as_str())
     }
 
     /// The greatest time of any kind.
@@ -122,7 +126,8 @@ impl Timeline {
     /// The completion time up to which this timeline has every commit.
     pub(crate) fn checkpoint(&self) -> Option<&str> {
         // After a restore the commit that completed last may be an archived one.
-        let restores = self.of(Action::Restore).map(|restore| restore.time.as_str());
+        let restores = self.of(Action::Restore).filter(|_| self.rules.on(Rule::RestoreTurnsCheckpointBack));
+        let restores = restores.map(|restore| restore.time.as_str());
         self.commits().filter_map(|instant| instant.completion.as_deref()).chain(restores).max()
     }
 

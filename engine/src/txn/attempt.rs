@@ -90,7 +90,7 @@ impl Attempt {
             }
             Err(error) => {
                 // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
-                if locked.confirm().await.is_ok() {
+                if !context.rule(Rule::OvertakenHolderStopsHeartbeat) || locked.confirm().await.is_ok() {
                     heartbeat.stop().await;
                 }
                 Err(error)

@@ -50,6 +50,7 @@ impl Locked {
     pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
         if let Err(error) = &result
             && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
+            && self.context.rule(Rule::OvertakenHolderReportsDamage)
             && let Some(interference) = self.interference().await
         {
             result = Err(Error::conflict(format!("{interference}, and then: {error}")));
@@ -130,7 +131,12 @@ impl Locked {
         // Hudi has no requested savepoint.
         let state = if action == Action::Savepoint { State::Inflight } else { State::Requested };
         let name = InstantName::pending(time, action, state);
-        self.publish(&name, plan.into()).await?;
+        if action == Action::Savepoint && !self.context.rule(Rule::OvertakenHolderStartsSavepoint) {
+            let path = self.context.timeline_path(&name.to_string());
+            self.context.env.store.put(&path, plan.into(), PutMode::Overwrite).await?;
+        } else {
+            self.publish(&name, plan.into()).await?;
+        }
         let mut instant = Instant { files: Default::default(), ..Instant::pending(time, action, state) };
         instant.files[state as usize] = Some(name.to_string());
         self.timeline.insert(instant.clone());
@@ -181,13 +187,15 @@ impl Locked {
         loop {
             let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { break };
             tries += 1;
+            // After a put that may have landed, other bytes can also be a bad read of our own.
+            let is_anothers = (tries == 1 && matches!(failure, StoreError::Precondition(_)))
+                || !env.rules.on(Rule::BadReadBackTakenForConflict);
             let is_absent = match env.store.find(path).await {
                 Ok(Some(found)) if found == bytes && self.make_durable(path, &bytes, &failure).await => {
                     env.mark("lost-reply-resolved-by-reading-back");
                     break;
                 }
-                // After a put that may have landed, other bytes can also be a bad read of our own.
-                Ok(Some(found)) if found != bytes && tries == 1 && matches!(failure, StoreError::Precondition(_)) => {
+                Ok(Some(found)) if found != bytes && is_anothers => {
                     self.hold.settle().await;
                     return Err(Error::conflict(failure));
                 }
@@ -216,7 +224,7 @@ impl Locked {
 
     /// Deletes the files of an instant from the furthest state down to `down_to`.
     pub(crate) async fn remove(&mut self, instant: &Instant, down_to: State) -> Result<()> {
-        if instant.action == Action::Savepoint {
+        if instant.action == Action::Savepoint && self.context.rule(Rule::DeletedSavepointReturns) {
             self.remove_earlier_completions(instant).await?;
         }
         let mut left = instant.clone();

@@ -159,13 +159,17 @@ pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Resul
 /// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.
 pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Result<()> {
     // On an object store a late put can bring the plan back, and only a rollback then tells what became of it.
-    if service.state == State::Inflight || !locked.context.env.store.is_local() {
+    let may_return = !locked.context.env.store.is_local() && locked.context.rule(Rule::CancelledPlanPutBack);
+    if service.state == State::Inflight || may_return {
         let rollback = plan(locked, service).await?;
         let deleted = delete_files(&locked.context, &rollback).await?;
         // The rollback's completion is not the caller's commit, whose outcome is certain.
-        finish(locked, &rollback, deleted)
-            .await
-            .map_err(|error| error.unconfirmed(format_args!("the rollback at {}", rollback.time)))?;
+        finish(locked, &rollback, deleted).await.map_err(|error| {
+            match locked.context.rule(Rule::CancellationHidesLostLock) {
+                true => error.unconfirmed(format_args!("the rollback at {}", rollback.time)),
+                false => Error::storage(error),
+            }
+        })?;
     }
     match locked.still_pending(service) {
         Some(service) => locked.remove(&service, State::Requested).await,

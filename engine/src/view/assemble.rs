@@ -202,29 +202,39 @@ impl Snapshot {
         let times = Vec::from_iter(times);
         let found = History::commits(&self.context, Some(&times)).await?;
         // A snapshot of the past already has the archived commits that belong to it.
-        elsewhere.cut_off.extend(found.keys().filter(|_| self.horizon.is_some()).cloned());
+        if self.horizon.is_some() && self.context.rule(Rule::IncrementSeesLaterCommit) {
+            elsewhere.cut_off.extend(found.keys().cloned());
+        }
         for (commit, metadata) in found.values().filter(|(commit, _)| self.horizon.is_none() && self.precedes(commit)) {
             self.context.env.mark("file-of-archived-commit");
             named.add(commit, metadata, |path| files.contains_key(path));
             elsewhere.archived.insert(commit.time.clone(), commit.completion.clone());
         }
-        let mut rest: BTreeSet<_> =
-            times.into_iter().filter(|time| !found.contains_key(*time) && self.is_before_start(time)).collect();
-        if !rest.is_empty() {
-            match History::load(&self.context).await?.files().first() {
-                Some(oldest) if self.context.config.began_before_version_8() => {
-                    rest.retain(|time| *time < oldest.min_time.as_str());
-                }
-                Some(_) => rest.clear(),
-                None if self.context.config.version == 6 => {}
-                None => {
-                    let undone = self.undone(&self.loaded).await?;
-                    rest.retain(|time| !undone.contains(*time));
-                }
+        let rest = times.into_iter().filter(|time| !found.contains_key(*time) && self.is_before_start(time));
+        elsewhere.unexplained = self.unexplained(rest.map(str::to_owned).collect()).await?;
+        Ok(elsewhere)
+    }
+
+    /// Of old `times` that the history lacks, those that may still be commits, archived where we do not read.
+    async fn unexplained(&self, mut times: BTreeSet<String>) -> Result<BTreeSet<String>> {
+        let context = &self.context;
+        if times.is_empty() {
+            return Ok(times);
+        }
+        let oldest_archived = async || History::load(context).await.map(|history| history.files().into_iter().next());
+        let (mut oldest, mut undone) = (oldest_archived().await?, BTreeSet::new());
+        if oldest.is_none() && context.config.version > 6 {
+            undone = self.undone(&self.loaded).await?;
+            // The first archival may have taken a rollback's plan away before it was read.
+            if context.rule(Rule::ArchivedPlanTakenForEmpty) {
+                oldest = oldest_archived().await?;
             }
         }
-        elsewhere.unexplained = rest.into_iter().map(str::to_owned).collect();
-        Ok(elsewhere)
+        times.retain(|time| match &oldest {
+            Some(oldest) => context.config.began_before_version_8() && *time < oldest.min_time,
+            None => !undone.contains(time),
+        });
+        Ok(times)
     }
 
     /// The instants that the rollbacks and restores of `timeline` aim at.

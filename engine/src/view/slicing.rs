@@ -77,7 +77,9 @@ fn current_slice(slices: &[FileSlice], pending_compaction: Option<&str>, rules: 
             let mut merged = input.clone();
             merged.logs.extend(output.logs.iter().cloned());
             // A log that straddles the plan keeps its place until the compaction completes.
-            merged.logs.sort_by(|a, b| log_order(a, rules).cmp(&log_order(b, rules)));
+            if rules.on(Rule::PendingCompactionReordersLogs) {
+                merged.logs.sort_by(|a, b| log_order(a, rules).cmp(&log_order(b, rules)));
+            }
             merged
         }
         [.., newest] => newest.clone(),

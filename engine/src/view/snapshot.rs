@@ -56,7 +56,9 @@ impl Snapshot {
         }
         let is_archived = self.loaded.start().is_some_and(|start| time < start);
         let boundary = match self.loaded.of(Action::Clean).next() {
-            None if is_archived => self.archived_clean_boundary().await?,
+            None if is_archived && self.context.rule(Rule::TimeTravelPassesArchivedClean) => {
+                self.archived_clean_boundary().await?
+            }
             _ => self.clean_boundary().await?,
         };
         if let Some(boundary) = boundary.filter(|boundary| time < boundary.as_str()) {
@@ -71,7 +73,8 @@ impl Snapshot {
         // A compaction's plan decides the order of logs from the moment it is requested.
         let existed = |instant: &Instant| instant.action == Action::Compaction && instant.time.as_str() <= time;
         let keep = |instant: &Instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time));
-        let is_present = self.timeline.checkpoint() <= Some(time);
+        let is_present =
+            self.timeline.checkpoint() <= Some(time) || !self.context.rule(Rule::IncrementLosesArchivedLog);
         let mut past = if is_present { self.cut(time, keep).await? } else { self.past(time, keep).await? };
         let unfinished: Vec<_> = past.timeline.commits().filter(|one| one.completed_after(time)).cloned().collect();
         for compaction in unfinished {
@@ -127,7 +130,10 @@ impl Snapshot {
         else {
             return Ok(None);
         };
-        Ok(self.context.plan::<CleanerPlan>(clean).await?.and_then(|plan| boundary_of(&plan)))
+        match self.context.plan::<CleanerPlan>(clean).await? {
+            None if self.context.rule(Rule::ArchivedPlanTakenForEmpty) => self.boundary_in_history(&clean.time).await,
+            plan => Ok(plan.and_then(|plan| boundary_of(&plan))),
+        }
     }
 
     /// The same for the last clean in the history.
@@ -135,7 +141,11 @@ impl Snapshot {
         let cleans = History::instants(&self.context).await?.into_iter().filter(|one| one.action == Action::Clean);
         let last = cleans.filter(|clean| self.precedes(clean)).map(|clean| clean.time).max();
         let Some(time) = last.filter(|_| self.context.rule(Rule::CleanUnderReader)) else { return Ok(None) };
-        let rows = History::rows(&self.context, Some(&[&time]), true).await?;
+        self.boundary_in_history(&time).await
+    }
+
+    async fn boundary_in_history(&self, time: &str) -> Result<Option<String>> {
+        let rows = History::rows(&self.context, Some(&[time]), true).await?;
         let Some(plan) = rows.into_iter().find_map(|row| row.plan) else { return Ok(None) };
         Ok(boundary_of(&CleanerPlan::decode(&plan).map_err(|error| error.context(format!("archived clean {time}")))?))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Snapshot;
 use crate::format::instant::{InstantName, format_time, parse_time};
 use crate::format::payload::CommitMetadata;
+use crate::rules::Rule;
 use crate::timeline::{Instant, State};
 
 impl Snapshot {
@@ -21,6 +22,9 @@ impl Snapshot {
         completed.files[State::Completed as usize] = Some(name);
         let mut later = Self { tentative: Some(metadata), ..self.clone() };
         Arc::make_mut(&mut later.timeline).insert(completed);
+        if !self.context.rule(Rule::ValidatorSeesPendingFiles) {
+            later.loaded = later.timeline.clone();
+        }
         later
     }
 }

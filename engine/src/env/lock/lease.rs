@@ -126,6 +126,7 @@ impl LeaseLock {
         let Swap::Done(version) = self.swap(&lease, mode).await? else { return Ok(None) };
         let mut held = Held { lock: self.clone(), lease, version };
         match held.finish_decided().await {
+            Ok(false) if !self.rules.on(Rule::TakeoverOutlastsLease) => Err(lost()),
             Ok(is_still_held) => Ok(is_still_held.then_some(held)),
             Err(error) => {
                 held.release().await;

@@ -68,7 +68,9 @@ fn first_to_keep(snapshot: &Snapshot) -> Option<&str> {
     // Readers take their checkpoint, and writers their next time, from the newest completion.
     needed.extend(timeline.commits().max_by_key(|commit| &commit.completion));
     let archivable = timeline.all().iter().filter(|instant| instant.action != Action::Savepoint);
-    needed.extend(archivable.max_by_key(|instant| &instant.completion));
+    needed.extend(
+        archivable.max_by_key(|instant| &instant.completion).filter(|_| context.rule(Rule::NewestCompletionArchived)),
+    );
     if settings.compact_inline || settings.compact_schedule_inline {
         let since = timeline.of(Action::Compaction).next_back().map_or("", |last| last.time.as_str());
         let uncompacted = timeline.of(Action::DeltaCommit).filter(|write| write.completed_after(since));

@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
+use crate::rules::Rule;
 use crate::services::ServiceReport;
 use crate::timeline::{Instant, State, cleaned_files};
 use crate::txn::Locked;
@@ -53,7 +54,8 @@ async fn finish(locked: &mut Locked, clean: &Instant, plan: Option<&CleanerPlan>
     }
     // A pending write may have seen the partition's metadata file, and be about to put its own files beside it. So may
     // a later one, unless the lock cannot expire under us, which only the operating system's promises.
-    if locked.context.env.store.is_local() && !locked.timeline.pending().any(|instant| instant.action.writes_files()) {
+    let keeps_lock = locked.context.env.store.is_local() || !locked.context.rule(Rule::OvertakenHolderUnmarksPartition);
+    if keeps_lock && !locked.timeline.pending().any(|instant| instant.action.writes_files()) {
         for partition in &plan.partitions_to_be_deleted {
             if delete_if_empty(&locked.context, partition).await? {
                 partition_entry(&mut metadata, plan, partition).is_partition_deleted = true;
