@@ -17,6 +17,7 @@ pub enum Fidelity {
 impl Schedule {
     /// Runs the schedule. The record holds the steps that were really taken.
     pub fn replay(&self, executor: Executor, fidelity: Fidelity) -> Result<Record, Error> {
+        self.setup.validate()?;
         let rules = self.without.iter().map(|name| name.parse().map_err(|error| Error::Invalid(format!("{error}"))));
         let without = rules.collect::<Result<Vec<_>, _>>()?;
         let record = Run::play(executor, &self.setup, &without, async |run| run.follow(&self.steps, fidelity).await);
