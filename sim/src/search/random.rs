@@ -1,11 +1,13 @@
 //! The random scheduler.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
-use crate::schedule::{Concurrency, Fault, Lock, Operation, Setup};
+use crate::schedule::{Action, Concurrency, Fault, Lock, Operation, Setup};
 use crate::world::{Lane, Request};
 
 /// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
@@ -38,6 +40,8 @@ struct Standing {
     was_in_lock: bool,
     /// How many more of its requests fail.
     outage: u32,
+    /// The kind of its operation.
+    doing: &'static str,
 }
 
 pub(super) struct RandomScheduler {
@@ -55,6 +59,11 @@ pub(super) struct RandomScheduler {
     faults: f64,
     /// The share of the most delicate requests that meet an outage or a pause. Faults at random seldom hit them.
     ambushes: f64,
+    /// The share of first times that meet a stall or a fault. An action that few operations take is thus tried as
+    /// hard as one that all take.
+    surprises: f64,
+    /// The actions taken so far, by kind of operation.
+    familiar: BTreeSet<(&'static str, Action)>,
     /// The share of stalls that freeze the whole process for longer than its heartbeat and its lease.
     pauses: f64,
     /// How likely a stalled actor is to cut in, each time that another is about to take the lock or has left it.
@@ -89,6 +98,8 @@ impl RandomScheduler {
             standings: vec![Standing::default(); setup.actors.len()],
             ambushes: weighted(&mut rng, &[(4, 0.0), (1, 0.1), (1, 0.25)]),
             cut_ins: weighted(&mut rng, &[(1, 0.0), (1, 0.15), (1, 0.4)]),
+            surprises: weighted(&mut rng, &[(3, 0.0), (1, 0.05), (1, 0.1)]),
+            familiar: BTreeSet::new(),
             begun: 0,
             unlucky: None,
             strategy,
@@ -98,7 +109,7 @@ impl RandomScheduler {
 
     /// The same workload, one operation at a time and with nothing going wrong.
     pub fn serial(self) -> Self {
-        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, ..self }
+        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, surprises: 0.0, ..self }
     }
 
     /// Upserts alone, one at a time and with nothing going wrong.
@@ -173,6 +184,9 @@ impl RandomScheduler {
         if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
             return self.stall(run, actor, 1.0).await;
         }
+        if self.is_surprised(run, actor, lane) {
+            return self.suffer_surprise(run, actor, lane).await;
+        }
         if lane == Lane::Main && self.is_in_outage(run, actor) {
             return self.suffer_outage(run, actor).await;
         }
@@ -188,6 +202,24 @@ impl RandomScheduler {
             self.switch(run, actor).await?;
         }
         Ok(())
+    }
+
+    fn is_surprised(&mut self, run: &Run, actor: usize, lane: Lane) -> bool {
+        let doing = if lane == Lane::Main { self.standings[actor].doing } else { "background" };
+        self.surprises > 0.0
+            && run.peek(actor, lane, Request::action).is_some_and(|action| self.familiar.insert((doing, action)))
+            && chance(&mut self.rng, self.surprises)
+    }
+
+    /// Under a lease only a pause lets others in.
+    async fn suffer_surprise(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
+        if chance(&mut self.rng, 0.6) {
+            let is_leased = run.is_in_lock(actor) && run.setup.lock == Lock::Lease;
+            return self.stall(run, actor, if is_leased { 1.0 } else { self.pauses }).await;
+        }
+        let fault = draw_fault(&mut self.rng, &Fault::ALL, run, actor, lane);
+        self.unlucky = Some(actor);
+        run.step(actor, lane, fault).await
     }
 
     /// An outage begins at a request that decides something, and so leaves that in doubt.
@@ -255,7 +287,8 @@ impl RandomScheduler {
             let suits = |actor: &usize| run.setup.actors[*actor].name.starts_with(role) && !run.is_busy(*actor);
             if let Some(actor) = self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>()) {
                 self.begun += 1;
-                self.standings[actor] = Standing { priority: self.rng.i64(0..), ..Standing::default() };
+                self.standings[actor] =
+                    Standing { priority: self.rng.i64(0..), doing: operation.kind(), ..Standing::default() };
                 if chance(&mut self.rng, 0.3) {
                     self.land_late_puts(run).await?;
                 }
