@@ -150,6 +150,8 @@ rules! {
         "A pending savepoint does not make the commit whose time it borrows look pending."
     SavepointOfArchivedCommit "savepoint-of-archived-commit"
         "A commit that the history already has cannot be savepointed."
+    RestorePassesArchivedCommit "restore-passes-archived-commit"
+        "A restore is refused once its savepoint's commit, or a later one, has been archived."
     DeletedSavepointReturns "deleted-savepoint-returns"
         "Deleting a savepoint also deletes an earlier one of that commit which landed late."
     HalfRemovedArchivalShows "half-removed-archival-shows"

@@ -9,7 +9,7 @@ use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::rules::Rule;
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, History, Instant, State, Timeline};
 use crate::txn::rollback::{self, Targets};
 use crate::txn::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
 use crate::view::{Partitions, Snapshot, list_storage};
@@ -49,6 +49,20 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<Servi
     })
 }
 
+/// Nothing can be taken out of the history. It gets past a savepoint that a late put brings back, and Hudi has an
+/// option to archive beyond one.
+async fn refuse_if_archived(context: &Context, savepoint: &str) -> Result<()> {
+    let rules = [Rule::RestorePassesArchivedCommit, Rule::ArchivePassesSavepoint, Rule::SavepointOfArchivedCommit];
+    let is_in_the_way = |instant: &Instant| instant.action.writes_files() && instant.time.as_str() >= savepoint;
+    match History::instants(context).await?.into_iter().find(is_in_the_way) {
+        Some(commit) if context.env.rules.all_on(&rules) => Err(Error::invalid(format!(
+            "cannot restore the savepoint at {savepoint}: the commit at {} has been archived",
+            commit.time
+        ))),
+        _ => Ok(()),
+    }
+}
+
 async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     if !savepoint::find(timeline, savepoint)?.is_completed() {
@@ -64,6 +78,7 @@ async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
             )));
         }
     }
+    refuse_if_archived(context, savepoint).await?;
     // Nothing is undone unless the snapshot to return to is whole.
     snapshot.cut(savepoint, |instant| instant.time.as_str() <= savepoint).await?.slices(Partitions::All).await?;
     let later = timeline

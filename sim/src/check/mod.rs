@@ -8,6 +8,7 @@ mod calls;
 mod failure;
 mod promises;
 mod removal;
+mod savepoints;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,6 +79,7 @@ pub(crate) struct Judge {
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
     untouched: removal::Untouched,
+    returned: savepoints::ReturnedSavepoints,
     /// What changed the timeline since the last audit: a service by name, or else a write.
     unaudited: Option<Option<String>>,
     /// What the last audit read.
@@ -105,6 +107,7 @@ impl Judge {
             stray_paths: Vec::new(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),
+            returned: savepoints::ReturnedSavepoints::default(),
             unaudited: None,
             audited: Vec::new(),
             deferred: None,

@@ -6,7 +6,7 @@ use drawstring::env::join;
 use drawstring::format::file_name::PARTITION_METADATA;
 use drawstring::rules::Rule;
 use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Moment, Query, Race};
-use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader, illegal_step};
+use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader};
 use drawstring_model::{Invariant, Time, Violation, invariant};
 
 use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
@@ -72,7 +72,9 @@ impl Judge {
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
-                } else if !change.is_put {
+                } else if change.is_put {
+                    self.returned.note(file);
+                } else {
                     return self.observe_removal(change, file, files);
                 }
                 Some(file.requested)
@@ -126,9 +128,10 @@ impl Judge {
     fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
         self.tally.states_checked += 1;
         let before = std::mem::replace(&mut self.table, self.lifter.lift(files.iter()));
+        self.returned.release_files(&mut self.table.timeline);
         let (mut failure, mut limit) = (Failure::default(), None);
         let is_arrival = subject.is_some_and(|time| before.timeline.get(time).is_none());
-        match illegal_step(&before.timeline, &self.table.timeline) {
+        match self.returned.illegal_step(&before.timeline, &self.table.timeline) {
             Some(late) if is_arrival && late.invariant == Invariant::Clock => {
                 self.deferred.get_or_insert(late.into());
             }
