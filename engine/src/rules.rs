@@ -156,6 +156,8 @@ rules! {
         "Deleting a savepoint also deletes an earlier one of that commit which landed late."
     HalfRemovedArchivalShows "half-removed-archival-shows"
         "Instants that were archived together leave a reader's timeline together."
+    ArchivedCommitSeemsConcurrent "archived-commit-seems-concurrent"
+        "A commit that a write's snapshot set aside as archived is not concurrent with that write."
     HistoryNewerThanListing "history-newer-than-listing"
         "Only what had completed when the timeline was listed is set aside as archived."
     NewestCompletionArchived "newest-completion-archived"

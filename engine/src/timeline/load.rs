@@ -81,6 +81,11 @@ impl Timeline {
         for restore in restores.filter(|restore| restore.is_completed()) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
             gone.extend(plan.instants_to_rollback.iter().map(|undone| undone.commit_time.clone()));
+            // The plan does not name a write that had been rolled back before it.
+            let Some(savepoint) = &plan.savepoint_to_restore_timestamp else { continue };
+            let is_undone =
+                |one: &&Instant| one.action.writes_files() && *savepoint < one.time && one.time < restore.time;
+            gone.extend(self.pending().filter(is_undone).map(|remnant| remnant.time.clone()));
         }
         if !gone.is_empty() {
             self.leftovers = self.instants.extract_if(.., |instant| gone.contains(&instant.time)).collect();

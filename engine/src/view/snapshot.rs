@@ -159,8 +159,11 @@ impl Snapshot {
 
     /// Whether a commit, seen later and perhaps archived by then, had completed when the snapshot was taken.
     pub(crate) fn has(&self, commit: &Instant) -> bool {
+        // One that an archival had begun to remove can look active again, once the rest of its batch has gone.
+        let was_leftover = || self.loaded.leftovers.iter().any(|leftover| leftover.time == commit.time);
         match self.loaded.find(&commit.time, commit.action) {
             Some(seen) => seen.is_completed(),
+            None if was_leftover() && self.context.rule(Rule::ArchivedCommitSeemsConcurrent) => true,
             None => commit.archived && self.precedes(commit),
         }
     }
