@@ -187,8 +187,8 @@ impl Locked {
         loop {
             let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { break };
             tries += 1;
-            // After a put that may have landed, other bytes can also be a bad read of our own.
-            let is_anothers = (tries == 1 && matches!(failure, StoreError::Precondition(_)))
+            // Other bytes can be a bad read of our own, which an earlier try or the next holder of a lease has put.
+            let is_anothers = (tries == 1 && !recorded && matches!(failure, StoreError::Precondition(_)))
                 || !env.rules.on(Rule::BadReadBackTakenForConflict);
             let is_absent = match env.store.find(path).await {
                 Ok(Some(found)) if found == bytes && self.make_durable(path, &bytes, &failure).await => {
