@@ -41,6 +41,9 @@ impl Judge {
                 let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
                 let target = match service {
                     Service::Restore => savepoints.next_back(),
+                    Service::Recover => {
+                        self.table.timeline.of(Action::Restore).next_back().and_then(|it| it.detail.target)
+                    }
                     _ => savepoints.next(),
                 };
                 Job::Service(service, target)

@@ -19,7 +19,7 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
         Service::CompactInTasks => return Box::pin(super::tasks::compact(table)).await,
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
-        Service::Recover => return recover(table).await,
+        Service::Recover => return recover(table, target).await,
         Service::ToggleIndex => return toggle_index(table, MetadataIndex::BloomFilters).await,
         Service::ToggleSecondaryIndex => {
             return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
@@ -43,14 +43,15 @@ async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {
     if exists { table.drop_index(&index.partition()).await } else { table.create_index(&index).await }.map(drop)
 }
 
-/// What an operator does about a table that dead processes have left.
-async fn recover(table: &Table) -> Result<()> {
+/// What an operator does about a table that dead processes have left. The savepoint of the `last_restore` may be gone.
+async fn recover(table: &Table, last_restore: Option<String>) -> Result<()> {
     // A lease can hold a timeline file that appears only when the lock is next taken.
     table.env().lock.acquire(Duration::from_secs(600)).await?.release().await;
     let mut instants = table.timeline().await?;
     if instants.iter().any(|instant| instant.action == Action::Restore && instant.state != State::Completed) {
-        for savepoint in table.savepoints().await?.into_iter().take(1) {
-            table.run(&Work::Restore(savepoint.instant)).await?;
+        let oldest = table.savepoints().await?.into_iter().next().map(|savepoint| savepoint.instant);
+        if let Some(savepoint) = oldest.or(last_restore) {
+            table.run(&Work::Restore(savepoint)).await?;
         }
         instants = table.timeline().await?;
     }
