@@ -43,6 +43,7 @@ fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
 fn hudi_isolation_puts_indirect_harm_down_to_its_limit() {
     assert_meets_limit("drop-hides-an-unseen-log", "replaced-file-id-reused");
     assert_meets_limit("overtaken-build-completes", "lock-expires-while-held");
+    assert_meets_limit("overtaken-runner-leaves-a-file", "lock-expires-while-held");
     assert_meets_limit("plan-names-an-orphan", "orphan-outlives-rollback");
 }
 

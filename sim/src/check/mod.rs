@@ -76,6 +76,8 @@ pub(crate) struct Judge {
     /// The limit of Hudi's protocol that left a stray file, if one did.
     stray: Option<Rule>,
     stray_paths: Vec<String>,
+    /// Instants that an overtaken holder of an unfenced lease has begun, and that may so have two runners.
+    claimed_unfenced: BTreeSet<Time>,
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
     untouched: removal::Untouched,
@@ -105,6 +107,7 @@ impl Judge {
             consumers: vec![Consumer::default(); setup.actors.len()],
             stray: None,
             stray_paths: Vec::new(),
+            claimed_unfenced: BTreeSet::new(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),
             returned: savepoints::ReturnedSavepoints::default(),

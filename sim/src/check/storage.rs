@@ -69,6 +69,10 @@ impl Judge {
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
         let subject = match change.kind {
             Kind::Instant(file) => {
+                let is_unfenced = change.overtaken_by.is_some() && self.setup.isolation == Isolation::Hudi;
+                if change.is_put && file.state == State::Inflight && is_unfenced {
+                    self.claimed_unfenced.insert(file.requested);
+                }
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
@@ -124,6 +128,20 @@ impl Judge {
         if is_late { self.check_state(change, None, files) } else { Ok(()) }
     }
 
+    /// Of a plan with two runners, the files of the one that did not complete it are strays.
+    fn note_other_runners_files(&mut self, instant: &Instant, files: &Files) {
+        if !self.claimed_unfenced.remove(&instant.requested) {
+            return;
+        }
+        for (path, _) in files.iter() {
+            let is_of_instant = matches!(path::kind(path), Kind::Data(file) if file.written == instant.requested);
+            if is_of_instant && !instant.detail.written.iter().any(|file| file.name.path == path.into()) {
+                self.stray = Some(Rule::LockExpiresWhileHeld);
+                self.stray_paths.push(path.to_owned());
+            }
+        }
+    }
+
     /// Lifts storage into the model's terms, and checks the step to it and the state itself.
     fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
         self.tally.states_checked += 1;
@@ -147,6 +165,7 @@ impl Judge {
         let completed =
             self.table.timeline.iter().filter(is_subject).find(is_new).filter(|it| !is_repeated(it)).cloned();
         if let Some(instant) = completed {
+            self.note_other_runners_files(&instant, files);
             // A writer that lists can take a stray file for data, and pass its rows on.
             limit = self.complete(&instant, &mut failure).or(self.stray.filter(|_| instant.action != Action::Rollback));
         }
