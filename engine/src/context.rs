@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use tokio::sync::OnceCell;
 
-use crate::config::{SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
+use crate::config::{MergeMode, SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
 use crate::env::{Env, PutMode, join};
 use crate::format::schema::{IS_DELETED, avro_to_arrow};
 use crate::options::{Concurrency, DECLARED, IndexType, LockProvider, Settings, Sharing, TIMELINE_ZONE};
@@ -176,6 +176,14 @@ impl Context {
     /// Whether a row with these columns can be a delete.
     pub(crate) fn can_mark_deletes(&self, columns: &Schema) -> bool {
         columns.column_with_name(IS_DELETED).is_some() || self.config.delete_marker().is_some()
+    }
+
+    /// Whether the table's logs can hold a delete that competes by an ordering value.
+    pub(crate) fn keeps_ordered_deletes(&self) -> bool {
+        let config = &self.config;
+        config.table_type == TableType::MergeOnRead
+            && config.merge_mode == MergeMode::EventTime
+            && !config.ordering_fields.is_empty()
     }
 
     /// The form that plans give a path in.

@@ -122,8 +122,6 @@ rules! {
         "After a put that may have landed, other bytes in its file prove no conflict."
     BlindDeleteHidesIncrement "blind-delete-hides-increment"
         "An increment merges whole slices where a delete could hide a later record, or an older row defeat one."
-    IncrementNeedsCleanedFiles "increment-needs-cleaned-files"
-        "An increment of archived commits does without older files that have been cleaned."
     IncrementLosesArchivedLog "increment-loses-archived-log"
         "An increment that ends in the past learns from the history which files it needs."
     IncrementSeesLaterCommit "increment-sees-later-commit"

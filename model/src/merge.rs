@@ -64,15 +64,6 @@ impl MergeMode {
         versions.into_iter().reduce(|earlier, later| if self.replaces(earlier, later) { later } else { earlier })
     }
 
-    /// Whether `versions` end as an ordered delete, though a row follows such a delete. A plain delete before them
-    /// can then leave that row live.
-    pub(crate) fn hides_record<'a>(self, versions: impl Iterator<Item = &'a Version> + Clone) -> bool {
-        let is_ordered_delete = |version: &Version| matches!(version, Version::Tombstone(Some(_)));
-        self == Self::EventTime
-            && self.survivor(versions.clone()).is_some_and(is_ordered_delete)
-            && versions.skip_while(|version| !is_ordered_delete(version)).any(|version| version.row().is_some())
-    }
-
     /// Logs merge among themselves first, and only their survivor meets the base row.
     pub fn merge<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>) -> Option<Version> {
         let base = base.cloned().map(Version::Live);

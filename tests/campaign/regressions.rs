@@ -62,8 +62,7 @@ fn each_schedule_that_broke_the_engine_fails_with_its_rule_off_and_not_with_it_o
     for path in files_under(&repository().join("tests/campaign/schedules/fixed")) {
         let mut schedule = load(&path);
         let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
-        assert!(record.failure().is_some(), "{} no longer needs its rule:\n{}", path.display(), record.story());
-        assert_eq!(schedule.without.len(), 1, "{}", path.display());
+        assert_eq!(record.failure().is_some(), !schedule.without.is_empty(), "{}:\n{}", path.display(), record.story());
         shown.extend(schedule.without.pop());
         assert_no_failure(path.display(), Some(schedule.replay(Executor::default(), Fidelity::Loose).unwrap()));
     }

@@ -125,3 +125,41 @@ fn killed_at_random_while_files_arrive_it_ends_with_every_row_once() {
     assert!(scratch.timeline("t").iter().any(was_cut_short), "no kill met a write");
     scratch.run("check t").succeeds();
 }
+
+#[test]
+fn a_folder_that_has_moved_is_not_loaded_again() {
+    let scratch = Scratch::new();
+    let ingest = |folder: &str| _ = scratch.run(&format!("ingest t {folder} --op insert --settle-ms 0")).succeeds();
+    for (id, (from, to)) in (1..).zip([("a", "b"), ("b", "c"), ("c", "a"), ("a", "b")]) {
+        scratch.save(&format!("{from}/{id}.csv"), format!("id\n{id}\n"));
+        ingest(from);
+        std::fs::rename(scratch.path(from), scratch.path(to)).unwrap();
+        ingest(to);
+    }
+    assert_eq!(scratch.csv("t"), "1 2 3 4");
+
+    // A folder that is still there has not moved.
+    scratch.save("b/5.csv", "id\n5\n");
+    scratch.save("other/5.csv", "id\n5\n");
+    ["b", "other"].into_iter().for_each(ingest);
+    assert_eq!(scratch.csv("t"), "1 2 3 4 5 5");
+}
+
+#[test]
+fn a_copy_that_stalled_is_loaded_again_unless_a_key_may_have_been_cut_short() {
+    for (start, rest, rows) in [
+        ("id,v\n1,12", "345\n", Some("1,12345")),
+        ("v,id\n1,12", "345\n", None),
+        ("v,id\n1,2", "\n3,4\n", Some("1,2 3,4")),
+    ] {
+        let scratch = Scratch::new();
+        scratch.save("in/a.csv", start);
+        scratch.run("ingest t in --key id --settle-ms 0").succeeds();
+        scratch.save("in/a.csv", format!("{start}{rest}"));
+        let again = scratch.run("ingest t in --settle-ms 0");
+        match rows {
+            Some(rows) => assert_eq!((again.0.status.code(), scratch.csv("t")), (Some(0), rows.to_owned())),
+            None => again.ends(2, &["a.csv was loaded while it was being copied", "wrong id"]),
+        }
+    }
+}

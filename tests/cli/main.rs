@@ -20,3 +20,4 @@ mod statuses;
 mod stuck;
 mod support;
 mod takeover;
+mod types;

@@ -32,14 +32,33 @@ fn log_compaction_lets_no_losing_delete_win_and_takes_required_columns() {
 }
 
 #[test]
-fn an_ordered_delete_beside_an_insert_holds_off_an_older_row() {
-    let scratch = Scratch::new();
-    for rows in ["1,1,false 2,2,false", "1,10,true 3,11,false", "1,5,false"] {
-        scratch
-            .put(&format!("t --key id --ordering v {BY_HAND}"), &format!("id,v,_hoodie_is_deleted {rows}"))
-            .succeeds();
+fn an_ordered_delete_holds_off_older_rows_until_compaction() {
+    let histories: [&[&str]; 6] = [
+        &["1,1,false 2,2,false", "1,10,true 3,11,false"],
+        &["1,10,true"],
+        &["2,2,false", "1,10,true 3,11,false"],
+        &["1,1,false 2,2,false", "1,10,true 2,10,true", "2,11,false"],
+        &["1,1,false", "1,3,true", "1,10,true"],
+        &["1,1,false", "1", "1,10,true"],
+    ];
+    let buckets = "--set hoodie.index.type=BUCKET --set hoodie.bucket.index.num.buckets=1";
+    for options in ["--set hoodie.table.cdc.enabled=true", buckets, "--set hoodie.index.type=GLOBAL_BLOOM"] {
+        for history in histories {
+            let scratch = Scratch::new();
+            let put = |rows: &str| match rows {
+                "1" => scratch.put("t --op delete", "id 1").text(),
+                _ => {
+                    let write = format!("t --key id --ordering v {BY_HAND} {options}");
+                    scratch.put(&write, &format!("id,v,_hoodie_is_deleted {rows}")).text()
+                }
+            };
+            history.iter().chain(&["1,5,false"; 2]).for_each(|rows| _ = put(rows));
+            assert_eq!(scratch.csv("t --where id=1"), "", "{history:?} {options}");
+            assert!(put("1,12,false 9,1,true").contains("1 inserted, 0 updated, 0 deleted"));
+            assert_eq!(scratch.csv("t --where id=1"), "1,12,false");
+            scratch.run("check t").succeeds();
+        }
     }
-    assert_eq!(scratch.csv("t --columns id"), "2 3");
 }
 
 #[test]

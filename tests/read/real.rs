@@ -63,6 +63,9 @@ async fn every_recorded_query_gives_its_rows() {
     assert!(wrong.is_empty(), "{} wrong answers:\n{}", wrong.len(), wrong.join("\n"));
 }
 
+/// How many rows of each table lend their values to filters.
+const ROWS_SAMPLED: usize = 3;
+
 /// Filters built from the values of one row, for each column that a literal can be compared with.
 fn filters_from(row: &Value) -> Vec<(String, String, Value)> {
     let literal = |value: &Value| match value {
@@ -79,11 +82,13 @@ async fn pruning_and_projection_never_change_an_answer() {
     let mut random = fastrand::Rng::with_seed(4);
     for table in tables() {
         let Ok(all) = &table.answers[0].expected else { continue };
-        let Some(sample) = random.choice(all) else { continue };
+        let Some(sample) = all.first() else { continue };
         let pruning = open(&table.location(), &[]).await.unwrap();
         let scanning = open(&table.location(), &[NO_PRUNING]).await.unwrap();
-        let mut filters = filters_from(sample);
-        filters.retain(|(column, ..)| pruning.partition_fields().contains(column) || random.u8(..3) == 0);
+        let mut filters: Vec<_> =
+            random.choose_multiple(all, ROWS_SAMPLED).into_iter().flat_map(filters_from).collect();
+        filters.sort_by(|a, b| (&a.0, &a.1).cmp(&(&b.0, &b.1)));
+        filters.dedup();
         for (column, literal, value) in filters {
             let is_equal = if value.is_null() { format!("{column} IS NULL") } else { format!("{column} = {literal}") };
             let same = all.iter().filter(|row| row[&column] == value).count() as u64;

@@ -176,3 +176,48 @@ async fn columns_follow_their_ids_through_a_drop_and_a_rename() {
         "1"
     );
 }
+
+#[tokio::test]
+async fn a_missing_column_has_its_default_in_logs_and_where_it_cannot_be_null() {
+    let mut forge = Forge::new(8, &[]);
+    forge.commit_bases(&[("", batch([("id", ints(&[1]))]))]);
+    forge.commit_records(&batch([("id", ints(&[2]))]));
+    let pair = json!({"type": "record", "name": "pair", "fields": [{"name": "on", "type": "boolean"}]});
+    let money = json!({"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 2});
+    let fields = json!([
+        {"name": "id", "type": "int"},
+        {"name": "note", "type": ["string", "null"], "default": "none"},
+        {"name": "count", "type": "long", "default": 7},
+        {"name": "day", "type": {"type": "int", "logicalType": "date"}, "default": 1},
+        {"name": "cost", "type": money, "default": "\u{ff}"},
+        {"name": "pairs", "type": {"type": "array", "items": pair}, "default": [{"on": true}]},
+        {"name": "rates", "type": {"type": "map", "values": "float"}, "default": {"a": 0.5}},
+    ]);
+    let mut change = forge.begin();
+    let schema = json!({"type": "record", "name": "forged", "fields": fields});
+    change.metadata.extra_metadata.insert("schema".to_owned(), schema.to_string());
+    forge.complete(change);
+
+    let table = forge.open(&[]).await;
+    for (id, note) in [(1, None), (2, Some("none"))] {
+        let expected = json!({
+            "id": id, "note": note, "count": 7, "day": "1970-01-02", "cost": "-0.01", "pairs": [{"on": true}],
+            "rates": {"a": 0.5},
+        });
+        assert_eq!(rows(filtered(&table, &format!("id = {id} AND count = 7"))).await.unwrap(), [expected]);
+    }
+    assert_eq!(column(filtered(&table, "count = 7").read_optimized(), "id").await, "1");
+}
+
+#[tokio::test]
+async fn one_value_proves_that_a_whole_file_has_microseconds() {
+    let times = TimestampMicrosecondArray::from(vec![86_400_000_000, 1_709_618_828_000_000]).with_timezone("UTC");
+    let mut forge = Forge::new(8, &[]);
+    forge.rows_per_group = 1;
+    forge.commit_bases(&[("", batch([("id", ints(&[1, 2])), ("v", Arc::new(times))]))]);
+    let mut change = forge.begin();
+    let millis = DataType::Timestamp(TimeUnit::Millisecond, Some("UTC".into()));
+    change.set_schema(&batch([("id", ints(&[0])), ("v", new_null_array(&millis, 1))]));
+    forge.complete(change);
+    assert_eq!(column(filtered(&forge.open(&[]).await, "id = 1"), "v").await, "1970-01-02T00:00:00.000000");
+}

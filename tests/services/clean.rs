@@ -1,8 +1,8 @@
 use drawstring::TableType::{CopyOnWrite, MergeOnRead};
-use drawstring::{ErrorKind, Operation, Service};
+use drawstring::{ErrorKind, Service};
 use futures::TryStreamExt;
 
-use crate::support::{Fixture, NON_BLOCKING, batch, options, sorted_text};
+use crate::support::{Fixture, NON_BLOCKING, options, sorted_text};
 
 const KEEP_ONE: (&str, &str) = ("hoodie.clean.commits.retained", "1");
 const BY_VERSIONS: (&str, &str) = ("hoodie.clean.policy", "KEEP_LATEST_FILE_VERSIONS");
@@ -48,25 +48,18 @@ async fn the_inputs_of_a_pending_compaction_are_spared() {
 }
 
 #[tokio::test]
-async fn an_increment_outlives_the_older_logs_unless_its_answer_depends_on_them() {
-    for (key, ordering, is_hidden) in [("a", 1, true), ("a", 3, false), ("b", 1, false)] {
+async fn an_increment_fails_once_the_rows_that_could_defeat_its_records_are_cleaned() {
+    for (ordering, changed) in [(1, &[][..]), (3, &["a 3"])] {
         let fixture = Fixture::new(MergeOnRead, &[NON_BLOCKING, &[BY_VERSIONS, ONE_VERSION]].concat()).await;
-        fixture.upsert(&[("a", "p", 1, "x"), ("z", "p", 1, "x")]).await;
-        let since = fixture.write(Operation::Delete, batch(&[("a", "p", 0, "?")])).await.completion;
+        let since = fixture.upsert(&[("a", "p", 2, "x")]).await.completion;
         fixture.table.schedule(&Service::Compaction).await.unwrap().unwrap();
-        fixture.upsert(&[("a", "p", 2, "-")]).await;
-        let until = fixture.upsert(&[(key, "p", ordering, "x")]).await.completion;
+        let until = fixture.upsert(&[("a", "p", ordering, "x")]).await.completion;
         fixture.table.execute(&Service::Compaction).await.unwrap();
         let query = || fixture.table.read().since(&since).until(&until).columns(["id", "ts"]);
-        let changed = [format!("{key} {ordering}")];
         assert_eq!(sorted_text(query()).await, changed);
 
-        assert_eq!(fixture.run(Service::Clean).await[0].files.len(), 2);
-        if is_hidden {
-            assert_eq!(query().count().await.unwrap_err().kind(), ErrorKind::Cleaned);
-        } else {
-            assert_eq!(sorted_text(query()).await, changed);
-        }
+        assert_eq!(fixture.run(Service::Clean).await[0].files.len(), 1);
+        assert_eq!(query().count().await.unwrap_err().kind(), ErrorKind::Cleaned);
     }
 }
 

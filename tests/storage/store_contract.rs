@@ -192,7 +192,7 @@ async fn stays_inside_the_table(store: &dyn Store) {
 
 async fn holds_a_table(place: Place, table_type: TableType) {
     let table = ledger::create(&place.clone().set("hoodie.clean.commits.retained", 1), table_type).await;
-    let mut rows: Vec<_> = ODD_NAMES.iter().map(|name| Row::new(name, name, &[])).collect();
+    let mut rows: Vec<_> = ODD_NAMES.iter().map(|name| Row::new(name, &format!("odd/{name}"), &[])).collect();
     rows.sort();
     for change in ["first", "second", "third"] {
         rows.iter_mut().for_each(|row| row.changes.push(change.into()));

@@ -174,15 +174,16 @@ async fn escaped_partition_values_come_back_exactly() {
 #[tokio::test]
 async fn a_value_that_the_layout_cannot_hold_is_refused() {
     let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
-    fixture.upsert(&[("a", "ops", 1, "x"), ("a", "09:30", 1, "x"), ("a", "2024/01/15", 1, "x")]).await;
-    for value in ["../x", "..", ".", "/x", "ops/", ".hoodie", ".hoodie/timeline", "a/../../b", "a\nb", "ops/eu", "2024"]
+    fixture.upsert(&[("a", "ops", 1, "x"), ("a", "09.30", 1, "x"), ("a", "2024/01/15", 1, "x")]).await;
+    for value in
+        ["../x", "..", ".", "/x", "ops/", ".hoodie", ".hoodie/timeline", "a/../../b", "a\nb", "ops/eu", "2024", "09:30"]
     {
         let error = fixture.refusal(Operation::Upsert, batch(&[("b", "fine", 1, "x"), ("b", value, 1, "x")])).await;
         assert_mentions(&error, &format!("{value:?}"));
     }
     let both_new = batch(&[("b", "n", 1, "x"), ("b", "n/m", 1, "x")]);
     assert_mentions(&fixture.refusal(Operation::BulkInsert, both_new).await, "inside");
-    assert_eq!(fixture.columns(&["part"]).await, ["09:30", "2024/01/15", "ops"]);
+    assert_eq!(fixture.columns(&["part"]).await, ["09.30", "2024/01/15", "ops"]);
 }
 
 #[tokio::test]

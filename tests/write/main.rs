@@ -1,5 +1,6 @@
 //! The write path, through the public API.
 
+mod agreement;
 mod budget;
 mod change_log;
 mod concurrency;

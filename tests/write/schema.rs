@@ -53,6 +53,8 @@ async fn a_column_takes_other_types_that_lose_nothing() {
         (decimal(-725, 6, 2), decimal(12500, 18, 4), ["a -7.25", "b 1.25"]),
         (array(LargeStringArray::from(vec!["s"])), words, ["a s", "b w"]),
         (int(1), array(NullArray::new(1)), ["a 1", "b null"]),
+        (texts(["s"]), array(Float64Array::new_null(1)), ["a s", "b null"]),
+        (array(NullArray::new(1)), record([("p", int(1))]), ["a null", "b {p: 1}"]),
         (ints(), longs, ["a [1, null]", "b [1099511627776]"]),
         (
             record([("p", int(1))]),
@@ -112,6 +114,7 @@ async fn any_other_change_is_refused_by_name_before_a_file_is_written() {
         (record([("p", int(1))]), record([("p", texts(["1"]))]), "`x.p`"),
         (record([("p", int(1)), ("q", int(1))]), record([("p", int(1))]), "lacks column `x.q`"),
         (record([("p", int(1))]), int(1), "`x`"),
+        (decimal(1, 2, 0), decimal(100, 2, 0), "100 is too large"),
     ];
     for (first, second, words) in cases {
         let fixture = Fixture::of(&keyed(TableType::CopyOnWrite), options(&[])).await;
@@ -257,4 +260,28 @@ async fn meta_columns_in_the_input_are_replaced() {
         fixture.columns(&["_hoodie_commit_time", "_hoodie_record_key"]).await,
         [format!("{} a", commit.instant)]
     );
+}
+
+#[tokio::test]
+async fn a_write_that_gives_a_column_its_type_conflicts_with_any_other() {
+    let nulls = || array(NullArray::new(1));
+    for (first, second) in [(int(1), nulls()), (nulls(), int(1)), (int(1), texts(["one"]))] {
+        let fixture =
+            Fixture::of(&keyed(TableType::CopyOnWrite), options(&[("hoodie.parquet.small.file.limit", "0")])).await;
+        fixture.write(Operation::Upsert, row("a", nulls())).await;
+        let mut slow = fixture.table.begin().await.unwrap();
+        slow.write(Operation::Upsert, input([row("c", second)])).await.unwrap();
+        fixture.write(Operation::Upsert, row("b", first)).await;
+        assert_eq!(slow.commit().await.unwrap_err().kind(), ErrorKind::Conflict);
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_partition_column_has_the_type_of_its_first_values() {
+    let spec = keyed(TableType::CopyOnWrite).partition_by(["x"]);
+    let fixture = Fixture::of(&spec, options(&[("hoodie.datasource.write.drop.partition.columns", "true")])).await;
+    for (id, month) in [("a", 10), ("b", 2)] {
+        fixture.write(Operation::Upsert, row(id, int(month))).await;
+    }
+    assert_eq!(text(fixture.table.read().filter("x < 3".parse().unwrap())).await, ["b 2"]);
 }

@@ -78,7 +78,7 @@ fn target(
 pub async fn target_of(table: &Table, schema: Option<&GivenSchema>, is_delete: bool) -> Result<Target> {
     let schema = match schema {
         Some(given) => Some(given.columns.clone()),
-        None => table.schema().await?,
+        None => table.input_schema().await?,
     };
     Ok(target(table.key_fields(), table.partition_fields(), table.ordering_fields(), schema, is_delete))
 }
@@ -147,10 +147,11 @@ impl Layout {
         input: &Input,
         schema: Option<&GivenSchema>,
     ) -> Result<Option<Table>> {
-        // Only the schema that a table is created with has the types of the columns that its files leave out.
+        // The schema that a table is created with keeps the types of dropped columns when Spark writes it too.
         let mut inferred = None;
         if schema.is_none() && table.is_on("hoodie.datasource.write.drop.partition.columns") {
-            let columns = Schema::new(Vec::from_iter(input.schema().fields().iter().map(for_spark)));
+            let typed = input.schema().fields().iter().filter(|field| !input::is_untyped(field.data_type()));
+            let columns = Schema::new(Vec::from_iter(typed.map(for_spark)));
             inferred =
                 Some(GivenSchema { avro: arrow_to_avro(&columns, &name_of(table))?, columns: Arc::new(columns) });
         }

@@ -235,6 +235,7 @@ pub fn type_name(data_type: &DataType) -> String {
     let word = match data_type {
         DataType::Decimal128(precision, scale) => return format!("decimal({precision},{scale})"),
         DataType::List(item) => return format!("list of {}", type_name(item.data_type())),
+        DataType::Null => "none yet",
         DataType::Utf8 => "string",
         DataType::Int32 => "int",
         DataType::Int64 => "long",

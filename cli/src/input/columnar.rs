@@ -19,7 +19,7 @@ use parquet::file::reader::{FileReader as _, SerializedFileReader};
 
 use super::options::InputFormat;
 use super::source::{Source, unreadable};
-use super::{BATCH_BYTES, BATCH_ROWS};
+use super::{BATCH_BYTES, BATCH_ROWS, is_untyped};
 use crate::failure::{Failure, Result};
 
 pub type Batches = Box<dyn RecordBatchReader + Send>;
@@ -96,7 +96,7 @@ pub fn plain(data_type: &DataType) -> &DataType {
 pub fn wider(first: &DataType, second: &DataType) -> DataType {
     let rank = |data_type: &DataType| (data_type.is_floating(), data_type.primitive_width());
     let are_numbers = [first, second].iter().all(|it| it.is_integer() || it.is_floating());
-    if are_numbers && rank(second) > rank(first) { second.clone() } else { first.clone() }
+    if is_untyped(first) || (are_numbers && rank(second) > rank(first)) { second.clone() } else { first.clone() }
 }
 
 /// Casts, unless a value would change.

@@ -81,6 +81,8 @@ pub struct Evidence {
     exceeds_double: bool,
     exceeds_long: bool,
     has_exponent: bool,
+    /// Whether it has had `NA` or the like, which a text column keeps.
+    spells_null: bool,
     open_date: Option<Example>,
     proves_day_first: bool,
     proves_month_first: bool,
@@ -93,6 +95,15 @@ pub struct Evidence {
 
 fn example(text: &str, place: Place) -> Example {
     Example { file: place.file.to_owned(), line: place.line, text: quoted(text) }
+}
+
+/// Whether it, or a part of it, has no type yet.
+pub fn is_untyped(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().any(|field| is_untyped(field.data_type())),
+        DataType::List(item) | DataType::Map(item, _) => is_untyped(item.data_type()),
+        leaf => leaf.is_null(),
+    }
 }
 
 impl Evidence {
@@ -133,6 +144,7 @@ impl Evidence {
                 self.measure(&number)
             }
         } else if scalars::is_missing(text) {
+            self.spells_null = true;
             return;
         } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             Kind::Boolean
@@ -186,6 +198,7 @@ impl Evidence {
     /// Observes what a value has beyond the fields of its type.
     pub fn observe_new_fields(&mut self, value: &Json, known: &DataType, place: Place) -> Result<()> {
         match (value, known) {
+            (_, DataType::Null) => self.observe_json(value, place),
             (Json::Array(items), DataType::List(item)) => {
                 let evidence = self.items.get_or_insert_default();
                 items.iter().try_for_each(|value| evidence.observe_new_fields(value, item.data_type(), place))
@@ -198,7 +211,11 @@ impl Evidence {
             (Json::Object(members), DataType::Struct(fields)) => {
                 let index = self.known_index.take().unwrap_or_else(|| NameIndex::of(fields.iter().map(|it| it.name())));
                 let observed = members.iter().try_for_each(|(key, value)| match index.find(key) {
-                    Some(position) if !fields[position].data_type().is_nested() => Ok(()),
+                    Some(position)
+                        if !fields[position].data_type().is_nested() && !fields[position].data_type().is_null() =>
+                    {
+                        Ok(())
+                    }
                     Some(position) => {
                         let field = &fields[position];
                         self.field(field.name(), place)?.observe_new_fields(value, field.data_type(), place)
@@ -219,6 +236,7 @@ impl Evidence {
             Ok::<_, String>(Arc::new(Field::clone(field).with_data_type(data_type)))
         };
         Ok(match (known, &self.items) {
+            (DataType::Null, _) => self.infer(column, notation)?,
             (DataType::List(item), Some(items)) => DataType::List(extended(items, item)?),
             (DataType::Map(entry, _), Some(items)) => match entry.data_type() {
                 DataType::Struct(pair) => {
@@ -315,6 +333,9 @@ impl Evidence {
 
     /// The type that holds every value without loss. The error is a message that lacks only its advice.
     pub fn infer(&self, column: &str, notation: &Notation) -> Result<DataType, String> {
+        if self.total() == 0 && !self.spells_null {
+            return Ok(DataType::Null);
+        }
         let only = |kinds: &[Kind]| self.total() > 0 && self.count(kinds) == self.total();
         if let Some(nested) = self.example_of(Kind::List).or(self.example_of(Kind::Object)) {
             return match &self.items {

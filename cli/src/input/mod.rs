@@ -26,6 +26,7 @@ use batches::FileBatches;
 use builder::ColumnBuilder;
 pub use builder::type_name;
 use drawstring::ErrorKind;
+pub use evidence::is_untyped;
 use futures::channel::mpsc;
 use futures::{SinkExt, Stream};
 use names::NameIndex;
@@ -135,6 +136,11 @@ impl Input {
     /// The schema's spelling of a column that the user named.
     pub fn spelling(&self, name: &str) -> String {
         self.columns.index.find(name).map_or(name, |position| self.schema().field(position).name()).to_owned()
+    }
+
+    /// The column with which each line of the first file ends, if that is delimited text.
+    pub fn last_text_column(&self) -> Option<String> {
+        Some(self.spelling(self.files.first()?.layout.as_ref()?.names.last()?))
     }
 
     /// Stops early when `deliver` returns false.

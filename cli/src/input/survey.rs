@@ -7,8 +7,8 @@ use drawstring::format::schema::IS_DELETED;
 
 use super::builder::type_name;
 use super::csv::{Layout, Rows};
-use super::evidence::{Evidence, FIELDS_MAX, Place};
-use super::json::Objects;
+use super::evidence::{Evidence, FIELDS_MAX, Place, is_untyped};
+use super::json::{Json, Objects};
 use super::names::{self, NameIndex, quoted};
 use super::options::{InputFormat, InputOptions};
 use super::scalars::Notation;
@@ -33,12 +33,13 @@ struct Column {
 
 impl Column {
     fn given_type(&self) -> Option<&DataType> {
-        self.declared.as_ref().or(self.carried.as_ref()).or(self.stored.as_ref().map(|field| field.data_type()))
+        let stored = self.stored.as_ref().map(|field| field.data_type()).filter(|it| !it.is_null());
+        self.declared.as_ref().or(self.carried.as_ref()).or(stored)
     }
 
     /// A column of a given type is looked at only for how it writes dates and numbers.
     fn needs_evidence(&self, has_semicolons: bool) -> bool {
-        self.given_type().is_none_or(|it| it.is_temporal() || has_semicolons && it.is_numeric())
+        self.given_type().is_none_or(|it| it.is_temporal() || is_untyped(it) || has_semicolons && it.is_numeric())
     }
 }
 
@@ -167,7 +168,15 @@ impl<'a> Survey<'a> {
             for &(field, position) in &watched {
                 if let Some(text) = rows.value(field) {
                     let place = Place { file: &source.name, line, has_semicolons };
-                    self.columns[position].evidence.observe_field(text, place, &notation);
+                    let column = &mut self.columns[position];
+                    match column
+                        .given_type()
+                        .filter(|it| it.is_nested())
+                        .and_then(|it| Some((it.clone(), Json::parse(text)?)))
+                    {
+                        Some((known, value)) => column.evidence.observe_new_fields(&value, &known, place)?,
+                        None => column.evidence.observe_field(text, place, &notation),
+                    }
                 }
             }
         }
@@ -200,10 +209,12 @@ impl<'a> Survey<'a> {
                 let column = &mut self.columns[position];
                 column.in_text = true;
                 let place = Place { file: &source.name, line, has_semicolons: false };
-                if column.needs_evidence(false) {
-                    column.evidence.observe_json(value, place)?;
-                } else if let Some(stored) = column.stored.as_ref().filter(|_| adds_fields) {
-                    column.evidence.observe_new_fields(value, stored.data_type(), place)?;
+                match column.given_type().filter(|it| it.is_nested()).cloned() {
+                    Some(known) if adds_fields || is_untyped(&known) => {
+                        column.evidence.observe_new_fields(value, &known, place)?;
+                    }
+                    None if column.needs_evidence(false) => column.evidence.observe_json(value, place)?,
+                    _ => {}
                 }
             }
         }

@@ -29,6 +29,8 @@ impl fmt::Display for Column {
 pub(crate) struct Predicate {
     pub(super) root: Node,
     columns: Vec<Column>,
+    /// The top-level columns whose statistics are not to be trusted.
+    pub(crate) unprunable: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,7 @@ impl Predicate {
     pub(crate) fn bind(filter: &Filter, schema: &Schema) -> Result<Self> {
         let mut binder = Binder { schema, columns: Vec::new() };
         let root = binder.node(&filter.root).map_err(|error| error.context("bad filter"))?;
-        Ok(Self { root, columns: binder.columns })
+        Ok(Self { root, columns: binder.columns, unprunable: Vec::new() })
     }
 
     /// The columns that the predicate looks at, each once.

@@ -90,7 +90,8 @@ impl Possible {
 impl Predicate {
     /// False only if no row that `stats` describes can pass.
     pub(crate) fn may_match(&self, stats: &dyn Fn(&Column) -> ColumnStats) -> bool {
-        possible(&self.root, stats).yes
+        let is_unknown = |column: &Column| self.unprunable.contains(&column.path[0]);
+        possible(&self.root, &|column| if is_unknown(column) { ColumnStats::default() } else { stats(column) }).yes
     }
 }
 

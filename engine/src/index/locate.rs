@@ -36,6 +36,8 @@ pub(crate) struct Stored {
     pub row: u32,
     /// Whether the input row wins. Of a live row this is found out only if records move.
     pub is_beaten: bool,
+    /// Whether it is a delete with an ordering value.
+    pub is_ordered_delete: bool,
 }
 
 /// What one file group holds.
@@ -79,8 +81,15 @@ impl Locator {
             }
             None => self.candidates(query, slices).await?,
         };
-        let candidates = slices.iter().zip(verdicts).filter(|(_, may_hold)| *may_hold);
-        let searches: Vec<_> = candidates.map(|(slice, _)| self.search(query, slice, indexed.as_ref())).collect();
+        // No index knows a delete that has come before its row.
+        let may_hold_off = |slice: &FileSlice| {
+            self.context.keeps_ordered_deletes()
+                && self.index.buckets().is_none()
+                && slice.logs.iter().any(|log| log.written.is_none_or(|written| written.deletes > 0))
+        };
+        let candidates = slices.iter().zip(verdicts).filter(|(slice, may_hold)| *may_hold || may_hold_off(slice));
+        let searches: Vec<_> =
+            candidates.map(|(slice, may_be_live)| self.search(query, slice, may_be_live, indexed.as_ref())).collect();
         let mut found = at_once(self.context.env.parallelism(), searches).await?;
         found.retain(|group| !group.live.is_empty() || !group.tombstones.is_empty());
         Ok(found)
@@ -130,14 +139,22 @@ impl Locator {
         slice.logs.iter().any(|log| self.has_delete_marker || log.written.is_none_or(|written| written.deletes > 0))
     }
 
-    async fn search(&self, query: &Arc<Query>, slice: &FileSlice, indexed: Option<&Locations>) -> Result<Found> {
+    async fn search(
+        &self,
+        query: &Arc<Query>,
+        slice: &FileSlice,
+        may_be_live: bool,
+        indexed: Option<&Locations>,
+    ) -> Result<Found> {
         let has_deletes = self.has_deletes(slice);
         let env = &self.context.env;
         let (partition, file_id) = (slice.partition.clone(), slice.file_id.clone());
         let tells_all = |indexed: &&Locations| indexed.is_vouched_for && !has_deletes && !self.index.moves_records();
         if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| keys_in(indexed, slice)) {
             env.mark("located-by-record-index-alone");
-            let live = keys.iter().filter_map(|key| Some(Stored { row: query.keys.find(key)?, is_beaten: true }));
+            let live = keys.iter().filter_map(|key| {
+                Some(Stored { row: query.keys.find(key)?, is_beaten: true, is_ordered_delete: false })
+            });
             return Ok(Found { partition, file_id, live: live.collect(), tombstones: Vec::new() });
         }
 
@@ -147,7 +164,7 @@ impl Locator {
         let base_only = (!logs_matter).then(|| FileSlice { logs: Vec::new(), ..slice.clone() });
         let mut batches = self.source.rows(base_only.as_ref().unwrap_or(slice));
         let mut live = Vec::new();
-        while let Some(batch) = batches.try_next().await? {
+        while may_be_live && let Some(batch) = batches.try_next().await? {
             let (query, precedence) = (query.clone(), self.live_precedence.clone());
             live.extend(env.compute(move || match_rows(&query, &batch, &precedence)).await?);
         }
@@ -169,7 +186,7 @@ fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> R
     let values = precedence.values(stored)?;
     let meet = |(position, row): (usize, u32)| {
         let value = values.as_ref().map(|values| values.get(position));
-        Stored { row, is_beaten: query.contenders.replaces(value, row as usize) }
+        Stored { row, is_beaten: query.contenders.replaces(value, row as usize), is_ordered_delete: false }
     };
     Ok(query.keys.find_all(keys).into_iter().map(meet).collect())
 }
@@ -181,7 +198,11 @@ fn match_tombstones(query: &Query, logged: &[Tombstones]) -> Result<Vec<Stored>>
         found.extend(keys.iter().enumerate().filter_map(|(position, key)| {
             let row = query.keys.find(key?)?;
             let value = values.as_ref().filter(|_| !is_plain[position]).map(|values| values.get(position));
-            Some(Stored { row, is_beaten: query.contenders.replaces(value, row as usize) })
+            Some(Stored {
+                row,
+                is_beaten: query.contenders.replaces(value, row as usize),
+                is_ordered_delete: value.is_some(),
+            })
         }));
     }
     Ok(found)

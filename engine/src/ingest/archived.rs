@@ -26,6 +26,11 @@ pub(super) async fn files_of(context: &Context, key: &str) -> Result<Option<File
     Ok(load(context).await?.0.remove(key))
 }
 
+pub(super) async fn keys(context: &Context) -> Result<Option<Vec<String>>> {
+    let (sources, file) = load(context).await?;
+    Ok(file.map(|_| sources.into_keys().collect()))
+}
+
 /// For the holder of the lock, before it archives `instants`.
 pub(crate) async fn keep_loaded_files(context: &Context, instants: &[Instant]) -> Result<()> {
     let commits: Vec<_> = instants.iter().filter(|instant| instant.is_completed() && instant.is_write()).collect();

@@ -3,7 +3,8 @@
 //! Names are recorded, and not a time: a file that is moved into a folder can be older than those loaded before it.
 //! Commits of one source conflict with each other, so their order of requested time is their order of completion.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -36,8 +37,12 @@ pub(super) struct Files {
 }
 
 impl Files {
-    pub(super) fn has_name(&self, name: &str) -> bool {
-        self.sizes.contains_key(name)
+    pub(super) fn get(&self, name: &str) -> Option<SourceFile> {
+        Some(SourceFile {
+            name: name.to_owned(),
+            size: *self.sizes.get(name)?,
+            digest: self.digests.get(name).cloned(),
+        })
     }
 
     pub(super) fn has(&self, file: &SourceFile) -> bool {
@@ -74,6 +79,21 @@ pub(super) struct Loaded {
     newest: Option<String>,
     /// Its commits since the last that named all files.
     partial_commits: usize,
+    /// Whether `files` has those of another source, which no commit of this one names yet.
+    has_inherited: bool,
+}
+
+/// The name of every source that a snapshot has loaded files of.
+pub(super) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+    let context = &snapshot.context;
+    let archived = archived::keys(context).await?;
+    let timeline =
+        if archived.is_some() { snapshot.timeline.clone() } else { Arc::new(snapshot.with_history().await?) };
+    let mut keys = archived.unwrap_or_default();
+    for page in timeline.commits().collect::<Vec<_>>().chunks(PAGE_COMMITS) {
+        keys.extend(context.commit_metadata_of(page).await?.iter().flat_map(|it| it.extra_metadata.keys().cloned()));
+    }
+    Ok(keys.iter().filter_map(|key| key.strip_prefix(CHECKPOINT_PREFIX)).map(str::to_owned).collect())
 }
 
 /// A search back through the commits.
@@ -117,9 +137,22 @@ impl Loaded {
         for (time, Checkpoint { all, files }) in search.found.into_iter().rev() {
             self.files.extend(files);
             self.newest = Some(time);
+            self.has_inherited = false;
             self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
         }
         Ok(())
+    }
+
+    /// Whether it has loaded files more recently than `other`, which may thus lack some.
+    pub(super) fn is_ahead_of(&self, other: &Self) -> bool {
+        other.files.sizes.is_empty() || self.newest > other.newest
+    }
+
+    pub(super) fn inherit(&mut self, former: &Self) {
+        if former.is_ahead_of(self) {
+            self.files.extend(former.files.clone());
+            self.has_inherited = true;
+        }
     }
 
     /// Says whether it has gone back far enough.
@@ -144,7 +177,9 @@ impl Loaded {
 
     /// The entry of commit metadata that adds `new`.
     pub(super) fn checkpoint_with(&self, new: &[SourceFile], context: &Context) -> Result<(String, String)> {
-        let all = self.newest.is_none() || self.partial_commits + 1 >= context.settings.ingest_checkpoint_commits;
+        let all = self.newest.is_none()
+            || self.has_inherited
+            || self.partial_commits + 1 >= context.settings.ingest_checkpoint_commits;
         let mut files = if all { self.files.clone() } else { Files::default() };
         files.extend(Files::of(new));
         Ok((self.key.clone(), serde_json::to_string(&Checkpoint { all, files }).map_err(Error::invalid)?))

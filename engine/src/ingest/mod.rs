@@ -11,13 +11,14 @@ use std::sync::Arc;
 pub(crate) use self::archived::keep_loaded_files;
 use self::checkpoint::Loaded;
 pub use self::transform::{Flatten, Rows, Transform};
+use crate::view::Snapshot;
 use crate::{Commit, Error, Operation, Result, Table};
 
 const DEFAULT_BATCH_BYTES: u64 = 256 << 20;
 const BATCH_FILES: usize = 1000;
 
 /// One file of a source.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct SourceFile {
     /// What identifies it within its source. A name is loaded again only if its size or digest has changed.
@@ -59,6 +60,8 @@ pub struct Ingest {
     transforms: Vec<Arc<dyn Transform>>,
     batch_bytes: u64,
     loaded: Loaded,
+    /// The record of the source under the name that it had before it moved.
+    former: Option<Loaded>,
 }
 
 impl Table {
@@ -70,6 +73,7 @@ impl Table {
             transforms: Vec::new(),
             batch_bytes: DEFAULT_BATCH_BYTES,
             loaded: Loaded::new(source),
+            former: None,
         }
     }
 }
@@ -89,6 +93,39 @@ impl Ingest {
     /// Limits a commit to files of this size in all, or to one file; by default 256 MiB.
     pub fn batch_bytes(self, batch_bytes: u64) -> Self {
         Self { batch_bytes, ..self }
+    }
+
+    /// Looks for the name that this source had before it moved, and takes the files loaded under it for loaded.
+    ///
+    /// That is a source which has loaded one of `files` just as it is, and of which `has_left(source, file)` holds.
+    /// Returns its name.
+    pub async fn follow_move(
+        &mut self,
+        files: &[SourceFile],
+        has_left: impl Fn(&str, &SourceFile) -> bool + Send + Sync,
+    ) -> Result<Option<String>> {
+        let snapshot = Snapshot::latest(&self.table.writable().await?).await?;
+        self.catch_up(&snapshot).await?;
+        let unknown: Vec<_> = files.iter().filter(|file| !self.loaded.files.has(file)).collect();
+        let mut found = None;
+        for source in if unknown.is_empty() { BTreeSet::new() } else { checkpoint::sources(&snapshot).await? } {
+            let mut other = Loaded::new(&source);
+            if unknown.iter().any(|file| has_left(&source, file)) {
+                other.catch_up(&snapshot).await?;
+            }
+            let has_moved = unknown.iter().any(|file| other.files.has(file) && has_left(&source, file));
+            if has_moved && other.is_ahead_of(self.former.as_ref().unwrap_or(&self.loaded)) {
+                (self.former, found) = (Some(other), Some(source));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The earlier version of each of `files` that has changed since it was loaded.
+    pub async fn earlier_versions(&mut self, files: &[SourceFile]) -> Result<Vec<SourceFile>> {
+        self.catch_up(&Snapshot::latest(&self.table.writable().await?).await?).await?;
+        let changed = files.iter().filter(|file| !self.loaded.files.has(file));
+        Ok(changed.filter_map(|file| self.loaded.files.get(&file.name)).collect())
     }
 
     /// Commits the first of `files` that the table has not loaded yet. `None` if it has them all.
@@ -115,7 +152,7 @@ impl Ingest {
         read: &(dyn Fn(&[SourceFile]) -> Rows + Send + Sync),
     ) -> Result<Option<Ingested>> {
         let mut transaction = self.table.begin().await?;
-        self.loaded.catch_up(transaction.snapshot()).await?;
+        self.catch_up(transaction.snapshot()).await?;
         let files = self.next_batch(files)?;
         if files.is_empty() {
             return Ok(None);
@@ -130,11 +167,20 @@ impl Ingest {
         Ok(Some(Ingested { commit: transaction.commit().await?, files }))
     }
 
+    async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        self.loaded.catch_up(snapshot).await?;
+        if let Some(former) = &mut self.former {
+            former.catch_up(snapshot).await?;
+            self.loaded.inherit(former);
+        }
+        Ok(())
+    }
+
     fn next_batch(&self, files: &[SourceFile]) -> Result<Vec<SourceFile>> {
         let (mut batch, mut names, mut bytes) = (Vec::new(), BTreeSet::new(), 0_u64);
         let replaces_rows = self.operation == Operation::Upsert && !self.table.key_fields().is_empty();
         for file in files.iter().filter(|file| !self.loaded.files.has(file) && names.insert(&file.name)) {
-            if !replaces_rows && self.loaded.files.has_name(&file.name) {
+            if !replaces_rows && self.loaded.files.get(&file.name).is_some() {
                 return Err(Error::invalid(format!(
                     "{} has changed since it was loaded, and only an upsert by key could load it again without doubling \
                      rows; move it away, and give its new rows another name",

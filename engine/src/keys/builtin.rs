@@ -128,7 +128,7 @@ impl BuiltinKeys {
         })
     }
 
-    /// Refuses rows whose composite key another row could share. A reader must take what is stored; a writer need not.
+    /// Refuses rows whose composite key or partition path another row could share. A reader must take what is stored; a writer need not.
     pub fn refusing_ambiguous_keys(self) -> Self {
         Self { refuses_ambiguous_keys: true, ..self }
     }
@@ -242,6 +242,12 @@ impl KeyGenerator for BuiltinKeys {
                 let start = path.len();
                 match part.value(row) {
                     value if value.is_empty() || part.is_null(row) => path.push_str(DEFAULT_PARTITION),
+                    DEFAULT_PARTITION if self.refuses_ambiguous_keys => {
+                        let name = &field.name;
+                        return Err(Error::invalid(format!(
+                            "column `{name}` holds {DEFAULT_PARTITION}, which Hudi reads as null; write null instead"
+                        )));
+                    }
                     value if self.url_encode => escape(&mut path, value),
                     value => path.push_str(value),
                 }

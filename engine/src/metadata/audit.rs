@@ -3,15 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use arrow::util::display::array_value_to_string;
+
 use super::catalog::{
     BLOOM_FILTERS, COLUMN_STATS, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
 };
 use super::derive::{TableState, bloom_filter};
 use super::inner::Reader;
 use super::record::{Record, Stats};
+use super::scalar::Scalar;
 use super::{keys, stats};
 use crate::context::Context;
 use crate::env::join;
+use crate::expr::Column;
 use crate::format::file_name::{FileKind, FileName};
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
@@ -150,7 +154,8 @@ impl Audit {
             }
             for (index, actual) in actual.iter().enumerate() {
                 let claimed = recorded.get(&keys[index]).and_then(|stats| stats.as_type(&columns[index].data_type));
-                let problem = claimed.and_then(|claimed| shortfall(&claimed, actual, claimed.is_tight));
+                let problem =
+                    claimed.and_then(|claimed| shortfall(&columns[index], &claimed, actual, claimed.is_tight));
                 found
                     .extend(problem.map(|problem| {
                         format!("{COLUMN_STATS}: column {} of {} {problem}", columns[index], file.path)
@@ -167,7 +172,7 @@ impl Audit {
                 let problem = match recorded.get(&key(id)) {
                     Some(claimed) => claimed
                         .as_type(&columns[*index].data_type)
-                        .and_then(|claimed| shortfall(&claimed, actual, false)),
+                        .and_then(|claimed| shortfall(&columns[*index], &claimed, actual, false)),
                     None => actual
                         .clone()
                         .stored(&columns[*index].data_type, self.definitions.is_v2(COLUMN_STATS))
@@ -213,18 +218,16 @@ impl Audit {
             }
         }
         for (key, groups) in holders {
+            let listed = Vec::from_iter(groups.iter().map(String::as_str)).join(", ");
             match unseen.remove(&key) {
                 Some(Record::Location(at)) if !groups.contains(&join(&at.partition, &at.file_id)) => {
                     self.report(
                         name,
-                        format_args!(
-                            "key {key:?} is in {groups:?}, but indexed in {}",
-                            join(&at.partition, &at.file_id)
-                        ),
+                        format_args!("key {key:?} is in {listed}, but indexed in {}", join(&at.partition, &at.file_id)),
                     );
                 }
                 Some(_) => {}
-                None => self.report(name, format_args!("key {key:?} is in {groups:?}, but not indexed")),
+                None => self.report(name, format_args!("key {key:?} is in {listed}, but not indexed")),
             }
         }
         unseen.keys().for_each(|key| self.report(name, format_args!("key {key:?} is indexed, but no row has it")));
@@ -233,8 +236,8 @@ impl Audit {
 }
 
 /// How `claimed` would rule out a value that is there.
-fn shortfall(claimed: &Stats, actual: &Stats, counts_nulls: bool) -> Option<String> {
-    let is_nan = |value: &super::scalar::Scalar| value.partial_cmp(value).is_none();
+fn shortfall(column: &Column, claimed: &Stats, actual: &Stats, counts_nulls: bool) -> Option<String> {
+    let is_nan = |value: &Scalar| value.partial_cmp(value).is_none();
     let covers = match (&claimed.bounds, &actual.bounds) {
         (_, None) => true,
         (None, Some(_)) => false,
@@ -244,7 +247,12 @@ fn shortfall(claimed: &Stats, actual: &Stats, counts_nulls: bool) -> Option<Stri
         }
     };
     if !covers {
-        return Some(format!("has values in {:?}, outside its bounds {:?}", actual.bounds, claimed.bounds));
+        let show = |bound: &Scalar| array_value_to_string(&bound.to_array(&column.data_type)?, 0).ok();
+        let [actual, claimed] = [actual, claimed].map(|stats| {
+            let bounds = stats.bounds.as_ref().and_then(|(low, high)| show(low).zip(show(high)));
+            bounds.map_or_else(|| "none".to_owned(), |(low, high)| format!("{low} to {high}"))
+        });
+        return Some(format!("has the values {actual}, but its statistics say {claimed}"));
     }
     (counts_nulls && actual.nulls > 0 && claimed.nulls == 0).then(|| "has nulls that are not counted".to_owned())
 }

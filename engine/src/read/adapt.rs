@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
+    new_null_array,
 };
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
 use super::promote::promote;
@@ -53,7 +55,13 @@ pub(super) fn adapt_column(
     match renames.locate(wanted.name(), stored) {
         Some((index, below)) => adapt_array(&columns[index], wanted.data_type(), below)
             .map_err(|error| error.context(format_args!("column {}", wanted.name()))),
-        None => Ok(new_null_array(wanted.data_type(), rows)),
+        None => match renames.default_of(wanted.name()) {
+            Some(value) => {
+                let value = adapt_array(value, wanted.data_type(), &Renames::default())?;
+                take(&value, &UInt32Array::from_value(0, rows), None).map_err(Error::damaged)
+            }
+            None => Ok(new_null_array(wanted.data_type(), rows)),
+        },
     }
 }
 

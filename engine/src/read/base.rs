@@ -14,6 +14,7 @@ use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder
 use parquet::file::FOOTER_SIZE;
 use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 
+use super::promote::in_millis;
 use super::shape::Shape;
 use super::stream::computed;
 use super::{BATCH_ROWS, Batches, fetch, row_groups};
@@ -215,6 +216,7 @@ impl Scan {
 
     fn decode(&mut self) -> Result<Vec<RecordBatch>> {
         let (mut batches, calendar) = (Vec::new(), Calendar::of(self.file.metadata.metadata()));
+        let micros = super::row_groups::true_micros(&self.file.metadata, &self.shape);
         while batches.len() < BATCHES_PER_STEP
             && let Some((reader, left)) = &mut self.current
         {
@@ -227,7 +229,8 @@ impl Scan {
             if left.is_empty() {
                 self.current = None;
             }
-            batches.push((self.transform)(self.shape.apply(&calendar.rebase(stored)?)?, first_row)?);
+            let stored = in_millis(calendar.rebase(stored)?, &micros)?;
+            batches.push((self.transform)(self.shape.apply(&stored)?, first_row)?);
         }
         Ok(batches)
     }

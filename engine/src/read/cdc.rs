@@ -16,14 +16,14 @@ use super::diff::{Changes, Diff};
 use super::gather::gather;
 use super::output::Output;
 use super::plan::Increment;
-use super::schema::ReadSchema;
+use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
 use super::slice::SliceReader;
 use super::stream::{computed, deferred};
 use super::{BATCH_ROWS, Batches};
 use crate::config::CdcMode;
 use crate::format::file_name::split_path;
-use crate::format::payload::CommitMetadata;
+use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::{COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
@@ -88,14 +88,12 @@ impl Commit {
         for (partition, ids) in &metadata.partition_to_replace_file_ids {
             compared.extend(ids.iter().map(|id| (partition.clone(), id.clone())));
         }
-        for stat in metadata.write_stats() {
-            if context.config.cdc == Some(CdcMode::BeforeAndAfter) && !stat.cdc_stats.is_empty() {
-                tasks.extend(
-                    stat.cdc_stats.iter().map(|(path, size)| deferred(self.clone().logged(path.clone(), *size))),
-                );
-            } else {
-                compared.insert((split_path(&stat.path).0.to_owned(), stat.file_id.clone()));
-            }
+        let group = |stat: &WriteStat| (split_path(&stat.path).0.to_owned(), stat.file_id.clone());
+        let has_images = context.config.cdc == Some(CdcMode::BeforeAndAfter);
+        compared.extend(metadata.write_stats().filter(|stat| !has_images || stat.cdc_stats.is_empty()).map(group));
+        // A change log does not tell of the log that its write put on top of the same base file.
+        for stat in metadata.write_stats().filter(|stat| !compared.contains(&group(stat))) {
+            tasks.extend(stat.cdc_stats.iter().map(|(path, size)| deferred(self.clone().logged(path.clone(), *size))));
         }
         if !compared.is_empty() {
             if !context.config.populate_meta_fields {
@@ -162,7 +160,8 @@ impl Commit {
         let size = size.max(0).unsigned_abs();
         let partition = split_path(&path).0;
         let image = Arc::new(Schema::new(self.query.table.data_fields()));
-        let shape = self.query.table.shape(&snapshot.context.config, &image, partition, &self.instant.time)?;
+        let shape =
+            self.query.table.shape(&snapshot.context.config, &image, partition, &self.instant.time, Medium::Base)?;
         let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
         let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();
         let blocks = blocks::list(snapshot, &[file], memory).await?;

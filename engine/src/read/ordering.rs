@@ -1,6 +1,9 @@
 //! Ordering values: which of two versions of a record is the newer.
 
-use arrow::array::{Array, ArrayRef};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::{Error, Result};
@@ -14,12 +17,22 @@ pub(crate) struct OrderingValues(Rows);
 impl OrderingValues {
     pub(crate) fn new(columns: &[ArrayRef]) -> Result<Self> {
         let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
-        let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(columns));
+        let columns: Vec<_> = columns.iter().map(with_one_nan).collect();
+        let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(&columns));
         rows.map(Self).map_err(|error| Error::unsupported(format!("the ordering field cannot be compared: {error}")))
     }
 
     /// A later version replaces an earlier one unless the earlier one's value is strictly greater.
     pub(crate) fn get(&self, row: usize) -> &[u8] {
         self.0.row(row).data()
+    }
+}
+
+/// Java puts every NaN above all numbers. Arrow goes by the sign bit, which `0.0 / 0.0` sets on x86.
+fn with_one_nan(column: &ArrayRef) -> ArrayRef {
+    match (column.as_primitive_opt::<Float32Type>(), column.as_primitive_opt::<Float64Type>()) {
+        (Some(floats), _) => Arc::new(floats.unary::<_, Float32Type>(|it| if it.is_nan() { f32::NAN } else { it })),
+        (_, Some(doubles)) => Arc::new(doubles.unary::<_, Float64Type>(|it| if it.is_nan() { f64::NAN } else { it })),
+        _ => column.clone(),
     }
 }

@@ -44,6 +44,11 @@ impl Output {
         })
     }
 
+    pub(super) fn never_pruning_by(mut self, columns: Vec<String>) -> Self {
+        self.predicate.iter_mut().for_each(|predicate| Arc::make_mut(predicate).unprunable = columns.clone());
+        self
+    }
+
     /// This stage for the rows of one partition.
     pub(super) fn in_partition(&self, config: &TableConfig, partition: &str) -> Self {
         let path_columns = self.path_columns.as_ref().map(|_| PathColumns::new(config, partition, &self.input));

@@ -113,7 +113,7 @@ fn has_slash_dates(config: &TableConfig, name: &str) -> bool {
 }
 
 /// Whether the key generator puts the column's own text in the path.
-pub(super) fn is_printed(config: &TableConfig, name: &str) -> bool {
+pub(crate) fn is_printed(config: &TableConfig, name: &str) -> bool {
     let generator = config.get("hoodie.table.keygenerator.class").or(config.get("hoodie.table.keygenerator.type"));
     let generator = generator.unwrap_or_default().trim_start_matches("org.apache.hudi.keygen.").to_ascii_uppercase();
     let typed_fields = config.get("hoodie.table.partition.fields").unwrap_or_default();

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::hidden::delete_hides_record;
 use super::output::Output;
 use super::slice::{Instants, written_by};
 use crate::config::MergeMode;
@@ -11,7 +10,6 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
-use crate::options::Concurrency;
 use crate::rules::Rule;
 use crate::timeline::{Action, GroupId, History, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
@@ -141,30 +139,25 @@ impl Increment {
         let instants: BTreeSet<String> = self.commits.iter().map(|(commit, _)| commit.time.clone()).collect();
         let files = || groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
         let lacks_own_file = files().any(|file| !file.present && instants.contains(file.time()));
-        // A blind delete may have had no effect in the whole slice, and must not hide a later record here.
-        let may_hide = snapshot.context.settings.concurrency == Concurrency::NonBlocking
-            && snapshot.context.rule(Rule::BlindDeleteHidesIncrement)
-            && self.commits.iter().filter(|(commit, _)| commit.is_write()).count() > 1
-            && stats().any(|stat| stat.num_deletes > 0);
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
-        let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present)
-            || !snapshot.context.rule(Rule::IncrementNeedsCleanedFiles);
-        // A logged record may lose to an older row. Hudi returns it all the same.
+        let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
+        // A logged record may lose to an older row, and a delete may have had no effect. Hudi ignores both.
         let config = &snapshot.context.config;
-        let may_be_late = config.merge_mode == MergeMode::EventTime
-            && !config.ordering_fields.is_empty()
-            && snapshot.context.rule(Rule::BlindDeleteHidesIncrement);
-        if lacks_own_file || (is_whole && (may_hide || has_archived || may_be_late)) {
+        let has_ordering = config.merge_mode == MergeMode::EventTime && !config.ordering_fields.is_empty();
+        let may_lose = |slice: &FileSlice| {
+            // A non-blocking write that completes last may still merge first.
+            let mut from_first =
+                slice.logs.iter().map(|log| instants.contains(log.time())).skip_while(|is_new| !is_new);
+            (has_ordering && !slice.logs.is_empty()) || (config.version > 6 && from_first.any(|is_new| !is_new))
+        };
+        let needs_older_files = slices.iter().any(may_lose) && snapshot.context.rule(Rule::BlindDeleteHidesIncrement);
+        if lacks_own_file || needs_older_files || (is_whole && has_archived) {
             return Ok((snapshot.readable(slices).await?, None));
         }
         let version = snapshot.context.config.version;
         let narrowed = slices.iter().map(|slice| written_by(slice, &instants, version)).collect();
-        let narrowed = snapshot.readable(narrowed).await?;
-        // Older files are gone. That fails the query only if its answer can depend on them.
-        if may_hide && delete_hides_record(snapshot, &narrowed).await? {
-            return Ok((snapshot.readable(slices).await?, None));
-        }
+        snapshot.readable(narrowed).await?;
         Ok((slices, Some(Arc::new(instants))))
     }
 }

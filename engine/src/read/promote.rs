@@ -2,14 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit::{Microsecond, Millisecond};
-use arrow::datatypes::TimestampMicrosecondType;
+use arrow::datatypes::{FieldRef, TimestampMicrosecondType};
 
 use crate::keys::{TimestampText, java_text};
 use crate::{Error, Result};
+
+/// The years 1 to 9999, give or take a day, in milliseconds.
+pub(super) const MILLIS: std::ops::Range<i64> = -62_135_900_000_000..253_402_400_000_000;
 
 /// Fails on a change of type that Hudi does not allow, and on a value that does not fit.
 pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> {
@@ -17,7 +20,8 @@ pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> 
     let is_decimal = |data_type: &DataType| matches!(data_type, Decimal128(..) | Decimal256(..));
     match (stored.data_type(), target) {
         (from, to) if from == to => Ok(stored.clone()),
-        (Null, _) => Ok(new_null_array(target, stored.len())),
+        // A column that has no type yet is stored as text.
+        (Null | Utf8, _) if stored.logical_null_count() == stored.len() => Ok(new_null_array(target, stored.len())),
         // Java goes through the shortest text, so the float 0.1 becomes the double 0.1.
         (Float32, Float64) => cast(&cast(stored, &Utf8)?, target),
         (Float32 | Float64, to) if is_decimal(to) => cast(&cast(stored, &Utf8)?, target),
@@ -56,13 +60,26 @@ pub(super) fn keeps_order(stored: &DataType, target: &DataType) -> bool {
         }
 }
 
-/// Whether the numbers, taken as milliseconds, all fall in the years 1 to 9999, give or take a day.
 fn could_be_millis(stored: &ArrayRef) -> bool {
-    let years = -62_135_900_000_000..253_402_400_000_000;
-    stored.as_primitive::<TimestampMicrosecondType>().iter().flatten().all(|number| years.contains(&number))
+    stored.as_primitive::<TimestampMicrosecondType>().iter().flatten().all(|number| MILLIS.contains(&number))
 }
 
 /// A cast that fails where Arrow's default would give null.
 pub(super) fn cast(values: &dyn Array, target: &DataType) -> Result<ArrayRef> {
     cast_with_options(values, target, &CastOptions { safe: false, ..CastOptions::default() }).map_err(Error::damaged)
+}
+
+/// `stored` with the timestamp columns `names` scaled to milliseconds.
+pub(super) fn in_millis(stored: RecordBatch, names: &[String]) -> Result<RecordBatch> {
+    if names.is_empty() {
+        return Ok(stored);
+    }
+    let scale = |(field, column): (&FieldRef, &ArrayRef)| match field.data_type() {
+        Timestamp(_, zone) if names.contains(field.name()) => {
+            Ok((field.name().clone(), cast(column, &Timestamp(Millisecond, zone.clone()))?))
+        }
+        _ => Ok((field.name().clone(), column.clone())),
+    };
+    let columns = stored.schema_ref().fields().iter().zip(stored.columns()).map(scale).collect::<Result<Vec<_>>>()?;
+    RecordBatch::try_from_iter(columns).map_err(Error::damaged)
 }

@@ -197,7 +197,9 @@ impl Read {
             None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
         };
         let schema = ReadSchema::load_as_of(&snapshot, latest).await?;
-        let output = self.output(&schema.columns, schema.is_known, self.filter.as_ref())?;
+        let output = self
+            .output(&schema.columns, schema.is_known, self.filter.as_ref())?
+            .never_pruning_by(schema.with_defaults());
         let slices = plan::current_slices(&snapshot, &output, self.read_optimized, self.group.as_ref()).await?;
         Ok(Scan { snapshot, schema, output, slices, written_by: None, checkpoint })
     }
@@ -210,7 +212,8 @@ impl Read {
         }
         let schema = ReadSchema::load(&increment.latest).await?;
         let filter = both(self.filter.clone(), increment.row_filter()?);
-        let output = self.output(&schema.columns, schema.is_known, Some(&filter))?;
+        let output =
+            self.output(&schema.columns, schema.is_known, Some(&filter))?.never_pruning_by(schema.with_defaults());
         let (slices, written_by) = increment.slices(&output).await?;
         let Increment { snapshot, checkpoint, .. } = increment;
         scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }).await

@@ -1,7 +1,8 @@
-//! Under a schema history, the name that each column had when a file was written.
+//! Where each column of a file comes from: the name that it had under a schema history, or else its default.
 
 use std::collections::BTreeMap;
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
 use crate::format::schema_history::field_id;
@@ -11,9 +12,11 @@ use crate::format::schema_history::field_id;
 pub(super) struct Renames {
     /// By current name: the old name and the renames below it, or `None` for a field added since.
     fields: BTreeMap<String, Option<(String, Renames)>>,
+    /// One value for each field that is not null where a file lacks it.
+    defaults: BTreeMap<String, ArrayRef>,
 }
 
-static NONE: Renames = Renames { fields: BTreeMap::new() };
+static NONE: Renames = Renames { fields: BTreeMap::new(), defaults: BTreeMap::new() };
 
 impl Renames {
     /// Both lists carry field ids.
@@ -26,7 +29,23 @@ impl Renames {
             };
             Some((old.name().clone(), below))
         };
-        Self { fields: current.iter().map(|field| (field.name().clone(), origin(field))).collect() }
+        Self { fields: current.iter().map(|field| (field.name().clone(), origin(field))).collect(), ..Self::default() }
+    }
+
+    /// Lists a field that has kept its name, if there is anything to say of it.
+    pub(super) fn add(&mut self, name: &str, default: Option<ArrayRef>, below: Self) {
+        if default.is_some() || !below.is_empty() {
+            self.defaults.extend(default.map(|value| (name.to_owned(), value)));
+            self.fields.insert(name.to_owned(), Some((name.to_owned(), below)));
+        }
+    }
+
+    pub(super) fn default_of(&self, name: &str) -> Option<&ArrayRef> {
+        self.defaults.get(name)
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.fields.keys()
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -49,7 +68,7 @@ impl Renames {
 }
 
 /// The fields of a struct, looking through any lists and maps around it.
-fn struct_within(data_type: &DataType) -> Option<&Fields> {
+pub(super) fn struct_within(data_type: &DataType) -> Option<&Fields> {
     match data_type {
         DataType::Struct(fields) => Some(fields),
         DataType::List(element) => struct_within(element.data_type()),

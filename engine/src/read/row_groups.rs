@@ -1,13 +1,14 @@
 //! What Parquet's statistics say about the row groups of a base file.
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, TimeUnit};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type;
 use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::statistics::Statistics;
 
-use super::promote::{keeps_order, promote};
+use super::promote::{MILLIS, keeps_order, promote};
 use super::shape::Shape;
 use crate::expr::{Column, ColumnStats};
 use crate::format::parquet_times::Calendar;
@@ -62,4 +63,25 @@ fn leaf_stats(
         may_hold_value: recorded.null_count_opt() != Some(group.num_rows().unsigned_abs()),
         may_hold_nan: recorded.nan_count_opt() != Some(0),
     })
+}
+
+/// The top-level columns that are wanted as milliseconds, and that some value of the file proves to be microseconds.
+/// One batch alone may lack such a value.
+pub(super) fn true_micros(file: &ArrowReaderMetadata, shape: &Shape) -> Vec<String> {
+    let has_unit = |field: &FieldRef, unit| matches!(field.data_type(), DataType::Timestamp(own, _) if *own == unit);
+    let proven = |wanted: &FieldRef| {
+        let stored = &file.schema().fields()[shape.renames.locate(wanted.name(), file.schema().fields())?.0];
+        let leaf =
+            file.parquet_schema().columns().iter().position(|leaf| leaf.path().parts() == [stored.name().as_str()])?;
+        let is_beyond = |group: &RowGroupMetaData| match group.columns().get(leaf).and_then(|chunk| chunk.statistics())
+        {
+            Some(Statistics::Int64(bounds)) => {
+                bounds.min_opt().into_iter().chain(bounds.max_opt()).any(|it| !MILLIS.contains(it))
+            }
+            _ => false,
+        };
+        (has_unit(stored, TimeUnit::Microsecond) && file.metadata().row_groups().iter().any(is_beyond))
+            .then(|| stored.name().clone())
+    };
+    shape.target.fields().iter().filter(|wanted| has_unit(wanted, TimeUnit::Millisecond)).filter_map(proven).collect()
 }

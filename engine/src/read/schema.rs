@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::adapt::nullable;
-use super::partition;
 use super::renames::Renames;
 use super::shape::Shape;
+use super::{defaults, partition};
 use crate::config::TableConfig;
-use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column};
+use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column, untyped};
 use crate::format::schema_history::VersionedSchema;
 use crate::view::Snapshot;
 use crate::{Error, Result};
@@ -19,6 +19,12 @@ use crate::{Error, Result};
 pub(crate) async fn data_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>> {
     let schema = ReadSchema::load(snapshot).await?;
     Ok(schema.is_known.then(|| Arc::new(Schema::new(schema.data_fields()))))
+}
+
+/// The same with the null type for columns that have none yet.
+pub(crate) async fn input_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>> {
+    let schema = ReadSchema::load(snapshot).await?;
+    Ok(schema.is_known.then(|| Arc::new(untyped::as_null(&Schema::new(schema.data_fields()), &schema.untyped))))
 }
 
 pub(crate) struct ReadSchema {
@@ -30,6 +36,16 @@ pub(crate) struct ReadSchema {
     from_path: Vec<String>,
     /// By the version of the schema history from which each applies.
     renames: BTreeMap<i64, Arc<Renames>>,
+    /// For a table without a schema history: in logs, and in base files.
+    defaults: [Arc<Renames>; 2],
+    untyped: Vec<String>,
+}
+
+/// Where rows are stored.
+#[derive(Clone, Copy)]
+pub(super) enum Medium {
+    Log,
+    Base,
 }
 
 impl ReadSchema {
@@ -45,7 +61,8 @@ impl ReadSchema {
         let drops_columns = config.drop_partition_columns && stored.is_some();
         let from_path = if drops_columns { config.partition_fields.clone() } else { Vec::new() };
         for name in from_path.iter().filter(|name| data.field_with_name(name).is_err()) {
-            let created = config.get("hoodie.table.create.schema").map(avro_to_arrow).transpose()?;
+            let noted = stored.as_ref().and_then(|schema| schema.notes.dropped.as_deref());
+            let created = config.get("hoodie.table.create.schema").or(noted).map(avro_to_arrow).transpose()?;
             let declared = created.as_ref().and_then(|created| created.field_with_name(name).ok());
             columns.push(declared.map_or_else(|| Field::new(name, DataType::Utf8, true), nullable));
         }
@@ -65,7 +82,20 @@ impl ReadSchema {
                 renames.insert(version.version_id, Arc::new(between));
             }
         }
-        Ok(Self { columns: Arc::new(Schema::new(columns)), is_known: stored.is_some(), from_path, renames })
+        let columns = Arc::new(Schema::new(columns));
+        let defaults = match stored.as_ref().filter(|schema| schema.with_ids.is_none()) {
+            Some(schema) => {
+                let parse = || {
+                    let record = serde_json::from_str(&schema.avro).map_err(Error::damaged)?;
+                    Ok([false, true]
+                        .map(|in_base_file| Arc::new(defaults::of(&record, columns.fields(), in_base_file))))
+                };
+                snapshot.context.cache.derived_from(schema.avro.as_bytes(), parse)?.as_ref().clone()
+            }
+            None => <_>::default(),
+        };
+        let untyped = stored.as_ref().map(|schema| schema.notes.untyped.clone()).unwrap_or_default();
+        Ok(Self { columns, is_known: stored.is_some(), from_path, renames, defaults, untyped })
     }
 
     /// The schema of `past`, which is `latest` or an earlier snapshot.
@@ -94,6 +124,11 @@ impl ReadSchema {
         })
     }
 
+    /// The columns in which rows may have a value that no statistic has seen.
+    pub(super) fn with_defaults(&self) -> Vec<String> {
+        self.defaults[Medium::Log as usize].names().cloned().collect()
+    }
+
     pub(super) fn data_fields(&self) -> Fields {
         self.columns.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect()
     }
@@ -105,11 +140,12 @@ impl ReadSchema {
         target: &SchemaRef,
         partition: &str,
         written_at: &str,
+        medium: Medium,
     ) -> Result<Shape> {
         let wanted = self.from_path.iter().filter_map(|name| target.field_with_name(name).ok());
         let constants = wanted.map(|field| Ok((field.name().clone(), partition::value(config, partition, field)?)));
         let version = written_at.parse().ok().and_then(|time: i64| self.renames.range(..=time).next_back());
-        let renames = version.map(|(_, renames)| renames.clone()).unwrap_or_default();
+        let renames = version.map_or(&self.defaults[medium as usize], |(_, renames)| renames).clone();
         Ok(Shape { target: target.clone(), renames, constants: constants.collect::<Result<_>>()? })
     }
 }

@@ -15,7 +15,7 @@ use super::columns::MergeColumns;
 use super::log_buffer::{Buffered, LogBuffer, Note, read_back};
 use super::merge::{Kind, Merger, keys_of};
 use super::output::Output;
-use super::schema::ReadSchema;
+use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
 use super::spill::{Part, Spill};
 use super::stream::{computed, deferred};
@@ -174,7 +174,8 @@ impl SliceReader {
     async fn merge(&self, slice: &FileSlice, blocks: Vec<StoredBlock>) -> Result<Batches> {
         if blocks.is_empty() {
             let Some(base) = &slice.base else { return Ok(stream::empty().boxed()) };
-            let (shape, output) = (self.shape(&self.output.input, &slice.partition, base.time())?, self.output.clone());
+            let (shape, output) =
+                (self.shape(&self.output.input, &slice.partition, base.time(), Medium::Base)?, self.output.clone());
             let transform = Arc::new(move |rows, _| output.apply(rows));
             return base::scan(&self.snapshot, base, shape, &|stats| self.may_match(stats), transform).await;
         }
@@ -222,7 +223,7 @@ impl SliceReader {
         let mut buffer = LogBuffer::new(self.env(), self.columns.clone(), by_position, self.memory, total_bytes);
         for stored in blocks {
             let stored = stored.load(&self.snapshot).await?;
-            let shape = self.shape(&self.columns.stored, &slice.partition, stored.instant())?;
+            let shape = self.shape(&self.columns.stored, &slice.partition, stored.instant(), Medium::Log)?;
             let add = move || match buffer.add_block(&stored.block, &shape) {
                 Ok(()) => Ok(buffer),
                 Err(error) => Err(stored.blame(error)),
@@ -252,7 +253,7 @@ impl SliceReader {
         let by_key = |stats: &dyn Fn(&Column) -> ColumnStats| {
             self.may_match(&|column| if is_key(column) { stats(column) } else { ColumnStats::default() })
         };
-        let shape = self.shape(&self.columns.stored, &slice.partition, base.time())?;
+        let shape = self.shape(&self.columns.stored, &slice.partition, base.time(), Medium::Base)?;
         base::scan(&self.snapshot, base, shape, &by_key, transform).await
     }
 
@@ -260,8 +261,8 @@ impl SliceReader {
         !self.snapshot.context.settings.data_skipping || self.output.may_match(stats)
     }
 
-    fn shape(&self, target: &SchemaRef, partition: &str, written_at: &str) -> Result<Shape> {
-        self.schema.shape(&self.snapshot.context.config, target, partition, written_at)
+    fn shape(&self, target: &SchemaRef, partition: &str, written_at: &str, medium: Medium) -> Result<Shape> {
+        self.schema.shape(&self.snapshot.context.config, target, partition, written_at, medium)
     }
 
     fn env(&self) -> &Env {

@@ -15,4 +15,9 @@ impl Table {
     pub async fn schema(&self) -> Result<Option<SchemaRef>> {
         read::data_schema(&Snapshot::latest(&self.context).await?).await
     }
+
+    /// The same, with Arrow's null type for columns that have only held nulls. Those take the first type that comes.
+    pub async fn input_schema(&self) -> Result<Option<SchemaRef>> {
+        read::input_schema(&Snapshot::latest(&self.context).await?).await
+    }
 }

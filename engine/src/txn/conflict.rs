@@ -269,17 +269,17 @@ async fn check_schema(
     }
     let before = snapshot.schema().await?;
     let is_unchanged = |schema: &TableSchema| before.as_ref().is_some_and(|before| before.is_same_as(schema));
-    if is_unchanged(&ours) {
+    // The files that the other side has written hold such a column as text.
+    let settles_type =
+        before.as_ref().is_some_and(|before| ours.settles_type_of(before) || theirs.settles_type_of(before));
+    if is_unchanged(&ours) && !settles_type {
         context.env.mark("concurrent-schema-adopted");
         theirs.store_in(metadata);
         return Ok(());
     }
-    if is_unchanged(&theirs) && other.time < write.time {
+    if is_unchanged(&theirs) && other.time < write.time && !settles_type {
         return Ok(());
     }
     context.env.mark("conflict-on-schema");
-    Err(Error::conflict(format!(
-        "this write changes the schema, and the concurrent write at {} has another",
-        other.time
-    )))
+    Err(Error::conflict(format!("this write and the concurrent one at {} have different schemas", other.time)))
 }

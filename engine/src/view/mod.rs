@@ -13,7 +13,7 @@ mod unexplained;
 
 pub(crate) use self::assemble::files_of_commit;
 pub(crate) use self::listing::{Listed, ListedPartition, Partitions, Source, inside_other_tables, list_storage};
-pub(crate) use self::schema::{SCHEMA_FOLDER, TableSchema};
+pub(crate) use self::schema::{SCHEMA_FOLDER, SchemaNotes, TableSchema};
 pub(crate) use self::snapshot::Snapshot;
 pub(crate) use self::undone::Undone;
 use crate::env::join;
@@ -76,6 +76,10 @@ impl FileSlice {
     /// The base file, then the logs.
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
         self.base.iter().chain(&self.logs)
+    }
+
+    pub(crate) fn group_id(&self) -> crate::timeline::GroupId {
+        (self.partition.clone(), self.file_id.clone())
     }
 
     /// The size of all its files, in bytes.

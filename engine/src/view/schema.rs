@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Snapshot;
 use crate::Result;
 use crate::env::join;
@@ -18,28 +20,53 @@ pub(crate) struct TableSchema {
     pub avro: String,
     /// The schema with field ids, if the table has a schema history.
     pub with_ids: Option<String>,
+    pub notes: SchemaNotes,
+}
+
+/// What Hudi's schema has no place for. A commit by another engine drops it, and those columns are text from then on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SchemaNotes {
+    /// The paths of the columns that have no type yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub untyped: Vec<String>,
+    /// An Avro record of the partition columns that files leave out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dropped: Option<String>,
 }
 
 impl TableSchema {
     /// The key of commit metadata that holds the Avro schema.
     pub(crate) const KEY: &str = "schema";
+    pub(crate) const NOTES_KEY: &str = "drawstring.schema";
 
     pub(crate) fn of(metadata: &CommitMetadata) -> Option<Self> {
         let get =
             |key| metadata.extra_metadata.get(key).filter(|text| !text.is_empty() && *text != "\"null\"").cloned();
-        Some(Self { avro: get(Self::KEY)?, with_ids: get(LATEST_SCHEMA) })
+        let notes = get(Self::NOTES_KEY).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+        Some(Self { avro: get(Self::KEY)?, with_ids: get(LATEST_SCHEMA), notes })
+    }
+
+    /// Whether it gives a type to a column that had none in `earlier`.
+    pub(crate) fn settles_type_of(&self, earlier: &Self) -> bool {
+        earlier.notes.untyped.iter().any(|path| !self.notes.untyped.contains(path))
     }
 
     /// Whether both describe the same columns, however their text differs.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
         let columns = |schema: &Self| crate::format::schema::avro_to_arrow(&schema.avro).ok();
-        self.avro == other.avro || columns(self).is_some_and(|ours| Some(ours) == columns(other))
+        self.notes == other.notes
+            && (self.avro == other.avro || columns(self).is_some_and(|ours| Some(ours) == columns(other)))
     }
 
     /// Records the schema in a commit.
     pub(crate) fn store_in(&self, metadata: &mut CommitMetadata) {
         metadata.extra_metadata.insert(Self::KEY.to_owned(), self.avro.clone());
         metadata.extra_metadata.extend(self.with_ids.clone().map(|text| (LATEST_SCHEMA.to_owned(), text)));
+        metadata.extra_metadata.remove(Self::NOTES_KEY);
+        if self.notes != SchemaNotes::default() {
+            metadata.extra_metadata.insert(Self::NOTES_KEY.to_owned(), serde_json::json!(self.notes).to_string());
+        }
     }
 }
 
@@ -60,7 +87,7 @@ impl Snapshot {
             }
         }
         let created = self.context.config.get("hoodie.table.create.schema");
-        Ok(created.map(|avro| TableSchema { avro: avro.to_owned(), with_ids: None }))
+        Ok(created.map(|avro| TableSchema { avro: avro.to_owned(), with_ids: None, notes: <_>::default() }))
     }
 
     async fn newest_schema(

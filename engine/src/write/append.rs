@@ -15,18 +15,16 @@ use crate::format::log::OrderingValue;
 use crate::format::payload::WriteStat;
 use crate::view::FileSlice;
 
-/// `inserts_are_new` says whether the load's inserts are known not to be stored yet.
+/// Ends `log` with `load`. `inserts_are_new` says whether its inserts are known not to be stored yet.
 pub(super) async fn append(
     job: &Job<'_>,
-    partition: &str,
-    file_id: &str,
+    mut log: LogWriter,
     slice: Option<&FileSlice>,
     load: &Load,
     inserts_are_new: bool,
 ) -> Result<WriteStat> {
-    let mut log = LogWriter::create(&job.output, partition, file_id, Vec::new()).await?;
-    let (mut inserted, mut updated, mut deleted) = (0, 0, 0);
-    let updates = load.updates.iter().map(|chunk| (chunk, false));
+    let (mut inserted, mut updated, mut deleted) = (0, 0, log.deletes());
+    let updates = load.updates.iter().chain(&load.tombstones).map(|chunk| (chunk, false));
     let chunks: Vec<_> = updates.chain(load.inserts.iter().map(|chunk| (chunk, inserts_are_new))).collect();
     for (chunk, is_new) in chunks {
         let rows = stamped(&job.stamp, chunk).await?;

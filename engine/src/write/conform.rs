@@ -49,7 +49,7 @@ fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayR
     let failed = |error: ArrowError| Error::invalid(format!("column `{path}`: {error}"));
     Ok(match (column.data_type(), to) {
         (from, to) if from == to => column.clone(),
-        (Null, _) => new_null_array(to, column.len()),
+        _ if column.logical_null_count() == column.len() => new_null_array(to, column.len()),
         (Dictionary(_, values), _) => conform_column(&cast(column, values).map_err(failed)?, to, path)?,
         (RunEndEncoded(_, values), _) => conform_column(&cast(column, values.data_type()).map_err(failed)?, to, path)?,
         (Struct(_), Struct(fields)) => {

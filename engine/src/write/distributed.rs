@@ -65,6 +65,7 @@ enum Role {
     Updates,
     Deletes,
     Inserts,
+    Tombstones,
 }
 
 impl DistributedWrite {
@@ -96,9 +97,9 @@ impl DistributedWrite {
                 staged.spool.stand_in((shard, number - 1), rows, bytes)
             };
             for load in loads {
-                let [updates, deletes, inserts] =
+                let [updates, deletes, inserts, tombstones] =
                     load.parcels.map(|sizes| sizes.into_iter().map(&mut stand_in).collect());
-                let theirs = Load { updates, deletes, inserts, meets_tombstone: load.meets_tombstone };
+                let theirs = Load { updates, deletes, inserts, tombstones, meets_tombstone: load.meets_tombstone };
                 routes.entry((load.partition, load.target)).or_default().absorb(theirs);
             }
         }
@@ -145,8 +146,14 @@ impl WriteTask {
             TaskKind::Rewrite(slice) => Kind::Rewrite { file_id: slice.file_id.clone() },
             TaskKind::Append { file_id, slice } => Kind::Append { file_id: file_id.clone(), is_new: slice.is_none() },
         };
-        let Load { updates, deletes, inserts, .. } = &task.load;
-        let roles = [(Role::Updates, updates), (Role::Deletes, deletes), (Role::Inserts, inserts)].into_iter();
+        let Load { updates, deletes, inserts, tombstones, .. } = &task.load;
+        let roles = [
+            (Role::Updates, updates),
+            (Role::Deletes, deletes),
+            (Role::Inserts, inserts),
+            (Role::Tombstones, tombstones),
+        ]
+        .into_iter();
         let origins =
             roles.flat_map(|(role, chunks)| chunks.iter().filter_map(Chunk::origin).map(move |it| (role, it)));
         let (parcels, shares) = origins.map(|(role, (parcel, rows))| (parcel, Share { role, rows })).unzip();
@@ -200,6 +207,7 @@ impl WriteTask {
                 Role::Updates => &mut load.updates,
                 Role::Deletes => &mut load.deletes,
                 Role::Inserts => &mut load.inserts,
+                Role::Tombstones => &mut load.tombstones,
             };
             chunks.extend(context.env.compute(move || unpack(&spool, &parcel, rows)).await?);
         }

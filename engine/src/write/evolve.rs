@@ -3,10 +3,14 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
-use serde_json::Value;
 
 use crate::error::{Error, Result};
-use crate::format::schema::{IS_DELETED, arrow_to_avro, avro_to_arrow, for_spark, is_meta_column, list_type, map_type};
+use crate::format::schema::{
+    IS_DELETED, arrow_to_avro, avro_to_arrow, for_spark, is_meta_column, list_type, map_type, untyped,
+};
+
+/// Spark's reader puts row numbers in a column of this name.
+const SPARK_ROW_INDEX: &str = "_tmp_metadata_row_index";
 
 /// What a write may do to the schema.
 pub(super) struct Evolution<'a> {
@@ -28,25 +32,39 @@ pub(super) enum Widening<'a> {
 }
 
 impl Evolution<'_> {
-    /// The schema that holds both the table's rows and the input's. It keeps the table's column order.
+    /// The schema that holds both the table's rows and the input's. It keeps the table's column order. In all three,
+    /// the null type stands for none yet.
     pub fn apply(&self, table: Option<&Schema>, input: &Schema) -> Result<Schema> {
-        let data: Fields = input.fields().iter().filter(|field| !is_meta_column(field.name())).cloned().collect();
+        let is_stored = |name: &str| table.is_some_and(|table| table.fields().find(name).is_some());
+        // Spark ignores letter case, so Hudi's names are Hudi's in any.
+        let as_hudi_has_it = |field: &FieldRef| match field.name().to_ascii_lowercase().as_str() {
+            name if is_meta_column(name) => None,
+            IS_DELETED if !is_stored(field.name()) => {
+                let data_type = Some(field.data_type()).filter(|it| !it.is_null()).unwrap_or(&DataType::Boolean);
+                Some(Arc::new(Field::new(IS_DELETED, data_type.clone(), field.is_nullable())))
+            }
+            _ => Some(field.clone()),
+        };
+        let data: Fields = input.fields().iter().filter_map(as_hudi_has_it).collect();
         match table {
             Some(table) => self.merge_fields(table.fields(), &data, "").map(Schema::new),
             None => {
                 check_distinct(&data, "")?;
-                self.stored(data.iter().map(for_spark).collect())
+                data.iter().map(|field| self.new_field(field, "")).collect::<Result<Fields>>().map(Schema::new)
             }
         }
     }
 
-    /// `fields` in the types that a table stores.
-    fn stored(&self, fields: Fields) -> Result<Schema> {
-        avro_to_arrow(&arrow_to_avro(&Schema::new(fields), self.table_name)?)
+    /// `field` in the type that a table stores.
+    fn stored_field(&self, field: &FieldRef) -> Result<Field> {
+        Ok(avro_to_arrow(&arrow_to_avro(&Schema::new([field.clone()]), self.table_name)?)?.field(0).clone())
     }
 
-    fn stored_field(&self, field: &FieldRef) -> Result<Field> {
-        Ok(self.stored([field.clone()].into())?.field(0).clone())
+    fn new_field(&self, field: &FieldRef, parent: &str) -> Result<Field> {
+        let field = for_spark(field);
+        check_names(field.data_type(), &format!("{parent}{}", field.name()))?;
+        let stored = Schema::new(vec![self.stored_field(&field)?]);
+        Ok(untyped::as_null(&stored, &untyped::as_text(&Schema::new([field])).1).field(0).clone())
     }
 
     fn merge_fields(&self, table: &Fields, input: &Fields, parent: &str) -> Result<Fields> {
@@ -76,7 +94,7 @@ impl Evolution<'_> {
                 return Err(repeated(parent, field));
             }
             // The rows already stored have no value for it.
-            merged.push(self.stored_field(&for_spark(field))?.with_nullable(true));
+            merged.push(self.new_field(field, parent)?.with_nullable(true));
         }
         Ok(merged.into())
     }
@@ -85,6 +103,10 @@ impl Evolution<'_> {
         use DataType::*;
         let data_type = match (table.data_type(), input.data_type()) {
             (stored, given) if stored == given || given == &Null => stored.clone(),
+            (Null, _) => {
+                let named = Arc::new(Field::clone(input).with_name(table.name()));
+                self.new_field(&named, path.strip_suffix(table.name().as_str()).unwrap_or(""))?.data_type().clone()
+            }
             (Struct(stored), Struct(given)) => Struct(self.merge_fields(stored, given, &format!("{path}."))?),
             (
                 List(stored),
@@ -164,31 +186,30 @@ fn check_distinct(fields: &Fields, parent: &str) -> Result<()> {
         if fields[..index].iter().any(|earlier| same_name(earlier.name(), field.name())) {
             return Err(repeated(parent, field));
         }
-        if let DataType::Struct(children) = field.data_type() {
-            check_distinct(children, &format!("{parent}{}.", field.name()))?;
-        }
     }
     Ok(())
 }
 
-fn repeated(parent: &str, field: &Field) -> Error {
-    Error::invalid(format!("the input has column `{parent}{}` twice, letter case aside", field.name()))
+/// Refuses a new column that Spark would take for something else.
+fn check_names(data_type: &DataType, path: &str) -> Result<()> {
+    let is_branch = |field: &FieldRef| {
+        let number = field.name().strip_prefix("member").filter(|number| !number.is_empty());
+        field.is_nullable() && number.is_some_and(|number| number.bytes().all(|digit| digit.is_ascii_digit()))
+    };
+    match data_type {
+        _ if path == SPARK_ROW_INDEX => Err(Error::invalid(format!("Spark keeps the name `{path}` for itself"))),
+        DataType::Struct(fields) if fields.len() > 1 && fields.iter().all(is_branch) => Err(Error::invalid(format!(
+            "Hudi takes `{path}` for a union, since all its fields are named like member0; rename one"
+        ))),
+        DataType::Struct(fields) => {
+            check_distinct(fields, &format!("{path}."))?;
+            fields.iter().try_for_each(|field| check_names(field.data_type(), &format!("{path}.{}", field.name())))
+        }
+        DataType::List(item) | DataType::Map(item, _) => check_names(item.data_type(), path),
+        _ => Ok(()),
+    }
 }
 
-/// `schema` as Avro text. Columns that `previous` already has keep its spelling, with their documentation,
-/// defaults and decimal widths.
-pub(super) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
-    let Some(previous) = previous else { return arrow_to_avro(schema, table_name) };
-    let previous_schema = avro_to_arrow(previous)?;
-    let fresh = arrow_to_avro(schema, table_name)?;
-    let parse = |text: &str| serde_json::from_str::<Value>(text).map_err(Error::damaged);
-    let (mut record, fresh_record) = (parse(previous)?, parse(&fresh)?);
-    let spell = |(index, field): (usize, &FieldRef)| match previous_schema.fields().find(field.name()) {
-        Some((old_index, old)) if old == field => record["fields"][old_index].clone(),
-        _ => fresh_record["fields"][index].clone(),
-    };
-    record["fields"] = schema.fields().iter().enumerate().map(spell).collect();
-    let patched = record.to_string();
-    // A respelled column may have defined a named type that a kept one refers to.
-    Ok(if avro_to_arrow(&patched).is_ok_and(|read| read.fields() == schema.fields()) { patched } else { fresh })
+fn repeated(parent: &str, field: &Field) -> Error {
+    Error::invalid(format!("the input has column `{parent}{}` twice, letter case aside", field.name()))
 }

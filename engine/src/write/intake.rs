@@ -9,6 +9,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
 use super::conform::conform;
+use super::constraints::{self, Symbols};
 use super::precedence::DeleteMarks;
 use super::ranges::Loaded;
 use super::spool::{Chunk, Spool};
@@ -27,6 +28,7 @@ pub(super) struct Intake {
     /// A keyless table's keys are made when the rows are written.
     pub makes_keys: bool,
     pub paths: Paths,
+    pub symbols: Symbols,
     /// Present if rows that are marked as deleted are left out.
     pub dropped_marks: Option<DeleteMarks>,
     pub spool: Spool,
@@ -79,6 +81,7 @@ impl Intake {
     fn prepare(&self, batches: &[RecordBatch]) -> Result<Vec<(String, RecordBatch)>> {
         let filled = batches.iter().filter(|batch| batch.num_rows() > 0);
         let typed = filled.map(|batch| conform(batch, &self.typed)).collect::<Result<Vec<_>>>()?;
+        typed.iter().try_for_each(|rows| constraints::check(rows, &self.symbols))?;
         if self.paths != Paths::Split {
             return typed.iter().map(|rows| Ok((String::new(), self.with_keys(rows)?))).collect();
         }

@@ -9,12 +9,14 @@ use super::layout::FileLayout;
 use super::offload::Offloaded;
 use super::output::{FileSink, TaskOutput};
 use super::parquet_encoder::ParquetEncoder;
+use super::precedence::DeleteMarks;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::file_name::FileKind;
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue, RecordEncoder};
 use crate::format::payload::WriteStat;
 use crate::options::LogBlockFormat;
+use crate::read::Tombstones;
 use crate::view::FileSlice;
 
 /// From table version 8 on each write has log files of its own, and starts counting anew.
@@ -90,6 +92,35 @@ impl LogWriter {
         self.sink.write(bytes).await
     }
 
+    /// Adds deletes that a reader of whole rows has found in other logs.
+    pub async fn keep(&mut self, tombstones: &Tombstones) -> Result<()> {
+        match self.marked_records(tombstones)? {
+            // In a delete block, an ordering value of null or the int 0 would win over every row.
+            Some(records) => {
+                self.write(&records).await?;
+                (self.rows, self.deletes) = (self.rows - records.num_rows(), self.deletes + records.num_rows());
+                Ok(())
+            }
+            None => self.delete(tombstones.keys.clone(), ordering_values(tombstones)?).await,
+        }
+    }
+
+    /// `None` unless the tombstones, which all come from one block, are records with the table's mark of a delete.
+    fn marked_records(&self, tombstones: &Tombstones) -> Result<Option<RecordBatch>> {
+        if tombstones.columns.iter().all(|column| column.null_count() == column.len()) {
+            return Ok(None);
+        }
+        let schema = self.output.layout.rows.clone();
+        let columns = tombstones.columns[..schema.fields().len()].to_vec();
+        let rows = RecordBatch::try_new(schema, columns).map_err(Error::damaged)?;
+        let marked = DeleteMarks::of(&self.output.context.config).deleted_rows(&rows)?;
+        Ok(marked.filter(|marked| marked.count_set_bits() == rows.num_rows()).map(|_| rows))
+    }
+
+    pub(super) fn deletes(&self) -> usize {
+        self.deletes
+    }
+
     /// Ends the file, which joins `slice` unless the group is new. The statistic counts every row as an update.
     pub async fn finish(self, slice: Option<&FileSlice>) -> Result<WriteStat> {
         let bytes = self.encoder.run(Encoder::close_block).await?;
@@ -112,6 +143,17 @@ impl LogWriter {
         stat.log_files.push(name);
         Ok(stat)
     }
+}
+
+fn ordering_values(tombstones: &Tombstones) -> Result<Vec<OrderingValue>> {
+    let columns = tombstones.ordering.iter().map(|column| OrderingValue::of_column(column));
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let value = |(row, is_plain): (usize, &bool)| match columns.as_slice() {
+        [only] if !is_plain => only[row].clone(),
+        [_, _, ..] if !is_plain => OrderingValue::Array(columns.iter().map(|column| column[row].clone()).collect()),
+        _ => OrderingValue::Plain,
+    };
+    Ok(tombstones.is_plain.iter().enumerate().map(value).collect())
 }
 
 impl Encoder {

@@ -12,9 +12,11 @@
 
 mod absent;
 mod append;
+mod avro_text;
 mod base_writer;
 mod cdc;
 mod conform;
+mod constraints;
 mod deciding;
 mod distributed;
 mod evolve;
@@ -43,7 +45,9 @@ pub(crate) mod spool;
 mod stage;
 mod table_schema;
 mod tasks;
+mod tombstones;
 mod transaction;
+mod windows;
 
 pub use self::absent::ABSENT_COLUMN;
 pub(crate) use self::base_writer::{BaseWriter, RollingWriter};
@@ -53,7 +57,7 @@ pub(crate) use self::layout::FileLayout;
 pub(crate) use self::log_writer::LogWriter;
 pub use self::operation::{Commit, Operation};
 pub(crate) use self::output::{LIGHT_TASK_BYTES, TaskOutput, new_file_id_prefix};
-pub(crate) use self::precedence::{Contenders, DeleteMarks, Precedence};
+pub(crate) use self::precedence::{Contenders, Precedence};
 pub use self::shuffle::{Parcel, Routing, WriteJob};
 pub(crate) use self::source::Source;
 pub(crate) use self::table_schema::file_columns;

@@ -1,11 +1,13 @@
-//! Keeping a new partition out of other partitions, and out of other tables.
+//! Keeping a new partition out of other partitions and other tables, and its path within what Hudi can parse.
 
 use std::collections::BTreeSet;
 
+use crate::config::TableConfig;
 use crate::context::Context;
 use crate::env::join;
 use crate::error::{Error, Result};
 use crate::format::file_name::PARTITION_METADATA;
+use crate::read::is_printed;
 use crate::view::{View, inside_other_tables};
 
 /// Hudi does not look for partitions inside a partition, so it would not see the rows of `ops/eu` beside `ops`.
@@ -32,6 +34,7 @@ pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, vie
         return is_foreign(partition, table);
     }
     for partition in partitions.difference(&existing).filter(|partition| !partition.is_empty() && !config.url_encode) {
+        check_spark_parses(config, partition)?;
         let ends = partition.match_indices('/').skip(config.partition_fields.len().saturating_sub(1));
         let outer_folders: Vec<_> = ends.map(|(end, _)| partition[..end].to_owned()).collect();
         for outer in outer_folders {
@@ -45,4 +48,27 @@ pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, vie
         }
     }
     Ok(())
+}
+
+/// Spark takes the values of partition columns from the path, as if they had been escaped.
+fn check_spark_parses(config: &TableConfig, partition: &str) -> Result<()> {
+    let (fields, folders) = (&config.partition_fields, partition.split('/').count());
+    let is_escape = |rest: &str| rest.as_bytes().get(..2).is_some_and(|two| two.iter().all(u8::is_ascii_hexdigit));
+    let fault = if !fields.iter().all(|field| is_printed(config, field)) {
+        None
+    } else if folders != fields.len() {
+        (fields.len() > 1 && !config.hive_style).then_some("a slash in a value")
+    } else if partition.split('/').next().is_some_and(|first| first.contains(':')) {
+        Some("a colon")
+    } else if partition.contains('=') && !config.hive_style {
+        Some("an equals sign")
+    } else {
+        partition.split('%').skip(1).any(is_escape).then_some("a percent sign before two hexadecimal digits")
+    };
+    fault.map_or(Ok(()), |fault| {
+        Err(Error::invalid(format!(
+            "Spark would misread the partition path {partition:?}, which has {fault}; a table created with \
+             hoodie.datasource.write.partitionpath.urlencode=true can hold it"
+        )))
+    })
 }

@@ -40,12 +40,15 @@ impl NewKeys {
             return Ok(());
         }
         let mut ours: BTreeMap<&str, Vec<Chunk>> = BTreeMap::new();
-        for file in self.written.iter().filter(|file| !file.inserts.is_empty()) {
+        for file in self.written.iter().filter(|file| !file.inserts.is_empty() || !file.tombstones.is_empty()) {
             let scope = if self.staged.is_global { "" } else { &file.stat.partition_path };
-            ours.entry(scope).or_default().extend_from_slice(&file.inserts);
+            ours.entry(scope).or_default().extend(file.inserts.iter().chain(&file.tombstones).cloned());
         }
         let is_in_scope = |partition: &str| ours.contains_key(if self.staged.is_global { "" } else { partition });
-        let grown = theirs.iter().filter(|stat| stat.num_inserts > 0 && is_in_scope(&stat.partition_path));
+        let may_add_keys = |stat: &WriteStat| {
+            stat.num_inserts > 0 || (stat.num_deletes > 0 && stat.log_version > 0 && context.keeps_ordered_deletes())
+        };
+        let grown = theirs.iter().filter(|stat| may_add_keys(stat) && is_in_scope(&stat.partition_path));
         let grown: Vec<String> =
             grown.map(|stat| stat.partition_path.clone()).collect::<BTreeSet<_>>().into_iter().collect();
         if grown.is_empty() {
@@ -73,7 +76,10 @@ impl NewKeys {
                 let mut found = locator.locate(&query, slices).await?;
                 found.retain(|group| !self.writes_to(&group.partition, &group.file_id));
                 let hit = found.iter().find_map(|group| {
-                    let tombstones = group.tombstones.iter().filter(|_| self.inserts_into(&group.partition));
+                    let tombstones = group
+                        .tombstones
+                        .iter()
+                        .filter(|it| it.is_ordered_delete || self.inserts_into(&group.partition));
                     Some((group, group.live.iter().chain(tombstones).next()?.row))
                 });
                 if let Some((group, row)) = hit {
@@ -93,7 +99,9 @@ impl NewKeys {
     }
 
     fn inserts_into(&self, partition: &str) -> bool {
-        self.written.iter().any(|file| file.stat.partition_path == partition && !file.inserts.is_empty())
+        self.written.iter().any(|file| {
+            file.stat.partition_path == partition && !(file.inserts.is_empty() && file.tombstones.is_empty())
+        })
     }
 
     /// Non-blocking writers share a bucket's group. Snapshots on either side of a replacement disagree on its id.

@@ -24,7 +24,7 @@ use crate::keys::check_partition_path;
 use crate::metadata::HeldRows;
 use crate::timeline::Action;
 use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck, Output};
-use crate::view::{Partitions, Snapshot, TableSchema};
+use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
 
 pub(super) struct PendingWrite {
     attempt: Attempt,
@@ -78,7 +78,7 @@ impl PendingWrite {
         let schema = FoundSchema::load(&baseline.snapshot).await?;
         let action = action_of(&baseline.snapshot.context, Operation::Upsert);
         let mut write = Self::start(baseline, action, Operation::Upsert.hudi_name(), BTreeMap::new()).await?;
-        let result = write.record_schema(&schema, None).await;
+        let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await
     }
 
@@ -93,18 +93,20 @@ impl PendingWrite {
     ) -> Result<Option<(Self, Vec<Task>)>> {
         let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
         let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
-        let Plan { tasks, replaced } = plan(snapshot, &staged, &layout, routed).await?;
+        let Plan { tasks, replaced } =
+            plan(snapshot, &staged, &layout, routed, schema.is_retyped_by(staged.schema.as_ref())).await?;
         if !must_commit
             && tasks.is_empty()
             && replaced.values().all(Vec::is_empty)
-            && schema.is_kept_by(staged.schema.as_ref())
+            && schema.is_kept_by(staged.schema.as_ref(), &staged.notes)
         {
             return Ok(None);
         }
         let action = action_of(context, staged.operation);
         let mut write = Self::start(baseline, action, staged.operation.hudi_name(), replaced).await?;
+        let notes = staged.notes.clone();
         write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
-        let result = write.record_schema(schema, avro.as_deref()).await;
+        let result = write.record_schema(schema, avro.as_deref(), notes).await;
         Ok(Some((write.unless_failed(result).await?, tasks)))
     }
 
@@ -148,7 +150,7 @@ impl PendingWrite {
             return Ok(None);
         }
         let mut write = Self::start(baseline, Action::ReplaceCommit, "DELETE_PARTITION", replaced).await?;
-        let result = write.record_schema(&schema, None).await;
+        let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await.map(Some)
     }
 
@@ -168,9 +170,9 @@ impl PendingWrite {
         Ok(Self { attempt, metadata, last_checks: LastChecks { snapshot, time, new_keys: None, with_ids: None } })
     }
 
-    async fn record_schema(&mut self, found: &FoundSchema, avro: Option<&str>) -> Result<()> {
+    async fn record_schema(&mut self, found: &FoundSchema, avro: Option<&str>, notes: SchemaNotes) -> Result<()> {
         let LastChecks { snapshot, time, with_ids, .. } = &mut self.last_checks;
-        let Some(schema) = found.to_record(snapshot, avro, time).await? else { return Ok(()) };
+        let Some(schema) = found.to_record(snapshot, avro, notes, time).await? else { return Ok(()) };
         schema.store_in(&mut self.metadata);
         if let Some(text) = &schema.with_ids {
             write_history_file(snapshot, time, text).await?;
@@ -207,7 +209,7 @@ impl PendingWrite {
             committed: true,
             inserted: total(|stat| stat.num_inserts),
             updated: total(|stat| stat.num_update_writes),
-            deleted: total(|stat| stat.num_deletes),
+            deleted: last_checks.new_keys.iter().flat_map(|write| &write.written).map(|file| file.deleted).sum(),
             replaced_file_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
             ..Commit::default()
         };
@@ -243,7 +245,7 @@ fn held_rows(context: &Context, NewKeys { staged, layout, written }: &NewKeys) -
     if !layout.has_meta || staged.keying.is_keyless() || context.can_mark_deletes(&layout.rows) {
         return held;
     }
-    for Written { stat, inserts, logged_updates } in written.iter().filter(|file| file.stat.num_deletes == 0) {
+    for Written { stat, inserts, logged_updates, .. } in written.iter().filter(|file| file.stat.num_deletes == 0) {
         let rows = [logged_updates.as_slice(), inserts].concat();
         let (is_exact, files) = match stat.log_version {
             0 => (staged.operation.looks_up(context) || stat.prev_commit == NO_PREVIOUS_COMMIT, &mut held.added),

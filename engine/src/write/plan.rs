@@ -72,12 +72,13 @@ pub(super) async fn routes_of(snapshot: &Snapshot, staged: &Staged, layout: &Fil
     route(snapshot, staged, layout, &slices, &buckets).await
 }
 
-/// Routes the staged rows, unless other processes have.
+/// Routes the staged rows, unless other processes have. A write that `retypes` a column rewrites every slice.
 pub(super) async fn plan(
     snapshot: &Snapshot,
     staged: &Staged,
     layout: &FileLayout,
     routed: Option<Routes>,
+    retypes: bool,
 ) -> Result<Plan> {
     let (context, operation, mut plan) = (&snapshot.context, staged.operation, Plan::default());
     let Survey { view, buckets, slices } = survey(snapshot, staged).await?;
@@ -115,9 +116,31 @@ pub(super) async fn plan(
         may_leave_tombstones: context.can_mark_deletes(&layout.rows) && !staged.precedence(context).fields.is_empty(),
     };
     plan.tasks = sizer.tasks(routes)?;
+    if retypes {
+        Box::pin(rewrite_every_slice(snapshot, &mut plan.tasks, &replaced)).await?;
+    }
     Box::pin(super::absent::check(snapshot, staged, layout, &plan.tasks)).await?;
     yield_to_clustering(context, &plan.tasks, &planned).await?;
     Ok(plan)
+}
+
+/// Hudi's readers fail on a file that holds a column as text if the table has it as a struct or a list.
+async fn rewrite_every_slice(snapshot: &Snapshot, tasks: &mut Vec<Task>, replaced: &BTreeSet<GroupId>) -> Result<()> {
+    let groups = snapshot.checked_view(Partitions::All).await?.groups;
+    let live = groups.into_iter().filter(|group| !replaced.contains(&group.id())).filter_map(|group| group.current);
+    let mut left: BTreeMap<_, _> =
+        snapshot.readable(live.collect()).await?.into_iter().map(|slice| (slice.group_id(), slice)).collect();
+    log::info!("a column that has only held nulls takes a type, so {} file groups are rewritten", left.len());
+    for task in tasks.iter_mut() {
+        if let TaskKind::Rewrite(slice) | TaskKind::Append { slice: Some(slice), .. } = &task.kind
+            && let Some(slice) = left.remove(&slice.group_id())
+        {
+            task.kind = TaskKind::Rewrite(slice);
+        }
+    }
+    let rewrite = |((partition, _), slice)| Task { partition, kind: TaskKind::Rewrite(slice), load: <_>::default() };
+    tasks.extend(left.into_iter().map(rewrite));
+    Ok(())
 }
 
 /// Whether the write starts a bucket whose file id follows from its number, and so may have been used before.
@@ -220,7 +243,7 @@ async fn yield_to_clustering(
     let mut in_the_way = BTreeMap::new();
     for task in tasks {
         if let TaskKind::Rewrite(slice) | TaskKind::Append { slice: Some(slice), .. } = &task.kind
-            && let Some(clustering) = planned.get(&(slice.partition.clone(), slice.file_id.clone()))
+            && let Some(clustering) = planned.get(&slice.group_id())
         {
             in_the_way.insert(&clustering.time, (*clustering, &slice.file_id));
         }

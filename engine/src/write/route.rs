@@ -41,7 +41,9 @@ pub(super) struct Load {
     pub deletes: Vec<Chunk>,
     /// Rows of new keys. If the write looked nothing up, they need not be new.
     pub inserts: Vec<Chunk>,
-    /// Whether a key met a tombstone in the group's logs.
+    /// Ordered deletes of keys that have no row. They hold off older rows that are still to come.
+    pub tombstones: Vec<Chunk>,
+    /// Whether a key replaces a tombstone in the group's logs, and needs a new slice for that.
     pub meets_tombstone: bool,
 }
 
@@ -49,10 +51,15 @@ pub(super) struct Load {
 pub(super) type Routes = BTreeMap<(String, Target), Load>;
 
 impl Load {
+    pub fn is_empty(&self) -> bool {
+        [&self.updates, &self.deletes, &self.inserts, &self.tombstones].iter().all(|chunks| chunks.is_empty())
+    }
+
     pub fn absorb(&mut self, later: Self) {
         self.updates.extend(later.updates);
         self.deletes.extend(later.deletes);
         self.inserts.extend(later.inserts);
+        self.tombstones.extend(later.tombstones);
         self.meets_tombstone |= later.meets_tombstone;
     }
 }
@@ -99,6 +106,7 @@ impl Router<'_> {
                 is_delete: staged.operation == Operation::Delete,
                 is_blind: !staged.operation.looks_up(self.context),
                 deduplicates: staged.deduplicates,
+                keeps_deletes: self.context.keeps_ordered_deletes(),
                 moves_records: staged.keying.index.moves_records(),
                 input,
             };
@@ -138,6 +146,7 @@ struct Sorter {
     is_delete: bool,
     is_blind: bool,
     deduplicates: bool,
+    keeps_deletes: bool,
     moves_records: bool,
     input: Input,
 }
@@ -150,6 +159,7 @@ struct Rows {
     updates: Vec<u32>,
     deletes: Vec<u32>,
     inserts: Vec<u32>,
+    tombstones: Vec<u32>,
     meets_tombstone: bool,
 }
 
@@ -158,7 +168,7 @@ struct Rows {
 enum Fate {
     /// No live row has its key.
     Unmatched,
-    /// It lost to a row in another partition.
+    /// It lost to a row in another partition, or to a tombstone.
     Lost,
     /// It beat a row in another partition, and needs a place in its own.
     Moving,
@@ -171,15 +181,22 @@ impl Sorter {
         let mut fates = vec![Fate::Unmatched; keys.keys().len()];
         let mut groups: Vec<Rows> = found.iter().map(|group| self.meet_live_rows(group, &mut fates)).collect();
         let is_put = |row: usize| !self.is_delete && !contenders.is_delete(row);
-        let needs_place = |fate: Fate, row: usize| fate == Fate::Moving || (fate == Fate::Unmatched && is_put(row));
+        let is_kept = |row: usize| self.keeps_deletes && contenders.is_delete(row) && contenders.value(row).is_some();
+        let needs_place =
+            |fate: Fate, row: usize| fate == Fate::Moving || (fate == Fate::Unmatched && (is_put(row) || is_kept(row)));
 
+        for tombstone in found.iter().flat_map(|group| &group.tombstones).filter(|tombstone| !tombstone.is_beaten) {
+            let fate = &mut fates[tombstone.row as usize];
+            *fate = (*fate).max(Fate::Lost);
+        }
         // The key stays with the group that has its tombstone: Hudi's indexes would find it there, and in a new one too.
         for (group, rows) in found.iter().zip(&mut groups).rev() {
-            for &Stored { row, is_beaten } in &group.tombstones {
+            for &Stored { row, is_ordered_delete, .. } in &group.tombstones {
                 let fate = &mut fates[row as usize];
                 if needs_place(*fate, row as usize) && self.partition(row) == group.partition {
-                    rows.meets_tombstone = true;
-                    rows.inserts.extend((is_beaten || *fate == Fate::Moving).then_some(row));
+                    // In one slice a plain delete never gives way to an ordered one.
+                    rows.meets_tombstone |= is_put(row as usize) || !is_ordered_delete;
+                    if is_put(row as usize) { &mut rows.inserts } else { &mut rows.tombstones }.push(row);
                     *fate = Fate::Placed;
                 }
             }
@@ -197,14 +214,19 @@ impl Sorter {
 
         let mut sorted = Sorted::new();
         for (group, rows) in found.iter().zip(groups) {
-            if rows.meets_tombstone || !rows.updates.is_empty() || !rows.deletes.is_empty() {
+            if rows.meets_tombstone
+                || !rows.updates.is_empty()
+                || !rows.deletes.is_empty()
+                || !rows.tombstones.is_empty()
+            {
                 sorted.push(((group.partition.clone(), Target::Group(group.file_id.clone())), rows.in_order()));
             }
         }
         for ((partition, bucket), rows) in unplaced {
+            let (tombstones, rows) = rows.into_iter().partition(|&row| !self.is_blind && !is_put(row as usize));
             let (deletes, inserts) = if self.is_delete { (rows, Vec::new()) } else { (Vec::new(), rows) };
             let target = bucket.map_or(Target::Anywhere, Target::Bucket);
-            sorted.push(((partition.to_owned(), target), Rows { deletes, inserts, ..Rows::default() }));
+            sorted.push(((partition.to_owned(), target), Rows { deletes, inserts, tombstones, ..Rows::default() }));
         }
         sorted
     }
@@ -238,7 +260,7 @@ impl Sorter {
 impl Rows {
     /// A key that a group holds twice was found twice.
     fn in_order(mut self) -> Self {
-        for rows in [&mut self.updates, &mut self.deletes, &mut self.inserts] {
+        for rows in [&mut self.updates, &mut self.deletes, &mut self.inserts, &mut self.tombstones] {
             rows.sort_unstable();
             rows.dedup();
         }
@@ -247,7 +269,8 @@ impl Rows {
 
     /// Copies those that are in `window`, whose first row is number `first_row`.
     fn load(&self, spool: &Spool, window: &Loaded, first_row: u32) -> Result<Load> {
-        let [updates, deletes, inserts] = [&self.updates, &self.deletes, &self.inserts].map(|rows| {
+        let all = [&self.updates, &self.deletes, &self.inserts, &self.tombstones];
+        let [updates, deletes, inserts, tombstones] = all.map(|rows| {
             let [start, end] = [0, window.len() as u32].map(|at| rows.partition_point(|row| *row < first_row + at));
             rows[start..end].iter().map(|row| row - first_row).collect::<Vec<_>>()
         });
@@ -255,6 +278,7 @@ impl Rows {
             updates: window.keep(spool, &updates)?,
             deletes: if deletes.is_empty() { Vec::new() } else { window.project(&[0])?.keep(spool, &deletes)? },
             inserts: window.keep(spool, &inserts)?,
+            tombstones: window.keep(spool, &tombstones)?,
             meets_tombstone: self.meets_tombstone,
         })
     }

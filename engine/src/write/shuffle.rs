@@ -57,8 +57,8 @@ pub(super) struct RoutedLoad {
     pub partition: String,
     pub target: Target,
     pub meets_tombstone: bool,
-    /// The rows and bytes of each parcel of updates, of deletes and of inserts.
-    pub parcels: [Vec<(usize, usize)>; 3],
+    /// The rows and bytes of each parcel of updates, of deletes, of inserts and of tombstones.
+    pub parcels: [Vec<(usize, usize)>; 4],
 }
 
 /// Rows for one file group, in memory or spilled.
@@ -84,11 +84,13 @@ impl WriteJob {
         let snapshot = self.snapshot.open(&table.writable().await?).await?;
         let schema = FoundSchema::load(&snapshot).await?;
         let keying = Keying::new(&snapshot, schema.columns.as_ref(), true).await?;
-        let no_rows = stream::iter([Ok(RecordBatch::new_empty(decode_batches(&self.input)?.0))]);
         let staged =
-            Staged::read(&snapshot.context, keying, schema.columns.clone(), self.operation.parse()?, no_rows.boxed());
-        let staged = staged.await?;
+            Staged::read(&snapshot.context, keying, &schema, self.operation.parse()?, self.no_rows()?.boxed()).await?;
         Ok(Blank { staged, snapshot, schema })
+    }
+
+    fn no_rows(&self) -> Result<impl Stream<Item = Result<RecordBatch>> + use<>> {
+        Ok(stream::iter([Ok(RecordBatch::new_empty(decode_batches(&self.input)?.0))]))
     }
 
     /// Checks and keys block number `block` of the input. Returns its rows for each shard.
@@ -98,10 +100,16 @@ impl WriteJob {
         block: usize,
         rows: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Vec<Vec<u8>>> {
-        let Blank { snapshot, staged: blank, .. } = self.blank(table).await.map_err(Error::cleaned_as_conflict)?;
-        let staged =
-            Staged::read(&snapshot.context, blank.keying, blank.schema.clone(), blank.operation, rows.boxed()).await?;
-        if staged.schema != blank.schema {
+        let Blank { snapshot, staged: blank, schema } = self.blank(table).await.map_err(Error::cleaned_as_conflict)?;
+        let staged = Staged::read(
+            &snapshot.context,
+            blank.keying,
+            &schema,
+            blank.operation,
+            self.no_rows()?.chain(rows).boxed(),
+        )
+        .await?;
+        if staged.schema != blank.schema || staged.notes != blank.notes {
             return Err(Error::invalid(format!("block {block} of the input has other columns than the first")));
         }
         let count = self.shards;
@@ -139,7 +147,7 @@ impl WriteJob {
                 parcels.extend(windows(&chunks, PARCEL_BYTES).map(|window| Parcel(window.to_vec())));
                 parcels[first..].iter().map(|parcel| (total_rows(&parcel.0), total_bytes(&parcel.0))).collect()
             };
-            let parcels = [load.updates, load.deletes, load.inserts].map(pack);
+            let parcels = [load.updates, load.deletes, load.inserts, load.tombstones].map(pack);
             routing.loads.push(RoutedLoad { partition, target, meets_tombstone: load.meets_tombstone, parcels });
         }
         Ok((routing, parcels))

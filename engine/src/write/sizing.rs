@@ -35,7 +35,7 @@ pub(super) enum TaskKind {
     Fill {
         file_id_prefix: String,
     },
-    /// The first base file of a bucket.
+    /// The first base file of a group with this id.
     Create {
         file_id: String,
     },
@@ -57,7 +57,7 @@ pub(super) struct Sizer<'a> {
     pub planned: &'a BTreeSet<GroupId>,
     /// Groups that are replaced already, or by this write.
     pub replaced: &'a BTreeSet<GroupId>,
-    /// Whether an update may be a delete with an ordering value, which only a log can keep.
+    /// Whether an update may be a delete with an ordering value, which needs a log even if its group is rewritten.
     pub may_leave_tombstones: bool,
 }
 
@@ -67,7 +67,7 @@ impl Sizer<'_> {
         let mut tasks = Vec::new();
         let mut add = |slice, load: Load, fills: bool| {
             let slice: &FileSlice = slice;
-            let id = (slice.partition.clone(), slice.file_id.clone());
+            let id = slice.group_id();
             let (_, group, is_filled) = groups.entry(id).or_insert((slice, Load::default(), false));
             group.absorb(load);
             *is_filled |= fills;
@@ -96,7 +96,22 @@ impl Sizer<'_> {
                     }
                 }
                 Target::Anywhere => {
-                    let is_free = |slice: &&FileSlice| !logged_to.contains(&(partition.clone(), slice.file_id.clone()));
+                    let early = Load { tombstones: std::mem::take(&mut load.tombstones), ..Load::default() };
+                    let mut taken = None;
+                    if !early.tombstones.is_empty() {
+                        self.context.env.mark("delete-precedes-its-row");
+                        taken = self.home_of_tombstones(slices, &logged_to);
+                        match taken {
+                            Some(slice) => add(slice, early, false),
+                            None => {
+                                let file_id = format!("{}-0", new_file_id_prefix(&self.context.env));
+                                // Hudi's change queries fail on a group without a base file, so it gets an empty one.
+                                let kind = TaskKind::Create { file_id };
+                                tasks.push(Task { partition: partition.clone(), kind, load: early });
+                            }
+                        }
+                    }
+                    let is_free = |slice: &&FileSlice| Some(*slice) != taken && !logged_to.contains(&slice.group_id());
                     let free: Vec<_> = slices.iter().copied().filter(is_free).collect();
                     for (slice, inserts) in self.fill_small_files(&free, &mut load.inserts) {
                         add(slice, Load { inserts, ..Load::default() }, true);
@@ -107,6 +122,12 @@ impl Sizer<'_> {
         }
         tasks.extend(groups.into_values().map(|(slice, load, is_filled)| self.existing_group(slice, load, is_filled)));
         Ok(tasks)
+    }
+
+    /// A group that is logged to anyway, or else the smallest.
+    fn home_of_tombstones<'s>(&self, slices: &[&'s FileSlice], logged_to: &BTreeSet<GroupId>) -> Option<&'s FileSlice> {
+        let free = slices.iter().copied().filter(|slice| !self.planned.contains(&slice.group_id()));
+        free.min_by_key(|slice| (!logged_to.contains(&slice.group_id()), slice.logs.is_empty(), slice.size()))
     }
 
     fn is_merge_on_read(&self) -> bool {
@@ -155,7 +176,7 @@ impl Sizer<'_> {
             self.operation != Operation::BulkInsert
                 && slice.logs.is_empty()
                 && slice.size() < settings.small_file_limit
-                && !self.planned.contains(&(slice.partition.clone(), slice.file_id.clone()))
+                && !self.planned.contains(&slice.group_id())
         };
         let mut small: Vec<_> = slices.iter().copied().filter(is_small).collect();
         small.sort_by_key(|slice| slice.size());

@@ -4,26 +4,29 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{Array, NullArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use futures::stream::BoxStream;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 
 use super::conform::conform;
+use super::constraints::Symbols;
 use super::evolve::{Evolution, Widening, find_field};
 use super::intake::{Intake, Paths, StoredKeys, staged_schema};
 use super::keying::Keying;
 use super::precedence::{DeleteMarks, Precedence};
-use super::spool::{Chunk, Spool, batch_bytes};
-use super::table_schema::is_dropped_column;
+use super::spool::{Chunk, Spool};
+use super::table_schema::{FoundSchema, is_dropped_column};
+use super::windows::windows;
 use super::{ABSENT_COLUMN, Operation};
 use crate::config::MergeMode;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY};
+use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped};
 use crate::keys::{KeyGenerator, column_at};
 use crate::options::Concurrency;
 use crate::rules::Rule;
+use crate::view::SchemaNotes;
 
 /// Input is sorted into partitions this much at a time, if the budget allows.
 const WINDOW_BYTES: usize = 8 << 20;
@@ -39,29 +42,30 @@ pub(super) struct Staged {
     pub deduplicates: bool,
     /// The data columns that the table has after this write; `None` as long as it has never seen a row.
     pub schema: Option<Schema>,
+    pub notes: SchemaNotes,
     pub keying: Keying,
     pub spool: Spool,
     /// The columns that the input has only as nulls that nobody gave.
     pub absent: Vec<String>,
     paths: Paths,
+    symbols: Symbols,
 }
 
 impl Staged {
-    /// `table` is the table's schema as its files have it.
     #[crate::boxed]
     pub async fn read<'a>(
         context: &'a Arc<Context>,
         keying: Keying,
-        table: Option<Schema>,
+        table: &FoundSchema,
         operation: Operation,
         input: BoxStream<'a, Result<RecordBatch>>,
     ) -> Result<Self> {
-        let mut staged = Self::empty(context, keying, table, operation);
+        let mut staged = Self::empty(context, keying, table, operation)?;
         let mut scopes: BTreeMap<String, Vec<Chunk>> = BTreeMap::new();
         let mut current: Option<(SchemaRef, Arc<Intake>)> = None;
         let (mut rows_seen, mut schemas_seen) = (0, 0);
         let tasks = windows(input, WINDOW_BYTES.min(context.task_budget() / 8)).map(|window| {
-            let window = window?;
+            let window = staged.without_idle_types(context, window?)?;
             let schema = window[0].schema();
             let outgrown = staged.outgrown_columns(context, &window);
             let intake = match current.take().filter(|(known, _)| *known == schema && outgrown.is_empty()) {
@@ -85,7 +89,7 @@ impl Staged {
         if schemas_seen > 1 { staged.restaged(context).await } else { Ok(staged) }
     }
 
-    pub fn empty(context: &Context, keying: Keying, table: Option<Schema>, operation: Operation) -> Self {
+    fn empty(context: &Context, keying: Keying, table: &FoundSchema, operation: Operation) -> Result<Self> {
         let settings = &context.settings;
         // Rows without keys cannot meet stored ones.
         let operation =
@@ -102,30 +106,70 @@ impl Staged {
             false => Paths::Split,
         };
         let spool = Spool::new(context.env.runtime.clone(), settings.memory_budget / 2);
-        Self {
+        Ok(Self {
             operation,
             scopes: BTreeMap::new(),
             is_global,
             deduplicates,
-            schema: table,
+            schema: table.columns.clone(),
+            notes: table.notes(),
+            symbols: table.symbols()?,
             keying,
             spool,
             absent: Vec::new(),
             paths,
-        }
+        })
     }
 
     /// The same input for a table whose schema is now `table`.
     #[crate::boxed]
-    pub async fn adapted_to(mut self, context: &Context, table: Option<Schema>) -> Result<Self> {
-        let schema = match &self.schema {
-            Some(ours) if self.operation != Operation::Delete && table.as_ref() != Some(ours) => {
-                let all: Vec<_> = ours.fields().iter().map(|field| field.name().clone()).collect();
-                self.evolution(context, true, &all).apply(table.as_ref(), ours)?
-            }
-            _ => return Ok(Self { schema: table, ..self }),
+    pub async fn adapted_to(mut self, context: &Context, table: &FoundSchema) -> Result<Self> {
+        let (ours, before, dropped) = (self.open_schema(), self.schema.take(), self.notes.dropped.take());
+        (self.schema, self.notes) = (table.columns.clone(), table.notes());
+        let Some(ours) = ours.filter(|_| self.operation != Operation::Delete) else { return Ok(self) };
+        if self.schema.is_none() {
+            self.notes.dropped = dropped;
+        }
+        let all: Vec<_> = ours.fields().iter().map(|field| field.name().clone()).collect();
+        self.take_schema(&self.evolution(context, true, &all).apply(self.open_schema().as_ref(), &ours)?);
+        if self.schema == before { Ok(self) } else { self.restaged(context).await }
+    }
+
+    /// The schema with the null type for columns that have none yet.
+    fn open_schema(&self) -> Option<Schema> {
+        self.schema.as_ref().map(|schema| untyped::as_null(schema, &self.notes.untyped))
+    }
+
+    fn take_schema(&mut self, open: &Schema) -> Fields {
+        let schema;
+        (schema, self.notes.untyped) = untyped::as_text(open);
+        self.schema.insert(schema).fields().clone()
+    }
+
+    /// The type of a column of nulls says nothing: pandas makes it a double, and a query of an untyped one text.
+    fn without_idle_types(&self, context: &Context, window: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+        let (input, table) = (window[0].schema(), self.open_schema().unwrap_or_else(Schema::empty));
+        let idle = table.fields().iter().filter_map(|stored| {
+            let index = find_field(input.fields(), stored.name(), table.fields())?;
+            let is_null =
+                |rows: &RecordBatch| rows.num_rows() > 0 && rows.column(index).null_count() == rows.num_rows();
+            (input.field(index).data_type() != stored.data_type() && window.iter().all(is_null)).then_some(index)
+        });
+        let idle: Vec<_> = idle.collect();
+        if idle.is_empty() || context.settings.widen_columns {
+            return Ok(window);
+        }
+        let mut fields = input.fields().to_vec();
+        for &index in &idle {
+            fields[index] = Arc::new(input.field(index).clone().with_data_type(DataType::Null));
+        }
+        let schema = Arc::new(Schema::new(fields));
+        let retype = |rows: RecordBatch| {
+            let (_, mut columns, count) = rows.into_parts();
+            idle.iter().for_each(|&index| columns[index] = Arc::new(NullArray::new(count)));
+            RecordBatch::try_new(schema.clone(), columns).map_err(Error::invalid)
         };
-        if self.schema.replace(schema.clone()) == Some(schema) { Ok(self) } else { self.restaged(context).await }
+        window.into_iter().map(retype).collect()
     }
 
     pub fn precedence(&self, context: &Context) -> Precedence {
@@ -205,11 +249,15 @@ impl Staged {
             let is_dropped = |field: &FieldRef| is_dropped_column(context, field.name());
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let evolution = self.evolution(context, context.settings.fill_missing_columns, longs);
-            let schema = evolution.apply(self.schema.as_ref(), &Schema::new(kept));
+            let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));
             let schema =
                 schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
             check_special_columns(context, &schema, self.schema.is_none())?;
-            (self.schema.insert(schema).fields().clone(), dropped)
+            if self.schema.is_none() && !dropped.is_empty() {
+                let dropped = Schema::new(Vec::from_iter(dropped.iter().map(for_spark)));
+                self.notes.dropped = Some(arrow_to_avro(&dropped, &context.config.name)?);
+            }
+            (self.take_schema(&schema), dropped)
         };
         Ok(Intake {
             typed: Arc::new(Schema::new(data.iter().cloned().chain(only_for_keys).collect::<Vec<_>>())),
@@ -218,6 +266,7 @@ impl Staged {
             generator,
             makes_keys: !self.keying.is_keyless() || self.operation == Operation::Delete,
             paths: self.paths,
+            symbols: self.symbols.clone(),
             dropped_marks: (self.operation != Operation::Upsert).then(|| DeleteMarks::of(&context.config)),
             spool: self.spool.clone(),
         })
@@ -231,8 +280,7 @@ impl Staged {
         input: &Schema,
         generator: &mut Arc<dyn KeyGenerator>,
     ) -> Result<Vec<FieldRef>> {
-        let none = Fields::empty();
-        let table = self.schema.as_ref().map_or(&none, |schema| schema.fields());
+        let table = &self.open_schema().map(|schema| schema.fields().clone()).unwrap_or_default();
         let given = |name: &str| find_field(input.fields(), name, table).map(|index| input.fields()[index].clone());
         let has_key_columns = self.keying.key_roots().all(|root| given(root).is_some()) && !self.keying.is_keyless();
         if !has_key_columns && given(RECORD_KEY).is_some() {
@@ -253,7 +301,8 @@ impl Staged {
                 let [stored, given] = [stored.unwrap_or(field), field].map(|field| Schema::new([field.clone()]));
                 let stored = table.find(name).map(|_| &stored);
                 let longs = std::slice::from_ref(name);
-                fields.extend(self.evolution(context, true, longs).apply(stored, &given)?.fields().iter().cloned());
+                let evolved = self.evolution(context, true, longs).apply(stored, &given)?;
+                fields.extend(untyped::as_text(&evolved).0.fields().iter().cloned());
             }
         }
         Ok(fields)
@@ -275,35 +324,4 @@ fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> 
         }
     }
     Ok(())
-}
-
-/// Runs of batches that have one schema and make up about `limit_bytes`. A much larger batch is cut up.
-fn windows<'a>(
-    input: impl Stream<Item = Result<RecordBatch>> + Send + 'a,
-    limit_bytes: usize,
-) -> impl Stream<Item = Result<Vec<RecordBatch>>> + Send + 'a {
-    stream::try_unfold((input.fuse().boxed(), None::<RecordBatch>), move |(mut input, mut carried)| async move {
-        let (mut window, mut bytes) = (Vec::<RecordBatch>::new(), 0);
-        while bytes <= limit_bytes {
-            let next = match carried.take() {
-                Some(batch) => Some(batch),
-                None => input.try_next().await?,
-            };
-            let Some(batch) = next else { break };
-            if window.first().is_some_and(|first| first.schema_ref() != batch.schema_ref()) {
-                carried = Some(batch);
-                break;
-            }
-            let (size, rows) = (batch_bytes(&batch), batch.num_rows());
-            if size > 2 * limit_bytes && rows > 1 {
-                let count = (rows * limit_bytes / size).max(1);
-                carried = Some(batch.slice(count, rows - count));
-                window.push(batch.slice(0, count));
-                break;
-            }
-            bytes += size.max(1);
-            window.push(batch);
-        }
-        Ok((!window.is_empty()).then_some((window, (input, carried))))
-    })
 }

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 
-use super::evolve::avro_text;
+use super::avro_text::avro_text;
+use super::constraints::Symbols;
 use super::layout::FileLayout;
 use crate::context::Context;
 use crate::env::{PutMode, join};
 use crate::error::{Error, Result};
-use crate::format::schema::{OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, strip_meta_columns};
+use crate::format::schema::{
+    OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, strip_meta_columns, untyped,
+};
 use crate::format::schema_history::{VersionedSchema, write_history};
-use crate::view::{SCHEMA_FOLDER, Snapshot, TableSchema};
+use crate::view::{SCHEMA_FOLDER, SchemaNotes, Snapshot, TableSchema};
 
 /// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
 const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
@@ -39,8 +42,23 @@ pub(crate) async fn file_columns(snapshot: &Snapshot) -> Result<Option<Schema>> 
 
 impl FoundSchema {
     /// Whether a write of `columns` leaves the table's schema as it is.
-    pub fn is_kept_by(&self, columns: Option<&Schema>) -> bool {
-        columns.is_none() || columns == self.columns.as_ref()
+    pub fn is_kept_by(&self, columns: Option<&Schema>, notes: &SchemaNotes) -> bool {
+        columns.is_none() || (columns == self.columns.as_ref() && *notes == self.notes())
+    }
+
+    pub fn notes(&self) -> SchemaNotes {
+        self.recorded.as_ref().map(|recorded| recorded.notes.clone()).unwrap_or_default()
+    }
+
+    pub fn symbols(&self) -> Result<Symbols> {
+        self.avro.as_deref().map_or_else(|| Ok(Symbols::default()), Symbols::of)
+    }
+
+    /// Whether `columns` give another type than text to one that had none.
+    pub fn is_retyped_by(&self, columns: Option<&Schema>) -> bool {
+        let waiting = self.notes().untyped;
+        let still_text = |columns| untyped::as_text(&untyped::as_null(columns, &waiting)).1;
+        !waiting.is_empty() && columns.is_some_and(|columns| still_text(columns).len() < waiting.len())
     }
 
     pub async fn load(snapshot: &Snapshot) -> Result<Self> {
@@ -76,18 +94,24 @@ impl FoundSchema {
     }
 
     /// What the commit at `time` records if its files have the schema `avro`, or if it writes none.
-    pub async fn to_record(&self, snapshot: &Snapshot, avro: Option<&str>, time: &str) -> Result<Option<TableSchema>> {
+    pub async fn to_record(
+        &self,
+        snapshot: &Snapshot,
+        avro: Option<&str>,
+        notes: SchemaNotes,
+        time: &str,
+    ) -> Result<Option<TableSchema>> {
         let Some(avro) = avro.filter(|avro| self.avro.as_deref() != Some(avro)) else {
-            return Ok(self.recorded.clone());
+            return Ok(self.recorded.clone().map(|recorded| TableSchema { notes, ..recorded }));
         };
         let Some(current) = self.recorded.as_ref().and_then(|recorded| recorded.with_ids.as_deref()) else {
-            return Ok(Some(TableSchema { avro: avro.to_owned(), with_ids: None }));
+            return Ok(Some(TableSchema { avro: avro.to_owned(), with_ids: None, notes }));
         };
         let greatest_id = snapshot.schema_history().await?.iter().map(|version| version.max_column_id).max();
         let version_id = time.parse().map_err(Error::damaged)?;
         let columns = arrow_with_meta_columns(&avro_to_arrow(avro)?);
         let evolved = VersionedSchema::parse(current)?.evolve(&columns, version_id, greatest_id.unwrap_or(0))?;
-        Ok(Some(TableSchema { avro: add_meta_columns(avro)?, with_ids: Some(evolved.to_text()?) }))
+        Ok(Some(TableSchema { avro: add_meta_columns(avro)?, with_ids: Some(evolved.to_text()?), notes }))
     }
 }
 

@@ -9,17 +9,22 @@ use super::append::append;
 use super::base_writer::{BaseWriter, RollingWriter};
 use super::keying::Keying;
 use super::layout::{FileLayout, Stamp};
+use super::log_writer::LogWriter;
 use super::offload::Offloaded;
 use super::output::{TaskOutput, task_width};
 use super::precedence::Precedence;
 use super::rewrite::{rewrite, stamped};
+use super::route::Load;
 use super::sizing::{Task, TaskKind};
 use super::source::Source;
-use super::spool::{Chunk, Spool, take_front, total_bytes};
+use super::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
+use super::tombstones;
 use crate::env::all_to_the_end;
 use crate::error::{Error, Result};
+use crate::format::file_name::split_path;
 use crate::format::payload::WriteStat;
 use crate::options::Concurrency;
+use crate::read::Tombstones;
 use crate::txn::Output;
 
 /// What one run of one task works with.
@@ -37,6 +42,10 @@ pub(super) struct Written {
     pub inserts: Vec<Chunk>,
     /// The other rows of a log.
     pub logged_updates: Vec<Chunk>,
+    /// The deletes that it logs for keys without a row.
+    pub tombstones: Vec<Chunk>,
+    /// How many rows it deletes.
+    pub deleted: u64,
 }
 
 impl Written {
@@ -45,9 +54,15 @@ impl Written {
         let mut left = task.load.inserts.clone();
         let written = |stat: WriteStat| {
             let inserts = take_front(&mut left, stat.num_inserts as usize);
-            let is_log = matches!(task.kind, TaskKind::Append { .. });
+            let is_log = stat.log_version > 0;
             let logged_updates = if is_log { [task.load.updates.as_slice(), &left].concat() } else { Vec::new() };
-            Self { stat, inserts, logged_updates }
+            let tombstones = if is_log { task.load.tombstones.clone() } else { Vec::new() };
+            let deleted = match task.kind {
+                TaskKind::Append { .. } => (stat.num_deletes as usize).saturating_sub(total_rows(&tombstones)) as u64,
+                _ if is_log => 0,
+                _ => stat.num_deletes as u64,
+            };
+            Self { stat, inserts, logged_updates, tombstones, deleted }
         };
         files.into_iter().map(written).collect()
     }
@@ -112,6 +127,7 @@ impl Runner<'_> {
     async fn run(&self, number: usize, run: u32, task: &Task) -> Result<Vec<WriteStat>> {
         let Task { partition, kind, load } = task;
         let context = &self.files.context;
+        let is_blind = context.settings.concurrency == Concurrency::NonBlocking;
         let stamp = Stamp::new(self.layout.clone(), &self.files.time, number, self.keying.is_keyless());
         let job = Job {
             output: TaskOutput::new(self.files, self.layout, number, run).in_turn(task.bytes()).await,
@@ -134,16 +150,38 @@ impl Runner<'_> {
                     file.write(&stamped(&job.stamp, chunk).await?).await?;
                 }
                 let stat = file.finish().await?;
-                Ok(vec![WriteStat { num_inserts: stat.num_writes, ..stat }])
+                let rest = Load { tombstones: load.tombstones.clone(), ..Load::default() };
+                with_log(&job, WriteStat { num_inserts: stat.num_writes, ..stat }, Vec::new(), &rest).await
             }
             TaskKind::Rewrite(slice) => {
                 let source = self.source.ok_or_else(|| Error::invalid("a rewrite was planned without a reader"))?;
-                Ok(vec![rewrite(&job, source, slice, load).await?])
+                // Rows that were not looked up can only be logged.
+                let (merged, rest) = match is_blind {
+                    true => (&Load::default(), load.clone()),
+                    false => (load, Load { tombstones: tombstones::new(&job, load).await?, ..Load::default() }),
+                };
+                let base = rewrite(&job, source, slice, merged).await?;
+                with_log(&job, base, tombstones::stored(&job, source, slice, merged).await?, &rest).await
             }
             TaskKind::Append { file_id, slice } => {
-                let inserts_are_new = slice.is_none() || context.settings.concurrency != Concurrency::NonBlocking;
-                Ok(vec![append(&job, partition, file_id, slice.as_ref(), load, inserts_are_new).await?])
+                let log = LogWriter::create(&job.output, partition, file_id, Vec::new()).await?;
+                Ok(vec![append(&job, log, slice.as_ref(), load, slice.is_none() || !is_blind).await?])
             }
         }
     }
+}
+
+/// A new `base` file and, if there is anything that it cannot hold, the first log of its slice.
+async fn with_log(job: &Job<'_>, base: WriteStat, kept: Vec<Tombstones>, rest: &Load) -> Result<Vec<WriteStat>> {
+    if kept.is_empty() && rest.is_empty() {
+        return Ok(vec![base]);
+    }
+    let mut log = LogWriter::create(&job.output, &base.partition_path, &base.file_id, Vec::new()).await?;
+    for tombstones in &kept {
+        job.output.context.env.mark("tombstones-outlive-rewrite");
+        log.keep(tombstones).await?;
+    }
+    let log = append(job, log, None, rest, false).await?;
+    let base_file = Some(split_path(&base.path).1.to_owned());
+    Ok(vec![base, WriteStat { base_file, ..log }])
 }

@@ -147,8 +147,8 @@ impl Transaction {
     /// Records a value in the commit's extra metadata.
     pub fn set_metadata(&mut self, key: impl Into<String>, value: impl Into<String>) -> Result<()> {
         let key = key.into();
-        if [TableSchema::KEY, LATEST_SCHEMA].contains(&key.as_str()) {
-            return Err(Error::invalid(format!("the commit metadata key {key:?} is Hudi's own")));
+        if [TableSchema::KEY, TableSchema::NOTES_KEY, LATEST_SCHEMA].contains(&key.as_str()) {
+            return Err(Error::invalid(format!("the commit metadata key {key:?} holds the table's schema")));
         }
         self.metadata.insert(key, value.into());
         Ok(())
@@ -262,14 +262,14 @@ impl Transaction {
         let mut keying = Keying::new(snapshot, schema.columns.as_ref(), meets_stored_keys).await?;
         // The same key in another partition is another row, which the filter did not choose.
         keying.deletes_everywhere &= origin == Origin::Caller;
-        Staged::read(&snapshot.context, keying, schema.columns.clone(), operation, input.boxed()).await
+        Staged::read(&snapshot.context, keying, schema, operation, input.boxed()).await
     }
 
     async fn apply(&mut self, change: Change<'_>) -> Result<()> {
         match change {
             Change::Rows(staged) => {
                 let schema = FoundSchema::load(&self.baseline.snapshot).await?;
-                let staged = staged.clone().adapted_to(&self.baseline.snapshot.context, schema.columns.clone()).await?;
+                let staged = staged.clone().adapted_to(&self.baseline.snapshot.context, &schema).await?;
                 self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged, !self.metadata.is_empty()).await)
             }
             Change::DeleteWhere(filter) => self.delete_where(filter.clone()).await,

@@ -1,6 +1,6 @@
 //! The state of a table between events: one cell for each copy of a row.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::merge::{MergeMode, Version};
 use crate::{Row, RowId, Time};
@@ -33,11 +33,6 @@ impl Cell {
 
     pub fn visible(&self, mode: MergeMode) -> Option<Row> {
         mode.visible(self.base.as_ref(), self.logs.iter().map(|log| &log.version))
-    }
-
-    /// What the writes with these requested times have logged, in order.
-    pub fn logged_by<'a>(&'a self, writes: &'a BTreeSet<Time>) -> impl Iterator<Item = &'a Version> + Clone {
-        self.logs.iter().filter(|log| writes.contains(&log.requested)).map(|log| &log.version)
     }
 
     fn add(&mut self, log: Logged) {

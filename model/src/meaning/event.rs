@@ -110,6 +110,8 @@ pub enum Change {
         snapshot: Time,
         operation: Operation,
         folded: BTreeSet<RowId>,
+        /// Whether, as Hudi's, it drops an ordered delete that finds no row, and the tombstones that it folds.
+        forgets_deletes: bool,
     },
     /// Compaction or clustering: folds the logs that completed before it was requested.
     Compact {
@@ -143,7 +145,16 @@ pub struct Event {
 impl Event {
     /// A write that folds nothing: on a merge-on-read table, one that only adds logs.
     pub fn write(snapshot: Time, requested: Time, completed: Time, operation: Operation) -> Self {
-        Self { requested, completed, change: Change::Write { snapshot, operation, folded: BTreeSet::new() } }
+        let change = Change::Write { snapshot, operation, folded: BTreeSet::new(), forgets_deletes: false };
+        Self { requested, completed, change }
+    }
+
+    /// The same write by a writer that takes the freedom of rule M5.
+    pub fn forgetting_deletes(mut self) -> Self {
+        if let Change::Write { forgets_deletes, .. } = &mut self.change {
+            *forgets_deletes = true;
+        }
+        self
     }
 
     /// The same event, having folded (or, for a log compaction, merged) `keys` too.

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Effect};
-use super::event::{Change, Config, Control, Event, Isolation, Operation};
+use super::event::{Change, Config, Control, Event, Isolation, Operation, TableType};
 use super::resolve::{Resolved, Write};
+use crate::merge::{MergeMode, Version};
 use crate::{Invariant, Row, RowId, Time, Violation};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -96,12 +97,12 @@ impl History {
         self.cells_at(completed).rows(self.config.merge_mode)
     }
 
-    /// Whether a write that began with everything up to `snapshot` leaves every row as it is, and so needs no commit.
+    /// Whether a write that began with everything up to `snapshot` changes no row and holds off none, and so needs no commit.
     pub fn is_unchanged_by(&self, snapshot: Time, operation: Operation) -> bool {
         let mut seen = Self { config: self.config, entries: self.prefix(snapshot).to_vec() };
         let (before, time) = (seen.snapshot(), seen.newest() + 1);
         seen.record(Event::write(snapshot, time, time + 1, operation));
-        seen.snapshot() == before
+        seen.snapshot() == before && seen.entries.last().is_some_and(|write| write.resolved.inserted.is_empty())
     }
 
     /// One history for each way in which the `unknown` commits may have ended.
@@ -127,12 +128,22 @@ impl History {
             return Vec::new();
         };
         let concurrent = self.entries[..index].iter().rev().take_while(|first| first.event.completed > *snapshot);
-        let is_duplicate = |identity: &RowId| {
-            let rows = second.after.rows(self.config.merge_mode);
-            let copies = rows.iter().filter(|row| self.config.key_scope.identity(&row.id) == *identity);
-            matches!(operation, Operation::Upsert(_)) && copies.count() > 1
-        };
         let anomaly = |first: &Entry| {
+            // An ordered delete that one of the two has left stands for a row: it would have met the other's.
+            let is_copy = |origin: Time, version: Version| match version {
+                Version::Live(_) => true,
+                Version::Tombstone(ordering) => {
+                    ordering.is_some() && [first, second].iter().any(|write| write.event.requested == origin)
+                }
+            };
+            let is_duplicate = |identity: &RowId| {
+                let cells =
+                    second.after.0.iter().filter(|(id, _)| self.config.key_scope.identity(&id.row) == *identity);
+                let copies = cells.filter(|(id, cell)| {
+                    cell.merged(self.config.merge_mode).is_some_and(|it| is_copy(id.origin.0, it))
+                });
+                matches!(operation, Operation::Upsert(_)) && copies.count() > 1
+            };
             let (race, row) = race(&first.resolved, &second.resolved, is_duplicate)?;
             Some(Anomaly { race, writes: [first.event.requested, second.event.requested], row: row.clone() })
         };
@@ -176,9 +187,11 @@ impl History {
             Resolved { effects: cells.map(|id| (id.clone(), effect.clone())).collect(), ..Resolved::default() }
         };
         let resolved = match &event.change {
-            Change::Write { snapshot, operation, folded } => {
-                let (config, seen, out) = (self.config, self.cells_at(*snapshot), Resolved::default());
-                Write { config, seen, snapshot: *snapshot, requested, completed, folded, out }.resolve(operation)
+            &Change::Write { snapshot, ref operation, ref folded, forgets_deletes } => {
+                let (config, seen, out) = (self.config, self.cells_at(snapshot), Resolved::default());
+                let keeps_deletes = !forgets_deletes
+                    && (config.table_type, config.merge_mode) == (TableType::MergeOnRead, MergeMode::EventTime);
+                Write { config, seen, snapshot, requested, completed, folded, keeps_deletes, out }.resolve(operation)
             }
             Change::Compact { folded } => on_each(folded, Effect::Fold(requested)),
             Change::CompactLogs { merged } => on_each(merged, Effect::MergeLogs(requested)),

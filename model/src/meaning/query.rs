@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::Effect;
 use super::event::{Change, Control, Event, TableType};
 use super::history::History;
+use crate::merge::MergeMode;
 use crate::{Row, RowId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -63,16 +64,13 @@ pub struct Expected {
     pub answer: Answer,
     /// Whether [`Refusal::Cleaned`] is right too, depending on which files a clean happened to take.
     pub may_be_cleaned: bool,
-    /// Rows that may come back instead of what `answer` has for their key. An incremental query on a merge-on-read
-    /// table merges only the files written in its range, so it can return a late record that loses in the snapshot.
-    pub late: Vec<Row>,
     /// Keys about which nothing is said: duplicated ones, where the answer depends on which copy is in which file.
     pub open: BTreeSet<RowId>,
 }
 
 impl Expected {
     fn exactly(answer: Answer) -> Self {
-        Self { answer, may_be_cleaned: false, late: Vec::new(), open: BTreeSet::new() }
+        Self { answer, may_be_cleaned: false, open: BTreeSet::new() }
     }
 
     pub fn allows(&self, observed: &Answer) -> bool {
@@ -89,14 +87,6 @@ impl Expected {
         self.answer.iter().flatten().for_each(|row| *balance.entry(row).or_default() -= 1);
         observed.iter().for_each(|row| *balance.entry(row).or_default() += 1);
         balance.retain(|row, count| *count != 0 && !self.open.contains(&row.id));
-        for late in &self.late {
-            if let Some(count) = balance.get_mut(late).filter(|count| **count > 0) {
-                *count -= 1;
-                if let Some((_, count)) = balance.iter_mut().find(|(row, count)| row.id == late.id && **count < 0) {
-                    *count += 1;
-                }
-            }
-        }
         let with_sign = |sign| balance.iter().filter(|(_, n)| n.signum() == sign).map(|(row, _)| *row).collect();
         (with_sign(-1), with_sign(1))
     }
@@ -148,14 +138,10 @@ impl History {
         let is_new = |row: &Row| in_range.contains(&row.written);
         let cells = self.replay(self.prefix(moment.completed), |event| event.completed <= until);
         let rows = cells.rows(mode).into_iter().filter(is_new).collect();
-        let late = cells.0.values().filter_map(|cell| {
-            let row = mode.visible(cell.base.as_ref().filter(|row| is_new(row)), cell.logged_by(&in_range))?;
-            (is_new(&row) && Some(&row) != cell.visible(mode).as_ref()).then_some(row)
-        });
-        // A boundary goes by requested time, so it does not spare the logs that a compaction was still folding when
-        // the range ended. Only a hidden record makes the answer depend on them.
-        let needs_older_logs = self.config().control == Control::NonBlocking
-            && cells.0.values().any(|cell| mode.hides_record(cell.logged_by(&in_range)));
+        // A boundary goes by requested time, so it does not spare the files that a compaction was still folding when
+        // the range ended. Only a record that an older row could defeat makes the answer depend on them.
+        let can_lose = mode == MergeMode::EventTime || self.config().control == Control::NonBlocking;
+        let needs_older_logs = can_lose && cells.0.values().any(|cell| !cell.logs.is_empty());
         let is_unfinished = |event: &&Event| {
             needs_older_logs && matches!(event.change, Change::Compact { .. }) && event.completed > until
         };
@@ -166,7 +152,6 @@ impl History {
         Expected {
             answer: Ok(rows),
             may_be_cleaned: self.clean_boundaries(moment).iter().any(is_cleaned),
-            late: late.collect(),
             open: self.duplicated(moment),
         }
     }

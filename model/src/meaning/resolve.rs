@@ -13,7 +13,7 @@ pub(super) struct Resolved {
     pub effects: Vec<(CellId, Effect)>,
     /// Cells whose visible row changed.
     pub changed: BTreeSet<CellId>,
-    /// Identities that got a new copy.
+    /// Identities that got a new copy, or an ordered delete in place of one.
     pub inserted: BTreeSet<RowId>,
     /// Identities that got a copy without being looked up, which may thus have several.
     pub unchecked: BTreeSet<RowId>,
@@ -45,13 +45,21 @@ pub(super) struct Write<'a> {
     pub requested: Time,
     pub completed: Time,
     pub folded: &'a BTreeSet<RowId>,
+    /// Whether an ordered delete holds off older rows until a service folds it (M5).
+    pub keeps_deletes: bool,
     pub out: Resolved,
 }
 
 impl Write<'_> {
     pub fn resolve(mut self, operation: &Operation) -> Resolved {
-        let folded = self.seen.0.iter().filter(|(id, cell)| !cell.logs.is_empty() && self.folded.contains(&id.row));
-        self.out.effects = folded.map(|(id, _)| (id.clone(), Effect::Fold(self.snapshot.saturating_add(1)))).collect();
+        let (seen, keys) = (self.seen, self.folded);
+        let folded = seen.0.iter().filter(|(id, cell)| !cell.logs.is_empty() && keys.contains(&id.row));
+        for (id, cell) in folded {
+            self.out.effects.push((id.clone(), Effect::Fold(self.snapshot.saturating_add(1))));
+            if let Some(kept) = cell.merged(self.config.merge_mode).filter(|version| self.keeps(version)) {
+                self.log(id.clone(), kept);
+            }
+        }
         match operation {
             Operation::Upsert(records) => self.upsert(records),
             Operation::Insert(records) => self.insert(records),
@@ -126,9 +134,17 @@ impl Write<'_> {
             .partition(|(_, version)| version.row().is_some());
         let is_put = matches!(record, Record::Put { .. });
         if live.is_empty() {
+            let incoming = Version::of(record, record.id(), self.requested);
+            let holds_off = |tombstone: &Version| self.keeps(tombstone) && !merge_mode.replaces(tombstone, &incoming);
             match dead.iter().rfind(|(id, _)| id.row == *record.id()) {
+                _ if dead.iter().any(|(_, tombstone)| holds_off(tombstone)) => {}
+                Some((id, _)) if self.keeps(&incoming) => self.store((*id).clone(), incoming),
+                None if self.keeps(&incoming) => {
+                    self.out.inserted.insert(key_scope.identity(record.id()));
+                    self.store(CellId { row: record.id().clone(), origin: (self.requested, position) }, incoming);
+                }
                 _ if !is_put => {}
-                Some((id, tombstone)) => self.update(id, tombstone, Version::of(record, &id.row, self.requested)),
+                Some((id, tombstone)) => self.update(id, tombstone, incoming),
                 None => self.create(record, position),
             }
             return;
@@ -179,12 +195,22 @@ impl Write<'_> {
         self.config.table_type == TableType::CopyOnWrite || self.folded.contains(id)
     }
 
+    fn keeps(&self, version: &Version) -> bool {
+        self.keeps_deletes && matches!(version, Version::Tombstone(Some(_)))
+    }
+
     fn store(&mut self, id: CellId, version: Version) {
-        let effect = if self.writes_base(&id.row) {
-            Effect::Set(version.row().cloned())
-        } else {
-            Effect::Log(Logged { requested: self.requested, completed: self.completed, version })
-        };
-        self.out.effects.push((id, effect));
+        let writes_base = self.writes_base(&id.row);
+        if writes_base {
+            self.out.effects.push((id.clone(), Effect::Set(version.row().cloned())));
+        }
+        if !writes_base || self.keeps(&version) {
+            self.log(id, version);
+        }
+    }
+
+    fn log(&mut self, id: CellId, version: Version) {
+        let logged = Logged { requested: self.requested, completed: self.completed, version };
+        self.out.effects.push((id, Effect::Log(logged)));
     }
 }

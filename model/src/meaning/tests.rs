@@ -102,32 +102,32 @@ fn compaction_fixes_the_order_of_non_blocking_logs() {
 }
 
 #[test]
-fn a_clean_may_take_an_increment_inside_a_compaction_only_if_the_answer_depends_on_older_logs() {
-    let delete =
-        |ordering: Option<i64>| Operation::Upsert(vec![Record::Delete { id: k(), ordering: ordering.map(Into::into) }]);
-    let expected = |control, [before, first, second]: [Operation; 3], since| {
-        let mut history = serial(Config { control, ..MERGE_ON_READ }, [before]);
-        history.record(Event::write(2, 4, 5, first));
-        history.record(Event::write(5, 6, 7, second));
-        history.record(Event { requested: 3, completed: 8, change: Change::Compact { folded: <_>::default() } });
+fn a_clean_may_take_an_increment_inside_a_compaction_only_if_older_rows_can_win() {
+    let may_be_cleaned = |merge_mode| {
+        let mut history = serial(Config { merge_mode, ..MERGE_ON_READ }, [put(5, "old")]);
+        history.record(Event::write(2, 4, 5, put(1, "late")));
+        let change = Change::Compact { folded: <_>::default() };
+        history.record(Event { requested: 3, completed: 8, change });
         service(&mut history, Change::Clean { boundary: Some(4) });
-        let expected = history.answer(Query::Incremental { since, until: Some(7) }, Moment::LATEST);
-        (expected.answer.unwrap().len(), expected.may_be_cleaned)
+        history.answer(Query::Incremental { since: 2, until: Some(7) }, Moment::LATEST).may_be_cleaned
     };
-    // These two differ only in a log that has been cleaned, and have different answers.
-    let hidden = |before| [before, delete(Some(2)), put(1, "late")];
-    assert_eq!(expected(Control::NonBlocking, hidden(delete(None)), 2), (1, true));
-    assert_eq!(expected(Control::NonBlocking, hidden(put(1, "old")), 2), (0, true));
+    assert!(may_be_cleaned(MergeMode::EventTime));
+    assert!(!may_be_cleaned(MergeMode::CommitTime));
+}
 
-    assert!(!expected(Control::Optimistic, hidden(put(1, "old")), 2).1);
-    assert_eq!(expected(Control::NonBlocking, hidden(delete(None)), 5), (1, false));
-    for (first, second, rows) in [
-        (put(2, "b"), put(3, "c"), 1),
-        (delete(Some(2)), put(3, "c"), 1),
-        (delete(None), put(1, "c"), 1),
-        (put(1, "b"), delete(Some(2)), 0),
-    ] {
-        assert_eq!(expected(Control::NonBlocking, [put(1, "a"), first, second], 2), (rows, false));
+#[test]
+fn an_ordered_delete_outlasts_a_missing_row_and_a_write_that_folds() {
+    let delete = |ordering| Operation::Upsert(vec![Record::ordered_delete(k(), ordering)]);
+    let nothing = || Operation::Upsert(Vec::new());
+    for (forgets, rows) in [(false, 0), (true, 1)] {
+        for earlier in [[delete(50), nothing()], [put(10, "a"), delete(50)], [delete(20), delete(50)]] {
+            let mut history = History::new(MERGE_ON_READ);
+            for operation in earlier.into_iter().chain([put(40, "late")]) {
+                let event = next(&history, operation).folding([k()]);
+                history.record(if forgets { event.forgetting_deletes() } else { event });
+            }
+            assert_eq!(live(&history).len(), rows);
+        }
     }
 }
 
@@ -151,12 +151,11 @@ fn a_restore_undoes_later_writes_for_every_query() {
 }
 
 #[test]
-fn only_merge_on_read_may_feed_a_late_record() {
-    let late = |config| {
-        let query = Query::Incremental { since: 2, until: None };
-        serial(config, [put(50, "new"), put(40, "late")]).answer(query, Moment::LATEST).late.len()
-    };
-    assert_eq!((late(MERGE_ON_READ), late(Config::default())), (1, 0));
+fn a_late_record_is_in_no_increment() {
+    let history = serial(MERGE_ON_READ, [put(50, "new"), put(40, "late")]);
+    let late = serial(MERGE_ON_READ, [Operation::Upsert(Vec::new()), put(40, "late")]).snapshot();
+    let expected = history.answer(Query::Incremental { since: 2, until: None }, Moment::LATEST);
+    assert!(expected.allows(&Ok(Vec::new())) && !expected.allows(&Ok(late)));
 }
 
 #[test]

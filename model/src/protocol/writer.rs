@@ -191,7 +191,7 @@ pub(super) fn commit(scope: &Scope, world: &mut World, me: ActorId, plan: &Trans
         return Decision::default();
     }
     let event = Event::write(plan.snapshot, time, completed, plan.write.operation()).folding(plan.folded.clone());
-    let effects = vec![Effect::Publish(instant, Some(event))];
+    let effects = vec![Effect::Publish(instant, Some(event.forgetting_deletes()))];
     if scope.has(Rule::CompletionTimeGoesBackwards) {
         return Decision { locked: effects, ..Decision::default() };
     }

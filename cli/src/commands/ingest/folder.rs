@@ -1,6 +1,8 @@
 //! The folder that is ingested, and which of its files are ready.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -34,8 +36,8 @@ pub struct Seen {
     digest: Option<String>,
 }
 
-fn digest_of(path: &Path) -> std::io::Result<String> {
-    let mut reader = flate2::CrcReader::new(std::fs::File::open(path)?);
+fn digest_of(content: impl Read) -> std::io::Result<String> {
+    let mut reader = flate2::CrcReader::new(content);
     std::io::copy(&mut reader, &mut std::io::sink())?;
     Ok(format!("{:08x}", reader.crc().sum()))
 }
@@ -43,6 +45,18 @@ fn digest_of(path: &Path) -> std::io::Result<String> {
 impl Seen {
     pub fn source(&self, options: &InputOptions) -> Result<Source> {
         self.entry.source(options)
+    }
+
+    /// Whether the version that was `loaded` is the start of this one, and ended in the middle of a line.
+    pub fn was_cut_short(&self, loaded: &SourceFile) -> std::io::Result<bool> {
+        if loaded.size == 0 || loaded.size >= self.stamp.size {
+            return Ok(false);
+        }
+        let (mut file, mut around) = (File::open(&self.entry.path)?, [0; 2]);
+        let is_start = Some(digest_of(file.by_ref().take(loaded.size))?) == loaded.digest;
+        file.seek(SeekFrom::Start(loaded.size - 1))?;
+        file.read_exact(&mut around)?;
+        Ok(is_start && !around.iter().any(|byte| b"\r\n".contains(byte)))
     }
 
     pub fn has_changed(&self) -> bool {
@@ -93,7 +107,7 @@ impl Folder {
             if seen.stamp.modified.elapsed().unwrap_or_default().max(seen.unchanged_since.elapsed()) < self.settle {
                 break;
             }
-            let digest = match seen.digest.take().map_or_else(|| digest_of(&seen.entry.path), Ok) {
+            let digest = match seen.digest.take().map_or_else(|| File::open(&seen.entry.path).and_then(digest_of), Ok) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
                 digest => digest.map_err(|error| Failure::input(error).context(seen.entry.path.display()))?,
             };

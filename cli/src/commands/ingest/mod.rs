@@ -2,8 +2,8 @@
 
 mod folder;
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -95,7 +95,7 @@ impl Args {
         let mut folder = Folder::open(&self.folder, Duration::from_millis(self.settle_ms))?;
         folder.look(&self.input, true)?;
         let mut awaited: BTreeSet<String> = folder.files.keys().cloned().collect();
-        let (mut ingest, mut commits) = (None, 0);
+        let (mut ingest, mut commits, mut vetted) = (None, 0, HashSet::new());
         loop {
             let ready = folder.ready()?;
             if let (None, Some(first)) = (&table, ready.first()) {
@@ -104,6 +104,16 @@ impl Args {
             let mut is_forestalled = false;
             if let Some(table) = table.as_ref().filter(|_| !ready.is_empty()) {
                 let ingest = ingest.get_or_insert_with(|| self.start(table, &folder, reading));
+                let new: Vec<_> = ready.iter().filter(|file| !vetted.contains(*file)).cloned().collect();
+                match self.vet(table, ingest, &folder, &new).await {
+                    Ok(()) => vetted = ready.iter().cloned().collect(),
+                    Err(error) if self.follow && is_passing(&error) => {
+                        log::warn!("trying again: {error}");
+                        tokio::time::sleep(Duration::from_millis(self.poll_ms)).await;
+                        continue;
+                    }
+                    Err(error) => return Err(error.into()),
+                }
                 let read = |files: &[SourceFile]| {
                     reading.rows(table, files.iter().map(|file| folder.files[&file.name].clone()).collect())
                 };
@@ -119,7 +129,7 @@ impl Args {
                 }
             }
             if is_forestalled {
-                (*table, ingest) = (Some(self.layout.open(&self.table).await?), None);
+                (*table, ingest, vetted) = (Some(self.layout.open(&self.table).await?), None, HashSet::new());
                 continue;
             }
             ready.iter().for_each(|file| _ = awaited.remove(&file.name));
@@ -130,6 +140,46 @@ impl Args {
             tokio::time::sleep(Duration::from_millis(self.poll_ms)).await;
             folder.look(&self.input, false)?;
         }
+    }
+
+    /// Recognises `files` that have moved here, and refuses one whose loading again would leave a wrong row.
+    async fn vet(
+        &self,
+        table: &Table,
+        ingest: &mut Ingest,
+        folder: &Folder,
+        files: &[SourceFile],
+    ) -> Result<(), Error> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let has_left = |source: &str, file: &SourceFile| {
+            let former = Path::new(source);
+            former.is_absolute()
+                && former.join(&file.name).canonicalize().map_or(true, |it| it.starts_with(&folder.root))
+        };
+        if self.source.is_none()
+            && let Some(former) = ingest.follow_move(files, has_left).await?
+        {
+            log::warn!("skipping the files that were loaded from {former}; to load them again, name a new --source");
+        }
+        for loaded in ingest.earlier_versions(files).await? {
+            let seen = &folder.files[&loaded.name];
+            if seen.was_cut_short(&loaded).map_err(|error| Error::new(ErrorKind::Storage, error))? {
+                let target = target_of(table, None, false).await?;
+                let input = Input::survey(&[seen.source(&self.input)?], &self.input, &target)?;
+                let mut placing = table.key_fields().iter().chain(table.partition_fields());
+                if let Some(column) = input.last_text_column().filter(|last| placing.any(|field| field == last)) {
+                    let problem = format!(
+                        "{} was loaded while it was being copied, so its last row then may have a wrong {column}; delete \
+                         that row, and give the file another name",
+                        loaded.name
+                    );
+                    return Err(Error::new(ErrorKind::InvalidInput, problem));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn start(&self, table: &Table, folder: &Folder, reading: &Reading) -> Ingest {

@@ -11,6 +11,7 @@
 
 mod avro_type;
 mod from_arrow;
+pub(crate) mod untyped;
 
 use std::sync::Arc;
 

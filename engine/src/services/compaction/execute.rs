@@ -1,18 +1,15 @@
 //! Carrying out a compaction plan, one task for each slice.
 
-use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 
+use crate::Result;
 use crate::env::at_once;
-use crate::format::log::OrderingValue;
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::read::Tombstones;
 use crate::services::rewrite::{Rewriter, paths_of, planned_slices};
 use crate::timeline::Action;
 use crate::txn::Claim;
 use crate::view::FileSlice;
-use crate::write::{BaseWriter, DeleteMarks, LIGHT_TASK_BYTES, LogWriter};
-use crate::{Error, Result};
+use crate::write::{BaseWriter, LIGHT_TASK_BYTES, LogWriter};
 
 /// Returns what to commit, and the files that were read.
 pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {
@@ -69,33 +66,7 @@ async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> 
         file.write(&batch).await?;
     }
     for tombstones in rewriter.reader.whole_tombstones(&logs).await? {
-        match marked_records(rewriter, &tombstones)? {
-            // In a delete block, an ordering value of null or the int 0 would win over every row.
-            Some(records) => file.write(&records).await?,
-            None => file.delete(tombstones.keys.clone(), ordering_values(&tombstones)?).await?,
-        }
+        file.keep(&tombstones).await?;
     }
     file.finish(Some(slice)).await
-}
-
-/// `None` unless the tombstones, which all come from one block, are records with the table's mark of a delete.
-fn marked_records(rewriter: &Rewriter<'_>, tombstones: &Tombstones) -> Result<Option<RecordBatch>> {
-    if tombstones.columns.iter().all(|column| column.null_count() == column.len()) {
-        return Ok(None);
-    }
-    let rows =
-        RecordBatch::try_new(rewriter.layout.rows.clone(), tombstones.columns.clone()).map_err(Error::damaged)?;
-    let marked = DeleteMarks::of(&rewriter.snapshot.context.config).deleted_rows(&rows)?;
-    Ok(marked.filter(|marked| marked.count_set_bits() == rows.num_rows()).map(|_| rows))
-}
-
-fn ordering_values(tombstones: &Tombstones) -> Result<Vec<OrderingValue>> {
-    let columns = tombstones.ordering.iter().map(|column| OrderingValue::of_column(column));
-    let columns = columns.collect::<Result<Vec<_>>>()?;
-    let value = |(row, is_plain): (usize, &bool)| match columns.as_slice() {
-        [only] if !is_plain => only[row].clone(),
-        [_, _, ..] if !is_plain => OrderingValue::Array(columns.iter().map(|column| column[row].clone()).collect()),
-        _ => OrderingValue::Plain,
-    };
-    Ok(tombstones.is_plain.iter().enumerate().map(value).collect())
 }

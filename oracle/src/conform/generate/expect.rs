@@ -1,7 +1,7 @@
 //! The outcomes that the model allows after each step of a script.
 //!
-//! An implementation has three freedoms: it may pin its snapshot at `begin` or at `write`, it may abort a commit that
-//! had company in its partitions, and on merge-on-read it may fold a key's logs in any write or not.
+//! An implementation has four freedoms: it may pin its snapshot at `begin` or at `write`, it may abort a commit that
+//! had company in its partitions, and on merge-on-read any write may fold a key's logs, and may forget deletes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -124,7 +124,11 @@ impl Script<'_> {
             return Vec::new();
         }
         let event = Event::write(time(pinned) - 1, time(pinned), time(commit) + 1, meaning_of(*operation, rows));
-        let mut runs = self.recorded(run, event, self.setup.control == Control::Optimistic);
+        let has_ordered_delete = |action: &Action| matches!(action, Action::Write { rows, .. } if rows.iter().any(|row| row.2.is_some() && row.3.is_none()));
+        let keeping = self.actions[..=write].iter().any(has_ordered_delete).then(|| event.clone());
+        let events = [event.forgetting_deletes()].into_iter().chain(keeping);
+        let may_fold = self.setup.control == Control::Optimistic;
+        let mut runs: Vec<_> = events.flat_map(|event| self.recorded(run, event, may_fold)).collect();
         runs.retain(|run| run.history.anomalies().iter().all(|anomaly| anomaly.race != Race::LostUpdate));
         runs
     }

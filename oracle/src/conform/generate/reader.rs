@@ -118,19 +118,13 @@ impl Walk {
         let timeline = &visit.table.timeline;
         let is_cleaning = query != Query::Snapshot && timeline.of(Kind::Clean).any(stored::Instant::is_pending);
         let moment = Moment { pending_write: timeline.earliest_pending_write(), is_cleaning, ..Moment::LATEST };
-        let Expected { answer, may_be_cleaned, late, open } = visit.history.answer(query, moment);
-        let mut answers: Vec<Vec<model::Row>> = answer.iter().cloned().collect();
-        for late in late {
-            let with_late =
-                |rows: &Vec<model::Row>| rows.iter().filter(|row| row.id != late.id).chain([&late]).cloned().collect();
-            answers.extend(answers.iter().map(with_late).collect::<Vec<_>>());
-        }
+        let Expected { answer, may_be_cleaned, open } = visit.history.answer(query, moment);
         let outcome = |rows: &Vec<model::Row>| {
             let mut rows: Vec<Row> = rows.iter().map(|row| self.row(row)).collect();
             rows.sort();
             Allowed { rows: Some(rows), ..Allowed::default() }
         };
-        let mut allowed: Vec<Allowed> = answers.iter().map(outcome).collect();
+        let mut allowed: Vec<Allowed> = answer.iter().map(outcome).collect();
         allowed.extend(
             (answer.is_err() || may_be_cleaned || self.damaged_log(&visit.table).is_some()).then(Allowed::default),
         );

@@ -1,0 +1,66 @@
+//! The ordered deletes that outlive a write's new base file, which cannot hold them.
+
+use std::collections::HashSet;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::compute::{filter, filter_record_batch};
+
+use super::route::Load;
+use super::source::Source;
+use super::spool::Chunk;
+use super::tasks::Job;
+use crate::read::Tombstones;
+use crate::view::FileSlice;
+use crate::{Error, Result};
+
+/// Those in the logs of `slice`, unless `load` replaces them.
+pub(super) async fn stored(job: &Job<'_>, source: &Source, slice: &FileSlice, load: &Load) -> Result<Vec<Tombstones>> {
+    let context = &job.output.context;
+    if !context.keeps_ordered_deletes() || slice.logs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let logged = source.reader.whole_tombstones(slice).await?;
+    let replacing = [load.inserts.as_slice(), &load.deletes].concat();
+    let choose = move || {
+        let ordered = logged.iter().flat_map(|found| found.keys.iter().zip(&found.is_plain));
+        let mut kept: HashSet<&str> = ordered.filter_map(|(key, is_plain)| key.filter(|_| !is_plain)).collect();
+        for chunk in replacing.iter().take(if kept.is_empty() { 0 } else { usize::MAX }) {
+            chunk.load()?.column(0).as_string::<i32>().iter().flatten().for_each(|key| _ = kept.remove(key));
+        }
+        let chosen = logged.iter().map(|found| with_keys(found, &kept)).collect::<Result<Vec<_>>>()?;
+        Ok(chosen.into_iter().filter(|found| !found.is_plain.is_empty()).collect())
+    };
+    context.env.compute(choose).await
+}
+
+fn with_keys(all: &Tombstones, keys: &HashSet<&str>) -> Result<Tombstones> {
+    let mask: BooleanArray = all.keys.iter().map(|key| key.map(|key| keys.contains(key))).collect();
+    let select = |columns: &[ArrayRef]| -> Result<Vec<_>> {
+        columns.iter().map(|column| filter(column, &mask).map_err(Error::damaged)).collect()
+    };
+    Ok(Tombstones {
+        keys: filter(&all.keys, &mask).map_err(Error::damaged)?.as_string().clone(),
+        ordering: select(&all.ordering)?,
+        is_plain: vec![false; mask.true_count()],
+        columns: select(&all.columns)?,
+    })
+}
+
+/// Those that `load` brings. One that has lost to its row does no harm.
+pub(super) async fn new(job: &Job<'_>, load: &Load) -> Result<Vec<Chunk>> {
+    let (context, mut chunks) = (&job.output.context, load.tombstones.clone());
+    if !context.keeps_ordered_deletes() || !context.can_mark_deletes(&job.output.layout.rows) {
+        return Ok(chunks);
+    }
+    let (updates, marks, spool) = (load.updates.clone(), job.precedence.marks.clone(), job.spool.clone());
+    let choose = move || {
+        for rows in updates.iter().map(Chunk::load) {
+            let rows = rows?;
+            if let Some(marked) = marks.deleted_rows(&rows)? {
+                chunks.push(spool.keep(filter_record_batch(&rows, &marked.into()).map_err(Error::invalid)?)?);
+            }
+        }
+        Ok(chunks)
+    };
+    context.env.compute(choose).await
+}
