@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use drawstring_kernel::Protocol;
+use drawstring_kernel::concurrency::Control;
 use tokio::sync::OnceCell;
 
 use crate::config::{MergeMode, SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
 use crate::env::{Env, PutMode, join};
 use crate::format::schema::{IS_DELETED, avro_to_arrow};
 use crate::options::{Concurrency, DECLARED, IndexType, LockProvider, Settings, Sharing, TIMELINE_ZONE};
-use crate::rules::Rule;
 use crate::takeover::Findings;
 use crate::timeline::Cache;
 use crate::{Error, Options, Result};
@@ -128,13 +129,13 @@ impl Context {
         if Sharing::of(key).is_some() { given } else { self.config.get(key).or(given) }
     }
 
-    pub(crate) fn rule(&self, rule: Rule) -> bool {
-        self.env.rules.on(rule)
+    pub(crate) fn protocol(&self) -> &dyn Protocol {
+        self.env.protocol()
     }
 
-    /// Whether a guard that only strict isolation has is in force.
-    pub(crate) fn strict_rule(&self, rule: Rule) -> bool {
-        self.settings.is_strict() && self.rule(rule)
+    pub(crate) fn control(&self) -> Control {
+        let is_non_blocking = self.settings.concurrency == Concurrency::NonBlocking;
+        Control { is_non_blocking, is_strict: self.settings.is_strict() }
     }
 
     /// Milliseconds since 1970 on the clock that the timeline uses.

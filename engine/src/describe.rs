@@ -110,7 +110,7 @@ impl Table {
         let logs = || current.iter().flat_map(|slice| &slice.logs);
         let mut pending = Vec::new();
         for instant in snapshot.loaded.pending() {
-            let status = Owner::of(context, instant).await?.status().to_owned();
+            let status = status_of(context.owner_of(instant).await?).to_owned();
             pending.push(PendingWork { instant: instant.time.clone(), action: instant.action.to_string(), status });
         }
         Ok(Description {
@@ -174,4 +174,13 @@ async fn notices(snapshot: &Snapshot, clock: takeover::Question) -> Result<Vec<S
     notices.extend(takeover::timeline_ahead(context, &snapshot.loaded));
     notices.extend(services::overdue(snapshot).await?);
     Ok(notices)
+}
+
+fn status_of(owner: Owner) -> &'static str {
+    match owner {
+        Owner::Alive { .. } => "running",
+        Owner::Dead => "failed",
+        Owner::Unwatched => "unknown",
+        Owner::Nobody => "waiting",
+    }
 }

@@ -46,8 +46,6 @@ mod keys;
 mod metadata;
 mod options;
 mod read;
-#[doc(hidden)]
-pub mod rules;
 mod services;
 mod table;
 mod takeover;

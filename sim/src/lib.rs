@@ -13,6 +13,7 @@
 mod check;
 mod client;
 mod executor;
+mod planted;
 pub mod report;
 mod run;
 pub mod schedule;
@@ -23,6 +24,7 @@ use std::fmt;
 
 pub use check::{Check, Failure, Finding, WrongRead};
 pub use executor::Executor;
+pub use planted::{Rule, plant};
 pub use run::{Ending, Fidelity, Record, Tally};
 pub use search::{
     Campaign, Coverage, Enumeration, HAZARDS, Hazard, Hunt, MARKS, Misread, OLD_LOG_HAZARDS, Summary, Sweep, shrink,

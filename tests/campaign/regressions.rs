@@ -1,8 +1,5 @@
 //! Shrunk schedules that the simulator once found.
 
-use std::collections::BTreeSet;
-
-use drawstring::rules::Rule;
 use drawstring_model::meaning::Isolation;
 use drawstring_sim::{Check, Ending, Executor, Fidelity, HAZARDS};
 
@@ -57,16 +54,21 @@ fn assert_meets_limit(name: &str, limit: &'static str) {
 }
 
 #[test]
-fn each_schedule_that_broke_the_engine_fails_with_its_rule_off_and_not_with_it_on() {
-    let mut shown = BTreeSet::new();
-    for path in files_under(&repository().join("tests/campaign/schedules/fixed")) {
-        let mut schedule = load(&path);
-        let record = schedule.replay(Executor::default(), Fidelity::Loose).unwrap();
-        assert_eq!(record.failure().is_some(), !schedule.without.is_empty(), "{}:\n{}", path.display(), record.story());
-        shown.extend(schedule.without.pop());
-        assert_no_failure(path.display(), Some(schedule.replay(Executor::default(), Fidelity::Loose).unwrap()));
+fn each_schedule_that_once_broke_the_engine_passes() {
+    let paths = files_under(&repository().join("tests/campaign/schedules/fixed"));
+    assert!(!paths.is_empty());
+    for path in paths {
+        assert_no_failure(path.display(), Some(load(&path).replay(Executor::default(), Fidelity::Loose).unwrap()));
     }
-    assert_eq!(Vec::from_iter(Rule::NARROW.iter().filter(|rule| !shown.contains(rule.name()))), [] as [&Rule; 0]);
+}
+
+#[test]
+fn a_schedule_that_names_a_fixed_guard_runs_with_it_in_place() {
+    let mut schedule = load(&repository().join("tests/campaign/schedules/fixed/late-commit-lands-after-restore.json"));
+    schedule.without = vec!["undone-commit-returns".to_owned()];
+    assert_no_failure("it", Some(schedule.replay(Executor::default(), Fidelity::Loose).unwrap()));
+    schedule.without = vec!["undone".to_owned()];
+    assert!(schedule.replay(Executor::default(), Fidelity::Loose).is_err());
 }
 
 /// Exactly, since a schedule that has drifted from its corner would pass too.

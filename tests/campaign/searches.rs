@@ -1,6 +1,6 @@
 //! Each kind of search finds what is there to find, and nothing else.
 
-use drawstring::rules::Rule;
+use drawstring_sim::Rule;
 use drawstring_sim::{Campaign, Enumeration, Executor, Fidelity, HAZARDS, OLD_LOG_HAZARDS, Tally};
 
 use crate::{assert_no_failure, seeds};
@@ -18,9 +18,9 @@ fn random_search_finds_a_hazard_and_shrinks_it() {
 }
 
 #[test]
-fn every_rule_has_its_hazard_or_is_narrow() {
+fn every_rule_has_its_hazard() {
     let hunted: Vec<Rule> = HAZARDS.iter().chain(OLD_LOG_HAZARDS).map(|hazard| hazard.rule).collect();
-    assert_eq!(Vec::from_iter(Rule::ALL.iter().copied().filter(|rule| !hunted.contains(rule))), Rule::NARROW);
+    assert_eq!(Vec::from_iter(Rule::ALL.iter().copied().filter(|rule| !hunted.contains(rule))), []);
 }
 
 #[test]

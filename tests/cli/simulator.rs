@@ -40,9 +40,8 @@ fn a_campaign_refuses_a_rule_that_it_could_never_miss() {
 }
 
 #[test]
-fn the_hazard_table_refuses_a_narrow_rule() {
-    let hint = "sim --without undone-commit-returns";
-    Scratch::new().run("sim --hazards --without undone-commit-returns").ends(2, &["narrow", hint]);
+fn no_command_switches_a_rule_off_on_a_real_table() {
+    Scratch::new().run("conform adapter --without no-conflict-check").ends(2, &["unexpected argument"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod adapters;
 mod corpus;
 mod output;
 mod own;
+mod planted;
 mod schema;
 mod spec;
 mod support;

@@ -1,9 +1,10 @@
 //! Drawstring passes every trace, and not once a safety rule is off.
 
-use drawstring::rules::Rule;
 use drawstring_oracle::conform::trace::{Action, Class, Trace};
+use drawstring_sim::Rule;
 use serde_json::Value;
 
+use crate::planted::planted_adapter;
 use crate::support::{Scratch, corpus, own_adapter};
 
 /// The rules whose hazards need what no step can do.
@@ -55,10 +56,10 @@ fn with_a_rule_off_it_fails_the_trace_named_after_that_rule() {
     let (scratch, corpus) = (Scratch::new(), corpus());
     let is_noticed = |rule: &Rule| {
         let named = corpus.iter().map(|trace| trace.id.as_str()).filter(|id| id.ends_with(rule.name()));
-        let (named, adapter) = (Vec::from_iter(named).join(" "), own_adapter(&format!("--without {rule}")));
+        let (named, adapter) = (Vec::from_iter(named).join(" "), planted_adapter(*rule));
         !named.is_empty() && scratch.outcomes(&adapter, &named).iter().any(|outcome| outcome["verdict"] == "fail")
     };
-    let expressible = Rule::ALL.iter().filter(|rule| !BEYOND_TRACES.contains(rule) && !Rule::NARROW.contains(rule));
+    let expressible = Rule::ALL.iter().filter(|rule| !BEYOND_TRACES.contains(rule));
     assert_eq!(Vec::from_iter(expressible.filter(|rule| !is_noticed(rule))), Vec::<&Rule>::new());
 }
 
@@ -76,7 +77,7 @@ fn it_passes_fresh_traces() {
 
 #[test]
 fn a_fresh_trace_that_fails_is_shrunk_to_one_that_replays() {
-    let (scratch, faulty) = (Scratch::new(), own_adapter("--without stale-delete-wins"));
+    let (scratch, faulty) = (Scratch::new(), planted_adapter(Rule::StaleDeleteWins));
     let outcomes = scratch.outcomes(&faulty, "--random 3 --seed 1020");
     let minimal = outcomes.iter().filter_map(|outcome| outcome.get("minimal")).find(|it| it["class"] == "writer");
     scratch.save("minimal.json", &minimal.expect("a writer trace fails").to_string());

@@ -27,8 +27,6 @@ fn a_torn_block_of_any_length_spares_the_blocks_after_it() {
         let spans: Vec<_> = entries.iter().map(|entry| (entry.offset, entry.block.as_ref().ok())).collect();
         assert_eq!(spans, [(0, Some(&block)), (whole.len(), None), (whole.len() + torn, Some(&block))]);
     }
-    let trusting = log::scan([&whole[..30], &whole].concat().into()).trusting_lengths(true);
-    assert_eq!(trusting.filter(|entry| entry.block.is_ok()).count(), 0);
 }
 
 #[test]

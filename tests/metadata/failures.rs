@@ -4,8 +4,8 @@ use std::fs;
 use std::path::PathBuf;
 
 use drawstring::env::Env;
-use drawstring::rules::{Rule, Rules};
 use drawstring::{Operation, Service, Table, TableType};
+use drawstring_sim::Rule;
 
 use crate::support::{Fixture, assert_mentions, batch, input, options};
 use crate::{EVERY_INDEX, assert_agrees, matching, secondary};
@@ -18,7 +18,7 @@ fn files_in(fixture: &Fixture, folder: &str, ending: &str) -> Vec<PathBuf> {
 }
 
 /// Commits a row to the metadata table alone, has another writer commit while that is pending, and rolls it back.
-async fn differences_after_a_half_commit(rules: Rules) -> Vec<String> {
+async fn differences_after_a_half_commit(without: &[Rule]) -> Vec<String> {
     let fixture = Fixture::new(TableType::CopyOnWrite, &EVERY_INDEX).await;
     fixture.upsert(&[("a", "p", 1, "kept")]).await;
     fixture.upsert(&[("b", "q", 1, "lost")]).await;
@@ -29,7 +29,7 @@ async fn differences_after_a_half_commit(rules: Rules) -> Vec<String> {
 
     let options = options(&[("hoodie.metadata.compact.max.delta.commits", "1")]);
     let env = Env::connect(fixture.path().to_str().unwrap(), &options).unwrap();
-    let table = Table::open_in(Env { rules, ..env }, options).await.unwrap();
+    let table = Table::open_in(drawstring_sim::plant(env, without), options).await.unwrap();
     assert_eq!(matching(table.read(), "id IN ('a', 'b')").await, ["a p 1 kept"]);
     table.write(Operation::Upsert, input([batch(&[("c", "p", 1, "later")])])).await.unwrap();
     table.run(&Service::Rollback(None)).await.unwrap();
@@ -40,12 +40,12 @@ async fn differences_after_a_half_commit(rules: Rules) -> Vec<String> {
 
 #[tokio::test]
 async fn a_commit_that_reached_only_the_metadata_table_leaves_no_trace() {
-    assert_eq!(differences_after_a_half_commit(Rules::default()).await, [""; 0]);
+    assert_eq!(differences_after_a_half_commit(&[]).await, [""; 0]);
 }
 
 #[tokio::test]
 async fn without_its_rule_a_failed_commit_is_compacted_in_and_the_check_names_it() {
-    let found = differences_after_a_half_commit(Rules::default().without(Rule::MetadataTableKeepsFailedCommit)).await;
+    let found = differences_after_a_half_commit(&[Rule::MetadataTableKeepsFailedCommit]).await;
     assert!(found.iter().any(|line| line.starts_with("files: q/") && line.contains("is listed, but")), "{found:?}");
     assert!(found.iter().any(|line| line.starts_with("record_index: key \"b\"")), "{found:?}");
 }

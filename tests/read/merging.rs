@@ -8,7 +8,7 @@ use drawstring::ErrorKind;
 use drawstring::format::hfile::{Codec, HFileWriter};
 use drawstring::format::log::OrderingValue::{self, Long, Plain};
 use drawstring::format::log::{Block, BlockKind, encode_positions};
-use drawstring::rules::Rule;
+use drawstring_sim::Rule;
 
 use crate::forge::{Forge, batch, ints, longs, named, texts};
 use crate::support::{NO_MEMORY, column, rows, sorted, without_rule};

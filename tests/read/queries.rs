@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use drawstring::rules::Rule;
 use drawstring::{BatchStream, ErrorKind, Read};
+use drawstring_sim::Rule;
 use drawstring_tests::json;
 use futures::TryStreamExt;
 

@@ -1,5 +1,5 @@
-use drawstring::rules::Rule;
 use drawstring::{Options, Read, Result, Table};
+use drawstring_sim::Rule;
 use drawstring_tests::json;
 use futures::TryStreamExt;
 use serde_json::Value;
@@ -35,7 +35,5 @@ pub fn filtered(table: &Table, condition: &str) -> Read {
 }
 
 pub async fn without_rule(table: &Table, rule: Rule) -> Table {
-    let mut env = table.env().clone();
-    env.rules = env.rules.without(rule);
-    Table::open_in(env, Options::new()).await.unwrap()
+    Table::open_in(drawstring_sim::plant(table.env().clone(), &[rule]), Options::new()).await.unwrap()
 }

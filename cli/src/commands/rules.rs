@@ -1,6 +1,6 @@
 //! `drawstring rules`
 
-use drawstring::rules::Rule;
+use drawstring_sim::Rule;
 use serde_json::json;
 
 use crate::failure::{Result, Status};
@@ -15,9 +15,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     if args.json {
-        let rules = Rule::ALL
-            .iter()
-            .map(|rule| json!({"name": rule.name(), "summary": rule.summary(), "narrow": Rule::NARROW.contains(rule)}));
+        let rules = Rule::ALL.iter().map(|rule| json!({"name": rule.name(), "summary": rule.summary()}));
         print_json(&rules.collect::<Vec<_>>())?;
     } else {
         let width = Rule::ALL.iter().map(|rule| rule.name().len()).max().unwrap_or(0);

@@ -1,21 +1,18 @@
 //! Drawstring's own adapter, over the public API.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Int64Type};
 use drawstring::env::Env;
-use drawstring::rules::{Rule, Rules};
 use drawstring::{Error, ErrorKind, Options, Service, Table, TableSpec, TableType, Transaction};
 use drawstring_model::meaning::{self, Control, KeyScope, MergeMode};
 use drawstring_oracle::conform::trace::{Action, Operation, OrderingType, Row, Setup};
 use futures::TryStreamExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::failure::Result;
-use crate::output::print_line;
 
 const CAPABILITIES: &str = "copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert \
     bulk_insert delete insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering \
@@ -33,17 +30,12 @@ const OPTIONS: [(&str, &str); 6] = [
 ];
 const COLUMNS: [&str; 4] = ["part", "key", "ord", "val"];
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// Switch a safety rule off, to see that the traces notice
-    #[arg(long, value_name = "RULE")]
-    without: Option<Rule>,
-    #[arg(long, default_value = "strict")]
-    isolation: String,
-}
+/// Gives a table's store, clock and lock.
+pub type Connect = Box<dyn Fn(&str, &Options) -> drawstring::Result<Env>>;
 
 struct Adapter {
-    args: Args,
+    isolation: String,
+    connect: Connect,
     /// The table of the current trace.
     created: Option<(Table, Setup)>,
     transactions: BTreeMap<String, Transaction>,
@@ -51,13 +43,16 @@ struct Adapter {
     savepoint: Option<String>,
 }
 
-pub async fn serve(args: Args) -> Result<()> {
-    let mut adapter = Adapter { args, created: None, transactions: BTreeMap::new(), started: None, savepoint: None };
+/// Answers the requests on stdin.
+pub async fn serve(isolation: String, connect: Connect) -> std::io::Result<()> {
+    let mut adapter =
+        Adapter { isolation, connect, created: None, transactions: BTreeMap::new(), started: None, savepoint: None };
     for line in std::io::stdin().lines() {
-        print_line(adapter.answer(&line?).await.unwrap_or_else(|error| match error.kind() {
+        let reply = adapter.answer(&line?).await.unwrap_or_else(|error| match error.kind() {
             ErrorKind::Conflict => json!({"conflict": error.to_string()}),
             _ => json!({"error": error.to_string()}),
-        }))?;
+        });
+        writeln!(std::io::stdout(), "{reply}")?;
     }
     Ok(())
 }
@@ -73,7 +68,7 @@ impl Adapter {
         match request["do"].as_str() {
             Some("hello") => {
                 let name = concat!("Drawstring ", env!("CARGO_PKG_VERSION"));
-                let strict = (self.args.isolation == "strict").then_some("strict");
+                let strict = (self.isolation == "strict").then_some("strict");
                 return Ok(
                     json!({"name": name, "capabilities": Vec::from_iter(CAPABILITIES.split(' ').chain(strict))}),
                 );
@@ -88,18 +83,13 @@ impl Adapter {
         Ok(json!({}))
     }
 
-    fn env(&self, path: &str, options: &Options) -> drawstring::Result<Env> {
-        let rules = self.args.without.into_iter().fold(Rules::default(), Rules::without);
-        Ok(Env { rules, ..Env::connect(path, options)? })
-    }
-
     fn options(&self) -> Options {
-        let options = Options::new().set("drawstring.isolation", &self.args.isolation);
+        let options = Options::new().set("drawstring.isolation", &self.isolation);
         OPTIONS.into_iter().fold(options, |options, (key, value)| options.set(key, value))
     }
 
     async fn read(&self, path: &str, query: &Value) -> drawstring::Result<Vec<Row>> {
-        let table = Table::open_in(self.env(path, &self.options())?, self.options()).await?;
+        let table = Table::open_in((self.connect)(path, &self.options())?, self.options()).await?;
         let mut read = table.read();
         for (flag, value) in query.as_object().into_iter().flatten() {
             read = match (flag.as_str(), value.as_str()) {
@@ -152,7 +142,7 @@ impl Adapter {
             .ordering("ord")
             .avro_schema(schema);
         (self.transactions, self.started, self.savepoint) = Default::default();
-        self.created = Some((Table::create_in(self.env(path, &options)?, &spec, options).await?, setup));
+        self.created = Some((Table::create_in((self.connect)(path, &options)?, &spec, options).await?, setup));
         Ok(())
     }
 

@@ -68,13 +68,18 @@ enum Command {
     Generate { folder: PathBuf },
     /// Speak the adapter protocol on standard input and output
     #[command(hide = true)]
-    Adapter(adapter::Args),
+    Adapter {
+        #[arg(long, default_value = "strict")]
+        isolation: String,
+    },
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
     match args.command.take() {
         None => return run_adapters(&args),
-        Some(Command::Adapter(args)) => crate::commands::block_on(adapter::serve(args))?,
+        Some(Command::Adapter { isolation }) => crate::commands::block_on(async {
+            Ok(adapter::serve(isolation, Box::new(drawstring::env::Env::connect)).await?)
+        })?,
         Some(Command::Generate { folder }) => {
             std::fs::create_dir_all(&folder)?;
             conform::corpus_files().iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;

@@ -10,7 +10,6 @@ use crate::options::{
     BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, BUCKET_PATTERNS, CONCURRENCY, INDEX_TYPE, KEY_SINGLE_FIELD,
     PARTITION_ZONE, Settings, Sharing,
 };
-use crate::rules::{Rule, Rules};
 use crate::{Error, ErrorKind, Options, Result};
 
 pub(super) const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
@@ -186,18 +185,18 @@ impl TableSpec {
         Self { avro_schema: Some(json.into()), ..self }
     }
 
-    pub(crate) fn config(&self, options: &Options, rules: Rules) -> Result<TableConfig> {
+    pub(crate) fn config(&self, options: &Options) -> Result<TableConfig> {
         let as_input = |error: Error| match error.kind() {
             ErrorKind::Damaged => Error::invalid(error),
             _ => error,
         };
-        let mut config = self.properties(options, rules).and_then(TableConfig::from_properties).map_err(as_input)?;
+        let mut config = self.properties(options).and_then(TableConfig::from_properties).map_err(as_input)?;
         config.properties.insert(CHECKSUM.to_owned(), config.checksum());
         config.check_writable()?;
         Ok(config)
     }
 
-    fn properties(&self, options: &Options, rules: Rules) -> Result<BTreeMap<String, String>> {
+    fn properties(&self, options: &Options) -> Result<BTreeMap<String, String>> {
         let keeps_utc = Settings::parse(options)?.timeline_zone.is_none_or(|zone| zone.is_utc());
         let mut all: BTreeMap<&str, String> = BTreeMap::from([
             ("hoodie.table.name", self.name.clone()),
@@ -221,9 +220,6 @@ impl TableSpec {
             ("hoodie.datasource.write.drop.partition.columns", "false".to_owned()),
         ]);
         all.extend(lasting_properties(options).map(|(property, value, _)| (property, value)));
-        if !rules.on(Rule::TableCreatedWithGlobalDelete) {
-            all.extend(table_properties(options).map(|(property, value, _)| (property, value)));
-        }
         // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
         let shapes_table =
             |key: &str, value: &str| LAYOUT_OPTIONS.contains(&key) && (key != CONCURRENCY || is_non_blocking(value));

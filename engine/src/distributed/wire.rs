@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, WriteStat};
-use crate::timeline::Timeline;
 use crate::view::Snapshot;
 use crate::{Error, Result};
 
@@ -25,7 +24,7 @@ impl WireSnapshot {
     }
 
     pub(crate) async fn open(&self, context: &Arc<Context>) -> Result<Snapshot> {
-        Snapshot::of(context, Timeline::listed_as(context, self.0.clone()).await?).await
+        Snapshot::of(context, context.timeline_of(self.0.clone()).await?).await
     }
 }
 

@@ -6,7 +6,6 @@ use super::location::{BucketUrl, HdfsUrl, Location};
 use super::lock::{ChosenLock, Place};
 use super::{Env, LocalStore, Runtime, Store, TokioRuntime};
 use crate::options::Settings;
-use crate::rules::Rules;
 use crate::{Options, Result};
 
 impl Env {
@@ -29,7 +28,7 @@ impl Env {
         let place = Place { typed: location.to_owned(), location: parsed, local_folder, store, runtime };
         let (store, runtime) = (place.store.clone(), place.runtime.clone());
         let lock = Arc::new(ChosenLock::new(Arc::new(place), options));
-        Ok(Self { store, runtime, lock, rules: Rules::default() })
+        Ok(Self { store, runtime, lock, protocol: <_>::default() })
     }
 }
 

@@ -20,6 +20,7 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drawstring_kernel::{Protocol, Shipped};
 use futures::channel::oneshot;
 use futures::future::{AbortHandle, Abortable};
 
@@ -29,7 +30,6 @@ pub use self::lock::{Decision, LockHold, TableLock};
 pub use self::runtime::{Runtime, SpillFile, TokioRuntime};
 pub use self::store::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};
 pub use self::subfolder::Subfolder;
-use crate::rules::Rules;
 use crate::{Error, Result};
 
 /// What the engine runs on, for one table.
@@ -38,10 +38,31 @@ pub struct Env {
     pub store: Arc<dyn Store>,
     pub runtime: Arc<dyn Runtime>,
     pub lock: Arc<dyn TableLock>,
-    pub rules: Rules,
+    pub protocol: Kernel,
+}
+
+/// The decisions that the engine carries out. Only the simulator's build can make others than the shipped ones.
+#[derive(Clone)]
+pub struct Kernel(Arc<dyn Protocol>);
+
+impl Default for Kernel {
+    fn default() -> Self {
+        Self(Arc::new(Shipped))
+    }
+}
+
+#[cfg(feature = "simulation")]
+impl From<Arc<dyn Protocol>> for Kernel {
+    fn from(protocol: Arc<dyn Protocol>) -> Self {
+        Self(protocol)
+    }
 }
 
 impl Env {
+    pub(crate) fn protocol(&self) -> &dyn Protocol {
+        self.protocol.0.as_ref()
+    }
+
     /// Runs CPU-heavy work off the async threads.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
         let (sender, receiver) = oneshot::channel();

@@ -6,10 +6,8 @@ pub(crate) mod avro;
 pub mod bloom;
 mod cursor;
 mod datums;
-pub mod file_name;
 pub mod hfile;
 pub mod history;
-pub mod instant;
 pub mod log;
 pub mod parquet_file;
 pub(crate) mod parquet_seal;
@@ -19,3 +17,11 @@ pub mod properties;
 pub mod schema;
 pub mod schema_history;
 pub(crate) mod wrapper;
+
+pub use drawstring_kernel::terms::file_name;
+
+/// Instant times, and the names of timeline files.
+pub mod instant {
+    pub use drawstring_kernel::terms::time::*;
+    pub use drawstring_kernel::terms::{Action, InstantName, State};
+}

@@ -161,7 +161,7 @@ impl Locator {
         // Logs that only update rows change nothing about which keys there are.
         let logs_matter =
             has_deletes || !self.live_precedence.fields.is_empty() || self.base_with_every_key(slice).is_none();
-        let base_only = (!logs_matter).then(|| FileSlice { logs: Vec::new(), ..slice.clone() });
+        let base_only = (!logs_matter).then(|| slice.with_files(slice.base.clone(), Vec::new()));
         let mut batches = self.source.rows(base_only.as_ref().unwrap_or(slice));
         let mut live = Vec::new();
         while may_be_live && let Some(batch) = batches.try_next().await? {

@@ -5,9 +5,8 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::env::{PutMode, StoreError, join};
+use crate::env::{PutMode, join};
 use crate::error::{Error, Result};
-use crate::rules::Rule;
 use crate::timeline::Instant;
 use crate::view::Snapshot;
 
@@ -126,9 +125,6 @@ impl Ring {
         let stored = match store.find(&path).await? {
             Some(stored) => stored,
             None => match store.put(&path, content, PutMode::Create).await {
-                Err(StoreError::Precondition(_)) if !context.rule(Rule::EqualRingsConflict) => {
-                    return Err(self.forestalled());
-                }
                 Err(error) => store.find(&path).await?.ok_or(error)?,
                 Ok(_) => return Ok(()),
             },

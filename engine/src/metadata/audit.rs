@@ -19,7 +19,7 @@ use crate::expr::Column;
 use crate::format::file_name::{FileKind, FileName};
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
-use crate::timeline::{Action, Timeline, cleaned_files};
+use crate::timeline::{Action, cleaned_files};
 use crate::view::{Listed, Partitions, Snapshot, View, list_storage};
 use crate::{Error, ErrorKind, Result};
 
@@ -36,7 +36,7 @@ pub(super) async fn differences(context: &Arc<Context>) -> Result<Vec<String>> {
             Err(error) if error.kind() == ErrorKind::Conflict => continue,
             found => found,
         };
-        if Timeline::load(context).await?.all() == snapshot.loaded.all() {
+        if context.active_timeline().await?.all() == snapshot.loaded.all() {
             return found.or_else(|error| {
                 if error.kind() == ErrorKind::Damaged { Ok(vec![error.to_string()]) } else { Err(error) }
             });

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use crate::config::{PROPERTIES_PATH, split_list};
 use crate::context::Context;
 use crate::env::Object;
-use crate::rules::Rule;
 use crate::txn::{Locked, PropertiesFile, replace_file};
 use crate::{Error, Result};
 
@@ -135,7 +134,7 @@ impl Catalog {
             definitions.file = context.env.store.find_object(&path).await?;
         }
         let mut bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
-        if context.is_leased() && context.rule(Rule::OvertakenHolderUndefinesIndex) {
+        if context.is_leased() {
             // Some stores derive the version from the content, so every put must differ. JSON has no comments.
             let nonce = context.env.uuid().as_u128();
             bytes.extend((0..48).map(|bit| if nonce >> bit & 1 == 0 { b' ' } else { b'\t' }));

@@ -15,7 +15,6 @@ use super::{build, keys, maintain, stats};
 use crate::format::file_name::{FileKind, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
 use crate::index::TableIndex;
-use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State};
 use crate::txn::Locked;
 use crate::view::{Partitions, list_storage};
@@ -204,7 +203,7 @@ async fn derive(
 fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
     let context = &locked.context;
     let has_looked_everywhere = metadata.operation_type.as_deref() == Some("UPSERT")
-        && context.strict_rule(Rule::ConcurrentInsertSameKey)
+        && context.protocol().compares_new_keys(context.control())
         && TableIndex::new(context).is_ok_and(|index| index.is_global() && index.custom().is_none());
     !has_looked_everywhere && locked.timeline.commits().next().is_some()
 }

@@ -18,7 +18,6 @@ use crate::format::hfile::Keys;
 use crate::format::payload::CommitMetadata;
 use crate::format::properties;
 use crate::options::{Isolation, Settings};
-use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
 use crate::{Error, Options, Result};
@@ -72,13 +71,13 @@ impl Inner {
 
     /// A completed file without its requested one is from a put that landed after its rollback, and is a leftover.
     pub(super) async fn timeline(&self) -> Result<Timeline> {
-        let mut timeline = Timeline::load(&self.context).await?;
+        let mut timeline = self.context.active_timeline().await?;
         let is_late = |one: &Instant| one.action == Action::DeltaCommit && one.file(State::Requested).is_none();
         let late: Vec<_> = timeline.all().iter().filter(|one| is_late(one)).cloned().collect();
         timeline.retain(|one| !is_late(one));
         timeline.leftovers.extend(late);
         // The plan of a compaction that failed can land after a build has taken its time, and owns none of its files.
-        let builds = timeline.of(Action::DeltaCommit).filter(|_| self.context.rule(Rule::MetadataTimeTakenTwice));
+        let builds = timeline.of(Action::DeltaCommit);
         let built: BTreeSet<_> = builds.map(|one| one.time.clone()).collect();
         timeline.retain(|one| one.action != Action::Compaction || one.is_completed() || !built.contains(&one.time));
         Ok(timeline)
@@ -161,7 +160,6 @@ impl Reader {
         }
         let newest = state.newest_time().unwrap_or_default();
         let pending: BTreeSet<&str> = state.open_times().collect();
-        let honours_all = !outer.rule(Rule::MetadataTableKeepsFailedCommit);
         let mut is_exact = true;
         let mut unfinished: Vec<Instant> = Vec::new();
         for commit in timeline.commits().filter(|one| one.action == Action::DeltaCommit) {
@@ -175,7 +173,7 @@ impl Reader {
                     continue;
                 }
             }
-            if is_later && !honours_all {
+            if outer.protocol().is_unsettled_mirror(is_later) {
                 unfinished.push(commit.clone());
             }
         }

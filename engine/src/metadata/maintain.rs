@@ -10,7 +10,6 @@ use crate::env::join;
 use crate::format::file_name::{BaseFormat, FileKind, FileName};
 use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
-use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::txn::Locked;
 
@@ -29,7 +28,7 @@ pub(crate) async fn roll_back(locked: &Locked, rollback: &Instant, target: &Inst
     let Some(mirror) = timeline.find(&target.time, Action::DeltaCommit) else { return Ok(()) };
     let files = files_of(&inner, &catalog, &[mirror]).await?;
     // If our lock has lapsed, a plan may be running again under the same time. Until the rollback ends, none is.
-    if Timeline::load(context).await?.find(&rollback.time, Action::Rollback).is_none_or(Instant::is_completed) {
+    if context.active_timeline().await?.find(&rollback.time, Action::Rollback).is_none_or(Instant::is_completed) {
         return Ok(());
     }
     context.env.mark("metadata-commit-rolled-back");
@@ -96,8 +95,7 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
     // No instant of the table is ever requested at a completion time, so the compaction can have that one.
     let time = locked.timeline.all().iter().filter_map(|one| one.completion.clone()).max().unwrap_or_default();
     let timeline = reader.timeline();
-    let is_unsettled =
-        |one: &Instant| !reader.has_ended(&one.time) && locked.context.rule(Rule::MetadataTableKeepsFailedCommit);
+    let is_unsettled = |one: &Instant| locked.context.protocol().is_unsettled_mirror(!reader.has_ended(&one.time));
     if timeline.newest_time().is_some_and(|newest| newest >= time.as_str())
         || catalog.ready.iter().any(|name| !definitions.is_understood(name))
         || timeline.pending().any(|one| one.action.reorganises())
@@ -159,9 +157,8 @@ async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
     }
     let mut files = files_of(inner, &reader.catalog, &dead).await?;
     reader.confirm().await?;
-    if outer.rule(Rule::MetadataTimeTakenTwice) {
-        locked.confirm().await?;
-    }
+    // A holder that has been overtaken could take a build of its successor, at the same time, for a leftover.
+    locked.confirm().await?;
     outer.env.mark("metadata-leftovers-swept");
     for instant in dead {
         remove(inner, instant, std::mem::take(&mut files), State::Requested).await?;

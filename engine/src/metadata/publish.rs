@@ -14,7 +14,6 @@ use crate::env::{PutMode, all_to_the_end, join};
 use crate::format::file_name::{FileKind, FileName};
 use crate::format::instant::{InstantName, format_time, parse_time};
 use crate::format::payload::{CommitMetadata, Payload, WriteStat};
-use crate::rules::Rule;
 use crate::timeline::{Action, State, Timeline};
 use crate::txn::Locked;
 use crate::view::TableSchema;
@@ -65,11 +64,7 @@ impl Commit {
         plan: Vec<u8>,
     ) -> Result<Self> {
         let path = pending_path(&inner.context, time, action, State::Requested);
-        if locked.context.rule(Rule::MetadataTimeTakenTwice) {
-            create(locked, &path, plan, time).await?;
-        } else {
-            inner.context.env.store.put(&path, plan.into(), PutMode::Overwrite).await?;
-        }
+        create(locked, &path, plan, time).await?;
         Self::after_request(inner, time, action, operation).await
     }
 

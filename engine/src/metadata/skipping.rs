@@ -21,7 +21,6 @@ use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
 use crate::format::schema::RECORD_KEY;
 use crate::keys::{TimestampText, java_text};
-use crate::rules::Rule;
 use crate::timeline::{Action, GroupId, cleaned_files};
 use crate::view::{DataFile, Listed, ListedPartition, Partitions, Snapshot, Source, View};
 use crate::{ErrorKind, Result};
@@ -189,7 +188,6 @@ async fn plan(
     }
     let listed = uncleaned_files(reader, snapshot, &chosen).await?;
     // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
-    let known = known.filter(|_| snapshot.context.rule(Rule::TimeTravelSkipsCleanedPartition));
     let is_gone = |name: &str| known.as_ref().is_some_and(|known| !known.contains(name)) && partitions.contains(name);
     let mut view =
         snapshot.assemble(listed, Partitions::Matching(&|name| chosen.contains(name) || is_gone(name))).await?;

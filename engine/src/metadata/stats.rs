@@ -173,13 +173,7 @@ pub(super) async fn from_rows(
     } else {
         (None, vec![file.clone()])
     };
-    let alone = FileSlice {
-        partition: slice.partition.clone(),
-        file_id: slice.file_id.clone(),
-        base_time: slice.base_time.clone(),
-        base,
-        logs,
-    };
+    let alone = slice.with_files(base, logs);
     let names: std::sync::Arc<[String]> = columns.iter().map(Column::to_string).collect();
     let mut batches = state.rows(&alone, columns.iter().map(|column| column.path[0].as_str())).await?;
     while let Some(batch) = batches.try_next().await? {

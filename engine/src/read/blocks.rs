@@ -1,16 +1,15 @@
 //! Finds the log blocks of a slice that apply, and the order in which they do.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use drawstring_kernel::merging;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::fetch;
 use crate::env::Env;
 use crate::format::log::{self, Block, BlockKind};
-use crate::rules::Rule;
 use crate::view::Snapshot;
 use crate::{Error, Result};
 
@@ -72,20 +71,18 @@ pub(super) async fn list(snapshot: &Snapshot, logs: &[LogFile], memory: usize) -
 }
 
 async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> Result<Vec<StoredBlock>> {
-    let env = &snapshot.context.env;
     if let Some(written) = file.committed.iter().map(|span| span.end).max().filter(|end| *end > file.size) {
         let LogFile { path, size, .. } = file;
         return Err(Error::damaged(format!("{path}: it ends at offset {size}, but its commit wrote {written} bytes")));
     }
     let path: Arc<str> = file.path.as_str().into();
-    let trusts_lengths = !env.rules.on(Rule::TornBlockSwallowsGoodBlock);
     let mut window_size = if keep_contents { file.size } else { WINDOW_BYTES };
     let (mut blocks, mut next) = (Vec::new(), 0);
     while next < file.size {
         let window = next..file.size.min(next.saturating_add(window_size));
         let is_last = window.end == file.size;
         let bytes = fetch(snapshot, &path, window.clone()).await?;
-        for entry in log::scan(bytes.clone()).trusting_lengths(trusts_lengths) {
+        for entry in log::scan(bytes.clone()) {
             let span = next..next + entry.length as u64;
             // The window's edge makes a whole block look torn.
             if !is_last && entry.block.is_err() {
@@ -99,7 +96,7 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
                     }
                     blocks.push(StoredBlock { path: path.clone(), span, block, is_loaded: keep_contents });
                 }
-                Err(error) if file.is_committed(&span) && !trusts_lengths => {
+                Err(error) if file.is_committed(&span) => {
                     return Err(at_offset(error, &path, span.start));
                 }
                 Err(_) => {}
@@ -122,54 +119,23 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
 /// The data and delete blocks that count, in the order in which they apply.
 pub(super) fn applicable(
     env: &Env,
-    blocks: Vec<StoredBlock>,
+    mut blocks: Vec<StoredBlock>,
     is_visible: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<StoredBlock>> {
-    let mut kept: Vec<StoredBlock> = Vec::new();
-    for stored in blocks {
+    blocks.retain(|stored| stored.block.kind != BlockKind::Cdc);
+    let mut described = Vec::with_capacity(blocks.len());
+    for stored in &blocks {
         let header = &stored.block.header;
-        match (stored.block.kind, header.command_type.as_deref(), &header.target_instant_time) {
-            // A command counts whatever its own time: the write that it cancels is void in every snapshot.
-            (BlockKind::Command, Some(ROLLBACK_COMMAND), Some(target)) => {
-                if env.rules.on(Rule::RollbackBlockNotApplied) {
-                    kept.retain(|earlier| earlier.instant() != target);
-                } else {
-                    kept.pop_if(|adjacent| adjacent.instant() == target);
-                }
-            }
+        described.push(match (stored.block.kind, header.command_type.as_deref(), &header.target_instant_time) {
+            (BlockKind::Command, Some(ROLLBACK_COMMAND), Some(target)) => merging::Block::Rollback { target },
             (BlockKind::Command, ..) => return Err(stored.blame(Error::damaged("the command is not a rollback"))),
-            (BlockKind::Cdc, ..) => {}
             _ if header.instant_time.is_none() => return Err(stored.blame(Error::damaged("it has no instant time"))),
-            _ => kept.push(stored),
-        }
+            _ => merging::Block::Changes { time: stored.instant(), supersedes: &header.compacted_block_times },
+        });
     }
-    kept.retain(|stored| is_visible(stored.instant()));
-    Ok(substitute_compacted(kept))
-}
-
-/// Puts the blocks of each log compaction in the place of the last block that they supersede.
-fn substitute_compacted(blocks: Vec<StoredBlock>) -> Vec<StoredBlock> {
-    // Going backwards resolves a compaction of compactions to the outermost one.
-    let mut successors: BTreeMap<&str, &str> = BTreeMap::new();
-    for stored in blocks.iter().rev() {
-        let outermost = successors.get(stored.instant()).copied().unwrap_or(stored.instant());
-        let superseded = stored.block.header.compacted_block_times.iter().filter(|time| *time != outermost);
-        successors.extend(superseded.map(|time| (time.as_str(), outermost)));
-    }
-    if successors.is_empty() {
-        return blocks;
-    }
-    let originals =
-        blocks.iter().enumerate().filter(|(_, stored)| stored.block.header.compacted_block_times.is_empty());
-    let places: BTreeMap<&str, usize> =
-        originals.filter_map(|(index, stored)| Some((*successors.get(stored.instant())?, index))).collect();
-    let place = |(index, stored): (usize, &StoredBlock)| {
-        (!successors.contains_key(stored.instant())).then(|| places.get(stored.instant()).copied().unwrap_or(index))
-    };
-    let order: Vec<Option<usize>> = blocks.iter().enumerate().map(place).collect();
-    let mut placed: Vec<_> = order.into_iter().zip(blocks).filter(|(place, _)| place.is_some()).collect();
-    placed.sort_by_key(|(place, _)| *place);
-    placed.into_iter().map(|(_, stored)| stored).collect()
+    let order = merging::block_order(env.protocol(), &described, is_visible);
+    let mut blocks: Vec<_> = blocks.into_iter().map(Some).collect();
+    Ok(order.into_iter().filter_map(|position| blocks[position].take()).collect())
 }
 
 fn at_offset(error: Error, path: &str, offset: u64) -> Error {

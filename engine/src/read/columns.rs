@@ -15,7 +15,6 @@ use crate::expr::Column;
 use crate::format::log::{Deletes, OrderingValue};
 use crate::format::schema::{IS_DELETED, OPERATION, RECORD_KEY};
 use crate::keys::{BuiltinKeys, KeyGenerator, TimestampText, java_text};
-use crate::rules::Rule;
 use crate::{Error, Result};
 
 /// Turns stored rows into the input of a merge: the output columns, then the key, then the ordering columns.
@@ -80,7 +79,7 @@ impl MergeColumns {
             virtual_keys,
             ordering,
             delete_markers,
-            ordered_delete: if context.rule(Rule::StaleDeleteWins) { Kind::OrderedDelete } else { Kind::PlainDelete },
+            ordered_delete: context.protocol().delete_with_value(),
         })
     }
 

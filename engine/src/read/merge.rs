@@ -10,6 +10,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringAr
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::SchemaRef;
+pub(super) use drawstring_kernel::merging::Kind;
+use drawstring_kernel::merging::{holds_off, survives};
 use foldhash::fast::FixedState;
 
 use super::adapt::batch_of;
@@ -26,15 +28,6 @@ pub(super) struct Layout {
     pub(super) key: usize,
     /// The indices of the ordering columns. Without any, the later write wins.
     pub(super) ordering: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Record,
-    /// A delete that competes by its ordering value.
-    OrderedDelete,
-    /// A delete that wins over every earlier version.
-    PlainDelete,
 }
 
 /// Consecutive records of one log block.
@@ -107,7 +100,7 @@ impl Merger {
         let base_ordering = ordering_of(&self.layout, base)?;
         // In a loop of its own the processor overlaps the cache misses.
         let base_is_newer = |&(row, logged): &(usize, Version)| {
-            is_greater(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
+            holds_off(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
         };
         let verdicts: Vec<bool> = met.iter().map(base_is_newer).collect();
         let mut met = met.into_iter().zip(verdicts).peekable();
@@ -173,12 +166,7 @@ impl Merger {
 
     /// Decides between two log versions of a key, and returns the survivor.
     fn contest(&mut self, old: Version, new: Version) -> Version {
-        let old_wins = match (self.kind(old), self.kind(new)) {
-            // Giving way to a weaker delete could bring the base row back.
-            (Kind::PlainDelete, Kind::OrderedDelete) => true,
-            (Kind::PlainDelete, _) | (_, Kind::PlainDelete) => false,
-            _ => is_greater(self.ordering(old), self.ordering(new)),
-        };
+        let old_wins = survives(self.kind(old), self.kind(new), || holds_off(self.ordering(old), self.ordering(new)));
         let (winner, loser) = if old_wins { (old, new) } else { (new, old) };
         if self.has_partial_rows {
             let mut layers = self.beneath.remove(&old).unwrap_or_default();
@@ -291,9 +279,4 @@ pub(super) fn keys_of<'a>(layout: &Layout, batch: &'a RecordBatch) -> &'a String
 fn ordering_of(layout: &Layout, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
     let columns: Vec<ArrayRef> = layout.ordering.iter().map(|&column| batch.column(column).clone()).collect();
     (!columns.is_empty()).then(|| OrderingValues::new(&columns)).transpose()
-}
-
-/// Without both values there is nothing to hold off the later write.
-fn is_greater(earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
-    earlier.zip(later).is_some_and(|(earlier, later)| earlier > later)
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use drawstring_kernel::queries::may_lose;
+
 use super::output::Output;
 use super::slice::{Instants, written_by};
 use crate::config::MergeMode;
@@ -10,7 +12,6 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
-use crate::rules::Rule;
 use crate::timeline::{Action, GroupId, History, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
@@ -63,28 +64,18 @@ pub(super) struct Increment {
 impl Increment {
     pub(super) async fn new(latest: &Snapshot, since: &str, until: Option<&str>) -> Result<Self> {
         let context = &latest.context;
-        let guards_hollow_commits = context.rule(Rule::IncrementalSkipsHollowCommit);
-        let mut until = until;
-        // Without completion times, a checkpoint past a pending write would skip it for good.
-        if context.config.version == 6
-            && guards_hollow_commits
-            && let Some(pending) = latest.timeline.pending().find(|one| one.is_write() && one.time.as_str() > since)
-            && until.is_none_or(|until| until >= pending.time.as_str())
-        {
-            let times = latest.timeline.commits().map(|commit| commit.time.as_str());
-            until = times.take_while(|time| *time < pending.time.as_str()).last().or(Some(since));
-        }
+        let protocol = context.protocol();
+        let until = match context.config.version {
+            6 => protocol.end_by_requested_time(&latest.timeline, since, until),
+            _ => until,
+        };
         let snapshot = match until {
             Some(until) => latest.until(until).await?,
             None => latest.clone(),
         };
-        let mut commits = snapshot.commits_after(since).await?;
-        let mut checkpoint = snapshot.timeline.checkpoint();
-        if !guards_hollow_commits {
-            commits.retain(|(commit, _)| commit.time.as_str() > since);
-            checkpoint = snapshot.timeline.commits().next_back().map(|commit| commit.time.as_str());
-        }
-        let checkpoint = checkpoint.max(Some(since).filter(|since| *since != BEGINNING)).map(str::to_owned);
+        let commits = snapshot.commits_after(since).await?;
+        let floor = Some(since).filter(|since| *since != BEGINNING);
+        let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor).map(str::to_owned);
 
         let lacks_commits = match context.config.version {
             6 => has_archive_after(latest, since).await?,
@@ -92,7 +83,7 @@ impl Increment {
         };
         if lacks_commits
             && let (Some(until), Some(boundary)) = (until, latest.clean_boundary().await?)
-            && until < boundary.as_str()
+            && protocol.is_cleaned(until, &boundary)
         {
             let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
@@ -142,16 +133,9 @@ impl Increment {
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
-        // A logged record may lose to an older row, and a delete may have had no effect. Hudi ignores both.
         let config = &snapshot.context.config;
         let has_ordering = config.merge_mode == MergeMode::EventTime && !config.ordering_fields.is_empty();
-        let may_lose = |slice: &FileSlice| {
-            // A non-blocking write that completes last may still merge first.
-            let mut from_first =
-                slice.logs.iter().map(|log| instants.contains(log.time())).skip_while(|is_new| !is_new);
-            (has_ordering && !slice.logs.is_empty()) || (config.version > 6 && from_first.any(|is_new| !is_new))
-        };
-        let needs_older_files = slices.iter().any(may_lose) && snapshot.context.rule(Rule::BlindDeleteHidesIncrement);
+        let needs_older_files = slices.iter().any(|slice| may_lose(slice, &instants, has_ordering, config.version > 6));
         if lacks_own_file || needs_older_files || (is_whole && has_archived) {
             return Ok((snapshot.readable(slices).await?, None));
         }

@@ -105,8 +105,8 @@ async fn maintain(context: &Arc<Context>) -> Vec<String> {
     // It holds cleaning and archival back for as long as it is pending.
     for instant in snapshot.iter().flat_map(|snapshot: &Snapshot| snapshot.loaded.pending()).take(1).collect::<Vec<_>>()
     {
-        if let Ok(Owner::Unwatched) = Owner::of(context, instant).await {
-            standing.push(Owner::unwatched(context, instant));
+        if let Ok(Owner::Unwatched) = context.owner_of(instant).await {
+            standing.push(context.unwatched(instant));
         }
     }
     standing.iter().for_each(|warning| context.findings.warn_once(warning));

@@ -125,7 +125,7 @@ impl Table {
     #[crate::boxed]
     pub async fn execute(&self, service: &Service) -> Result<Vec<ServiceReport>> {
         let context = &self.writable().await?;
-        execute_pending(context, &Timeline::load(context).await?, service.planned_action()?, Cause::Asked).await
+        execute_pending(context, &context.active_timeline().await?, service.planned_action()?, Cause::Asked).await
     }
 
     /// What [`run`](Self::run) would do now, as one report. Changes nothing, and takes no lock.
@@ -150,7 +150,7 @@ impl Table {
                 let action = planned.planned_action()?;
                 let mut files = Vec::new();
                 for plan in snapshot.loaded.pending().filter(|instant| instant.action == action) {
-                    if matches!(Owner::of(context, plan).await?, Owner::Nobody | Owner::Dead) {
+                    if matches!(context.owner_of(plan).await?, Owner::Nobody | Owner::Dead) {
                         files.extend(rewrite::planned_slices(&snapshot, plan).await?.iter().flat_map(|it| it.paths()));
                     }
                 }
@@ -192,13 +192,13 @@ async fn roll_back<'a>(
 ) -> Result<Option<ServiceReport>> {
     let mut doomed = Default::default();
     if cause == Cause::Asked {
-        let timeline = Timeline::load(context).await?;
+        let timeline = context.active_timeline().await?;
         doomed = rollback::preview(context, &timeline, targets).await?;
         for other in
             timeline.pending().filter(|instant| instant.action.writes_files() && !doomed.contains_key(&instant.time))
         {
-            if Owner::of(context, other).await? == Owner::Unwatched {
-                log::warn!("{}", Owner::unwatched(context, other));
+            if context.owner_of(other).await? == Owner::Unwatched {
+                log::warn!("{}", context.unwatched(other));
             }
         }
     }
@@ -284,7 +284,7 @@ async fn execute_pending(
 }
 
 async fn run_planned(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Vec<ServiceReport>> {
-    let mut reports = execute_pending(context, &Timeline::load(context).await?, action, cause).await?;
+    let mut reports = execute_pending(context, &context.active_timeline().await?, action, cause).await?;
     if let Some((plan, _)) = schedule(context, action, cause, PlanFor::Planner).await? {
         reports.extend(execute(context, &plan).await?);
     }

@@ -12,9 +12,9 @@ pub(crate) async fn overdue(snapshot: &Snapshot) -> Result<Vec<String>> {
     let line = |command| command_line(command, context.env.store.location());
     let mut notices = Vec::new();
     for instant in timeline.pending() {
-        let remedy = match (Owner::of(context, instant).await?, instant.action) {
+        let remedy = match (context.owner_of(instant).await?, instant.action) {
             (Owner::Unwatched, _) => {
-                notices.push(Owner::unwatched(context, instant));
+                notices.push(context.unwatched(instant));
                 continue;
             }
             (Owner::Dead, Action::Compaction) => line("compact"),

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use drawstring_kernel::services::undone_by_restore;
+
 use super::{ServiceReport, savepoint};
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Instant, State, Timeline};
 use crate::txn::rollback::{self, Targets};
 use crate::txn::{HEARTBEAT_FOLDER, Locked, Markers, Owner};
@@ -31,7 +32,7 @@ pub(super) async fn preview(snapshot: &Snapshot, savepoint: &str) -> Result<Serv
 /// Finishes an interrupted restore first, whichever savepoint that was to.
 #[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<ServiceReport> {
-    if let Some(interrupted) = Timeline::load(context).await?.of(Action::Restore).find(|one| !one.is_completed()) {
+    if let Some(interrupted) = context.active_timeline().await?.of(Action::Restore).find(|one| !one.is_completed()) {
         context.env.mark("restore-resumed");
         let plan = context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default();
         let report = execute(context, interrupted, &plan).await?;
@@ -39,7 +40,7 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<Servi
             return Ok(report);
         }
     }
-    savepoint::find(&Timeline::load(context).await?, savepoint)?;
+    savepoint::find(&context.active_timeline().await?, savepoint)?;
     rollback::failed_writes(context, Targets::Expired).await?;
     let mut locked = Locked::acquire(context).await?;
     let published = async {
@@ -56,17 +57,12 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<Servi
     })
 }
 
-/// Nothing can be taken out of the history. It gets past a savepoint that a late put brings back, and Hudi has an
-/// option to archive beyond one.
 async fn refuse_if_archived(context: &Context, savepoint: &str) -> Result<()> {
-    let rules = [Rule::RestorePassesArchivedCommit, Rule::ArchivePassesSavepoint, Rule::SavepointOfArchivedCommit];
-    let is_in_the_way = |instant: &Instant| instant.action.writes_files() && instant.time.as_str() >= savepoint;
-    match History::instants(context).await?.into_iter().find(is_in_the_way) {
-        Some(commit) if context.env.rules.all_on(&rules) => Err(Error::invalid(format!(
-            "cannot restore the savepoint at {savepoint}: the commit at {} has been archived",
-            commit.time
+    match context.protocol().archived_beyond(&History::instants(context).await?, savepoint) {
+        Some(Instant { time, .. }) => Err(Error::invalid(format!(
+            "cannot restore the savepoint at {savepoint}: the commit at {time} has been archived"
         ))),
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
@@ -76,12 +72,11 @@ async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
         return Err(Error::invalid(format!("the savepoint at {savepoint} was never finished")));
     }
     for pending in timeline.pending() {
-        let owner = Owner::of(context, pending).await?;
+        let owner = context.owner_of(pending).await?;
         if owner == Owner::Unwatched {
-            return Err(Error::lasting_conflict(Owner::unwatched(context, pending)));
+            return Err(Error::lasting_conflict(context.unwatched(pending)));
         }
-        let is_busy = pending.action == Action::Rollback || matches!(owner, Owner::Alive { .. });
-        if is_busy && context.rule(Rule::WriteAcrossRestore) {
+        if context.protocol().delays_restore(pending, owner) {
             context.env.mark("restore-refused-beside-live-writer");
             return Err(Error::conflict(format!(
                 "cannot restore while the {} at {} is running",
@@ -92,17 +87,12 @@ async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
     refuse_if_archived(context, savepoint).await?;
     // Nothing is undone unless the snapshot to return to is whole.
     snapshot.cut(savepoint, |instant| instant.time.as_str() <= savepoint).await?.slices(Partitions::All).await?;
-    let later = timeline
-        .all()
-        .iter()
-        .rev()
-        .filter(|instant| instant.action.writes_files() && instant.time.as_str() > savepoint);
     let info = |instant: &Instant| InstantInfo {
         commit_time: instant.time.clone(),
         action: if instant.is_completed() { instant.action.completes_as() } else { instant.action }.to_string(),
     };
     Ok(RestorePlan {
-        instants_to_rollback: later.map(info).collect(),
+        instants_to_rollback: undone_by_restore(timeline, savepoint).map(info).collect(),
         version: Some(2),
         savepoint_to_restore_timestamp: Some(savepoint.to_owned()),
     })
@@ -132,7 +122,7 @@ async fn files_of(context: &Context, timeline: &Timeline, times: &[String]) -> R
 
 async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) -> Result<ServiceReport> {
     let instants = times(plan);
-    let files = files_of(context, &Timeline::load(context).await?, &instants).await?;
+    let files = files_of(context, &context.active_timeline().await?, &instants).await?;
     context.delete_all(files.clone()).await?;
     for time in &instants {
         Markers::read(context, time).await?.delete(context).await?;

@@ -8,7 +8,6 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Instant, State, Timeline, cleaned_files};
 use crate::txn::Locked;
 use crate::view::{Partitions, Snapshot};
@@ -29,7 +28,7 @@ pub struct Savepoint {
 impl Table {
     /// The table's savepoints, oldest first.
     pub async fn savepoints(&self) -> Result<Vec<Savepoint>> {
-        let timeline = Timeline::load(&self.context).await?;
+        let timeline = self.context.active_timeline().await?;
         let instants: Vec<_> = timeline.of(Action::Savepoint).filter(|one| one.is_completed()).collect();
         let mut savepoints = Vec::new();
         for instant in instants {
@@ -69,9 +68,7 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
     // An archival that died has left it on both timelines, and a restore cannot take its successors out of the history.
-    if context.rule(Rule::SavepointOfArchivedCommit)
-        && !History::rows(context, Some(&[&commit.time]), false).await?.is_empty()
-    {
+    if !History::rows(context, Some(&[&commit.time]), false).await?.is_empty() {
         return Err(Error::invalid(format!("the commit at {} has been archived", commit.time)));
     }
     let files = paths_of(&snapshot.as_of(&commit.time).await?.slices(Partitions::All).await?);
@@ -79,7 +76,7 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
     for clean in cleans {
         let plan = context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
-        if context.rule(Rule::CleanDeletesSavepoint) && files.iter().any(|path| doomed.contains(&split_path(path))) {
+        if files.iter().any(|path| doomed.contains(&split_path(path))) {
             let message = format!("the clean at {} is deleting files of the snapshot at {}", clean.time, commit.time);
             return Err(Error::new(ErrorKind::Cleaned, message));
         }

@@ -87,7 +87,7 @@ impl Table {
 
     async fn unborn(env: Env, spec: &TableSpec, given: Options) -> Result<Self> {
         let options = given.canonical()?;
-        let config = spec.config(&options, env.rules)?;
+        let config = spec.config(&options)?;
         let bytes = SettingsFile::encode(&initial_settings(&config, &options, &env), None);
         let file = SettingsFile(Some(Object { bytes, version: String::new() }));
         let stored = Stored { creation: Some(Arc::default()), ..Stored::new(file, &config) };
@@ -161,7 +161,7 @@ impl Table {
 
     /// The active instants, in order of requested time.
     pub async fn timeline(&self) -> Result<Vec<Instant>> {
-        Ok(Timeline::load(&self.context).await?.all().to_vec())
+        Ok(self.context.active_timeline().await?.all().to_vec())
     }
 
     /// The archived and the active instants, in order of requested time.

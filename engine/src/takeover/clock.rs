@@ -94,7 +94,7 @@ pub(crate) async fn find_clock(context: &Context) -> Result<Question> {
     let offsets = || zones.iter().map(|zone| zone.offset_at(now));
     let (lowest, own) = (offsets().min().unwrap_or_default(), runtime.utc_offset(now));
     let offset = match sightings.first() {
-        None => Timeline::load(context).await?.all().is_empty().then_some(own),
+        None => context.active_timeline().await?.all().is_empty().then_some(own),
         Some(_) if offsets().all(|offset| offset == lowest) => Some(lowest),
         // Some of the zones have put their clocks forward since, and none back.
         Some(last) if lowest >= last.offset => Some(lowest),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Action, Instant, State};
+use super::{Action, Instant};
 use crate::context::Context;
 use crate::env::{FileInfo, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
@@ -185,12 +185,5 @@ async fn read_file(
 
 /// The history names only the completed action, so a compaction looks like a commit until its metadata is read.
 fn instant_of(row: &HistoryRow) -> Option<Instant> {
-    Some(Instant {
-        time: row.instant_time.clone(),
-        action: Action::parse(&row.action)?,
-        state: State::Completed,
-        completion: Some(row.completion_time.clone()),
-        archived: true,
-        files: Default::default(),
-    })
+    Some(Instant::in_history(row.instant_time.clone(), Action::parse(&row.action)?, row.completion_time.clone()))
 }

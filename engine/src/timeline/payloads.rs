@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Action, History, Instant, State};
+use super::{Action, GroupId, History, Instant, State};
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
@@ -14,9 +14,6 @@ use crate::format::payload::{
     CleanerPlan, ClusteringPlan, CommitMetadata, CompactionPlan, Payload, RequestedReplaceMetadata,
 };
 use crate::{Error, Result};
-
-/// A partition path and a file id.
-pub(crate) type GroupId = (String, String);
 
 /// Tells a service from a write where the requested file is not there to say.
 pub(crate) fn action_of(completed_as: Action, metadata: &CommitMetadata) -> Action {
@@ -126,7 +123,11 @@ impl Context {
         let metadata = self.commit_metadata_of(commits).await?;
         let pairs = commits.iter().zip(metadata);
         Ok(pairs
-            .map(|(&one, wrote)| (Instant { action: action_of(one.action, &wrote), ..one.clone() }, wrote))
+            .map(|(&one, wrote)| {
+                let mut commit = one.clone();
+                commit.action = action_of(one.action, &wrote);
+                (commit, wrote)
+            })
             .collect())
     }
 }

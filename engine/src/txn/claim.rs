@@ -1,14 +1,15 @@
 //! One process's turn at running a compaction or clustering plan.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use drawstring_kernel::failure;
+
 use super::attempt::{check_still_owned, complete_commit, tidy_up};
-use super::{Heartbeat, Locked, Markers, Output, Owner, rollback};
+use super::conflict::footprint;
+use super::{Heartbeat, Locked, Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
-use crate::rules::Rule;
-use crate::timeline::{Action, GroupId, Instant, State};
+use crate::timeline::{Action, Instant, State};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
 
@@ -43,19 +44,21 @@ impl Claim {
         let context = locked.context.clone();
         locked.refuse_during_restore()?;
         let Some(plan) = locked.still_pending(plan) else { return Ok(Step::Claimed(None)) };
-        let owner = Owner::of(&context, &plan).await?;
+        let owner = context.owner_of(&plan).await?;
         let rollback = rollback::aimed_at(locked, &plan.time, &plan.time).await?;
         let is_being_undone = rollback.is_some_and(|rollback| !rollback.is_completed());
-        if owner == Owner::Unwatched && !is_being_undone {
-            return Err(Error::lasting_conflict(Owner::unwatched(&context, &plan)));
-        }
-        if context.rule(Rule::CompactionPlanRunTwice) && matches!(owner, Owner::Alive { .. }) {
-            context.env.mark("plan-claimed-by-another");
-            return Err(Error::conflict(format!("another process is running the {} at {}", plan.action, plan.time)));
-        }
-        if plan.state == State::Inflight || is_being_undone {
-            context.env.mark("abandoned-plan-rolled-back");
-            return Ok(Step::RollBackFirst(rollback::plan(locked, &plan).await?));
+        match context.protocol().claim(&plan, owner, is_being_undone) {
+            failure::Claim::Take => {}
+            failure::Claim::Unwatched => return Err(Error::lasting_conflict(context.unwatched(&plan))),
+            failure::Claim::Running => {
+                context.env.mark("plan-claimed-by-another");
+                let Instant { action, time, .. } = plan;
+                return Err(Error::conflict(format!("another process is running the {action} at {time}")));
+            }
+            failure::Claim::RollBackFirst => {
+                context.env.mark("abandoned-plan-rolled-back");
+                return Ok(Step::RollBackFirst(rollback::plan(locked, &plan).await?));
+            }
         }
         let heartbeat = Heartbeat::start(&context, &plan.time).await?;
         let claimed = async { Ok((locked.mark_inflight(&plan, Vec::new()).await?, locked.snapshot().await?)) }.await;
@@ -109,16 +112,12 @@ impl Claim {
 
     async fn complete(&self, locked: &mut Locked, metadata: CommitMetadata) -> Result<String> {
         locked.refuse_during_restore()?;
-        if locked.context.rule(Rule::CompactionPlanRunTwice) {
-            let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
-            check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
-        } else if locked.still_pending(&self.instant).is_none() {
-            return Err(Error::conflict(format!("instant {} is no longer pending", self.instant.time)));
-        }
-        if self.instant.action == Action::Clustering && locked.context.rule(Rule::UpdateLostToClustering) {
+        let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
+        check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
+        if self.instant.action == Action::Clustering {
             self.check_inputs_unchanged(locked).await?;
         }
-        complete_commit(locked, &self.instant, metadata, &Default::default(), None).await
+        complete_commit(locked, &self.instant, metadata, &Default::default()).await
     }
 
     /// Our writers yield to a pending clustering, but Hudi's can be told not to.
@@ -130,7 +129,8 @@ impl Claim {
         let timeline = if is_held_back { now.timeline } else { Arc::new(now.with_history().await?) };
         let later: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(&self.instant.time)).collect();
         for (commit, metadata) in context.with_metadata(&later).await? {
-            if touches_any(&metadata, &groups) {
+            let theirs = footprint(&metadata, str::to_owned);
+            if context.protocol().taken_by(&self.instant, &groups, &theirs, &commit.time).is_some() {
                 rollback::cancel_plan(locked, &self.instant).await?;
                 return Err(Error::conflict(format!(
                     "the commit at {} changed a file group being clustered",
@@ -140,11 +140,4 @@ impl Claim {
         }
         Ok(())
     }
-}
-
-fn touches_any(metadata: &CommitMetadata, groups: &BTreeSet<GroupId>) -> bool {
-    let written = metadata.write_stats().map(|stat| (&stat.partition_path, &stat.file_id));
-    let replaced = metadata.partition_to_replace_file_ids.iter();
-    let mut touched = written.chain(replaced.flat_map(|(partition, ids)| ids.iter().map(move |id| (partition, id))));
-    touched.any(|(partition, id)| groups.contains(&(partition.clone(), id.clone())))
 }

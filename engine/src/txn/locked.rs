@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use drawstring_kernel::timing::Now;
 
 use super::owner;
 use crate::config::SettingsFile;
 use crate::context::Context;
 use crate::env::{Decision, LockHold, PutMode, StoreError, join};
-use crate::format::instant::{InstantName, format_time, parse_time};
+use crate::format::instant::InstantName;
 use crate::options::Sharing;
-use crate::rules::Rule;
 use crate::takeover;
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::view::Snapshot;
@@ -61,7 +61,7 @@ async fn look_around(context: &Context, purpose: Purpose<'_>) -> Result<(Timelin
             return Err(altered());
         }
     }
-    let timeline = Timeline::load(context).await?;
+    let timeline = context.active_timeline().await?;
     if purpose != Purpose::Alter {
         takeover::find_clock(context).await?.settled(context)?;
     }
@@ -117,7 +117,6 @@ impl Locked {
     pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
         if let Err(error) = &result
             && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
-            && self.context.rule(Rule::OvertakenHolderReportsDamage)
             && let Some(interference) = self.interference().await
         {
             result = Err(Error::conflict(format!("{interference}, and then: {error}")));
@@ -147,8 +146,8 @@ impl Locked {
     }
 
     pub(crate) fn refuse_during_restore(&self) -> Result<()> {
-        match self.timeline.of(Action::Restore).find(|restore| !restore.is_completed()) {
-            Some(restore) if self.context.rule(Rule::WriteAcrossRestore) => Err(Error::conflict(format!(
+        match self.context.protocol().restore_since(&self.timeline, &self.timeline) {
+            Some(restore) => Err(Error::conflict(format!(
                 "the restore at {} has not ended; if its process died, run the restore again",
                 restore.time
             ))),
@@ -156,15 +155,14 @@ impl Locked {
         }
     }
 
-    /// A time above every time on the timeline, and below any that another clock can give after this call returns.
     pub(crate) async fn next_time(&self) -> String {
-        let after_newest = self
-            .timeline
-            .newest_time()
-            .max(self.floor.as_deref())
-            .and_then(parse_time)
-            .map_or(i64::MIN, |newest| newest + 1);
-        let time = format_time(self.context.wall_clock_ms().max(after_newest));
+        self.take_time(|now| now.next_time()).await
+    }
+
+    /// The time that `choose` gives. Once this returns, it is below any that another writer's clock can give.
+    pub(super) async fn take_time(&self, choose: impl FnOnce(Now<'_>) -> String) -> String {
+        let clock_ms = self.context.wall_clock_ms();
+        let time = choose(Now { timeline: &self.timeline, floor: self.floor.as_deref(), clock_ms });
         self.context.env.runtime.sleep(Duration::from_millis(self.context.clock_skew_ms())).await;
         time
     }
@@ -198,23 +196,16 @@ impl Locked {
         // Hudi has no requested savepoint.
         let state = if action == Action::Savepoint { State::Inflight } else { State::Requested };
         let name = InstantName::pending(time, action, state);
-        if action == Action::Savepoint && !self.context.rule(Rule::OvertakenHolderStartsSavepoint) {
-            let path = self.context.timeline_path(&name.to_string());
-            self.context.env.store.put(&path, plan.into(), PutMode::Overwrite).await?;
-        } else {
-            self.publish(&name, plan.into()).await?;
-        }
-        let mut instant = Instant { files: Default::default(), ..Instant::pending(time, action, state) };
-        instant.files[state as usize] = Some(name.to_string());
+        self.publish(&name, plan.into()).await?;
+        let instant = Instant::of_file(name.clone(), name.to_string());
         self.timeline.insert(instant.clone());
         Ok(instant)
     }
 
     pub(crate) async fn mark_inflight(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
-        let name = InstantName::pending(&instant.time, instant.action, State::Inflight).to_string();
-        self.context.env.store.put(&self.context.timeline_path(&name), content.into(), PutMode::Overwrite).await?;
-        let mut inflight = Instant { state: State::Inflight, ..instant.clone() };
-        inflight.files[State::Inflight as usize] = Some(name);
+        let inflight = instant.inflight();
+        let path = self.context.timeline_path(inflight.file(State::Inflight).unwrap_or_default());
+        self.context.env.store.put(&path, content.into(), PutMode::Overwrite).await?;
         self.timeline.insert(inflight.clone());
         Ok(inflight)
     }
@@ -222,14 +213,12 @@ impl Locked {
     /// Completes an instant under a new completion time.
     pub(crate) async fn complete(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
         let completion = self.next_time().await;
-        self.complete_at(instant, completion, content).await
+        self.complete_at(instant, &completion, content).await
     }
 
-    pub(crate) async fn complete_at(&mut self, instant: &Instant, time: String, content: Vec<u8>) -> Result<Instant> {
-        let name = InstantName::completed(&instant.time, Some(&time), instant.action);
-        self.publish(&name, content.into()).await?;
-        let mut completed = Instant { state: State::Completed, completion: Some(time), ..instant.clone() };
-        completed.files[State::Completed as usize] = Some(name.to_string());
+    pub(crate) async fn complete_at(&mut self, instant: &Instant, time: &str, content: Vec<u8>) -> Result<Instant> {
+        self.publish(&InstantName::completed(&instant.time, Some(time), instant.action), content.into()).await?;
+        let completed = instant.completed_at(time);
         self.timeline.insert(completed.clone());
         Ok(completed)
     }
@@ -249,14 +238,12 @@ impl Locked {
             Decision::Refused(error) => return Err(error),
             Decision::Unknown(error) => return Err(Error::unknown_outcome(instant, &error)),
         };
-        let mode = if env.rules.on(Rule::InstantTimeCollision) { PutMode::Create } else { PutMode::Overwrite };
         let mut tries = 0;
         loop {
-            let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { break };
+            let Err(failure) = env.store.put(path, bytes.clone(), PutMode::Create).await else { break };
             tries += 1;
             // Other bytes can be a bad read of our own, which an earlier try or the next holder of a lease has put.
-            let is_anothers = (tries == 1 && !recorded && matches!(failure, StoreError::Precondition(_)))
-                || !env.rules.on(Rule::BadReadBackTakenForConflict);
+            let is_anothers = tries == 1 && !recorded && matches!(failure, StoreError::Precondition(_));
             let is_absent = match env.store.find(path).await {
                 Ok(Some(found)) if found == bytes && self.make_durable(path, &bytes, &failure).await => {
                     env.mark("lost-reply-resolved-by-reading-back");
@@ -291,7 +278,7 @@ impl Locked {
 
     /// Deletes the files of an instant from the furthest state down to `down_to`.
     pub(crate) async fn remove(&mut self, instant: &Instant, down_to: State) -> Result<()> {
-        if instant.action == Action::Savepoint && self.context.rule(Rule::DeletedSavepointReturns) {
+        if instant.action == Action::Savepoint {
             self.remove_earlier_completions(instant).await?;
         }
         let mut left = instant.clone();
@@ -302,9 +289,7 @@ impl Locked {
             }
         }
         self.timeline.retain(|other| (&other.time, other.action) != (&instant.time, instant.action));
-        if left.file(State::Requested).is_some() {
-            self.timeline.insert(Instant { state: State::Requested, completion: None, ..left });
-        }
+        left.requested_again().into_iter().for_each(|plan| self.timeline.insert(plan));
         Ok(())
     }
 

@@ -12,7 +12,7 @@ mod owner;
 pub(crate) mod rollback;
 mod validate;
 
-pub(crate) use self::attempt::{Attempt, Baseline};
+pub(crate) use self::attempt::{Attempt, begin};
 pub(crate) use self::claim::Claim;
 pub(crate) use self::conflict::{CHECKPOINT_PREFIX, Checks, Concurrent, ConcurrentCheck};
 pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat, SIGNATURE};

@@ -14,8 +14,6 @@ use crate::env::{PutMode, StoreError, Upload, join};
 use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
-use crate::rules::Rule;
-use crate::timeline::Timeline;
 use crate::{Error, Result};
 
 /// What lets another process write files for an attempt.
@@ -97,7 +95,7 @@ impl Output {
     }
 
     async fn is_pending(&self) -> Result<bool> {
-        Ok(Timeline::load(&self.context).await?.writer_of(&self.time).is_some_and(|instant| !instant.is_completed()))
+        Ok(self.context.active_timeline().await?.writer_of(&self.time).is_some_and(|instant| !instant.is_completed()))
     }
 
     fn created(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
@@ -175,8 +173,8 @@ impl Output {
             named.extend(stat.log_files.iter().map(|log| join(&stat.partition_path, log)));
             named.extend(stat.cdc_stats.keys().chain([&stat.path]).cloned());
         }
-        let surplus: Vec<_> = markers.data_files().filter(|path| !named.contains(*path)).cloned().collect();
-        if !surplus.is_empty() && self.context.rule(Rule::TaskRetryLeavesStrayFile) {
+        let surplus = self.context.protocol().surplus(&mut markers.data_files(), &named);
+        if !surplus.is_empty() {
             self.context.env.mark("surplus-file-deleted-before-commit");
             let stored: BTreeSet<_> = self.context.stored_among(surplus.clone()).await?;
             self.context.delete_all(surplus).await?;

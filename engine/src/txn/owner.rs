@@ -5,6 +5,9 @@
 
 use std::collections::BTreeMap;
 
+use drawstring_kernel::failure;
+pub(crate) use drawstring_kernel::failure::Owner;
+
 use super::heartbeat::{Heartbeat, SIGNATURE};
 use crate::context::Context;
 use crate::format::instant::parse_time;
@@ -17,18 +20,6 @@ use crate::{Error, Result};
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
 const AT_WORK_MS: i64 = 24 * 3_600_000;
 const PLANNED_FOR: &str = "drawstring.planned.for";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Owner {
-    Alive {
-        is_drawstring: bool,
-    },
-    Dead,
-    /// A writer that keeps no heartbeat has begun it, and may or may not be alive.
-    Unwatched,
-    /// It is a plan that waits to be run, or work that anyone may finish.
-    Nobody,
-}
 
 /// Who is meant to run a plan of ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,66 +53,61 @@ fn age_ms(context: &Context, instant: &Instant) -> i64 {
     parse_time(&instant.time).map_or(i64::MAX, |time| context.wall_clock_ms().saturating_sub(time))
 }
 
-impl Owner {
-    pub(crate) async fn of(context: &Context, instant: &Instant) -> Result<Self> {
+impl Context {
+    pub(crate) async fn owner_of(&self, instant: &Instant) -> Result<Owner> {
         if !instant.action.writes_files() {
-            return Ok(Self::Nobody);
+            return Ok(Owner::Nobody);
         }
-        let beat = Heartbeat::last(context, &instant.time).await?;
-        if let Some(beat) = beat.as_ref().filter(|beat| Heartbeat::is_fresh(context, beat)) {
-            return Ok(Self::Alive { is_drawstring: beat.size > 0 });
-        }
-        // An instant without its first file is what a late put leaves of one that was undone.
-        let Some(requested) = instant.file(State::Requested) else { return Ok(Self::Dead) };
-        let is_dead = match instant.action {
-            action if action.reorganises() && instant.state == State::Requested => return Ok(Self::Nobody),
-            _ if beat.is_some() => true,
-            action if action.reorganises() => Heartbeat::was_given_up(context, &instant.time).await?,
-            Action::ReplaceCommit => PlanFor::of(context, instant).await?.is_some(),
-            _ => context
-                .env
-                .store
-                .find_info(&context.timeline_path(requested))
-                .await?
-                .is_none_or(|file| file.size == SIGNATURE.len() as u64),
+        let heartbeat = match Heartbeat::last(self, &instant.time).await? {
+            None => failure::Heartbeat::Absent,
+            Some(beat) if Heartbeat::is_fresh(self, &beat) => {
+                failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 }
+            }
+            Some(_) => failure::Heartbeat::Expired,
         };
-        Ok(if is_dead { Self::Dead } else { Self::Unwatched })
+        Ok(match Owner::of(instant, heartbeat) {
+            Some(owner) => owner,
+            None if self.was_begun_by_drawstring(instant).await? => Owner::Dead,
+            None => Owner::Unwatched,
+        })
+    }
+
+    async fn was_begun_by_drawstring(&self, instant: &Instant) -> Result<bool> {
+        Ok(match instant.action {
+            action if action.reorganises() => Heartbeat::was_given_up(self, &instant.time).await?,
+            Action::ReplaceCommit => PlanFor::of(self, instant).await?.is_some(),
+            _ => {
+                let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
+                self.env.store.find_info(&requested).await?.is_none_or(|file| file.size == SIGNATURE.len() as u64)
+            }
+        })
     }
 
     /// Whether a plan's runner has died, or its planner before it could become that.
-    pub(crate) async fn has_abandoned(context: &Context, plan: &Instant) -> Result<bool> {
-        Ok(match Self::of(context, plan).await? {
-            Self::Dead => true,
-            Self::Nobody => {
-                age_ms(context, plan) > context.settings.heartbeat_timeout_ms()
-                    && PlanFor::of(context, plan).await? == Some(PlanFor::Planner)
+    pub(crate) async fn is_abandoned(&self, plan: &Instant) -> Result<bool> {
+        Ok(match self.owner_of(plan).await? {
+            Owner::Dead => true,
+            Owner::Nobody => {
+                age_ms(self, plan) > self.settings.heartbeat_timeout_ms()
+                    && PlanFor::of(self, plan).await? == Some(PlanFor::Planner)
             }
-            Self::Alive { .. } | Self::Unwatched => false,
+            Owner::Alive { .. } | Owner::Unwatched => false,
         })
     }
 
     /// Whether a plan has been waiting for so long that nobody is about to run it.
-    pub(crate) async fn is_not_coming(context: &Context, plan: &Instant) -> Result<bool> {
-        let is_old = age_ms(context, plan) > context.settings.heartbeat_timeout_ms();
-        Ok(is_old && !matches!(Self::of(context, plan).await?, Self::Alive { .. }))
+    pub(crate) async fn is_not_coming(&self, plan: &Instant) -> Result<bool> {
+        let is_old = age_ms(self, plan) > self.settings.heartbeat_timeout_ms();
+        Ok(is_old && !matches!(self.owner_of(plan).await?, Owner::Alive { .. }))
     }
 
-    pub(crate) fn status(self) -> &'static str {
-        match self {
-            Self::Alive { .. } => "running",
-            Self::Dead => "failed",
-            Self::Unwatched => "unknown",
-            Self::Nobody => "waiting",
-        }
-    }
-
-    /// What to say of an instant whose owner is [`Self::Unwatched`].
-    pub(crate) fn unwatched(context: &Context, instant: &Instant) -> String {
+    /// What to say of an instant whose owner is [`Owner::Unwatched`].
+    pub(crate) fn unwatched(&self, instant: &Instant) -> String {
         let (action, time) = (instant.action, &instant.time);
         format!(
             "the {action} at {time} was begun by a writer that keeps no heartbeat, such as Spark, and has not ended. \
              Let it end or, if its process is gone, run:\n  {} {time}",
-            command_line("rollback", context.env.store.location())
+            command_line("rollback", self.env.store.location())
         )
     }
 }
@@ -135,10 +121,10 @@ pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> 
 pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, own: Option<&str>) -> Result<()> {
     let shares_lock = context.shares_lock_with_hudi();
     for instant in timeline.pending().filter(|instant| instant.action.writes_files() && Some(&*instant.time) != own) {
-        match Owner::of(context, instant).await? {
+        match context.owner_of(instant).await? {
             // Where Hudi takes a lock, each of its writes has a heartbeat. Its services may have none.
             Owner::Unwatched if (instant.is_write() || !shares_lock) && age_ms(context, instant) <= AT_WORK_MS => {
-                return Err(Error::lasting_conflict(Owner::unwatched(context, instant)));
+                return Err(Error::lasting_conflict(context.unwatched(instant)));
             }
             Owner::Alive { is_drawstring: false } if !shares_lock => {
                 let error = Error::conflict(format!(

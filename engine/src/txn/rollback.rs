@@ -5,14 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers, Owner};
+use drawstring_kernel::failure::lowest_state_undone;
+
+use super::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{
     InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
 };
-use crate::rules::Rule;
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::{Error, Result};
 
@@ -41,20 +42,17 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
         }
         return Ok(vec![target.clone()]);
     }
-    let ignores_heartbeats = matches!(targets, Targets::AllPending) || !context.rule(Rule::LiveWriterRolledBack);
+    let is_alone = matches!(targets, Targets::AllPending);
     let mut failed = Vec::new();
     for instant in timeline.pending().rev() {
         let has_failed = match instant.action {
-            _ if instant.is_write() => match Owner::of(context, instant).await? {
-                Owner::Alive { is_drawstring } => is_drawstring && ignores_heartbeats,
-                owner => owner == Owner::Dead,
-            },
+            _ if instant.is_write() => context.protocol().has_failed(context.owner_of(instant).await?, is_alone),
             // A service without its plan is what a late put leaves of a cancelled one.
             action if action.reorganises() && instant.file(State::Requested).is_none() => {
-                ignores_heartbeats || !Heartbeat::is_live(context, &instant.time).await?
+                is_alone || !Heartbeat::is_live(context, &instant.time).await?
             }
             // Unlike a compaction it bars writes to its file groups.
-            Action::Clustering => Owner::has_abandoned(context, instant).await?,
+            Action::Clustering => context.is_abandoned(instant).await?,
             _ => false,
         };
         failed.extend(has_failed.then(|| instant.clone()));
@@ -85,7 +83,7 @@ pub(crate) async fn preview(
 
 /// Finishes interrupted rollbacks, then rolls back `targets`. Returns the times of all that it undid.
 pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets<'_>) -> Result<Vec<String>> {
-    let timeline = Timeline::load(context).await?;
+    let timeline = context.active_timeline().await?;
     let has_interrupted = timeline.pending().any(|instant| instant.action == Action::Rollback);
     if !has_interrupted && find(context, &timeline, targets).await?.is_empty() {
         return Ok(Vec::new());
@@ -189,17 +187,13 @@ pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Resul
 /// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.
 pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Result<()> {
     // On an object store a late put can bring the plan back, and only a rollback then tells what became of it.
-    let may_return = !locked.context.env.store.is_local() && locked.context.rule(Rule::CancelledPlanPutBack);
+    let may_return = !locked.context.env.store.is_local();
     if service.state == State::Inflight || may_return {
         let rollback = plan(locked, service).await?;
         let deleted = delete_files(&locked.context, &rollback).await?;
         // The rollback's completion is not the caller's commit, whose outcome is certain.
-        finish(locked, &rollback, deleted).await.map_err(|error| {
-            match locked.context.rule(Rule::CancellationHidesLostLock) {
-                true => error.unconfirmed(format_args!("the rollback at {}", rollback.time)),
-                false => Error::storage(error),
-            }
-        })?;
+        let finished = finish(locked, &rollback, deleted).await;
+        finished.map_err(|error| error.unconfirmed(format_args!("the rollback at {}", rollback.time)))?;
     }
     match locked.still_pending(service) {
         Some(service) => locked.remove(&service, State::Requested).await,
@@ -254,7 +248,7 @@ async fn finish(locked: &mut Locked, rollback: &Instant, deleted: Option<Deleted
     if let Some(undone) = locked.timeline.writer_of(&target.commit_time).filter(|found| !found.is_completed()).cloned()
     {
         Box::pin(crate::metadata::roll_back(locked, &rollback, &undone)).await?;
-        locked.remove(&undone, if undone.action.reorganises() { State::Inflight } else { State::Requested }).await?;
+        locked.remove(&undone, lowest_state_undone(undone.action)).await?;
     }
     let metadata = describe(&locked.context, &rollback.time, &target, &paths);
     locked.complete(&rollback, metadata.encode()?).await?;

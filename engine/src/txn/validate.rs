@@ -54,11 +54,3 @@ pub(super) async fn validate(before: &Snapshot, write: &Instant, metadata: &Comm
     }
     Ok(())
 }
-
-/// Whether a write could leave other rows in `now` than in `then`. A plan counts, since it fixes the order of logs.
-pub(super) fn has_changed(then: &Snapshot, now: &Snapshot) -> bool {
-    let plans = |snapshot: &Snapshot| -> Vec<String> {
-        snapshot.loaded.pending().filter(|one| one.action.reorganises()).map(|plan| plan.time.clone()).collect()
-    };
-    then.loaded.checkpoint() != now.loaded.checkpoint() || plans(then) != plans(now)
-}

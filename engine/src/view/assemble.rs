@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
+
 use super::copies::namesakes;
 use super::listing::{Listed, Source, list_storage};
-use super::slicing::{GroupFacts, slice_group};
 use super::{DataFile, OtherFile, Partitions, Snapshot, View, Written};
 use crate::Result;
 use crate::env::join;
 use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::rules::Rule;
 use crate::timeline::{Action, GroupId, History, Instant};
 
 /// What commits say about files, by path.
@@ -141,9 +141,7 @@ impl Snapshot {
                 replaced.extend(ids.iter().map(|id| ((partition.clone(), id.clone()), commit.time.clone())));
             }
         }
-        if context.rule(Rule::CleanUnderReader) {
-            expected.extend(named.0.keys().cloned().chain(self.removed_since(partitions).await?));
-        }
+        expected.extend(named.0.keys().cloned().chain(self.removed_since(partitions).await?));
         for path in expected {
             if let Some(file) = files.get_mut(&path) {
                 file.is_vouched_for = true;
@@ -162,62 +160,33 @@ impl Snapshot {
         view.foreign.extend(copies.filter(|path| !is_known(path)).map(|path| split_path(path).0.to_owned()));
         let adopted = self.adopt(&files, &elsewhere.unexplained, &namesakes, &view.foreign).await?;
 
-        let by_name_only = context.settings.is_strict()
-            && context.env.rules.all_on(&[
-                Rule::OrphanOutlivesRollback,
-                Rule::TaskRetryLeavesStrayFile,
-                Rule::ArchivePassesPendingInstant,
-            ]);
+        let protocol = context.protocol();
         for (path, Found { name, size, in_partition, .. }) in files {
-            let partition = split_path(&path).0.to_owned();
+            let (partition, time) = (split_path(&path).0.to_owned(), &name.time);
             let is_log = matches!(name.kind, FileKind::Log { .. });
-            let writer = self.timeline.writer_of(&name.time);
-            let (completion, written) = match named.0.remove(&path) {
-                Some((completion, written)) => (Some(completion), written),
-                None => {
-                    let trusted = in_partition
-                        && match writer {
-                            // A version 6 log is named after its slice, and its blocks are judged one by one.
-                            Some(writer) if is_log && context.config.version == 6 => {
-                                writer.is_completed() || writer.action == Action::Compaction
-                            }
-                            Some(writer) if by_name_only || writer.is_completed() => {
-                                writer.is_completed() && !by_name_only
-                            }
-                            None if elsewhere.cut_off.contains(&name.time) => false,
-                            None if by_name_only => adopted.contains(&path),
-                            _ => {
-                                let is_cut_off = writer.is_none() && self.loaded.writer_of(&name.time).is_some();
-                                !is_cut_off && self.is_before_start(&name.time) && self.may_pass_as_old(writer)
-                            }
-                        };
-                    let archived = elsewhere.archived.get(&name.time).cloned().flatten();
-                    (trusted.then(|| writer.map_or(archived, |writer| writer.completion.clone())), None)
-                }
+            let writer = self.timeline.writer_of(time);
+            let unnamed = || Unnamed {
+                writer,
+                is_shared_log: is_log && context.config.version == 6,
+                is_cut_off: elsewhere.cut_off.contains(time),
+                is_old: self.loaded.writer_of(time).is_none() && self.is_before_start(time),
+                may_be_pruned: adopted.contains(&path),
             };
-            match completion {
-                Some(mut completion) if !matches!(name.kind, FileKind::Cdc { .. }) => {
-                    if writer.is_none() && !context.rule(Rule::ArchivedCompletionTimeNotFound) {
-                        completion = None;
-                    }
-                    let group = groups.entry((partition, name.file_id.clone())).or_default();
-                    let size_known = size.or(written.map(|written| written.size)).unwrap_or_default();
-                    group.files.push(DataFile {
-                        path,
-                        size: size_known,
-                        present: size.is_some(),
-                        name,
-                        completion,
-                        written,
-                    });
+            let counted = named.0.remove(&path).or_else(|| {
+                let counts = in_partition && protocol.counts(unnamed(), context.settings.is_strict());
+                counts.then(|| (elsewhere.archived.get(time).cloned().flatten(), None))
+            });
+            let id = (partition, name.file_id.clone());
+            match counted {
+                Some((recorded, written)) if !matches!(name.kind, FileKind::Cdc { .. }) => {
+                    let file = DataFile::new(path, name, size, protocol.completion_of(writer, recorded), written);
+                    groups.entry(id).or_default().files.extend(protocol.takes_part(&file).then_some(file));
                 }
                 _ if size.is_none() => {}
                 _ => {
-                    if is_log && let group = groups.entry((partition.clone(), name.file_id.clone())).or_default() {
-                        group.first_uncommitted_log.get_or_insert_with(|| name.time.clone());
-                    }
-                    let is_unexplained = elsewhere.unexplained.contains(&name.time);
-                    view.others.push(OtherFile { partition, name, committed: completion.is_some(), is_unexplained });
+                    let (committed, is_unexplained) = (counted.is_some(), elsewhere.unexplained.contains(time));
+                    groups.entry(id.clone()).or_default().uncommitted_logs.extend(is_log.then(|| time.clone()));
+                    view.others.push(OtherFile { partition: id.0, name, committed, is_unexplained });
                 }
             }
         }
@@ -234,18 +203,13 @@ impl Snapshot {
             .filter(|(_, facts)| !facts.files.is_empty())
             .map(|(id, facts)| {
                 let facts = GroupFacts { replaced_by: replaced.get(&id).cloned(), ..facts };
-                slice_group(id, facts, context.config.version > 6, context.env.rules)
+                slice_group(protocol, id, facts, context.config.version > 6)
             })
             .collect();
         // One copied file does not make a copy of a partition that commits have written to.
         view.foreign.retain(|folder| view.groups.binary_search_by(|group| group.partition.cmp(folder)).is_err());
         view.replaced = replaced.into_keys().collect();
         Ok(view)
-    }
-
-    /// Hudi takes even a pending instant for committed once it is older than every completed one.
-    fn may_pass_as_old(&self, pending: Option<&Instant>) -> bool {
-        pending.is_none() || !self.context.rule(Rule::ArchivePassesPendingInstant)
     }
 
     /// Asks the history about files whose instant is not on the timeline.
@@ -262,10 +226,12 @@ impl Snapshot {
         let times = Vec::from_iter(times);
         let found = History::commits(&self.context, Some(&times)).await?;
         // A snapshot of the past already has the archived commits that belong to it.
-        if self.horizon.is_some() && self.context.rule(Rule::IncrementSeesLaterCommit) {
+        if self.horizon.is_some() {
             elsewhere.cut_off.extend(found.keys().cloned());
         }
-        for (commit, metadata) in found.values().filter(|(commit, _)| self.horizon.is_none() && self.precedes(commit)) {
+        for (commit, metadata) in
+            found.values().filter(|(commit, _)| self.horizon.is_none() && self.loaded.follows(commit))
+        {
             self.context.env.mark("file-of-archived-commit");
             named.add(commit, metadata, |path| files.contains_key(path));
             elsewhere.archived.insert(commit.time.clone(), commit.completion.clone());

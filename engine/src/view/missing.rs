@@ -6,8 +6,7 @@ use super::{FileSlice, Partitions, Snapshot, Undone};
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::CleanerPlan;
-use crate::rules::Rule;
-use crate::timeline::{Action, History, Instant, Timeline, cleaned_files};
+use crate::timeline::{Action, History, Instant, cleaned_files};
 use crate::{Error, ErrorKind, Result};
 
 impl Snapshot {
@@ -19,7 +18,7 @@ impl Snapshot {
         if self.is_locked {
             return Ok(paths);
         }
-        let now = Timeline::load(&self.context).await?;
+        let now = self.context.active_timeline().await?;
         let newest = self.loaded.newest_time().unwrap_or_default();
         let too_old = || Error::new(ErrorKind::Cleaned, "the snapshot is so old that its instants have been archived");
         // Archival takes a prefix, so while the snapshot's newest commit is active, so is every later clean.
@@ -44,8 +43,8 @@ impl Snapshot {
     pub(crate) async fn readable(&self, slices: Vec<FileSlice>) -> Result<Vec<FileSlice>> {
         let missing = slices.iter().flat_map(FileSlice::files).find(|file| !file.present).map(|file| file.path.clone());
         match missing {
-            Some(path) if self.context.rule(Rule::CleanUnderReader) => Err(self.explain_missing(&path).await),
-            _ => Ok(slices),
+            Some(path) => Err(self.explain_missing(&path).await),
+            None => Ok(slices),
         }
     }
 
@@ -57,7 +56,7 @@ impl Snapshot {
     }
 
     async fn find_remover(&self, path: &str) -> Result<Error> {
-        let now = Timeline::load(&self.context).await?;
+        let now = self.context.active_timeline().await?;
         let cleaned =
             |by: &str| Error::new(ErrorKind::Cleaned, format!("{path} has been removed by the clean at {by}"));
         let mut has_unread_plan = None;

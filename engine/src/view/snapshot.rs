@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use drawstring_kernel::queries::unsettled_write;
+
 use super::{FileSlice, Partitions};
 use crate::context::Context;
 use crate::format::payload::{CleanerPlan, CommitMetadata, Payload, RestorePlan};
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Instant, Timeline};
 use crate::{Error, ErrorKind, Result};
 
@@ -31,7 +32,7 @@ fn boundary_of(plan: &CleanerPlan) -> Option<String> {
 
 impl Snapshot {
     pub(crate) async fn latest(context: &Arc<Context>) -> Result<Self> {
-        Self::of(context, Timeline::load(context).await?).await
+        Self::of(context, context.active_timeline().await?).await
     }
 
     /// A restore takes effect for readers when its plan appears, so that they never see it half done.
@@ -49,19 +50,16 @@ impl Snapshot {
 
     /// The table as the instants requested at or before `time` left it.
     pub(crate) async fn as_of(&self, time: &str) -> Result<Self> {
-        if let Some(write) = self.timeline.pending().find(|instant| instant.is_write() && instant.time.as_str() <= time)
-        {
+        if let Some(write) = unsettled_write(&self.timeline, time) {
             let message = format!("the table as of {time} is not settled: the write at {} has not ended", write.time);
             return Err(Error::new(ErrorKind::PendingWrite, message));
         }
         let is_archived = self.loaded.start().is_some_and(|start| time < start);
         let boundary = match self.loaded.of(Action::Clean).next() {
-            None if is_archived && self.context.rule(Rule::TimeTravelPassesArchivedClean) => {
-                self.archived_clean_boundary().await?
-            }
+            None if is_archived => self.archived_clean_boundary().await?,
             _ => self.clean_boundary().await?,
         };
-        if let Some(boundary) = boundary.filter(|boundary| time < boundary.as_str()) {
+        if let Some(boundary) = boundary.filter(|boundary| self.context.protocol().is_cleaned(time, boundary)) {
             let message = format!("the table as of {time} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
@@ -73,8 +71,7 @@ impl Snapshot {
         // A compaction's plan decides the order of logs from the moment it is requested.
         let existed = |instant: &Instant| instant.action == Action::Compaction && instant.time.as_str() <= time;
         let keep = |instant: &Instant| existed(instant) || (instant.is_completed() && !instant.completed_after(time));
-        let is_present =
-            self.timeline.checkpoint() <= Some(time) || !self.context.rule(Rule::IncrementLosesArchivedLog);
+        let is_present = self.timeline.checkpoint() <= Some(time);
         let mut past = if is_present { self.cut(time, keep).await? } else { self.past(time, keep).await? };
         let unfinished: Vec<_> = past.timeline.commits().filter(|one| one.completed_after(time)).cloned().collect();
         for compaction in unfinished {
@@ -111,36 +108,28 @@ impl Snapshot {
     pub(crate) async fn with_history(&self) -> Result<Timeline> {
         let mut instants = self.timeline.all().to_vec();
         if self.horizon.is_none() {
-            instants.extend(History::instants(&self.context).await?.into_iter().filter(|one| self.precedes(one)));
+            instants.extend(History::instants(&self.context).await?.into_iter().filter(|one| self.loaded.follows(one)));
         }
         Ok(Timeline::new(instants))
     }
 
-    /// Whether an archived instant had completed, and left the active timeline, when the snapshot was taken.
-    pub(super) fn precedes(&self, archived: &Instant) -> bool {
-        let is_older = self.loaded.start().is_some_and(|start| archived.time.as_str() < start);
-        self.loaded.find(&archived.time, archived.action).is_none()
-            && (is_older || self.loaded.newest_time().is_some_and(|newest| !archived.completed_after(newest)))
-    }
-
     /// The earliest commit that the last clean, finished or not, promises to keep readable.
     pub(crate) async fn clean_boundary(&self) -> Result<Option<String>> {
-        let Some(clean) =
-            self.loaded.of(Action::Clean).next_back().filter(|_| self.context.rule(Rule::CleanUnderReader))
-        else {
+        let Some(clean) = self.loaded.of(Action::Clean).next_back() else {
             return Ok(None);
         };
         match self.context.plan::<CleanerPlan>(clean).await? {
-            None if self.context.rule(Rule::ArchivedPlanTakenForEmpty) => self.boundary_in_history(&clean.time).await,
-            plan => Ok(plan.and_then(|plan| boundary_of(&plan))),
+            // It has been archived since the timeline was listed.
+            None => self.boundary_in_history(&clean.time).await,
+            Some(plan) => Ok(boundary_of(&plan)),
         }
     }
 
     /// The same for the last clean in the history.
     async fn archived_clean_boundary(&self) -> Result<Option<String>> {
         let cleans = History::instants(&self.context).await?.into_iter().filter(|one| one.action == Action::Clean);
-        let last = cleans.filter(|clean| self.precedes(clean)).map(|clean| clean.time).max();
-        let Some(time) = last.filter(|_| self.context.rule(Rule::CleanUnderReader)) else { return Ok(None) };
+        let last = cleans.filter(|clean| self.loaded.follows(clean)).map(|clean| clean.time).max();
+        let Some(time) = last else { return Ok(None) };
         self.boundary_in_history(&time).await
     }
 
@@ -153,19 +142,9 @@ impl Snapshot {
     /// Commits of any age that completed after `since`, with what they wrote, in order of requested time.
     pub(crate) async fn commits_after(&self, since: &str) -> Result<Vec<(Instant, Arc<CommitMetadata>)>> {
         let timeline = self.with_history().await?;
-        let commits: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(since)).collect();
+        let commits: Vec<_> =
+            timeline.commits().filter(|commit| self.context.protocol().is_in_increment(commit, since)).collect();
         self.context.with_metadata(&commits).await
-    }
-
-    /// Whether a commit, seen later and perhaps archived by then, had completed when the snapshot was taken.
-    pub(crate) fn has(&self, commit: &Instant) -> bool {
-        // One that an archival had begun to remove can look active again, once the rest of its batch has gone.
-        let was_leftover = || self.loaded.leftovers.iter().any(|leftover| leftover.time == commit.time);
-        match self.loaded.find(&commit.time, commit.action) {
-            Some(seen) => seen.is_completed(),
-            None if was_leftover() && self.context.rule(Rule::ArchivedCommitSeemsConcurrent) => true,
-            None => commit.archived && self.precedes(commit),
-        }
     }
 
     /// Whether a log block that `time` wrote counts, given that its file is in one of this snapshot's slices.

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::Snapshot;
-use crate::format::instant::{InstantName, format_time, parse_time};
+use crate::format::instant::{format_time, parse_time};
 use crate::format::payload::CommitMetadata;
-use crate::rules::Rule;
 use crate::timeline::{Instant, State};
 
 impl Snapshot {
@@ -15,16 +14,12 @@ impl Snapshot {
         let newest = self.loaded.newest_time().max(Some(&instant.time)).and_then(parse_time);
         let completion = format_time(newest.unwrap_or(0) + 1);
         // No file has this name, so the cache cannot pass it off as the real commit.
-        let name = InstantName::completed(&instant.time, Some(&completion), instant.action);
-        let (name, metadata) = (format!("{name}.{}", self.context.env.uuid()), Arc::new(metadata.clone()));
+        let (mut completed, metadata) = (instant.completed_at(&completion), Arc::new(metadata.clone()));
+        let name = format!("{}.{}", completed.file(State::Completed).unwrap_or_default(), self.context.env.uuid());
         self.context.cache.add_timeline_file(&name, metadata.clone());
-        let mut completed = Instant { state: State::Completed, completion: Some(completion), ..instant.clone() };
         completed.files[State::Completed as usize] = Some(name);
         let mut later = Self { tentative: Some(metadata), ..self.clone() };
         Arc::make_mut(&mut later.timeline).insert(completed);
-        if !self.context.rule(Rule::ValidatorSeesPendingFiles) {
-            later.loaded = later.timeline.clone();
-        }
         later
     }
 }

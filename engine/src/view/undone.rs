@@ -6,7 +6,6 @@ use crate::Result;
 use crate::config::TableType;
 use crate::context::Context;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan};
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Timeline};
 
 #[derive(Default)]
@@ -38,9 +37,6 @@ impl Undone {
         let Some(first) = times.iter().find(|time| !undone.for_good.contains(*time)) else { return Ok(undone) };
         let mut archived = History::instants(context).await?;
         archived.retain(|one| matches!(one.action, Action::Rollback | Action::Restore) && one.time > *first);
-        if !context.rule(Rule::ArchivedPlanTakenForEmpty) {
-            archived.retain(|one| timeline.find(&one.time, one.action).is_none());
-        }
         if archived.is_empty() {
             return Ok(undone);
         }

@@ -17,14 +17,14 @@ use super::spool::{Chunk, Spool, take_front, total_rows};
 use super::tasks::{Runner, Written};
 use super::{Commit, Operation};
 use crate::distributed::{decode_batches, decode_files, encode_files};
-use crate::txn::{Baseline, Output, Ticket};
+use crate::txn::{self, Output, Ticket};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, Result, Table};
 
 /// The driver's side. It conflicts as a transaction does, and also with any write that adds keys where it does.
 pub struct DistributedWrite {
     table: Table,
-    baseline: Baseline,
+    snapshot: Snapshot,
     job: WriteJob,
     /// Once it is planned: the instant and its tasks, unless the write changes nothing.
     started: Option<Option<(PendingWrite, Vec<Task>)>>,
@@ -71,11 +71,11 @@ enum Role {
 impl DistributedWrite {
     /// Pins the snapshot, and checks that rows of the schema `input` fit the table.
     pub async fn begin(table: &Table, operation: Operation, input: &Schema, shards: usize) -> Result<Self> {
-        let baseline = Baseline::pin(&table.writable().await?).await?;
-        operation.check_agrees_with(&baseline.snapshot.context)?;
-        let job = WriteJob::new(&baseline.snapshot, operation, input, shards)?;
+        let snapshot = txn::begin(&table.writable().await?).await?;
+        operation.check_agrees_with(&snapshot.context)?;
+        let job = WriteJob::new(&snapshot, operation, input, shards)?;
         job.blank(table).await.map_err(Error::cleaned_as_conflict)?;
-        Ok(Self { table: table.clone(), baseline, job, started: None })
+        Ok(Self { table: table.clone(), snapshot, job, started: None })
     }
 
     pub fn job(&self) -> &WriteJob {
@@ -103,7 +103,7 @@ impl DistributedWrite {
                 routes.entry((load.partition, load.target)).or_default().absorb(theirs);
             }
         }
-        let started = PendingWrite::plan(&self.baseline, &schema, staged, Some(routes), false).await;
+        let started = PendingWrite::plan(&self.snapshot, &schema, staged, Some(routes), false).await;
         let Some((write, tasks)) = self.started.insert(started.map_err(Error::cleaned_as_conflict)?) else {
             return Ok(Vec::new());
         };
@@ -115,7 +115,7 @@ impl DistributedWrite {
     pub async fn commit(self, results: &[Vec<u8>]) -> Result<Commit> {
         let Some((mut write, tasks)) = self.started.ok_or_else(|| Error::invalid("the write has not been planned"))?
         else {
-            return Commit::of_nothing(&self.baseline.snapshot).await;
+            return Commit::of_nothing(&self.snapshot).await;
         };
         match decode_files(results, tasks.len()) {
             Ok(files) => {
@@ -127,7 +127,7 @@ impl DistributedWrite {
             }
         }
         let commit = write.commit(BTreeMap::new(), None).await?;
-        Ok(Commit { warnings: crate::services::after_commit(&self.baseline.snapshot.context).await, ..commit })
+        Ok(Commit { warnings: crate::services::after_commit(&self.snapshot.context).await, ..commit })
     }
 
     /// Gives the write up and removes its files.

@@ -16,7 +16,6 @@ use crate::error::{Error, Result};
 use crate::format::payload::WriteStat;
 use crate::index::{KeyTable, Query, bucket_of_file};
 use crate::options::Concurrency;
-use crate::rules::Rule;
 use crate::txn::Concurrent;
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 
@@ -36,7 +35,7 @@ impl NewKeys {
         }
         // Under the bucket index equal keys meet in one bucket, and that is a conflict already.
         let is_needed = self.staged.operation.looks_up(context) && self.staged.keying.index.buckets().is_none();
-        if !is_needed || !context.strict_rule(Rule::ConcurrentInsertSameKey) {
+        if !is_needed || !context.protocol().compares_new_keys(context.control()) {
             return Ok(());
         }
         let mut ours: BTreeMap<&str, Vec<Chunk>> = BTreeMap::new();

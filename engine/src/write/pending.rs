@@ -23,7 +23,7 @@ use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
 use crate::metadata::HeldRows;
 use crate::timeline::Action;
-use crate::txn::{Attempt, Baseline, Checks, Concurrent, ConcurrentCheck, Output};
+use crate::txn::{Attempt, Checks, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
 
 pub(super) struct PendingWrite {
@@ -60,12 +60,12 @@ impl PendingWrite {
     /// Writes staged rows. `None` if they change nothing, unless it `must_commit` for the sake of its metadata.
     #[crate::boxed]
     pub async fn of_rows(
-        baseline: &Baseline,
+        snapshot: &Snapshot,
         schema: &FoundSchema,
         staged: Staged,
         must_commit: bool,
     ) -> Result<Option<Self>> {
-        let Some((mut write, tasks)) = Self::plan(baseline, schema, staged, None, must_commit).await? else {
+        let Some((mut write, tasks)) = Self::plan(snapshot, schema, staged, None, must_commit).await? else {
             return Ok(None);
         };
         let result = write.run(&tasks).await.map(|written| write.accept(written));
@@ -74,10 +74,10 @@ impl PendingWrite {
 
     /// For a commit that has nothing but its extra metadata.
     #[crate::boxed]
-    pub async fn of_no_rows(baseline: &Baseline) -> Result<Self> {
-        let schema = FoundSchema::load(&baseline.snapshot).await?;
-        let action = action_of(&baseline.snapshot.context, Operation::Upsert);
-        let mut write = Self::start(baseline, action, Operation::Upsert.hudi_name(), BTreeMap::new()).await?;
+    pub async fn of_no_rows(snapshot: &Snapshot) -> Result<Self> {
+        let schema = FoundSchema::load(snapshot).await?;
+        let action = action_of(&snapshot.context, Operation::Upsert);
+        let mut write = Self::start(snapshot, action, Operation::Upsert.hudi_name(), BTreeMap::new()).await?;
         let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await
     }
@@ -85,13 +85,13 @@ impl PendingWrite {
     /// Starts the instant, and returns the tasks that are to write its files. All that can be refused is refused before.
     #[crate::boxed]
     pub async fn plan(
-        baseline: &Baseline,
+        snapshot: &Snapshot,
         schema: &FoundSchema,
         staged: Staged,
         routed: Option<Routes>,
         must_commit: bool,
     ) -> Result<Option<(Self, Vec<Task>)>> {
-        let (snapshot, context) = (&baseline.snapshot, &baseline.snapshot.context);
+        let context = &snapshot.context;
         let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
         let Plan { tasks, replaced } =
             plan(snapshot, &staged, &layout, routed, schema.is_retyped_by(staged.schema.as_ref())).await?;
@@ -103,7 +103,7 @@ impl PendingWrite {
             return Ok(None);
         }
         let action = action_of(context, staged.operation);
-        let mut write = Self::start(baseline, action, staged.operation.hudi_name(), replaced).await?;
+        let mut write = Self::start(snapshot, action, staged.operation.hudi_name(), replaced).await?;
         let notes = staged.notes.clone();
         write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
         let result = write.record_schema(schema, avro.as_deref(), notes).await;
@@ -137,31 +137,31 @@ impl PendingWrite {
     /// Replaces every file group of `partitions` with nothing. `None` if they have none.
     #[crate::boxed]
     pub async fn of_dropped_partitions(
-        baseline: &Baseline,
+        snapshot: &Snapshot,
         partitions: &[String],
         must_commit: bool,
     ) -> Result<Option<Self>> {
         partitions.iter().try_for_each(|partition| check_partition_path(partition))?;
-        let schema = FoundSchema::load(&baseline.snapshot).await?;
+        let schema = FoundSchema::load(snapshot).await?;
         let mut replaced: BTreeMap<_, _> = partitions.iter().map(|partition| (partition.clone(), Vec::new())).collect();
         let distinct: Vec<String> = replaced.keys().cloned().collect();
-        replaced.extend(live_groups(&baseline.snapshot.checked_view(Partitions::These(&distinct)).await?));
+        replaced.extend(live_groups(&snapshot.checked_view(Partitions::These(&distinct)).await?));
         if !must_commit && replaced.values().all(Vec::is_empty) {
             return Ok(None);
         }
-        let mut write = Self::start(baseline, Action::ReplaceCommit, "DELETE_PARTITION", replaced).await?;
+        let mut write = Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION", replaced).await?;
         let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await.map(Some)
     }
 
     async fn start(
-        baseline: &Baseline,
+        snapshot: &Snapshot,
         action: Action,
         operation: &str,
         replaced: BTreeMap<String, Vec<String>>,
     ) -> Result<Self> {
-        let attempt = Attempt::start(baseline, action).await?;
-        let (snapshot, time) = (baseline.snapshot.clone(), attempt.time().to_owned());
+        let attempt = Attempt::start(snapshot, action).await?;
+        let (snapshot, time) = (snapshot.clone(), attempt.time().to_owned());
         let metadata = CommitMetadata {
             operation_type: Some(operation.to_owned()),
             partition_to_replace_file_ids: replaced,

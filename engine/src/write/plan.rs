@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use drawstring_kernel::concurrency::Footprint;
+
 use super::Operation;
 use super::layout::FileLayout;
 use super::precedence::Precedence;
@@ -16,10 +18,9 @@ use crate::env::at_once;
 use crate::error::{Error, Result};
 use crate::index::{Buckets, Locator};
 use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BulkSort, ClusterUpdates, Concurrency, INDEX_TYPE};
-use crate::rules::Rule;
 use crate::takeover::command_line;
 use crate::timeline::{Action, GroupId, Instant};
-use crate::txn::{Owner, rollback};
+use crate::txn::rollback;
 use crate::view::{FileSlice, Partitions, Snapshot, View};
 
 #[derive(Default)]
@@ -237,19 +238,24 @@ async fn yield_to_clustering(
     tasks: &[Task],
     planned: &BTreeMap<GroupId, &Instant>,
 ) -> Result<()> {
-    if context.settings.cluster_updates == ClusterUpdates::Allow || !context.rule(Rule::UpdateLostToClustering) {
+    if context.settings.cluster_updates == ClusterUpdates::Allow {
         return Ok(());
     }
+    let is_taken = |clustering: &Instant, slice: &FileSlice| {
+        let ours = Footprint { logged: [slice.group_id()].into(), ..Footprint::default() };
+        context.protocol().taken_by(clustering, &ours.logged, &ours, &clustering.time).is_some()
+    };
     let mut in_the_way = BTreeMap::new();
     for task in tasks {
         if let TaskKind::Rewrite(slice) | TaskKind::Append { slice: Some(slice), .. } = &task.kind
             && let Some(clustering) = planned.get(&slice.group_id())
+            && is_taken(clustering, slice)
         {
             in_the_way.insert(&clustering.time, (*clustering, &slice.file_id));
         }
     }
     for (time, (clustering, file_id)) in in_the_way {
-        if !Owner::has_abandoned(context, clustering).await? {
+        if !context.is_abandoned(clustering).await? {
             let location = context.env.store.location();
             let message = format!(
                 "the pending clustering at {time} rewrites file group {file_id}; execute it with `{} --execute-only`, \
@@ -257,7 +263,7 @@ async fn yield_to_clustering(
                 command_line("cluster", location),
                 command_line("rollback", location)
             );
-            let is_lasting = Owner::is_not_coming(context, clustering).await?;
+            let is_lasting = context.is_not_coming(clustering).await?;
             return Err(if is_lasting { Error::lasting_conflict(message) } else { Error::conflict(message) });
         }
         rollback::failed_writes(context, rollback::Targets::Expired).await?;
@@ -265,10 +271,10 @@ async fn yield_to_clustering(
     Ok(())
 }
 
-/// Without its safety rule an overwrite would hide its own rows, so Hudi refuses it too.
+/// With the same file ids an overwrite would hide its own rows, so Hudi refuses it too.
 fn refuse_reuse_of_replaced_ids(context: &Context, operation: Operation) -> Result<()> {
     let has_fixed_ids = context.settings.concurrency == Concurrency::NonBlocking;
-    if operation.overwrites() && has_fixed_ids && !context.strict_rule(Rule::ReplacedFileIdReused) {
+    if operation.overwrites() && has_fixed_ids && !context.settings.is_strict() {
         return Err(Error::unsupported("an overwrite under non-blocking concurrency control needs strict isolation"));
     }
     Ok(())

@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::compute::kernels::cmp::eq;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use drawstring_kernel::merging::holds_off;
 
 use super::ranges::Loaded;
 use crate::config::TableConfig;
@@ -19,7 +20,7 @@ use crate::read::OrderingValues;
 pub(crate) struct Precedence {
     /// The ordering columns; none if the later write always wins.
     pub fields: Vec<String>,
-    /// Whether a row marked as deleted competes by its ordering value, as its safety rule has it.
+    /// Whether a row marked as deleted competes by its ordering value.
     pub deletes_compete: bool,
     pub marks: DeleteMarks,
 }
@@ -89,7 +90,7 @@ impl Contenders {
 
     /// Whether `row` replaces an earlier version. It does unless both have a value and the earlier one's is greater.
     pub fn replaces(&self, earlier: Option<&[u8]>, row: usize) -> bool {
-        earlier.is_none_or(|earlier| self.value(row).is_none_or(|later| later >= earlier))
+        !holds_off(earlier, self.value(row))
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::Array;
+use drawstring_kernel::writes::{Change, Fate, Intent, meet_live_row, needs_new_slice};
 use serde::{Deserialize, Serialize};
 
 use super::deciding::{Deciding, Input};
@@ -163,18 +164,6 @@ struct Rows {
     meets_tombstone: bool,
 }
 
-/// What has been settled about a row.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Fate {
-    /// No live row has its key.
-    Unmatched,
-    /// It lost to a row in another partition, or to a tombstone.
-    Lost,
-    /// It beat a row in another partition, and needs a place in its own.
-    Moving,
-    Placed,
-}
-
 impl Sorter {
     fn sort(&self, found: &[Found]) -> Sorted {
         let Query { keys, contenders, buckets } = self.input.query.as_ref();
@@ -194,8 +183,7 @@ impl Sorter {
             for &Stored { row, is_ordered_delete, .. } in &group.tombstones {
                 let fate = &mut fates[row as usize];
                 if needs_place(*fate, row as usize) && self.partition(row) == group.partition {
-                    // In one slice a plain delete never gives way to an ordered one.
-                    rows.meets_tombstone |= is_put(row as usize) || !is_ordered_delete;
+                    rows.meets_tombstone |= needs_new_slice(is_put(row as usize), is_ordered_delete);
                     if is_put(row as usize) { &mut rows.inserts } else { &mut rows.tombstones }.push(row);
                     *fate = Fate::Placed;
                 }
@@ -240,13 +228,13 @@ impl Sorter {
             let moves = self.moves_records
                 && !self.input.query.contenders.is_delete(row as usize)
                 && self.partition(row) != group.partition;
-            let (list, fate) = match (self.is_delete, moves, moves && !losers.contains(&row)) {
-                (true, ..) => (Some(&mut rows.deletes), Fate::Placed),
-                (_, false, _) => (Some(&mut rows.updates), Fate::Placed),
-                (_, true, true) => (Some(&mut rows.deletes), Fate::Moving),
-                (_, true, false) => (None, Fate::Lost),
-            };
-            list.into_iter().for_each(|list| list.push(row));
+            let (change, fate) = meet_live_row(match moves {
+                _ if self.is_delete => Intent::Delete,
+                true => Intent::Move { beats_every_copy: !losers.contains(&row) },
+                false => Intent::Merge,
+            });
+            rows.updates.extend((change == Some(Change::Update)).then_some(row));
+            rows.deletes.extend((change == Some(Change::Delete)).then_some(row));
             fates[row as usize] = fates[row as usize].max(fate);
         }
         rows

@@ -12,7 +12,6 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
-use crate::rules::Rule;
 use crate::timeline::GroupId;
 use crate::view::FileSlice;
 
@@ -136,7 +135,7 @@ impl Sizer<'_> {
 
     fn existing_group(&self, slice: &FileSlice, load: Load, is_filled: bool) -> Task {
         if load.meets_tombstone {
-            // A record logged after its key's tombstone breaks Hudi 1.0, and can lose to the deleted base row.
+            // A record logged after its key's tombstone also breaks Hudi 1.0.
             self.context.env.mark("tombstone-forces-rewrite");
         }
         let kind = match self.is_merge_on_read() && !is_filled && !load.meets_tombstone {
@@ -152,15 +151,15 @@ impl Sizer<'_> {
             let fresh_id = format!("{}-0", new_file_id_prefix(&self.context.env));
             return TaskKind::Create { file_id: bucket_file_id(bucket, &fresh_id) };
         }
-        let avoids_replaced_ids = !is_non_blocking || self.context.strict_rule(Rule::ReplacedFileIdReused);
-        let mut file_id = buckets.fixed_file_id(bucket, 0);
-        for generation in 1.. {
-            if !avoids_replaced_ids || !self.replaced.contains(&(partition.to_owned(), file_id.clone())) {
-                break;
-            }
+        let is_spent =
+            |generation| self.replaced.contains(&(partition.to_owned(), buckets.fixed_file_id(bucket, generation)));
+        // Hudi's non-blocking writers know only the first id.
+        let keeps_to_hudi = is_non_blocking && !self.context.settings.is_strict();
+        let generation = if keeps_to_hudi { 0 } else { self.context.protocol().first_unspent(&is_spent) };
+        if generation > 0 {
             self.context.env.mark("replaced-file-id-skipped");
-            file_id = buckets.fixed_file_id(bucket, generation);
         }
+        let file_id = buckets.fixed_file_id(bucket, generation);
         if is_non_blocking { TaskKind::Append { file_id, slice: None } } else { TaskKind::Create { file_id } }
     }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, NullArray, RecordBatch};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
+use drawstring_kernel::merging::Kind;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
@@ -25,7 +26,6 @@ use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped};
 use crate::keys::{KeyGenerator, column_at};
 use crate::options::Concurrency;
-use crate::rules::Rule;
 use crate::view::SchemaNotes;
 
 /// Input is sorted into partitions this much at a time, if the budget allows.
@@ -181,7 +181,7 @@ impl Staged {
         let fields = ordering_fields(context).filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
         Precedence {
             fields,
-            deletes_compete: context.rule(Rule::StaleDeleteWins),
+            deletes_compete: context.protocol().delete_with_value() == Kind::OrderedDelete,
             marks: DeleteMarks::of(&context.config),
         }
     }

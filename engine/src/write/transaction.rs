@@ -16,7 +16,7 @@ use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::format::schema_history::LATEST_SCHEMA;
 use crate::options::Sharing;
 use crate::timeline::user_time;
-use crate::txn::Baseline;
+use crate::txn;
 use crate::view::{Snapshot, TableSchema};
 use crate::{Filter, Read, Table};
 
@@ -26,8 +26,8 @@ const BACKOFF_LIMIT: Duration = Duration::from_secs(5);
 impl Table {
     /// Starts a transaction on the table as it is now.
     pub async fn begin(&self) -> Result<Transaction> {
-        let baseline = Baseline::pin(&self.writable().await?).await?;
-        Ok(Transaction { baseline, state: State::Open, metadata: BTreeMap::new(), unchanged_since: None })
+        let snapshot = txn::begin(&self.writable().await?).await?;
+        Ok(Transaction { snapshot, state: State::Open, metadata: BTreeMap::new(), unchanged_since: None })
     }
 
     /// Writes `input` in one commit, and then runs the table services that are due.
@@ -40,7 +40,7 @@ impl Table {
         input: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Commit> {
         let first = self.begin().await?;
-        let schema = FoundSchema::load(&first.baseline.snapshot).await?;
+        let schema = FoundSchema::load(&first.snapshot).await?;
         let staged =
             first.stage(&schema, operation, input, Origin::Caller).await.map_err(Error::cleaned_as_conflict)?;
         self.commit_with_retries(first, Change::Rows(&staged)).await
@@ -116,7 +116,7 @@ enum Change<'a> {
 /// clean; [`abort`](Self::abort) does that at once.
 #[must_use = "nothing is written until the transaction commits"]
 pub struct Transaction {
-    baseline: Baseline,
+    snapshot: Snapshot,
     state: State,
     metadata: BTreeMap<String, String>,
     unchanged_since: Option<String>,
@@ -134,7 +134,7 @@ enum State {
 impl Transaction {
     /// A query on the transaction's snapshot. It does not see the transaction's own write.
     pub fn read(&self) -> Read {
-        Read::new(self.baseline.snapshot.clone())
+        Read::new(self.snapshot.clone())
     }
 
     /// Makes the commit also conflict with the writes that completed after `time`, an instant or a date and time.
@@ -170,14 +170,14 @@ impl Transaction {
         input: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<()> {
         self.claim_write()?;
-        let schema = FoundSchema::load(&self.baseline.snapshot).await?;
+        let schema = FoundSchema::load(&self.snapshot).await?;
         let staged = self.stage(&schema, operation, input, origin).await.map_err(Error::cleaned_as_conflict)?;
-        self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged, !self.metadata.is_empty()).await)
+        self.settle(PendingWrite::of_rows(&self.snapshot, &schema, staged, !self.metadata.is_empty()).await)
     }
 
     /// Deletes the keys of the snapshot's rows that pass `filter`.
     pub async fn delete_where(&mut self, filter: Filter) -> Result<()> {
-        let config = &self.baseline.snapshot.context.config;
+        let config = &self.snapshot.context.config;
         let mut columns = vec![RECORD_KEY, PARTITION_PATH];
         if !config.populate_meta_fields {
             let paths = config.key_fields.iter().chain(&config.partition_fields);
@@ -196,7 +196,7 @@ impl Transaction {
     pub async fn drop_partitions(&mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Result<()> {
         self.claim_write()?;
         let paths: Vec<String> = paths.into_iter().map(Into::into).collect();
-        self.settle(PendingWrite::of_dropped_partitions(&self.baseline, &paths, !self.metadata.is_empty()).await)
+        self.settle(PendingWrite::of_dropped_partitions(&self.snapshot, &paths, !self.metadata.is_empty()).await)
     }
 
     /// Makes the write visible, and then runs the table services that are due. If the write changed nothing, it commits
@@ -207,11 +207,11 @@ impl Transaction {
         let write = match self.state {
             State::Written(write) => *write,
             State::Failed => return Err(Error::invalid("the transaction's write failed, so it cannot commit")),
-            _ if self.metadata.is_empty() => return Commit::of_nothing(&self.baseline.snapshot).await,
-            _ => PendingWrite::of_no_rows(&self.baseline).await.map_err(Error::cleaned_as_conflict)?,
+            _ if self.metadata.is_empty() => return Commit::of_nothing(&self.snapshot).await,
+            _ => PendingWrite::of_no_rows(&self.snapshot).await.map_err(Error::cleaned_as_conflict)?,
         };
         let commit = write.commit(self.metadata, self.unchanged_since.as_deref()).await?;
-        Ok(Commit { warnings: crate::services::after_commit(&self.baseline.snapshot.context).await, ..commit })
+        Ok(Commit { warnings: crate::services::after_commit(&self.snapshot.context).await, ..commit })
     }
 
     /// Gives the write up and removes its files. What storage refuses to remove is left for a later clean.
@@ -228,7 +228,7 @@ impl Transaction {
     }
 
     pub(crate) fn snapshot(&self) -> &Snapshot {
-        &self.baseline.snapshot
+        &self.snapshot
     }
 
     /// Leaves the transaction failed until its write succeeds.
@@ -253,7 +253,7 @@ impl Transaction {
         input: impl Stream<Item = Result<RecordBatch>> + Send,
         origin: Origin,
     ) -> Result<Staged> {
-        let snapshot = &self.baseline.snapshot;
+        let snapshot = &self.snapshot;
         if origin == Origin::Caller {
             operation.check_agrees_with(&snapshot.context)?;
         }
@@ -268,9 +268,9 @@ impl Transaction {
     async fn apply(&mut self, change: Change<'_>) -> Result<()> {
         match change {
             Change::Rows(staged) => {
-                let schema = FoundSchema::load(&self.baseline.snapshot).await?;
-                let staged = staged.clone().adapted_to(&self.baseline.snapshot.context, &schema).await?;
-                self.settle(PendingWrite::of_rows(&self.baseline, &schema, staged, !self.metadata.is_empty()).await)
+                let schema = FoundSchema::load(&self.snapshot).await?;
+                let staged = staged.clone().adapted_to(&self.snapshot.context, &schema).await?;
+                self.settle(PendingWrite::of_rows(&self.snapshot, &schema, staged, !self.metadata.is_empty()).await)
             }
             Change::DeleteWhere(filter) => self.delete_where(filter.clone()).await,
             Change::DropPartitions(paths) => self.drop_partitions(paths.to_vec()).await,
@@ -281,7 +281,7 @@ impl Transaction {
 impl std::fmt::Debug for Transaction {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Transaction")
-            .field("snapshot", &self.baseline.snapshot.timeline.checkpoint())
+            .field("snapshot", &self.snapshot.timeline.checkpoint())
             .field("instant", &self.instant())
             .finish()
     }

@@ -13,7 +13,6 @@ mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drawstring::rules::Rule;
 use drawstring_model::meaning::{History, Isolation, Moment, Query};
 use drawstring_model::stored::{self, Group, Instant};
 use drawstring_model::{Row, Time};
@@ -21,6 +20,7 @@ use drawstring_oracle::Lifter;
 
 pub use self::failure::{Check, Failure, Finding, WrongRead};
 pub(crate) use self::storage::Change;
+use crate::Rule;
 use crate::client::{Notes, Shape, VALUE};
 use crate::run::{Going, Stop, Tally};
 use crate::schedule::{Fault, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind};

@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use drawstring::env::join;
 use drawstring::format::file_name::PARTITION_METADATA;
-use drawstring::rules::Rule;
 use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Moment, Query, Race};
 use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader};
 use drawstring_model::{Invariant, Time, Violation, invariant};
 
 use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
+use crate::Rule;
 use crate::client::Outcome;
 use crate::run::Going;
 use crate::schedule::{Keys, Operation, Write};

@@ -12,7 +12,6 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use drawstring::env::lock::{LeaseLock, LeaseTerms};
 use drawstring::env::{Env, TableLock};
-use drawstring::rules::Rules;
 use drawstring::{Commit, Error, ErrorKind, Filter, Ingest, Operation, Options, SourceFile, Table};
 use drawstring_model::meaning::{Answer, Isolation, Query, Refusal};
 use drawstring_model::{Row, Time};
@@ -22,6 +21,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 pub(crate) use self::shape::{PARTITIONS, Shape, VALUE};
 use self::validator::Witness;
 use crate::Executor;
+use crate::Rule;
+use crate::planted::{Careless, plant_in};
 use crate::schedule::{InputRow, Lock, Service, Setup, Way, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
@@ -92,7 +93,7 @@ impl Client {
         world: &Shared<World>,
         executor: Executor,
         setup: &Setup,
-        rules: Rules,
+        without: &[Rule],
         actor: usize,
         life: u64,
     ) -> Self {
@@ -103,13 +104,19 @@ impl Client {
             Lock::OperatingSystem => Box::new(OsLock(process.clone())),
             Lock::Lease => {
                 let validity = Duration::from_millis(setup.timing.lease_ms.into());
-                let terms =
-                    LeaseTerms { validity, renew_every: validity / 2, fenced: setup.isolation == Isolation::Strict };
-                Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms, rules))
+                let fenced = setup.isolation == Isolation::Strict && !without.contains(&Rule::LockExpiresWhileHeld);
+                let terms = LeaseTerms { validity, renew_every: validity / 2, fenced };
+                let lock = Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms));
+                if without.contains(&Rule::LockReleasedByNonOwner) {
+                    Box::new(Careless { lock, store: store.clone() })
+                } else {
+                    lock
+                }
             }
         };
+        let lock = Arc::new(Watched { lock, process: process.clone() });
         let session = Session {
-            env: Env { store, runtime, lock: Arc::new(Watched { lock, process: process.clone() }), rules },
+            env: plant_in(Env { store, runtime, lock, protocol: <_>::default() }, without, Some(process.clone())),
             options: shape::options(setup),
             shape: Shape::new(setup),
             table: Shared::default(),
@@ -128,6 +135,7 @@ impl Client {
     }
 
     pub fn start(&self, job: Job) {
+        self.process.note_invocation();
         self.launch(|session| async move {
             let table = session.open().await?;
             match job {

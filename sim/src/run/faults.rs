@@ -79,7 +79,7 @@ impl Run {
         member.client.process.kill();
         member.deaths += 1;
         member.taken = None;
-        member.client = Client::new(&self.world, self.executor, &self.setup, self.rules, actor, member.deaths);
+        member.client = Client::new(&self.world, self.executor, &self.setup, &self.without, actor, member.deaths);
     }
 }
 

@@ -7,13 +7,13 @@ mod replay;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use drawstring::rules::{Rule, Rules};
 use drawstring_model::meaning::Query;
 
 pub use self::record::{Ending, Record, Tally};
 pub(crate) use self::record::{Entry, What};
 pub use self::replay::Fidelity;
 use crate::Executor;
+use crate::Rule;
 use crate::check::{Change, Check, Failure, Judge};
 use crate::client::{Client, Job, Outcome};
 use crate::schedule::{Action, Fault, Operation, Point, Schedule, Setup, Step};
@@ -37,10 +37,6 @@ pub(crate) enum Stop {
 
 pub(crate) type Going<T = ()> = Result<T, Stop>;
 
-pub(crate) fn all_rules_but(without: &[Rule]) -> Rules {
-    without.iter().fold(Rules::default(), |rules, rule| rules.without(*rule))
-}
-
 struct Member {
     client: Client,
     deaths: u64,
@@ -54,7 +50,7 @@ struct Member {
 pub(crate) struct Run {
     pub setup: Setup,
     executor: Executor,
-    rules: Rules,
+    without: Vec<Rule>,
     world: Shared<World>,
     files: Files,
     /// The actors, then the operator, who creates the table and reads it from outside the schedule.
@@ -79,7 +75,7 @@ impl Run {
         scheduler: impl AsyncFnOnce(&mut Self) -> Going + Send,
     ) -> Record {
         executor.block_on(setup.entropy, async move || {
-            let mut run = Self::new(executor, setup.clone(), all_rules_but(without));
+            let mut run = Self::new(executor, setup.clone(), without);
             let whole = async {
                 run.create_table().await?;
                 scheduler(&mut run).await?;
@@ -102,10 +98,10 @@ impl Run {
         })
     }
 
-    fn new(executor: Executor, setup: Setup, rules: Rules) -> Self {
+    fn new(executor: Executor, setup: Setup, without: &[Rule]) -> Self {
         let world = World::new();
         let member = |actor| Member {
-            client: Client::new(&world, executor, &setup, rules, actor, 0),
+            client: Client::new(&world, executor, &setup, without, actor, 0),
             deaths: 0,
             is_paused: false,
             taken: None,
@@ -122,7 +118,7 @@ impl Run {
             full_for: 0,
             setup,
             executor,
-            rules,
+            without: without.to_vec(),
             world,
         }
     }

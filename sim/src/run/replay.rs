@@ -1,9 +1,10 @@
 //! Following a schedule.
 
 use super::{BUDGET, Going, Record, Run, Stop};
+use crate::planted::FIXED_GUARDS;
 use crate::schedule::{Fault, Point, Schedule, Step};
 use crate::world::{Lane, Request};
-use crate::{Error, Executor};
+use crate::{Error, Executor, Rule};
 
 /// What to do about a step that cannot be taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,8 +19,8 @@ impl Schedule {
     /// Runs the schedule. The record holds the steps that were really taken.
     pub fn replay(&self, executor: Executor, fidelity: Fidelity) -> Result<Record, Error> {
         self.setup.validate()?;
-        let rules = self.without.iter().map(|name| name.parse().map_err(|error| Error::Invalid(format!("{error}"))));
-        let without = rules.collect::<Result<Vec<_>, _>>()?;
+        let rules = self.without.iter().filter(|name| !FIXED_GUARDS.split(' ').any(|fixed| fixed == *name));
+        let without = rules.map(|name| name.parse()).collect::<Result<Vec<Rule>, _>>()?;
         let record = Run::play(executor, &self.setup, &without, async |run| run.follow(&self.steps, fidelity).await);
         match record.ending {
             super::Ending::Astray(why) => Err(Error::Astray(why)),

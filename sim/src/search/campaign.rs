@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use drawstring::rules::Rule;
 use drawstring_model::Invariant;
 use drawstring_model::meaning::Isolation;
 use fastrand::Rng;
@@ -12,6 +11,7 @@ use fastrand::Rng;
 use super::random::RandomScheduler;
 use super::swarm;
 use crate::Executor;
+use crate::Rule;
 use crate::check::Check;
 use crate::run::{Record, Run, Tally};
 use crate::schedule::Setup;

@@ -6,10 +6,10 @@
 
 use std::collections::HashMap;
 
-use drawstring::rules::Rule;
 use drawstring_model::meaning::{MergeMode, TableType};
 
 use crate::Executor;
+use crate::Rule;
 use crate::run::{Fidelity, Going, Record, Run, Stop, Tally};
 use crate::schedule::{InputRow, Operation, Read, Service, Setup, Step, Write, WriteKind};
 use crate::world::{Lane, Request};

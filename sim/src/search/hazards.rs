@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use drawstring::rules::Rule;
 use drawstring_model::Invariant::{self, *};
 
 use super::{Campaign, shrink};
 use crate::Error;
+use crate::Rule;
 use crate::check::Check;
 use crate::run::{Fidelity, Record};
 

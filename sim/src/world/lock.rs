@@ -47,6 +47,7 @@ pub(crate) struct Watched {
 #[async_trait]
 impl TableLock for Watched {
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        self.process.note_asking_for_lock();
         let hold = self.lock.acquire(patience).await?;
         let turn = Turn { number: self.process.begin_turn(), process: self.process.clone() };
         Ok(Box::new(WatchedHold { hold, turn }))

@@ -41,6 +41,9 @@ struct Life {
     turns: BTreeMap<u32, u64>,
     /// The checkpoint of a transaction that has just begun, or 0 for an empty table.
     began: Option<Time>,
+    /// What its clock showed when its operation was invoked, and when it last asked for the lock.
+    invoked_at: Option<i64>,
+    asked_for_lock_at: i64,
     /// A hash of every reply and clock reading, if anyone asked for one. It stands for the state of the process.
     seen: Option<DefaultHasher>,
 }
@@ -118,6 +121,26 @@ impl Process {
         self.life.get().began.take()
     }
 
+    fn clock_ms(&self) -> i64 {
+        self.world.get().now_ms + self.skew_ms
+    }
+
+    pub fn note_invocation(&self) {
+        self.life.get().invoked_at = Some(self.clock_ms());
+    }
+
+    pub fn take_invoked_at(&self) -> Option<i64> {
+        self.life.get().invoked_at.take()
+    }
+
+    pub(super) fn note_asking_for_lock(&self) {
+        self.life.get().asked_for_lock_at = self.clock_ms();
+    }
+
+    pub fn asked_for_lock_at(&self) -> i64 {
+        self.life.get().asked_for_lock_at
+    }
+
     pub fn grant_lock(&self, moment: u64) {
         self.life.get().granted = moment;
     }
@@ -182,7 +205,7 @@ impl Process {
 
 impl Runtime for Process {
     fn now_ms(&self) -> i64 {
-        let now_ms = self.world.get().now_ms + self.skew_ms;
+        let now_ms = self.clock_ms();
         self.see(now_ms);
         now_ms
     }

@@ -7,6 +7,7 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
+import pyarrow as pa
 import pyspark
 import pytest
 from peers import HUDI_VERSION, Drawstring, Spec
@@ -49,7 +50,7 @@ def hive(statements, scratch):
     return [sorted(filter(None, answer.removeprefix("ROWS ").split("|"))) for answer in answers]
 
 
-def shown(value):
+def shown(value, typed):
     """A value as Hive prints it."""
     match value:
         case None:
@@ -58,6 +59,8 @@ def shown(value):
             return value.hex().upper()
         case Decimal():
             return f"{value:f}"
+        case datetime() if typed.hive == "bigint":
+            return str(pa.scalar(value, pa.timestamp("ms" if typed.given.unit == "ms" else "us")).value)
         case datetime():
             return value.strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]
         case bool() | list() | dict():
@@ -79,7 +82,7 @@ def test_hive_reads_and_filters_every_type(tmp_path, kind):
     names = [name for name in TYPES if (HUDI_VERSION, name) != ("1.2.0", "sized")]
     expected = {create: []}
     for name in names:
-        low, high = (shown(value) for value in (TYPES[name].low, TYPES[name].high))
+        low, high = (shown(value, TYPES[name]) for value in (TYPES[name].low, TYPES[name].high))
         column = f"hex(`{name}`)" if TYPES[name].hive == "binary" else f"`{name}`"
         expected[f"select id, {column} from t"] = [f"1\t{low}", f"2\t{high}", "3\tNULL", f"4\t{high}"]
         if TYPES[name].is_high:

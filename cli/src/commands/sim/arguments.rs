@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use drawstring::rules::Rule;
 use drawstring_model::meaning::Isolation;
+use drawstring_sim::Rule;
 use drawstring_sim::{Campaign, Executor};
 
 use crate::failure::{Failure, Result};

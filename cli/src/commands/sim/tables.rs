@@ -1,21 +1,14 @@
 //! The searches whose result is a table: hazards and enumerations.
 
-use drawstring::rules::Rule;
 use drawstring_sim::{Campaign, Enumeration, HAZARDS, Hazard, Hunt, Misread, OLD_LOG_HAZARDS};
 use indicatif::ProgressBar;
 use serde_json::{Value, json};
 
 use super::{Args, print_text, save, shrunk, status};
-use crate::failure::{Failure, Result, Status};
+use crate::failure::{Result, Status};
 use crate::output::{grid, print_json, print_line};
 
 pub(super) fn hazards(args: &Args, campaign: &Campaign, bar: &ProgressBar) -> Result<Status> {
-    if let Some(rule) = args.without.iter().find(|rule| Rule::NARROW.contains(rule)) {
-        return Err(Failure::input(format!(
-            "{rule} is a narrow rule, which the hazard table lacks; `sim --without {rule}` searches without it"
-        )));
-    }
-    args.save.iter().try_for_each(std::fs::create_dir_all)?;
     let is_chosen = |hazard: &&Hazard| args.without.is_empty() || args.without.contains(&hazard.rule);
     let announce = |hazard: &&Hazard| bar.set_message(format!("looking for {}", hazard.rule));
     let (mut rows, mut stories) = (Vec::new(), Vec::new());

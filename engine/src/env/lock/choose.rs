@@ -13,7 +13,6 @@ use super::{LeaseLock, LeaseTerms, OsFileLock, TableLock};
 use crate::env::location::Location;
 use crate::env::{Runtime, Store};
 use crate::options::{LockProvider, Settings};
-use crate::rules::Rules;
 use crate::{Error, Options, Result};
 
 /// The table that a lock is for.
@@ -58,9 +57,9 @@ impl Site<'_> {
         };
         if self.store.is_file_system() {
             let store = Arc::new(NumberedLease(self.store.clone()));
-            return Arc::new(LeaseLock::new(store, self.runtime.clone(), terms, Rules::default()));
+            return Arc::new(LeaseLock::new(store, self.runtime.clone(), terms));
         }
-        let lease = LeaseLock::new(self.store.clone(), self.runtime.clone(), terms, Rules::default());
+        let lease = LeaseLock::new(self.store.clone(), self.runtime.clone(), terms);
         Arc::new(ProbedLease::new(self.store.clone(), lease))
     }
 

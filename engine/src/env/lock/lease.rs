@@ -16,7 +16,6 @@ use super::stopping::Busy;
 use super::{Decision, LockHold, TableLock, timed_out};
 use crate::env::store::absent_as_none;
 use crate::env::{Background, PutMode, Runtime, Store, StoreError, back_off, random_uuid};
-use crate::rules::{Rule, Rules};
 use crate::{Error, Result};
 
 pub const LEASE_PATH: &str = ".hoodie/.locks/table_lock.json";
@@ -58,7 +57,6 @@ pub struct LeaseLock {
     store: Arc<dyn Store>,
     runtime: Arc<dyn Runtime>,
     terms: LeaseTerms,
-    rules: Rules,
 }
 
 enum Swap {
@@ -70,8 +68,8 @@ enum Swap {
 }
 
 impl LeaseLock {
-    pub fn new(store: Arc<dyn Store>, runtime: Arc<dyn Runtime>, terms: LeaseTerms, rules: Rules) -> Self {
-        Self { store, runtime, terms, rules }
+    pub fn new(store: Arc<dyn Store>, runtime: Arc<dyn Runtime>, terms: LeaseTerms) -> Self {
+        Self { store, runtime, terms }
     }
 
     fn valid_until(&self) -> i64 {
@@ -127,19 +125,12 @@ impl LeaseLock {
         let Swap::Done(version) = self.swap(&lease, mode).await? else { return Ok(None) };
         let mut held = Held { lock: self.clone(), lease, version };
         match held.finish_decided().await {
-            Ok(false) if !self.rules.on(Rule::TakeoverOutlastsLease) => Err(lost()),
             Ok(is_still_held) => Ok(is_still_held.then_some(held)),
             Err(error) => {
                 held.release().await;
                 Err(error)
             }
         }
-    }
-
-    /// What Hudi's file lock does when a waiter gives up. Reached only with the rule against it switched off.
-    async fn release_whoever_holds(&self) {
-        let lease = Lease { expired: true, valid_until: 0, owner: String::new(), sequence: 0, decided: None };
-        _ = self.swap(&lease, PutMode::Overwrite).await;
     }
 }
 
@@ -156,9 +147,6 @@ impl TableLock for LeaseLock {
             }
             drop(busy);
             if self.runtime.now_ms() > deadline {
-                if !self.rules.on(Rule::LockReleasedByNonOwner) {
-                    self.release_whoever_holds().await;
-                }
                 return Err(timed_out(patience));
             }
             back_off(self.runtime.as_ref(), tries, self.terms.renew_every / 10).await;
@@ -211,9 +199,6 @@ impl Held {
     }
 
     async fn release(&mut self) {
-        if !self.lock.rules.on(Rule::LockReleasedByNonOwner) {
-            return self.lock.release_whoever_holds().await;
-        }
         self.lease.expired = true;
         if let Err(error) = self.write().await {
             log::warn!("the table lock stays taken until its lease ends: {error}");
@@ -243,8 +228,7 @@ struct LeaseHold {
 impl LockHold for LeaseHold {
     async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
         let mut held = self.held.lock().await;
-        let lock = &held.lock;
-        if !lock.terms.fenced || !lock.rules.all_on(&[Rule::LockExpiresWhileHeld, Rule::LockReleasedByNonOwner]) {
+        if !held.lock.terms.fenced {
             return Decision::Proceed;
         }
         if held.lease.decided.is_some() {

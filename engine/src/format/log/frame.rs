@@ -154,7 +154,7 @@ pub struct Entry {
 
 /// The spans of a log file, in order. Contents share `file`'s memory.
 pub fn scan(file: Bytes) -> Scanner {
-    Scanner { file, offset: 0, trusts_lengths: false }
+    Scanner { file, offset: 0 }
 }
 
 /// See [`scan`].
@@ -162,16 +162,6 @@ pub fn scan(file: Bytes) -> Scanner {
 pub struct Scanner {
     file: Bytes,
     offset: usize,
-    trusts_lengths: bool,
-}
-
-impl Scanner {
-    /// Skips a corrupt block by its declared length, and so loses any good block that follows a torn one.
-    /// This is what happens with that safety rule off.
-    #[must_use]
-    pub fn trusting_lengths(self, trusts_lengths: bool) -> Self {
-        Self { trusts_lengths, ..self }
-    }
 }
 
 impl Iterator for Scanner {
@@ -186,9 +176,6 @@ impl Iterator for Scanner {
         }
         let (length, block) = match framed_length(rest) {
             Ok(length) => (length, Block::decode(&self.file.slice(offset..offset + length))),
-            Err(error) if self.trusts_lengths => {
-                (Block::declared_length(rest).unwrap_or(usize::MAX).min(rest.len()), Err(error))
-            }
             Err(error) => (memchr::memmem::find(&rest[1..], MAGIC).map_or(rest.len(), |found| found + 1), Err(error)),
         };
         self.offset += length;

@@ -9,7 +9,6 @@ use crate::context::Context;
 use crate::env::{PutMode, StoreError, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Instant, State};
 use crate::txn::Locked;
 use crate::{Error, Result};
@@ -63,7 +62,7 @@ pub(super) async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<
 async fn point_to(context: &Context, version: u64) -> Result<()> {
     let (store, path) = (&context.env.store, path_of(context, history::VERSION_FILE));
     for _ in 0..POINTER_TRIES {
-        let mode = match context.is_leased() && context.rule(Rule::OvertakenHolderTurnsHistoryBack) {
+        let mode = match context.is_leased() {
             false => PutMode::Overwrite,
             true => match store.get(&path).await {
                 Ok(old) if history::decode_version(&old.bytes).is_ok_and(|old| old >= version) => return Ok(()),
@@ -116,7 +115,6 @@ async fn content(context: &Context, instant: &Instant, state: State) -> Result<O
     let path = context.timeline_path(name);
     match context.env.store.find(&path).await? {
         Some(bytes) if bytes.is_empty() => Ok(None),
-        Some(bytes) if !context.rule(Rule::ArchivalCopiesABadRead) => Ok(Some(bytes)),
         // The original is about to be deleted.
         Some(bytes) => payload::check_whole(&bytes).map(|()| Some(bytes)).map_err(|error| error.context(&path)),
         None => Err(Error::conflict(format!("another process archived {name} meanwhile"))),

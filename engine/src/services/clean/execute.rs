@@ -8,7 +8,6 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
-use crate::rules::Rule;
 use crate::services::ServiceReport;
 use crate::timeline::{Instant, State, Timeline, cleaned_files};
 use crate::txn::Locked;
@@ -93,7 +92,7 @@ pub(super) fn data_files(plan: &CleanerPlan) -> impl Iterator<Item = String> {
 pub(super) fn partitions_to_unmark<'a>(context: &Context, timeline: &Timeline, plan: &'a CleanerPlan) -> &'a [String] {
     // A pending write may have seen the partition's metadata file, and be about to put its own files beside it. So may
     // a later one, unless the lock cannot expire under us, which only the operating system's promises.
-    let keeps_lock = context.env.store.is_local() || !context.rule(Rule::OvertakenHolderUnmarksPartition);
+    let keeps_lock = context.env.store.is_local();
     let is_written = timeline.pending().any(|instant| instant.action.writes_files());
     if keeps_lock && !is_written { &plan.partitions_to_be_deleted } else { &[] }
 }

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(super) use self::execute::execute;
-pub(super) use self::plan::{boundary_by_hours, plan};
+pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
 use super::{Cause, ServiceReport, archive, roll_back, run_planned};
 use crate::Result;

@@ -2,42 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drawstring_kernel::services::{self, Window, doomed_files};
+
 use super::is_thorough;
 use crate::Result;
+use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::instant::format_time;
 use crate::format::payload::{ActionInstant, CleanFileInfo, CleanerPlan, Payload};
 use crate::options::CleanPolicy;
-use crate::rules::Rule;
 use crate::services::rewrite::planned_slices;
 use crate::services::{Cause, Draft, savepoint};
 use crate::timeline::{Action, Instant, cleaned_files};
-use crate::view::{FileGroup, FileSlice, Partitions, Snapshot, View};
+use crate::view::{FileSlice, Partitions, Snapshot, View};
 
-/// The first commit inside the window of `KEEP_LATEST_BY_HOURS`, or the newest if the window is empty.
-pub(in crate::services) fn boundary_by_hours(snapshot: &Snapshot) -> Option<&Instant> {
-    let context = &snapshot.context;
-    let cutoff = format_time(context.wall_clock_ms() - i64::from(context.settings.clean_hours) * 3_600_000);
-    let mut commits = snapshot.timeline.commits();
-    commits.clone().find(|commit| commit.time >= cutoff).or(commits.next_back())
+/// The time at which the window of `KEEP_LATEST_BY_HOURS` starts.
+pub(in crate::services) fn hours_ago(context: &Context) -> String {
+    format_time(context.wall_clock_ms() - i64::from(context.settings.clean_hours) * 3_600_000)
 }
 
 /// The earliest commit whose snapshot stays readable. `None` if the policy has no such thing, or keeps them all.
 fn boundary(snapshot: &Snapshot) -> Option<&Instant> {
-    let (timeline, settings) = (&snapshot.timeline, &snapshot.context.settings);
-    let by_policy = match settings.clean_policy {
-        CleanPolicy::FileVersions => return None,
-        CleanPolicy::Hours => boundary_by_hours(snapshot)?,
-        CleanPolicy::Commits if timeline.commits().count() <= settings.clean_commits => return None,
-        CleanPolicy::Commits => timeline.commits().nth_back(settings.clean_commits - 1)?,
-    };
-    let holds_back = |pending: &&Instant| {
-        pending.is_write() || (pending.action.reorganises() && snapshot.context.rule(Rule::CleanDeletesCompactionInput))
-    };
-    match timeline.pending().find(holds_back) {
-        Some(pending) if pending.time < by_policy.time => timeline.commits().rfind(|commit| commit.time < pending.time),
-        _ => Some(by_policy),
+    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
+    match context.settings.clean_policy {
+        CleanPolicy::FileVersions => None,
+        CleanPolicy::Hours => context.protocol().clean_boundary(timeline, Window::After(&hours_ago(context))),
+        CleanPolicy::Commits => {
+            context.protocol().clean_boundary(timeline, Window::Commits(context.settings.clean_commits))
+        }
     }
 }
 
@@ -79,16 +72,11 @@ impl<'a> Retention<'a> {
             retention.boundary = Some(commit.time.clone()).max(snapshot.clean_boundary().await?);
         }
         for instant in timeline.all() {
-            if instant.action == Action::Savepoint
-                && instant.is_completed()
-                && context.rule(Rule::CleanDeletesSavepoint)
-            {
+            let protects = context.protocol().protects_files(instant);
+            if protects && instant.action == Action::Savepoint {
                 retention.savepoints.push(&instant.time);
                 retention.spared.extend(savepoint::files(context, instant).await?);
-            } else if instant.action.reorganises()
-                && !instant.is_completed()
-                && context.rule(Rule::CleanDeletesCompactionInput)
-            {
+            } else if protects {
                 retention
                     .spared
                     .extend(planned_slices(snapshot, instant).await?.iter().flat_map(|slice| slice.paths()));
@@ -101,47 +89,17 @@ impl<'a> Retention<'a> {
         Ok(retention)
     }
 
-    /// How many of the group's oldest slices the policy gives up.
-    fn obsolete_count(&self, group: &FileGroup) -> usize {
-        let context = &self.snapshot.context;
-        let is_awaited = |slice: &FileSlice| {
-            group.pending_compaction.as_ref() == Some(&slice.base_time)
-                && context.rule(Rule::CleanDeletesCompactionInput)
-        };
-        let settled = group.slices.iter().take_while(|slice| !is_awaited(slice)).count();
-        match (&self.boundary, &group.replaced_by) {
-            (None, _) if context.settings.clean_policy != CleanPolicy::FileVersions => 0,
-            (None, Some(_)) => group.slices.len(),
-            (None, None) => settled.saturating_sub(context.settings.clean_versions),
-            (Some(boundary), Some(replaced)) if replaced < boundary => group.slices.len(),
-            (Some(boundary), _) => {
-                let older = group.slices[..settled].partition_point(|slice| slice.base_time < *boundary);
-                // The newest slice before the boundary is the one that the boundary's snapshot reads.
-                let needed = usize::from(context.rule(Rule::CleanUnderReader) || older == group.slices.len());
-                older.saturating_sub(needed)
-            }
-        }
-    }
-
-    /// A service requested before a savepoint can complete after it, and then a restore ends on its output.
-    fn is_current_at_a_savepoint(&self, group: &FileGroup, index: usize) -> bool {
-        let until = group.slices.get(index + 1).map(|next| &next.base_time).into_iter().chain(&group.replaced_by).min();
-        let from = group.slices[index].base_time.as_str();
-        self.savepoints.iter().any(|&time| from <= time && until.is_none_or(|until| time < until.as_str()))
-    }
-
     fn doomed(&self, view: &View) -> Vec<String> {
+        let context = &self.snapshot.context;
+        let kept = self
+            .boundary
+            .as_deref()
+            .map_or(services::Retention::Versions(context.settings.clean_versions), services::Retention::Since);
         let mut paths = Vec::new();
         let mut kept_from = BTreeMap::new();
         for group in &view.groups {
-            // If a current file is lost, the older slices are all that the group's rows could be recovered from.
-            let is_damaged = group.current.iter().flat_map(FileSlice::files).any(|file| !file.present);
-            let count = if is_damaged { 0 } else { self.obsolete_count(group) };
-            for (index, slice) in group.slices[..count].iter().enumerate() {
-                if !self.is_current_at_a_savepoint(group, index) {
-                    paths.extend(slice.files().filter(|file| file.present).map(|file| file.path.clone()));
-                }
-            }
+            let count = context.protocol().obsolete_slices(group, kept);
+            paths.extend(doomed_files(group, count, &self.savepoints).into_iter().map(|file| file.path.clone()));
             kept_from.extend(group.slices.get(count).map(|slice| (group.id(), &slice.base_time)));
         }
         let change_logs = view.others.iter().filter(|file| file.committed);

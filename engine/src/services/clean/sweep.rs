@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::env::{STAGING_FOLDER, join};
 use crate::format::instant::{is_time, parse_time};
-use crate::rules::Rule;
 use crate::timeline::{Action, History, Timeline};
 use crate::txn::{HEARTBEAT_FOLDER, Heartbeat, MARKER_FOLDER, Markers};
 use crate::view::{Partitions, Snapshot, Undone, View};
@@ -41,7 +40,7 @@ impl Litter {
         let view = snapshot.view(Partitions::All).await?;
         let heartbeats = store.list(HEARTBEAT_FOLDER).await?.files;
         // An instant is published before its files, so a timeline read after the listings knows the owner of each.
-        let now = Timeline::load(context).await?;
+        let now = context.active_timeline().await?;
         if now.of(Action::Restore).any(|restore| !restore.is_completed()) {
             return Ok(Self::default());
         }
@@ -54,9 +53,7 @@ impl Litter {
         let marked: BTreeSet<_> = markers.iter().flat_map(|(markers, _)| markers.data_files().cloned()).collect();
         let mut litter = Self { markers: spent(snapshot, &view, markers).await?, ..Self::default() };
 
-        let sweeps = context.env.rules.all_on(&[Rule::OrphanOutlivesRollback, Rule::TaskRetryLeavesStrayFile]);
-        let own =
-            view.others.iter().filter(|file| sweeps && !file.committed && !view.foreign.contains(&file.partition));
+        let own = view.others.iter().filter(|file| !file.committed && !view.foreign.contains(&file.partition));
         let strays: Vec<_> =
             own.filter(|file| had_ended(&file.name.time) || undone.contains(&file.name.time)).collect();
         if !strays.is_empty() {

@@ -6,7 +6,7 @@ use super::execute::{compact, metadata_of};
 use crate::distributed::{WireSnapshot, decode_files, encode_files};
 use crate::services::rewrite::{PlannedSlice, Rewriter, planned_slices};
 use crate::services::{Cause, ServiceReport, claim, schedule};
-use crate::timeline::{Action, Timeline};
+use crate::timeline::Action;
 use crate::txn::{Claim, Output, PlanFor, Ticket};
 use crate::{Error, Result, Table};
 
@@ -28,7 +28,7 @@ impl Compaction {
     /// Claims the oldest pending plan that nobody is running, or else a new one. `None` if there is nothing to do.
     pub async fn begin(table: &Table) -> Result<Option<Self>> {
         let context = &table.writable().await?;
-        let timeline = Timeline::load(context).await?;
+        let timeline = context.active_timeline().await?;
         let mut pending: Vec<_> = timeline.pending().filter(|one| one.action == Action::Compaction).cloned().collect();
         let mut claimed = None;
         while claimed.is_none() && !pending.is_empty() {

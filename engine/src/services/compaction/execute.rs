@@ -57,7 +57,7 @@ async fn merge_all(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> R
 
 /// Tombstones are kept, since the base rows that they delete are still there.
 async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
-    let logs = FileSlice { base: None, ..slice.clone() };
+    let logs = slice.with_files(None, slice.logs.clone());
     let mut superseded: Vec<_> = logs.logs.iter().map(|log| log.time().to_owned()).collect();
     superseded.dedup();
     let mut file = LogWriter::create(&rewriter.output(task), &slice.partition, &slice.file_id, superseded).await?;

@@ -10,7 +10,6 @@ use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionOperation, CompactionPlan, CompactionStrategy, Payload};
 use crate::options::CompactionTrigger;
 use crate::read::SliceReader;
-use crate::rules::Rule;
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::{Action, Instant};
@@ -65,11 +64,8 @@ pub(in crate::services) async fn plan(
     if cause == Cause::Automatic && !is_due(snapshot, action).await? {
         return Ok(None);
     }
-    let (mut slices, mut left) = free_and_taken_slices(snapshot).await?;
-    if !context.rule(Rule::ArchivedCompletionTimeNotFound) {
-        slices.iter_mut().for_each(|slice| slice.logs.retain(|log| log.completion.is_some()));
-    }
-    slices.retain(|slice| !slice.logs.is_empty());
+    let (free, mut left) = free_and_taken_slices(snapshot).await?;
+    let mut slices = context.protocol().compaction_inputs(free);
     if action == Action::LogCompaction {
         slices = worth_log_compaction(snapshot, slices, cause).await?;
     }
@@ -96,8 +92,7 @@ pub(in crate::services) async fn plan(
 
 async fn worth_log_compaction(snapshot: &Snapshot, slices: Vec<FileSlice>, cause: Cause) -> Result<Vec<FileSlice>> {
     let context = &snapshot.context;
-    // A pending write's log would sort before the merged one, which lacks it.
-    if context.rule(Rule::LogCompactionReordersWrite) && snapshot.timeline.pending().any(Instant::is_write) {
+    if !context.protocol().may_compact_logs(&snapshot.timeline) {
         log::info!("log compaction waits until no write is pending");
         return Ok(Vec::new());
     }

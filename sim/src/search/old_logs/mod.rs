@@ -9,7 +9,6 @@ use std::fmt::Write as _;
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use drawstring::env::Env;
-use drawstring::rules::Rule;
 use drawstring::{Options, Table};
 use drawstring_model::Invariant::{self, Durable, NoDirty, Present};
 use drawstring_model::meaning::TableType;
@@ -20,7 +19,8 @@ use futures::TryStreamExt;
 
 use self::history::{History, Step};
 use super::{Campaign, Hazard, Hunt};
-use crate::run::all_rules_but;
+use crate::Rule;
+use crate::plant;
 use crate::{Error, Tally};
 
 /// The hazards that [`Hazard::hunt_in_old_logs`] finds.
@@ -114,8 +114,7 @@ fn judge(steps: Vec<Step>, without: &[Rule]) -> Result<Option<Misread>, Error> {
 
 /// Keys with their values, sorted.
 async fn read(location: &str, without: &[Rule]) -> drawstring::Result<Vec<(String, i64)>> {
-    let mut env = Env::connect(location, &Options::new())?;
-    env.rules = all_rules_but(without);
+    let env = plant(Env::connect(location, &Options::new())?, without);
     let table = Table::open_in(env, Options::new()).await?;
     let batches: Vec<RecordBatch> = table.read().columns(["key", "val"]).stream().await?.try_collect().await?;
     let mut rows = Vec::new();

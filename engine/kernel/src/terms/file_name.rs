@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::instant::is_time;
+use super::time::is_time;
 
 /// The file that makes a folder a partition. Some tables add the base format's extension.
 pub const PARTITION_METADATA: &str = ".hoodie_partition_metadata";

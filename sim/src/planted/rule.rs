@@ -6,18 +6,9 @@ use std::str::FromStr;
 use crate::Error;
 
 macro_rules! rules {
-    ($($broad:ident $name:literal $summary:literal)* ; $($narrow:ident $its_name:literal $its_summary:literal)*) => {
-        rules! { $($broad $name $summary)* $($narrow $its_name $its_summary)* }
-
-        impl Rule {
-            /// Those that guard a corner so rare that a saved schedule, not a search, shows why they are needed.
-            pub const NARROW: &[Rule] = &[$(Rule::$narrow),*];
-        }
-    };
     ($($variant:ident $name:literal $summary:literal)*) => {
-        /// A safety rule. Only the simulator switches one off.
+        /// A safety rule, whose hazard can be planted.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[non_exhaustive]
         pub enum Rule {
             $(#[doc = $summary] $variant,)*
         }
@@ -115,72 +106,21 @@ rules! {
         "Two concurrent writes that load files of one source conflict, whatever they write."
     ValidatedOnStaleSnapshot "validated-on-stale-snapshot"
         "If the table has changed since a write's snapshot, its validators run again under the lock."
-    ; // Narrow rules.
-    ArchivalCopiesABadRead "archival-copies-a-bad-read"
-        "Archival checks that an instant's file is whole before the history takes its place."
-    BadReadBackTakenForConflict "bad-read-back-taken-for-conflict"
-        "After a put that may have landed, other bytes in its file prove no conflict."
-    BlindDeleteHidesIncrement "blind-delete-hides-increment"
-        "An increment merges whole slices where a delete could hide a later record, or an older row defeat one."
-    IncrementLosesArchivedLog "increment-loses-archived-log"
-        "An increment that ends in the past learns from the history which files it needs."
-    IncrementSeesLaterCommit "increment-sees-later-commit"
-        "A snapshot of the past leaves out an archived commit that completed after it."
-    TimeTravelPassesArchivedClean "time-travel-passes-archived-clean"
-        "A clean's boundary binds time travel even after the clean is archived."
-    TimeTravelSkipsCleanedPartition "time-travel-skips-cleaned-partition"
-        "Time travel fails if it needs a partition that the metadata table no longer lists."
-    ArchivedPlanTakenForEmpty "archived-plan-taken-for-empty"
-        "A plan that is archived while a query runs still binds that query."
-    PendingCompactionReordersLogs "pending-compaction-reorders-logs"
-        "A log that straddles a compaction's plan keeps its place until that completes."
-    ValidatorSeesPendingFiles "validator-sees-pending-files"
-        "A validator's view of an unfinished write trusts no more files than its snapshot does."
-    CancelledPlanPutBack "cancelled-plan-put-back"
-        "On an object store a plan is cancelled by a rollback, which outlasts a late put of it."
-    CancellationHidesLostLock "cancellation-hides-lost-lock"
-        "A lock that is lost while a plan is cancelled is reported as a conflict."
-    RestoreTurnsCheckpointBack "restore-turns-checkpoint-back"
-        "A restore counts towards the checkpoint, since the newest commit left may be archived."
-    UndoneCommitReturns "undone-commit-returns"
-        "A timeline file that lands after a restore has undone its instant is ignored."
-    PendingSavepointHidesItsCommit "pending-savepoint-hides-its-commit"
-        "A pending savepoint does not make the commit whose time it borrows look pending."
-    SavepointOfArchivedCommit "savepoint-of-archived-commit"
-        "A commit that the history already has cannot be savepointed."
-    RestorePassesArchivedCommit "restore-passes-archived-commit"
-        "A restore is refused once its savepoint's commit, or a later one, has been archived."
-    DeletedSavepointReturns "deleted-savepoint-returns"
-        "Deleting a savepoint also deletes an earlier one of that commit which landed late."
-    HalfRemovedArchivalShows "half-removed-archival-shows"
-        "Instants that were archived together leave a reader's timeline together."
-    ArchivedCommitSeemsConcurrent "archived-commit-seems-concurrent"
-        "A commit that a write's snapshot set aside as archived is not concurrent with that write."
-    HistoryNewerThanListing "history-newer-than-listing"
-        "Only what had completed when the timeline was listed is set aside as archived."
-    NewestCompletionArchived "newest-completion-archived"
-        "Archival keeps the instant that completed last, whatever its action."
-    TableCreatedWithGlobalDelete "table-created-with-global-delete"
-        "The global-delete key generator belongs to a handle, and is never stored as the table's own."
-    EqualRingsConflict "equal-rings-conflict"
-        "Two writers that store the same first hash ring do not conflict."
-    MetadataTimeTakenTwice "metadata-time-taken-twice"
-        "A compaction of the metadata table, failed or overtaken, never harms a build that has its time."
-    TakeoverOutlastsLease "takeover-outlasts-lease"
-        "A waiter whose lease ends while it finishes its predecessor's file waits again."
-    OvertakenHolderReportsDamage "overtaken-holder-reports-damage"
-        "A holder that another has interfered with reports a conflict, not a damaged table."
-    OvertakenHolderStartsSavepoint "overtaken-holder-starts-savepoint"
-        "A savepoint's first file goes through the lease."
-    OvertakenHolderTurnsHistoryBack "overtaken-holder-turns-history-back"
-        "Under a lease the history's version is only replaced by a greater one."
-    OvertakenHolderStopsHeartbeat "overtaken-holder-stops-heartbeat"
-        "A writer that has lost the lock leaves a heartbeat that may be its successor's."
-    OvertakenHolderUndefinesIndex "overtaken-holder-undefines-index"
-        "Under a lease no two puts of the index definitions have the same bytes."
-    OvertakenHolderUnmarksPartition "overtaken-holder-unmarks-partition"
-        "Only under a lock that cannot expire does a clean delete a partition's metadata file."
 }
+
+/// Names that saved schedules can hold, and whose guards cannot be taken out. Such a schedule runs with them in place.
+pub(crate) const FIXED_GUARDS: &str = "\
+    archival-copies-a-bad-read archived-commit-seems-concurrent archived-plan-taken-for-empty \
+    bad-read-back-taken-for-conflict blind-delete-hides-increment cancellation-hides-lost-lock \
+    cancelled-plan-put-back deleted-savepoint-returns equal-rings-conflict \
+    half-removed-archival-shows history-newer-than-listing increment-loses-archived-log \
+    increment-needs-cleaned-files increment-sees-later-commit metadata-time-taken-twice \
+    newest-completion-archived overtaken-holder-reports-damage overtaken-holder-starts-savepoint \
+    overtaken-holder-stops-heartbeat overtaken-holder-turns-history-back overtaken-holder-undefines-index \
+    overtaken-holder-unmarks-partition pending-compaction-reorders-logs pending-savepoint-hides-its-commit \
+    restore-passes-archived-commit restore-turns-checkpoint-back savepoint-of-archived-commit \
+    table-created-with-global-delete takeover-outlasts-lease time-travel-passes-archived-clean \
+    time-travel-skips-cleaned-partition undone-commit-returns validator-sees-pending-files";
 
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -193,28 +133,6 @@ impl FromStr for Rule {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         let known = Rule::ALL.iter().find(|rule| rule.name() == name);
-        known.copied().ok_or_else(|| Error::invalid(format!("no safety rule is named {name:?}")))
-    }
-}
-
-/// Which rules are in force. The default is all of them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Rules {
-    switched_off: u128,
-}
-
-impl Rules {
-    #[must_use]
-    pub fn without(self, rule: Rule) -> Self {
-        Self { switched_off: self.switched_off | 1 << rule as u32 }
-    }
-
-    pub fn on(self, rule: Rule) -> bool {
-        self.switched_off & 1 << rule as u32 == 0
-    }
-
-    /// For a guard that defends against several hazards: switching off any of their rules removes it.
-    pub fn all_on(self, rules: &[Rule]) -> bool {
-        rules.iter().all(|rule| self.on(*rule))
+        known.copied().ok_or_else(|| Error::Invalid(format!("no safety rule is named {name:?}")))
     }
 }

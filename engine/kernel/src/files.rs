@@ -1,0 +1,156 @@
+//! Files: which of them count, and how they form slices.
+
+use crate::Protocol;
+use crate::terms::file_name::FileKind;
+use crate::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant};
+
+/// A listed data file that no commit of the snapshot names.
+#[derive(Clone, Copy)]
+pub struct Unnamed<'a> {
+    /// The snapshot's instant with the time in the file's name.
+    pub writer: Option<&'a Instant>,
+    /// Whether it is a log of table version 6, which is named after its slice and not after its writers.
+    pub is_shared_log: bool,
+    /// Whether its instant is known, and later than a snapshot of the past.
+    pub is_cut_off: bool,
+    /// Whether its time is before the first active commit.
+    pub is_old: bool,
+    /// Whether its commit may have been pruned from the history, and nothing shows that there never was one.
+    pub may_be_pruned: bool,
+}
+
+/// All that is known about one file group.
+#[derive(Clone, Default)]
+pub struct GroupFacts {
+    /// Those that count.
+    pub files: Vec<DataFile>,
+    /// The times of its other logs.
+    pub uncommitted_logs: Vec<String>,
+    pub replaced_by: Option<String>,
+    pub pending_compaction: Option<String>,
+}
+
+pub trait Files {
+    /// F1: a task that ran twice, or outlived its rollback, leaves a file whose name looks committed. So under strict
+    /// isolation a commit must name a file, wherever one still can. Hudi goes by the time in the name alone.
+    fn counts(&self, file: Unnamed<'_>, is_strict: bool) -> bool {
+        match file.writer {
+            // Its blocks are judged one by one.
+            Some(writer) if file.is_shared_log => writer.is_completed() || writer.action == Action::Compaction,
+            Some(writer) => writer.is_completed() && !is_strict,
+            None if file.is_cut_off => false,
+            None if is_strict => file.may_be_pruned,
+            None => file.is_old,
+        }
+    }
+
+    /// F7: a commit keeps its completion time when it is archived. Without it F2 could not place its logs.
+    fn completion_of(&self, active: Option<&Instant>, recorded: Option<String>) -> Option<String> {
+        recorded.or_else(|| active?.completion.clone())
+    }
+
+    /// F2: a log joins the slice that was newest when it *completed*. A compaction that was planned while the log was
+    /// pending does not hold it, so it must lie on top of that compaction's base file.
+    fn joins_at<'a>(&self, log: &'a DataFile) -> &'a str {
+        log.completion.as_deref().unwrap_or(log.time())
+    }
+
+    /// F5: a slice without a base file consists of its committed logs, even if a log that failed came before them.
+    fn is_read(&self, slice: &FileSlice, _uncommitted_logs: &[String]) -> bool {
+        slice.files().next().is_some()
+    }
+
+    /// F3: a pending compaction starts no slice. Until its base file exists, the slice before it holds those rows.
+    fn spanning(&self, input: &FileSlice, output: &FileSlice) -> FileSlice {
+        input.with_files(input.base.clone(), [input.logs.as_slice(), &output.logs].concat())
+    }
+
+    /// F4: a replaced group is never read again, so its file id is spent. A bucket whose id follows from its number
+    /// takes the first generation that is not.
+    fn first_unspent(&self, is_spent: &dyn Fn(u32) -> bool) -> u32 {
+        (0..u32::MAX).find(|&generation| !is_spent(generation)).unwrap_or(u32::MAX)
+    }
+}
+
+/// F2 to F5. `by_completion` is false for table version 6, whose logs carry the base time of their slice.
+pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_completion: bool) -> FileGroup {
+    let ((partition, file_id), GroupFacts { files, uncommitted_logs, replaced_by, pending_compaction }) = (id, facts);
+    let open = |base_time: &str, base| FileSlice {
+        partition: partition.clone(),
+        file_id: file_id.clone(),
+        base_time: base_time.to_owned(),
+        base,
+        logs: Vec::new(),
+    };
+    let (mut bases, mut logs): (Vec<_>, Vec<_>) =
+        files.into_iter().partition(|file| matches!(file.name.kind, FileKind::Base(_)));
+    // Of two base files with one time, prefer the one that a commit names.
+    bases.sort_by(|a, b| (a.time(), b.written.is_some(), &a.path).cmp(&(b.time(), a.written.is_some(), &b.path)));
+    bases.dedup_by(|later, earlier| later.time() == earlier.time());
+    let mut slices: Vec<_> = bases.into_iter().map(|base| open(&base.name.time.clone(), Some(base))).collect();
+    if let Some(time) = &pending_compaction
+        && let Err(index) = slices.binary_search_by(|slice| slice.base_time.cmp(time))
+    {
+        slices.insert(index, open(time, None));
+    }
+
+    let in_order = |logs: &mut Vec<DataFile>| logs.sort_by(|a, b| protocol.log_order(a).cmp(&protocol.log_order(b)));
+    in_order(&mut logs);
+    for log in logs {
+        let joins_at = if by_completion { protocol.joins_at(&log) } else { log.time() };
+        let mut after = slices.partition_point(|slice| slice.base_time.as_str() <= joins_at);
+        if after == 0 || (!by_completion && slices[after - 1].base_time != log.time()) {
+            slices.insert(after, open(log.time(), None));
+            after += 1;
+        }
+        slices[after - 1].logs.push(log);
+    }
+
+    let mut current = match slices.as_slice() {
+        _ if replaced_by.is_some() => None,
+        [.., input, output] if pending_compaction.as_ref() == Some(&output.base_time) => {
+            Some(protocol.spanning(input, output))
+        }
+        other => other.last().cloned(),
+    };
+    current.take_if(|slice| !protocol.is_read(slice, &uncommitted_logs));
+    // A log that straddles a pending plan keeps its place until the compaction completes.
+    current.iter_mut().for_each(|slice| in_order(&mut slice.logs));
+    FileGroup { partition, file_id, slices, replaced_by, pending_compaction, current }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Shipped;
+    use crate::terms::file_name::FileName;
+
+    fn file(name: &str, completion: &str) -> DataFile {
+        let (path, completion) = (name.to_owned(), Some(completion.to_owned()));
+        DataFile { path, size: 1, present: true, name: FileName::parse(name).unwrap(), completion, written: None }
+    }
+
+    fn current(files: Vec<DataFile>, pending_compaction: Option<&str>) -> Vec<String> {
+        let facts = GroupFacts { files, pending_compaction: pending_compaction.map(Into::into), ..Default::default() };
+        let group = slice_group(&Shipped, (String::new(), "g".into()), facts, true);
+        group.current.unwrap().files().map(|file| file.path.clone()).collect()
+    }
+
+    #[test]
+    fn a_log_joins_the_slice_that_was_newest_when_it_completed() {
+        let files = vec![
+            file("g_0-0-0_10.parquet", "11"),
+            file(".g_20.log.1_0-0-0", "21"),
+            file(".g_25.log.1_0-0-0", "35"),
+            file("g_0-0-0_30.parquet", "40"),
+        ];
+        assert_eq!(current(files, None), ["g_0-0-0_30.parquet", ".g_25.log.1_0-0-0"]);
+    }
+
+    #[test]
+    fn a_pending_compaction_does_not_yet_change_the_order_of_logs() {
+        let files =
+            vec![file("g_0-0-0_10.parquet", "11"), file(".g_20.log.1_0-0-0", "35"), file(".g_25.log.1_0-0-0", "26")];
+        assert_eq!(current(files, Some("30")), ["g_0-0-0_10.parquet", ".g_20.log.1_0-0-0", ".g_25.log.1_0-0-0"]);
+    }
+}

@@ -1,0 +1,94 @@
+//! Merging: the order in which the records of a slice apply, and which of two versions of a row wins.
+
+use std::collections::BTreeMap;
+
+use crate::Protocol;
+use crate::terms::DataFile;
+use crate::terms::file_name::FileKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Record,
+    /// A delete that competes by its ordering value.
+    OrderedDelete,
+    /// A delete that wins over every earlier version.
+    PlainDelete,
+}
+
+/// One block of a log file.
+#[derive(Clone, Copy)]
+pub enum Block<'a> {
+    /// Records or deletes that the instant at `time` wrote. Those of a log compaction supersede other instants' blocks.
+    Changes { time: &'a str, supersedes: &'a [String] },
+    /// Table version 6 undoes a write by appending this.
+    Rollback { target: &'a str },
+}
+
+pub trait Merging {
+    /// M3: a delete that has an ordering value competes like an update. A stale one must not remove a newer row.
+    fn delete_with_value(&self) -> Kind {
+        Kind::OrderedDelete
+    }
+
+    /// M4: logs apply in order of *requested* time, for readers and compaction alike.
+    fn log_order<'a>(&self, log: &'a DataFile) -> (&'a str, u32, &'a str) {
+        let version = if let FileKind::Log { version } = log.name.kind { version } else { 0 };
+        (log.time(), version, &log.name.write_token)
+    }
+
+    /// R3: a rollback cancels every one of the `earlier` blocks of its target, since others may lie between them.
+    /// Each is given by its position and its time.
+    fn cancel(&self, earlier: &mut Vec<(usize, &str)>, target: &str) {
+        earlier.retain(|(_, time)| *time != target);
+    }
+}
+
+/// M1 and M2: whether an `earlier` version holds off a `later` one, given their ordering values as bytes that compare.
+/// Under commit-time ordering, or for a plain delete, there is none, and the later write wins. It wins a tie too.
+#[inline]
+pub fn holds_off(earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
+    earlier.zip(later).is_some_and(|(earlier, later)| earlier > later)
+}
+
+/// M3: whether the `earlier` of two logged versions survives. `by_value` is [`holds_off`] for them.
+#[inline]
+pub fn survives(earlier: Kind, later: Kind, by_value: impl FnOnce() -> bool) -> bool {
+    match (earlier, later) {
+        // Giving way to a weaker delete could bring the base row back.
+        (Kind::PlainDelete, Kind::OrderedDelete) => true,
+        (Kind::PlainDelete, _) | (_, Kind::PlainDelete) => false,
+        _ => by_value(),
+    }
+}
+
+/// M4: the positions of the `blocks` of a slice that count, in the order in which they apply.
+pub fn block_order(protocol: &dyn Protocol, blocks: &[Block<'_>], is_visible: &dyn Fn(&str) -> bool) -> Vec<usize> {
+    let mut kept = Vec::new();
+    for (position, block) in blocks.iter().enumerate() {
+        match *block {
+            // It counts whatever its own time: the write that it cancels is void in every snapshot.
+            Block::Rollback { target } => protocol.cancel(&mut kept, target),
+            Block::Changes { time, .. } => kept.push((position, time)),
+        }
+    }
+    kept.retain(|(_, time)| is_visible(time));
+    let superseded_by = |position: usize| match blocks[position] {
+        Block::Changes { supersedes, .. } => supersedes,
+        Block::Rollback { .. } => &[],
+    };
+
+    // Going backwards resolves a log compaction of log compactions to the outermost one.
+    let mut successors: BTreeMap<&str, &str> = BTreeMap::new();
+    for &(position, time) in kept.iter().rev() {
+        let outermost = successors.get(time).copied().unwrap_or(time);
+        let superseded = superseded_by(position).iter().filter(|time| *time != outermost);
+        successors.extend(superseded.map(|time| (time.as_str(), outermost)));
+    }
+    // Its blocks take the place of the last block that they supersede, and so stay beneath later writes.
+    let originals = kept.iter().filter(|(position, _)| superseded_by(*position).is_empty());
+    let places: BTreeMap<&str, usize> =
+        originals.filter_map(|(position, time)| Some((*successors.get(time)?, *position))).collect();
+    kept.retain(|(_, time)| !successors.contains_key(time));
+    kept.sort_by_key(|(position, time)| places.get(time).copied().unwrap_or(*position));
+    kept.into_iter().map(|(position, _)| position).collect()
+}
