@@ -1,4 +1,4 @@
-//! The setup that a seed picks. Thresholds are tiny, so that every service has work within a few commits.
+//! The setup that a seed picks: the shipped defaults for half of them. Thresholds are tiny, so that every service has work within a few commits.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,18 @@ use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, K
 pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
 pub(super) const READER: &str = "reader";
+
+const DEFAULTS_SHARE: f64 = 0.52;
+/// The options that only say after how many rows or commits something happens.
+const THRESHOLDS: &[&str] = &[
+    "hoodie.parquet.small.file.limit",
+    "hoodie.parquet.max.file.size",
+    "hoodie.log.compaction.blocks.threshold",
+    "hoodie.keep.min.commits",
+    "hoodie.keep.max.commits",
+    "hoodie.timeline.compaction.batch.size",
+    "drawstring.ingest.full.checkpoint.commits",
+];
 
 /// One of `choices`, each as likely as its weight.
 pub(super) fn weighted<T: Clone>(rng: &mut Rng, choices: &[(u32, T)]) -> T {
@@ -23,6 +35,37 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 }
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
+    if chance(rng, DEFAULTS_SHARE) { by_default(rng, isolation) } else { with_options(rng, isolation) }
+}
+
+/// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.
+fn by_default(rng: &mut Rng, isolation: Isolation) -> Setup {
+    let keys = weighted(rng, &[(6, Keys::NonPartitioned), (8, Keys::Simple), (2, Keys::Complex), (1, Keys::Keyless)]);
+    let drawn = with_options(rng, isolation);
+    let mut options = drawn.options.clone();
+    options.retain(|key, _| THRESHOLDS.contains(&key.as_str()));
+    let mut set =
+        |key: &str, values: &[&str]| options.insert(key.to_owned(), values[rng.usize(..values.len())].to_owned());
+    // A schedule has these two off unless it says otherwise.
+    set("hoodie.metadata.enable", &["true"]);
+    set("drawstring.services", &["inline"]);
+    set("hoodie.metadata.compact.max.delta.commits", &["2", "4", "10"]);
+    set("hoodie.compact.inline.max.delta.commits", &["2", "3", "5"]);
+    set("hoodie.clean.commits.retained", &["1", "2", "3"]);
+    Setup {
+        table_type: weighted(rng, &[(1, TableType::CopyOnWrite), (1, TableType::MergeOnRead)]),
+        merge_mode: if keys == Keys::Keyless { MergeMode::CommitTime } else { drawn.merge_mode },
+        actors: actors(rng, Concurrency::Optimistic, drawn.timing),
+        concurrency: Concurrency::Optimistic,
+        index: Index::Bloom,
+        hive_style: false,
+        keys,
+        options,
+        ..drawn
+    }
+}
+
+fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
     let concurrency =
         weighted(rng, &[(14, Concurrency::Optimistic), (6, Concurrency::NonBlocking), (1, Concurrency::SingleWriter)]);
     let is_non_blocking = concurrency == Concurrency::NonBlocking;
@@ -166,4 +209,20 @@ fn options(rng: &mut Rng, has_metadata_table: bool, index: Index) -> BTreeMap<St
     draw(0.5, "hoodie.timeline.compaction.batch.size", &["2"]);
     draw(0.5, "drawstring.ingest.full.checkpoint.commits", &["2", "3"]);
     options
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_of_the_seeds_run_the_shipped_defaults() {
+        let is_default = |setup: &Setup| {
+            let is_threshold = |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits");
+            let others: Vec<_> = setup.options.iter().filter(|(key, _)| !is_threshold(key)).map(|(_, it)| it).collect();
+            others == ["inline", "true"] && (setup.index, setup.concurrency) == (Index::Bloom, Concurrency::Optimistic)
+        };
+        let setups = (0..2000).map(|seed| setup(&mut Rng::with_seed(seed), Isolation::Strict));
+        assert!(setups.filter(is_default).count() >= 1000);
+    }
 }

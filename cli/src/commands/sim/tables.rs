@@ -9,6 +9,7 @@ use crate::failure::{Result, Status};
 use crate::output::{grid, print_json, print_line};
 
 pub(super) fn hazards(args: &Args, campaign: &Campaign, bar: &ProgressBar) -> Result<Status> {
+    args.save.iter().try_for_each(std::fs::create_dir_all)?;
     let is_chosen = |hazard: &&Hazard| args.without.is_empty() || args.without.contains(&hazard.rule);
     let announce = |hazard: &&Hazard| bar.set_message(format!("looking for {}", hazard.rule));
     let (mut rows, mut stories) = (Vec::new(), Vec::new());
