@@ -23,7 +23,12 @@ def as_stream(data: Data) -> object:
     try:
         if pandas is not None and isinstance(data, pandas.DataFrame):
             # Row numbers that a filter has left with gaps would otherwise become a column.
-            return pa.Table.from_pandas(data, preserve_index=any(name is not None for name in data.index.names))
+            frame = pa.Table.from_pandas(data, preserve_index=any(name is not None for name in data.index.names))
+            for position, column in enumerate(frame.columns):
+                # pandas makes doubles of a column without any value, which in truth has no type.
+                if column.type == pa.float64() and 0 < column.null_count == len(column):
+                    frame = frame.set_column(position, frame.column_names[position], pa.nulls(len(column)))
+            return frame
         if polars is not None and isinstance(data, polars.DataFrame):
             # Polars exports a column of nulls with a buffer that the Arrow format does not have, and PyArrow drops.
             return pa.table(data)

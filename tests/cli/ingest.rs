@@ -163,3 +163,21 @@ fn a_copy_that_stalled_is_loaded_again_unless_a_key_may_have_been_cut_short() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_file_is_known_under_any_name() {
+    let scratch = Scratch::new();
+    let ingest = |folder: &str| scratch.run(&format!("ingest t {folder} --op insert --settle-ms 0"));
+    let rename = |from: &str, to: &str| std::fs::rename(scratch.path(from), scratch.path(to)).unwrap();
+    scratch.save("in/x/a.csv", "id\n1\n");
+    ingest("in/x").succeeds();
+    for (from, to) in [("in/x", "in/y"), ("in/y/a.csv", "in/b.csv")] {
+        rename(from, to);
+        ingest("in").succeeds();
+        assert_eq!(scratch.csv("t"), "1");
+    }
+    rename("in", "moved");
+    scratch.save("moved/b.csv", "id\n1\n2\n");
+    ingest("moved").ends(2, &["b.csv has changed since it was loaded"]);
+}

@@ -205,3 +205,15 @@ fn json_that_lacks_a_column_erases_no_stored_value() {
         assert_eq!(scratch.csv("t --where id=1"), "1,,1");
     }
 }
+
+#[test]
+fn a_change_query_tells_the_copies_of_a_key_apart() {
+    for (change, expected) in [("1,9,false", "u u"), ("1,5,false", "u"), ("1,5,true", "d")] {
+        let scratch = Scratch::new();
+        let write = format!("t --key id --ordering v {BY_HAND} --set hoodie.table.cdc.enabled=true");
+        scratch.put(&format!("{write} --op insert"), "id,v,_hoodie_is_deleted 1,1,false 1,6,false").succeeds();
+        scratch.run("read t --checkpoint seen").succeeds();
+        scratch.put("t", &format!("id,v,_hoodie_is_deleted {change}")).succeeds();
+        assert_eq!(scratch.csv("t --cdc --checkpoint seen --columns op"), expected);
+    }
+}

@@ -31,13 +31,34 @@ fn a_column_of_nulls_or_empty_lists_takes_the_first_type_that_comes() {
 
 #[test]
 fn csv_gives_an_empty_column_its_type_later_unless_one_was_named() {
-    for (options, first, expected) in
-        [("", "", json!(7)), ("--column-type n=string", "", json!("7")), ("", "NA", json!("7"))]
-    {
+    for (options, first, expected) in [
+        ("", "", json!(7)),
+        ("--column-type n=string", "", json!("7")),
+        ("", "NULL", json!(7)),
+        ("--null NA", "NA", json!(7)),
+    ] {
         let scratch = Scratch::new();
         scratch.put(&format!("t --key id {options}"), &format!("id,n 1,{first}")).succeeds();
         scratch.put("t", "id,n 2,7").succeeds();
         assert_eq!(scratch.rows("t --where id=2")[0]["n"], expected);
+    }
+    let scratch = Scratch::new();
+    scratch.put("t", "id,n 1,NA").ends(2, &["only value", "--null \"NA\"", "n=string"]);
+    scratch.feed("write t -", r#"{"id": 1, "s": {}}"#).succeeds();
+    scratch.feed("write t -", r#"{"id": 2, "s": {"a": 1}}"#).succeeds();
+    assert_eq!(scratch.rows("t"), json!([{"id": 1, "s": null}, {"id": 2, "s": {"a": 1}}]));
+}
+
+#[test]
+fn text_is_not_rounded_to_fit_a_float_or_a_double() {
+    let held = ["0.1", "16777216", "1e30", "1.000000014901161194e-01"];
+    for (kind, also_held, rounded) in [
+        ("double", ["9007199254740992", "0.12345678901234567"], ["9007199254740993", "0.123456789012345678901"]),
+        ("float", ["0.123456789", "0.10000000149011612"], ["16777217", "123456789.123"]),
+    ] {
+        let (scratch, write) = (Scratch::new(), format!("t --column-type x={kind}"));
+        scratch.put(&write, &format!("x {} {}", held.join(" "), also_held.join(" "))).succeeds();
+        rounded.iter().for_each(|text| scratch.put("t", &format!("x {text}")).ends(2, &["has more digits"]));
     }
 }
 

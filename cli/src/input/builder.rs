@@ -127,6 +127,7 @@ impl ColumnBuilder {
             (Json::Null, _) => return self.push_null(),
             (Json::Text(text), _) => return self.push_text(text),
             (Json::Literal(text), _) => return self.push_written(text, Notation { mark: None, ..self.notation }),
+            (Json::Object(members), Values::Unreadable) if members.is_empty() => return self.push_null(),
             (_, Values::Text(builder)) => builder.append_value(value.to_string()),
             (Json::Array(values), Values::Repeated(ends, items)) if !is_map => {
                 let pushed = values.iter().try_for_each(|value| items.push_json(value));

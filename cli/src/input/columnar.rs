@@ -1,12 +1,13 @@
 //! Parquet and Arrow input, which brings its own types.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatchIterator, RecordBatchReader};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use drawstring::format::parquet_times::{self, Calendar};
@@ -21,6 +22,9 @@ use super::options::InputFormat;
 use super::source::{Source, unreadable};
 use super::{BATCH_BYTES, BATCH_ROWS, is_untyped};
 use crate::failure::{Failure, Result};
+
+/// The key of a schema's metadata that shows who wrote it.
+const PANDAS: &str = "pandas";
 
 pub type Batches = Box<dyn RecordBatchReader + Send>;
 
@@ -47,7 +51,10 @@ fn open_parquet(file: File) -> Result<(Batches, Option<u64>)> {
     let batch_rows = (BATCH_BYTES / row_bytes.unwrap_or(0).max(1).unsigned_abs()).clamp(1, BATCH_ROWS as u64);
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
     let reader = builder.with_batch_size(batch_rows as usize).build().map_err(unreadable)?;
-    let (schema, calendar) = (reader.schema(), Calendar::of(&footer));
+    let entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
+    let signs = entries.filter(|entry| entry.key == PANDAS).map(|entry| (entry.key.clone(), String::new()));
+    let schema = Arc::new(Schema::clone(&reader.schema()).with_metadata(signs.collect::<HashMap<_, _>>()));
+    let calendar = Calendar::of(&footer);
     let rebased =
         reader.map(move |rows| calendar.rebase(rows?).map_err(|error| ArrowError::ExternalError(error.into())));
     Ok((Box::new(RecordBatchIterator::new(rebased, schema)), footer.file_metadata().num_rows().try_into().ok()))
@@ -59,6 +66,21 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
     chunks
         .map(|it| it.unencoded_byte_array_data_bytes().unwrap_or(0).max(it.uncompressed_size()))
         .fold(0, i64::saturating_add)
+}
+
+/// The type of each column. pandas makes doubles of one without any value, which in truth has no type.
+pub fn types_of(mut batches: Batches) -> Result<Vec<DataType>> {
+    let schema = batches.schema();
+    let mut types: Vec<_> = schema.fields().iter().map(|field| plain(field.data_type()).clone()).collect();
+    let is_suspect = |&position: &usize| schema.metadata().contains_key(PANDAS) && types[position] == DataType::Float64;
+    let mut blank: Vec<_> = (0..types.len()).filter(is_suspect).collect();
+    while !blank.is_empty()
+        && let Some(rows) = batches.next().transpose().map_err(unreadable)?
+    {
+        blank.retain(|&position| rows.column(position).logical_null_count() == rows.num_rows());
+    }
+    blank.into_iter().for_each(|position| types[position] = DataType::Null);
+    Ok(types)
 }
 
 /// Refuses INT96 times that are finer than the microseconds in which they are read.
@@ -101,7 +123,10 @@ pub fn wider(first: &DataType, second: &DataType) -> DataType {
 
 /// Casts, unless a value would change.
 pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    if plain(array.data_type()) == data_type || array.data_type().is_null() {
+    if array.logical_null_count() == array.len() {
+        return Ok(arrow::array::new_null_array(data_type, array.len()));
+    }
+    if plain(array.data_type()) == data_type {
         return arrow::compute::cast(array, data_type);
     }
     let strict = CastOptions { safe: false, ..CastOptions::default() };

@@ -9,7 +9,7 @@ use drawstring::format::schema::map_type;
 use super::dates::{DateOrder, Moment, ORDER_NEEDED};
 use super::json::Json;
 use super::names::{self, NameIndex, quoted};
-use super::numbers::{self, Number};
+use super::numbers::{self, DOUBLE_DIGITS, Number};
 use super::options::timestamp_type;
 use super::scalars::{self, MARK_NEEDED, Notation};
 use crate::failure::{Failure, Result};
@@ -19,8 +19,6 @@ pub const FIELDS_MAX: usize = 10_000;
 const KEYS_MAX: usize = 1000;
 /// Every number of this many digits fits a long.
 const LONG_DIGITS: usize = 18;
-/// Every whole number of this many digits fits a double, and no double needs more than the second.
-const DOUBLE_DIGITS: (usize, usize) = (15, 17);
 const DECIMAL_DIGITS: usize = 38;
 
 /// Where a value stands in the input.
@@ -81,8 +79,9 @@ pub struct Evidence {
     exceeds_double: bool,
     exceeds_long: bool,
     has_exponent: bool,
-    /// Whether it has had `NA` or the like, which a text column keeps.
-    spells_null: bool,
+    /// The first `NA` or `None`. Among numbers it is null, and among text it is text.
+    null_or_word: Option<Example>,
+    has_empty_text: bool,
     open_date: Option<Example>,
     proves_day_first: bool,
     proves_month_first: bool,
@@ -144,7 +143,10 @@ impl Evidence {
                 self.measure(&number)
             }
         } else if scalars::is_missing(text) {
-            self.spells_null = true;
+            self.has_empty_text |= text.is_empty();
+            if ["na", "none"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+                self.null_or_word.get_or_insert_with(|| example(text, place));
+            }
             return;
         } else if text.eq_ignore_ascii_case("true") || text.eq_ignore_ascii_case("false") {
             Kind::Boolean
@@ -333,8 +335,14 @@ impl Evidence {
 
     /// The type that holds every value without loss. The error is a message that lacks only its advice.
     pub fn infer(&self, column: &str, notation: &Notation) -> Result<DataType, String> {
-        if self.total() == 0 && !self.spells_null {
-            return Ok(DataType::Null);
+        if self.total() == 0 && !self.has_empty_text {
+            return self.null_or_word.as_ref().map_or(Ok(DataType::Null), |example| {
+                Err(format!(
+                    "{} is the column's only value; --null {} makes it null",
+                    example.describe(column),
+                    example.text
+                ))
+            });
         }
         let only = |kinds: &[Kind]| self.total() > 0 && self.count(kinds) == self.total();
         if let Some(nested) = self.example_of(Kind::List).or(self.example_of(Kind::Object)) {
@@ -343,7 +351,7 @@ impl Evidence {
                     Ok(DataType::List(Arc::new(Field::new("element", items.infer(column, notation)?, true))))
                 }
                 // Parquet has no empty struct.
-                None if only(&[Kind::Object]) && self.fields.is_empty() => Ok(DataType::Utf8),
+                None if only(&[Kind::Object]) && self.fields.is_empty() => Ok(DataType::Null),
                 None if only(&[Kind::Object]) => {
                     let field = |(name, evidence): &(String, Self)| {
                         Ok(Field::new(name, evidence.infer(&format!("{column}.{name}"), notation)?, true))

@@ -42,7 +42,7 @@ impl NameIndex {
 
 /// Hudi's own columns, which every write makes afresh.
 pub fn is_meta(name: &str) -> bool {
-    let own = ["commit_time", "commit_seqno", "record_key", "partition_path", "file_name"];
+    let own = ["commit_time", "commit_seqno", "record_key", "partition_path", "file_name", "operation"];
     name.to_ascii_lowercase().strip_prefix("_hoodie_").is_some_and(|rest| own.contains(&rest))
 }
 

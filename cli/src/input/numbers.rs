@@ -2,6 +2,10 @@
 
 use std::borrow::Cow;
 
+/// Every number of this many digits survives in a double, and no double needs more than the second.
+pub const DOUBLE_DIGITS: (usize, usize) = (15, 17);
+pub const FLOAT_DIGITS: (usize, usize) = (6, 9);
+
 /// The character before a number's fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecimalMark {
@@ -47,6 +51,17 @@ impl<'a> Number<'a> {
     pub fn significant_digits(&self) -> usize {
         let trailing_zeros = self.digits().rev().take_while(|&digit| digit == 0).count();
         self.digits().skip_while(|&digit| digit == 0).count().saturating_sub(trailing_zeros)
+    }
+
+    /// Whether `nearest` has all of its digits. In a fraction the last that its type can print may differ.
+    pub fn is_held_by(&self, nearest: f64, (safe, printed): (usize, usize)) -> bool {
+        let count = self.significant_digits();
+        if count <= safe || (count <= printed && self.scaled(0).is_none()) {
+            return true;
+        }
+        let shown = format!("{nearest:.*e}", count - 1);
+        Number::parse(&shown)
+            .is_some_and(|shown| shown.digits().eq(self.digits().skip_while(|&digit| digit == 0).take(count)))
     }
 
     /// The value times ten to the `scale`, if that is a whole number that fits.

@@ -5,7 +5,7 @@ use arrow::datatypes::TimeUnit;
 use chrono::{NaiveTime, Timelike};
 
 use super::dates::{self, DateOrder, Moment};
-use super::numbers::{self, DecimalMark, Number};
+use super::numbers::{self, DOUBLE_DIGITS, DecimalMark, FLOAT_DIGITS, Number};
 use super::options::InputOptions;
 
 /// What is wrong with a value, worded to follow it.
@@ -102,7 +102,12 @@ impl Notation {
         if numbers::is_nan_or_infinity(text) {
             return text.parse().or(Err("is not a number"));
         }
-        self.plain(text)?.parse().ok().filter(|&value: &T| value.into().is_finite()).ok_or(OUT_OF_RANGE)
+        let plain = self.plain(text)?;
+        let value = plain.parse().ok().filter(|&value: &T| value.into().is_finite()).ok_or(OUT_OF_RANGE)?;
+        let digits = if size_of::<T>() == size_of::<f64>() { DOUBLE_DIGITS } else { FLOAT_DIGITS };
+        let is_held =
+            plain.len() <= digits.0 || Number::parse(&plain).is_none_or(|it| it.is_held_by(value.into(), digits));
+        if is_held { Ok(value) } else { Err("has more digits than the column can hold") }
     }
 
     /// Days since 1970.

@@ -228,8 +228,8 @@ impl<'a> Survey<'a> {
         }
         let schema = batches.schema();
         names.extend(schema.fields().iter().map(|field| field.name().clone()));
-        for (position, field) in self.header(names)?.into_iter().zip(schema.fields()) {
-            let (Some(position), own) = (position, columnar::plain(field.data_type())) else { continue };
+        for (position, own) in self.header(names)?.into_iter().zip(&columnar::types_of(batches)?) {
+            let Some(position) = position else { continue };
             let carried = &mut self.columns[position].carried;
             if !own.is_null() {
                 *carried = Some(carried.as_ref().map_or_else(|| own.clone(), |other| columnar::wider(other, own)));

@@ -34,32 +34,50 @@ pub(super) struct Files {
     sizes: BTreeMap<String, u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     digests: BTreeMap<String, String>,
+    /// The size and digest of each file that has an identity, by that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    identified: BTreeMap<String, (u64, Option<String>)>,
 }
 
 impl Files {
-    pub(super) fn get(&self, name: &str) -> Option<SourceFile> {
-        Some(SourceFile {
-            name: name.to_owned(),
-            size: *self.sizes.get(name)?,
-            digest: self.digests.get(name).cloned(),
-        })
+    /// The version of `file` that was loaded, under its name or else another.
+    pub(super) fn loaded_as(&self, file: &SourceFile) -> Option<SourceFile> {
+        let (size, digest) = self.by_name(file).or_else(|| self.by_identity(file))?;
+        Some(SourceFile { size, digest, ..file.clone() })
+    }
+
+    fn by_name(&self, file: &SourceFile) -> Option<(u64, Option<String>)> {
+        Some((*self.sizes.get(&file.name)?, self.digests.get(&file.name).cloned()))
+    }
+
+    fn by_identity(&self, file: &SourceFile) -> Option<(u64, Option<String>)> {
+        self.identified.get(file.identity.as_ref()?).cloned()
     }
 
     pub(super) fn has(&self, file: &SourceFile) -> bool {
-        let digests = self.digests.get(&file.name).zip(file.digest.as_ref());
-        self.sizes.get(&file.name) == Some(&file.size) && digests.is_none_or(|(loaded, now)| loaded == now)
+        [self.by_name(file), self.by_identity(file)].into_iter().flatten().any(|(size, digest)| {
+            size == file.size && digest.as_ref().zip(file.digest.as_ref()).is_none_or(|(loaded, now)| loaded == now)
+        })
+    }
+
+    /// Whether it has `file` as it is, or certainly the same file as it was.
+    pub(super) fn knows(&self, file: &SourceFile) -> bool {
+        self.has(file) || self.by_identity(file).is_some()
     }
 
     pub(super) fn extend(&mut self, later: Self) {
         later.sizes.keys().for_each(|name| _ = self.digests.remove(name));
         self.sizes.extend(later.sizes);
         self.digests.extend(later.digests);
+        self.identified.extend(later.identified);
     }
 
     fn of(files: &[SourceFile]) -> Self {
+        let identified = |file: &SourceFile| Some((file.identity.clone()?, (file.size, file.digest.clone())));
         Self {
             sizes: files.iter().map(|file| (file.name.clone(), file.size)).collect(),
             digests: files.iter().filter_map(|file| Some((file.name.clone(), file.digest.clone()?))).collect(),
+            identified: files.iter().filter_map(identified).collect(),
         }
     }
 }

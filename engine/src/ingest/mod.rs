@@ -27,18 +27,26 @@ pub struct SourceFile {
     pub size: u64,
     /// A hash of its content, if the source has one.
     pub digest: Option<String>,
+    /// What it keeps when it is renamed or changed, and no other file has, if the source has such a thing.
+    pub identity: Option<String>,
 }
 
 impl SourceFile {
     /// A file of `size` bytes.
     pub fn new(name: impl Into<String>, size: u64) -> Self {
-        Self { name: name.into(), size, digest: None }
+        Self { name: name.into(), size, digest: None, identity: None }
     }
 
     /// With a hash of its content, or anything else that changes when that does.
     #[must_use]
     pub fn with_digest(self, digest: impl Into<String>) -> Self {
         Self { digest: Some(digest.into()), ..self }
+    }
+
+    /// With what tells it from every other file under any name, so that it is not loaded again after a move.
+    #[must_use]
+    pub fn with_identity(self, identity: impl Into<String>) -> Self {
+        Self { identity: Some(identity.into()), ..self }
     }
 }
 
@@ -97,7 +105,7 @@ impl Ingest {
 
     /// Looks for the name that this source had before it moved, and takes the files loaded under it for loaded.
     ///
-    /// That is a source which has loaded one of `files` just as it is, and of which `has_left(source, file)` holds.
+    /// That is a source which has loaded one of `files`, by its identity or just as it is, and of which `has_left(source, file)` holds.
     /// Returns its name.
     pub async fn follow_move(
         &mut self,
@@ -113,7 +121,7 @@ impl Ingest {
             if unknown.iter().any(|file| has_left(&source, file)) {
                 other.catch_up(&snapshot).await?;
             }
-            let has_moved = unknown.iter().any(|file| other.files.has(file) && has_left(&source, file));
+            let has_moved = unknown.iter().any(|file| other.files.knows(file) && has_left(&source, file));
             if has_moved && other.is_ahead_of(self.former.as_ref().unwrap_or(&self.loaded)) {
                 (self.former, found) = (Some(other), Some(source));
             }
@@ -125,7 +133,7 @@ impl Ingest {
     pub async fn earlier_versions(&mut self, files: &[SourceFile]) -> Result<Vec<SourceFile>> {
         self.catch_up(&Snapshot::latest(&self.table.writable().await?).await?).await?;
         let changed = files.iter().filter(|file| !self.loaded.files.has(file));
-        Ok(changed.filter_map(|file| self.loaded.files.get(&file.name)).collect())
+        Ok(changed.filter_map(|file| self.loaded.files.loaded_as(file)).collect())
     }
 
     /// Commits the first of `files` that the table has not loaded yet. `None` if it has them all.
@@ -180,7 +188,7 @@ impl Ingest {
         let (mut batch, mut names, mut bytes) = (Vec::new(), BTreeSet::new(), 0_u64);
         let replaces_rows = self.operation == Operation::Upsert && !self.table.key_fields().is_empty();
         for file in files.iter().filter(|file| !self.loaded.files.has(file) && names.insert(&file.name)) {
-            if !replaces_rows && self.loaded.files.get(&file.name).is_some() {
+            if !replaces_rows && self.loaded.files.loaded_as(file).is_some() {
                 return Err(Error::invalid(format!(
                     "{} has changed since it was loaded, and only an upsert by key could load it again without doubling \
                      rows; move it away, and give its new rows another name",

@@ -24,7 +24,7 @@ use super::{BATCH_ROWS, Batches};
 use crate::config::CdcMode;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::format::schema::{COMMIT_TIME, RECORD_KEY};
+use crate::format::schema::{COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result};
@@ -119,7 +119,7 @@ impl Commit {
             view.groups.into_iter().filter(|group| groups.contains(&group.id())).filter_map(|group| group.current);
         let slices = snapshot.readable(slices.collect()).await?;
 
-        let meta = [COMMIT_TIME, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
+        let meta = [COMMIT_TIME, RECORD_KEY, COMMIT_SEQNO].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
         let output = Output::unfiltered(Arc::new(Schema::new(columns)));
         let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;

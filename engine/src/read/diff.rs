@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array};
 use arrow::compute::kernels::cmp::eq;
-use arrow::compute::{filter, filter_record_batch, interleave, not};
+use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::{DataType, Fields};
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
@@ -12,10 +12,11 @@ use hashbrown::HashMap;
 use super::BATCH_ROWS;
 use crate::{Error, Result};
 
-/// Rows come with the commit time and the record key first, and the columns of an image after them.
+/// Rows come with the commit time, the record key and the sequence number first, and the columns of an image after them.
 const COMMIT_TIME: usize = 0;
 const RECORD_KEY: usize = 1;
-const FIRST_IMAGE_COLUMN: usize = 2;
+const SEQUENCE_NUMBER: usize = 2;
+const FIRST_IMAGE_COLUMN: usize = 3;
 
 /// Rows of a change query, without their time.
 pub(super) struct Changes {
@@ -35,19 +36,14 @@ impl Changes {
     }
 }
 
-/// What became of a key.
-enum Fate {
-    /// A row with this key was carried over.
-    Kept,
-    /// The commit wrote the row at this place in `Diff::written`.
-    Written((usize, usize)),
-}
-
 /// Takes all the rows after the commit, then all the rows before it. It holds the keys and the written rows.
 pub(super) struct Diff {
     time: String,
     fields: Fields,
-    fates: HashMap<Box<str>, Fate, FixedState>,
+    /// How many rows were carried over, by key and sequence number. Inserts can leave a key with several.
+    kept: HashMap<(Box<str>, Box<str>), u32, FixedState>,
+    /// The places in `written` of each key's rows that have not replaced an earlier one yet.
+    unmatched: HashMap<Box<str>, Vec<(usize, usize)>, FixedState>,
     /// Images. The first array holds the null that stands for a deleted row.
     written: Vec<ArrayRef>,
     /// Whether each written row replaced an earlier one.
@@ -60,7 +56,8 @@ impl Diff {
         Self {
             time: time.to_owned(),
             fields: fields.clone(),
-            fates: <_>::default(),
+            kept: <_>::default(),
+            unmatched: <_>::default(),
             written,
             is_update: vec![vec![true]],
         }
@@ -68,12 +65,12 @@ impl Diff {
 
     pub(super) fn add_after(&mut self, rows: &RecordBatch) -> Result<()> {
         let is_written = eq(rows.column(COMMIT_TIME), &StringArray::new_scalar(&self.time)).map_err(Error::damaged)?;
-        let kept = not(&is_written).and_then(|is_kept| filter(rows.column(RECORD_KEY), &is_kept));
-        let kept = kept.map_err(Error::damaged)?;
-        self.fates.extend(kept.as_string::<i32>().iter().flatten().map(|key| (key.into(), Fate::Kept)));
+        for (identity, _) in identities(rows).zip(&is_written).filter(|(_, is_written)| *is_written != Some(true)) {
+            *self.kept.entry(identity).or_default() += 1;
+        }
         let written = filter_record_batch(rows, &is_written).map_err(Error::damaged)?;
-        for (row, key) in keys(&written).enumerate() {
-            self.fates.entry(key.into()).or_insert(Fate::Written((self.written.len(), row)));
+        for (row, key) in texts(&written, RECORD_KEY).enumerate() {
+            self.unmatched.entry(key.into()).or_default().push((self.written.len(), row));
         }
         self.is_update.push(vec![false; written.num_rows()]);
         self.written.push(images(&self.fields, &written)?);
@@ -83,12 +80,13 @@ impl Diff {
     /// The updates and deletes among `rows`.
     pub(super) fn compare_before(&mut self, rows: &RecordBatch) -> Result<Changes> {
         let (mut ops, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
-        for (row, key) in keys(rows).enumerate() {
-            let (op, place) = match self.fates.get(key) {
-                Some(Fate::Kept) => continue,
-                Some(Fate::Written(place)) => ("u", *place),
-                None => ("d", (0, 0)),
-            };
+        for (row, identity) in identities(rows).enumerate() {
+            if let Some(count) = self.kept.get_mut(&identity).filter(|count| **count > 0) {
+                *count -= 1;
+                continue;
+            }
+            let successor = self.unmatched.get_mut(&identity.0).and_then(Vec::pop);
+            let (op, place) = successor.map_or(("d", (0, 0)), |place| ("u", place));
             self.is_update[place.0][place.1] = true;
             ops.push(op);
             before.push((0, row));
@@ -114,8 +112,12 @@ impl Diff {
     }
 }
 
-fn keys(rows: &RecordBatch) -> impl Iterator<Item = &str> {
-    rows.column(RECORD_KEY).as_string::<i32>().iter().map(Option::unwrap_or_default)
+fn identities(rows: &RecordBatch) -> impl Iterator<Item = (Box<str>, Box<str>)> {
+    texts(rows, RECORD_KEY).map(Into::into).zip(texts(rows, SEQUENCE_NUMBER).map(Into::into))
+}
+
+fn texts(rows: &RecordBatch, column: usize) -> impl Iterator<Item = &str> {
+    rows.column(column).as_string::<i32>().iter().map(Option::unwrap_or_default)
 }
 
 fn images(fields: &Fields, rows: &RecordBatch) -> Result<ArrayRef> {

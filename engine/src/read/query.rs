@@ -82,8 +82,7 @@ impl Read {
 
     /// An incremental query: the rows last changed by commits that completed after `time`, which may be `earliest`.
     ///
-    /// Deletes do not show. On a merge-on-read table only the files written in the range are merged, so a late record
-    /// can appear although it loses in the snapshot.
+    /// Deletes do not show.
     pub fn since(self, time: impl Into<String>) -> Self {
         Self { since: Some(time.into()), ..self }
     }

@@ -36,6 +36,19 @@ pub struct Seen {
     digest: Option<String>,
 }
 
+/// An inode's number is used again once its file is deleted, so the time of its birth goes with it.
+#[cfg(unix)]
+fn identity_of(path: &Path) -> Option<String> {
+    let metadata = std::fs::metadata(path).ok()?;
+    let born = metadata.created().or_else(|_| metadata.modified()).ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    Some(format!("{:x}-{:x}", std::os::unix::fs::MetadataExt::ino(&metadata), born.as_nanos()))
+}
+
+#[cfg(not(unix))]
+fn identity_of(_path: &Path) -> Option<String> {
+    None
+}
+
 fn digest_of(content: impl Read) -> std::io::Result<String> {
     let mut reader = flate2::CrcReader::new(content);
     std::io::copy(&mut reader, &mut std::io::sink())?;
@@ -111,7 +124,8 @@ impl Folder {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => continue,
                 digest => digest.map_err(|error| Failure::input(error).context(seen.entry.path.display()))?,
             };
-            ready.push(SourceFile::new(name, seen.stamp.size).with_digest(seen.digest.insert(digest).clone()));
+            let file = SourceFile::new(name, seen.stamp.size).with_digest(seen.digest.insert(digest).clone());
+            ready.push(identity_of(&seen.entry.path).into_iter().fold(file, SourceFile::with_identity));
         }
         Ok(ready)
     }
