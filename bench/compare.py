@@ -66,9 +66,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--peers", nargs="*", choices=["hudi-rs", "spark"], default=["hudi-rs", "spark"])
-    parser.add_argument(
-        "--workload", type=Path, default=HERE / "../../shared/bench/workload.py", help="makes the input"
-    )
+    parser.add_argument("--workload", type=Path, default=HERE / "workload.py", help="makes the input")
     parser.add_argument("--input", type=Path, help="a folder that the workload has filled already")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an option for Drawstring")
     parser.add_argument(
