@@ -3,7 +3,6 @@
 mod commands;
 mod conform;
 mod failure;
-mod input;
 mod output;
 mod signals;
 mod terminal;

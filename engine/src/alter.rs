@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings, is_table_option};
-use crate::context::{Context, Stored};
+use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
+use crate::context::{Context, PropertiesFile, Stored, replace_file};
 use crate::env::Object;
-use crate::options::{CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name};
-use crate::txn::{Locked, PropertiesFile, replace_file};
+use crate::locked::Locked;
+use crate::options::{
+    CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_table_option,
+};
 use crate::view::Snapshot;
 use crate::{Error, Result, Table, takeover, write};
 

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::locked::Owner;
 use crate::options::{DECLARED, INDEX_TYPE, RETENTIONS, Sharing, TIMELINE_ZONE};
-use crate::takeover;
-use crate::txn::Owner;
 use crate::view::{FileSlice, Partitions, Snapshot};
-use crate::{Result, Table, metadata, services};
+use crate::{Result, Table, metadata, services, takeover};
 
 /// A table as [`Table::describe`] finds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -1,6 +1,7 @@
 //! The one error type of the engine.
 
 use std::fmt;
+use std::sync::Arc;
 
 /// The result of an engine call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -48,6 +49,9 @@ impl ErrorKind {
 }
 
 /// A failure, with a message that names its cause.
+///
+/// The [`source`](std::error::Error::source) of a failed request is the `std::io::Error` of local disk, or the error of an
+/// object store of one's own. Those of the built-in cloud clients are withheld, since they can quote credentials.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
@@ -55,12 +59,23 @@ pub struct Error {
     instant: Option<String>,
     /// For a conflict that trying again at once would only meet again.
     is_lasting: bool,
+    source: Source,
 }
 
 impl Error {
     /// Makes an error, for input streams and implementations of the engine's traits.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), instant: None, is_lasting: false }
+        Self { kind, message: message.to_string(), instant: None, is_lasting: false, source: Source::default() }
+    }
+
+    /// Keeps the error of another library, for [`std::error::Error::source`].
+    #[must_use]
+    pub fn with_source(self, source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        self.caused_by(Source::of(source))
+    }
+
+    pub(crate) fn caused_by(self, source: Source) -> Self {
+        Self { source, ..self }
     }
 
     /// The class of the failure.
@@ -76,7 +91,7 @@ impl Error {
     /// For a file that commits nothing by appearing, so that an unknown outcome is a plain failure to confirm `what`.
     pub(crate) fn unconfirmed(self, what: impl std::fmt::Display) -> Self {
         match self.kind() {
-            ErrorKind::UnknownOutcome => Self::storage(format!("could not confirm {what}")),
+            ErrorKind::UnknownOutcome => Self::storage(format!("could not confirm {what}")).caused_by(self.source),
             _ => self,
         }
     }
@@ -128,6 +143,7 @@ impl Error {
             message: format!("the outcome of instant {instant} is unknown; look for it on the timeline: {cause}"),
             instant: Some(instant.to_owned()),
             is_lasting: false,
+            source: cause.source.clone(),
         }
     }
 }
@@ -138,4 +154,30 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.0.as_deref()?)
+    }
+}
+
+/// The error behind one of ours, if that is kept. It plays no part in comparisons.
+#[derive(Clone, Debug, Default)]
+pub struct Source(Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl Source {
+    pub fn of(error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(error)))
+    }
+}
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Source {}
+
+// An error is only ever read.
+impl std::panic::UnwindSafe for Source {}
+impl std::panic::RefUnwindSafe for Source {}

@@ -7,6 +7,7 @@ use std::fmt::Debug;
 
 use bytes::Bytes;
 
+use crate::expr::Predicate;
 use crate::format::bloom::{self, BloomFilter};
 use crate::format::file_name::FileName;
 use crate::format::hfile::{HFile, HFileRecords, Keys};
@@ -16,15 +17,16 @@ use crate::format::log::{self, Block, BlockKind, Header, RecordEncoder};
 use crate::format::payload::{self, Payload};
 use crate::format::properties::{self, PartitionMetadata};
 use crate::format::{schema, schema_history};
-use crate::inspect;
+use crate::{Filter, inspect};
 
 /// A function that takes any bytes.
 pub type Target = fn(&[u8]);
 
 /// Every target, by the name of its corpus folder.
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 9] = [
     ("bloom_filter", bloom_filter),
     ("file_names", file_names),
+    ("filter", filter),
     ("hfile", hfile),
     ("history", history),
     ("log_content", log_content),
@@ -175,4 +177,18 @@ pub fn hfile(data: &[u8]) {
     }
     let _ = HFileRecords::new(&bytes, None, None, 3).map(Iterator::count);
     let _ = inspect("a_0-0-0_1.hfile", bytes);
+}
+
+pub fn filter(bytes: &[u8]) {
+    use arrow::datatypes::{DataType::*, Field, Schema, TimeUnit};
+    let Ok(filter) = Filter::parse(&String::from_utf8_lossy(bytes)) else { return };
+    let time = Timestamp(TimeUnit::Microsecond, None);
+    let types = [Boolean, Int32, Int64, Float32, Float64, Decimal128(38, 10), Date32, time, Utf8, Binary];
+    let fields = types.into_iter().zip('a'..).map(|(data_type, name)| Field::new(name, data_type, true));
+    let schema = Schema::new(Vec::from_iter(fields));
+    if let Ok(predicate) = Predicate::bind(&filter, &schema) {
+        let nulls = schema.fields().iter().map(|field| arrow::array::new_null_array(field.data_type(), 2)).collect();
+        let rows = arrow::array::RecordBatch::try_new(schema.into(), nulls).expect("the columns are the schema's");
+        assert_eq!(predicate.evaluate(&rows).expect("a bound filter can be evaluated").len(), 2);
+    }
 }

@@ -35,6 +35,7 @@ pub mod distributed;
 pub mod env;
 mod error;
 mod expr;
+mod files;
 #[doc(hidden)]
 pub mod format;
 #[doc(hidden)]
@@ -43,15 +44,20 @@ mod index;
 mod ingest;
 mod inspect;
 mod keys;
+mod ledger;
+mod locked;
 mod metadata;
+mod mirror;
 mod options;
 mod read;
+mod rows;
 mod services;
 mod table;
 mod takeover;
 mod timeline;
 mod txn;
 mod view;
+mod wire;
 mod write;
 mod zone;
 
@@ -65,17 +71,21 @@ pub use arrow;
 pub use config::{TableSpec, TableType};
 pub use describe::{Description, Origin, PendingWork, Setting};
 pub use error::{Error, ErrorKind, Result};
-pub use expr::Filter;
+pub use expr::{Filter, FilterColumn, Value};
 pub use index::Index;
-pub use ingest::{Flatten, Ingest, Ingested, Rows, SourceFile, Transform};
+pub use ingest::{Flatten, Ingest, Ingested, Rows, Transform};
 pub use inspect::{inspect, inspect_records};
 pub use keys::KeyGenerator;
-pub use metadata::{IndexInfo, MetadataIndex};
+pub use ledger::SourceFile;
+pub use mirror::{IndexInfo, MetadataIndex};
+/// The version of the crate that [`Options::object_store`] takes.
+#[cfg(feature = "cloud")]
+pub use object_store;
 pub use options::Options;
 pub use read::{BatchStream, Follow, Read};
 pub use services::{Savepoint, Service, ServiceReport};
 pub use table::{CommitSummary, Table};
-pub use timeline::{Action, Instant, State};
+pub use timeline::{Action, Instant, State, Time};
 pub use txn::Validator;
 pub use view::{DataFile, FileGroup, FileSlice};
 pub use write::{ABSENT_COLUMN, Commit, Operation, Transaction};

@@ -1,6 +1,7 @@
 """Reads, writes and maintains Apache Hudi tables, with no JVM. Start at `Table`."""
 
 from ._errors import ConflictError, DrawstringError, InputError, StorageError, UnknownOutcomeError, ViolationError
+from ._input import Files
 from ._native import __version__
 from ._query import Query, Snapshot
 from ._reports import CheckReport, Commit, Description, Finding, Instant, PendingWork, Savepoint, ServiceReport, Setting
@@ -13,6 +14,7 @@ __all__ = [
     "ConflictError",
     "Description",
     "DrawstringError",
+    "Files",
     "Finding",
     "InputError",
     "Instant",

@@ -1,11 +1,13 @@
 """What a write takes."""
 
+import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 import pyarrow as pa
 
+from . import _native
 from ._errors import InputError
 
 Operation = Literal["upsert", "insert", "bulk_insert", "delete", "insert_overwrite", "insert_overwrite_table"]
@@ -15,10 +17,33 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
-Data = ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+class Files:
+    """CSV, JSON, Parquet or Arrow files, or folders of them, read as `drawstring write` reads them.
+
+    `options` are that command's flags for input: `delimiter=";"`, `decimal_comma=True`, `null=["NA", "-"]`.
+    """
+
+    def __init__(self, *paths: str | os.PathLike[str], **options: str | int | Sequence[str]) -> None:
+        # The command takes a lone dash for stdin.
+        self._paths = ["./-" if path == "-" else path for path in (os.fspath(each) for each in paths)]
+        self._flags: list[str] = []
+        for name, given in options.items():
+            flag = "--" + name.replace("_", "-")
+            values = [given] if isinstance(given, str | int) else given
+            self._flags += [flag if value is True else f"{flag}={value}" for value in values if value is not False]
 
 
-def as_stream(data: Data) -> object:
+Rows = ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Data = Rows | Files | str | os.PathLike[str]
+
+
+def input_for(table: _native.Table, operation: Operation, data: Data) -> object:
+    if isinstance(data, str | os.PathLike):
+        data = Files(data)
+    return _native.Files(table, operation, data._paths, data._flags) if isinstance(data, Files) else as_stream(data)
+
+
+def as_stream(data: Rows) -> object:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     try:
         if pandas is not None and isinstance(data, pandas.DataFrame):
@@ -42,7 +67,9 @@ def as_stream(data: Data) -> object:
             return pa.table({name: [row.get(name) for row in data] for name in columns})
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"the input cannot be read: {error}", "invalid_input") from error
-    raise TypeError(f"expected an Arrow stream, a data frame, a dict of columns or a list of rows, not {type(data)}")
+    raise TypeError(
+        f"expected a path, an Arrow stream, a data frame, a dict of columns or a list of rows, not {type(data)}"
+    )
 
 
 def names(given: str | Iterable[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from . import _native
 from ._errors import DrawstringError, InputError
-from ._input import Data, Operation, as_stream, names
+from ._input import Data, Operation, input_for, names
 from ._query import Origin, Snapshot
 from ._reports import (
     CheckReport,
@@ -131,7 +131,7 @@ class Table(Snapshot):
 
     def write(self, data: Data, operation: Operation = "upsert") -> Commit:
         """Writes `data` in one commit, again after a conflict. For rows that follow from a read, use `begin`."""
-        return parse(Commit, self._native.write(operation, as_stream(data)))
+        return parse(Commit, self._native.write(operation, input_for(self._native, operation, data)))
 
     def delete_where(self, where: str) -> Commit:
         return parse(Commit, self._native.delete_where(where))
@@ -140,7 +140,7 @@ class Table(Snapshot):
         return parse(Commit, self._native.drop_partitions(names(paths)))
 
     def begin(self) -> Transaction:
-        return Transaction(self._native.begin(), self._origin)
+        return Transaction(self._native, self._origin)
 
     def timeline(self, *, archived: bool = True) -> list[Instant]:
         """The instants in order of requested time."""

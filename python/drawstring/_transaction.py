@@ -5,7 +5,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._input import Data, Operation, as_stream, names
+from ._input import Data, Operation, input_for, names
 from ._query import Origin, Snapshot
 from ._reports import Commit, parse
 
@@ -20,14 +20,14 @@ class Transaction(Snapshot):
     commits what the block wrote, or aborts if the block raises.
     """
 
-    def __init__(self, native: _native.Transaction, origin: Origin) -> None:
-        super().__init__(native.query(), origin)
-        self._native = native
+    def __init__(self, table: _native.Table, origin: Origin) -> None:
+        self._table, self._native = table, table.begin()
+        super().__init__(self._native.query(), origin)
         self._has_work = False
         self.committed: Commit | None = None
 
     def write(self, data: Data, operation: Operation = "upsert") -> None:
-        stream = as_stream(data)
+        stream = input_for(self._table, operation, data)
         self._has_work = True
         self._native.write(operation, stream)
 

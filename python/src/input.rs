@@ -1,11 +1,13 @@
 //! Rows and bytes that come from Python.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow_array::ffi_stream::RecordBatchStreamReader;
 use arrow_pyarrow::FromPyArrow;
 use drawstring::{Error, ErrorKind, Result, Rows};
+use drawstring_input::{Input, InputOptions, Target, find_sources};
 use futures::channel::mpsc;
 use futures::executor::block_on;
 use futures::stream::BoxStream;
@@ -13,13 +15,38 @@ use futures::{SinkExt, StreamExt, stream};
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
-use crate::error::invalid;
+use crate::error::{exception, invalid};
+use crate::runtime::wait;
+use crate::table::Table;
 
 const BATCHES_AHEAD: usize = 2;
 
-/// The batches of an object with `__arrow_c_stream__`. They are pulled on a thread of their own, so that a slow
+/// Files whose columns have been settled for one table.
+#[pyclass(frozen)]
+pub struct Files(Input);
+
+#[pymethods]
+impl Files {
+    #[new]
+    fn survey(
+        py: Python<'_>,
+        table: &Table,
+        operation: &str,
+        paths: Vec<PathBuf>,
+        flags: Vec<String>,
+    ) -> PyResult<Self> {
+        let options = InputOptions::from_flags(flags).map_err(exception)?;
+        let target = wait(py, Target::of(&table.0, operation.parse().map_err(exception)?))?;
+        py.detach(|| Input::survey(&find_sources(&paths, &options)?, &options, &target)).map(Self).map_err(exception)
+    }
+}
+
+/// The batches of [`Files`], or of an object with `__arrow_c_stream__`. They are pulled on a thread of their own, so that a slow
 /// producer cannot keep Ctrl-C waiting.
 pub fn rows(data: &Bound<'_, PyAny>) -> PyResult<Rows> {
+    if let Ok(files) = data.cast::<Files>() {
+        return Ok(files.get().0.stream().boxed());
+    }
     let reader = RecordBatchStreamReader::from_pyarrow_bound(data)?;
     let (mut sender, receiver) = mpsc::channel(BATCHES_AHEAD);
     std::thread::Builder::new().spawn(move || {

@@ -18,9 +18,11 @@ use pyo3_log::{Caching, Logger};
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     // Libraries can log URLs and headers, which may hold secrets.
     let logger = Logger::new(module.py(), Caching::Loggers)?.filter(LevelFilter::Off);
-    _ = logger.filter_target("drawstring".to_owned(), LevelFilter::Info).install();
+    let show = |logger: Logger, ours: &str| logger.filter_target(ours.to_owned(), LevelFilter::Info);
+    _ = ["drawstring", "drawstring_input"].into_iter().fold(logger, show).install();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(table::audit, module)?)?;
+    module.add_class::<input::Files>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<transaction::Transaction>()?;
     module.add_class::<query::Query>()?;

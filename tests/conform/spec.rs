@@ -24,7 +24,7 @@ fn traces_test_every_rule_and_name_no_other() {
 fn each_rule_links_to_functions_that_exist() {
     let link = Regex::new(r"\[`(\w+)`\]\(\.\./([^)]+)\)").unwrap();
     for (number, row) in rules() {
-        assert!(link.is_match(&row), "{number} links to no function");
+        assert!(row.contains("](../model/") && row.contains("](../engine/"), "{number} lacks a link");
         for (_, [function, path]) in link.captures_iter(&row).map(|found| found.extract()) {
             let text = source(path);
             assert!(

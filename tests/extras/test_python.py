@@ -240,3 +240,25 @@ def test_altered_settings_hold_for_every_handle(orders, tmp_path):
 def test_a_polars_column_of_nulls_is_written(orders):
     orders.write(polars.DataFrame({"id": [1], "item": [None], "price": [None]}))
     assert prices(orders) == {1: None, 2: 3.5}
+
+
+def test_a_path_is_read_as_the_command_reads_it(orders, tmp_path):
+    (tmp_path / "plain.csv").write_text("ID,item,price\n1,book,45.8\n")
+    orders.write(tmp_path / "plain.csv")
+    sheet = tmp_path / "sheet.csv"
+    sheet.write_bytes("id;item;price\r\n3;café;1.250\r\n4;tea;-\r\n".encode("cp1252"))
+    with pytest.raises(drawstring.InputError, match="encoding"):
+        orders.write(str(sheet))
+    with pytest.raises(drawstring.InputError, match="encodng"):
+        orders.write(drawstring.Files(sheet, encodng="latin1"))
+    with orders.begin() as transaction:
+        transaction.write(drawstring.Files(sheet, encoding="windows-1252", decimal_comma=True, null=["-", "NA"]))
+    (tmp_path / "gone.jsonl").write_text('{"id": 2}\n')
+    orders.write(tmp_path / "gone.jsonl", "delete")
+    assert prices(orders) == {1: 45.8, 3: 1250.0, 4: None}
+
+
+def test_a_pandas_column_of_nothing_but_nan_takes_its_type_later(orders):
+    orders.write(pandas.DataFrame(FIRST | {"note": [float("nan")] * 2}))
+    orders.write([order(1, 2.0)[0] | {"note": "late"}])
+    assert orders.read(["note"], where="id = 1").to_arrow().to_pylist() == [{"note": "late"}]

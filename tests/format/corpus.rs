@@ -47,6 +47,10 @@ pub fn seeds(target: &str) -> Vec<(String, Vec<u8>)> {
             ("pending", "20240102030405006.compaction.requested".into()),
             ("time", samples::TIME.into()),
         ],
+        "filter" => vec![
+            ("numbers", "a AND b IN (1, 2.5) OR NOT (c BETWEEN -1e9 AND 7) OR f <> '0.1' OR d < e".into()),
+            ("others", "g < '2024-03-05' AND h >= '2024-03-05 06:07:08+01:00' OR `i` LIKE 'it''s%' OR j = 'ff'".into()),
+        ],
         "hfile" => vec![
             ("gzip", without_checksums(&samples::hfile(Codec::Gzip))),
             ("plain", without_checksums(&samples::hfile(Codec::None))),

@@ -130,3 +130,25 @@ async fn everything_stored(table: &Table) -> String {
     }
     text
 }
+
+#[tokio::test]
+async fn only_a_client_of_ones_own_lends_its_error_as_the_source() {
+    use std::error::Error;
+
+    use drawstring::{Options, Table, object_store};
+
+    let mock = Mock::replying(&[crate::mock::status(403)]);
+    let place = Place::s3(&mock.address);
+    assert!(Table::open(&place.location, place.options()).await.unwrap_err().source().is_none());
+
+    let own = object_store::aws::AmazonS3Builder::new()
+        .with_endpoint(format!("http://{}", mock.address))
+        .with_allow_http(true)
+        .with_bucket_name("tables")
+        .with_access_key_id("dummy")
+        .with_secret_access_key(crate::places::SECRET_KEY);
+    let options = Options::new().object_store(std::sync::Arc::new(own.build().unwrap()));
+    let error = Table::open("s3://tables/t", options.clone()).await.unwrap_err();
+    assert!(matches!(error.source().unwrap().downcast_ref(), Some(object_store::Error::PermissionDenied { .. })));
+    assert!(Table::open("t", options).await.unwrap_err().to_string().contains("SCHEME://BUCKET/PATH"));
+}

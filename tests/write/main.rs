@@ -9,6 +9,7 @@ mod files;
 mod indexes;
 mod ingest;
 mod keys;
+mod library;
 mod operations;
 mod rings;
 mod schema;

@@ -1,11 +1,11 @@
 //! `drawstring describe`
 
 use drawstring::{Description, Origin};
+use drawstring_input::type_name;
 use serde_json::{Value, json};
 
 use super::table::TableArgs;
 use crate::failure::{Result, Status};
-use crate::input::type_name;
 use crate::output::{print_json, print_line, print_records};
 use crate::terminal::printable;
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use clap::ValueEnum;
 use drawstring::format::schema::{arrow_to_avro, for_spark};
-use drawstring::{ErrorKind, Options, Table, TableSpec, TableType};
+use drawstring::{ErrorKind, Operation, Options, Table, TableSpec, TableType};
+use drawstring_input::{self as input, Input, InputOptions, Target, column_of};
 
 use super::table::TableArgs;
 use crate::failure::{Failure, Result};
-use crate::input::{self, Input, InputOptions, Target};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Type {
@@ -51,36 +51,10 @@ fn name_of(table: &TableArgs) -> String {
     input::legal_name(table.location.trim_end_matches('/').rsplit('/').next().unwrap_or_default())
 }
 
-/// `day:TIMESTAMP` names the column `day`.
-fn column_of(partition_field: &str) -> &str {
-    partition_field.split(':').next().unwrap_or_default()
-}
-
-/// What rows must have for a table with these fields.
-fn target(
-    key: &[String],
-    partitions: &[String],
-    ordering: &[String],
-    schema: Option<SchemaRef>,
-    is_delete: bool,
-) -> Target {
-    let needed = partitions.iter().map(|field| column_of(field).to_owned()).chain(ordering.iter().cloned());
-    Target {
-        schema,
-        key: key.to_vec(),
-        also_needed: needed.filter(|_| !is_delete).collect(),
-        is_delete,
-        texts: Vec::new(),
-    }
-}
-
 /// What rows must have for an existing table.
 pub async fn target_of(table: &Table, schema: Option<&GivenSchema>, is_delete: bool) -> Result<Target> {
-    let schema = match schema {
-        Some(given) => Some(given.columns.clone()),
-        None => table.input_schema().await?,
-    };
-    Ok(target(table.key_fields(), table.partition_fields(), table.ordering_fields(), schema, is_delete))
+    let target = Target::of(table, if is_delete { Operation::Delete } else { Operation::Upsert }).await?;
+    Ok(Target { schema: schema.map(|given| given.columns.clone()).or(target.schema), ..target })
 }
 
 impl Layout {
@@ -124,13 +98,9 @@ impl Layout {
 
     /// What rows must have for the table that is to be created.
     pub fn target(&self, table: &TableArgs, schema: Option<&GivenSchema>) -> Target {
-        let columns = schema.map(|it| it.columns.clone());
-        let kind = table.given("hoodie.keygen.timebased.timestamp.type").unwrap_or_default().to_ascii_uppercase();
-        let is_parsed = |field: &&String| {
-            matches!(kind.as_str(), "DATE_STRING" | "MIXED") && !field.to_ascii_uppercase().ends_with(":SIMPLE")
-        };
-        let texts = self.partition_by.iter().filter(is_parsed).map(|field| column_of(field).to_owned()).collect();
-        Target { texts, ..target(&self.key, &self.partition_by, self.ordering.as_slice(), columns, false) }
+        let target =
+            Target::new(&self.key, &self.partition_by, self.ordering.as_slice(), table.given(Target::TIME_TYPE));
+        Target { schema: schema.map(|given| given.columns.clone()), ..target }
     }
 
     /// Lets columns widen if the user has named their types.

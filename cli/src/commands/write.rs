@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use drawstring::{Commit, ErrorKind, Filter, Operation, Table};
+use drawstring_input::{self as input, Input, InputOptions, Source};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
 use super::layout::{GivenSchema, Layout, target_of};
 use super::table::TableArgs;
 use crate::failure::{Failure, Result, Status};
-use crate::input::{self, Input, InputOptions, Source};
 use crate::output::{print_json, print_line, print_records};
 use crate::terminal;
 
@@ -135,7 +135,7 @@ impl Args {
             None => self.layout.target(&self.table, schema),
         };
         let _spinner = terminal::progress("surveying the input", None);
-        Input::survey(sources, &self.input, &target)
+        Ok(Input::survey(sources, &self.input, &target)?)
     }
 
     fn describe(&self, input: &Input) -> Result<Status> {

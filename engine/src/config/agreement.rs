@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{TableConfig, split_list};
-use crate::index::Scope;
-use crate::options::{BUCKET_FIELDS, INDEX_TYPE, IndexType, LOCK_PROVIDER, LockProvider, Settings, Sharing};
-use crate::takeover::alter_line;
+use super::TableConfig;
+use crate::options::{
+    BUCKET_FIELDS, INDEX_TYPE, IndexType, LOCK_PROVIDER, LockProvider, Scope, Settings, Sharing, alter_line, split_list,
+};
 use crate::{Error, Options, Result};
 
 /// Refuses `options` that would put a key elsewhere, or take another lock, than the table's other writers do.

@@ -1,15 +1,14 @@
 //! The settings that a new table stores.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use super::TableConfig;
+use crate::Options;
 use crate::env::Env;
 use crate::options::{
     BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, CLEAN_COMMITS, CLEAN_POLICY, DECLARED, INDEX_TYPE, LOCK_PROVIDER,
-    RETENTIONS, SERVICES, Sharing, TIMELINE_ZONE,
+    OwnIndex, RETENTIONS, SERVICES, Sharing, TIMELINE_ZONE,
 };
-use crate::{Index, Options};
 
 /// The shared ones among `options`, and the defaults whose absence would mean that nobody knows.
 pub(crate) fn initial_settings(config: &TableConfig, options: &Options, env: &Env) -> BTreeMap<String, String> {
@@ -21,7 +20,7 @@ pub(crate) fn initial_settings(config: &TableConfig, options: &Options, env: &En
     let mut values: BTreeMap<_, _> = given.map(|(key, value)| (key.to_owned(), value.trim().to_owned())).collect();
     let has_retention =
         values.contains_key(CLEAN_POLICY) || RETENTIONS.iter().any(|(key, _)| values.contains_key(*key));
-    let is_global = options.extension::<Arc<dyn Index>>().is_some_and(|index| index.is_global());
+    let is_global = options.extension::<OwnIndex>().is_some_and(|index| index.is_global);
     let own_zone = env.runtime.zone_name().filter(|_| !config.utc_timeline);
     let defaults = [
         (INDEX_TYPE, Some(if is_global { "GLOBAL_SIMPLE" } else { "BLOOM" })),

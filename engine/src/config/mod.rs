@@ -12,10 +12,9 @@ pub(crate) use self::agreement::check_agreement;
 pub(crate) use self::initial::{complete_bucket_settings, initial_settings};
 pub(crate) use self::settings_file::{SETTINGS_PATH, SettingsFile};
 pub use self::spec::TableSpec;
-pub(crate) use self::spec::{TIME_BASED, is_table_option, table_option_names};
-pub(crate) use self::stored::PROPERTIES_PATH;
 use crate::format::file_name::BaseFormat;
 use crate::format::properties::SavedAt;
+use crate::options::{SLASH_DATES, split_list};
 use crate::{Error, Result};
 
 /// How a table stores changes.
@@ -55,7 +54,6 @@ pub(crate) enum CdcMode {
     BeforeAndAfter,
 }
 
-pub(crate) const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
 const EVENT_TIME_PAYLOAD: &str = "org.apache.hudi.common.model.DefaultHoodieRecordPayload";
 const COMMIT_TIME_PAYLOAD: &str = "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload";
 
@@ -83,10 +81,6 @@ pub(crate) struct TableConfig {
     pub properties: BTreeMap<String, String>,
     /// When Hudi last saved the file, if it has.
     pub saved_at: Option<SavedAt>,
-}
-
-pub(crate) fn split_list(text: &str) -> Vec<String> {
-    text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
 struct Properties<'a>(&'a BTreeMap<String, String>);

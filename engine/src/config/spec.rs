@@ -2,34 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use arrow::datatypes::Schema;
+
 use super::stored::CHECKSUM;
-use super::{COMMIT_TIME_PAYLOAD, EVENT_TIME_PAYLOAD, MergeMode, SLASH_DATES, TableConfig, TableType, split_list};
+use super::{COMMIT_TIME_PAYLOAD, EVENT_TIME_PAYLOAD, MergeMode, TableConfig, TableType};
 use crate::format::schema;
 use crate::keys::generator_kind;
+use crate::options::property::{
+    GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9, PARTITION_FIELDS, PAYLOAD,
+    TIMELINE, VERSION, table_property,
+};
 use crate::options::{
     BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, BUCKET_PATTERNS, CONCURRENCY, INDEX_TYPE, KEY_SINGLE_FIELD,
-    PARTITION_ZONE, Settings, Sharing,
+    PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
 };
 use crate::{Error, ErrorKind, Options, Result};
 
 pub(super) const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
 pub(super) const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 
-const KEY_FIELDS: &str = "hoodie.table.recordkey.fields";
-const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
-const ORDERING: &str = "hoodie.table.precombine.field";
-const ORDERING_V9: &str = "hoodie.table.ordering.fields";
-const GENERATOR_TYPE: &str = "hoodie.table.keygenerator.type";
-const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
-const MERGE_MODE: &str = "hoodie.record.merge.mode";
 const GLOBAL_DELETE: &str = "GLOBAL_DELETE";
-const VERSION: &str = "hoodie.table.version";
-
-pub(crate) const TIME_BASED: &str = "hoodie.keygen.timebased.";
-const PAYLOAD: &str = "hoodie.compaction.payload.class";
 const LEGACY_PAYLOAD: &str = "hoodie.table.legacy.payload.class";
 const BARE_KEYS: &str = "hoodie.write.complex.keygen.new.encoding";
-const TIMELINE: &str = "hoodie.table.timeline.timezone";
 
 /// Writer options that decide where a key lives. Spark takes them from `hoodie.properties` if its job does not say.
 const LAYOUT_OPTIONS: &[&str] = &[
@@ -45,32 +39,6 @@ const LAYOUT_OPTIONS: &[&str] = &[
     CONCURRENCY,
 ];
 
-/// Table properties that an option can set: the property, its value when absent, and the writer option that means it.
-const TABLE_OPTIONS: &[(&str, &str, &str)] = &[
-    ("hoodie.table.name", "", "hoodie.datasource.write.table.name"),
-    ("hoodie.database.name", "", ""),
-    ("hoodie.table.type", "", "hoodie.datasource.write.table.type"),
-    (VERSION, "", "hoodie.write.table.version"),
-    (KEY_FIELDS, "", "hoodie.datasource.write.recordkey.field"),
-    (PARTITION_FIELDS, "", "hoodie.datasource.write.partitionpath.field"),
-    (ORDERING, "", "hoodie.datasource.write.precombine.field"),
-    (ORDERING_V9, "", ""),
-    (GENERATOR_TYPE, "", "hoodie.datasource.write.keygenerator.type"),
-    (GENERATOR_CLASS, "", "hoodie.datasource.write.keygenerator.class"),
-    (MERGE_MODE, "", "hoodie.write.record.merge.mode"),
-    ("hoodie.datasource.write.hive_style_partitioning", "false", ""),
-    ("hoodie.datasource.write.partitionpath.urlencode", "false", ""),
-    ("hoodie.datasource.write.drop.partition.columns", "false", ""),
-    ("hoodie.populate.meta.fields", "true", ""),
-    ("hoodie.table.cdc.enabled", "false", ""),
-    ("hoodie.table.cdc.supplemental.logging.mode", "DATA_BEFORE_AFTER", ""),
-    (TIMELINE, "LOCAL", ""),
-    (SLASH_DATES, "false", ""),
-    (PAYLOAD, "", "hoodie.datasource.write.payload.class"),
-    ("hoodie.record.merge.property.hoodie.payload.delete.field", "", "hoodie.payload.delete.field"),
-    ("hoodie.record.merge.property.hoodie.payload.delete.marker", "", "hoodie.payload.delete.marker"),
-];
-
 const GENERATORS: &[(&str, &str)] = &[
     ("SIMPLE", "SimpleKeyGenerator"),
     ("COMPLEX", "ComplexKeyGenerator"),
@@ -79,14 +47,6 @@ const GENERATORS: &[(&str, &str)] = &[
     ("CUSTOM", "CustomKeyGenerator"),
     (GLOBAL_DELETE, "GlobalDeleteKeyGenerator"),
 ];
-
-pub(crate) fn is_table_option(key: &str) -> bool {
-    table_property(key).is_some()
-}
-
-pub(crate) fn table_option_names() -> impl Iterator<Item = &'static str> {
-    TABLE_OPTIONS.iter().flat_map(|(property, _, alias)| [*property, *alias]).filter(|name| !name.is_empty())
-}
 
 impl Options {
     /// Whether the options choose the global-delete key generator.
@@ -98,16 +58,6 @@ impl Options {
 /// Without the global-delete generator, which belongs to a handle: as a table's own it would give no row a partition.
 fn lasting_properties(options: &Options) -> impl Iterator<Item = (&str, String, &'static str)> {
     table_properties(options).filter(|(_, value, _)| value != GLOBAL_DELETE)
-}
-
-/// The property that an option sets, and what its absence means.
-fn table_property(key: &str) -> Option<(&str, &'static str)> {
-    if key.starts_with(TIME_BASED) {
-        return Some((key, ""));
-    }
-    let found =
-        TABLE_OPTIONS.iter().find(|(property, _, alias)| key == *property || (key == *alias && !key.is_empty()));
-    found.map(|(property, absent, _)| (*property, *absent))
 }
 
 /// The table properties that `options` set, under the names that table version 8 has for them.
@@ -139,7 +89,7 @@ pub struct TableSpec {
     key_fields: Vec<String>,
     partition_fields: Vec<String>,
     ordering_field: Option<String>,
-    avro_schema: Option<String>,
+    avro_schema: Option<Result<String>>,
 }
 
 impl TableSpec {
@@ -182,7 +132,14 @@ impl TableSpec {
     /// The schema, as Avro JSON. Without one the first write decides it.
     #[must_use]
     pub fn avro_schema(self, json: impl Into<String>) -> Self {
-        Self { avro_schema: Some(json.into()), ..self }
+        Self { avro_schema: Some(Ok(json.into())), ..self }
+    }
+
+    /// The schema in Arrow's terms. A type that Hudi lacks becomes the one that a write would give it.
+    #[must_use]
+    pub fn arrow_schema(self, columns: &Schema) -> Self {
+        let columns = Schema::new(Vec::from_iter(columns.fields().iter().map(schema::for_spark)));
+        Self { avro_schema: Some(schema::arrow_to_avro(&columns, &self.name)), ..self }
     }
 
     pub(crate) fn config(&self, options: &Options) -> Result<TableConfig> {
@@ -207,7 +164,7 @@ impl TableSpec {
             (ORDERING, self.ordering_field.clone().unwrap_or_default()),
             (
                 "hoodie.table.create.schema",
-                self.avro_schema.as_deref().map(checked_schema).transpose()?.unwrap_or_default(),
+                self.avro_schema.clone().map(|avro| checked_schema(&avro?)).transpose()?.unwrap_or_default(),
             ),
             ("hoodie.timeline.layout.version", "2".to_owned()),
             ("hoodie.timeline.path", "timeline".to_owned()),

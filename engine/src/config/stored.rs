@@ -8,10 +8,10 @@ use bytes::Bytes;
 use super::TableConfig;
 use crate::env::{Env, PutMode, StoreError, join};
 use crate::format::file_name::PARTITION_METADATA;
+use crate::format::properties::PROPERTIES_PATH;
 use crate::format::properties::{self, SavedAt};
 use crate::{Error, ErrorKind, Result};
 
-pub(crate) const PROPERTIES_PATH: &str = ".hoodie/hoodie.properties";
 const BACKUP_PATH: &str = ".hoodie/hoodie.properties.backup";
 pub(super) const CHECKSUM: &str = "hoodie.table.checksum";
 

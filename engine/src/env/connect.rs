@@ -15,7 +15,11 @@ impl Env {
         let settings = Settings::parse(options)?;
         let spill_folder = settings.spill_folder.clone().map(Into::into);
         let runtime: Arc<dyn Runtime> = Arc::new(TokioRuntime::new(settings.threads, spill_folder));
-        let parsed = Location::parse(location)?;
+        let parsed = match location {
+            #[cfg(feature = "cloud")]
+            _ if super::cloud::has_own_store(options) => Location::Bucket(BucketUrl::for_own_store(location)?),
+            _ => Location::parse(location)?,
+        };
         let (store, local_folder): (Arc<dyn Store>, _) = match &parsed {
             Location::Local(path) => {
                 let local = LocalStore::new(path)?;

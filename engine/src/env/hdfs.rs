@@ -54,7 +54,7 @@ impl HdfsStore {
     fn failed(&self, path: &str, cause: &dyn std::fmt::Display) -> StoreError {
         // A remote exception comes with its Java stack trace.
         let cause = cause.to_string().lines().next().unwrap_or_default().to_owned();
-        StoreError::Failed { path: join(&self.location, path), cause }
+        StoreError::failed(join(&self.location, path), cause)
     }
 
     fn absent_or_failed(&self, path: &str, error: &object_store::Error) -> StoreError {

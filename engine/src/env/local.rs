@@ -48,7 +48,7 @@ impl LocalStore {
     fn absolute(&self, path: &str) -> StoreResult<PathBuf> {
         // Paths also come from plans and commit metadata, which we did not necessarily write.
         if path.starts_with('/') || path.split('/').any(|part| part == "..") {
-            return Err(StoreError::Failed { path: path.to_owned(), cause: "the path leaves the table".into() });
+            return Err(StoreError::failed(path, "the path leaves the table"));
         }
         Ok(self.root.join(path))
     }
@@ -88,7 +88,7 @@ impl LocalStore {
         let (started, result) = (Instant::now(), work(&self.absolute(path)?));
         let overrun = (self.overrun.load(Relaxed) + started.elapsed().as_micros() as u64).saturating_sub(each);
         self.overrun.store(overrun.min(in_all + 1000), Relaxed);
-        result.map_err(|error| store_error(path, &error))
+        result.map_err(|error| store_error(path, error))
     }
 }
 
@@ -113,14 +113,14 @@ async fn blocking<T: Send + 'static>(
         _ => Err(ErrorKind::Interrupted.into()),
     };
     let result = tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(io::Error::other(error)));
-    result.map_err(|error| store_error(path, &error))
+    result.map_err(|error| store_error(path, error))
 }
 
-fn store_error(path: &str, error: &io::Error) -> StoreError {
+fn store_error(path: &str, error: io::Error) -> StoreError {
     match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => StoreError::NotFound(path.to_owned()),
         ErrorKind::AlreadyExists => StoreError::Precondition(path.to_owned()),
-        _ => StoreError::Failed { path: path.to_owned(), cause: error.to_string() },
+        _ => StoreError::failed(path, &error).with_source(error),
     }
 }
 
@@ -200,7 +200,7 @@ fn last_link<'a>(root: &Path, folder: &'a Path) -> Option<&'a Path> {
 fn refuse_link_to_other_table(root: &Path, file: &Path) -> io::Result<()> {
     let Some(link) = last_link(root, parent(file)) else { return Ok(()) };
     let (target, root) = (link.canonicalize()?, root.canonicalize()?);
-    match target.ancestors().find(|folder| folder.join(crate::config::PROPERTIES_PATH).exists()) {
+    match target.ancestors().find(|folder| folder.join(crate::format::properties::PROPERTIES_PATH).exists()) {
         Some(table) if table != root => {
             Err(io::Error::other(format!("{} is a link into the table at {}", link.display(), table.display())))
         }

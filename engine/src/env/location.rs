@@ -17,6 +17,9 @@ pub(super) enum Service {
     S3Compatible,
     Gcs,
     Azure,
+    /// Whatever the caller's own client reaches.
+    #[cfg_attr(not(feature = "cloud"), expect(dead_code))]
+    Own,
 }
 
 const SCHEMES: [(Service, &[&str]); 4] = [
@@ -68,8 +71,20 @@ impl BucketUrl {
             let known = SCHEMES.map(|(_, schemes)| schemes.join(", ")).join(", ");
             return Err(Error::unsupported(format!("storage scheme {scheme}:// is not one of file, hdfs, {known}")));
         };
+        Self::of(service, scheme, rest)
+    }
+
+    #[cfg(feature = "cloud")]
+    pub fn for_own_store(text: &str) -> Result<Self> {
+        let parts = text.split_once("://").filter(|(scheme, _)| is_name(scheme, "+-."));
+        let advice = "with an object store of one's own, a table's location is SCHEME://BUCKET/PATH";
+        let (scheme, rest) = parts.ok_or_else(|| Error::invalid(advice))?;
+        Self::of(Service::Own, scheme.to_ascii_lowercase(), rest)
+    }
+
+    fn of(service: Service, scheme: String, rest: &str) -> Result<Self> {
         let (authority, folder) = rest.split_once('/').unwrap_or((rest, ""));
-        let has_user = authority.contains('@') && service != Service::Azure;
+        let has_user = authority.contains('@') && !matches!(service, Service::Azure | Service::Own);
         if has_user || authority.contains(':') || rest.contains('?') {
             return Err(Error::invalid(
                 "a table's URL takes no credentials, port or query; give them in the environment or as \

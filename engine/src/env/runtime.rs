@@ -2,13 +2,12 @@
 
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Local, Offset, TimeZone, Utc};
 use futures::future::BoxFuture;
 
-use super::workers::Workers;
+use super::workers;
 use crate::{Error, Result};
 
 /// A scratch file that disappears when dropped.
@@ -59,18 +58,13 @@ pub trait Runtime: Send + Sync {
 /// The real process, inside a Tokio runtime.
 pub struct TokioRuntime {
     parallelism: usize,
-    workers: Arc<Workers>,
     spill_folder: PathBuf,
 }
 
 impl TokioRuntime {
     pub fn new(parallelism: Option<usize>, spill_folder: Option<PathBuf>) -> Self {
         let parallelism = parallelism.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Self {
-            parallelism,
-            workers: Workers::new(parallelism),
-            spill_folder: spill_folder.unwrap_or_else(std::env::temp_dir),
-        }
+        Self { parallelism, spill_folder: spill_folder.unwrap_or_else(std::env::temp_dir) }
     }
 }
 
@@ -106,7 +100,7 @@ impl Runtime for TokioRuntime {
     }
 
     fn run_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        self.workers.run(work);
+        workers::run(self.parallelism, work);
     }
 
     fn parallelism(&self) -> usize {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::Error;
+use crate::error::{Error, Source};
 
 pub type StoreResult<T> = Result<T, StoreError>;
 
@@ -20,14 +20,28 @@ pub enum StoreError {
     Precondition(String),
     /// The request may or may not have had its effect.
     #[error("{path}: {cause}")]
-    Failed { path: String, cause: String },
+    Failed { path: String, cause: String, behind: Source },
+}
+
+impl StoreError {
+    pub fn failed(path: impl Into<String>, cause: impl ToString) -> Self {
+        Self::Failed { path: path.into(), cause: cause.to_string(), behind: Source::default() }
+    }
+
+    pub(super) fn with_source(mut self, error: impl std::error::Error + Send + Sync + 'static) -> Self {
+        if let Self::Failed { behind, .. } = &mut self {
+            *behind = Source::of(error);
+        }
+        self
+    }
 }
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        match error {
+        match &error {
             StoreError::NotFound(_) => Error::damaged(error),
-            StoreError::Precondition(_) | StoreError::Failed { .. } => Error::storage(error),
+            StoreError::Precondition(_) => Error::storage(error),
+            StoreError::Failed { behind, .. } => Error::storage(&error).caused_by(behind.clone()),
         }
     }
 }

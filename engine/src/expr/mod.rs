@@ -1,6 +1,7 @@
 //! Row filters: parsing, binding to a schema, evaluation, and pruning by statistics.
 
 mod bind;
+mod build;
 mod eval;
 mod lex;
 mod literal;
@@ -15,6 +16,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub(crate) use bind::{Column, Predicate};
+pub use build::{FilterColumn, Value};
 pub(crate) use prune::ColumnStats;
 
 use crate::{Error, Result};
@@ -29,6 +31,8 @@ use crate::{Error, Result};
 /// let filter: drawstring::Filter = "day >= '2024-03-05' AND state IN ('paid', 'shipped')".parse()?;
 /// # Ok::<(), drawstring::Error>(())
 /// ```
+///
+/// [`Filter::column`] builds one from values, which then need no quoting.
 #[derive(Clone, Debug)]
 pub struct Filter {
     text: String,
@@ -45,12 +49,35 @@ impl Filter {
     /// The rows that pass both filters.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
+        match self.root {
+            Expr::And(mut terms) => {
+                terms.push(other.root);
+                Self { text: format!("{} AND ({})", self.text, other.text), root: Expr::And(terms) }
+            }
+            root => {
+                Self { text: format!("({}) AND ({})", self.text, other.text), root: Expr::And(vec![root, other.root]) }
+            }
+        }
+    }
+
+    /// The rows that pass either filter.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
         let mut terms = match self.root {
-            Expr::And(terms) => terms,
+            Expr::Or(terms) => terms,
             root => vec![root],
         };
         terms.push(other.root);
-        Self { text: format!("({}) AND ({})", self.text, other.text), root: Expr::And(terms) }
+        // Nothing binds more loosely.
+        Self { text: format!("{} OR {}", self.text, other.text), root: Expr::Or(terms) }
+    }
+}
+
+impl std::ops::Not for Filter {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self { text: format!("NOT ({})", self.text), root: Expr::Not(Box::new(self.root)) }
     }
 }
 

@@ -9,6 +9,8 @@ use chrono::{DateTime, NaiveDateTime};
 
 use crate::{Error, Result};
 
+pub(crate) const PROPERTIES_PATH: &str = ".hoodie/hoodie.properties";
+
 /// Reads a file as `java.util.Properties.load` does: Latin-1, with `\uXXXX` for other characters.
 pub fn parse(bytes: &[u8]) -> Result<BTreeMap<String, String>> {
     let mut properties = BTreeMap::new();

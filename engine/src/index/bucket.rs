@@ -10,12 +10,13 @@ use super::ring::{HASH_MAX, Ring};
 use crate::config::TableType;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::format::file_name::FIXED_BUCKET_PART;
+use crate::keys::java_hash;
 use crate::options::{BucketEngine, Concurrency};
 use crate::view::Snapshot;
 
 /// Digits of the bucket number at the start of a file id.
 const PREFIX_LENGTH: usize = 8;
-const FIXED_PART: &str = "-0000-0000-0000-000000000000";
 pub(super) const COUNT_MAX: u32 = 99_999_999;
 
 /// How a table divides its partitions into buckets.
@@ -118,7 +119,7 @@ impl Buckets {
     pub fn fixed_file_id(&self, bucket: u32, generation: u32) -> String {
         match &self.ring {
             Some(ring) => ring.nodes[bucket as usize].file_id(generation),
-            None => format!("{bucket:08}{FIXED_PART}-{generation}"),
+            None => format!("{bucket:08}{FIXED_BUCKET_PART}-{generation}"),
         }
     }
 }
@@ -133,19 +134,9 @@ pub(crate) fn looks_like_bucket(file_id: &str) -> bool {
     bucket_of_file(file_id).is_some_and(|bucket| bucket < 1000)
 }
 
-/// Whether an id is one that non-blocking concurrency control gives a bucket.
-pub(crate) fn is_fixed_bucket_id(file_id: &str) -> bool {
-    file_id.get(PREFIX_LENGTH..).is_some_and(|rest| rest.starts_with(FIXED_PART))
-}
-
 /// Turns a fresh file id into one of `bucket`.
 pub(crate) fn bucket_file_id(bucket: u32, fresh_id: &str) -> String {
     format!("{bucket:08}{}", &fresh_id[PREFIX_LENGTH..])
-}
-
-/// `String.hashCode`, which runs over UTF-16.
-pub(crate) fn java_hash(text: &str) -> i32 {
-    text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }
 
 /// Cuts the values of `fields` out of the key's text. Commas and colons inside values make this a guess,

@@ -13,8 +13,8 @@ use crate::env::at_once;
 use crate::error::{Error, Result};
 use crate::metadata::{Locations, locations_of};
 use crate::read::Tombstones;
+use crate::rows::{Contenders, Precedence, Source};
 use crate::view::{DataFile, FileSlice};
-use crate::write::{Contenders, Precedence, Source};
 
 /// Asking the record index for one key costs about as much as reading the keys out of this much of a base file.
 const BYTES_PER_LOOK_UP: u64 = 64 << 10;

@@ -17,9 +17,7 @@ use std::sync::Arc;
 use arrow::array::StringArray;
 use async_trait::async_trait;
 
-pub(crate) use self::bucket::{
-    BucketRule, Buckets, bucket_file_id, bucket_of_file, is_fixed_bucket_id, java_hash, looks_like_bucket,
-};
+pub(crate) use self::bucket::{BucketRule, Buckets, bucket_file_id, bucket_of_file, looks_like_bucket};
 pub(crate) use self::key_table::KeyTable;
 pub(crate) use self::locate::{Found, Locator, Query, Stored};
 pub(crate) use self::partition_counts::PartitionCounts;
@@ -27,7 +25,7 @@ pub(crate) use self::ring::{Node, Ring, Tag};
 use crate::Options;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::options::{IndexType, Settings};
+use crate::options::{IndexType, OwnIndex, Scope};
 use crate::view::FileSlice;
 
 /// Says which file groups may hold a key, in place of the index that `hoodie.index.type` names.
@@ -54,7 +52,7 @@ impl Options {
     /// Locates keys with an index of one's own.
     #[must_use]
     pub fn index(self, index: Arc<dyn Index>) -> Self {
-        self.with_extension(index)
+        self.with_extension(OwnIndex { is_global: index.is_global() }).with_extension(index)
     }
 }
 
@@ -74,29 +72,6 @@ enum Method {
     Record,
     Bucket(BucketRule),
     Custom(Arc<dyn Index>),
-}
-
-/// Where a key is unique.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
-    Partition,
-    /// A row stays in the partition that it was first written to.
-    Table,
-    /// A row follows its partition columns.
-    TableWithMoves,
-}
-
-impl Scope {
-    pub fn of(settings: &Settings, options: &Options) -> Self {
-        let global = |moves: bool| if moves { Self::TableWithMoves } else { Self::Table };
-        match (options.extension::<Arc<dyn Index>>(), settings.index_type) {
-            (Some(own), _) if own.is_global() => global(true),
-            (Some(_), _) | (None, IndexType::Bloom | IndexType::Simple | IndexType::Bucket) => Self::Partition,
-            (None, IndexType::GlobalBloom) => global(settings.bloom_index_moves_records),
-            (None, IndexType::GlobalSimple) => global(settings.simple_index_moves_records),
-            (None, IndexType::Record) => global(settings.record_index_moves_records),
-        }
-    }
 }
 
 impl TableIndex {

@@ -15,7 +15,7 @@ use crate::format::payload::{
     RequestedReplaceMetadata, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan, SavepointMetadata,
 };
 use crate::format::{log, properties, schema_history};
-use crate::txn::SIGNATURE;
+use crate::locked::SIGNATURE;
 use crate::{Error, Result};
 
 /// Explains any file of a table, with the first ten records of each part that holds some.

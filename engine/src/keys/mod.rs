@@ -11,17 +11,15 @@ mod timestamp;
 
 use std::fmt::Debug;
 
-use arrow::array::{AsArray, RecordBatch, StringArray};
+use arrow::array::{RecordBatch, StringArray};
 
 pub(crate) use self::builtin::{BuiltinKeys, generator_kind};
 pub(crate) use self::encodings::Doubts;
 pub(crate) use self::index::KeyIndex;
 pub(crate) use self::java_text::{TimestampText, column_at, java_text};
-pub(crate) use self::order::java_order;
+pub(crate) use self::order::{java_hash, java_order};
 pub(crate) use self::partition_path::{DEFAULT_PARTITION, check_partition_path};
-use crate::config::TableConfig;
-use crate::error::{Error, Result};
-use crate::format::schema::RECORD_KEY;
+use crate::error::Result;
 
 /// Looks up a `hoodie.*` setting among a table's properties and a writer's options.
 pub(crate) type Settings<'a> = &'a dyn Fn(&str) -> Option<String>;
@@ -36,13 +34,4 @@ pub trait KeyGenerator: Debug + Send + Sync {
     /// One path a row, relative to the table's folder; empty in a table without partitions.
     /// The writer refuses a path that would leave the table.
     fn partition_paths(&self, rows: &RecordBatch) -> Result<StringArray>;
-}
-
-/// The record keys of rows that were read from the table, whether or not it stores them.
-pub(crate) fn stored_keys(config: &TableConfig, rows: &RecordBatch) -> Result<StringArray> {
-    if !config.populate_meta_fields {
-        return BuiltinKeys::new(&|key| config.get(key).map(str::to_owned))?.record_keys(rows);
-    }
-    let keys = rows.column_by_name(RECORD_KEY).and_then(|keys| keys.as_string_opt()).cloned();
-    keys.ok_or_else(|| Error::damaged("the rows have no record keys"))
 }

@@ -13,6 +13,11 @@ pub(crate) fn java_order(a: &str, b: &str) -> Ordering {
     }
 }
 
+/// `String.hashCode`, which runs over UTF-16.
+pub(crate) fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

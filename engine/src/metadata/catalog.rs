@@ -5,18 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{PROPERTIES_PATH, split_list};
-use crate::context::Context;
+use crate::context::{Context, PropertiesFile, replace_file};
 use crate::env::Object;
-use crate::txn::{Locked, PropertiesFile, replace_file};
+use crate::format::instant::is_time;
+use crate::format::properties::PROPERTIES_PATH;
+use crate::options::split_list;
 use crate::{Error, Result};
 
-pub(super) const FILES: &str = "files";
-pub(super) const COLUMN_STATS: &str = "column_stats";
-pub(super) const PARTITION_STATS: &str = "partition_stats";
-pub(super) const BLOOM_FILTERS: &str = "bloom_filters";
-pub(super) const RECORD_INDEX: &str = "record_index";
-pub(super) const SECONDARY_PREFIX: &str = "secondary_index_";
+pub(crate) const FILES: &str = "files";
+pub(crate) const COLUMN_STATS: &str = "column_stats";
+pub(crate) const PARTITION_STATS: &str = "partition_stats";
+pub(crate) const BLOOM_FILTERS: &str = "bloom_filters";
+pub(crate) const RECORD_INDEX: &str = "record_index";
+pub(crate) const SECONDARY_PREFIX: &str = "secondary_index_";
 
 const READY: &str = "hoodie.table.metadata.partitions";
 const INFLIGHT: &str = "hoodie.table.metadata.partitions.inflight";
@@ -28,6 +29,8 @@ const PENDING: &str = "drawstring.metadata.partitions.pending";
 const DROPPED: &str = "drawstring.metadata.partitions.dropped";
 /// Counts our changes, so that no two states of the file are equal.
 const GENERATION: &str = "drawstring.metadata.generation";
+/// The greatest time that a build has taken.
+const LAST_BUILD: &str = "drawstring.metadata.last.build";
 /// Set once two file groups have held one key. The record index has room for only one of them.
 const DUPLICATES: &str = "drawstring.metadata.duplicate.keys";
 
@@ -41,63 +44,59 @@ pub(crate) async fn first_dropped(context: &Context, partitions: &BTreeSet<Strin
 }
 
 #[derive(Clone)]
-pub(super) struct Catalog {
+pub(crate) struct Catalog {
     pub ready: BTreeSet<String>,
     pub pending: BTreeSet<String>,
     pub dropped: BTreeSet<String>,
     pub has_duplicate_keys: bool,
+    pub last_build: String,
     hudis: PropertiesFile,
 }
 
 impl Catalog {
-    pub(super) async fn load(context: &Context) -> Result<Self> {
+    pub(crate) async fn load(context: &Context) -> Result<Self> {
         let hudis = PropertiesFile::load(context).await?;
         let properties = &hudis.properties;
         let list = |key| properties.get(key).map(|list| split_list(list)).unwrap_or_default().into_iter().collect();
         let (ready, pending, dropped) = (list(READY), list(PENDING), list(DROPPED));
         let has_duplicate_keys = properties.contains_key(DUPLICATES);
-        Ok(Self { ready, pending, dropped, has_duplicate_keys, hudis })
-    }
-
-    /// For a holder of the lock who goes on to read the partitions.
-    pub(super) async fn rely_on(locked: &mut Locked) -> Result<Self> {
-        let catalog = Self::load(&locked.context).await?;
-        locked.indexes.extend(catalog.ready.iter().filter(|name| catalog.has(name)).cloned());
-        Ok(catalog)
+        let last_build = properties.get(LAST_BUILD).filter(|time| is_time(time)).cloned().unwrap_or_default();
+        Ok(Self { ready, pending, dropped, has_duplicate_keys, last_build, hudis })
     }
 
     /// Equal for two loads only if nothing was built or dropped between them.
-    pub(super) fn stamp(&self) -> Bytes {
+    pub(crate) fn stamp(&self) -> Bytes {
         self.hudis.file.as_ref().map(|file| file.bytes.clone()).unwrap_or_default()
     }
 
-    pub(super) async fn is_current(&self, context: &Context) -> Result<bool> {
+    pub(crate) async fn is_current(&self, context: &Context) -> Result<bool> {
         Ok(context.env.store.find_object(PROPERTIES_PATH).await?.map(|file| file.bytes).unwrap_or_default()
             == self.stamp())
     }
 
-    pub(super) fn has(&self, partition: &str) -> bool {
+    pub(crate) fn has(&self, partition: &str) -> bool {
         self.ready.contains(FILES) && self.ready.contains(partition)
     }
 
     /// Partitions that Hudi's indexer has begun.
-    pub(super) fn inflight(&self) -> Vec<String> {
+    pub(crate) fn inflight(&self) -> Vec<String> {
         self.hudis.properties.get(INFLIGHT).map(|list| split_list(list)).unwrap_or_default()
     }
 
-    pub(super) fn forget_inflight(&mut self, is_forgotten: impl Fn(&str) -> bool) {
+    pub(crate) fn forget_inflight(&mut self, is_forgotten: impl Fn(&str) -> bool) {
         let left: Vec<_> = self.inflight().into_iter().filter(|name| !is_forgotten(name)).collect();
         self.hudis.properties.insert(INFLIGHT.to_owned(), left.join(","));
     }
 
     /// Writes the changes. Where a lock can be lost, this fails if another holder has written since the load.
-    pub(super) async fn store(&mut self, context: &Context) -> Result<()> {
+    pub(crate) async fn store(&mut self, context: &Context) -> Result<()> {
         let generation = self.hudis.properties.get(GENERATION).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
         let list = |names: &BTreeSet<String>| names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         self.hudis.properties.insert(READY.to_owned(), list(&self.ready));
         let ours = [
             (PENDING, list(&self.pending)),
             (DROPPED, list(&self.dropped)),
+            (LAST_BUILD, self.last_build.clone()),
             (GENERATION, generation.wrapping_add(1).to_string()),
             (DUPLICATES, if self.has_duplicate_keys { "true".to_owned() } else { String::new() }),
         ];
@@ -117,7 +116,7 @@ impl Catalog {
         inside.map(Some).ok_or_else(|| Error::unsupported(format!("{DEFINITIONS_PATH} is outside .hoodie: {path}")))
     }
 
-    pub(super) async fn definitions(&self, context: &Context) -> Result<Definitions> {
+    pub(crate) async fn definitions(&self, context: &Context) -> Result<Definitions> {
         let Some(path) = self.definitions_path()? else { return Ok(Definitions::default()) };
         let file = context.env.store.find_object(path).await?;
         let parsed =
@@ -127,7 +126,7 @@ impl Catalog {
     }
 
     /// Writes `index.json`. If that is new, the next [`Catalog::store`] makes it known.
-    pub(super) async fn store_definitions(&mut self, context: &Context, definitions: &mut Definitions) -> Result<()> {
+    pub(crate) async fn store_definitions(&mut self, context: &Context, definitions: &mut Definitions) -> Result<()> {
         let path = self.definitions_path()?.unwrap_or(DEFAULT_DEFINITIONS_PATH).to_owned();
         if self.hudis.properties.insert(DEFINITIONS_PATH.to_owned(), path.clone()).is_none_or(|known| known.is_empty())
         {
@@ -145,7 +144,7 @@ impl Catalog {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Definitions {
+pub(crate) struct Definitions {
     #[serde(rename = "indexDefinitions")]
     pub by_name: BTreeMap<String, Definition>,
     #[serde(skip)]
@@ -154,7 +153,7 @@ pub(super) struct Definitions {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct Definition {
+pub(crate) struct Definition {
     index_name: String,
     index_type: String,
     index_function: Option<String>,
@@ -166,7 +165,7 @@ pub(super) struct Definition {
 
 impl Definitions {
     /// Defines a partition as Hudi does in a table of this version.
-    pub(super) fn define(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
+    pub(crate) fn define(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
         let (index_type, function, version) = match name {
             COLUMN_STATS => (name, name, "V2"),
             RECORD_INDEX => (name, "", "V1"),
@@ -186,23 +185,23 @@ impl Definitions {
     }
 
     /// Changes the columns of a definition, and keeps its version.
-    pub(super) fn set_columns(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
+    pub(crate) fn set_columns(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
         match self.by_name.get_mut(name) {
             Some(definition) => definition.source_fields = source_fields,
             None => self.define(name, source_fields, table_version),
         }
     }
 
-    pub(super) fn columns(&self, name: &str) -> &[String] {
+    pub(crate) fn columns(&self, name: &str) -> &[String] {
         self.by_name.get(name).map_or(&[], |definition| &definition.source_fields)
     }
 
-    pub(super) fn is_v2(&self, name: &str) -> bool {
+    pub(crate) fn is_v2(&self, name: &str) -> bool {
         self.by_name.get(name).is_some_and(|definition| definition.version.as_deref() == Some("V2"))
     }
 
     /// Whether we know what the partition's records mean.
-    pub(super) fn is_understood(&self, name: &str) -> bool {
+    pub(crate) fn is_understood(&self, name: &str) -> bool {
         let options = self.by_name.get(name).and_then(|definition| definition.index_options.as_ref());
         match name {
             FILES | COLUMN_STATS | PARTITION_STATS | BLOOM_FILTERS => true,

@@ -1,14 +1,11 @@
 //! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
-
-use bytes::Bytes;
+use std::sync::Arc;
 
 use super::catalog::{Catalog, FILES, RECORD_INDEX};
-use super::merge::Run;
 use super::record::Record;
-use super::source::{self, Cache, Version};
+use super::source::{self, Cache, Run, Version};
 use super::{FOLDER, keys};
 use crate::config::TableConfig;
 use crate::context::Context;
@@ -23,35 +20,31 @@ use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
 use crate::{Error, Options, Result};
 
 /// The operation of a deltacommit that builds partitions.
-pub(super) const BUILD: &str = "BULK_INSERT";
+pub(crate) const BUILD: &str = "BULK_INSERT";
 /// The key under which a build records the newest completion time that it covers.
-pub(super) const COVERS: &str = "drawstring.covers";
+pub(crate) const COVERS: &str = "drawstring.covers";
 
 /// The key under which a deltacommit vouches that no key has been in two file groups since the record index was built.
 /// Hudi does not check this, so one commit of its own ends the chain.
-pub(super) const KEYS_CHECKED: &str = "drawstring.keys.checked";
+pub(crate) const KEYS_CHECKED: &str = "drawstring.keys.checked";
 
 /// Hudi 1.1 adds `_PREPPED`.
 fn is_build(metadata: &CommitMetadata) -> bool {
     metadata.operation_type.as_deref().is_some_and(|operation| operation.starts_with(BUILD))
 }
 
-/// What an outer table keeps of its metadata table between calls.
-#[derive(Default)]
-pub(crate) struct Handle(Mutex<Option<(Bytes, Arc<Inner>)>>);
-
-pub(super) struct Inner {
+pub(crate) struct Inner {
     pub context: Arc<Context>,
     cache: Cache,
 }
 
 impl Inner {
     /// Nothing is kept across a change of the catalog, since a rebuilt table may reuse instant times.
-    pub(super) fn of(outer: &Context, catalog: &Catalog) -> Result<Arc<Self>> {
-        let mut kept = outer.metadata.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, inner)) = kept.as_ref().filter(|(stamp, _)| *stamp == catalog.stamp()) {
-            return Ok(inner.clone());
-        }
+    pub(crate) fn of(outer: &Context, catalog: &Catalog) -> Result<Arc<Self>> {
+        outer.cache.derived_from(&catalog.stamp(), || Self::new(outer))
+    }
+
+    fn new(outer: &Context) -> Result<Self> {
         let context = Context {
             env: Env { store: Arc::new(Subfolder::new(outer.env.store.clone(), FOLDER)), ..outer.env.clone() },
             config: TableConfig::from_properties(inner_properties(&outer.config))?,
@@ -61,16 +54,13 @@ impl Inner {
             stored: Default::default(),
             findings: outer.findings.clone(),
             cache: Default::default(),
-            metadata: Handle::default(),
             background: Default::default(),
         };
-        let inner = Arc::new(Self { context: Arc::new(context), cache: Cache::default() });
-        *kept = Some((catalog.stamp(), inner.clone()));
-        Ok(inner)
+        Ok(Self { context: Arc::new(context), cache: Cache::default() })
     }
 
     /// A completed file without its requested one is from a put that landed after its rollback, and is a leftover.
-    pub(super) async fn timeline(&self) -> Result<Timeline> {
+    pub(crate) async fn timeline(&self) -> Result<Timeline> {
         let mut timeline = self.context.active_timeline().await?;
         let is_late = |one: &Instant| one.action == Action::DeltaCommit && one.file(State::Requested).is_none();
         let late: Vec<_> = timeline.all().iter().filter(|one| is_late(one)).cloned().collect();
@@ -113,7 +103,7 @@ fn inner_properties(outer: &TableConfig) -> BTreeMap<String, String> {
 
 /// One file group of the metadata table.
 #[derive(Clone, Default)]
-pub(super) struct Group {
+pub(crate) struct Group {
     pub file_id: String,
     /// What a look-up reads: the base file, then logs in order of completion.
     pub files: Vec<DataFile>,
@@ -123,14 +113,14 @@ pub(super) struct Group {
 
 /// The metadata table as it describes one state of the outer table.
 pub(crate) struct Reader {
-    pub(super) catalog: Catalog,
-    pub(super) inner: Arc<Inner>,
+    pub(crate) catalog: Catalog,
+    pub(crate) inner: Arc<Inner>,
     outer: Arc<Context>,
     state: Arc<Timeline>,
     /// Without the deltacommits whose outer instants had not completed in that state.
     snapshot: Snapshot,
     /// False once later commits have been folded in. What is keyed by file is still right, and nothing else.
-    pub(super) is_exact: bool,
+    pub(crate) is_exact: bool,
     groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
 }
 
@@ -145,7 +135,7 @@ impl Reader {
         Self::new(&outer.context, &outer.loaded, catalog, timeline, outer.is_locked).await.map(Some)
     }
 
-    pub(super) async fn new(
+    pub(crate) async fn new(
         outer: &Arc<Context>,
         state: &Arc<Timeline>,
         catalog: Catalog,
@@ -205,18 +195,18 @@ impl Reader {
     }
 
     /// The metadata table's own timeline, as it was loaded.
-    pub(super) fn timeline(&self) -> &Timeline {
+    pub(crate) fn timeline(&self) -> &Timeline {
         self.snapshot.loaded.as_ref()
     }
 
     /// Whether nothing can complete under `time` any more, going by the outer table.
-    pub(super) fn has_ended(&self, time: &str) -> bool {
+    pub(crate) fn has_ended(&self, time: &str) -> bool {
         self.state.newest_time().is_some_and(|newest| time <= newest)
             && self.state.open_times().all(|open| open != time)
     }
 
     /// See [`KEYS_CHECKED`].
-    pub(super) async fn has_checked_keys(&self) -> Result<bool> {
+    pub(crate) async fn has_checked_keys(&self) -> Result<bool> {
         let deltacommits = self.snapshot.timeline.commits().filter(|one| one.action == Action::DeltaCommit);
         match deltacommits.max_by_key(|one| &one.completion).filter(|_| self.catalog.has(RECORD_INDEX)) {
             Some(last) => Ok(self.inner.context.commit_metadata(last).await?.extra_metadata.contains_key(KEYS_CHECKED)),
@@ -226,7 +216,7 @@ impl Reader {
 
     /// The file groups of a partition, in order of id. There is at least one.
     #[crate::boxed]
-    pub(super) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
+    pub(crate) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
         let mut known = self.groups.lock().await;
         if let Some(groups) = known.get(partition) {
             return Ok(groups.clone());
@@ -318,7 +308,7 @@ impl Reader {
         Ok(current)
     }
 
-    pub(super) async fn runs(&self, group: &Group) -> Result<Vec<Run>> {
+    pub(crate) async fn runs(&self, group: &Group) -> Result<Vec<Run>> {
         self.inner.cache.runs(&self.inner.context, &group.files, &|time| self.snapshot.is_visible(time)).await
     }
 
@@ -328,7 +318,7 @@ impl Reader {
     }
 
     /// The records with exactly these keys. Only the groups that the keys hash to are read.
-    pub(super) async fn get(&self, partition: &str, keys: &[&str]) -> Result<Vec<(String, Record)>> {
+    pub(crate) async fn get(&self, partition: &str, keys: &[&str]) -> Result<Vec<(String, Record)>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
@@ -342,7 +332,7 @@ impl Reader {
     }
 
     /// The records with `keys`, from every group.
-    pub(super) async fn scan(&self, partition: &str, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
+    pub(crate) async fn scan(&self, partition: &str, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
         let mut records = Vec::new();
         for group in self.groups(partition).await?.iter() {
             records.extend(self.records(group, keys).await?);
@@ -362,7 +352,7 @@ impl Reader {
     }
 
     /// Fails if a partition was dropped or rebuilt while it was being read, which can look like an empty one.
-    pub(super) async fn confirm(&self) -> Result<()> {
+    pub(crate) async fn confirm(&self) -> Result<()> {
         match self.catalog.is_current(&self.outer).await? {
             true => Ok(()),
             false => Err(Error::conflict("the metadata table's partitions changed while it was being read")),

@@ -4,16 +4,16 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
 /// The key of the record that lists the partitions.
-pub(super) const ALL_PARTITIONS: &str = "__all_partitions__";
+pub(crate) const ALL_PARTITIONS: &str = "__all_partitions__";
 /// Java sign-extends the 32-bit seed.
 const SEED: u64 = 0xffff_ffff_daba_daba;
 
 /// How keys and lists spell a partition: an unpartitioned table has one, named `.`.
-pub(super) fn partition_id(partition: &str) -> &str {
+pub(crate) fn partition_id(partition: &str) -> &str {
     if partition.is_empty() { "." } else { partition }
 }
 
-pub(super) fn partition_path(id: &str) -> &str {
+pub(crate) fn partition_path(id: &str) -> &str {
     if id == "." { "" } else { id }
 }
 
@@ -22,21 +22,21 @@ fn short_hash(text: &str) -> String {
 }
 
 /// The key of a partition's statistics, and the start of the keys of its files' statistics.
-pub(super) fn partition_stats(column: &str, partition: &str) -> String {
+pub(crate) fn partition_stats(column: &str, partition: &str) -> String {
     short_hash(column) + &short_hash(partition_id(partition))
 }
 
-pub(super) fn column_stats(column: &str, partition: &str, file: &str) -> String {
+pub(crate) fn column_stats(column: &str, partition: &str, file: &str) -> String {
     partition_stats(column, partition) + &BASE64_STANDARD.encode(Md5::digest(file))
 }
 
 /// [`column_stats`] for several columns of one file.
-pub(super) fn column_stats_of(columns: &[String], partition: &str, file: &str) -> Vec<String> {
+pub(crate) fn column_stats_of(columns: &[String], partition: &str, file: &str) -> Vec<String> {
     let ending = bloom_filter(partition, file);
     columns.iter().map(|column| short_hash(column) + &ending).collect()
 }
 
-pub(super) fn bloom_filter(partition: &str, file: &str) -> String {
+pub(crate) fn bloom_filter(partition: &str, file: &str) -> String {
     short_hash(partition_id(partition)) + &BASE64_STANDARD.encode(Md5::digest(file))
 }
 
@@ -50,7 +50,7 @@ fn push_escaped(text: &str, escapes_zero: bool, key: &mut String) {
 }
 
 /// The start of the secondary keys of one value. Only version 2 has keys for null.
-pub(super) fn secondary_prefix(value: Option<&str>, is_v2: bool) -> String {
+pub(crate) fn secondary_prefix(value: Option<&str>, is_v2: bool) -> String {
     let mut prefix = String::new();
     match value {
         Some(value) => push_escaped(value, is_v2, &mut prefix),
@@ -59,14 +59,14 @@ pub(super) fn secondary_prefix(value: Option<&str>, is_v2: bool) -> String {
     prefix + "$"
 }
 
-pub(super) fn secondary(value: Option<&str>, record_key: &str, is_v2: bool) -> String {
+pub(crate) fn secondary(value: Option<&str>, record_key: &str, is_v2: bool) -> String {
     let mut key = secondary_prefix(value, is_v2);
     push_escaped(record_key, is_v2, &mut key);
     key
 }
 
 /// Splits a secondary key after the `$` that ends its value.
-pub(super) fn split_secondary(key: &str) -> (&str, &str) {
+pub(crate) fn split_secondary(key: &str) -> (&str, &str) {
     let mut escaped = false;
     let ends_value = |byte: u8| {
         let ends = byte == b'$' && !escaped;
@@ -76,15 +76,15 @@ pub(super) fn split_secondary(key: &str) -> (&str, &str) {
     key.split_at(key.bytes().position(ends_value).map_or(key.len(), |end| end + 1))
 }
 
-pub(super) fn record_key_of_secondary(key: &str) -> String {
+pub(crate) fn record_key_of_secondary(key: &str) -> String {
     let mut characters = split_secondary(key).1.chars();
     std::iter::from_fn(|| characters.next().and_then(|next| if next == '\\' { characters.next() } else { Some(next) }))
         .collect()
 }
 
 /// Which of a partition's file groups, in order of id, holds `key`.
-pub(super) fn group_of(key: &str, groups: usize) -> usize {
-    crate::index::java_hash(key).unsigned_abs() as usize % groups
+pub(crate) fn group_of(key: &str, groups: usize) -> usize {
+    crate::keys::java_hash(key).unsigned_abs() as usize % groups
 }
 
 #[cfg(test)]

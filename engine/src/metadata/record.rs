@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use serde_avro_fast::Schema;
 use serde_bytes::Bytes as ByteSlice;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::scalar::{Scalar, ValueType};
+use super::scalar::{Scalar, ValueType, fits_version_1};
 use crate::format::avro::{self, boolean, int, long, map, nullable, record, string};
 use crate::format::schema::META_COLUMNS;
-use crate::format::wrapper::{self, Wrapper};
+use crate::format::wrapper::{self, DECIMAL_SCALE, Wrapper};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Record {
+pub(crate) enum Record {
     Partitions(Names),
     Files(Names),
     ColumnStats(Stats),
@@ -33,10 +34,10 @@ pub(super) enum Record {
 }
 
 /// Names with their sizes. `None` cancels an earlier entry.
-pub(super) type Names = BTreeMap<String, Option<u64>>;
+pub(crate) type Names = BTreeMap<String, Option<u64>>;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Location {
+pub(crate) struct Location {
     pub partition: String,
     pub file_id: String,
     /// When the key arrived there.
@@ -44,7 +45,7 @@ pub(super) struct Location {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Stats {
+pub(crate) struct Stats {
     /// A file's name or a partition's path.
     pub subject: String,
     pub column: String,
@@ -61,7 +62,7 @@ pub(super) struct Stats {
 
 impl Stats {
     /// Widens these statistics to cover `other`'s rows too. Both must have bounds of one type.
-    pub(super) fn widen(&mut self, other: &Self) {
+    pub(crate) fn widen(&mut self, other: &Self) {
         self.values = self.values.saturating_add(other.values);
         self.nulls = self.nulls.saturating_add(other.nulls);
         self.bounds = match (self.bounds.take(), other.bounds.clone()) {
@@ -82,7 +83,7 @@ impl Stats {
 
 impl Record {
     /// The record that `newer` makes of this one.
-    pub(super) fn merge(self, newer: Self) -> Self {
+    pub(crate) fn merge(self, newer: Self) -> Self {
         let unite = |mut names: Names, newer: Names| {
             for (name, size) in newer {
                 match size {
@@ -108,7 +109,7 @@ impl Record {
     }
 
     /// What is left once there is nothing earlier to cancel.
-    pub(super) fn settled(mut self) -> Option<Self> {
+    pub(crate) fn settled(mut self) -> Option<Self> {
         if let Self::Partitions(names) | Self::Files(names) = &mut self {
             names.retain(|_, size| size.is_some());
         }
@@ -117,7 +118,7 @@ impl Record {
 }
 
 /// One version of the Avro schema of the records.
-pub(super) struct Codec {
+pub(crate) struct Codec {
     pub text: String,
     schema: Schema,
     has_value_types: bool,
@@ -128,12 +129,12 @@ static VERSION_9: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(true))
 
 impl Codec {
     /// The schema that we write into a table of this version.
-    pub(super) fn of_table(version: u32) -> Arc<Self> {
+    pub(crate) fn of_table(version: u32) -> Arc<Self> {
         if version >= 9 { VERSION_9.clone() } else { VERSION_8.clone() }
     }
 
     /// A schema found in a file, for decoding only.
-    pub(super) fn foreign(text: &str) -> Result<Arc<Self>> {
+    pub(crate) fn foreign(text: &str) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { text: text.to_owned(), schema: avro::compile_foreign(text)?, has_value_types: false }))
     }
 
@@ -143,11 +144,11 @@ impl Codec {
         Arc::new(Self { text, schema, has_value_types })
     }
 
-    pub(super) fn decode(&self, datum: &[u8]) -> Result<Record> {
+    pub(crate) fn decode(&self, datum: &[u8]) -> Result<Record> {
         avro::decode_datum::<Stored<'_>>(datum, &self.schema)?.into_record()
     }
 
-    pub(super) fn encode(&self, record: &Record) -> Result<Vec<u8>> {
+    pub(crate) fn encode(&self, record: &Record) -> Result<Vec<u8>> {
         let mut datum = Vec::new();
         avro::encode_datum(&Stored::new(record, self.has_value_types)?, &self.schema, &mut datum)?;
         Ok(datum)
@@ -387,5 +388,25 @@ impl<'a> StoredLocation<'a> {
             file_id,
             time_ms: self.instant_time.unwrap_or(0),
         }
+    }
+}
+
+impl Stats {
+    /// With bounds of the column's present type, if they are known and keep their order in it.
+    pub(crate) fn as_type(&self, data_type: &DataType) -> Option<Self> {
+        let bounds = match &self.bounds {
+            Some((min, max)) => Some((min.as_type(data_type)?, max.as_type(data_type)?)),
+            None => self.is_tight.then_some(None)?,
+        };
+        Some(Self { bounds, ..self.clone() })
+    }
+
+    /// As a record holds them. `None` if version 1 has no room for the bounds.
+    pub(crate) fn stored(mut self, data_type: &DataType, is_v2: bool) -> Option<Self> {
+        self.value_type = ValueType::of(data_type).filter(|_| is_v2);
+        if let (DataType::Decimal128(..), false) = (data_type, is_v2) {
+            return self.as_type(&DataType::Decimal128(38, DECIMAL_SCALE)).filter(|_| fits_version_1(data_type));
+        }
+        Some(self)
     }
 }

@@ -21,14 +21,14 @@ const DATE_ORDINAL: i32 = 12;
 /// The column's type, which version 2 statistics state beside plain values.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ValueType {
+pub(crate) struct ValueType {
     type_ordinal: i32,
     additional_info: Option<String>,
 }
 
 impl ValueType {
     /// `None` for a type that has no statistics.
-    pub(super) fn of(data_type: &DataType) -> Option<Self> {
+    pub(crate) fn of(data_type: &DataType) -> Option<Self> {
         let mut additional_info = None;
         let type_ordinal = match data_type {
             DataType::Boolean => 2,
@@ -59,7 +59,7 @@ impl ValueType {
 }
 
 /// Whether Hudi reads version 1 statistics of this type correctly. It takes every timestamp for microseconds.
-pub(super) fn fits_version_1(data_type: &DataType) -> bool {
+pub(crate) fn fits_version_1(data_type: &DataType) -> bool {
     match data_type {
         DataType::Decimal128(precision, scale) => {
             *scale <= DECIMAL_SCALE && i16::from(*precision) - i16::from(*scale) <= WHOLE_DIGITS
@@ -70,7 +70,7 @@ pub(super) fn fits_version_1(data_type: &DataType) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
-pub(super) enum Scalar {
+pub(crate) enum Scalar {
     Boolean(bool),
     Int(i32),
     /// Also a time or a timestamp, in its column's unit.
@@ -86,13 +86,13 @@ pub(super) enum Scalar {
 
 impl Scalar {
     /// The order of two values of one column. As in Spark, NaN is the greatest.
-    pub(super) fn order(&self, other: &Self) -> Ordering {
+    pub(crate) fn order(&self, other: &Self) -> Ordering {
         let is_nan = |value: &Self| value.partial_cmp(value).is_none();
         self.partial_cmp(other).unwrap_or_else(|| is_nan(self).cmp(&is_nan(other)))
     }
 
     /// The least and greatest of `values`, unless all are null.
-    pub(super) fn bounds_of(values: &dyn Array) -> Option<(Self, Self)> {
+    pub(crate) fn bounds_of(values: &dyn Array) -> Option<(Self, Self)> {
         fn both<T>(min: Option<T>, max: Option<T>, wrap: impl Fn(T) -> Scalar) -> Option<(Scalar, Scalar)> {
             Some((wrap(min?), wrap(max?)))
         }
@@ -135,7 +135,7 @@ impl Scalar {
     }
 
     /// The same value in a column of `data_type`, if that keeps its place in the order.
-    pub(super) fn as_type(&self, data_type: &DataType) -> Option<Self> {
+    pub(crate) fn as_type(&self, data_type: &DataType) -> Option<Self> {
         use DataType::*;
         Some(match (self, data_type) {
             (Self::Int(value), Int64) => Self::Long((*value).into()),
@@ -153,7 +153,7 @@ impl Scalar {
     }
 
     /// An array of this one value, which must be of `data_type` already.
-    pub(super) fn to_array(&self, data_type: &DataType) -> Option<ArrayRef> {
+    pub(crate) fn to_array(&self, data_type: &DataType) -> Option<ArrayRef> {
         let plain: ArrayRef = match self {
             Self::Boolean(value) => Arc::new(BooleanArray::from(vec![*value])),
             Self::Int(value) => Arc::new(Int32Array::from(vec![*value])),
@@ -171,7 +171,7 @@ impl Scalar {
     }
 
     /// Version 2 stores plain values. For version 1, a decimal must be at [`DECIMAL_SCALE`] already.
-    pub(super) fn wrap(&self, is_v2: bool) -> Wrapper<'_> {
+    pub(crate) fn wrap(&self, is_v2: bool) -> Wrapper<'_> {
         match *self {
             Self::Boolean(value) => Wrapper::Boolean { value },
             Self::Int(value) => Wrapper::Int { value },
@@ -187,7 +187,7 @@ impl Scalar {
         }
     }
 
-    pub(super) fn from_wrapper(wrapper: Wrapper<'_>, value_type: Option<&ValueType>) -> Option<Self> {
+    pub(crate) fn from_wrapper(wrapper: Wrapper<'_>, value_type: Option<&ValueType>) -> Option<Self> {
         let ordinal = value_type.map(|value_type| value_type.type_ordinal);
         Some(match wrapper {
             Wrapper::Int { value } if ordinal == Some(DATE_ORDINAL) => Self::Date(value),

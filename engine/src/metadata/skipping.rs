@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{Array, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 
 use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
 use super::inner::Reader;
@@ -54,9 +56,11 @@ pub(crate) async fn pruned_view(
 }
 
 /// The committed files that the metadata table lists. `None` if there is none to ask.
-#[crate::boxed]
-pub(crate) async fn indexed_files<'a>(snapshot: &'a Snapshot, partitions: Partitions<'a>) -> Result<Option<Listed>> {
-    let found = async {
+pub(crate) fn indexed_files<'a>(
+    snapshot: &'a Snapshot,
+    partitions: Partitions<'a>,
+) -> BoxFuture<'a, Result<Option<Listed>>> {
+    let found = async move {
         let Some(reader) = open(snapshot).await? else { return Ok(None) };
         let chosen = match partitions {
             Partitions::These(named) => named.iter().cloned().collect(),
@@ -65,7 +69,7 @@ pub(crate) async fn indexed_files<'a>(snapshot: &'a Snapshot, partitions: Partit
         let listed = uncleaned_files(&reader, snapshot, &chosen).await?;
         reader.confirm().await.map(|()| Some(listed))
     };
-    or_without(snapshot, Box::pin(found).await)
+    found.map(|found| or_without(snapshot, found)).boxed()
 }
 
 /// What the record index says about some keys.
@@ -145,12 +149,13 @@ fn is_in_step(reader: &Reader, snapshot: &Snapshot) -> bool {
 
 /// The record index has one group for a key, so it is of use only where a key is in one group.
 async fn knows_keys(reader: &Reader, snapshot: &Snapshot) -> Result<bool> {
-    let settings = &snapshot.context.settings;
-    let is_promised = settings.index_type.is_global();
+    let context = &snapshot.context;
+    // On merge-on-read Hudi leaves out a key that is deleted and written again in the logs of one slice.
+    let is_promised = context.settings.index_type.is_global() && context.config.table_type == TableType::CopyOnWrite;
     let is_usable =
         is_in_step(reader, snapshot) && reader.catalog.has(RECORD_INDEX) && !reader.catalog.has_duplicate_keys;
     // On virtual keys an index may have been built from the empty key column.
-    let is_usable = is_usable && snapshot.context.config.populate_meta_fields;
+    let is_usable = is_usable && context.config.populate_meta_fields;
     Ok(is_usable && (is_promised || reader.has_checked_keys().await?))
 }
 
@@ -214,7 +219,7 @@ async fn uncleaned_files(reader: &Reader, snapshot: &Snapshot, chosen: &BTreeSet
 }
 
 impl Reader {
-    pub(super) async fn partitions(&self) -> Result<Vec<String>> {
+    pub(crate) async fn partitions(&self) -> Result<Vec<String>> {
         Ok(match self.get(FILES, &[keys::ALL_PARTITIONS]).await?.pop() {
             Some((_, Record::Partitions(names))) => {
                 names.keys().map(|id| keys::partition_path(id).to_owned()).collect()
@@ -223,7 +228,7 @@ impl Reader {
         })
     }
 
-    pub(super) async fn files(&self, partitions: &BTreeSet<String>) -> Result<Listed> {
+    pub(crate) async fn files(&self, partitions: &BTreeSet<String>) -> Result<Listed> {
         let ids: Vec<&str> = partitions.iter().map(|partition| keys::partition_id(partition)).collect();
         let mut listed = Listed::new();
         for (id, record) in self.get(FILES, &ids).await? {
@@ -241,7 +246,7 @@ impl Reader {
     }
 
     /// The statistics under `keys`, by key.
-    pub(super) async fn statistics(
+    pub(crate) async fn statistics(
         &self,
         partition: &str,
         keys: impl Iterator<Item = String>,

@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::merge::Run;
 use super::record::{Codec, Record};
 use crate::context::Context;
 use crate::format::file_name::FileKind;
@@ -26,14 +25,24 @@ const OFFLOAD_BYTES: usize = 64 << 10;
 const CACHE_BYTES: u64 = 16 << 20;
 
 /// One version of a key, still encoded.
-pub(super) struct Version {
+pub(crate) struct Version {
     pub key: Bytes,
     /// Absent for a delete.
     pub value: Option<(Arc<Codec>, Bytes)>,
 }
 
+/// A base file or a block of a log, in order of key.
+pub(crate) struct Run {
+    /// Absent for deletes, whose cells have no value.
+    pub codec: Option<Arc<Codec>>,
+    pub cells: Box<dyn Iterator<Item = Result<Cell>> + Send>,
+    pub count: usize,
+    /// As stored.
+    pub bytes: usize,
+}
+
 /// The record that the versions of one key add up to.
-pub(super) fn merge(versions: &[Version]) -> Result<Option<Record>> {
+pub(crate) fn merge(versions: &[Version]) -> Result<Option<Record>> {
     let mut merged = Record::Deleted;
     for version in versions {
         let decoded = version.value.as_ref().map_or(Ok(Record::Deleted), |(codec, datum)| codec.decode(datum));
@@ -67,7 +76,7 @@ struct Source {
 
 /// Opened files and compiled schemas. No file changes once it is written, save a log of table version 6 that grows.
 #[derive(Default)]
-pub(super) struct Cache(Mutex<Cached>);
+pub(crate) struct Cache(Mutex<Cached>);
 
 #[derive(Default)]
 struct Cached {
@@ -84,7 +93,7 @@ impl Cache {
     /// Every version of `keys` in `files`, by key and then in the order of the files.
     ///
     /// `counts` judges the blocks of a log by the instant that wrote them.
-    pub(super) async fn versions(
+    pub(crate) async fn versions(
         &self,
         context: &Context,
         files: &[DataFile],
@@ -116,7 +125,7 @@ impl Cache {
     }
 
     /// All that `files` hold, still compressed, in the order in which it applies.
-    pub(super) async fn runs(
+    pub(crate) async fn runs(
         &self,
         context: &Context,
         files: &[DataFile],

@@ -1,6 +1,9 @@
 //! Options as users give them, and the settings that they resolve to.
 
+mod command;
 mod names;
+pub(crate) mod property;
+mod scope;
 mod settings;
 mod sharing;
 mod spark;
@@ -11,9 +14,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use self::command::{alter_line, command_line};
 pub(crate) use self::names::canonical_name;
+pub(crate) use self::property::{SLASH_DATES, TIME_BASED, is_table_option, table_option_names};
+pub(crate) use self::scope::{OwnIndex, Scope};
 pub(crate) use self::settings::*;
 pub(crate) use self::sharing::*;
+pub(crate) use self::value::split_list;
 
 /// Options under this prefix configure the object store's client, and may hold secrets.
 pub(crate) const STORAGE_PREFIX: &str = "drawstring.storage.";

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{CLEAN_POLICY, DECLARED, LOCK_FOLDER, Options, RETENTIONS, STORAGE_PREFIX, spark};
-use crate::config::{TIME_BASED, is_table_option, table_option_names};
+use super::{
+    CLEAN_POLICY, DECLARED, LOCK_FOLDER, Options, RETENTIONS, STORAGE_PREFIX, TIME_BASED, is_table_option, spark,
+    table_option_names,
+};
 use crate::{Error, Result};
 
 /// A name further than this from every known one is no typo of it.

@@ -44,7 +44,7 @@ impl<T: Value> Value for Option<T> {
 
 impl Value for Vec<String> {
     fn parse(text: &str) -> Result<Self, String> {
-        Ok(crate::config::split_list(text))
+        Ok(crate::options::split_list(text))
     }
 }
 
@@ -68,3 +68,7 @@ macro_rules! choices {
 }
 
 pub(super) use choices;
+
+pub(crate) fn split_list(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}

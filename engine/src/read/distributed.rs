@@ -1,12 +1,15 @@
 //! A query as tasks for other processes, one for each file group.
 
+use std::sync::Arc;
+
 use arrow::datatypes::SchemaRef;
 use serde::{Deserialize, Serialize};
 
 use super::{BatchStream, Read};
-use crate::distributed::WireSnapshot;
+use crate::context::Context;
 use crate::timeline::GroupId;
-use crate::{Error, Filter, Result, Table};
+use crate::wire::WireSnapshot;
+use crate::{Error, Filter, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ReadTask {
@@ -46,10 +49,10 @@ impl Read {
 }
 
 impl ReadTask {
-    pub async fn run(self, table: &Table) -> Result<BatchStream> {
+    pub(crate) async fn run_in(self, context: &Arc<Context>) -> Result<BatchStream> {
         let Self { snapshot, group, as_of, read_optimized, columns, filter, with_meta_columns, .. } = self;
         let (filter, whole) =
-            (filter.as_deref().map(Filter::parse).transpose()?, Read::new(snapshot.open(&table.context).await?));
+            (filter.as_deref().map(Filter::parse).transpose()?, Read::new(snapshot.open(context).await?));
         Read { group: Some(group), as_of, read_optimized, columns, filter, with_meta_columns, ..whole }.stream().await
     }
 }

@@ -16,13 +16,14 @@ use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
 use crate::expr::{Column, Filter};
 use crate::format::schema::is_meta_column;
-use crate::timeline::{GroupId, user_time};
+use crate::timeline::GroupId;
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 
 /// A query. By default it gives every data column of every row that the table has when the query starts.
 ///
-/// A time is an instant time such as `20240305060708000`, a date, or a date and time on the timeline's clock.
+/// A time is an instant time such as `20240305060708000`, a date, or a date and time on the timeline's clock. With an
+/// offset, as in `2024-03-05T06:07:08Z` or a [`Time`](crate::Time), it is converted to that clock.
 #[derive(Clone)]
 #[must_use]
 pub struct Read {
@@ -154,6 +155,8 @@ impl Read {
 
     /// The same query with its times as instant times, if its parts go together.
     pub(super) fn checked(self) -> Result<Self> {
+        let context = self.context.clone();
+        let user_time = |text: &str| context.user_time(text);
         let since = match &self.since {
             Some(text) if !text.eq_ignore_ascii_case("earliest") => Some(user_time(text)?),
             given => (given.is_some() || self.cdc || self.until.is_some()).then(|| BEGINNING.to_owned()),

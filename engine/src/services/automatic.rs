@@ -1,25 +1,16 @@
 //! The services that follow a commit, inline or in the background.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
-
-use futures::lock::Mutex;
 
 use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, schedule};
 use crate::context::Context;
+use crate::locked::{Owner, PlanFor};
 use crate::options::ServiceMode;
 use crate::timeline::Action;
-use crate::txn::{Owner, PlanFor};
 use crate::view::Snapshot;
 use crate::{Result, Table, takeover};
-
-/// At most one round runs at a time for a table handle, and at most one more waits.
-#[derive(Default)]
-pub(crate) struct BackgroundServices {
-    running: Mutex<()>,
-    is_queued: AtomicBool,
-}
 
 /// The commit stands whatever happens here, so failures are logged, and returned if the services run inline.
 pub(crate) async fn after_commit(context: &Arc<Context>) -> Vec<String> {

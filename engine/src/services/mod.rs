@@ -1,6 +1,6 @@
 //! Table services. Each works out a plan, publishes it on the timeline, and executes it as a separate step.
 
-pub(crate) mod archive;
+mod archive;
 mod automatic;
 mod clean;
 mod clustering;
@@ -12,13 +12,14 @@ mod savepoint;
 
 use std::sync::Arc;
 
-pub(crate) use self::automatic::{BackgroundServices, after_commit};
+pub(crate) use self::automatic::after_commit;
 pub use self::compaction::{Compaction, CompactionTask};
 pub(crate) use self::overdue::overdue;
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
+use crate::locked::{Locked, Owner, PlanFor, is_for_automatic_runs};
 use crate::timeline::{Action, Instant, Timeline};
-use crate::txn::{Claim, Locked, Owner, PlanFor, is_for_automatic_runs, rollback};
+use crate::txn::{Claim, rollback};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result, Table, takeover};
 

@@ -1,9 +1,9 @@
 //! Work that should have been done by now. Nobody may be reading the warnings of the writer that failed at it.
 
 use crate::Result;
-use crate::takeover::command_line;
+use crate::locked::Owner;
+use crate::options::command_line;
 use crate::timeline::Action;
-use crate::txn::Owner;
 use crate::view::Snapshot;
 
 /// Each with what to do about it.

@@ -10,9 +10,10 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
+use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner};
 use crate::timeline::{Action, History, Instant, State, Timeline};
+use crate::txn::Markers;
 use crate::txn::rollback::{self, Targets};
-use crate::txn::{HEARTBEAT_FOLDER, Locked, Markers, Owner};
 use crate::view::{Partitions, Snapshot, files_of_commit};
 use crate::{Error, Result};
 
@@ -149,7 +150,7 @@ async fn finish(
         return Ok(None);
     }
     let restore = locked.mark_inflight(&restore, Vec::new()).await?;
-    crate::metadata::suspend(locked).await?;
+    crate::mirror::suspend(locked).await?;
     let mut metadata = RestoreMetadata {
         start_restore_time: restore.time.clone(),
         instants_to_rollback: times(plan),
@@ -168,6 +169,6 @@ async fn finish(
         metadata.hoodie_restore_metadata.insert(time.clone(), vec![rollback]);
     }
     let completed = locked.complete(&restore, metadata.encode()?).await?;
-    Box::pin(crate::metadata::resume(locked)).await;
+    Box::pin(crate::mirror::resume(locked)).await;
     Ok(completed.completion)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::files::{FileLayout, TaskOutput};
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::strip_meta_columns;
@@ -12,7 +13,6 @@ use crate::read::SliceReader;
 use crate::timeline::GroupId;
 use crate::txn::Output;
 use crate::view::{FileSlice, Partitions, Snapshot, TableSchema};
-use crate::write::{FileLayout, TaskOutput};
 use crate::{Error, Result, env};
 
 pub(super) const MEGABYTE: f64 = 1024.0 * 1024.0;

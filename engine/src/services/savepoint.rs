@@ -8,8 +8,8 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
+use crate::locked::Locked;
 use crate::timeline::{Action, History, Instant, State, Timeline, cleaned_files};
-use crate::txn::Locked;
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, Table};
 

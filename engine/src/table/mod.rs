@@ -9,7 +9,7 @@ use crate::config::{SettingsFile, TableConfig, TableSpec, TableType, initial_set
 use crate::context::{Context, Stored};
 use crate::env::{Env, Object};
 use crate::index::TableIndex;
-use crate::timeline::{Instant, Timeline, user_time};
+use crate::timeline::{Instant, Timeline};
 use crate::view::{FileGroup, Partitions, Snapshot};
 use crate::{ErrorKind, Options, Result};
 
@@ -197,7 +197,7 @@ impl Table {
     pub async fn file_groups(&self, as_of: Option<&str>) -> Result<Vec<FileGroup>> {
         let mut snapshot = Snapshot::latest(&self.context).await?;
         if let Some(time) = as_of {
-            snapshot = snapshot.as_of(&user_time(time)?).await?;
+            snapshot = snapshot.as_of(&self.context.user_time(time)?).await?;
         }
         let mut groups = snapshot.checked_view(Partitions::All).await?.groups;
         for group in &mut groups {

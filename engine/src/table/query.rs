@@ -21,3 +21,9 @@ impl Table {
         read::input_schema(&Snapshot::latest(&self.context).await?).await
     }
 }
+
+impl read::ReadTask {
+    pub async fn run(self, table: &Table) -> Result<read::BatchStream> {
+        self.run_in(&table.context).await
+    }
+}

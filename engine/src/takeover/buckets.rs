@@ -9,12 +9,12 @@ use futures::TryStreamExt;
 use super::Question;
 use super::rows::{Extent, stored_rows};
 use crate::config::TableType;
-use crate::index::{BucketRule, PartitionCounts, Ring, bucket_of_file, is_fixed_bucket_id, looks_like_bucket};
-use crate::keys::stored_keys;
+use crate::format::file_name::is_fixed_bucket_id;
+use crate::index::{BucketRule, PartitionCounts, Ring, bucket_of_file, looks_like_bucket};
 use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, BUCKET_PATTERNS, CONCURRENCY, INDEX_TYPE, IndexType};
+use crate::rows::stored_keys;
 use crate::timeline::GroupId;
 use crate::view::{Partitions, Snapshot};
-use crate::write::file_columns;
 use crate::{Error, Result, metadata};
 
 /// The greatest number of buckets that is tried on the stored keys.
@@ -91,7 +91,7 @@ async fn recent_groups(snapshot: &Snapshot) -> Result<BTreeSet<GroupId>> {
 
 /// Some numbers of buckets that put the sampled keys where they are, each with the hashed field unless all are.
 async fn fitting_counts(snapshot: &Snapshot) -> Result<Option<Vec<(u32, Option<String>)>>> {
-    let (config, Some(schema)) = (&snapshot.context.config, file_columns(snapshot).await?) else { return Ok(None) };
+    let (config, Some(schema)) = (&snapshot.context.config, snapshot.file_columns().await?) else { return Ok(None) };
     let (mut rows, mut sample) =
         (stored_rows(snapshot, &schema, Extent::Sample).await?, Vec::<(u32, StringArray)>::new());
     while let Some(((_, file_id), batch)) = rows.try_next().await? {

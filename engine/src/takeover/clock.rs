@@ -32,7 +32,7 @@ async fn sightings(context: &Context) -> Result<Vec<Sighting>> {
     if !config.utc_timeline {
         let mut copied_until = i64::MIN;
         if let Some(saved) = &config.saved_at
-            && let Some(file) = store.find_info(crate::config::PROPERTIES_PATH).await?
+            && let Some(file) = store.find_info(crate::format::properties::PROPERTIES_PATH).await?
             && zone_offset(saved.epoch_ms, file.modified_ms) != Some(0)
         {
             copied_until = file.modified_ms + COPYING_MS;

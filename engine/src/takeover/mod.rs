@@ -9,48 +9,13 @@ mod encoding;
 mod question;
 mod rows;
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub(crate) use self::buckets::{check_buckets, find_buckets};
 pub(crate) use self::clock::{check_zone, find_clock, timeline_ahead};
 pub(crate) use self::encoding::find_encoding;
-pub(crate) use self::question::{Question, alter_line, command_line};
+pub(crate) use self::question::Question;
 pub(crate) use self::rows::Extent;
 use crate::context::Context;
-use crate::keys::BuiltinKeys;
 use crate::options::{CLEAN_COMMITS, CLEAN_POLICY, RETENTIONS};
-
-/// What a handle has found out about its table.
-#[derive(Default)]
-pub(crate) struct Findings(Mutex<Found>);
-
-#[derive(Default)]
-struct Found {
-    /// Seconds by which the timeline's clock is ahead of UTC.
-    clock_offset: Option<i32>,
-    /// The encodings that gave every stored row its key and path.
-    encodings: Vec<BuiltinKeys>,
-    warnings: BTreeSet<String>,
-}
-
-impl Findings {
-    fn found(&self) -> MutexGuard<'_, Found> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn clock_offset(&self) -> Option<i32> {
-        self.found().clock_offset
-    }
-
-    /// For what stays true from one commit to the next.
-    pub(crate) fn warn_once(&self, message: impl ToString) {
-        let message = message.to_string();
-        if self.found().warnings.insert(message.clone()) {
-            log::warn!("{message}");
-        }
-    }
-}
 
 impl Context {
     /// Whether the table or this run says how much history to keep.

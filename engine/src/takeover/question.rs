@@ -1,6 +1,7 @@
 //! What is unknown about a table, and the command that settles it.
 
 use crate::context::Context;
+use crate::options::alter_line;
 use crate::{Error, Result};
 
 /// By default nothing is in question.
@@ -38,22 +39,5 @@ impl Question {
         let settings = self.settings.iter().map(|(key, value)| (*key, value.as_str()));
         let line = alter_line(context.env.store.location(), settings);
         Error::invalid(format!("{}. To settle it, run:\n  {line}", self.reasons.join("; and ")))
-    }
-}
-
-pub(crate) fn alter_line<'a>(location: &str, settings: impl Iterator<Item = (&'a str, &'a str)>) -> String {
-    let flags = settings.map(|(key, value)| format!(" --set {}", quoted(&format!("{key}={value}"))));
-    command_line("alter", location) + &flags.collect::<String>()
-}
-
-pub(crate) fn command_line(command: &str, location: &str) -> String {
-    format!("drawstring {command} {}", quoted(location))
-}
-
-/// One word to a POSIX shell, whatever it holds.
-fn quoted(text: &str) -> String {
-    match text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/:=.,_-+@".contains(letter)) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

@@ -4,19 +4,23 @@ use std::collections::BTreeSet;
 
 use drawstring_kernel::timing::{perhaps_archived, whole_prefix};
 
-use super::{Action, History, Instant, Timeline};
+use super::{Action, History, Instant, State, Timeline};
 use crate::context::Context;
 use crate::env::Listing;
 use crate::format::instant::InstantName;
 use crate::format::payload::RestorePlan;
 use crate::{Error, Result};
 
+/// Has an empty file for each savepoint that was deleted, with the name of its completed file.
+pub(crate) const DELETED_SAVEPOINTS: &str = ".hoodie/.drawstring/deleted-savepoints";
+
 const LISTINGS: usize = 20;
 
 impl Context {
     #[crate::boxed]
     pub(crate) async fn active_timeline(&self) -> Result<Timeline> {
-        let names = consistent_names(self).await?;
+        let mut names = consistent_names(self).await?;
+        let returned = take_deleted_savepoints(self, &mut names).await?;
         self.cache.keep_timeline_files(|name| names.contains(name));
         let mut timeline = self.timeline_of(names).await?;
         if self.config.version > 6 {
@@ -24,6 +28,7 @@ impl Context {
             gone.extend(restored_away(self, &timeline).await?);
             timeline.set_aside(|instant| gone.contains(&instant.time));
         }
+        timeline.leftovers.extend(returned);
         Ok(timeline)
     }
 
@@ -40,6 +45,19 @@ impl Context {
         }
         Ok(timeline)
     }
+}
+
+/// S5: takes out of `names` the savepoints that have been deleted. A put that lands late brings their files back.
+async fn take_deleted_savepoints(context: &Context, names: &mut BTreeSet<String>) -> Result<Vec<Instant>> {
+    let savepoint = |file: &str| {
+        InstantName::parse(file).filter(|name| name.action == Action::Savepoint && name.state == State::Completed)
+    };
+    if !names.iter().any(|file| savepoint(file).is_some()) {
+        return Ok(Vec::new());
+    }
+    let deleted = context.env.store.list_names(DELETED_SAVEPOINTS).await?.files.into_iter().map(|file| file.name);
+    let returned = deleted.filter_map(|file| Some(Instant::of_file(savepoint(&file)?, names.take(&file)?)));
+    Ok(returned.inspect(|_| context.env.mark("deleted-savepoint-set-aside")).collect())
 }
 
 /// The times of the instants that an interrupted archival has left on the timeline.

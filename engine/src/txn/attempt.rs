@@ -5,12 +5,13 @@ use std::sync::Arc;
 use drawstring_kernel::failure::{Forfeit, Standing};
 
 use super::conflict::{self, Checks};
-use super::heartbeat::SIGNATURE;
 use super::validate::validate;
-use super::{Heartbeat, Locked, Markers, Output, PlanFor, rollback};
+use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
-use crate::metadata::HeldRows;
+use crate::locked::heartbeat::SIGNATURE;
+use crate::locked::{Heartbeat, Locked, PlanFor};
+use crate::mirror::HeldRows;
 use crate::options::Concurrency;
 use crate::timeline::{Action, Instant};
 use crate::view::Snapshot;
@@ -191,11 +192,11 @@ pub(super) async fn complete_commit(
 ) -> Result<String> {
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
-    let mirrored = crate::metadata::mirror_commit(locked, instant, &metadata, held).await?;
+    let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let completion = locked.take_time(|now| locked.context.protocol().completion_time(now)).await;
     let completed = locked.complete_at(instant, &completion, content).await?;
     locked.context.cache.add_timeline_file(completed.file(completed.state).unwrap_or_default(), Arc::new(metadata));
-    crate::metadata::after_commit(locked, mirrored).await;
+    crate::mirror::after_commit(locked, mirrored).await;
     Ok(completion)
 }
 

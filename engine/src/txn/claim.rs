@@ -6,9 +6,10 @@ use drawstring_kernel::failure;
 
 use super::attempt::{check_still_owned, complete_commit, tidy_up};
 use super::conflict::footprint;
-use super::{Heartbeat, Locked, Markers, Output, rollback};
+use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
+use crate::locked::{Heartbeat, Locked};
 use crate::timeline::{Action, Instant, State};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use drawstring_kernel::concurrency::{Control, Footprint, SchemaOutcome, SchemaRace, may_be_archived};
 
-use super::{Locked, rollback};
+use super::rollback;
 use crate::context::Context;
 use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::CommitMetadata;
+use crate::locked::Locked;
 use crate::options::{ClusterUpdates, IndexType};
 use crate::timeline::{Action, GroupId, Instant};
 use crate::view::{Snapshot, TableSchema};

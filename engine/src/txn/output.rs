@@ -7,13 +7,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
+use super::Markers;
 use super::markers::marker_path;
-use super::{Heartbeat, Markers};
 use crate::context::Context;
 use crate::env::{PutMode, StoreError, Upload, join};
 use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
+use crate::locked::Heartbeat;
 use crate::{Error, Result};
 
 /// What lets another process write files for an attempt.

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use drawstring_kernel::failure::lowest_state_undone;
 
-use super::{HEARTBEAT_FOLDER, Heartbeat, Locked, Markers};
+use super::Markers;
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{
     InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
 };
+use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked};
 use crate::timeline::{Action, Instant, State, Timeline};
 use crate::{Error, Result};
 
@@ -247,7 +248,7 @@ async fn finish(locked: &mut Locked, rollback: &Instant, deleted: Option<Deleted
     let rollback = locked.mark_inflight(&rollback, Vec::new()).await?;
     if let Some(undone) = locked.timeline.writer_of(&target.commit_time).filter(|found| !found.is_completed()).cloned()
     {
-        Box::pin(crate::metadata::roll_back(locked, &rollback, &undone)).await?;
+        Box::pin(crate::mirror::roll_back(locked, &rollback, &undone)).await?;
         locked.remove(&undone, lowest_state_undone(undone.action)).await?;
     }
     let metadata = describe(&locked.context, &rollback.time, &target, &paths);

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
 
 use super::copies::namesakes;
-use super::listing::{Listed, Source, list_storage};
+use super::listing::{Listed, Source};
+use super::unexplained::FileIndex;
 use super::{DataFile, OtherFile, Partitions, Snapshot, View, Written};
 use crate::Result;
 use crate::env::join;
@@ -77,34 +78,14 @@ struct Elsewhere {
 }
 
 impl Snapshot {
-    /// The file groups of the chosen partitions, from a listing of storage.
+    /// `expected` are the paths of files that storage must have.
     #[crate::boxed]
-    pub(crate) async fn view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
-        let listed = list_storage(&self.context, partitions).await?;
-        self.assemble(listed, partitions).await
-    }
-
-    /// [`Self::view`], for work that builds on the files. It also has those that only the metadata table still knows,
-    /// so that a lost file fails the work, which would otherwise go on without it and erase the last sign of it.
-    #[crate::boxed]
-    pub(crate) async fn checked_view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
-        let indexed = crate::metadata::indexed_files(self, partitions).await?.unwrap_or_default();
-        let expected = indexed.iter().flat_map(|(folder, it)| it.files.iter().map(|file| join(folder, &file.name)));
-        let expected = expected.collect();
-        self.assemble_expecting(list_storage(&self.context, partitions).await?, expected, partitions).await
-    }
-
-    /// `listed` must have been taken after the snapshot was.
-    pub(crate) async fn assemble(&self, listed: Listed, partitions: Partitions<'_>) -> Result<View> {
-        self.assemble_expecting(listed, BTreeSet::new(), partitions).await
-    }
-
-    #[crate::boxed]
-    async fn assemble_expecting<'a>(
+    pub(crate) async fn assemble_expecting<'a>(
         &'a self,
         listed: Listed,
         mut expected: BTreeSet<String>,
         partitions: Partitions<'a>,
+        index: FileIndex,
     ) -> Result<View> {
         let context = &self.context;
         let mut view = View::default();
@@ -158,7 +139,7 @@ impl Snapshot {
         let is_known = |path: &str| named.0.contains_key(path) || files[path].is_vouched_for;
         let copies = namesakes.iter().filter(|paths| paths.iter().any(|path| is_known(path))).flatten();
         view.foreign.extend(copies.filter(|path| !is_known(path)).map(|path| split_path(path).0.to_owned()));
-        let adopted = self.adopt(&files, &elsewhere.unexplained, &namesakes, &view.foreign).await?;
+        let adopted = self.adopt(&files, &elsewhere.unexplained, &namesakes, &view.foreign, index).await?;
 
         let protocol = context.protocol();
         for (path, Found { name, size, in_partition, .. }) in files {

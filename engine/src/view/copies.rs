@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::format::file_name::{FileName, split_path};
-use crate::index::is_fixed_bucket_id;
+use crate::format::file_name::{FileName, is_fixed_bucket_id, split_path};
 
 /// The paths of files that have one name and size, for each name that is in several folders.
 pub(super) fn namesakes<'a>(files: impl Iterator<Item = (&'a str, &'a FileName, u64)>) -> Vec<BTreeSet<&'a str>> {

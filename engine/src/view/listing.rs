@@ -58,7 +58,7 @@ pub(crate) async fn inside_other_tables(context: &Context, folders: &[String]) -
     }
     let mut inside = BTreeMap::new();
     for (outer, folders) in by_outer {
-        if context.env.store.find_info(&join(outer, crate::config::PROPERTIES_PATH)).await?.is_some() {
+        if context.env.store.find_info(&join(outer, crate::format::properties::PROPERTIES_PATH)).await?.is_some() {
             inside.extend(folders.into_iter().map(|folder| (folder.clone(), outer.to_owned())));
         }
     }

@@ -71,6 +71,13 @@ impl TableSchema {
 }
 
 impl Snapshot {
+    /// The data columns that its files have; `None` until the table has a schema.
+    pub(crate) async fn file_columns(&self) -> Result<Option<arrow::datatypes::Schema>> {
+        let Some(recorded) = self.schema().await? else { return Ok(None) };
+        let all = self.context.columns_of(&recorded.avro).map_err(|error| error.context("the table's schema"))?;
+        Ok(Some(self.context.file_columns(&all)))
+    }
+
     /// The schema of the newest write; `None` for a table that was created without one and never written to.
     #[crate::boxed]
     pub(crate) async fn schema(&self) -> Result<Option<TableSchema>> {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use drawstring_kernel::queries::unsettled_write;
 
-use super::{FileSlice, Partitions};
 use crate::context::Context;
 use crate::format::payload::{CleanerPlan, CommitMetadata, Payload, RestorePlan};
 use crate::timeline::{Action, History, Instant, Timeline};
@@ -160,11 +159,5 @@ impl Snapshot {
     /// Hudi's rule for an instant that is not on the active timeline.
     pub(crate) fn is_before_start(&self, time: &str) -> bool {
         self.loaded.start().is_some_and(|start| time < start) && self.horizon.as_deref().is_none_or(|last| time <= last)
-    }
-
-    /// What a query reads, by partition and file id. Fails if one of the files is gone.
-    pub(crate) async fn slices(&self, partitions: Partitions<'_>) -> Result<Vec<FileSlice>> {
-        let view = self.checked_view(partitions).await?;
-        self.readable(view.groups.into_iter().filter_map(|group| group.current).collect()).await
     }
 }

@@ -4,10 +4,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use futures::future::BoxFuture;
+
 use super::assemble::Found;
-use super::{Partitions, Snapshot, Source, Undone, inside_other_tables};
+use super::{Listed, Partitions, Snapshot, Source, Undone, inside_other_tables};
 use crate::format::file_name::split_path;
-use crate::{Error, Result, metadata};
+use crate::{Error, Result};
+
+/// Gives the committed files by the metadata table, if there is one. That is a table too, and is read through this module.
+pub(crate) type FileIndex = for<'a> fn(&'a Snapshot, Partitions<'a>) -> BoxFuture<'a, Result<Option<Listed>>>;
 
 impl Snapshot {
     /// The paths, among those of `files` with one of `times`, that count as committed.
@@ -17,6 +22,7 @@ impl Snapshot {
         times: &BTreeSet<String>,
         namesakes: &[BTreeSet<&str>],
         foreign: &BTreeSet<String>,
+        index: FileIndex,
     ) -> Result<BTreeSet<String>> {
         let old = files.iter().filter(|(_, file)| file.in_partition && times.contains(&file.name.time));
         let (vouched, mut doubtful): (Vec<_>, Vec<_>) = old.partition(|(_, file)| file.is_vouched_for);
@@ -28,7 +34,7 @@ impl Snapshot {
         context.env.mark("file-of-unknown-commit");
         let mut folders: Vec<_> = doubtful.iter().map(|(path, _)| split_path(path).0.to_owned()).collect();
         folders.dedup();
-        if let Some(indexed) = metadata::indexed_files(self, Partitions::These(&folders)).await? {
+        if let Some(indexed) = index(self, Partitions::These(&folders)).await? {
             let paths =
                 indexed.iter().flat_map(|(folder, it)| it.files.iter().map(move |file| (&**folder, &*file.name)));
             let indexed: BTreeSet<_> = paths.collect();

@@ -8,13 +8,13 @@ use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 
 use super::Operation;
-use super::layout::FileLayout;
-use super::precedence::DeleteMarks;
 use super::sizing::{Task, TaskKind};
 use super::stage::Staged;
+use crate::files::layout::FileLayout;
 use crate::format::schema::RECORD_KEY;
-use crate::keys::stored_keys;
 use crate::read::SliceReader;
+use crate::rows::precedence::DeleteMarks;
+use crate::rows::stored_keys;
 use crate::view::Snapshot;
 use crate::{Error, Result};
 

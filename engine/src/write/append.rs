@@ -4,15 +4,15 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 
-use super::layout::KEY_COLUMN;
-use super::log_writer::LogWriter;
-use super::precedence::Precedence;
 use super::rewrite::stamped;
 use super::route::Load;
 use super::tasks::Job;
 use crate::error::{Error, Result};
+use crate::files::layout::KEY_COLUMN;
+use crate::files::log_writer::LogWriter;
 use crate::format::log::OrderingValue;
 use crate::format::payload::WriteStat;
+use crate::rows::precedence::Precedence;
 use crate::view::FileSlice;
 
 /// Ends `log` with `load`. `inserts_are_new` says whether its inserts are known not to be stored yet.

@@ -7,12 +7,12 @@ use arrow::compute::take;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::layout::KEY_COLUMN;
-use super::log_writer::{LOG_VERSION, block_bytes};
-use super::offload::Offloaded;
-use super::output::{FileSink, TaskOutput};
 use crate::config::CdcMode;
 use crate::error::{Error, Result};
+use crate::files::layout::KEY_COLUMN;
+use crate::files::log_writer::{LOG_VERSION, block_bytes};
+use crate::files::offload::Offloaded;
+use crate::files::output::{FileSink, TaskOutput};
 use crate::format::file_name::FileKind;
 use crate::format::log::{BlockKind, Header, RecordEncoder};
 use crate::format::payload::WriteStat;

@@ -7,10 +7,10 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter;
 use arrow::datatypes::{DataType, Decimal128Type};
 
-use super::spool::batch_bytes;
 use crate::error::{Error, Result};
 use crate::format::schema::AvroType;
 use crate::format::schema::untyped::ITEMS;
+use crate::rows::spool::batch_bytes;
 
 /// A row is never split, and several are joined into arrays with 32-bit offsets.
 const ROW_BYTES_MAX: usize = 256 << 20;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
 
-use super::precedence::{Contenders, Precedence};
-use super::ranges::{self, Loaded, windows};
-use super::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
 use crate::error::Result;
 use crate::index::{Buckets, KeyTable, Query};
+use crate::rows::precedence::{Contenders, Precedence};
+use crate::rows::ranges::{self, Loaded, windows};
+use crate::rows::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
 
 /// What routing holds for each row beside its key, ordering value and partition.
 const ROW_OVERHEAD_BYTES: usize = 48;

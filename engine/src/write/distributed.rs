@@ -12,13 +12,12 @@ use super::pending::PendingWrite;
 use super::route::{Load, Routes};
 use super::shuffle::{Blank, Routing, WriteJob};
 use super::sizing::{Task, TaskKind};
-use super::source::Source;
-use super::spool::{Chunk, Spool, take_front, total_rows};
 use super::tasks::{Runner, Written};
 use super::{Commit, Operation};
-use crate::distributed::{decode_batches, decode_files, encode_files};
+use crate::rows::spool::{Chunk, Spool, take_front, total_rows};
 use crate::txn::{self, Output, Ticket};
 use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::wire::{decode_batches, decode_files, encode_files};
 use crate::{Error, Result, Table};
 
 /// The driver's side. It conflicts as a transaction does, and also with any write that adds keys where it does.
@@ -177,7 +176,7 @@ impl WriteTask {
             let (layout, keying) = (schema.layout_for(&table.context, staged.schema.as_ref())?.1, &staged.keying);
             let load = self.load(&snapshot, &staged.spool, parcels).await?;
             let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
-            let source = Source::for_tasks(&snapshot, keying, &layout, &tasks).await?;
+            let source = keying.source_for(&snapshot, &layout, &tasks).await?;
             let precedence = &staged.precedence(&table.context);
             let runner = Runner {
                 files: &files,

@@ -10,12 +10,12 @@ use hashbrown::HashMap;
 
 use super::conform::conform;
 use super::constraints::{self, Symbols};
-use super::precedence::DeleteMarks;
-use super::ranges::Loaded;
-use super::spool::{Chunk, Spool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::keys::{KeyGenerator, check_partition_path};
+use crate::rows::precedence::DeleteMarks;
+use crate::rows::ranges::Loaded;
+use crate::rows::spool::{Chunk, Spool};
 
 /// How the batches of one input schema become staged rows.
 pub(super) struct Intake {

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Schema, SchemaRef};
 
-use super::file_columns;
 use super::intake::{Intake, Paths};
+use super::sizing::{Task, TaskKind};
 use crate::Options;
-use crate::config::SLASH_DATES;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
+use crate::files::FileLayout;
 use crate::index::TableIndex;
 use crate::keys::{BuiltinKeys, KeyGenerator};
-use crate::options::{BUCKET_COUNT, INDEX_TYPE};
+use crate::options::{BUCKET_COUNT, INDEX_TYPE, SLASH_DATES};
+use crate::rows::Source;
 use crate::takeover::{self, Extent};
 use crate::view::Snapshot;
 
@@ -113,6 +114,19 @@ impl Keying {
         self.columns[..self.key_columns].iter().map(|path| root(path))
     }
 
+    /// Reads `columns` of stored rows, with their keys.
+    pub async fn source(&self, snapshot: &Snapshot, rows: &Schema, columns: &SchemaRef) -> Result<Source> {
+        Source::new(snapshot, &self.generator, self.key_roots().map(str::to_owned).collect(), rows, columns).await
+    }
+
+    /// Reads whole rows, if one of `tasks` rewrites a slice.
+    pub async fn source_for(&self, snapshot: &Snapshot, layout: &FileLayout, tasks: &[Task]) -> Result<Option<Source>> {
+        if !tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
+            return Ok(None);
+        }
+        self.source(snapshot, &layout.rows, &layout.rows).await.map(Some)
+    }
+
     /// Whether the generator may read a top-level column.
     pub fn uses_column(&self, name: &str) -> bool {
         self.builtin.is_none() || self.columns.iter().any(|path| root(path) == name)
@@ -136,7 +150,7 @@ impl Keying {
 pub(crate) async fn check_settings_fit_rows(snapshot: &Snapshot) -> Result<()> {
     let context = &snapshot.context;
     let index = TableIndex::new(context)?;
-    let Some(schema) = file_columns(snapshot).await? else { return Ok(()) };
+    let Some(schema) = snapshot.file_columns().await? else { return Ok(()) };
     if context.setting(INDEX_TYPE).is_some() {
         takeover::check_buckets(snapshot, &schema, index.buckets(), Extent::Whole).await?;
     }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use arrow::array::AsArray;
 
-use super::layout::FileLayout;
 use super::plan::{by_partition, locator};
-use super::precedence::Precedence;
-use super::ranges::{Loaded, windows};
-use super::spool::Chunk;
 use super::stage::Staged;
 use super::tasks::Written;
 use crate::error::{Error, Result};
+use crate::files::layout::FileLayout;
 use crate::format::payload::WriteStat;
 use crate::index::{KeyTable, Query, bucket_of_file};
 use crate::options::Concurrency;
+use crate::rows::precedence::Precedence;
+use crate::rows::ranges::{Loaded, windows};
+use crate::rows::spool::Chunk;
 use crate::txn::Concurrent;
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 

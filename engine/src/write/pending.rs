@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::base_writer::NO_PREVIOUS_COMMIT;
 use super::new_keys::NewKeys;
 use super::plan::{Plan, live_groups, plan};
 use super::route::Routes;
 use super::sizing::Task;
-use super::source::Source;
-use super::spool::Chunk;
 use super::stage::Staged;
 use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
 use super::tasks::{Runner, Written};
@@ -19,9 +16,11 @@ use super::{Commit, Operation};
 use crate::config::TableType;
 use crate::context::Context;
 use crate::error::Result;
+use crate::files::base_writer::NO_PREVIOUS_COMMIT;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
-use crate::metadata::HeldRows;
+use crate::mirror::HeldRows;
+use crate::rows::spool::Chunk;
 use crate::timeline::Action;
 use crate::txn::{Attempt, Checks, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
@@ -115,7 +114,7 @@ impl PendingWrite {
             return Ok(Vec::new());
         };
         let (keying, precedence) = (&staged.keying, &staged.precedence(&snapshot.context));
-        let source = Source::for_tasks(snapshot, keying, layout, tasks).await?;
+        let source = keying.source_for(snapshot, layout, tasks).await?;
         let (files, spool) = (self.output(), &staged.spool);
         Runner { files, layout, keying, precedence, spool, source: source.as_ref() }.run_all(tasks).await
     }

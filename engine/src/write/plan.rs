@@ -6,19 +6,17 @@ use std::sync::Arc;
 use drawstring_kernel::concurrency::Footprint;
 
 use super::Operation;
-use super::layout::FileLayout;
-use super::precedence::Precedence;
-use super::ranges;
 use super::route::{Router, Routes, Target};
 use super::sizing::{Sizer, Task, TaskKind};
-use super::source::Source;
 use super::stage::Staged;
 use crate::context::Context;
 use crate::env::at_once;
 use crate::error::{Error, Result};
+use crate::files::layout::FileLayout;
 use crate::index::{Buckets, Locator};
-use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BulkSort, ClusterUpdates, Concurrency, INDEX_TYPE};
-use crate::takeover::command_line;
+use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BulkSort, ClusterUpdates, Concurrency, INDEX_TYPE, command_line};
+use crate::rows::precedence::Precedence;
+use crate::rows::ranges;
 use crate::timeline::{Action, GroupId, Instant};
 use crate::txn::rollback;
 use crate::view::{FileSlice, Partitions, Snapshot, View};
@@ -183,7 +181,7 @@ pub(super) async fn locator(
 ) -> Result<Locator> {
     // Only a move has to be decided before the stored row is merged.
     let for_live_rows = if staged.keying.index.moves_records() { precedence.clone() } else { Precedence::default() };
-    let source = Source::new(snapshot, &staged.keying, &layout.rows, &for_live_rows.with_key(&layout.rows)).await?;
+    let source = staged.keying.source(snapshot, &layout.rows, &for_live_rows.with_key(&layout.rows)).await?;
     Ok(Locator::new(staged.keying.index.clone(), source, &layout.rows, for_live_rows))
 }
 

@@ -7,20 +7,20 @@ use arrow::compute::interleave_record_batch;
 use arrow::error::ArrowError;
 use futures::TryStreamExt;
 
-use super::base_writer::BaseWriter;
 use super::cdc::{CdcWriter, Changes};
-use super::layout::{KEY_COLUMN, Stamp};
-use super::offload::Offloaded;
-use super::precedence::{Contenders, Precedence};
-use super::ranges::{self, KeyRange, Loaded};
 use super::route::Load;
-use super::source::Source;
-use super::spool::{Chunk, Spool, total_bytes};
 use super::tasks::Job;
 use crate::error::{Error, Result};
+use crate::files::base_writer::BaseWriter;
+use crate::files::layout::{KEY_COLUMN, Stamp};
+use crate::files::offload::Offloaded;
 use crate::format::payload::WriteStat;
 use crate::index::KeyTable;
 use crate::read::OrderingValues;
+use crate::rows::precedence::{Contenders, Precedence};
+use crate::rows::ranges::{self, KeyRange, Loaded};
+use crate::rows::source::Source;
+use crate::rows::spool::{Chunk, Spool, total_bytes};
 use crate::view::FileSlice;
 
 /// From this many rows on average, copying whole runs is quicker than copying each value.

@@ -7,16 +7,16 @@ use arrow::array::Array;
 use drawstring_kernel::writes::{Change, Fate, Intent, meet_live_row, needs_new_slice};
 use serde::{Deserialize, Serialize};
 
+use super::Operation;
 use super::deciding::{Deciding, Input};
-use super::precedence::Precedence;
-use super::ranges::{Loaded, windows};
-use super::spool::{Chunk, Spool, total_bytes, total_rows};
 use super::stage::Staged;
-use super::{Operation, TASK_BYTES_MAX};
-use crate::context::Context;
+use crate::context::{Context, TASK_BYTES_MAX};
 use crate::env::at_once;
 use crate::error::Result;
 use crate::index::{Buckets, Found, Locator, Query, Stored};
+use crate::rows::precedence::Precedence;
+use crate::rows::ranges::{Loaded, windows};
+use crate::rows::spool::{Chunk, Spool, total_bytes, total_rows};
 use crate::view::FileSlice;
 
 /// Copying less than this is not worth a thread of its own.

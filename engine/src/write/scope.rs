@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Operation;
 use super::deciding::Deciding;
-use super::layout::FileLayout;
 use super::plan::locator;
-use super::precedence::Precedence;
-use super::ranges::Loaded;
 use super::stage::Staged;
+use crate::files::layout::FileLayout;
 use crate::options::INDEX_TYPE;
+use crate::rows::precedence::Precedence;
+use crate::rows::ranges::Loaded;
 use crate::takeover::Question;
 use crate::view::{Partitions, Snapshot};
 use crate::{Index, Result, metadata};

@@ -15,13 +15,13 @@ use xxhash_rust::xxh64::xxh64;
 use super::Operation;
 use super::keying::Keying;
 use super::plan::routes_of;
-use super::ranges::{Loaded, windows};
 use super::route::Target;
-use super::spool::{Chunk, total_bytes, total_rows};
 use super::stage::Staged;
 use super::table_schema::FoundSchema;
-use crate::distributed::{WireSnapshot, decode_batches, encode_batches};
+use crate::rows::ranges::{Loaded, windows};
+use crate::rows::spool::{Chunk, total_bytes, total_rows};
 use crate::view::Snapshot;
+use crate::wire::{WireSnapshot, decode_batches, encode_batches};
 use crate::{Error, Result, Table};
 
 const PARCEL_BYTES: usize = 32 << 20;

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Operation;
-use super::base_writer::filter_bytes_per_key;
-use super::output::new_file_id_prefix;
 use super::route::{Load, Routes, Target};
-use super::spool::{Chunk, take_front, total_bytes, total_rows};
 use crate::config::TableType;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::files::base_writer::filter_bytes_per_key;
+use crate::files::output::new_file_id_prefix;
 use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
+use crate::rows::spool::{Chunk, take_front, total_bytes, total_rows};
 use crate::timeline::GroupId;
 use crate::view::FileSlice;
 

@@ -15,9 +15,7 @@ use super::constraints::Symbols;
 use super::evolve::{Evolution, Widening, find_field};
 use super::intake::{Intake, Paths, StoredKeys, staged_schema};
 use super::keying::Keying;
-use super::precedence::{DeleteMarks, Precedence};
-use super::spool::{Chunk, Spool};
-use super::table_schema::{FoundSchema, is_dropped_column};
+use super::table_schema::FoundSchema;
 use super::windows::windows;
 use super::{ABSENT_COLUMN, Operation};
 use crate::config::MergeMode;
@@ -26,6 +24,8 @@ use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped};
 use crate::keys::{KeyGenerator, column_at};
 use crate::options::Concurrency;
+use crate::rows::precedence::{DeleteMarks, Precedence};
+use crate::rows::spool::{Chunk, Spool};
 use crate::view::SchemaNotes;
 
 /// Input is sorted into partitions this much at a time, if the budget allows.
@@ -246,7 +246,7 @@ impl Staged {
         let (data, only_for_keys): (Fields, Vec<FieldRef>) = if self.operation == Operation::Delete {
             (Fields::empty(), self.delete_fields(context, input, &mut generator)?)
         } else {
-            let is_dropped = |field: &FieldRef| is_dropped_column(context, field.name());
+            let is_dropped = |field: &FieldRef| context.is_dropped_column(field.name());
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let evolution = self.evolution(context, context.settings.fill_missing_columns, longs);
             let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));

@@ -7,12 +7,12 @@ use bytes::Bytes;
 
 use super::avro_text::avro_text;
 use super::constraints::Symbols;
-use super::layout::FileLayout;
 use crate::context::Context;
 use crate::env::{PutMode, join};
 use crate::error::{Error, Result};
+use crate::files::layout::FileLayout;
 use crate::format::schema::{
-    OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, strip_meta_columns, untyped,
+    OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column, strip_meta_columns, untyped,
 };
 use crate::format::schema_history::{VersionedSchema, write_history};
 use crate::view::{SCHEMA_FOLDER, SchemaNotes, Snapshot, TableSchema};
@@ -22,10 +22,6 @@ const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
 /// Copies of the schema history that are left for readers of older snapshots.
 const HISTORY_FILES_KEPT: usize = 10;
 
-pub(super) fn is_dropped_column(context: &Context, name: &str) -> bool {
-    context.config.drop_partition_columns && context.config.partition_fields.iter().any(|field| field == name)
-}
-
 /// A snapshot's schema.
 pub(super) struct FoundSchema {
     recorded: Option<TableSchema>,
@@ -33,11 +29,6 @@ pub(super) struct FoundSchema {
     avro: Option<String>,
     /// The data columns that files have.
     pub columns: Option<Schema>,
-}
-
-/// The data columns that the snapshot's files have; `None` until the table has a schema.
-pub(crate) async fn file_columns(snapshot: &Snapshot) -> Result<Option<Schema>> {
-    Ok(FoundSchema::load(snapshot).await?.columns)
 }
 
 impl FoundSchema {
@@ -69,14 +60,9 @@ impl FoundSchema {
         if all.index_of(OPERATION).is_ok() {
             return Err(Error::unsupported(format!("writing to a table with the column {OPERATION} is not supported")));
         }
-        let is_data = |name: &str| !crate::format::schema::is_meta_column(name);
-        let has_meta = all.fields().iter().any(|field| !is_data(field.name()));
-        let stored = all
-            .fields()
-            .iter()
-            .filter(|field| is_data(field.name()) && !is_dropped_column(&snapshot.context, field.name()));
+        let has_meta = all.fields().iter().any(|field| is_meta_column(field.name()));
         Ok(Self {
-            columns: Some(Schema::new(stored.cloned().collect::<Vec<_>>())),
+            columns: Some(snapshot.context.file_columns(&all)),
             avro: Some(if has_meta { strip_meta_columns(&recorded.avro)? } else { recorded.avro.clone() }),
             recorded: Some(recorded),
         })

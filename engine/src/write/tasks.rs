@@ -6,25 +6,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::AsArray;
 
 use super::append::append;
-use super::base_writer::{BaseWriter, RollingWriter};
 use super::keying::Keying;
-use super::layout::{FileLayout, Stamp};
-use super::log_writer::LogWriter;
-use super::offload::Offloaded;
-use super::output::{TaskOutput, task_width};
-use super::precedence::Precedence;
 use super::rewrite::{rewrite, stamped};
 use super::route::Load;
 use super::sizing::{Task, TaskKind};
-use super::source::Source;
-use super::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
 use super::tombstones;
 use crate::env::all_to_the_end;
 use crate::error::{Error, Result};
+use crate::files::base_writer::{BaseWriter, RollingWriter};
+use crate::files::layout::{FileLayout, Stamp};
+use crate::files::log_writer::LogWriter;
+use crate::files::offload::Offloaded;
+use crate::files::output::{TaskOutput, task_width};
 use crate::format::file_name::split_path;
 use crate::format::payload::WriteStat;
 use crate::options::Concurrency;
 use crate::read::Tombstones;
+use crate::rows::precedence::Precedence;
+use crate::rows::source::Source;
+use crate::rows::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
 use crate::txn::Output;
 
 /// What one run of one task works with.

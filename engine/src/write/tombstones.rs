@@ -6,10 +6,10 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{filter, filter_record_batch};
 
 use super::route::Load;
-use super::source::Source;
-use super::spool::Chunk;
 use super::tasks::Job;
 use crate::read::Tombstones;
+use crate::rows::source::Source;
+use crate::rows::spool::Chunk;
 use crate::view::FileSlice;
 use crate::{Error, Result};
 

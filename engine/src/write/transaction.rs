@@ -15,7 +15,6 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::format::schema_history::LATEST_SCHEMA;
 use crate::options::Sharing;
-use crate::timeline::user_time;
 use crate::txn;
 use crate::view::{Snapshot, TableSchema};
 use crate::{Filter, Read, Table};
@@ -140,7 +139,7 @@ impl Transaction {
     /// Makes the commit also conflict with the writes that completed after `time`, an instant or a date and time.
     /// This ties the write to a read made earlier, at that [checkpoint](crate::BatchStream::checkpoint).
     pub fn if_unchanged_since(&mut self, time: &str) -> Result<()> {
-        self.unchanged_since = Some(user_time(time)?);
+        self.unchanged_since = Some(self.snapshot.context.user_time(time)?);
         Ok(())
     }
 

@@ -3,8 +3,8 @@
 use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::spool::batch_bytes;
 use crate::Result;
+use crate::rows::spool::batch_bytes;
 
 /// Runs of batches that have one schema and make up about `limit_bytes`. A much larger batch is cut up.
 pub(super) fn windows<'a>(

@@ -34,11 +34,6 @@ impl Judge {
         self.conclude(failure, stray.and(self.stray))
     }
 
-    fn restores_returned_savepoint(&self, call: &Call) -> bool {
-        call.operation == Operation::Service(Service::Restore)
-            && self.table.timeline.iter().any(|instant| self.returned.includes(instant))
-    }
-
     fn is_explained(&self, call: &Call, error: &Error) -> bool {
         let met = |action| call.concurrent.values().any(|instant| instant.action == action);
         let had_fault = call.suffered.iter().any(|fault| *fault != Fault::DuplicateTask);
@@ -48,7 +43,6 @@ impl Judge {
             ErrorKind::Storage => had_fault || (call.was_paused && error.to_string().contains("could not confirm")),
             ErrorKind::Damaged => call.suffered.contains(&Fault::Corruption),
             ErrorKind::UnknownOutcome => had_fault || call.was_paused,
-            ErrorKind::Cleaned if self.restores_returned_savepoint(call) => true,
             ErrorKind::Cleaned => met(Action::Clean) || met(Action::Restore) || is_savepoint(call),
             ErrorKind::PendingWrite => is_savepoint(call) && met(Action::Write),
             ErrorKind::Conflict if call.query.is_some() => met(Action::Restore),

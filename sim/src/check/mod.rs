@@ -8,7 +8,6 @@ mod calls;
 mod failure;
 mod promises;
 mod removal;
-mod savepoints;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -81,7 +80,6 @@ pub(crate) struct Judge {
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
     untouched: removal::Untouched,
-    returned: savepoints::ReturnedSavepoints,
     /// What changed the timeline since the last audit: a service by name, or else a write.
     unaudited: Option<Option<String>>,
     /// What the last audit read.
@@ -112,7 +110,6 @@ impl Judge {
             claimed_unfenced: BTreeSet::new(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),
-            returned: savepoints::ReturnedSavepoints::default(),
             unaudited: None,
             audited: Vec::new(),
             deferred: None,

@@ -76,9 +76,7 @@ impl Judge {
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
-                } else if change.is_put {
-                    self.returned.note(file);
-                } else {
+                } else if !change.is_put {
                     return self.observe_removal(change, file, files);
                 }
                 Some(file.requested)
@@ -86,6 +84,10 @@ impl Judge {
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
             Kind::PartitionMarker if !change.is_put => None,
+            _ if change.is_put && path::deleted_savepoint(change.path).is_some() => {
+                self.observe_publication(change)?;
+                None
+            }
             _ if change.is_put && path::completes_metadata_instant(change.path) => {
                 return self.observe_publication(change).map(drop);
             }
@@ -145,11 +147,12 @@ impl Judge {
     /// Lifts storage into the model's terms, and checks the step to it and the state itself.
     fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
         self.tally.states_checked += 1;
-        let before = std::mem::replace(&mut self.table, self.lifter.lift(files.iter()));
-        self.returned.release_files(&mut self.table.timeline);
+        let deleted: Vec<_> = files.iter().filter_map(|(path, _)| path::deleted_savepoint(path)).collect();
+        let counted = files.iter().filter(|(path, _)| !deleted.iter().any(|savepoint| savepoint == path));
+        let before = std::mem::replace(&mut self.table, self.lifter.lift(counted));
         let (mut failure, mut limit) = (Failure::default(), None);
         let is_arrival = subject.is_some_and(|time| before.timeline.get(time).is_none());
-        match self.returned.illegal_step(&before.timeline, &self.table.timeline) {
+        match stored::illegal_step(&before.timeline, &self.table.timeline) {
             Some(late) if is_arrival && late.invariant == Invariant::Clock => {
                 self.deferred.get_or_insert(late.into());
             }

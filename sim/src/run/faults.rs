@@ -36,9 +36,7 @@ impl Run {
         self.trace(actor, lane, What::Acts(request.clone(), if is_full { Some(Fault::FullDisk) } else { fault }));
         let is_overtaken = self.world.get().overtaker(turn).is_some();
         self.judge.attempt(actor, &request, is_overtaken);
-        let failure = |cause: &str| {
-            Ok(Some(Err(StoreError::Failed { path: request.path().unwrap_or_default().into(), cause: cause.into() })))
-        };
+        let failure = |cause: &str| Ok(Some(Err(StoreError::failed(request.path().unwrap_or_default(), cause))));
         let Some(fault) = fault.or(is_full.then_some(Fault::FullDisk)) else {
             return self.perform(actor, &request, turn).map(Some);
         };

@@ -82,6 +82,11 @@ pub(crate) fn announced(marker: &str) -> Option<(Time, &str)> {
     Some((time.parse().ok()?, rest.rsplit_once(".marker.")?.0))
 }
 
+/// The completed file of the savepoint whose deletion `path` records.
+pub(crate) fn deleted_savepoint(path: &str) -> Option<String> {
+    path.strip_prefix(".hoodie/.drawstring/deleted-savepoints/").map(|name| format!("{TIMELINE}/{name}"))
+}
+
 /// The path within the metadata table, if that is where `path` lies.
 pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
     path.strip_prefix(METADATA_TABLE).map(|inner| inner.trim_start_matches('/'))
@@ -113,6 +118,7 @@ pub(crate) fn describe(path: &str) -> String {
         Kind::Lease => "the lease",
         Kind::Properties => "the properties",
         Kind::PartitionMarker => "a partition's metadata",
+        Kind::Bookkeeping if path.starts_with(".hoodie/.drawstring/") => "the deleted savepoints",
         Kind::Bookkeeping if path == SETTINGS => "the settings",
         Kind::Bookkeeping => "other metadata",
         Kind::Folder => "a data folder",

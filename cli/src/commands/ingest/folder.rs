@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use drawstring::SourceFile;
+use drawstring_input::{Entry, InputOptions, Source, entries_of};
 
 use crate::failure::{Failure, Result};
-use crate::input::{Entry, InputOptions, Source, entries_of};
 
 /// What shows that a file has changed.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +57,7 @@ fn digest_of(content: impl Read) -> std::io::Result<String> {
 
 impl Seen {
     pub fn source(&self, options: &InputOptions) -> Result<Source> {
-        self.entry.source(options)
+        Ok(self.entry.source(options)?)
     }
 
     /// Whether the version that was `loaded` is the start of this one, and ended in the middle of a line.

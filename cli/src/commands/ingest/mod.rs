@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use drawstring::{Error, ErrorKind, Flatten, Ingest, Ingested, Operation, Rows, SourceFile, Table, Transform};
+use drawstring_input::{Input, InputOptions, Target};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use serde_json::json;
 
@@ -17,7 +18,6 @@ use super::layout::{GivenSchema, Layout, target_of};
 use super::table::TableArgs;
 use super::write::{commit_json, commit_line};
 use crate::failure::{Failure, Result, Status};
-use crate::input::{Input, InputOptions, Target};
 use crate::output::print_line;
 
 #[derive(Clone, Copy, ValueEnum)]

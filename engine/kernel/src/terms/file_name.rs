@@ -110,6 +110,13 @@ pub fn split_path(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
+/// Follows the eight digits of a bucket in the ids that non-blocking control gives, which every writer must arrive at.
+pub const FIXED_BUCKET_PART: &str = "-0000-0000-0000-000000000000";
+
+pub fn is_fixed_bucket_id(file_id: &str) -> bool {
+    file_id.get(8..).is_some_and(|rest| rest.starts_with(FIXED_BUCKET_PART))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

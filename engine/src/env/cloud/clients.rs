@@ -17,7 +17,7 @@ type Built = Result<(Arc<dyn Client>, Secrets)>;
 
 pub(super) fn build(url: &BucketUrl, options: &Options) -> Built {
     match url.service {
-        Service::S3 | Service::S3Compatible => s3(url, options),
+        Service::S3 | Service::S3Compatible | Service::Own => s3(url, options),
         Service::Gcs => gcs(url, options),
         Service::Azure => azure(url, options),
     }

@@ -34,9 +34,26 @@ trait Client: ObjectStore + PaginatedListStore {}
 
 impl<T: ObjectStore + PaginatedListStore> Client for T {}
 
+impl Options {
+    /// Reaches the table through a client of one's own. It stands for the bucket of the table's location, whose
+    /// scheme may then be any: in `memory://lake/orders`, `orders` is the path within `store`.
+    ///
+    /// The default lock needs its conditional puts.
+    #[must_use]
+    pub fn object_store(self, store: Arc<dyn ObjectStore>) -> Self {
+        self.with_extension(store)
+    }
+}
+
+pub(super) fn has_own_store(options: &Options) -> bool {
+    options.extension::<Arc<dyn ObjectStore>>().is_some()
+}
+
 #[derive(Clone)]
 pub(super) struct CloudStore {
-    client: Arc<dyn Client>,
+    client: Arc<dyn ObjectStore>,
+    /// The same client, unless it is the caller's own, which does not tell whether a listing was one page.
+    pages: Option<Arc<dyn PaginatedListStore>>,
     service: Service,
     folder: String,
     location: String,
@@ -45,9 +62,15 @@ pub(super) struct CloudStore {
 
 impl CloudStore {
     pub fn new(url: &BucketUrl, options: &Options) -> Result<Self> {
-        let (client, secrets) = clients::build(url, options)?;
+        let (client, pages, secrets) = match options.extension::<Arc<dyn ObjectStore>>() {
+            Some(own) => (own.clone(), None, Secrets::among(std::iter::empty())),
+            None => {
+                let (client, secrets) = clients::build(url, options)?;
+                (client.clone() as Arc<dyn ObjectStore>, Some(client as Arc<dyn PaginatedListStore>), secrets)
+            }
+        };
         let location = join(&format!("{}://{}", url.scheme, url.authority), &url.folder);
-        Ok(Self { client, service: url.service, folder: url.folder.clone(), location, secrets })
+        Ok(Self { client, pages, service: url.service, folder: url.folder.clone(), location, secrets })
     }
 
     /// `Path::from` would percent-encode, and so rename, a partition such as `a%b` or `c#d`.
@@ -59,21 +82,40 @@ impl CloudStore {
     }
 
     fn failed(&self, path: &str, cause: &dyn std::fmt::Display) -> StoreError {
-        StoreError::Failed { path: join(&self.location, path), cause: self.secrets.hide(&cause.to_string()) }
+        StoreError::failed(join(&self.location, path), self.secrets.hide(&cause.to_string()))
+    }
+
+    /// Only the error of the caller's own client is kept whole. Those of ours can quote credentials.
+    fn request_failed(&self, path: &str, error: object_store::Error) -> StoreError {
+        let failed = self.failed(path, &error);
+        if self.service == Service::Own { failed.with_source(error) } else { failed }
     }
 
     /// For a request about a file that may be absent. A missing bucket has the same status, and is a failure.
-    fn absent_or_failed(&self, path: &str, error: &object_store::Error) -> StoreError {
+    fn absent_or_failed(&self, path: &str, error: object_store::Error) -> StoreError {
         let lacks_bucket = || ["NoSuchBucket", "ContainerNotFound"].iter().any(|code| error.to_string().contains(code));
-        match error {
+        match &error {
             object_store::Error::NotFound { .. } if !lacks_bucket() => StoreError::NotFound(path.to_owned()),
-            _ => self.failed(path, error),
+            _ => self.request_failed(path, error),
         }
     }
 
-    /// Google's conditions compare the generation, and the others' the entity tag.
+    /// Google's conditions compare the generation, and the others' the entity tag. An unknown store gets both.
     fn version(&self, e_tag: Option<String>, generation: Option<String>) -> String {
-        if self.service == Service::Gcs { generation } else { e_tag }.unwrap_or_default()
+        let (e_tag, generation) = (e_tag.unwrap_or_default(), generation.unwrap_or_default());
+        match self.service {
+            Service::Gcs => generation,
+            Service::Own => format!("{e_tag}\n{generation}"),
+            _ => e_tag,
+        }
+    }
+
+    async fn list_at_once(&self, folder: &str, key: &Path) -> StoreResult<Listing> {
+        let found = self.client.list_with_delimiter(Some(key)).await.map_err(|it| self.request_failed(folder, it))?;
+        let name = |child: &Path| child.filename().filter(|_| child != key).map(str::to_owned);
+        let files = found.objects.iter().filter_map(|meta| Some(file_info(&name(&meta.location)?, meta)));
+        let folders = found.common_prefixes.iter().filter_map(name).collect();
+        Ok(in_order(Listing { files: files.collect(), folders, ..Listing::default() }))
     }
 
     /// For a store whose user has switched conditional puts off. Only the table lock makes this exclusive.
@@ -96,9 +138,9 @@ impl Store for CloudStore {
     }
 
     async fn get(&self, path: &str) -> StoreResult<Object> {
-        let found = self.client.get(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, &error))?;
+        let found = self.client.get(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, error))?;
         let version = self.version(found.meta.e_tag.clone(), found.meta.version.clone());
-        Ok(Object { bytes: found.bytes().await.map_err(|error| self.failed(path, &error))?, version })
+        Ok(Object { bytes: found.bytes().await.map_err(|error| self.request_failed(path, error))?, version })
     }
 
     async fn get_range(&self, path: &str, range: Range<u64>) -> StoreResult<Bytes> {
@@ -107,7 +149,7 @@ impl Store for CloudStore {
         }
         let range = range.start..range.end.min(i64::MAX as u64);
         let found = self.client.get_range(&self.key(path)?, range.clone()).await;
-        match found.map_err(|error| self.absent_or_failed(path, &error)) {
+        match found.map_err(|error| self.absent_or_failed(path, error)) {
             // A range that starts past the end is refused, by each service in its own words.
             Err(StoreError::Failed { .. }) if self.head(path).await.is_ok_and(|file| file.size <= range.start) => {
                 Ok(Bytes::new())
@@ -117,7 +159,7 @@ impl Store for CloudStore {
     }
 
     async fn head(&self, path: &str) -> StoreResult<FileInfo> {
-        let meta = self.client.head(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, &error))?;
+        let meta = self.client.head(&self.key(path)?).await.map_err(|error| self.absent_or_failed(path, error))?;
         Ok(file_info(path.rsplit('/').next().unwrap_or(path), &meta))
     }
 
@@ -126,10 +168,11 @@ impl Store for CloudStore {
         let mut options = PutOptions::from(match &mode {
             PutMode::Overwrite => object_store::PutMode::Overwrite,
             PutMode::Create => object_store::PutMode::Create,
-            PutMode::Replace(version) => object_store::PutMode::Update(UpdateVersion {
-                e_tag: Some(version.clone()),
-                version: Some(version.clone()),
-            }),
+            PutMode::Replace(version) => {
+                let (e_tag, generation) = version.split_once('\n').unwrap_or((version, version));
+                let given = |part: &str| Some(part.to_owned()).filter(|part| !part.is_empty());
+                object_store::PutMode::Update(UpdateVersion { e_tag: given(e_tag), version: given(generation) })
+            }
         });
         let doubt = Doubt::default();
         options.extensions.insert(doubt.clone());
@@ -138,11 +181,16 @@ impl Store for CloudStore {
             Err(AlreadyExists { .. } | Precondition { .. }) if doubt.is_raised() => {
                 Err(self.failed(path, &"a put got no clear answer, and its repetition was refused"))
             }
+            // The caller's client may have repeated a request that had landed, and does not say so.
+            Err(Precondition { .. }) if self.service == Service::Own && matches!(mode, PutMode::Replace(_)) => {
+                let ours = absent_as_none(self.get(path).await)?.filter(|found| found.bytes == bytes);
+                ours.map(|found| found.version).ok_or_else(|| StoreError::Precondition(path.to_owned()))
+            }
             Err(AlreadyExists { .. } | Precondition { .. }) if mode != PutMode::Overwrite => {
                 Err(StoreError::Precondition(path.to_owned()))
             }
             Err(NotImplemented { .. }) if mode == PutMode::Create => self.create_by_looking_first(path, bytes).await,
-            Err(error) => Err(self.failed(path, &error)),
+            Err(error) => Err(self.request_failed(path, error)),
         }
     }
 
@@ -152,11 +200,12 @@ impl Store for CloudStore {
 
     async fn delete(&self, path: &str) -> StoreResult<()> {
         let deleted = self.client.delete(&self.key(path)?).await;
-        absent_as_none(deleted.map_err(|error| self.absent_or_failed(path, &error))).map(drop)
+        absent_as_none(deleted.map_err(|error| self.absent_or_failed(path, error))).map(drop)
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
         let key = self.key(folder)?;
+        let Some(pages) = &self.pages else { return self.list_at_once(folder, &key).await };
         let prefix = if key.as_ref().is_empty() { String::new() } else { format!("{key}/") };
         // Hadoop marks a folder with an empty object of the folder's own name, which is no child.
         let child = |key: &Path| key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty()).map(str::to_owned);
@@ -165,7 +214,7 @@ impl Store for CloudStore {
         loop {
             let mut options = PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
             options.extensions.insert(ListingRequest);
-            let page = self.client.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
+            let page = pages.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
             let page = page.map_err(|error| self.failed(folder, &error))?;
             let keys = page.result.objects.iter().map(|meta| &meta.location).chain(&page.result.common_prefixes);
             if let Some(stray) =
@@ -187,12 +236,16 @@ impl Store for CloudStore {
             }
             listing.atomic = false;
         }
-        listing.files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-        listing.folders.sort_unstable();
-        // Azure repeats a folder on each page that it spans.
-        listing.folders.dedup();
-        Ok(listing)
+        Ok(in_order(listing))
     }
+}
+
+fn in_order(mut listing: Listing) -> Listing {
+    listing.files.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    listing.folders.sort_unstable();
+    // Azure repeats a folder on each page that it spans.
+    listing.folders.dedup();
+    listing
 }
 
 fn file_info(name: &str, meta: &ObjectMeta) -> FileInfo {

@@ -34,7 +34,7 @@ impl Upload for CloudUpload {
         if self.size <= PART_SIZE {
             return Ok(());
         }
-        let failed = |error| self.store.failed(&self.path, &error);
+        let failed = |error| self.store.request_failed(&self.path, error);
         let parts = match &mut self.parts {
             Some(parts) => parts,
             unstarted => {
@@ -59,7 +59,7 @@ impl Upload for CloudUpload {
                 self.store.client.put(&self.store.key(&self.path)?, whole).await
             }
         };
-        finished.map(drop).map_err(|error| self.store.failed(&self.path, &error))
+        finished.map(drop).map_err(|error| self.store.request_failed(&self.path, error))
     }
 }
 

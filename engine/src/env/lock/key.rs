@@ -5,10 +5,9 @@ use std::sync::Arc;
 use tokio::sync::OnceCell;
 
 use super::Site;
-use crate::config::PROPERTIES_PATH;
 use crate::env::Store;
 use crate::env::location::Location;
-use crate::format::properties;
+use crate::format::properties::{self, PROPERTIES_PATH};
 use crate::{Error, Result};
 
 /// Java's `0xdabadaba`, widened with its sign.

@@ -22,7 +22,7 @@ fn path_of(number: u64) -> String {
 }
 
 fn failed(cause: &str) -> StoreError {
-    StoreError::Failed { path: FOLDER.to_owned(), cause: cause.to_owned() }
+    StoreError::failed(FOLDER, cause)
 }
 
 impl NumberedLease {

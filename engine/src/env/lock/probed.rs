@@ -16,7 +16,7 @@ use crate::{Error, Result};
 const PROBE_PATH: &str = ".hoodie/.locks/drawstring.probe";
 
 /// A well-formed version on every service, which no file has.
-const NO_FILES_VERSION: &str = "1";
+const NO_FILES_VERSION: &str = "1000000001";
 
 pub(super) struct ProbedLease {
     store: Arc<dyn Store>,
@@ -30,7 +30,9 @@ impl ProbedLease {
     }
 
     async fn is_refused(&self, mode: PutMode) -> Result<bool> {
-        let put = || self.store.put(PROBE_PATH, Bytes::from_static(b"probe"), mode.clone());
+        // A replacement that finds its own bytes in place can pass for one that has landed.
+        let content = Bytes::from(if mode == PutMode::Create { "probe" } else { "replaced" });
+        let put = || self.store.put(PROBE_PATH, content.clone(), mode.clone());
         let outcome = match put().await {
             // A refusal that follows a lost reply is reported as a failure.
             Err(StoreError::Failed { .. }) => put().await,

@@ -8,9 +8,9 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
+use crate::locked::Locked;
 use crate::services::ServiceReport;
 use crate::timeline::{Instant, State, Timeline, cleaned_files};
-use crate::txn::Locked;
 
 pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant) -> Result<Option<ServiceReport>> {
     let plan = context.plan::<CleanerPlan>(clean).await?;
@@ -65,9 +65,9 @@ async fn finish(
             deleted.extend(marks);
         }
     }
-    let mirrored = Box::pin(crate::metadata::mirror_clean(locked, &metadata)).await?;
+    let mirrored = Box::pin(crate::mirror::mirror_clean(locked, &metadata)).await?;
     let completed = locked.complete(&clean, metadata.encode()?).await?;
-    crate::metadata::after_commit(locked, mirrored).await;
+    crate::mirror::after_commit(locked, mirrored).await;
     Ok(Some(completed))
 }
 

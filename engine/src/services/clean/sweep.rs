@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::env::{STAGING_FOLDER, join};
 use crate::format::instant::{is_time, parse_time};
+use crate::locked::{HEARTBEAT_FOLDER, Heartbeat};
 use crate::timeline::{Action, History, Timeline};
-use crate::txn::{HEARTBEAT_FOLDER, Heartbeat, MARKER_FOLDER, Markers};
+use crate::txn::{MARKER_FOLDER, Markers};
 use crate::view::{Partitions, Snapshot, Undone, View};
 
 /// A staged file takes its name within moments, unless its process has died.

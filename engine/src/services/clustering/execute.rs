@@ -4,17 +4,16 @@ use futures::TryStreamExt;
 
 use super::curve::{self, Curve};
 use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs, resize};
-use crate::config::split_list;
 use crate::context::Context;
 use crate::env::at_once;
+use crate::files::{RollingWriter, new_file_id_prefix};
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
-use crate::options::ClusterLayout;
+use crate::options::{ClusterLayout, split_list};
+use crate::rows::ranges::sort;
+use crate::rows::spool::{Chunk, Spool};
 use crate::services::rewrite::{Rewriter, paths_of};
 use crate::txn::Claim;
 use crate::view::FileSlice;
-use crate::write::ranges::sort;
-use crate::write::spool::{Chunk, Spool};
-use crate::write::{RollingWriter, new_file_id_prefix};
 use crate::{Error, Result};
 
 /// How a plan wants its output.

@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 
 use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve, resize};
 use crate::context::Context;
+use crate::files::FileLayout;
 use crate::format::payload::{
     ClusteringGroup, ClusteringPlan, ClusteringStrategy, Payload, RequestedReplaceMetadata, SliceInfo,
 };
 use crate::format::schema::strip_meta_columns;
+use crate::locked::PlanFor;
 use crate::options::{BucketEngine, ClusterLayout, IndexType};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::Action;
-use crate::txn::PlanFor;
 use crate::view::{FileSlice, Snapshot};
-use crate::write::FileLayout;
 use crate::{Error, Result, takeover};
 
 const SPARK_STRATEGY: &str = "org.apache.hudi.client.clustering.run.strategy.SparkSortAndSizeExecutionStrategy";

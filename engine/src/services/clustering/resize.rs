@@ -10,13 +10,13 @@ use super::inputs;
 use super::plan::describe;
 use crate::context::Context;
 use crate::env::at_once;
+use crate::files::{BaseWriter, new_file_id_prefix};
 use crate::format::payload::{ClusteringGroup, WriteStat};
 use crate::index::{BucketRule, Buckets, Node, Ring, Tag};
-use crate::keys::stored_keys;
+use crate::rows::stored_keys;
 use crate::services::rewrite::Rewriter;
 use crate::timeline::Action;
 use crate::view::{FileSlice, Snapshot};
-use crate::write::{BaseWriter, new_file_id_prefix};
 use crate::{Error, Result};
 
 pub(super) const STRATEGY: &str =

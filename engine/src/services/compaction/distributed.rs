@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::execute::{compact, metadata_of};
-use crate::distributed::{WireSnapshot, decode_files, encode_files};
+use crate::locked::PlanFor;
 use crate::services::rewrite::{PlannedSlice, Rewriter, planned_slices};
 use crate::services::{Cause, ServiceReport, claim, schedule};
 use crate::timeline::Action;
-use crate::txn::{Claim, Output, PlanFor, Ticket};
+use crate::txn::{Claim, Output, Ticket};
+use crate::wire::{WireSnapshot, decode_files, encode_files};
 use crate::{Error, Result, Table};
 
 /// A plan that this process has claimed, and keeps alive.

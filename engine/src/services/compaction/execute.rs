@@ -4,12 +4,12 @@ use futures::TryStreamExt;
 
 use crate::Result;
 use crate::env::at_once;
+use crate::files::{BaseWriter, LIGHT_TASK_BYTES, LogWriter};
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::services::rewrite::{Rewriter, paths_of, planned_slices};
 use crate::timeline::Action;
 use crate::txn::Claim;
 use crate::view::FileSlice;
-use crate::write::{BaseWriter, LIGHT_TASK_BYTES, LogWriter};
 
 /// Returns what to commit, and the files that were read.
 pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {

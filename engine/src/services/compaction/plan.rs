@@ -8,12 +8,12 @@ use arrow::datatypes::Schema;
 use crate::config::TableType;
 use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionOperation, CompactionPlan, CompactionStrategy, Payload};
+use crate::locked::PlanFor;
 use crate::options::CompactionTrigger;
 use crate::read::SliceReader;
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::{Action, Instant};
-use crate::txn::PlanFor;
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 

@@ -1,0 +1,136 @@
+//! The columns of a table's files, in each of the forms that writing needs.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray, StringBuilder, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use super::parquet_schema::ParquetLayout;
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::format::schema::{
+    COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY, add_meta_columns, arrow_with_meta_columns, is_meta_column,
+};
+
+/// The position of the record key in [`FileLayout::rows`].
+pub(crate) const KEY_COLUMN: usize = 2;
+
+pub(crate) struct FileLayout {
+    /// What the writers take: commit time, sequence number, record key, then the data.
+    /// The other two meta columns are the same throughout a file, and the writers fill them.
+    pub rows: SchemaRef,
+    /// All five meta columns, then the data.
+    pub(crate) stored: SchemaRef,
+    /// The data alone, as Avro text.
+    pub(crate) avro: String,
+    pub(crate) parquet: ParquetLayout,
+    /// Whether files hold the first four meta columns, or nulls in their place.
+    pub(crate) has_meta: bool,
+}
+
+impl FileLayout {
+    /// `avro` is the schema that the commit records: no meta columns, and no partition columns if the table drops them.
+    pub fn new(context: &Context, avro: &str) -> Result<Arc<Self>> {
+        context.cache.derived_from(avro.as_bytes(), || Self::make(context, avro))
+    }
+
+    fn make(context: &Context, avro: &str) -> Result<Self> {
+        let data = context.columns_of(avro)?;
+        let carried =
+            [COMMIT_TIME, COMMIT_SEQNO, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
+        let data_fields = data.fields().iter().filter(|field| !is_meta_column(field.name())).cloned();
+        let stored = arrow_with_meta_columns(&data);
+        Ok(Self {
+            rows: Arc::new(Schema::new(carried.into_iter().chain(data_fields).collect::<Vec<_>>())),
+            parquet: ParquetLayout::new(&stored, avro)?,
+            stored: Arc::new(stored),
+            avro: avro.to_owned(),
+            has_meta: context.config.populate_meta_fields,
+        })
+    }
+
+    pub(crate) fn avro_with_meta(&self) -> Result<String> {
+        add_meta_columns(&self.avro)
+    }
+
+    /// The columns of [`Self::rows`], found by name in a batch that may have more.
+    pub(crate) fn select(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        if batch.schema_ref() == &self.rows {
+            return Ok(batch.clone());
+        }
+        let find = |field: &Arc<Field>| {
+            let column = batch.column_by_name(field.name()).cloned();
+            column.ok_or_else(|| Error::invalid(format!("the rows to write lack column `{}`", field.name())))
+        };
+        let columns = self.rows.fields().iter().map(find).collect::<Result<_>>()?;
+        RecordBatch::try_new(self.rows.clone(), columns).map_err(Error::invalid)
+    }
+
+    /// The columns of [`Self::stored`] for `rows`. `repeat` makes a column of one text.
+    pub(crate) fn stored_columns(
+        &self,
+        rows: &RecordBatch,
+        [partition, file_name]: [&str; 2],
+        repeat: impl Fn(&str) -> ArrayRef,
+    ) -> Vec<ArrayRef> {
+        let (carried, data) = rows.columns().split_at(KEY_COLUMN + 1);
+        let mut columns: Vec<ArrayRef> = carried.iter().cloned().chain([repeat(partition)]).collect();
+        if !self.has_meta {
+            columns.iter_mut().for_each(|column| *column = new_null_array(column.data_type(), rows.num_rows()));
+        }
+        columns.push(repeat(file_name));
+        columns.extend_from_slice(data);
+        columns
+    }
+}
+
+/// Gives the new rows of one task their commit time and sequence numbers.
+pub(crate) struct Stamp {
+    layout: Arc<FileLayout>,
+    time: String,
+    /// The next sequence number, kept as text: counting in place is quicker than printing each one.
+    seqno: String,
+    prefix_length: usize,
+    next: u64,
+    /// In a keyless table the sequence number is also the key.
+    is_keyless: bool,
+}
+
+impl Stamp {
+    pub fn new(layout: Arc<FileLayout>, time: &str, task: usize, is_keyless: bool) -> Self {
+        let prefix = format!("{time}_{task}_");
+        Self { layout, time: time.to_owned(), prefix_length: prefix.len(), seqno: prefix, next: 0, is_keyless }
+    }
+
+    /// Turns staged rows, which are a key and the data, into [`FileLayout::rows`].
+    pub fn apply(&mut self, staged: &RecordBatch) -> Result<RecordBatch> {
+        let count = staged.num_rows();
+        let mut seqnos = StringBuilder::with_capacity(count, count * (self.prefix_length + 8));
+        for _ in 0..count {
+            self.advance();
+            seqnos.append_value(&self.seqno);
+        }
+        let seqnos: ArrayRef = Arc::new(seqnos.finish());
+        let mut columns: Vec<ArrayRef> = vec![Arc::new(StringArray::new_repeated(&self.time, count)), seqnos.clone()];
+        columns.extend_from_slice(staged.columns());
+        if self.is_keyless {
+            columns[KEY_COLUMN] = seqnos;
+        }
+        RecordBatch::try_new(self.layout.rows.clone(), columns).map_err(Error::invalid)
+    }
+
+    fn advance(&mut self) {
+        match (self.next % 10) as u8 {
+            0 => {
+                self.seqno.truncate(self.prefix_length);
+                let _ = write!(self.seqno, "{}", self.next);
+            }
+            digit => {
+                self.seqno.pop();
+                self.seqno.push(char::from(b'0' + digit));
+            }
+        }
+        self.next += 1;
+    }
+}

@@ -1,0 +1,205 @@
+//! Which files a table has loaded, as its commits record it.
+//!
+//! Names are recorded, and not a time: a file that is moved into a folder can be older than those loaded before it.
+//! Commits of one source conflict with each other, so their order of requested time is their order of completion.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{SourceFile, archived};
+use crate::context::Context;
+use crate::timeline::Instant;
+use crate::txn::CHECKPOINT_PREFIX;
+use crate::view::Snapshot;
+use crate::{Error, Result};
+
+/// How many archived commits are decoded at a time.
+const PAGE_COMMITS: usize = 256;
+
+/// What one commit records.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// Whether the files of all earlier commits are here too, so that nobody needs to look further back.
+    all: bool,
+    #[serde(flatten)]
+    pub files: Files,
+}
+
+/// The last version of each file that was loaded.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Files {
+    #[serde(rename = "files")]
+    sizes: BTreeMap<String, u64>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    digests: BTreeMap<String, String>,
+    /// The size and digest of each file that has an identity, by that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    identified: BTreeMap<String, (u64, Option<String>)>,
+}
+
+impl Files {
+    /// The version of `file` that was loaded, under its name or else another.
+    pub(crate) fn loaded_as(&self, file: &SourceFile) -> Option<SourceFile> {
+        let (size, digest) = self.by_name(file).or_else(|| self.by_identity(file))?;
+        Some(SourceFile { size, digest, ..file.clone() })
+    }
+
+    fn by_name(&self, file: &SourceFile) -> Option<(u64, Option<String>)> {
+        Some((*self.sizes.get(&file.name)?, self.digests.get(&file.name).cloned()))
+    }
+
+    fn by_identity(&self, file: &SourceFile) -> Option<(u64, Option<String>)> {
+        self.identified.get(file.identity.as_ref()?).cloned()
+    }
+
+    pub(crate) fn has(&self, file: &SourceFile) -> bool {
+        [self.by_name(file), self.by_identity(file)].into_iter().flatten().any(|(size, digest)| {
+            size == file.size && digest.as_ref().zip(file.digest.as_ref()).is_none_or(|(loaded, now)| loaded == now)
+        })
+    }
+
+    /// Whether it has `file` as it is, or certainly the same file as it was.
+    pub(crate) fn knows(&self, file: &SourceFile) -> bool {
+        self.has(file) || self.by_identity(file).is_some()
+    }
+
+    pub(crate) fn extend(&mut self, later: Self) {
+        later.sizes.keys().for_each(|name| _ = self.digests.remove(name));
+        self.sizes.extend(later.sizes);
+        self.digests.extend(later.digests);
+        self.identified.extend(later.identified);
+    }
+
+    fn of(files: &[SourceFile]) -> Self {
+        let identified = |file: &SourceFile| Some((file.identity.clone()?, (file.size, file.digest.clone())));
+        Self {
+            sizes: files.iter().map(|file| (file.name.clone(), file.size)).collect(),
+            digests: files.iter().filter_map(|file| Some((file.name.clone(), file.digest.clone()?))).collect(),
+            identified: files.iter().filter_map(identified).collect(),
+        }
+    }
+}
+
+impl Checkpoint {
+    pub(crate) fn decode(key: &str, commit: &Instant, text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|error| Error::damaged(format!("{key} of commit {}: {error}", commit.time)))
+    }
+}
+
+/// The files of one source that a snapshot has loaded.
+#[derive(Default)]
+pub(crate) struct Loaded {
+    key: String,
+    pub files: Files,
+    /// The requested time of the source's newest commit.
+    newest: Option<String>,
+    /// Its commits since the last that named all files.
+    partial_commits: usize,
+    /// Whether `files` has those of another source, which no commit of this one names yet.
+    has_inherited: bool,
+}
+
+/// The name of every source that a snapshot has loaded files of.
+pub(crate) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
+    let context = &snapshot.context;
+    let archived = archived::keys(context).await?;
+    let timeline =
+        if archived.is_some() { snapshot.timeline.clone() } else { Arc::new(snapshot.with_history().await?) };
+    let mut keys = archived.unwrap_or_default();
+    for page in timeline.commits().collect::<Vec<_>>().chunks(PAGE_COMMITS) {
+        keys.extend(context.commit_metadata_of(page).await?.iter().flat_map(|it| it.extra_metadata.keys().cloned()));
+    }
+    Ok(keys.iter().filter_map(|key| key.strip_prefix(CHECKPOINT_PREFIX)).map(str::to_owned).collect())
+}
+
+/// A search back through the commits.
+#[derive(Default)]
+struct Search {
+    /// Newest first, with their requested times.
+    found: Vec<(String, Checkpoint)>,
+    has_met_known: bool,
+}
+
+impl Loaded {
+    pub(crate) fn new(source: &str) -> Self {
+        Self { key: format!("{CHECKPOINT_PREFIX}{source}"), ..Self::default() }
+    }
+
+    #[crate::boxed]
+    pub(crate) async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let (mut search, start) = (Search::default(), snapshot.timeline.start().unwrap_or_default());
+        let is_recent = |commit: &&Instant| commit.time.as_str() >= start;
+        let recent = snapshot.timeline.commits().rev().filter(is_recent).collect();
+        let mut pruned = None;
+        if !self.search(snapshot, recent, &mut search).await? {
+            let whole = snapshot.with_history().await?;
+            let older = whole.commits().rev().filter(|commit| !is_recent(commit)).collect();
+            let is_whole = self.search(snapshot, older, &mut search).await?;
+            // Commits may also be missing from between those that were found.
+            pruned = archived::files_of(&snapshot.context, &self.key).await?;
+            if !is_whole && pruned.is_none() && !search.found.is_empty() {
+                let source = &self.key[CHECKPOINT_PREFIX.len()..];
+                return Err(Error::damaged(format!(
+                    "the commits that name the first files loaded from {source} have been pruned from the history; \
+                     move the loaded files away, and go on under another source name"
+                )));
+            }
+        }
+        // If the commit that was newest is not met, a restore may have undone it.
+        if !search.has_met_known {
+            *self = Self { key: std::mem::take(&mut self.key), ..Self::default() };
+        }
+        self.files.extend(pruned.unwrap_or_default());
+        for (time, Checkpoint { all, files }) in search.found.into_iter().rev() {
+            self.files.extend(files);
+            self.newest = Some(time);
+            self.has_inherited = false;
+            self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
+        }
+        Ok(())
+    }
+
+    /// Whether it has loaded files more recently than `other`, which may thus lack some.
+    pub(crate) fn is_ahead_of(&self, other: &Self) -> bool {
+        other.files.sizes.is_empty() || self.newest > other.newest
+    }
+
+    pub(crate) fn inherit(&mut self, former: &Self) {
+        if former.is_ahead_of(self) {
+            self.files.extend(former.files.clone());
+            self.has_inherited = true;
+        }
+    }
+
+    /// Says whether it has gone back far enough.
+    async fn search(&self, snapshot: &Snapshot, commits: Vec<&Instant>, search: &mut Search) -> Result<bool> {
+        for page in commits.chunks(PAGE_COMMITS) {
+            for (commit, metadata) in page.iter().zip(snapshot.context.commit_metadata_of(page).await?) {
+                search.has_met_known = self.newest.as_ref() == Some(&commit.time);
+                if search.has_met_known {
+                    return Ok(true);
+                }
+                let Some(text) = metadata.extra_metadata.get(&self.key) else { continue };
+                let checkpoint = Checkpoint::decode(&self.key, commit, text)?;
+                let has_all = checkpoint.all;
+                search.found.push((commit.time.clone(), checkpoint));
+                if has_all {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// The entry of commit metadata that adds `new`.
+    pub(crate) fn checkpoint_with(&self, new: &[SourceFile], context: &Context) -> Result<(String, String)> {
+        let all = self.newest.is_none()
+            || self.has_inherited
+            || self.partial_commits + 1 >= context.settings.ingest_checkpoint_commits;
+        let mut files = if all { self.files.clone() } else { Files::default() };
+        files.extend(Files::of(new));
+        Ok((self.key.clone(), serde_json::to_string(&Checkpoint { all, files }).map_err(Error::invalid)?))
+    }
+}

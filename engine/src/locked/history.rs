@@ -1,0 +1,209 @@
+//! Adding instants to the history, and merging its files.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::Locked;
+use crate::context::Context;
+use crate::env::{PutMode, StoreError, join};
+use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
+use crate::format::payload;
+use crate::timeline::{Action, History, Instant, State};
+use crate::{Error, Result};
+
+/// Readers may still be using the manifests before the newest.
+const MANIFESTS_KEPT: u64 = 3;
+/// A merge holds its rows in memory, at many times their compressed size.
+const MERGE_LIMIT_BYTES: u64 = 8 << 20;
+const POINTER_TRIES: u32 = 3;
+
+/// Moves `chosen` to the history, and removes what earlier archivals left on the timeline.
+pub(crate) async fn move_to_history(locked: &mut Locked, chosen: &[Instant]) -> Result<()> {
+    let mut removed = std::mem::take(&mut locked.timeline.leftovers);
+    removed.extend_from_slice(chosen);
+    if !removed.is_empty() {
+        append(locked, chosen).await?;
+        remove_files(&locked.context, &removed).await?;
+        locked.timeline.retain(|instant| !chosen.contains(instant));
+    }
+    Ok(())
+}
+
+/// Completed files go last and oldest first, so that what a crash leaves is an unbroken timeline with nothing pending.
+async fn remove_files(context: &Context, instants: &[Instant]) -> Result<()> {
+    for states in [&[State::Inflight, State::Requested][..], &[State::Completed]] {
+        for instant in instants {
+            let names = states.iter().filter_map(|state| instant.file(*state));
+            context.delete_all(names.map(|name| context.timeline_path(name)).collect()).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Afterwards the history holds every completed one of `instants`, for Hudi's readers too.
+async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<()> {
+    let context = locked.context.clone();
+    let history = History::load(&context).await?;
+    let times: Vec<_> = instants.iter().map(|instant| instant.time.as_str()).collect();
+    // An archival that died before it removed the timeline files has put some of them there already.
+    let known: BTreeSet<_> =
+        History::rows(&context, Some(&times), false).await?.into_iter().map(|row| row.instant_time).collect();
+    let new = instants.iter().filter(|instant| instant.is_completed() && !known.contains(&instant.time));
+    let fetches: Vec<_> = new.map(|instant| row(&context, instant)).collect();
+    let rows: Vec<_> = stream::iter(fetches).buffered(context.env.io_parallelism()).try_collect().await?;
+
+    let (mut manifest, mut version) = (history.manifest.clone(), history.version);
+    let pruned = history.pruned_files(&context).await?;
+    // An entry among the others stays, as the only sign of the gap.
+    let oldest_left = history.files().into_iter().find(|file| !pruned.contains(file));
+    let is_before_all = |file: &HistoryFileName| oldest_left.as_ref().is_none_or(|oldest| file < oldest);
+    manifest.files.retain(|file| HistoryFileName::parse(&file.file_name).is_none_or(|file| !is_before_all(&file)));
+    let mut stored: BTreeSet<_> = history.folder.into_iter().map(|file| file.name).collect();
+    if !rows.is_empty() {
+        manifest.files.push(write_file(&context, rows, 0).await?);
+        stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
+        merge_levels(&context, &mut manifest, &mut stored, &pruned).await?;
+        version += 1;
+        let path = path_of(&context, &history::manifest_name(version));
+        locked
+            .create(&path, manifest.encode().into(), "")
+            .await
+            .map_err(|error| error.unconfirmed(format_args!("that {path} was written")))?;
+    }
+    if version > 0 {
+        point_to(&context, version).await?;
+    }
+    if version > history.version {
+        delete_unused(&context, version, &manifest, stored).await?;
+    }
+    Ok(())
+}
+
+/// Tells Hudi which manifest counts. A holder whose lease has ended must not turn that back.
+async fn point_to(context: &Context, version: u64) -> Result<()> {
+    let (store, path) = (&context.env.store, path_of(context, history::VERSION_FILE));
+    for _ in 0..POINTER_TRIES {
+        let mode = match context.is_leased() {
+            false => PutMode::Overwrite,
+            true => match store.get(&path).await {
+                Ok(old) if history::decode_version(&old.bytes).is_ok_and(|old| old >= version) => return Ok(()),
+                Ok(old) => PutMode::Replace(old.version),
+                Err(StoreError::NotFound(_)) => PutMode::Create,
+                Err(error) => return Err(error.into()),
+            },
+        };
+        match store.put(&path, history::encode_version(version).into(), mode).await {
+            Err(StoreError::Precondition(_)) => {}
+            Err(_)
+                if !store.is_local()
+                    && store.find(&path).await == Ok(Some(history::encode_version(version).into())) =>
+            {
+                return Ok(());
+            }
+            result => return Ok(result.map(drop)?),
+        }
+    }
+    Err(Error::conflict(format!("{path} keeps changing")))
+}
+
+fn path_of(context: &Context, name: &str) -> String {
+    join(&context.config.history_folder, name)
+}
+
+async fn row(context: &Context, instant: &Instant) -> Result<HistoryRow> {
+    let plan_states: &[State] = match instant.action {
+        Action::ReplaceCommit | Action::Clustering => &[State::Inflight, State::Requested],
+        Action::Clean | Action::Compaction | Action::LogCompaction => &[State::Requested],
+        _ => &[],
+    };
+    let mut plan = None;
+    for state in plan_states {
+        if plan.is_none() {
+            plan = content(context, instant, *state).await?;
+        }
+    }
+    Ok(HistoryRow {
+        instant_time: instant.time.clone(),
+        completion_time: instant.completion.clone().unwrap_or_default(),
+        action: instant.action.completes_as().to_string(),
+        metadata: content(context, instant, State::Completed).await?,
+        plan,
+    })
+}
+
+async fn content(context: &Context, instant: &Instant, state: State) -> Result<Option<Bytes>> {
+    let Some(name) = instant.file(state) else { return Ok(None) };
+    let path = context.timeline_path(name);
+    match context.env.store.find(&path).await? {
+        Some(bytes) if bytes.is_empty() => Ok(None),
+        // The original is about to be deleted.
+        Some(bytes) => payload::check_whole(&bytes).map(|()| Some(bytes)).map_err(|error| error.context(&path)),
+        None => Err(Error::conflict(format!("another process archived {name} meanwhile"))),
+    }
+}
+
+async fn write_file(context: &Context, mut rows: Vec<HistoryRow>, level: u32) -> Result<ManifestEntry> {
+    rows.sort_by(|a, b| a.instant_time.cmp(&b.instant_time));
+    let time = |row: Option<&HistoryRow>| row.map_or_else(|| "0".to_owned(), |row| row.instant_time.clone());
+    let file_name = HistoryFileName { min_time: time(rows.first()), max_time: time(rows.last()), level }.to_string();
+    let bytes = context.env.compute(move || history::encode_rows(&rows)).await?;
+    let file_len = bytes.len() as u64;
+    context.env.store.put(&path_of(context, &file_name), bytes.into(), PutMode::Overwrite).await?;
+    Ok(ManifestEntry { file_name, file_len })
+}
+
+/// Merges each level that has filled up into one file of the next.
+async fn merge_levels(
+    context: &Context,
+    manifest: &mut Manifest,
+    stored: &mut BTreeSet<String>,
+    pruned: &[HistoryFileName],
+) -> Result<()> {
+    for level in 0.. {
+        let name_on_level = |file: &ManifestEntry| {
+            HistoryFileName::parse(&file.file_name).filter(|name| name.level == level && !pruned.contains(name))
+        };
+        let names: Vec<_> = manifest.files.iter().filter_map(name_on_level).collect();
+        let size: u64 =
+            manifest.files.iter().filter(|file| name_on_level(file).is_some()).map(|file| file.file_len).sum();
+        if names.len() < context.settings.history_merge_size || (level > 0 && size > MERGE_LIMIT_BYTES) {
+            break;
+        }
+        context.env.mark("history-level-merged");
+        let merged = write_file(context, History::read_files(context, names, None, true).await?, level + 1).await?;
+        manifest.files.retain(|file| name_on_level(file).is_none());
+        stored.insert(merged.file_name.clone());
+        manifest.files.push(merged);
+    }
+    Ok(())
+}
+
+async fn delete_unused(
+    context: &Context,
+    version: u64,
+    manifest: &Manifest,
+    mut stored: BTreeSet<String>,
+) -> Result<()> {
+    let oldest_kept = version.saturating_sub(MANIFESTS_KEPT - 1).max(1);
+    // One that no live file covers may be all that is left of a history whose manifests were pruned.
+    let live: Vec<_> = manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name)).collect();
+    let is_superseded = |name: &str| {
+        let covers =
+            |old: HistoryFileName| live.iter().any(|it| it.min_time <= old.max_time && old.min_time <= it.max_time);
+        HistoryFileName::parse(name).is_some_and(covers)
+    };
+    stored.retain(|name| match history::manifest_version(name) {
+        Some(number) => number < oldest_kept,
+        None => manifest.files.iter().all(|file| file.file_name != *name) && is_superseded(name),
+    });
+    for earlier in oldest_kept..version {
+        if stored.iter().any(|name| HistoryFileName::parse(name).is_some())
+            && let Some(bytes) = context.env.store.find(&path_of(context, &history::manifest_name(earlier))).await?
+        {
+            Manifest::decode(&bytes)?.files.iter().for_each(|file| _ = stored.remove(&file.file_name));
+        }
+    }
+    context.delete_all(stored.iter().map(|name| path_of(context, name)).collect()).await
+}

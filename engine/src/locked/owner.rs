@@ -1,0 +1,145 @@
+//! Whether anyone is still at work on a pending instant.
+//!
+//! By default Hudi keeps no heartbeat, so the lack of one proves a death only where the instant is ours. We therefore
+//! sign our heartbeats, requested files and plans, with content that Hudi does not look at.
+
+use std::collections::BTreeMap;
+
+use drawstring_kernel::failure;
+pub(crate) use drawstring_kernel::failure::Owner;
+
+use super::heartbeat::{Heartbeat, SIGNATURE};
+use crate::context::Context;
+use crate::format::instant::parse_time;
+use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
+use crate::options::{LOCK_PROVIDER, alter_line, command_line};
+use crate::timeline::{Action, Instant, State, Timeline};
+use crate::{Error, Result};
+
+/// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
+const AT_WORK_MS: i64 = 24 * 3_600_000;
+const PLANNED_FOR: &str = "drawstring.planned.for";
+
+/// Who is meant to run a plan of ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PlanFor {
+    /// Its planner, at once.
+    Planner,
+    Anyone,
+}
+
+impl PlanFor {
+    /// For the plan's extra metadata.
+    pub(crate) fn signature(self) -> BTreeMap<String, String> {
+        [(PLANNED_FOR.to_owned(), if self == Self::Planner { "planner" } else { "anyone" }.to_owned())].into()
+    }
+
+    /// `None` for a plan that is not ours.
+    async fn of(context: &Context, plan: &Instant) -> Result<Option<Self>> {
+        let extra = match plan.action {
+            Action::Clustering | Action::ReplaceCommit => {
+                context.plan::<RequestedReplaceMetadata>(plan).await?.map(|plan| plan.extra_metadata.clone())
+            }
+            _ => context.plan::<CompactionPlan>(plan).await?.map(|plan| plan.extra_metadata.clone()),
+        };
+        Ok([Self::Planner, Self::Anyone]
+            .into_iter()
+            .find(|one| extra.as_ref().is_some_and(|extra| extra.get(PLANNED_FOR) == one.signature().get(PLANNED_FOR))))
+    }
+}
+
+fn age_ms(context: &Context, instant: &Instant) -> i64 {
+    parse_time(&instant.time).map_or(i64::MAX, |time| context.wall_clock_ms().saturating_sub(time))
+}
+
+impl Context {
+    pub(crate) async fn owner_of(&self, instant: &Instant) -> Result<Owner> {
+        if !instant.action.writes_files() {
+            return Ok(Owner::Nobody);
+        }
+        let heartbeat = match Heartbeat::last(self, &instant.time).await? {
+            None => failure::Heartbeat::Absent,
+            Some(beat) if Heartbeat::is_fresh(self, &beat) => {
+                failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 }
+            }
+            Some(_) => failure::Heartbeat::Expired,
+        };
+        Ok(match Owner::of(instant, heartbeat) {
+            Some(owner) => owner,
+            None if self.was_begun_by_drawstring(instant).await? => Owner::Dead,
+            None => Owner::Unwatched,
+        })
+    }
+
+    async fn was_begun_by_drawstring(&self, instant: &Instant) -> Result<bool> {
+        Ok(match instant.action {
+            action if action.reorganises() => Heartbeat::was_given_up(self, &instant.time).await?,
+            Action::ReplaceCommit => PlanFor::of(self, instant).await?.is_some(),
+            _ => {
+                let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
+                self.env.store.find_info(&requested).await?.is_none_or(|file| file.size == SIGNATURE.len() as u64)
+            }
+        })
+    }
+
+    /// Whether a plan's runner has died, or its planner before it could become that.
+    pub(crate) async fn is_abandoned(&self, plan: &Instant) -> Result<bool> {
+        Ok(match self.owner_of(plan).await? {
+            Owner::Dead => true,
+            Owner::Nobody => {
+                age_ms(self, plan) > self.settings.heartbeat_timeout_ms()
+                    && PlanFor::of(self, plan).await? == Some(PlanFor::Planner)
+            }
+            Owner::Alive { .. } | Owner::Unwatched => false,
+        })
+    }
+
+    /// Whether a plan has been waiting for so long that nobody is about to run it.
+    pub(crate) async fn is_not_coming(&self, plan: &Instant) -> Result<bool> {
+        let is_old = age_ms(self, plan) > self.settings.heartbeat_timeout_ms();
+        Ok(is_old && !matches!(self.owner_of(plan).await?, Owner::Alive { .. }))
+    }
+
+    /// What to say of an instant whose owner is [`Owner::Unwatched`].
+    pub(crate) fn unwatched(&self, instant: &Instant) -> String {
+        let (action, time) = (instant.action, &instant.time);
+        format!(
+            "the {action} at {time} was begun by a writer that keeps no heartbeat, such as Spark, and has not ended. \
+             Let it end or, if its process is gone, run:\n  {} {time}",
+            command_line("rollback", self.env.store.location())
+        )
+    }
+}
+
+/// Hudi runs its own plans, with no heartbeat to show it. Only one that it has left for a day is run unasked.
+pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> Result<bool> {
+    Ok(PlanFor::of(context, plan).await?.is_some() || age_ms(context, plan) > AT_WORK_MS)
+}
+
+/// Fails if another writer is at work that does not take our lock. `own` is the time of the caller's instant.
+pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, own: Option<&str>) -> Result<()> {
+    let shares_lock = context.shares_lock_with_hudi();
+    for instant in timeline.pending().filter(|instant| instant.action.writes_files() && Some(&*instant.time) != own) {
+        match context.owner_of(instant).await? {
+            // Where Hudi takes a lock, each of its writes has a heartbeat. Its services may have none.
+            Owner::Unwatched if (instant.is_write() || !shares_lock) && age_ms(context, instant) <= AT_WORK_MS => {
+                return Err(Error::lasting_conflict(context.unwatched(instant)));
+            }
+            Owner::Alive { is_drawstring: false } if !shares_lock => {
+                let error = Error::conflict(format!(
+                    "another engine is running the {} at {}, and the table has no lock that both take. Let it end, \
+                     or store the PROVIDER of its lock, with that lock's other options:\n  {}",
+                    instant.action,
+                    instant.time,
+                    alter_line(context.env.store.location(), [(LOCK_PROVIDER, "PROVIDER")].into_iter())
+                ));
+                context
+                    .findings
+                    .warn_once(format_args!("waiting for another engine's {} at {}", instant.action, instant.time));
+                return Err(error);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

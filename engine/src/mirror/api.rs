@@ -1,0 +1,178 @@
+//! Creating, dropping, listing and checking the partitions of the metadata table.
+
+use std::collections::BTreeSet;
+
+use super::derive::Memo;
+use super::{audit, build, stats};
+use crate::format::schema::is_avro_name;
+use crate::locked::Locked;
+use crate::metadata::catalog::{
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+};
+use crate::read::ReadSchema;
+use crate::view::Snapshot;
+use crate::{Error, ErrorKind, Result, Table};
+
+/// A partition of the metadata table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MetadataIndex {
+    /// The files of each partition. Every other index needs it.
+    Files,
+    /// The bounds of each column in each file.
+    ColumnStats,
+    /// The bounds of each column in each partition. It needs `ColumnStats`.
+    PartitionStats,
+    /// The bloom filter of each base file.
+    BloomFilters,
+    /// The file group of each record key.
+    Record,
+    /// The record keys for each value of a column. It needs `Record`.
+    Secondary {
+        /// Letters, digits and underscores. The partition is `secondary_index_<name>`.
+        name: String,
+        /// The column, or a dotted path to a field of a struct.
+        column: String,
+    },
+}
+
+impl MetadataIndex {
+    /// The name of its partition, as [`Table::drop_index`] takes it.
+    pub fn partition(&self) -> String {
+        match self {
+            Self::Files => FILES.to_owned(),
+            Self::ColumnStats => COLUMN_STATS.to_owned(),
+            Self::PartitionStats => PARTITION_STATS.to_owned(),
+            Self::BloomFilters => BLOOM_FILTERS.to_owned(),
+            Self::Record => RECORD_INDEX.to_owned(),
+            Self::Secondary { name, .. } => format!("{SECONDARY_PREFIX}{name}"),
+        }
+    }
+}
+
+/// A partition that a table's metadata table has, or is to have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexInfo {
+    /// The partition's name, such as `record_index`.
+    pub name: String,
+    /// The columns that it covers, if it is about columns.
+    pub columns: Vec<String>,
+    /// False until its build has ended.
+    pub is_ready: bool,
+}
+
+impl Table {
+    /// The partitions of the metadata table, by name.
+    pub async fn indexes(&self) -> Result<Vec<IndexInfo>> {
+        let catalog = Catalog::load(&self.context).await?;
+        let definitions = catalog.definitions(&self.context).await?;
+        let names: BTreeSet<String> =
+            catalog.ready.union(&catalog.pending).cloned().chain(catalog.inflight()).collect();
+        let info = |name: String| {
+            let columns = definitions.columns(if name == PARTITION_STATS { COLUMN_STATS } else { &name }).to_vec();
+            IndexInfo { columns, is_ready: catalog.has(&name), name }
+        };
+        Ok(names.into_iter().map(info).collect())
+    }
+
+    /// Builds an index, and those that it needs. Returns the names of the partitions built; none if all were there.
+    ///
+    /// The table is read while writers go on. They wait only while what they wrote meanwhile is read and the index is
+    /// written.
+    pub async fn create_index(&self, index: &MetadataIndex) -> Result<Vec<String>> {
+        let context = &self.writable().await?;
+        let snapshot = Snapshot::latest(context).await?;
+        self.check_possible(index, &snapshot).await?;
+        let (catalog, memo) = (Catalog::load(context).await?, Memo::filling());
+        let mut definitions = self.definitions_with(index, &catalog).await?;
+        match build::derive_all(snapshot, &mut definitions, &missing(index, &catalog), None, &memo).await {
+            // What could not be read ahead is read under the lock.
+            Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => return Err(error),
+            _ => {}
+        }
+        let mut locked = Locked::acquire(context).await?;
+        let built = Box::pin(self.build_index(&mut locked, index, &memo.filled())).await;
+        locked.release(built).await
+    }
+
+    async fn check_possible(&self, index: &MetadataIndex, snapshot: &Snapshot) -> Result<()> {
+        match index {
+            MetadataIndex::PartitionStats if self.partition_fields().is_empty() => {
+                Err(Error::invalid("an unpartitioned table has no partition statistics"))
+            }
+            MetadataIndex::Secondary { name, .. } if !name.is_ascii() || !is_avro_name(name) => Err(Error::invalid(
+                format!("an index's name has only letters, digits and underscores, unlike {name:?}"),
+            )),
+            MetadataIndex::Secondary { column, .. } => {
+                let found = stats::find_column(&ReadSchema::load(snapshot).await?.columns, column);
+                let is_printable = |kind: &arrow::datatypes::DataType| kind.is_primitive() || kind.is_string();
+                match found.is_some_and(|found| is_printable(&found.data_type)) {
+                    true => Ok(()),
+                    false => {
+                        Err(Error::invalid(format!("the table has no column {column:?} of text, numbers or times")))
+                    }
+                }
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn definitions_with(
+        &self,
+        index: &MetadataIndex,
+        catalog: &Catalog,
+    ) -> Result<crate::metadata::catalog::Definitions> {
+        let mut definitions = catalog.definitions(&self.context).await?;
+        if let MetadataIndex::Secondary { column, .. } = index {
+            let (name, columns) = (index.partition(), vec![column.clone()]);
+            if !catalog.has(&name) {
+                definitions.define(&name, columns, self.context.config.version);
+            } else if definitions.columns(&name) != columns {
+                return Err(Error::invalid(format!("there is already a {name}, on another column")));
+            }
+        }
+        Ok(definitions)
+    }
+
+    async fn build_index(&self, locked: &mut Locked, index: &MetadataIndex, memo: &Memo) -> Result<Vec<String>> {
+        let mut catalog = Catalog::rely_on(locked).await?;
+        let mut definitions = self.definitions_with(index, &catalog).await?;
+        let names = missing(index, &catalog);
+        if !names.is_empty() {
+            // Whoever takes over an interrupted build must find the column.
+            if let MetadataIndex::Secondary { .. } = index {
+                catalog.store_definitions(&locked.context, &mut definitions).await?;
+            }
+            build::build(locked, &mut catalog, &mut definitions, names.clone(), memo, 0).await?;
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// Drops the partition `name` and those that need it, and returns their names. `files` takes all with it.
+    ///
+    /// Options do not bring a dropped partition back; [`Table::create_index`] does.
+    pub async fn drop_index(&self, name: &str) -> Result<Vec<String>> {
+        if self.context.config.version == 6 {
+            self.context.config.check_writable()?;
+        }
+        let locked = Locked::acquire(&self.current().await?).await?;
+        let dropped = build::drop_partition(&locked, name).await;
+        match locked.release(dropped).await? {
+            names if names.is_empty() => Err(Error::invalid(format!("the metadata table has no partition {name:?}"))),
+            names => Ok(names),
+        }
+    }
+
+    /// Compares each partition of the metadata table with the data files, and describes every difference.
+    ///
+    /// This reads the whole table, and changes nothing.
+    pub async fn check_metadata(&self) -> Result<Vec<String>> {
+        audit::differences(&self.context).await
+    }
+}
+
+fn missing(index: &MetadataIndex, catalog: &Catalog) -> BTreeSet<String> {
+    let names = build::with_prerequisites(catalog.pending.iter().cloned().chain([index.partition()]));
+    names.into_iter().filter(|name| !catalog.has(name)).collect()
+}

@@ -1,0 +1,259 @@
+//! Comparing each partition of the metadata table with the data that it describes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use arrow::util::display::array_value_to_string;
+
+use super::derive::{TableState, bloom_filter};
+use super::stats;
+use crate::context::Context;
+use crate::env::join;
+use crate::expr::Column;
+use crate::format::file_name::{FileKind, FileName};
+use crate::format::hfile::Keys;
+use crate::format::payload::CleanerPlan;
+use crate::metadata::catalog::{
+    BLOOM_FILTERS, COLUMN_STATS, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+};
+use crate::metadata::inner::Reader;
+use crate::metadata::keys;
+use crate::metadata::record::{Record, Stats};
+use crate::metadata::scalar::Scalar;
+use crate::timeline::{Action, cleaned_files};
+use crate::view::{Listed, Partitions, Snapshot, View, list_storage};
+use crate::{Error, ErrorKind, Result};
+
+const TRIES: usize = 5;
+
+/// One line for each difference. A difference counts only if the table stood still while it was found.
+#[crate::boxed]
+pub(super) async fn differences(context: &Arc<Context>) -> Result<Vec<String>> {
+    for _ in 0..TRIES {
+        let snapshot = Snapshot::latest(context).await?;
+        let found = match compare(&snapshot).await {
+            Ok(found) if found.is_empty() => return Ok(found),
+            Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
+            Err(error) if error.kind() == ErrorKind::Conflict => continue,
+            found => found,
+        };
+        if context.active_timeline().await?.all() == snapshot.loaded.all() {
+            return found.or_else(|error| {
+                if error.kind() == ErrorKind::Damaged { Ok(vec![error.to_string()]) } else { Err(error) }
+            });
+        }
+    }
+    Err(Error::conflict(format!("the table changed during each of {TRIES} comparisons with its metadata table")))
+}
+
+async fn compare(snapshot: &Snapshot) -> Result<Vec<String>> {
+    // A restore ends by building the metadata table again.
+    let is_restoring = snapshot.loaded.pending().any(|instant| instant.action == Action::Restore);
+    let Some(reader) = Reader::open(snapshot).await?.filter(|_| !is_restoring) else { return Ok(Vec::new()) };
+    let stored = list_storage(&snapshot.context, Partitions::All).await?;
+    let view = snapshot.assemble(stored.clone(), Partitions::All).await?;
+    let definitions = reader.catalog.definitions(&snapshot.context).await?;
+    let mut audit =
+        Audit { state: TableState::new(snapshot.clone(), &view).await?, reader, definitions, found: Vec::new() };
+    let outcome = audit.run(&stored, &view).await;
+    audit.reader.confirm().await?;
+    outcome.map(|()| audit.found)
+}
+
+struct Audit {
+    reader: Reader,
+    state: TableState,
+    definitions: Definitions,
+    found: Vec<String>,
+}
+
+impl Audit {
+    async fn run(&mut self, stored: &Listed, view: &View) -> Result<()> {
+        self.files(stored, view).await?;
+        if self.state.snapshot.context.config.check_readable().is_err() {
+            return Ok(());
+        }
+        for name in self.reader.catalog.ready.clone() {
+            match name.as_str() {
+                COLUMN_STATS if !self.state.has_column_ids => self.statistics().await?,
+                BLOOM_FILTERS => self.bloom_filters().await?,
+                _ if !self.reader.is_exact
+                    || self.reader.catalog.has_duplicate_keys
+                    || !self.definitions.is_understood(&name) => {}
+                _ if name == RECORD_INDEX || name.starts_with(SECONDARY_PREFIX) => self.keys(&name).await?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, partition: &str, difference: std::fmt::Arguments<'_>) {
+        self.found.push(format!("{partition}: {difference}"));
+    }
+
+    async fn files(&mut self, stored: &Listed, view: &View) -> Result<()> {
+        let sizes = |listed: &Listed| -> BTreeMap<String, u64> {
+            let files =
+                listed.iter().flat_map(|(partition, listed)| listed.files.iter().map(move |file| (partition, file)));
+            files
+                .filter(|(_, file)| FileName::parse(&file.name).is_some())
+                .map(|(partition, file)| (join(partition, &file.name), file.size))
+                .collect()
+        };
+        let (stored, listed) =
+            (sizes(stored), sizes(&self.reader.files(&self.reader.partitions().await?.into_iter().collect()).await?));
+        let in_slices = view
+            .groups
+            .iter()
+            .flat_map(|group| &group.slices)
+            .flat_map(|slice| slice.files())
+            .filter(|file| file.present);
+        let change_logs = view.others.iter().filter(|other| other.committed).map(|other| other.path());
+        let committed: BTreeSet<String> = in_slices.map(|file| file.path.clone()).chain(change_logs).collect();
+        let snapshot = self.state.snapshot.clone();
+        let mut being_cleaned = BTreeSet::new();
+        for clean in snapshot.loaded.of(Action::Clean).filter(|clean| !clean.is_completed()) {
+            let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
+            being_cleaned.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
+        }
+        // In version 6 a log's name does not tell who wrote to it, so only its absence can be wrong.
+        let is_shared_log = |path: &str| snapshot.context.config.version == 6 && path.contains(".log.");
+        for path in committed.iter().chain(listed.keys()).collect::<BTreeSet<_>>() {
+            match (listed.get(path), stored.get(path)) {
+                _ if being_cleaned.contains(path) => {}
+                (Some(_), None) => self.report(FILES, format_args!("{path} is listed, but storage does not have it")),
+                _ if is_shared_log(path) => {}
+                (None, _) if snapshot.context.settings.is_strict() => {
+                    self.report(FILES, format_args!("{path} is committed, but not listed"))
+                }
+                (Some(_), _) if !committed.contains(path) => {
+                    self.report(FILES, format_args!("{path} is listed, but no commit completed it"))
+                }
+                (Some(listed), Some(stored)) if listed != stored => {
+                    self.report(FILES, format_args!("{path} is listed with {listed} bytes, but has {stored}"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn statistics(&mut self) -> Result<()> {
+        let indexed = self.definitions.columns(COLUMN_STATS).iter();
+        let columns: Vec<_> = indexed.filter_map(|name| stats::find_column(&self.state.schema, name)).collect();
+        let mut totals: BTreeMap<(String, usize), Stats> = BTreeMap::new();
+        let mut found = Vec::new();
+        for (slice, file) in self.state.files().filter(|_| !columns.is_empty()) {
+            let keys: Vec<_> = columns
+                .iter()
+                .map(|column| keys::column_stats(&column.to_string(), &slice.partition, file.file_name()))
+                .collect();
+            let recorded = self.reader.statistics(COLUMN_STATS, keys.iter().cloned()).await?;
+            let actual = stats::from_rows(&self.state, slice, file, columns.clone()).await?;
+            if recorded.is_empty() && matches!(file.name.kind, FileKind::Base(_)) && actual[0].values > 0 {
+                found.push(format!("{COLUMN_STATS}: {} has no statistics", file.path));
+            }
+            for (index, actual) in actual.iter().enumerate() {
+                let claimed = recorded.get(&keys[index]).and_then(|stats| stats.as_type(&columns[index].data_type));
+                let problem =
+                    claimed.and_then(|claimed| shortfall(&columns[index], &claimed, actual, claimed.is_tight));
+                found
+                    .extend(problem.map(|problem| {
+                        format!("{COLUMN_STATS}: column {} of {} {problem}", columns[index], file.path)
+                    }));
+                totals.entry((slice.partition.clone(), index)).or_default().widen(actual);
+            }
+        }
+        if self.reader.catalog.has(PARTITION_STATS) && self.reader.is_exact {
+            let key =
+                |(partition, index): &(String, usize)| keys::partition_stats(&columns[*index].to_string(), partition);
+            let recorded =
+                self.reader.statistics(PARTITION_STATS, totals.keys().map(key).collect::<Vec<_>>().into_iter()).await?;
+            for (id @ (partition, index), actual) in totals.iter().filter(|(_, actual)| actual.bounds.is_some()) {
+                let problem = match recorded.get(&key(id)) {
+                    Some(claimed) => claimed
+                        .as_type(&columns[*index].data_type)
+                        .and_then(|claimed| shortfall(&columns[*index], &claimed, actual, false)),
+                    None => actual
+                        .clone()
+                        .stored(&columns[*index].data_type, self.definitions.is_v2(COLUMN_STATS))
+                        .map(|_| "has no statistics".to_owned()),
+                };
+                found.extend(
+                    problem.map(|problem| {
+                        format!("{PARTITION_STATS}: column {} of {partition} {problem}", columns[*index])
+                    }),
+                );
+            }
+        }
+        self.found.extend(found);
+        Ok(())
+    }
+
+    async fn bloom_filters(&mut self) -> Result<()> {
+        for slice in self.state.slices.clone() {
+            let Some(base) = &slice.base else { continue };
+            let recorded =
+                self.reader.get(BLOOM_FILTERS, &[&keys::bloom_filter(&slice.partition, base.file_name())]).await?.pop();
+            let text = |record| if let Record::BloomFilter { text, .. } = record { Some(text) } else { None };
+            if recorded.and_then(|(_, record)| text(record))
+                != bloom_filter(&self.state.snapshot, base).await?.and_then(text)
+            {
+                self.report(
+                    BLOOM_FILTERS,
+                    format_args!("the filter of {} is missing, or differs from the file's", base.path),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    async fn keys(&mut self, name: &str) -> Result<()> {
+        let column = self.definitions.columns(name).first().filter(|_| name != RECORD_INDEX).cloned();
+        let secondary = column.as_deref().map(|column| (column, self.definitions.is_v2(name)));
+        let mut unseen: BTreeMap<String, Record> = self.reader.scan(name, &Keys::all()).await?.into_iter().collect();
+        let mut holders: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for slice in &self.state.slices {
+            for key in self.state.index_keys(slice, secondary).await?.iter().flatten().flatten() {
+                holders.entry(key.to_owned()).or_default().insert(join(&slice.partition, &slice.file_id));
+            }
+        }
+        for (key, groups) in holders {
+            let listed = Vec::from_iter(groups.iter().map(String::as_str)).join(", ");
+            match unseen.remove(&key) {
+                Some(Record::Location(at)) if !groups.contains(&join(&at.partition, &at.file_id)) => {
+                    self.report(
+                        name,
+                        format_args!("key {key:?} is in {listed}, but indexed in {}", join(&at.partition, &at.file_id)),
+                    );
+                }
+                Some(_) => {}
+                None => self.report(name, format_args!("key {key:?} is in {listed}, but not indexed")),
+            }
+        }
+        unseen.keys().for_each(|key| self.report(name, format_args!("key {key:?} is indexed, but no row has it")));
+        Ok(())
+    }
+}
+
+/// How `claimed` would rule out a value that is there.
+fn shortfall(column: &Column, claimed: &Stats, actual: &Stats, counts_nulls: bool) -> Option<String> {
+    let is_nan = |value: &Scalar| value.partial_cmp(value).is_none();
+    let covers = match (&claimed.bounds, &actual.bounds) {
+        (_, None) => true,
+        (None, Some(_)) => false,
+        // Hudi leaves NaN out of its bounds, and readers allow for that.
+        (Some((low, high)), Some((min, max))) => {
+            (low.order(min).is_le() || is_nan(min)) && (high.order(max).is_ge() || is_nan(max))
+        }
+    };
+    if !covers {
+        let show = |bound: &Scalar| array_value_to_string(&bound.to_array(&column.data_type)?, 0).ok();
+        let [actual, claimed] = [actual, claimed].map(|stats| {
+            let bounds = stats.bounds.as_ref().and_then(|(low, high)| show(low).zip(show(high)));
+            bounds.map_or_else(|| "none".to_owned(), |(low, high)| format!("{low} to {high}"))
+        });
+        return Some(format!("has the values {actual}, but its statistics say {claimed}"));
+    }
+    (counts_nulls && actual.nulls > 0 && claimed.nulls == 0).then(|| "has nulls that are not counted".to_owned())
+}

@@ -1,0 +1,306 @@
+//! Building and dropping partitions of the metadata table.
+//!
+//! Both list what they will delete, then change `hoodie.properties`, then delete. A holder whose lock has lapsed fails
+//! at the change, and no name that it listed is used again, so it cannot harm its successor's work.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::datatypes::Schema;
+
+use super::commit::{locked_reader, new_file_entries};
+use super::derive::{Change, Memo, TableState};
+use super::encode::base_file;
+use super::entries::{Entries, Shard};
+use super::publish::Commit;
+use super::stats;
+use crate::Result;
+use crate::context::Context;
+use crate::env::{PutMode, join};
+use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
+use crate::format::payload::WriteStat;
+use crate::format::properties::{self, PROPERTIES_PATH, PartitionMetadata};
+use crate::locked::Locked;
+use crate::metadata::FOLDER;
+use crate::metadata::catalog::{
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+};
+use crate::metadata::inner::{BUILD, COVERS, Inner};
+use crate::metadata::record::Names;
+use crate::options::IndexType;
+use crate::timeline::{Action, Timeline};
+use crate::view::{Partitions, Snapshot, list_storage};
+
+/// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
+const KEYS_PER_GROUP: usize = 1 << 19;
+
+/// Ends the search for a time, should the record of the last one be nonsense.
+const BUILDS_AT_ONE_TIME: usize = 100_000;
+
+/// The partitions that the options or an unfinished build ask for, and that are not ready.
+pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
+    let settings = &context.settings;
+    let has_stats = settings.column_stats_index && !catalog.dropped.contains(COLUMN_STATS);
+    let by_option = [
+        (FILES, true),
+        (COLUMN_STATS, has_stats),
+        (PARTITION_STATS, has_stats && settings.partition_stats_index && !context.config.partition_fields.is_empty()),
+        (BLOOM_FILTERS, settings.bloom_filter_index),
+        (RECORD_INDEX, settings.record_index || settings.index_type == IndexType::Record),
+    ];
+    let is_enabled = settings.metadata_enable && !catalog.dropped.contains(FILES);
+    let by_option =
+        by_option.into_iter().filter(|(name, is_on)| *is_on && is_enabled && !catalog.dropped.contains(*name));
+    let asked = by_option.map(|(name, _)| name.to_owned()).chain(catalog.pending.iter().cloned());
+    with_prerequisites(asked).into_iter().filter(|name| !catalog.has(name)).collect()
+}
+
+fn prerequisite(name: &str) -> Option<&'static str> {
+    match name {
+        FILES => None,
+        PARTITION_STATS => Some(COLUMN_STATS),
+        _ if name.starts_with(SECONDARY_PREFIX) => Some(RECORD_INDEX),
+        _ => Some(FILES),
+    }
+}
+
+pub(super) fn with_prerequisites(names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+    let chain = |name| std::iter::successors(Some(name), |name: &String| prerequisite(name).map(str::to_owned));
+    names.into_iter().flat_map(chain).collect()
+}
+
+/// Builds `names` from the table as it is under the lock, with room for the `coming_keys` of the commit under way.
+#[crate::boxed]
+pub(super) async fn build(
+    locked: &mut Locked,
+    catalog: &mut Catalog,
+    definitions: &mut Definitions,
+    names: BTreeSet<String>,
+    memo: &Memo,
+    coming_keys: usize,
+) -> Result<()> {
+    let context = locked.context.clone();
+    locked.refuse_during_restore()?;
+    context.env.mark("metadata-partition-built");
+    let is_fresh = names.contains(FILES);
+    let stale = stored_files(&context, &names).await?;
+    catalog.ready.retain(|_| !is_fresh);
+    catalog.pending = names.clone();
+    let covers = locked.timeline.all().iter().filter_map(|instant| instant.completion.clone()).max();
+    let known = if is_fresh { Timeline::default() } else { Inner::of(&context, catalog)?.timeline().await? };
+    let time = unused_time(covers.as_deref(), &catalog.last_build, &known, &stale);
+    catalog.last_build.clone_from(&time);
+    catalog.store(&context).await?;
+    context.delete_all(stale.clone()).await?;
+
+    let inner = Inner::of(&context, catalog)?;
+    let reader = if is_fresh { None } else { Some(locked_reader(locked, catalog.clone()).await?) };
+    let timeline = reader.as_ref().map(|reader| reader.timeline().clone()).unwrap_or_default();
+    let known_stats = reader.as_ref().filter(|reader| reader.catalog.has(COLUMN_STATS));
+    let entries = derive_all(locked.snapshot().await?, definitions, &names, known_stats, memo).await?;
+    let has_checked_keys = match &reader {
+        Some(reader) if !names.contains(RECORD_INDEX) => reader.has_checked_keys().await?,
+        _ => names.contains(RECORD_INDEX),
+    };
+
+    let store = &inner.context.env.store;
+    if is_fresh {
+        store.create_folder(&inner.context.config.history_folder).await?;
+        store
+            .put(PROPERTIES_PATH, properties::write(&inner.context.config.properties).into(), PutMode::Overwrite)
+            .await?;
+    }
+    for name in entries.keys() {
+        let content = PartitionMetadata::new(&time, name).encode().into();
+        store.put(&join(name, PARTITION_METADATA), content, PutMode::Overwrite).await?;
+    }
+    let mut commit = Commit::start_own(locked, &inner, &time, Action::DeltaCommit, BUILD, Vec::new()).await?;
+    commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.unwrap_or_default());
+    commit.vouch_for_keys(has_checked_keys);
+    let mut files = Vec::new();
+    for (name, entries) in entries {
+        let count = group_count(&context, &name, entries.len() + coming_keys);
+        let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
+        let tasks = shards.map(|(index, shard)| first_file(&context, &commit, &name, index, shard)).collect();
+        let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+        files.extend(stats);
+        if name == RECORD_INDEX {
+            catalog.has_duplicate_keys = clashes.contains(&true);
+        }
+    }
+    commit.complete(locked, &timeline, files).await?;
+
+    if names.iter().any(|name| definitions.by_name.contains_key(name)) {
+        catalog.store_definitions(&context, definitions).await?;
+    }
+    catalog.dropped.retain(|name| !names.contains(name));
+    catalog.ready.append(&mut catalog.pending);
+    catalog.store(&context).await
+}
+
+/// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
+async fn first_file(
+    context: &Context,
+    commit: &Commit,
+    name: &str,
+    index: usize,
+    shard: Shard,
+) -> Result<(WriteStat, bool)> {
+    let codec = commit.codec.clone();
+    let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries)?, entries.has_clash)));
+    let (file, has_clash) = context.env.compute(encode).await?;
+    let stat = commit.put((name, &file_id(name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
+    Ok((stat, has_clash))
+}
+
+/// Every entry of `names` at `snapshot`. Adds the definitions that they lack.
+#[crate::boxed]
+pub(super) async fn derive_all(
+    snapshot: Snapshot,
+    definitions: &mut Definitions,
+    names: &BTreeSet<String>,
+    known_stats: Option<&crate::metadata::Reader>,
+    memo: &Memo,
+) -> Result<BTreeMap<String, Entries>> {
+    let version = snapshot.context.config.version;
+    let view = snapshot.assemble(list_storage(&snapshot.context, Partitions::All).await?, Partitions::All).await?;
+    let after = TableState::new(snapshot, &view).await?;
+    if names.contains(COLUMN_STATS) {
+        let kept = definitions.columns(COLUMN_STATS).to_vec();
+        definitions.define(
+            COLUMN_STATS,
+            stats::columns_to_index(&after, &kept, &Schema::empty(), version >= 9),
+            version,
+        );
+    }
+    if names.contains(RECORD_INDEX) && version >= 9 {
+        definitions.define(RECORD_INDEX, Vec::new(), version);
+    }
+    let mut partitions: Vec<String> = after.slices.iter().map(|slice| slice.partition.clone()).collect();
+    partitions.dedup();
+    let change = Change {
+        before: None,
+        after: &after,
+        partitions: &partitions,
+        time: None,
+        may_be_overtaken: false,
+        definitions,
+        known_stats,
+        memo,
+        held: &Default::default(),
+    };
+    let mut entries = change.entries(names).await?;
+    if names.contains(FILES) {
+        let mut files: BTreeMap<&str, Names> =
+            view.partitions.iter().map(|partition| (partition.as_str(), Names::new())).collect();
+        for file in view
+            .groups
+            .iter()
+            .flat_map(|group| &group.slices)
+            .flat_map(|slice| slice.files())
+            .filter(|file| file.present)
+        {
+            files.entry(split_path(&file.path).0).or_default().insert(file.file_name().to_owned(), Some(file.size));
+        }
+        for change_log in view.others.iter().filter(|other| other.committed) {
+            let size = after.snapshot.context.env.store.find_info(&change_log.path()).await?.map(|info| info.size);
+            files
+                .entry(&change_log.partition)
+                .or_default()
+                .extend(size.map(|size| (change_log.name.to_string(), Some(size))));
+        }
+        // Hudi takes a listed file of no bytes for damage to the metadata table.
+        files.values_mut().for_each(|names| names.retain(|_, size| *size != Some(0)));
+        entries.insert(FILES.to_owned(), new_file_entries(files));
+    }
+    Ok(entries)
+}
+
+fn group_count(context: &Context, name: &str, keys: usize) -> usize {
+    let settings = &context.settings;
+    match name {
+        FILES | PARTITION_STATS | BLOOM_FILTERS => 1,
+        COLUMN_STATS => settings.column_stats_groups.max(1),
+        _ => settings.record_index_groups.max(keys.div_ceil(KEYS_PER_GROUP)).max(1),
+    }
+}
+
+fn file_id(name: &str, index: usize) -> String {
+    let prefix = if name == COLUMN_STATS { "col-stats".to_owned() } else { name.replace('_', "-") };
+    format!("{prefix}-{index:04}-0")
+}
+
+/// A time for a build. No instant of the table is ever requested at a completion time, or at one with more digits.
+///
+/// The plain one comes first, since hudi-rs passes over a base file whose time is longer. It is above that of the `last`
+/// build even if all its files have gone, since an overtaken holder of the lock may still be deleting those names.
+fn unused_time(completion: Option<&str>, last: &str, inner: &Timeline, stale: &[String]) -> String {
+    let base = completion.max(last.get(..17).filter(|last| !last.starts_with("00000000000000")));
+    let candidate = |number: usize| match base {
+        Some(time) if number == 0 => time.to_owned(),
+        Some(time) => format!("{time}{number:03}"),
+        None => format!("{number:017}"),
+    };
+    let is_unused = |time: &String| {
+        inner.all().iter().chain(&inner.leftovers).all(|instant| instant.time != *time)
+            && !stale.iter().any(|path| path.contains(time))
+    };
+    let mut candidates = (0..BUILDS_AT_ONE_TIME).map(candidate).filter(is_unused).peekable();
+    let first = candidates.peek().cloned();
+    candidates.find(|time| time.as_str() > last).or(first).unwrap_or_default()
+}
+
+/// The files of these partitions, or with `files` among them, of the whole metadata table. Files whose names a later
+/// build would use again are left out.
+async fn stored_files(context: &Context, names: &BTreeSet<String>) -> Result<Vec<String>> {
+    let folders: Vec<String> = if names.contains(FILES) {
+        vec![FOLDER.to_owned()]
+    } else {
+        names.iter().map(|name| join(FOLDER, name)).collect()
+    };
+    let mut paths = Vec::new();
+    for folder in folders {
+        paths.extend(context.env.store.list_deep(&folder).await?.iter().map(|path| join(&folder, path)));
+    }
+    paths.retain(|path| ![PARTITION_METADATA, split_path(PROPERTIES_PATH).1].contains(&split_path(path).1));
+    Ok(paths)
+}
+
+/// Drops `name` and every partition that needs it. Returns their names.
+#[crate::boxed]
+pub(super) async fn drop_partition(locked: &Locked, name: &str) -> Result<Vec<String>> {
+    let context = &locked.context;
+    let mut catalog = Catalog::load(context).await?;
+    let present = catalog.ready.iter().chain(&catalog.pending).cloned().chain(catalog.inflight());
+    let names: BTreeSet<String> = present.filter(|other| with_prerequisites([other.clone()]).contains(name)).collect();
+    if !names.is_empty() {
+        catalog.pending.retain(|other| !names.contains(other));
+        catalog.dropped.insert(name.to_owned());
+        // Read before the change, so that the put fails if a successor has defined one of these names again.
+        let mut definitions = catalog.definitions(context).await?;
+        remove(context, &mut catalog, &names).await?;
+        if definitions.by_name.extract_if(.., |other, _| names.contains(other)).count() > 0 {
+            catalog.store_definitions(context, &mut definitions).await?;
+        }
+    }
+    Ok(names.into_iter().collect())
+}
+
+/// Removes the metadata table for a restore, and notes its partitions as ones to build again.
+pub(crate) async fn suspend(locked: &Locked) -> Result<()> {
+    let mut catalog = Catalog::load(&locked.context).await?;
+    let names: BTreeSet<String> = catalog.ready.union(&catalog.pending).cloned().collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let definitions = catalog.definitions(&locked.context).await?;
+    catalog.pending = names.iter().filter(|name| definitions.is_understood(name)).cloned().collect();
+    remove(&locked.context, &mut catalog, &with_prerequisites(names)).await
+}
+
+async fn remove(context: &Context, catalog: &mut Catalog, names: &BTreeSet<String>) -> Result<()> {
+    let files = stored_files(context, names).await?;
+    catalog.ready.retain(|name| !names.contains(name));
+    catalog.forget_inflight(|name| names.contains(name));
+    catalog.store(context).await?;
+    context.delete_all(files).await
+}

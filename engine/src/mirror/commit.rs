@@ -1,0 +1,281 @@
+//! Mirroring the table's commits and cleans in deltacommits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::derive::{Change, Memo, TableState};
+use super::encode::log_file;
+use super::entries::{Entries, Shard};
+use super::held::HeldRows;
+use super::publish::Commit;
+use super::{build, maintain, stats};
+use crate::format::file_name::{FileKind, split_path};
+use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
+use crate::index::TableIndex;
+use crate::locked::Locked;
+use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
+use crate::metadata::inner::{Inner, Reader};
+use crate::metadata::keys;
+use crate::metadata::record::{Codec, Names, Record};
+use crate::timeline::{Action, Instant, State};
+use crate::view::{Partitions, list_storage};
+use crate::{Error, Result};
+
+/// Proof that an instant has been mirrored, for [`super::after_commit`].
+#[must_use]
+pub(crate) struct Mirrored {
+    pub(super) needs_upkeep: bool,
+}
+
+/// Records a write, compaction or clustering that is about to complete in this hold of the lock.
+#[crate::boxed]
+pub(crate) async fn mirror_commit(
+    locked: &mut Locked,
+    instant: &Instant,
+    metadata: &CommitMetadata,
+    held: &HeldRows,
+) -> Result<Mirrored> {
+    let inserts = metadata.write_stats().map(|stat| stat.num_inserts.max(0) as usize).sum();
+    let Some((mut reader, mut definitions)) = open(locked, inserts).await? else {
+        return Ok(Mirrored { needs_upkeep: false });
+    };
+    let mut added: BTreeMap<&str, Names> = BTreeMap::new();
+    for stat in metadata.write_stats() {
+        let change_logs = stat.cdc_stats.iter().map(|(path, size)| (path, *size));
+        for (path, size) in change_logs.chain([(&stat.path, stat.file_size_in_bytes)]) {
+            let (partition, name) = split_path(path);
+            added.entry(partition).or_default().insert(name.to_owned(), Some(size.max(0) as u64));
+        }
+    }
+    let touched = added.keys().copied().chain(metadata.partition_to_replace_file_ids.keys().map(String::as_str));
+    let partitions: Vec<String> = touched.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
+    let mut entries = BTreeMap::from([(FILES.to_owned(), new_file_entries(added))]);
+    if reader.catalog.ready.len() > 1 {
+        entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions).await?);
+    }
+    let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
+    mirror(locked, reader, &instant.time, entries, looks_up_keys).await
+}
+
+/// Records a clean that is about to complete in this hold of the lock.
+pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> Result<Mirrored> {
+    let time = &clean.start_clean_time;
+    let Some((reader, definitions)) = open(locked, 0).await? else { return Ok(Mirrored { needs_upkeep: false }) };
+    if let Some(done) = reader.timeline().find(time, Action::DeltaCommit).filter(|found| found.is_completed()) {
+        locked.keep_times_above(done.completion.clone());
+        return Ok(Mirrored { needs_upkeep: false });
+    }
+    let mut removed: BTreeMap<&str, Names> = BTreeMap::new();
+    let (mut statistics, mut filters) = (Entries::default(), Entries::default());
+    let files = clean
+        .partition_metadata
+        .iter()
+        .flat_map(|(partition, cleaned)| cleaned.success_delete_files.iter().map(move |name| (partition, name)));
+    for (partition, name) in files {
+        removed.entry(partition).or_default().insert(name.to_owned(), None);
+        for column in definitions.columns(COLUMN_STATS) {
+            statistics.delete(&keys::column_stats(column, partition, name));
+        }
+        if !name.starts_with('.') {
+            filters.delete(&keys::bloom_filter(partition, name));
+        }
+    }
+    let mut files = file_entries(removed);
+    let emptied = clean.partition_metadata.iter().filter(|(_, cleaned)| cleaned.is_partition_deleted);
+    files.put(
+        keys::ALL_PARTITIONS,
+        Record::Partitions(emptied.map(|(partition, _)| (keys::partition_id(partition).to_owned(), None)).collect()),
+    );
+    let entries = [(FILES, files), (COLUMN_STATS, statistics), (BLOOM_FILTERS, filters)];
+    let entries = entries
+        .into_iter()
+        .filter(|(name, _)| reader.catalog.has(name))
+        .map(|(name, entries)| (name.to_owned(), entries));
+    let entries = entries.collect();
+    mirror(locked, reader, time, entries, false).await
+}
+
+/// The entries of `files` that add these files, and their partitions.
+pub(super) fn new_file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
+    let partitions = by_partition.keys().map(|partition| (keys::partition_id(partition).to_owned(), Some(0))).collect();
+    let mut entries = file_entries(by_partition);
+    entries.put(keys::ALL_PARTITIONS, Record::Partitions(partitions));
+    entries
+}
+
+fn file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
+    let mut entries = Entries::default();
+    for (partition, names) in by_partition {
+        entries.put(keys::partition_id(partition), Record::Files(names));
+    }
+    entries
+}
+
+/// The metadata table with every partition built that should be. `None` if there is to be none.
+async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
+    let context = locked.context.clone();
+    let mut catalog = Catalog::rely_on(locked).await?;
+    let wanted = build::wanted(&context, &catalog);
+    if wanted.is_empty() && !catalog.has(FILES) {
+        return Ok(None);
+    }
+    let mut definitions = catalog.definitions(&context).await?;
+    let mut foreign =
+        catalog.ready.iter().filter(|name| !definitions.is_understood(name)).cloned().chain(catalog.inflight());
+    if let Some(name) = foreign.next() {
+        return Err(cannot_maintain(&name));
+    }
+    if !wanted.is_empty() {
+        build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
+    }
+    Ok(Some((locked_reader(locked, catalog).await?, definitions)))
+}
+
+/// Builds again what [`super::suspend`] removed. If that fails, the next commit does it.
+pub(crate) async fn resume(locked: &mut Locked) {
+    if let Err(error) = open(locked, 0).await {
+        log::warn!("the metadata table is left for the next commit to build: {error}");
+    }
+}
+
+fn cannot_maintain(partition: &str) -> Error {
+    Error::unsupported(format!(
+        "the table's metadata table has a partition that Drawstring cannot maintain, or that Hudi is still building: \
+         {partition}; `drawstring index drop` removes it"
+    ))
+}
+
+pub(super) async fn locked_reader(locked: &Locked, catalog: Catalog) -> Result<Reader> {
+    let timeline = Inner::of(&locked.context, &catalog)?.timeline().await?;
+    Reader::new(&locked.context, &Arc::new(locked.timeline.clone()), catalog, timeline, true).await
+}
+
+/// The entries of every partition but `files`, from the touched partitions as they are and as they will be.
+async fn derive(
+    locked: &Locked,
+    reader: &mut Reader,
+    definitions: &mut Definitions,
+    instant: &Instant,
+    metadata: &CommitMetadata,
+    held: &HeldRows,
+    partitions: &[String],
+) -> Result<BTreeMap<String, Entries>> {
+    let context = &locked.context;
+    let chosen = Partitions::These(partitions);
+    let listed = list_storage(context, chosen).await?;
+    let earlier = locked.snapshot().await?;
+    let indexes_keys = reader.catalog.ready.iter().any(|name| name.contains("_index"));
+    let view = if indexes_keys { earlier.assemble(listed.clone(), chosen).await? } else { Default::default() };
+    let before = TableState::new(earlier, &view).await?;
+    let later = before.snapshot.as_if_completed(instant, metadata);
+    let view = later.assemble(listed, chosen).await?;
+    let after = TableState::new(later, &view).await?;
+
+    if reader.catalog.has(COLUMN_STATS) {
+        let indexed = definitions.columns(COLUMN_STATS);
+        let columns = stats::columns_to_index(&after, indexed, &before.schema, definitions.is_v2(COLUMN_STATS));
+        if columns != indexed {
+            let is_first = !definitions.by_name.contains_key(COLUMN_STATS);
+            definitions.set_columns(COLUMN_STATS, columns, context.config.version);
+            reader.catalog.store_definitions(context, definitions).await?;
+            if is_first {
+                reader.catalog.store(context).await?;
+            }
+        }
+    }
+    let change = Change {
+        before: Some(&before),
+        after: &after,
+        partitions,
+        time: Some(&instant.time),
+        may_be_overtaken: locked
+            .timeline
+            .pending()
+            .any(|other| other.action.writes_files() && other.time < instant.time),
+        definitions,
+        known_stats: reader.catalog.has(COLUMN_STATS).then_some(reader),
+        memo: &Memo::default(),
+        held,
+    };
+    change.entries(&reader.catalog.ready).await
+}
+
+/// Whether the keys that a commit adds may be in another file group too, for all that its write has found out.
+fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
+    let context = &locked.context;
+    let has_looked_everywhere = metadata.operation_type.as_deref() == Some("UPSERT")
+        && context.protocol().compares_new_keys(context.control())
+        && TableIndex::new(context).is_ok_and(|index| index.is_global() && index.custom().is_none());
+    !has_looked_everywhere && locked.timeline.commits().next().is_some()
+}
+
+/// `looks_up_keys` says to ask the record index about the keys that are added to it.
+async fn mirror(
+    locked: &mut Locked,
+    mut reader: Reader,
+    time: &str,
+    entries: BTreeMap<String, Entries>,
+    looks_up_keys: bool,
+) -> Result<Mirrored> {
+    let context = locked.context.clone();
+    let has_checked_keys = reader.has_checked_keys().await?;
+    let mut logs = Vec::new();
+    for (partition, entries) in entries.into_iter().filter(|(_, entries)| !entries.is_empty()) {
+        let groups = reader.groups(&partition).await?;
+        let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
+        for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
+            logs.push(Log { partition: partition.clone(), file_id: group.file_id.clone(), shard });
+        }
+    }
+    // An earlier run of a plan can leave this behind, through a put that lands after its rollback.
+    if let Some(name) = reader.timeline().find(time, Action::DeltaCommit).and_then(|found| found.file(State::Completed))
+    {
+        reader.inner.context.env.store.delete(&reader.inner.context.timeline_path(name)).await?;
+    }
+    let mut commit = Commit::start_mirror(&reader.inner, time).await?;
+    commit.vouch_for_keys(has_checked_keys);
+    let tasks = logs.into_iter().map(|log| log.write(&commit, &reader, time, looks_up_keys)).collect();
+    let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+    if duplicates.contains(&true) {
+        context.env.mark("record-index-met-duplicate-keys");
+        reader.catalog.has_duplicate_keys = true;
+        reader.catalog.store(&context).await?;
+    }
+    commit.complete(locked, reader.timeline(), files).await?;
+    Ok(Mirrored { needs_upkeep: maintain::is_due(&reader, 1) })
+}
+
+/// What a deltacommit has for one file group.
+struct Log {
+    partition: String,
+    file_id: String,
+    shard: Shard,
+}
+
+impl Log {
+    /// Also says whether this log is the first sign of a key in two file groups.
+    async fn write(self, commit: &Commit, reader: &Reader, time: &str, looks_up: bool) -> Result<(WriteStat, bool)> {
+        let Self { partition, file_id, shard } = self;
+        let (codec, name, log_time) = (commit.codec.clone(), partition.clone(), time.to_owned());
+        let encode = move || {
+            let entries = shard.sort()?;
+            Ok((log_file(&codec, &entries, &name, &log_time)?, entries))
+        };
+        let (file, entries) = reader.inner.context.env.compute(encode).await?;
+        let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, time, file).await?;
+        if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
+            return Ok((stat, false));
+        }
+        let arrivals = if looks_up { entries.arrivals() } else { Vec::new() };
+        Ok((stat, entries.has_clash || !reader.get(RECORD_INDEX, &arrivals).await?.is_empty()))
+    }
+}
+
+impl Catalog {
+    /// For a holder of the lock who goes on to read the partitions.
+    pub(super) async fn rely_on(locked: &mut Locked) -> Result<Self> {
+        let catalog = Self::load(&locked.context).await?;
+        locked.indexes.extend(catalog.ready.iter().filter(|name| catalog.has(name)).cloned());
+        Ok(catalog)
+    }
+}

@@ -1,0 +1,297 @@
+//! What each partition of the metadata table must learn from the data: all of it for a build, a change for a commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{RecordBatch, StringArray};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use futures::TryStreamExt;
+
+use super::entries::Entries;
+use super::held::HeldRows;
+use super::stats;
+use crate::env::at_once;
+use crate::expr::Column;
+use crate::format::bloom::{FILTER_KEY, TYPE_CODE_KEY};
+use crate::format::schema::RECORD_KEY;
+use crate::keys::{TimestampText, column_at, java_text};
+use crate::metadata::catalog::{
+    BLOOM_FILTERS, COLUMN_STATS, Definitions, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+};
+use crate::metadata::inner::Reader;
+use crate::metadata::keys;
+use crate::metadata::record::{Record, Stats};
+use crate::read::{Batches, OpenBase, ReadSchema, SliceReader};
+use crate::rows::stored_keys;
+use crate::view::{DataFile, FileSlice, Snapshot, View};
+use crate::{Error, Result};
+
+/// Some partitions of the table at one snapshot.
+pub(super) struct TableState {
+    pub snapshot: Snapshot,
+    /// With the meta columns. Empty if the table has no schema yet.
+    pub schema: SchemaRef,
+    pub has_column_ids: bool,
+    /// The current slice of each group, by partition and file id.
+    pub slices: Vec<FileSlice>,
+}
+
+impl TableState {
+    pub(super) async fn new(snapshot: Snapshot, view: &View) -> Result<Self> {
+        let read = ReadSchema::load(&snapshot).await?;
+        let schema = if read.is_known { read.columns } else { Arc::new(Schema::empty()) };
+        let has_column_ids = snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some());
+        Ok(Self {
+            snapshot,
+            schema,
+            has_column_ids,
+            slices: view.groups.iter().filter_map(|group| group.current.clone()).collect(),
+        })
+    }
+
+    /// The merged rows of a slice, with those of `columns` that the table has.
+    pub(super) async fn rows(&self, slice: &FileSlice, columns: impl Iterator<Item = &str>) -> Result<Batches> {
+        let wanted: BTreeSet<&str> = columns.collect();
+        let fields = self.schema.fields().iter().filter(|field| wanted.contains(field.name().as_str()));
+        let output = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
+        Ok(SliceReader::new(&self.snapshot, output).await?.read(slice))
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = (&FileSlice, &DataFile)> {
+        self.slices.iter().flat_map(|slice| slice.files().map(move |file| (slice, file)))
+    }
+
+    /// The keys that the rows of `slice` have in the record index, or in the secondary index of a column.
+    pub(super) async fn index_keys(
+        &self,
+        slice: &FileSlice,
+        secondary: Option<(&str, bool)>,
+    ) -> Result<Vec<StringArray>> {
+        let root = secondary.and_then(|(column, _)| column.split('.').next());
+        let config = &self.snapshot.context.config;
+        let key_fields = config.key_fields.iter().filter(|_| !config.populate_meta_fields);
+        let key_roots = key_fields.filter_map(|field| field.split('.').next());
+        let mut batches =
+            self.rows(slice, Vec::from_iter(key_roots.chain(root).chain([RECORD_KEY])).into_iter()).await?;
+        let mut found = Vec::new();
+        while let Some(batch) = batches.try_next().await? {
+            let keys = stored_keys(config, &batch)?;
+            found.push(match secondary {
+                None => keys,
+                Some((column, is_v2)) => {
+                    let column = column.to_owned();
+                    self.snapshot.context.env.compute(move || secondary_keys(&batch, &keys, &column, is_v2)).await?
+                }
+            });
+        }
+        Ok(found)
+    }
+}
+
+fn secondary_keys(batch: &RecordBatch, record_keys: &StringArray, column: &str, is_v2: bool) -> Result<StringArray> {
+    let values = column_at(batch, column)?;
+    // Version 2 prints a date as its stored number.
+    let values = match values.data_type() {
+        DataType::Date32 if is_v2 => arrow::compute::cast(&values, &DataType::Int32).map_err(Error::damaged)?,
+        _ => values,
+    };
+    let values = java_text(&values, TimestampText::Number)?;
+    let rows = values.iter().zip(record_keys).filter(|(value, _)| value.is_some() || is_v2);
+    Ok(rows.map(|(value, key)| Some(keys::secondary(value, key?, is_v2))).collect())
+}
+
+/// A partition of the metadata table, and the paths of a slice.
+type SliceInIndex = (String, Vec<String>);
+
+/// What has been read from the data ahead of time, so that a build holds the lock only for what has changed since.
+#[derive(Default)]
+pub(super) struct Memo {
+    /// By path, column and type.
+    stats: Mutex<BTreeMap<(String, String), Vec<Stats>>>,
+    keys: Mutex<BTreeMap<SliceInIndex, Vec<StringArray>>>,
+    is_filling: bool,
+}
+
+impl Memo {
+    pub(super) fn filling() -> Self {
+        Self { is_filling: true, ..Self::default() }
+    }
+
+    pub(super) fn filled(self) -> Self {
+        Self { is_filling: false, ..self }
+    }
+
+    /// The keys of `slice` in the index `name`.
+    pub(super) async fn keys(
+        &self,
+        name: &str,
+        slice: &FileSlice,
+        read: impl Future<Output = Result<Vec<StringArray>>>,
+    ) -> Result<Vec<StringArray>> {
+        self.recall(&self.keys, (name.to_owned(), slice.files().map(|file| file.path.clone()).collect()), read).await
+    }
+
+    async fn recall<K: Ord, V: Clone>(
+        &self,
+        memo: &Mutex<BTreeMap<K, V>>,
+        key: K,
+        read: impl Future<Output = Result<V>>,
+    ) -> Result<V> {
+        let known = || memo.lock().unwrap_or_else(PoisonError::into_inner);
+        let remembered = known().remove(&key);
+        let value = match remembered {
+            Some(value) => value,
+            None => read.await?,
+        };
+        if self.is_filling {
+            known().insert(key, value.clone());
+        }
+        Ok(value)
+    }
+}
+
+/// A step from one state of some partitions to the next.
+pub(super) struct Change<'a> {
+    /// Absent for a build, and where no index of keys needs it.
+    pub before: Option<&'a TableState>,
+    pub after: &'a TableState,
+    pub partitions: &'a [String],
+    /// The requested time of the commit; absent for a build, to which every file is new.
+    pub time: Option<&'a str>,
+    /// Whether a commit with an earlier requested time may still come. Hudi merges by that time, so it would have
+    /// this commit's partition statistics replace ones that know more.
+    pub may_be_overtaken: bool,
+    pub definitions: &'a Definitions,
+    /// The metadata table before the change, if it has column statistics.
+    pub known_stats: Option<&'a Reader>,
+    pub memo: &'a Memo,
+    pub held: &'a HeldRows,
+}
+
+impl Change<'_> {
+    /// The entries for each of `names`, other than `files`.
+    pub(super) async fn entries(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, Entries>> {
+        let mut all = BTreeMap::new();
+        if names.contains(COLUMN_STATS) || names.contains(PARTITION_STATS) {
+            let (of_files, of_partitions) = self.statistics(names.contains(PARTITION_STATS)).await?;
+            all.extend([(COLUMN_STATS.to_owned(), of_files), (PARTITION_STATS.to_owned(), of_partitions)]);
+            all.retain(|name, _| names.contains(name));
+        }
+        for name in names {
+            if name == BLOOM_FILTERS {
+                all.insert(name.clone(), self.bloom_filters().await?);
+            } else if name == RECORD_INDEX || name.starts_with(SECONDARY_PREFIX) {
+                all.insert(name.clone(), self.key_changes(name).await?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn is_new(&self, file: &DataFile) -> bool {
+        self.time.is_none_or(|time| file.time() == time)
+    }
+
+    pub(super) async fn run_all<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        at_once(self.after.snapshot.context.env.parallelism(), tasks).await
+    }
+
+    async fn statistics(&self, with_partitions: bool) -> Result<(Entries, Entries)> {
+        let is_v2 = self.definitions.is_v2(COLUMN_STATS);
+        let indexed = self.definitions.columns(COLUMN_STATS).iter();
+        let columns: Vec<Column> = indexed.filter_map(|name| stats::find_column(&self.after.schema, name)).collect();
+        let names: Vec<String> = columns.iter().map(Column::to_string).collect();
+        let keys_of = |slice: &FileSlice, file: &DataFile| -> Vec<String> {
+            keys::column_stats_of(&names, &slice.partition, file.file_name())
+        };
+        let files = self.after.files().filter(|(_, file)| with_partitions || self.is_new(file));
+        let files: Vec<_> = files.map(|(slice, file)| (slice, file, keys_of(slice, file))).collect();
+        let mut known = BTreeMap::new();
+        if let Some(reader) = self.known_stats {
+            let old = files.iter().filter(|(_, file, _)| self.time != Some(file.time()));
+            let wanted: Vec<&str> = old.flat_map(|(.., keys)| keys).map(String::as_str).collect();
+            known.extend(reader.get(COLUMN_STATS, &wanted).await?);
+        }
+        let tasks =
+            files.iter().map(|(slice, file, keys)| self.stats_of(slice, file, keys, &columns, &known)).collect();
+        let measured: Vec<(Vec<Stats>, bool)> = self.run_all(tasks).await?;
+
+        let (mut of_files, mut of_partitions) = (Entries::default(), Entries::default());
+        let mut totals: BTreeMap<(&str, usize), Stats> = BTreeMap::new();
+        for ((slice, _, keys), (stats, is_fresh)) in files.iter().zip(measured) {
+            for (index, stats) in stats.into_iter().enumerate() {
+                totals.entry((&slice.partition, index)).or_default().widen(&stats);
+                if let Some(stored) = stats.stored(&columns[index].data_type, is_v2).filter(|_| is_fresh) {
+                    of_files.put(&keys[index], Record::ColumnStats(stored));
+                }
+            }
+        }
+        for partition in self.partitions.iter().filter(|_| with_partitions) {
+            for (index, (column, name)) in columns.iter().zip(&names).enumerate() {
+                let named = |total| Stats { subject: partition.clone(), column: name.clone(), is_tight: true, ..total };
+                let key = keys::partition_stats(name, partition);
+                match totals.remove(&(partition, index)).and_then(|total| named(total).stored(&column.data_type, is_v2))
+                {
+                    Some(total) => of_partitions
+                        .put(&key, Record::PartitionStats(Stats { is_tight: !self.may_be_overtaken, ..total })),
+                    None if self.may_be_overtaken => {}
+                    None => of_partitions.delete(&key),
+                }
+            }
+        }
+        Ok((of_files, of_partitions))
+    }
+
+    /// A file's statistics, and whether they had to be read from it.
+    async fn stats_of(
+        &self,
+        slice: &FileSlice,
+        file: &DataFile,
+        keys: &[String],
+        columns: &[Column],
+        known: &BTreeMap<String, Record>,
+    ) -> Result<(Vec<Stats>, bool)> {
+        let usable = |(key, column): (&String, &Column)| match known.get(key)? {
+            Record::ColumnStats(stats) => stats.as_type(&column.data_type),
+            _ => None,
+        };
+        if let Some(stats) = keys.iter().zip(columns).map(usable).collect() {
+            return Ok((stats, false));
+        }
+        if let Some(rows) = self.held.logged.get(&file.path)
+            && let Some(stats) = stats::of_held_log(self.after, slice, file, columns, rows).await?
+        {
+            return Ok((stats, true));
+        }
+        let key = (file.path.clone(), format!("{columns:?}"));
+        Ok((self.memo.recall(&self.memo.stats, key, stats::of_file(self.after, slice, file, columns)).await?, true))
+    }
+
+    async fn bloom_filters(&self) -> Result<Entries> {
+        let bases = self
+            .after
+            .slices
+            .iter()
+            .filter_map(|slice| Some((slice, slice.base.as_ref().filter(|base| self.is_new(base))?)));
+        let bases: Vec<_> = bases.collect();
+        let tasks = bases.iter().map(|(_, base)| bloom_filter(&self.after.snapshot, base)).collect();
+        let filters: Vec<_> = self.run_all(tasks).await?;
+        let mut entries = Entries::default();
+        for ((slice, base), filter) in bases.into_iter().zip(filters) {
+            if let Some(filter) = filter {
+                entries.put(&keys::bloom_filter(&slice.partition, base.file_name()), filter);
+            }
+        }
+        Ok(entries)
+    }
+}
+
+/// The record for a base file's bloom filter, if it has one.
+pub(super) async fn bloom_filter(snapshot: &Snapshot, file: &DataFile) -> Result<Option<Record>> {
+    let base = OpenBase::open(snapshot, file).await?;
+    let type_code = base.footer_value(TYPE_CODE_KEY).unwrap_or("SIMPLE").to_owned();
+    Ok(base.footer_value(FILTER_KEY).map(|text| Record::BloomFilter {
+        type_code,
+        time: file.time().to_owned(),
+        text: text.into(),
+    }))
+}

@@ -1,0 +1,14 @@
+//! Rows that a write still has in memory when it commits. They save reading its files back under the lock.
+
+use std::collections::BTreeMap;
+
+use crate::rows::spool::Chunk;
+
+/// Staged rows, which are the record key and the data, by the path of their file. None is marked as deleted.
+#[derive(Default)]
+pub(crate) struct HeldRows {
+    /// For a base file, the rows whose keys its group did not have.
+    pub added: BTreeMap<String, Vec<Chunk>>,
+    /// For a log, all its rows. No two have the same key.
+    pub logged: BTreeMap<String, Vec<Chunk>>,
+}

@@ -1,0 +1,136 @@
+//! Parquet and Arrow input, which brings its own types.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatchIterator, RecordBatchReader};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Schema};
+use arrow::error::ArrowError;
+use arrow::ipc::reader::{FileReader, StreamReader};
+use drawstring::format::parquet_times::{self, Calendar};
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Type;
+use parquet::column::reader::get_typed_column_reader;
+use parquet::data_type::Int96Type;
+use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
+use parquet::file::reader::{FileReader as _, SerializedFileReader};
+
+use super::options::InputFormat;
+use super::source::{Source, unreadable};
+use super::{BATCH_BYTES, BATCH_ROWS, is_untyped};
+use crate::{Result, invalid};
+
+/// The key of a schema's metadata that shows who wrote it.
+const PANDAS: &str = "pandas";
+
+pub type Batches = Box<dyn RecordBatchReader + Send>;
+
+/// The file's batches, and its number of rows if it tells.
+pub fn open(source: &Source) -> Result<(Batches, Option<u64>)> {
+    let mut file = source.open()?;
+    if source.format == InputFormat::Parquet {
+        return open_parquet(file);
+    }
+    let mut magic = [0; 6];
+    file.read_exact(&mut magic).and_then(|()| file.rewind()).map_err(unreadable)?;
+    let file = BufReader::new(file);
+    let batches: Batches = match &magic {
+        b"ARROW1" => Box::new(FileReader::try_new(file, None).map_err(unreadable)?),
+        _ => Box::new(StreamReader::try_new(file, None).map_err(unreadable)?),
+    };
+    Ok((batches, None))
+}
+
+fn open_parquet(file: File) -> Result<(Batches, Option<u64>)> {
+    let footer = Arc::new(ParquetMetaDataReader::new().parse_and_finish(&file).map_err(unreadable)?);
+    let metadata = parquet_times::typed(footer.clone(), ArrowReaderOptions::new()).map_err(unreadable)?;
+    let row_bytes = footer.row_groups().iter().map(|group| decoded_bytes(group) / group.num_rows().max(1)).max();
+    let batch_rows = (BATCH_BYTES / row_bytes.unwrap_or(0).max(1).unsigned_abs()).clamp(1, BATCH_ROWS as u64);
+    let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+    let reader = builder.with_batch_size(batch_rows as usize).build().map_err(unreadable)?;
+    let entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
+    let signs = entries.filter(|entry| entry.key == PANDAS).map(|entry| (entry.key.clone(), String::new()));
+    let schema = Arc::new(Schema::clone(&reader.schema()).with_metadata(signs.collect::<HashMap<_, _>>()));
+    let calendar = Calendar::of(&footer);
+    let rebased =
+        reader.map(move |rows| calendar.rebase(rows?).map_err(|error| ArrowError::ExternalError(error.into())));
+    Ok((Box::new(RecordBatchIterator::new(rebased, schema)), footer.file_metadata().num_rows().try_into().ok()))
+}
+
+/// A dictionary holds a repeated value once, so the size of the pages may be far less.
+fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
+    let chunks = group.columns().iter();
+    chunks
+        .map(|it| it.unencoded_byte_array_data_bytes().unwrap_or(0).max(it.uncompressed_size()))
+        .fold(0, i64::saturating_add)
+}
+
+/// The type of each column. pandas makes doubles of one without any value, which in truth has no type.
+pub fn types_of(mut batches: Batches) -> Result<Vec<DataType>> {
+    let schema = batches.schema();
+    let mut types: Vec<_> = schema.fields().iter().map(|field| plain(field.data_type()).clone()).collect();
+    let is_suspect = |&position: &usize| schema.metadata().contains_key(PANDAS) && types[position] == DataType::Float64;
+    let mut blank: Vec<_> = (0..types.len()).filter(is_suspect).collect();
+    while !blank.is_empty()
+        && let Some(rows) = batches.next().transpose().map_err(unreadable)?
+    {
+        blank.retain(|&position| rows.column(position).logical_null_count() == rows.num_rows());
+    }
+    blank.into_iter().for_each(|position| types[position] = DataType::Null);
+    Ok(types)
+}
+
+/// Refuses INT96 times that are finer than the microseconds in which they are read.
+pub fn check_int96(source: &Source) -> Result<()> {
+    let file = SerializedFileReader::new(source.open()?).map_err(unreadable)?;
+    let leaves = file.metadata().file_metadata().schema_descr().columns().iter().enumerate();
+    for (position, leaf) in leaves.filter(|(_, leaf)| leaf.physical_type() == Type::INT96) {
+        for group in 0..file.num_row_groups() {
+            let column = file.get_row_group(group).and_then(|it| it.get_column_reader(position)).map_err(unreadable)?;
+            let mut column = get_typed_column_reader::<Int96Type>(column);
+            loop {
+                let (mut nulls, mut repeats, mut values) = (Vec::new(), Vec::new(), Vec::new());
+                let read = column.read_records(BATCH_ROWS, Some(&mut nulls), Some(&mut repeats), &mut values);
+                if read.map_err(unreadable)?.0 == 0 {
+                    break;
+                }
+                if values.iter().any(|time| time.to_nanos() != time.to_micros().wrapping_mul(1000)) {
+                    let name = leaf.path().string();
+                    return Err(invalid(format!("column {name} has times finer than a microsecond; round them")));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A dictionary is only a way to store its values.
+pub fn plain(data_type: &DataType) -> &DataType {
+    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
+}
+
+/// The type for a column on which two files differ. [`convert`] catches the values that it cannot hold.
+pub fn wider(first: &DataType, second: &DataType) -> DataType {
+    let rank = |data_type: &DataType| (data_type.is_floating(), data_type.primitive_width());
+    let are_numbers = [first, second].iter().all(|it| it.is_integer() || it.is_floating());
+    if is_untyped(first) || (are_numbers && rank(second) > rank(first)) { second.clone() } else { first.clone() }
+}
+
+/// Casts, unless a value would change.
+pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
+    if array.logical_null_count() == array.len() {
+        return Ok(arrow::array::new_null_array(data_type, array.len()));
+    }
+    if plain(array.data_type()) == data_type {
+        return arrow::compute::cast(array, data_type);
+    }
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let converted = cast_with_options(array, data_type, &strict)?;
+    if &cast_with_options(&converted, array.data_type(), &strict)? != array {
+        return Err(ArrowError::CastError("a value would change".to_owned()));
+    }
+    Ok(converted)
+}
