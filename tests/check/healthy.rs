@@ -15,7 +15,7 @@ use crate::fixture::{Fixture, check_at};
 async fn tables_that_hudi_wrote_have_no_violation() {
     let mut alarms = String::new();
     for name in real_tables::names() {
-        let report = check_at(&RealTable::unpack(&name).unwrap().path(), false).await;
+        let report = check_at(&RealTable::unpack(&name).path(), false).await;
         if !report.is_healthy() {
             alarms += &format!("{name}:\n{report}\n");
         }
@@ -28,7 +28,7 @@ async fn tables_that_hudi_wrote_have_no_violation() {
 async fn the_model_merges_real_tables_as_hudi_does() {
     let mut differences = Vec::new();
     for name in real_tables::names() {
-        let real = RealTable::unpack(&name).unwrap();
+        let real = RealTable::unpack(&name);
         let table = lift(&LocalStore::new(real.path()).unwrap(), None).await.unwrap();
         for answer in &real.answers {
             let (Ok(rows), Some(flags)) = (&answer.expected, answer.query.as_object()) else { continue };

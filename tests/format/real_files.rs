@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::Read;
-use std::path::{Path, PathBuf};
 
 use arrow::array::AsArray;
 use bytes::Bytes;
@@ -12,25 +11,12 @@ use drawstring::format::log::{self, BlockKind};
 use drawstring::format::parquet_file::ParquetFile;
 use drawstring::format::schema::RECORD_KEY;
 use drawstring::inspect;
+use drawstring_tests::real_tables;
 
 use crate::samples;
 
-/// The files of a folder of real tables, with this extension.
-fn shared(folder: &str, extension: &str) -> Vec<PathBuf> {
-    let default = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables");
-    let Ok(entries) = fs::read_dir(default.join(folder)) else {
-        assert!(std::env::var_os("DRAWSTRING_REQUIRE_PEERS").is_none(), "the real tables are missing");
-        eprintln!("skipped: the real tables are missing");
-        return Vec::new();
-    };
-    entries
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|found| found == extension))
-        .collect()
-}
-
 fn for_each_table_file(is_wanted: impl Fn(&str) -> bool, mut check: impl FnMut(&str, Bytes)) {
-    let tables = shared("", "zip");
+    let tables = real_tables::files("", "zip");
     let mut checked = 0;
     for table in &tables {
         let mut archive = zip::ZipArchive::new(File::open(table).unwrap()).unwrap();
@@ -100,8 +86,9 @@ fn bloom_filters_are_rebuilt_bit_for_bit() {
 }
 
 #[test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 fn hbase_files_give_each_key_from_a_block_or_two_of_each_level() {
-    for path in shared("hfile", "hfile") {
+    for path in real_tables::files("hfile", "hfile") {
         let bytes = Bytes::from(fs::read(&path).unwrap());
         let file = HFile::open(&bytes).unwrap();
         let all = file.all_cells(&bytes).unwrap();

@@ -9,7 +9,7 @@ use crate::support::{input, text};
 use crate::{assert_agrees, matching, plain};
 
 async fn with_metadata_table(name: &str) -> Option<(RealTable, Table)> {
-    let real = RealTable::unpack(name).filter(|_| !name.contains("lance"))?;
+    let real = (!name.contains("lance")).then(|| RealTable::unpack(name))?;
     let table = Table::open(&real.location(), Options::new()).await.unwrap();
     (!table.indexes().await.unwrap().is_empty()).then_some((real, table))
 }
@@ -48,15 +48,32 @@ async fn listings_and_look_ups_equal_those_from_storage() {
         let listed = store.take().into_iter().find(|(kind, path)| *kind == "list" && !path.starts_with(".hoodie"));
         assert!(listed.is_none() || name.starts_with("v6"), "{name} listed {listed:?}");
     }
-    assert!(differences.is_empty(), "{differences:#?}");
+    let expected = WITH_A_KEY_LEFT_OUT.map(|name| format!("{name}: record_index: key \"6\" is in a"));
+    assert_eq!(Vec::from_iter(differences.iter().filter_map(|line| line.split('/').next())), expected);
+}
+
+/// Hudi deleted the key 6 of these and wrote it again, and its record index lacks it.
+const WITH_A_KEY_LEFT_OUT: [&str; 2] = ["v8_mor_shops", "v9_mor_shops"];
+
+#[tokio::test]
+async fn a_key_that_hudi_left_out_of_its_record_index_is_found_and_not_doubled() {
+    for name in WITH_A_KEY_LEFT_OUT {
+        for index in ["GLOBAL_SIMPLE", "RECORD_INDEX"] {
+            let real = RealTable::unpack(name);
+            let table = Table::open(&real.location(), Options::new().set("hoodie.index.type", index)).await.unwrap();
+            let six = table.read().filter(Filter::column("id").eq(6));
+            let rows: Vec<_> = six.clone().stream().await.unwrap().try_collect().await.unwrap();
+            let commit = table.write(Operation::Upsert, input(rows)).await.unwrap();
+            assert_eq!((commit.updated, table.read().count().await.unwrap()), (1, 10), "{name}, {index}");
+        }
+    }
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn our_commits_and_compactions_keep_hudis_partitions_right() {
-    for name in
-        ["v8_mor_every_index", "v8_mor_all_types", "v8_mor_trips_8i3u1d", "v8_cow_restored", "v9_mor_txns_simple_meta"]
-    {
-        let Some((real, _)) = with_metadata_table(name).await else { continue };
+    for name in ["v8_mor_every_index", "v8_mor_trips_8i3u1d", "v8_cow_restored", "v9_mor_txns_simple_meta"] {
+        let (real, _) = with_metadata_table(name).await.unwrap();
         let options = Options::new().set("hoodie.metadata.compact.max.delta.commits", 2);
         let table = Table::open(&real.location(), options).await.unwrap();
         let rows: Vec<_> = table.read().stream().await.unwrap().try_collect().await.unwrap();

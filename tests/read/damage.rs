@@ -96,9 +96,10 @@ fn is_right(found: &Result<Vec<String>>, answer: &Answer) -> bool {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn losing_committed_data_gives_the_right_answer_or_an_error_that_names_the_file() {
     let mut errors = 0;
-    for table in TABLES.into_iter().filter_map(RealTable::unpack) {
+    for table in TABLES.into_iter().map(RealTable::unpack) {
         let is_data = |path: &String| FileName::parse(name_of(path)).is_some() && is_named_by_a_commit(&table, path);
         for path in files_below(&table.path(), "").into_iter().filter(is_data) {
             for (turn, damage) in Damage::LOSSES.into_iter().enumerate() {
@@ -146,9 +147,10 @@ fn kind_of(path: &str) -> String {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn only_the_documented_damage_changes_a_snapshot_without_an_error() {
     let mut silent = BTreeSet::new();
-    let tables: Vec<_> = TABLES.into_iter().filter_map(RealTable::unpack).collect();
+    let tables: Vec<_> = TABLES.into_iter().map(RealTable::unpack).collect();
     for table in &tables {
         // The newest timeline file of each kind stands for the others.
         let mut kinds = BTreeSet::new();
@@ -178,7 +180,7 @@ async fn only_the_documented_damage_changes_a_snapshot_without_an_error() {
     }
     let documented =
         ["base file of an archived commit: Deleted", "completed commit: Deleted", "log of an archived commit: Deleted"];
-    assert!(tables.is_empty() || silent.iter().eq(documented), "{silent:#?}");
+    assert!(silent.iter().eq(documented), "{silent:#?}");
 }
 
 #[tokio::test]

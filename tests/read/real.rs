@@ -13,7 +13,7 @@ pub async fn ask(table: &RealTable, answer: &Answer, options: &[(&str, &str)]) -
 }
 
 fn tables() -> impl Iterator<Item = RealTable> {
-    real_tables::names().into_iter().filter_map(|name| RealTable::unpack(&name))
+    real_tables::names().into_iter().map(|name| RealTable::unpack(&name))
 }
 
 /// Hudi's answers to these have records that lost to an older row when they arrived, and so never were the table's.

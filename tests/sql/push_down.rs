@@ -73,7 +73,7 @@ async fn compare(random: &mut Rng, table: Table, filters: usize) -> usize {
 async fn on_every_real_table() {
     let (mut random, names, mut selective) = (seeded(), real_tables::names(), 0);
     for name in &names {
-        let real = RealTable::unpack(name).unwrap();
+        let real = RealTable::unpack(name);
         let is_refused =
             |answer: &real_tables::Answer| answer.query == serde_json::json!({}) && answer.expected.is_err();
         match Table::open(&real.location(), Options::new()).await {

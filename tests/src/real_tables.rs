@@ -1,4 +1,6 @@
-//! Tables that Apache Hudi wrote, each with the recorded answers to some queries. They are kept beside the project.
+//! Tables that Apache Hudi wrote, each with the recorded answers to some queries.
+//!
+//! A few are in `tests/tables`. A larger set may lie beside the project, and is then tested too.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -8,21 +10,22 @@ use drawstring::{Read, Table};
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// The names of all tables. Without the tables there are none, unless `DRAWSTRING_REQUIRE_PEERS` makes that a failure.
-pub fn names() -> Vec<String> {
-    let paths = fs::read_dir(folder()).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let archives = paths.filter(|path| path.extension().is_some_and(|extension| extension == "zip"));
-    let mut names: Vec<_> = archives.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect();
-    names.sort();
-    if names.is_empty() {
-        assert!(std::env::var_os("DRAWSTRING_REQUIRE_PEERS").is_none(), "no tables in {}", folder().display());
-        eprintln!("skipped: no tables in {}", folder().display());
-    }
-    names
+const FOLDERS: [&str; 2] = ["tables", "../../shared/tables"];
+
+/// The files with this extension in a subfolder of either set.
+pub fn files(subfolder: &str, extension: &str) -> Vec<PathBuf> {
+    let folders = FOLDERS.map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder).join(subfolder));
+    let entries = folders.into_iter().flat_map(fs::read_dir).flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    paths.retain(|path| path.extension().is_some_and(|found| found == extension));
+    paths.sort();
+    assert!(!paths.is_empty(), "no real tables have a .{extension} file");
+    paths
 }
 
-fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/tables")
+/// The names of all tables.
+pub fn names() -> Vec<String> {
+    files("", "zip").iter().map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect()
 }
 
 /// A private copy of one table.
@@ -39,16 +42,12 @@ pub struct Answer {
 }
 
 impl RealTable {
-    /// `None` if the tables are missing.
-    pub fn unpack(name: &str) -> Option<Self> {
-        if names().is_empty() {
-            return None;
-        }
+    pub fn unpack(name: &str) -> Self {
+        let path = files("", "zip").into_iter().find(|path| path.ends_with(format!("{name}.zip"))).expect(name);
         let copy = TempDir::new().unwrap();
-        let archive = File::open(folder().join(format!("{name}.zip"))).unwrap();
+        let archive = File::open(&path).unwrap();
         zip::ZipArchive::new(archive).unwrap().extract(copy.path()).unwrap();
-        let recorded: Vec<Value> =
-            serde_json::from_slice(&fs::read(folder().join(format!("{name}.json"))).unwrap()).unwrap();
+        let recorded: Vec<Value> = serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap();
         let answer = |recorded: Value| Answer {
             query: recorded["query"].clone(),
             expected: recorded["rows"]
@@ -56,7 +55,7 @@ impl RealTable {
                 .cloned()
                 .ok_or_else(|| recorded["error"].as_str().unwrap().to_owned()),
         };
-        Some(Self { name: name.to_owned(), answers: recorded.into_iter().map(answer).collect(), copy })
+        Self { name: name.to_owned(), answers: recorded.into_iter().map(answer).collect(), copy }
     }
 
     pub fn path(&self) -> PathBuf {

@@ -37,7 +37,7 @@ async fn every_stored_row_is_found_again_by_its_columns() {
     let is_left_out = |name: &str| ["v6", "lance", "keyless"].iter().any(|word| name.contains(word));
     let mut faults = Vec::new();
     for name in real_tables::names().iter().filter(|name| !is_left_out(name)) {
-        let real = RealTable::unpack(name).unwrap();
+        let real = RealTable::unpack(name);
         let table = open(&real, settings_of(name)).await;
         let rows = all_rows(&table).await;
         let count = table.read().count().await.unwrap();
@@ -54,8 +54,9 @@ async fn every_stored_row_is_found_again_by_its_columns() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn version_6_is_refused_with_the_way_to_upgrade() {
-    let Some(real) = RealTable::unpack("v6_cow_nonpartitioned") else { return };
+    let real = RealTable::unpack("v6_cow_nonpartitioned");
     let table = open(&real, &[]).await;
     let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
@@ -63,8 +64,9 @@ async fn version_6_is_refused_with_the_way_to_upgrade() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn a_bucket_table_is_not_written_with_another_layout() {
-    let Some(real) = RealTable::unpack("v8_mor_bucket_index") else { return };
+    let real = RealTable::unpack("v8_mor_bucket_index");
     for settings in [&[][..], &[("hoodie.index.type", "BUCKET")]] {
         let table = open(&real, settings).await;
         let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
@@ -73,8 +75,9 @@ async fn a_bucket_table_is_not_written_with_another_layout() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn a_schema_history_follows_a_new_column() {
-    let Some(real) = RealTable::unpack("v8_cow_columns_renamed_and_dropped") else { return };
+    let real = RealTable::unpack("v8_cow_columns_renamed_and_dropped");
     let table = open(&real, &[]).await;
     let (row, before) = (all_rows(&table).await.remove(0).slice(0, 1), sorted_text(table.read()).await);
     let names: Vec<_> = row.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
@@ -89,8 +92,9 @@ async fn a_schema_history_follows_a_new_column() {
 }
 
 #[tokio::test]
+#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
 async fn a_write_yields_to_a_pending_clustering_before_it_starts() {
-    let Some(real) = RealTable::unpack("v8_cow_clustered") else { return };
+    let real = RealTable::unpack("v8_cow_clustered");
     let table = open(&real, &[("hoodie.write.num.retries.on.conflict.failures", "0")]).await;
     let before = table.timeline().await.unwrap();
     let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
