@@ -14,5 +14,6 @@ mod mock;
 mod process;
 mod secrets;
 mod settings;
+mod silence;
 mod store_contract;
 mod stress;

@@ -103,9 +103,11 @@ impl Client {
         let lock: Box<dyn TableLock> = match setup.lock {
             Lock::OperatingSystem => Box::new(OsLock(process.clone())),
             Lock::Lease => {
-                let validity = Duration::from_millis(setup.timing.lease_ms.into());
+                let length = Duration::from_millis(setup.timing.lease_ms.into());
                 let fenced = setup.isolation == Isolation::Strict && !without.contains(&Rule::LockExpiresWhileHeld);
-                let terms = LeaseTerms { validity, renew_every: validity / 2, fenced };
+                let silence = Some(length).filter(|_| setup.timing.is_watched);
+                let validity = if silence.is_some() { 75 * length } else { length };
+                let terms = LeaseTerms { validity, renew_every: length / 2, fenced, silence };
                 let lock = Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms));
                 if without.contains(&Rule::LockReleasedByNonOwner) {
                     Box::new(Careless { lock, store: store.clone() })

@@ -107,6 +107,9 @@ pub struct Timing {
     pub lease_ms: u32,
     /// How long a process waits for the lock.
     pub patience_ms: u32,
+    /// Whether a lease is valid for long, and is taken by a waiter who has seen it unchanged for `lease_ms`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_watched: bool,
 }
 
 impl Timing {
@@ -132,7 +135,13 @@ impl Setup {
             isolation: Isolation::Strict,
             lock: Lock::OperatingSystem,
             storage: Storage::Disk,
-            timing: Timing { max_skew_ms: 1, heartbeat_ms: 60_000, lease_ms: 300_000, patience_ms: 600_000 },
+            timing: Timing {
+                max_skew_ms: 1,
+                heartbeat_ms: 60_000,
+                lease_ms: 300_000,
+                patience_ms: 600_000,
+                is_watched: false,
+            },
             options: BTreeMap::new(),
             hive_style: false,
             parallelism: 1,

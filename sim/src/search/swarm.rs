@@ -100,11 +100,13 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
     let (lock, storage) =
         weighted(rng, &[(3, (Lock::OperatingSystem, Storage::Disk)), (2, (Lock::Lease, Storage::ObjectStore))]);
     let lease_ms = weighted(rng, &[(1, 4000), (1, 20_000)]);
+    let patience_ms = weighted(rng, &[(1, 300), (3, 10 * lease_ms)]);
     let timing = Timing {
         max_skew_ms: weighted(rng, &[(1, 1), (1, 200)]),
         heartbeat_ms: weighted(rng, &[(1, 3000), (1, 10_000)]),
         lease_ms,
-        patience_ms: weighted(rng, &[(1, 300), (3, 10 * lease_ms)]),
+        patience_ms,
+        is_watched: lock == Lock::Lease && patience_ms > lease_ms && chance(rng, 0.7),
     };
     let is_merge_on_read = is_non_blocking || chance(rng, 0.55);
     let mut options = options(rng, has_metadata_table, index);

@@ -15,6 +15,9 @@ use crate::env::{Runtime, Store};
 use crate::options::{LockProvider, Settings};
 use crate::{Error, Options, Result};
 
+/// How long a dead holder of the default lease keeps others waiting.
+const SILENCE: Duration = Duration::from_secs(4);
+
 /// The table that a lock is for.
 #[cfg_attr(not(feature = "dynamodb"), allow(dead_code))]
 pub(in crate::env) struct Site<'a> {
@@ -50,10 +53,12 @@ impl Site<'_> {
     }
 
     fn lease(&self) -> Arc<dyn TableLock> {
+        let silence = self.may_be_taken_early().then_some(SILENCE);
         let terms = LeaseTerms {
             validity: Duration::from_secs(self.settings.lease_validity_secs),
-            renew_every: Duration::from_secs(self.settings.lease_renewal_secs),
+            renew_every: silence.map_or(Duration::from_secs(self.settings.lease_renewal_secs), |silence| silence / 4),
             fenced: self.settings.is_strict(),
+            silence,
         };
         if self.store.is_file_system() {
             let store = Arc::new(NumberedLease(self.store.clone()));
@@ -61,6 +66,14 @@ impl Site<'_> {
         }
         let lease = LeaseLock::new(self.store.clone(), self.runtime.clone(), terms);
         Arc::new(ProbedLease::new(self.store.clone(), lease))
+    }
+
+    /// Only where nobody has chosen terms, no Hudi shares the lease, and conditional puts fence an overtaken holder.
+    fn may_be_taken_early(&self) -> bool {
+        let has_terms = self.options.iter().any(|(key, _)| key.starts_with("hoodie.write.lock.storage."));
+        // Google allows about one write a second to an object, so there a live holder can seem silent.
+        let can_keep_up = matches!(self.location, Location::Bucket(url) if url.scheme != "gs");
+        self.settings.lock_provider == LockProvider::Default && self.settings.is_strict() && !has_terms && can_keep_up
     }
 
     fn file_system(&self) -> Result<Arc<dyn TableLock>> {

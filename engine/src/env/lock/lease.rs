@@ -2,6 +2,9 @@
 //!
 //! A lease can end under a paused holder. So the holder first records each timeline file in the lease, which fails if
 //! the lease has moved on, and whoever takes the lease over creates a recorded file before doing anything else.
+//!
+//! That makes it safe to take a lease over early. A holder may promise to write it every few seconds, and a waiter that has
+//! watched it stay unchanged for longer then takes it. No two clocks are compared for that.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +26,8 @@ pub const LEASE_PATH: &str = ".hoodie/.locks/table_lock.json";
 /// How long after its end a lease is still respected, as in Hudi.
 const GRACE_MS: i64 = 500;
 const PUT_TRIES: u32 = 3;
+/// A holder whose link is at least this fast is not overtaken while it uploads a record.
+const BYTES_PER_MS: usize = 200;
 
 #[derive(Clone, Copy, Debug)]
 pub struct LeaseTerms {
@@ -30,7 +35,19 @@ pub struct LeaseTerms {
     pub renew_every: Duration,
     /// Whether timeline files are recorded in the lease, as strict isolation needs.
     pub fenced: bool,
+    /// For how long the lease may stay unchanged before its holder counts as dead, though it is still valid.
+    pub silence: Option<Duration>,
 }
+
+impl LeaseTerms {
+    fn silence_ms(&self, record_bytes: usize) -> Option<i64> {
+        let whole_seconds = (record_bytes / BYTES_PER_MS / 1000) as u64;
+        self.silence.map(|silence| (silence + Duration::from_secs(whole_seconds)).as_millis() as i64)
+    }
+}
+
+/// A version of the lease, and when a waiter first saw it.
+type Sighting = Option<(String, i64)>;
 
 /// Hudi reads the first three fields and ignores the rest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +61,9 @@ struct Lease {
     sequence: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     decided: Option<Decided>,
+    /// See [`LeaseTerms::silence`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    silence_ms: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,13 +126,20 @@ impl LeaseLock {
     }
 
     /// Takes the lease and creates the file that it records. `None` if another has the lease, or has it by then.
-    async fn try_acquire(&self, owner: &str) -> Result<Option<Held>> {
+    async fn try_acquire(&self, owner: &str, seen: &mut Sighting) -> Result<Option<Held>> {
         let (mode, decided) = match self.read().await? {
             None => (PutMode::Create, None),
             Some((old, version)) => {
-                let lapsed = self.runtime.now_ms() > old.valid_until.saturating_add(GRACE_MS);
-                if !old.expired && !lapsed && old.owner != owner {
+                let now = self.runtime.now_ms();
+                seen.take_if(|(earlier, _)| *earlier != version);
+                let unchanged_ms = now - seen.get_or_insert_with(|| (version.clone(), now)).1;
+                let is_silent = old.silence_ms.is_some_and(|limit| unchanged_ms > limit);
+                let lapsed = now > old.valid_until.saturating_add(GRACE_MS);
+                if !old.expired && !lapsed && !is_silent && old.owner != owner {
                     return Ok(None);
+                }
+                if !old.expired && !lapsed && is_silent {
+                    self.runtime.mark("silent-lease-taken-early");
                 }
                 if !old.expired {
                     self.runtime.mark("lease-taken-over");
@@ -120,8 +147,9 @@ impl LeaseLock {
                 (PutMode::Replace(version), old.decided)
             }
         };
-        let lease =
-            Lease { expired: false, valid_until: self.valid_until(), owner: owner.to_owned(), sequence: 0, decided };
+        let silence_ms = self.terms.silence_ms(decided.as_ref().map_or(0, |decided| decided.base64.len()));
+        let (valid_until, owner) = (self.valid_until(), owner.to_owned());
+        let lease = Lease { expired: false, valid_until, owner, sequence: 0, decided, silence_ms };
         let Swap::Done(version) = self.swap(&lease, mode).await? else { return Ok(None) };
         let mut held = Held { lock: self.clone(), lease, version };
         match held.finish_decided().await {
@@ -139,10 +167,10 @@ impl TableLock for LeaseLock {
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
         let owner = random_uuid(self.runtime.as_ref()).to_string();
         let deadline = self.runtime.now_ms().saturating_add(patience.as_millis() as i64);
-        let mut tries = 0;
+        let (mut tries, mut seen) = (0, None);
         let held = loop {
             let busy = Busy::begin().await;
-            if let Some(held) = self.try_acquire(&owner).await? {
+            if let Some(held) = self.try_acquire(&owner, &mut seen).await? {
                 break held;
             }
             drop(busy);
@@ -234,7 +262,14 @@ impl LockHold for LeaseHold {
         if held.lease.decided.is_some() {
             return Decision::Refused(Error::storage("an earlier timeline file of this lock holder is unfinished"));
         }
-        held.lease.decided = Some(Decided { path: path.to_owned(), base64: BASE64_STANDARD.encode(bytes) });
+        let base64 = BASE64_STANDARD.encode(bytes);
+        let silence_ms = held.lock.terms.silence_ms(base64.len());
+        if silence_ms > held.lease.silence_ms {
+            // Waiters must know before the long upload starts.
+            held.lease.silence_ms = silence_ms;
+            _ = held.write().await;
+        }
+        held.lease.decided = Some(Decided { path: path.to_owned(), base64 });
         match held.write().await {
             Ok(Swap::Done(_)) => Decision::Recorded,
             Ok(Swap::Lost { doubtful }) => {
