@@ -70,8 +70,9 @@ async fn archived_in_part(context: &Context, timeline: &Timeline) -> Result<BTre
     // What was archived together goes together: a commit may name files that only an earlier one hides.
     let times: Vec<_> = timeline.all().iter().map(|instant| instant.time.as_str()).collect();
     let all = in_history(context, timeline, &times).await?;
-    // Archival leaves the newest commit, so a history that has it is from after this listing.
-    let is_current = timeline.commits().next_back().is_some_and(|newest| !all.contains(&newest.time));
+    // Archival leaves the newest commit by either time, so a history that has one is from after this listing.
+    let newest = [timeline.commits().next_back(), timeline.commits().max_by_key(|commit| &commit.completion)];
+    let is_current = newest.iter().all(|newest| newest.is_some_and(|newest| !all.contains(&newest.time)));
     Ok(if is_current { all } else { gone })
 }
 
