@@ -12,7 +12,7 @@ use crate::failure::{Failure, Result};
 
 const DEFAULT_SEEDS: u64 = 200;
 const DEFAULT_SWEEPS: u64 = 23;
-const TIME_PER_HAZARD: Duration = Duration::from_secs(60);
+const TIME_PER_HAZARD: Duration = Duration::from_secs(180);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("mode").args(["replay", "hazards", "sweep", "enumerate", "digests"]))]
