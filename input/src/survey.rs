@@ -230,7 +230,18 @@ impl<'a> Survey<'a> {
         names.extend(schema.fields().iter().map(|field| field.name().clone()));
         for (position, own) in self.header(names)?.into_iter().zip(&columnar::types_of(batches)?) {
             let Some(position) = position else { continue };
-            let carried = &mut self.columns[position].carried;
+            let column = &mut self.columns[position];
+            let is_zoned =
+                |stored: &&_| matches!(arrow::datatypes::Field::data_type(stored), DataType::Timestamp(_, Some(_)));
+            if let (DataType::Timestamp(_, None), Some(_)) = (own, self.options.timezone)
+                && let Some(stored) = column.stored.as_deref().filter(is_zoned)
+            {
+                let name = stored.name();
+                return Err(invalid(format!(
+                    "--timezone is for text; give column {name} its zone before saving the file"
+                )));
+            }
+            let carried = &mut column.carried;
             if !own.is_null() {
                 *carried = Some(carried.as_ref().map_or_else(|| own.clone(), |other| columnar::wider(other, own)));
             }

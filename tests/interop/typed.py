@@ -47,7 +47,7 @@ TYPES = {
         )
         for unit in ("ms", "us", "ns")
     },
-    **{f"wall_{unit}": Typed(pa.timestamp(unit), EARLY, LATE, "bigint", AFTER_2000) for unit in ("ms", "us", "ns")},
+    **{f"wall_{unit}": Typed(pa.timestamp(unit), EARLY, LATE, "timestamp", AFTER_2000) for unit in ("ms", "us", "ns")},
     "nulls": Typed(pa.null(), None, None, "string"),
     "list": Typed(pa.large_list(pa.int64()), [], [1, 2], "array<bigint>"),
     "rates": Typed(pa.map_(pa.string(), pa.float64()), {"a": 0.5}, {"b": 1.5}, "map<string,double>"),

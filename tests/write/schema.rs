@@ -109,8 +109,12 @@ async fn any_other_change_is_refused_by_name_before_a_file_is_written() {
         (decimal(-725, 6, 2), decimal(12345, 18, 4), "`x` is Decimal128(6, 2), which cannot hold 1.2345"),
         (decimal(-725, 6, 2), decimal(10_000_000_000, 18, 4), "column `x`"),
         (array(Float64Array::from(vec![0.5])), long((1 << 53) + 1), "cannot hold 9007199254740993"),
-        (millis.clone(), array(TimestampMicrosecondArray::from(vec![1500]).with_timezone("UTC")), "cannot hold"),
-        (millis, array(TimestampMillisecondArray::from(vec![1])), "`x` is Timestamp"),
+        (
+            millis.clone(),
+            array(arrow::array::TimestampNanosecondArray::from(vec![1500]).with_timezone("UTC")),
+            "cannot hold",
+        ),
+        (array(TimestampMillisecondArray::from(vec![1])), millis, "`x` is Timestamp"),
         (record([("p", int(1))]), record([("p", texts(["1"]))]), "`x.p`"),
         (record([("p", int(1)), ("q", int(1))]), record([("p", int(1))]), "lacks column `x.q`"),
         (record([("p", int(1))]), int(1), "`x`"),
@@ -284,4 +288,32 @@ async fn a_dropped_partition_column_has_the_type_of_its_first_values() {
         fixture.write(Operation::Upsert, row(id, int(month))).await;
     }
     assert_eq!(text(fixture.table.read().filter("x < 3".parse().unwrap())).await, ["b 2"]);
+}
+
+#[tokio::test]
+async fn times_without_a_zone_are_stored_as_hudi_1_0_reads_them_and_come_back_as_given() {
+    use arrow::array::TimestampMillisecondArray;
+    use arrow::datatypes::DataType;
+    use arrow::datatypes::TimeUnit::Microsecond;
+    for (table_type, version) in BOTH_TYPES.into_iter().flat_map(|it| [(it, "8"), (it, "9")]) {
+        let spec = TableSpec::new("t").table_type(table_type).key(["id"]).ordering("at");
+        let settings = [("hoodie.table.version", version), ("hoodie.table.cdc.enabled", "true")];
+        let made = Fixture::of(&spec, options(&settings)).await;
+        for (id, second) in [("a", 1), ("b", 2), ("a", 4), ("a", 3)] {
+            let at = array(TimestampMillisecondArray::from(vec![second * 1000]));
+            made.write(Operation::Upsert, batch_of(vec![("id", texts([id])), ("at", at)])).await;
+        }
+        for service in [None, Some(drawstring::Service::Compaction), Some(drawstring::Service::Clustering)] {
+            if let Some(service) = service.filter(|_| table_type == drawstring::TableType::MergeOnRead) {
+                made.table.run(&service).await.unwrap();
+            }
+            let late = made.table.read().filter("at > '1970-01-01 00:00:03'".parse().unwrap());
+            assert_eq!(late.schema().await.unwrap().field(1).data_type(), &DataType::Timestamp(Microsecond, None));
+            assert_eq!(sorted_text(late).await, ["a 1970-01-01T00:00:04"], "{table_type:?} {version}");
+        }
+        assert_eq!(made.table.read().cdc().count().await.unwrap(), 3);
+        let last = made.table.timeline().await.unwrap().pop().unwrap();
+        let stored = made.table.summary(&last).await.unwrap().unwrap().extra_metadata["schema"].clone();
+        assert_eq!(stored.contains("local-timestamp-micros"), version == "9", "{stored}");
+    }
 }

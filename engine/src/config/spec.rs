@@ -135,10 +135,12 @@ impl TableSpec {
         Self { avro_schema: Some(Ok(json.into())), ..self }
     }
 
-    /// The schema in Arrow's terms. A type that Hudi lacks becomes the one that a write would give it.
+    /// The schema in Arrow's terms. A type that Spark cannot read becomes the one that a write would store, so a time
+    /// without a zone is in UTC.
     #[must_use]
     pub fn arrow_schema(self, columns: &Schema) -> Self {
         let columns = Schema::new(Vec::from_iter(columns.fields().iter().map(schema::for_spark)));
+        let columns = schema::zoneless::as_utc(&columns, &schema::zoneless::paths(&columns));
         Self { avro_schema: Some(schema::arrow_to_avro(&columns, &self.name)), ..self }
     }
 

@@ -22,7 +22,7 @@ pub(super) fn of(record: &Value, fields: &Fields, in_base_file: bool) -> Renames
     let mut found = Renames::default();
     for json in record["fields"].as_array().into_iter().flatten() {
         let Some((_, field)) = json["name"].as_str().and_then(|name| fields.find(name)) else { continue };
-        let counts = !json["default"].is_null() && !(in_base_file && json["type"].is_array());
+        let counts = !(json["default"].is_null() || in_base_file && json["type"].is_array());
         let inner = record_within(&json["type"]).zip(struct_within(field.data_type()));
         let below = inner.map(|(record, fields)| of(record, fields, in_base_file)).unwrap_or_default();
         found.add(field.name(), counts.then(|| value(&json["default"], field.data_type())).flatten(), below);

@@ -198,7 +198,7 @@ impl Read {
             Some(time) => (latest.as_of(time).await?, None),
             None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
         };
-        let schema = ReadSchema::load_as_of(&snapshot, latest).await?;
+        let schema = ReadSchema::load_as_of(&snapshot, latest).await?.for_queries();
         let output = self
             .output(&schema.columns, schema.is_known, self.filter.as_ref())?
             .never_pruning_by(schema.with_defaults());
@@ -212,7 +212,7 @@ impl Read {
                 "an incremental query needs commit times, and hoodie.populate.meta.fields is false",
             ));
         }
-        let schema = ReadSchema::load(&increment.latest).await?;
+        let schema = ReadSchema::load(&increment.latest).await?.for_queries();
         let filter = both(self.filter.clone(), increment.row_filter()?);
         let output =
             self.output(&schema.columns, schema.is_known, Some(&filter))?.never_pruning_by(schema.with_defaults());
@@ -222,7 +222,7 @@ impl Read {
     }
 
     async fn changes(&self, increment: Increment) -> Result<BatchStream> {
-        let schema = ReadSchema::load(&increment.latest).await?;
+        let schema = ReadSchema::load(&increment.latest).await?.for_queries();
         let output = self.output(&cdc::change_schema(&schema), schema.is_known, self.filter.as_ref())?;
         let (result_schema, checkpoint) = (output.schema.clone(), increment.checkpoint.clone());
         Ok(BatchStream { schema: result_schema, checkpoint, batches: cdc::changes(increment, schema, output)? })

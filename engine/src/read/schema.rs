@@ -10,21 +10,21 @@ use super::renames::Renames;
 use super::shape::Shape;
 use super::{defaults, partition};
 use crate::config::TableConfig;
-use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column, untyped};
+use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column, untyped, zoneless};
 use crate::format::schema_history::VersionedSchema;
-use crate::view::Snapshot;
+use crate::view::{SchemaNotes, Snapshot};
 use crate::{Error, Result};
 
 /// The columns that a query of `snapshot` returns by default, if the table has a schema.
 pub(crate) async fn data_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>> {
-    let schema = ReadSchema::load(snapshot).await?;
+    let schema = ReadSchema::load(snapshot).await?.for_queries();
     Ok(schema.is_known.then(|| Arc::new(Schema::new(schema.data_fields()))))
 }
 
 /// The same with the null type for columns that have none yet.
 pub(crate) async fn input_schema(snapshot: &Snapshot) -> Result<Option<SchemaRef>> {
-    let schema = ReadSchema::load(snapshot).await?;
-    Ok(schema.is_known.then(|| Arc::new(untyped::as_null(&Schema::new(schema.data_fields()), &schema.untyped))))
+    let schema = ReadSchema::load(snapshot).await?.for_queries();
+    Ok(schema.is_known.then(|| Arc::new(untyped::as_null(&Schema::new(schema.data_fields()), &schema.notes.untyped))))
 }
 
 pub(crate) struct ReadSchema {
@@ -38,7 +38,7 @@ pub(crate) struct ReadSchema {
     renames: BTreeMap<i64, Arc<Renames>>,
     /// For a table without a schema history: in logs, and in base files.
     defaults: [Arc<Renames>; 2],
-    untyped: Vec<String>,
+    notes: SchemaNotes,
 }
 
 /// Where rows are stored.
@@ -94,8 +94,13 @@ impl ReadSchema {
             }
             None => <_>::default(),
         };
-        let untyped = stored.as_ref().map(|schema| schema.notes.untyped.clone()).unwrap_or_default();
-        Ok(Self { columns, is_known: stored.is_some(), from_path, renames, defaults, untyped })
+        let notes = stored.as_ref().map(|schema| schema.notes.clone()).unwrap_or_default();
+        Ok(Self { columns, is_known: stored.is_some(), from_path, renames, defaults, notes })
+    }
+
+    /// With the columns as users gave them.
+    pub(super) fn for_queries(self) -> Self {
+        Self { columns: Arc::new(zoneless::as_given(&self.columns, &self.notes.zoneless)), ..self }
     }
 
     /// The schema of `past`, which is `latest` or an earlier snapshot.

@@ -23,13 +23,16 @@ pub(crate) struct TableSchema {
     pub notes: SchemaNotes,
 }
 
-/// What Hudi's schema has no place for. A commit by another engine drops it, and those columns are text from then on.
+/// What Hudi's schema has no place for. A commit by another engine drops it, and the columns then are as stored.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct SchemaNotes {
     /// The paths of the columns that have no type yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub untyped: Vec<String>,
+    /// The paths of the times that came without a zone, and are stored as UTC.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub zoneless: Vec<String>,
     /// An Avro record of the partition columns that files leave out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dropped: Option<String>,

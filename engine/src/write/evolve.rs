@@ -152,7 +152,7 @@ impl Evolution<'_> {
             | (Binary, FixedSizeBinary(_))
             | (FixedSizeBinary(_), Binary)
             | (Time32(_) | Time64(_), Time32(_) | Time64(_))
-            | (Timestamp(_, Some(_)), Timestamp(_, Some(_)))
+            | (Timestamp(_, Some(_)), Timestamp(..))
             | (Timestamp(_, None), Timestamp(_, None)) => return Ok(stored.clone()),
             _ => {
                 return Err(Error::invalid(format!(

@@ -21,7 +21,7 @@ use super::{ABSENT_COLUMN, Operation};
 use crate::config::MergeMode;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped};
+use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped, zoneless};
 use crate::keys::{KeyGenerator, column_at};
 use crate::options::Concurrency;
 use crate::rows::precedence::{DeleteMarks, Precedence};
@@ -131,18 +131,26 @@ impl Staged {
             self.notes.dropped = dropped;
         }
         let all: Vec<_> = ours.fields().iter().map(|field| field.name().clone()).collect();
-        self.take_schema(&self.evolution(context, true, &all).apply(self.open_schema().as_ref(), &ours)?);
+        self.take_schema(context, &self.evolution(context, true, &all).apply(self.open_schema().as_ref(), &ours)?);
         if self.schema == before { Ok(self) } else { self.restaged(context).await }
     }
 
     /// The schema with the null type for columns that have none yet.
     fn open_schema(&self) -> Option<Schema> {
-        self.schema.as_ref().map(|schema| untyped::as_null(schema, &self.notes.untyped))
+        self.schema
+            .as_ref()
+            .map(|schema| zoneless::as_given(&untyped::as_null(schema, &self.notes.untyped), &self.notes.zoneless))
     }
 
-    fn take_schema(&mut self, open: &Schema) -> Fields {
+    fn take_schema(&mut self, context: &Context, open: &Schema) -> Fields {
         let schema;
         (schema, self.notes.untyped) = untyped::as_text(open);
+        let declared = self.schema.as_ref().map(zoneless::paths).unwrap_or_default();
+        let is_disguised = |path: &String| {
+            self.notes.zoneless.contains(path) || (context.config.version == 8 && !declared.contains(path))
+        };
+        self.notes.zoneless = zoneless::paths(&schema).into_iter().filter(is_disguised).collect();
+        let schema = zoneless::as_utc(&schema, &self.notes.zoneless);
         self.schema.insert(schema).fields().clone()
     }
 
@@ -257,7 +265,7 @@ impl Staged {
                 let dropped = Schema::new(Vec::from_iter(dropped.iter().map(for_spark)));
                 self.notes.dropped = Some(arrow_to_avro(&dropped, &context.config.name)?);
             }
-            (self.take_schema(&schema), dropped)
+            (self.take_schema(context, &schema), dropped)
         };
         Ok(Intake {
             typed: Arc::new(Schema::new(data.iter().cloned().chain(only_for_keys).collect::<Vec<_>>())),

@@ -183,5 +183,6 @@ async fn with_log(job: &Job<'_>, base: WriteStat, kept: Vec<Tombstones>, rest: &
     }
     let log = append(job, log, None, rest, false).await?;
     let base_file = Some(split_path(&base.path).1.to_owned());
-    Ok(vec![base, WriteStat { base_file, ..log }])
+    // For a log's changes, Hudi looks for the base file in the group's first statistics.
+    Ok(vec![WriteStat { base_file: base_file.clone(), ..base }, WriteStat { base_file, ..log }])
 }

@@ -7,10 +7,9 @@ from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
-import pyarrow as pa
 import pyspark
 import pytest
-from peers import HUDI_VERSION, Drawstring, Spec
+from peers import Drawstring, Spec
 from typed import HIGH_IDS, TYPES, fill
 
 pytestmark = pytest.mark.hudi("1.0.2", "1.2.0")
@@ -59,8 +58,6 @@ def shown(value, typed):
             return value.hex().upper()
         case Decimal():
             return f"{value:f}"
-        case datetime() if typed.hive == "bigint":
-            return str(pa.scalar(value, pa.timestamp("ms" if typed.given.unit == "ms" else "us")).value)
         case datetime():
             return value.strftime("%Y-%m-%d %H:%M:%S.%f")[:-3]
         case bool() | list() | dict():
@@ -78,8 +75,7 @@ def test_hive_reads_and_filters_every_type(tmp_path, kind):
         f"stored as inputformat 'org.apache.hudi.hadoop.{INPUT_FORMATS[kind]}' "
         f"outputformat '{PARQUET}.MapredParquetOutputFormat' location 'file://{ours.path}'"
     )
-    # Hudi 1.2's reader for Hive takes every Avro fixed for a decimal.
-    names = [name for name in TYPES if (HUDI_VERSION, name) != ("1.2.0", "sized")]
+    names = list(TYPES)
     expected = {create: []}
     for name in names:
         low, high = (shown(value, TYPES[name]) for value in (TYPES[name].low, TYPES[name].high))

@@ -18,12 +18,13 @@ pub fn arrow_to_avro(schema: &Schema, table_name: &str) -> Result<String> {
     Ok(record.to_string())
 }
 
-/// A new column in types that Spark can open: microseconds for nanoseconds, and text for a time of day.
+/// A new column in types that Spark reads: times in microseconds, text for a time of day, bytes for a `fixed`.
 pub fn for_spark(field: &FieldRef) -> FieldRef {
     use DataType::*;
     let data_type = match field.data_type() {
-        Timestamp(TimeUnit::Nanosecond, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
+        Timestamp(_, zone) => Timestamp(TimeUnit::Microsecond, zone.clone()),
         Time32(_) | Time64(_) => Utf8,
+        FixedSizeBinary(_) => Binary,
         Struct(fields) => Struct(fields.iter().map(for_spark).collect()),
         List(item) | LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _) => {
             List(for_spark(item))

@@ -12,6 +12,7 @@
 mod avro_type;
 mod from_arrow;
 pub(crate) mod untyped;
+pub(crate) mod zoneless;
 
 use std::sync::Arc;
 

@@ -27,7 +27,7 @@ pub(crate) fn as_null(schema: &Schema, paths: &[String]) -> Schema {
 
 type Retype<'a> = &'a mut dyn FnMut(&str, &DataType) -> Option<DataType>;
 
-fn retyped(fields: &Fields, parent: &str, retype: Retype<'_>) -> Fields {
+pub(super) fn retyped(fields: &Fields, parent: &str, retype: Retype<'_>) -> Fields {
     fields.iter().map(|field| retyped_field(field, &format!("{parent}{}", field.name()), retype)).collect()
 }
 
