@@ -89,7 +89,7 @@ async fn on_every_real_table() {
 
 #[tokio::test]
 async fn on_floats_that_engines_order_differently_and_on_text_that_needs_quoting() {
-    let (_folder, table, _) = orders(Options::new()).await;
+    let (_folder, table, _) = orders(Options::new().set("hoodie.datasource.write.partitionpath.urlencode", true)).await;
     let prices = [0.0, -0.0, f64::NAN, -f64::NAN, f64::INFINITY, -1.5, 1e-300, 0.1];
     let shops = ["it's", "x' OR 'a'='a", "\"", "a b"];
     let rows = RecordBatch::try_from_iter([

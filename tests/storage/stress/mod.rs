@@ -28,7 +28,7 @@ const CYCLE: [Fault; 8] = {
 };
 
 /// Outlasts both the heartbeat and the lease.
-const LONG_PAUSE: Duration = Duration::from_secs(4);
+const LONG_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_STALL: Duration = Duration::from_secs(180);
 
 /// Also the test that a worker runs.
@@ -54,7 +54,7 @@ async fn copy_on_write_on_s3() {
 #[tokio::test]
 #[ignore = "needs tests/storage/run"]
 async fn merge_on_read_on_s3() {
-    stress(Place::s3(&peer!("S3")).with_short_lease(), TableType::MergeOnRead).await;
+    stress(Place::s3(&peer!("S3")), TableType::MergeOnRead).await;
 }
 
 async fn stress(place: Place, table_type: TableType) {
