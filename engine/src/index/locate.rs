@@ -38,6 +38,8 @@ pub(crate) struct Stored {
     pub is_beaten: bool,
     /// Whether it is a delete with an ordering value.
     pub is_ordered_delete: bool,
+    /// Unlike the last, this does not depend on whether the query has ordering values.
+    pub is_plain_delete: bool,
 }
 
 /// What one file group holds.
@@ -153,7 +155,12 @@ impl Locator {
         if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| keys_in(indexed, slice)) {
             env.mark("located-by-record-index-alone");
             let live = keys.iter().filter_map(|key| {
-                Some(Stored { row: query.keys.find(key)?, is_beaten: true, is_ordered_delete: false })
+                Some(Stored {
+                    row: query.keys.find(key)?,
+                    is_beaten: true,
+                    is_ordered_delete: false,
+                    is_plain_delete: false,
+                })
             });
             return Ok(Found { partition, file_id, live: live.collect(), tombstones: Vec::new() });
         }
@@ -186,7 +193,12 @@ fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> R
     let values = precedence.values(stored)?;
     let meet = |(position, row): (usize, u32)| {
         let value = values.as_ref().map(|values| values.get(position));
-        Stored { row, is_beaten: query.contenders.replaces(value, row as usize), is_ordered_delete: false }
+        Stored {
+            row,
+            is_beaten: query.contenders.replaces(value, row as usize),
+            is_ordered_delete: false,
+            is_plain_delete: false,
+        }
     };
     Ok(query.keys.find_all(keys).into_iter().map(meet).collect())
 }
@@ -202,6 +214,7 @@ fn match_tombstones(query: &Query, logged: &[Tombstones]) -> Result<Vec<Stored>>
                 row,
                 is_beaten: query.contenders.replaces(value, row as usize),
                 is_ordered_delete: value.is_some(),
+                is_plain_delete: is_plain[position],
             })
         }));
     }

@@ -75,10 +75,9 @@ impl NewKeys {
                 let mut found = locator.locate(&query, slices).await?;
                 found.retain(|group| !self.writes_to(&group.partition, &group.file_id));
                 let hit = found.iter().find_map(|group| {
-                    let tombstones = group
-                        .tombstones
-                        .iter()
-                        .filter(|it| it.is_ordered_delete || self.inserts_into(&group.partition));
+                    let tombstones = group.tombstones.iter().filter(|it| {
+                        (!it.is_plain_delete && context.keeps_ordered_deletes()) || self.inserts_into(&group.partition)
+                    });
                     Some((group, group.live.iter().chain(tombstones).next()?.row))
                 });
                 if let Some((group, row)) = hit {
