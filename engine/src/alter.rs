@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
-use crate::context::{Context, PropertiesFile, Stored, replace_file};
-use crate::env::Object;
+use crate::context::{Context, PropertiesFile, Stored};
+use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::Locked;
 use crate::options::{
     CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_table_option,
@@ -105,8 +105,8 @@ impl Table {
             // A lock that nobody can take could never be altered again.
             after.env.lock.acquire(Duration::from_millis(after.settings.lock_wait_ms)).await?.release().await;
         }
-        let locked = Locked::acquire_to_alter(&before).await?;
-        let stored = store(&locked, alteration, &checked).await;
+        let mut locked = Locked::acquire_to_alter(&before).await?;
+        let stored = store(&mut locked, alteration, &checked).await;
         locked.release(stored).await
     }
 }
@@ -118,7 +118,7 @@ fn altered(before: &Context, file: &SettingsFile, alteration: &Alteration) -> Re
         values.entry(key).or_default();
     }
     let bytes = SettingsFile::encode(&values, Some(before.env.uuid()));
-    let stored = Stored::new(SettingsFile(Some(Object { bytes, version: String::new() })), &before.config);
+    let stored = Stored::new(SettingsFile(Some(bytes)), &before.config);
     let after = Context::new(before.env.clone(), before.config.clone(), stored, before.given.of_this_run())?;
     after.check_writable()?;
     after.env.lock.check()?;
@@ -138,14 +138,13 @@ async fn check_fits(before: &Context, after: &Snapshot) -> Result<()> {
     if placement(before) == placement(&after.context) { Ok(()) } else { write::check_settings_fit_rows(after).await }
 }
 
-async fn store(locked: &Locked, alteration: &Alteration, checked: &Snapshot) -> Result<()> {
-    let before = &locked.context;
+async fn store(locked: &mut Locked, alteration: &Alteration, checked: &Snapshot) -> Result<()> {
+    let before = &locked.context.clone();
     let after = altered(before, &locked.settings, alteration)?;
     if locked.timeline.checkpoint() != checked.loaded.checkpoint() {
         check_fits(before, &Snapshot::of(&after, locked.timeline.clone()).await?).await?;
     }
-    let bytes = after.stored.file.0.as_ref().map(|file| file.bytes.clone()).unwrap_or_default();
-    replace_file(before, SETTINGS_PATH, locked.settings.0.as_ref(), bytes).await?;
+    locked.replace(SETTINGS_PATH, after.stored.file.0.clone().unwrap_or_default()).await?;
 
     // Spark takes the settings that it finds among the properties for its own.
     let mut hudis = PropertiesFile::load(before).await?;
@@ -155,5 +154,8 @@ async fn store(locked: &Locked, alteration: &Alteration, checked: &Snapshot) -> 
         let new = after.stored.values.get(&key);
         new.inspect(|new| value.clone_from(new)).is_some() || Sharing::of(&key).is_none()
     });
-    if hudis.properties == old { Ok(()) } else { hudis.store(before).await }
+    if hudis.properties != old {
+        locked.replace(PROPERTIES_PATH, hudis.encode(before)).await?;
+    }
+    locked.apply("that the settings were altered").await
 }

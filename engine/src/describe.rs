@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::locked::Owner;
 use crate::options::{DECLARED, INDEX_TYPE, RETENTIONS, Sharing, TIMELINE_ZONE};
-use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::view::{Partitions, Snapshot};
 use crate::{Result, Table, metadata, services, takeover};
 
 /// A table as [`Table::describe`] finds it.
@@ -105,12 +105,12 @@ impl Table {
         let clock = takeover::find_clock(context).await?;
         let groups = metadata::listed_view(&snapshot, Partitions::All).await?.groups;
         let current: Vec<_> = groups.iter().filter_map(|group| group.current.as_ref()).collect();
-        let stored = groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files).filter(|it| it.present);
+        let stored = groups.iter().flat_map(|group| group.files()).filter(|it| it.present);
         let logs = || current.iter().flat_map(|slice| &slice.logs);
         let mut pending = Vec::new();
         for instant in snapshot.loaded.pending() {
             let status = status_of(context.owner_of(instant).await?).to_owned();
-            pending.push(PendingWork { instant: instant.time.clone(), action: instant.action.to_string(), status });
+            pending.push(PendingWork { instant: instant.time.into(), action: instant.action.to_string(), status });
         }
         Ok(Description {
             name: config.name.clone(),

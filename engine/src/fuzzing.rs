@@ -12,11 +12,12 @@ use crate::format::bloom::{self, BloomFilter};
 use crate::format::file_name::FileName;
 use crate::format::hfile::{HFile, HFileRecords, Keys};
 use crate::format::history::{self, HistoryFileName, Manifest};
-use crate::format::instant::{self, InstantName};
+use crate::format::instant::InstantName;
 use crate::format::log::{self, Block, BlockKind, Header, RecordEncoder};
 use crate::format::payload::{self, Payload};
 use crate::format::properties::{self, PartitionMetadata};
 use crate::format::{schema, schema_history};
+use crate::timeline::InstantTime;
 use crate::{Filter, inspect};
 
 /// A function that takes any bytes.
@@ -118,7 +119,7 @@ pub fn history(data: &[u8]) {
         assert_same(Manifest::decode(&manifest.encode()), &manifest);
     }
     let file = Bytes::copy_from_slice(data);
-    let _ = history::decode_rows(file.clone(), Some(&["20240102030405006"]), false);
+    let _ = history::decode_rows(file.clone(), Some(&[InstantTime::of("20240102030405006")]), false);
     let _ = inspect("1_2_0.parquet", file.clone());
     let _ = inspect("a_0-0-0_1.parquet", file);
 }
@@ -126,8 +127,8 @@ pub fn history(data: &[u8]) {
 /// A properties file, and the other small files of settings.
 pub fn properties(data: &[u8]) {
     _ = properties::SavedAt::find(data);
-    _ = crate::config::SettingsFile(Some(crate::env::Object { bytes: data.to_vec().into(), version: String::new() }))
-        .values();
+    _ = crate::env::lock::decode_lease(data);
+    _ = crate::config::SettingsFile(Some(data.to_vec().into())).values();
     _ = crate::index::PartitionCounts::decode(data);
     if let Ok(entries) = properties::parse(data) {
         assert_same(properties::parse(&properties::write(&entries)), &entries);
@@ -147,10 +148,10 @@ pub fn file_names(data: &[u8]) {
     if let Some(name) = HistoryFileName::parse(&text) {
         assert_eq!(HistoryFileName::parse(&name.to_string()), Some(name));
     }
-    if let Some(millis) = instant::parse_time(&text) {
-        assert_eq!(instant::parse_time(&instant::format_time(millis)), Some(millis));
+    if let Some(millis) = InstantTime::of(&text).wall_ms() {
+        assert_eq!(InstantTime::at(millis).wall_ms(), Some(millis));
     }
-    let _ = instant::parse_user_time(&text);
+    let _ = crate::timeline::parse_user_time(&text);
     let _ = inspect(&text, Bytes::new());
 }
 

@@ -26,6 +26,7 @@
 //! ```
 
 mod alter;
+mod change;
 mod config;
 mod context;
 mod describe;
@@ -52,6 +53,7 @@ mod options;
 mod read;
 mod rows;
 mod services;
+mod spool;
 mod table;
 mod takeover;
 mod timeline;
@@ -85,7 +87,7 @@ pub use options::Options;
 pub use read::{BatchStream, Follow, Read};
 pub use services::{Savepoint, Service, ServiceReport};
 pub use table::{CommitSummary, Table};
-pub use timeline::{Action, Instant, State, Time};
+pub use timeline::{Action, State, Time};
 pub use txn::Validator;
-pub use view::{DataFile, FileGroup, FileSlice};
+pub use view::public::{DataFile, FileGroup, FileSlice, Instant};
 pub use write::{ABSENT_COLUMN, Commit, Operation, Transaction};

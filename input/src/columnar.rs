@@ -6,10 +6,10 @@ use std::io::{BufReader, Read, Seek};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatchIterator, RecordBatchReader};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
+use drawstring::format::arrays::cast_exactly;
 use drawstring::format::parquet_times::{self, Calendar};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
@@ -127,9 +127,8 @@ pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, Arrow
     if plain(array.data_type()) == data_type {
         return arrow::compute::cast(array, data_type);
     }
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    let converted = cast_with_options(array, data_type, &strict)?;
-    if &cast_with_options(&converted, array.data_type(), &strict)? != array {
+    let converted = cast_exactly(array, data_type)?;
+    if &cast_exactly(&converted, array.data_type())? != array {
         return Err(ArrowError::CastError("a value would change".to_owned()));
     }
     Ok(converted)

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
 use chrono::Timelike;
+use drawstring::format::moment::Moment;
 use drawstring::format::schema::map_type;
 
-use super::dates::{DateOrder, Moment, ORDER_NEEDED};
+use super::dates::{DateOrder, ORDER_NEEDED, proven_order};
 use super::json::Json;
 use super::names::{self, NameIndex, quoted};
 use super::numbers::{self, DOUBLE_DIGITS, Number};
@@ -291,7 +292,7 @@ impl Evidence {
     fn moment_kind(&mut self, text: &str, place: Place) -> Option<Kind> {
         // A timestamp column keeps microseconds, so finer times stay text.
         let moment = Moment::parse(text).filter(|it| it.time.is_none_or(|time| time.nanosecond() % 1000 == 0))?;
-        match moment.proves() {
+        match proven_order(&moment) {
             Some(DateOrder::Dmy) => self.proves_day_first = true,
             Some(DateOrder::Mdy) => self.proves_month_first = true,
             None => {}

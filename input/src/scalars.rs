@@ -3,8 +3,10 @@
 use arrow::array::timezone::Tz;
 use arrow::datatypes::TimeUnit;
 use chrono::{NaiveTime, Timelike};
+use drawstring::format::arrays::{from_hex, nanos_per};
+use drawstring::format::moment::{Moment, parse_time};
 
-use super::dates::{self, DateOrder, Moment};
+use super::dates::{DateOrder, date_in, utc_of};
 use super::numbers::{self, DOUBLE_DIGITS, DecimalMark, FLOAT_DIGITS, Number};
 use super::options::InputOptions;
 
@@ -31,29 +33,18 @@ pub fn boolean(text: &str) -> Result<bool, Problem> {
 }
 
 pub fn hex(text: &str) -> Result<Vec<u8>, Problem> {
-    let digits = text.strip_prefix("\\x").or(text.strip_prefix("0x")).unwrap_or(text).as_bytes();
-    let digit = |byte: &u8| char::from(*byte).to_digit(16);
-    let byte = |pair: &[u8]| Some((digit(pair.first()?)? * 16 + digit(pair.get(1)?)?) as u8);
-    digits.chunks(2).map(byte).collect::<Option<_>>().ok_or("is not bytes in hexadecimal")
+    let digits = text.strip_prefix("\\x").or(text.strip_prefix("0x")).unwrap_or(text);
+    from_hex(digits).ok_or("is not bytes in hexadecimal")
 }
 
 /// Seconds and nanoseconds as a count of `unit`.
 fn in_unit(seconds: i64, nanos: u32, unit: TimeUnit) -> Result<i64, Problem> {
-    let per_second: u32 = match unit {
-        TimeUnit::Second => 1,
-        TimeUnit::Millisecond => 1_000,
-        TimeUnit::Microsecond => 1_000_000,
-        TimeUnit::Nanosecond => 1_000_000_000,
-    };
-    let step = 1_000_000_000 / per_second;
-    if !nanos.is_multiple_of(step) {
-        return Err(TOO_FINE);
-    }
-    (i128::from(seconds) * i128::from(per_second) + i128::from(nanos / step)).try_into().or(Err(OUT_OF_RANGE))
+    let (total, step) = (i128::from(seconds) * 1_000_000_000 + i128::from(nanos), i128::from(nanos_per(unit)));
+    if total % step == 0 { (total / step).try_into().or(Err(OUT_OF_RANGE)) } else { Err(TOO_FINE) }
 }
 
 pub fn time(text: &str, unit: TimeUnit) -> Result<i64, Problem> {
-    let time = dates::parse_time(text).ok_or("is not a time like 18:07:08")?;
+    let time = parse_time(text).ok_or("is not a time like 18:07:08")?;
     in_unit(time.num_seconds_from_midnight().into(), time.nanosecond(), unit)
 }
 
@@ -116,11 +107,11 @@ impl Notation {
         if moment.time.is_some_and(|time| time != NaiveTime::MIN) {
             return Err("has a time of day, which a date would lose");
         }
-        Ok(arrow::datatypes::Date32Type::from_naive_date(moment.date(self.order)?))
+        Ok(arrow::datatypes::Date32Type::from_naive_date(date_in(&moment, self.order)?))
     }
 
     pub fn timestamp(&self, text: &str, unit: TimeUnit) -> Result<i64, Problem> {
-        let utc = moment(text)?.utc(self.order, self.zone)?.and_utc();
+        let utc = utc_of(&moment(text)?, self.order, self.zone)?.and_utc();
         in_unit(utc.timestamp(), utc.timestamp_subsec_nanos(), unit)
     }
 }

@@ -182,9 +182,6 @@ impl Source {
                 return refuse("compressed other than with gzip", "unpack it into a pipe, and give - as the input");
             }
             [b'O', b'b', b'j', 1, ..] => return refuse("an Avro file", "convert it to Parquet or JSON Lines"),
-            [b'P', b'A', b'R', b'1', ..] if format_by_extension(&self.name).is_none() => {
-                return Ok(InputFormat::Parquet);
-            }
             _ => {}
         }
         let text = head(self.open_text()?)?;

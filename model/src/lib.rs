@@ -1,8 +1,7 @@
 //! The semantics of a Hudi table, as pure functions over small values.
 //!
 //! [`meaning`] says what every query must answer after a sequence of events. [`stored`] says what a timeline and
-//! its files contain. [`protocol`] searches every interleaving of writers and services to show that the second
-//! implements the first. [`invariant`] names what can go wrong.
+//! its files contain. [`invariant`] names what can go wrong.
 //!
 //! The crate does no I/O and shares no code with the engine, so that a mistake cannot agree with itself.
 
@@ -10,7 +9,6 @@ pub mod invariant;
 pub mod keys;
 pub mod meaning;
 pub mod merge;
-pub mod protocol;
 pub mod stored;
 pub mod tla;
 mod value;

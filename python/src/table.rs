@@ -76,7 +76,7 @@ impl Table {
     }
 
     fn location(&self) -> &str {
-        self.0.env().store.location()
+        self.0.location()
     }
 
     fn properties(&self) -> Pairs {

@@ -24,7 +24,7 @@ use std::fmt;
 
 pub use check::{Check, Failure, Finding, WrongRead};
 pub use executor::Executor;
-pub use planted::{Rule, plant};
+pub use planted::{Refutation, Rule, plant};
 pub use run::{Ending, Fidelity, Record, Tally};
 pub use search::{
     Campaign, Coverage, Enumeration, HAZARDS, Hazard, Hunt, MARKS, Misread, OLD_LOG_HAZARDS, Summary, Sweep, shrink,

@@ -23,11 +23,10 @@ fn each_hazard_breaks_its_invariant_with_its_rule_off_and_not_with_it_on() {
 }
 
 #[test]
-fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
+fn hudi_isolation_reaches_each_of_the_five_limits_and_names_it() {
     for limit in [
         "concurrent-insert-same-key",
         "double-insert-overwrite",
-        "lock-expires-while-held",
         "orphan-outlives-rollback",
         "task-retry-leaves-stray-file",
         "replaced-file-id-reused",
@@ -39,8 +38,6 @@ fn hudi_isolation_reaches_each_of_the_six_limits_and_names_it() {
 #[test]
 fn hudi_isolation_puts_indirect_harm_down_to_its_limit() {
     assert_meets_limit("drop-hides-an-unseen-log", "replaced-file-id-reused");
-    assert_meets_limit("overtaken-build-completes", "lock-expires-while-held");
-    assert_meets_limit("overtaken-runner-leaves-a-file", "lock-expires-while-held");
     assert_meets_limit("plan-names-an-orphan", "orphan-outlives-rollback");
 }
 

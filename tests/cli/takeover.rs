@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
-use drawstring::format::instant::{format_time, parse_time};
+use drawstring::format::instant::InstantTime;
 
 use crate::settings::setting;
 use crate::support::{Scratch, text};
@@ -31,7 +31,7 @@ fn now_ms() -> i64 {
 /// By how many hours the instant of a new write is ahead of UTC.
 fn hours_ahead_of_next_write(scratch: &Scratch) -> i64 {
     let commit = scratch.put("t --json", "id 1").json();
-    (parse_time(text(&commit["instant"])).unwrap() - now_ms() + HOUR_MS / 2).div_euclid(HOUR_MS)
+    (InstantTime::of(text(&commit["instant"])).wall_ms().unwrap() - now_ms() + HOUR_MS / 2).div_euclid(HOUR_MS)
 }
 
 fn local_table(zone: &str, comments: &str) -> Scratch {
@@ -217,7 +217,7 @@ fn the_delete_marker_deletes_on_both_table_types() {
 
 /// Begins an instant as Hudi does by default, with empty files and no heartbeat.
 fn begin_as_hudi(scratch: &Scratch, age_ms: i64) -> String {
-    let time = format_time(now_ms() - age_ms);
+    let time = InstantTime::at(now_ms() - age_ms).to_string();
     ["requested", "inflight"]
         .iter()
         .for_each(|state| scratch.save(&format!("t/.hoodie/timeline/{time}.deltacommit.{state}"), ""));

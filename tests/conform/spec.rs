@@ -13,9 +13,14 @@ fn rules() -> Vec<(String, String)> {
     row.captures_iter(&source("docs/spec.md")).map(|found| (found[1].to_owned(), found[0].to_owned())).collect()
 }
 
+/// The rules about changes are Drawstring's own.
+fn traced_rules() -> impl Iterator<Item = (String, String)> {
+    rules().into_iter().filter(|(number, _)| !number.starts_with('L'))
+}
+
 #[test]
 fn traces_test_every_rule_and_name_no_other() {
-    let stated: BTreeSet<String> = rules().into_iter().map(|(number, _)| number).collect();
+    let stated: BTreeSet<String> = traced_rules().map(|(number, _)| number).collect();
     assert_eq!(stated, corpus().into_iter().flat_map(|trace| trace.rules).collect());
     assert_eq!(Cause::ALL.iter().find(|cause| !stated.contains(cause.rule())), None);
 }
@@ -38,7 +43,7 @@ fn each_rule_links_to_functions_that_exist() {
 #[test]
 fn each_rule_names_traces_that_test_it() {
     let (id, corpus) = (Regex::new(r"`((?:reader|writer|concurrent)-[a-z0-9-]+)`").unwrap(), corpus());
-    for (number, row) in rules() {
+    for (number, row) in traced_rules() {
         assert!(id.is_match(&row), "{number} names no trace");
         for (_, [id]) in id.captures_iter(&row).map(|found| found.extract()) {
             assert!(corpus.iter().any(|trace| trace.id == id && trace.rules.contains(&number)), "{number}: {id}");

@@ -126,18 +126,18 @@ proptest! {
     #[test]
     fn history_rows(times in btree_set("[0-9]{3}", 0..300), wanted in vec("[0-9]{3}", 0..20)) {
         let row = |time: String| HistoryRow {
-            completion_time: format!("{time}1"),
+            completion_time: format!("{time}1").into(),
             action: "clean".into(),
             metadata: Some(time.repeat(9).into()),
             plan: time.ends_with('1').then(|| "plan".into()),
-            instant_time: time,
+            instant_time: time.into(),
         };
         let rows: Vec<HistoryRow> = times.into_iter().map(row).collect();
         let file = Bytes::from(history::encode_rows(&rows)?);
         prop_assert_eq!(&history::decode_rows(file.clone(), None, true)?, &rows);
+        let wanted: Vec<_> = wanted.into_iter().map(Into::into).collect();
         let bare = rows.into_iter().filter(|row| wanted.contains(&row.instant_time));
         let bare: Vec<_> = bare.map(|row| HistoryRow { metadata: None, plan: None, ..row }).collect();
-        let wanted: Vec<&str> = wanted.iter().map(String::as_str).collect();
         prop_assert_eq!(history::decode_rows(file, Some(&wanted), false)?, bare);
     }
 }

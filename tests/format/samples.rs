@@ -184,8 +184,8 @@ pub fn hfile(codec: Codec) -> Bytes {
 
 pub fn history_file() -> Bytes {
     let row = HistoryRow {
-        instant_time: TIME.into(),
-        completion_time: "20240102030405007".into(),
+        instant_time: TIME.to_owned().into(),
+        completion_time: "20240102030405007".to_owned().into(),
         action: "commit".into(),
         metadata: Some(commit().encode().unwrap().into()),
         plan: None,

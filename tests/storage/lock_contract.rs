@@ -6,7 +6,6 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
 use drawstring::ErrorKind;
 use drawstring::env::{Decision, LockHold};
 use tokio::time::sleep;
@@ -34,7 +33,8 @@ async fn os_file() {
 
 #[tokio::test]
 async fn in_process() {
-    let mock = Mock::replying(&[status(403)]);
+    // A store that ignores conditions has no lease, so only the lock in memory excludes.
+    let mock = Mock::replying(&[status(200)]);
     let place = Place::s3(&mock.address).lock("provider", "in-process");
     let held = acquire(&place).await;
     acquire(&place.clone().at("s3://tables/another")).await.release().await;
@@ -106,9 +106,9 @@ async fn expiring_contract(rival: impl Fn() -> Place) {
 pub struct Held(Box<dyn LockHold>, #[expect(dead_code)] Place);
 
 impl Held {
-    /// Whether a timeline file may be created.
+    /// Whether a change may be applied.
     pub async fn may_commit(&mut self) -> bool {
-        let decision = self.0.decide(".hoodie/timeline/decided", &Bytes::new()).await;
+        let decision = self.0.decide(&crate::fence::record_of(".hoodie/timeline/decided", Vec::new())).await;
         self.0.settle().await;
         match decision {
             Decision::Proceed | Decision::Recorded => true,

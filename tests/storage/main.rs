@@ -6,6 +6,7 @@
 mod places;
 
 mod faults;
+mod fence;
 mod ledger;
 mod listings;
 mod lock_contract;

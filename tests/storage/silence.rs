@@ -9,6 +9,8 @@ use drawstring::env::{Decision, Env};
 use drawstring::object_store::memory::InMemory;
 use serde_json::Value;
 
+use crate::fence::record_of;
+
 const SECOND: Duration = Duration::from_secs(1);
 
 fn on_one_store(options: Options) -> Env {
@@ -34,20 +36,21 @@ async fn a_large_record_is_given_time_to_upload() {
     let env = on_one_store(Options::new());
     let mut held = env.lock.acquire(SECOND).await.unwrap();
     assert_eq!(promised_silence(&env).await, 4000);
-    assert!(matches!(held.decide(".hoodie/timeline/x", &vec![0; 1_500_000].into()).await, Decision::Recorded));
+    assert!(matches!(held.decide(&record_of(".hoodie/timeline/x", vec![0; 1_500_000])).await, Decision::Recorded));
     assert_eq!(promised_silence(&env).await, 14_000);
 }
 
 #[tokio::test]
-async fn a_lease_that_is_shared_unfenced_or_has_chosen_terms_runs_its_length() {
+async fn only_a_lease_with_chosen_terms_runs_its_length() {
     let choices = [
-        ("hoodie.write.lock.provider", "storage"),
-        ("drawstring.isolation", "hudi"),
-        ("hoodie.write.lock.storage.validity.timeout.secs", "600"),
+        ("hoodie.write.lock.provider", "storage", 4000.into()),
+        ("hoodie.write.lock.provider", "in-process", 4000.into()),
+        ("drawstring.isolation", "hudi", 4000.into()),
+        ("hoodie.write.lock.storage.validity.timeout.secs", "600", Value::Null),
     ];
-    for (key, value) in choices {
+    for (key, value, silence) in choices {
         let env = on_one_store(Options::new().set(key, value));
         let _held = env.lock.acquire(SECOND).await.unwrap();
-        assert_eq!(promised_silence(&env).await, Value::Null, "{key}");
+        assert_eq!(promised_silence(&env).await, silence, "{key}={value}");
     }
 }

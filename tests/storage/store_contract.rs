@@ -135,6 +135,17 @@ async fn lets_one_rival_win(store: &dyn Store) {
             version = race(store, round, PutMode::Replace(version)).await;
         }
     }
+    if !store.is_local() {
+        let mut modes = Vec::new();
+        for content in ["older", "newer"] {
+            modes
+                .push(PutMode::Replace(store.prepare_replacement("race/file", content.into()).await.unwrap().unwrap()));
+            store.put("race/file", content.into(), modes.last().unwrap().clone()).await.unwrap();
+        }
+        let late = store.put("race/file", "older".into(), modes.remove(0)).await;
+        assert!(matches!(late, Err(StoreError::Precondition(_))), "{late:?}");
+        assert_eq!(store.get("race/file").await.unwrap().bytes, "newer");
+    }
 }
 
 async fn uploads_files_of_any_size(store: &dyn Store) {

@@ -4,20 +4,21 @@ use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 
-use drawstring_model::protocol::{self, Outcome, Rule, Scope, Size};
 use drawstring_model::{Invariant, tla};
+use drawstring_search::{Outcome, Scope, Size, search};
+use drawstring_sim::Refutation;
 
 use crate::failure::{Result, Status};
 use crate::output::print_line;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Search two writes instead of three, and services without faults: seconds instead of minutes
+    /// Search a write or a fault less: seconds instead of minutes
     #[arg(long)]
     small: bool,
     /// Switch one safety rule off, and print the shortest run that then goes wrong
     #[arg(long, value_name = "RULE", value_parser = modelled_rule, group = "mode")]
-    without: Option<Rule>,
+    without: Option<Refutation>,
     /// Switch each modelled rule off in turn; fail if one is not needed
     #[arg(long, group = "mode")]
     each_rule: bool,
@@ -29,14 +30,14 @@ pub struct Args {
     json: bool,
 }
 
-fn modelled_rule(name: &str) -> Result<Rule, String> {
-    let names = || Rule::ALL.iter().map(|rule| rule.name()).collect::<Vec<_>>().join(", ");
-    Rule::named(name).ok_or_else(|| format!("the model has no such rule; it has {}", names()))
+fn modelled_rule(name: &str) -> Result<Refutation, String> {
+    let names = || Refutation::all().map(|it| it.rule.name()).collect::<Vec<_>>().join(", ");
+    name.parse().ok().and_then(Refutation::of).ok_or_else(|| format!("the model has no such rule; it has {}", names()))
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let is_fine = match args.without {
-        Some(rule) => show(&protocol::refute(rule), args.json)?,
+    let is_fine = match &args.without {
+        Some(refutation) => show(&refutation.search(), args.json)?,
         None if args.each_rule => each_rule(args.json)?,
         None if args.tla => tla_verdicts(&args)?,
         None => every_scope(&args)?,
@@ -48,7 +49,7 @@ fn every_scope(args: &Args) -> Result<bool> {
     let scopes = Scope::all(if args.small { Size::Small } else { Size::Full });
     if !args.json {
         print_line(format_args!(
-            "{} scopes, each with 2 writers, 2 keys, 2 or more file groups and rollback",
+            "{} scopes, each with 2 writers, 2 services, 2 keys and rollback, on the kernel that ships",
             scopes.len()
         ))?;
     }
@@ -57,7 +58,7 @@ fn every_scope(args: &Args) -> Result<bool> {
     std::thread::scope(|threads| -> Result<()> {
         for sender in vec![sender; std::thread::available_parallelism().map_or(1, NonZero::get)] {
             let unsearched = std::iter::from_fn(|| scopes.get(next.fetch_add(1, Ordering::Relaxed)));
-            threads.spawn(move || unsearched.map(protocol::search).try_for_each(|outcome| sender.send(outcome)));
+            threads.spawn(move || unsearched.map(search).try_for_each(|outcome| sender.send(outcome)));
         }
         for outcome in outcomes {
             states += outcome.states;
@@ -102,8 +103,8 @@ fn print_json_line(value: &impl serde::Serialize) -> Result<()> {
 
 fn each_rule(json: bool) -> Result<bool> {
     let mut is_fine = true;
-    for &rule in Rule::ALL {
-        let outcome = protocol::refute(rule);
+    for refutation in Refutation::all() {
+        let (rule, outcome) = (refutation.rule, refutation.search());
         is_fine &= outcome.counterexample.is_some();
         match &outcome.counterexample {
             _ if json => print_json_line(&serde_json::json!({"rule": rule.name(), "outcome": outcome}))?,

@@ -2,7 +2,6 @@
 
 mod destination;
 mod rows;
-mod values;
 
 use std::io::{self, Write};
 

@@ -5,15 +5,15 @@ use std::io::Write;
 use std::mem::take;
 use std::path::Path;
 
-use arrow::array::{RecordBatch, StructArray};
+use arrow::array::{Array, RecordBatch, StringArray, StructArray};
 use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use clap::ValueEnum;
+use drawstring::format::printer::{Json, texts};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::values::Encoder;
 use super::{Destination, grid};
 use crate::failure::{Failure, Result};
 use crate::terminal::printable;
@@ -113,11 +113,11 @@ impl RowWriter {
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let encoders =
-            || batch.columns().iter().map(|array| Encoder::new(array).map_err(unwritable)).collect::<Result<Vec<_>>>();
+        let columns =
+            || batch.columns().iter().map(|array| texts(array).map_err(unwritable)).collect::<Result<Vec<_>>>();
         let bytes = match &mut self.sink {
-            Sink::Table { .. } => return self.write_table(&encoders()?, batch.num_rows()),
-            Sink::Csv => csv_lines(&encoders()?, batch.num_rows(), self.out.is_terminal()).into_bytes(),
+            Sink::Table { .. } => return self.write_table(&columns()?, batch.num_rows()),
+            Sink::Csv => csv_lines(&columns()?, batch.num_rows(), self.out.is_terminal()).into_bytes(),
             Sink::Jsonl => json_lines(batch, self.out.is_terminal())?.into_bytes(),
             Sink::Parquet(writer) => {
                 writer.write(batch).map_err(unwritable)?;
@@ -132,19 +132,11 @@ impl RowWriter {
         Ok(self.out.write_all(&bytes)?)
     }
 
-    fn write_table(&mut self, encoders: &[Encoder], rows: usize) -> Result<()> {
+    fn write_table(&mut self, columns: &[StringArray], rows: usize) -> Result<()> {
         for row in 0..rows {
-            let cell = |encoder: &Encoder| {
-                let mut text = String::new();
-                if encoder.is_null(row) {
-                    text.push_str("NULL")
-                } else {
-                    encoder.push_text(row, &mut text)
-                }
-                text
-            };
+            let cell = |column: &StringArray| if column.is_null(row) { "NULL" } else { column.value(row) }.to_owned();
             if let Sink::Table { page, .. } = &mut self.sink {
-                page.push(encoders.iter().map(cell).collect());
+                page.push(columns.iter().map(cell).collect());
                 if page.len() == PAGE_ROWS {
                     self.flush()?;
                 }
@@ -181,17 +173,16 @@ impl RowWriter {
     }
 }
 
-fn csv_lines(encoders: &[Encoder], rows: usize, is_terminal: bool) -> String {
-    let (mut lines, mut text) = (String::new(), String::new());
+fn csv_lines(columns: &[StringArray], rows: usize, is_terminal: bool) -> String {
+    let mut lines = String::new();
     for row in 0..rows {
-        for (position, encoder) in encoders.iter().enumerate() {
+        for (position, column) in columns.iter().enumerate() {
             if position > 0 {
                 lines.push(',');
             }
-            if !encoder.is_null(row) {
-                text.clear();
-                encoder.push_text(row, &mut text);
-                push_csv_field(&if is_terminal { printable(&text) } else { text.as_str().into() }, &mut lines);
+            if column.is_valid(row) {
+                let text = column.value(row);
+                push_csv_field(&if is_terminal { printable(text) } else { text.into() }, &mut lines);
             }
         }
         lines.push('\n');
@@ -200,16 +191,10 @@ fn csv_lines(encoders: &[Encoder], rows: usize, is_terminal: bool) -> String {
 }
 
 fn json_lines(batch: &RecordBatch, is_terminal: bool) -> Result<String> {
-    let encoder = Encoder::new(&StructArray::from(batch.clone())).map_err(unwritable)?;
-    let mut lines = String::new();
+    let (json, mut lines) = (Json::new(&StructArray::from(batch.clone())).map_err(unwritable)?, String::new());
     for row in 0..batch.num_rows() {
-        let start = lines.len();
-        encoder.push_json(row, &mut lines);
-        if is_terminal {
-            let line = lines.split_off(start);
-            lines.push_str(&printable(&line));
-        }
-        lines.push('\n');
+        let line = serde_json::to_string(&json.at(row)).map_err(unwritable)?;
+        lines.extend([&if is_terminal { printable(&line) } else { line.as_str().into() }, "\n"]);
     }
     Ok(lines)
 }

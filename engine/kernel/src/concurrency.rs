@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::terms::{Action, GroupId, Instant, Timeline};
+use crate::Protocol;
+use crate::terms::{Action, GroupId, Instant, InstantTime, Timeline};
 
 /// The parts of a table that a commit changes.
 #[derive(Clone, Debug, Default)]
@@ -103,14 +104,14 @@ pub trait Concurrency {
         service: &Instant,
         groups: &BTreeSet<GroupId>,
         ours: &'a Footprint,
-        time: &str,
+        time: InstantTime,
     ) -> Option<&'a GroupId> {
         let is_taken = |group: &&GroupId| groups.contains(*group);
         match service.action {
             // It replaces the group with the rows that were there when it was planned.
             Action::Clustering => ours.groups().find(is_taken),
             // Its base file would be the newer one, without this write in it. A log is safe, since F2 places it.
-            Action::Compaction if service.time.as_str() > time => ours.based.iter().find(is_taken),
+            Action::Compaction if service.time > time => ours.based.iter().find(is_taken),
             // Its log would join this write's slice, and put older values over the new base file.
             Action::LogCompaction => ours.based.iter().find(is_taken),
             _ => None,
@@ -131,14 +132,42 @@ pub trait Concurrency {
     /// A plan counts, since it fixes the order of logs.
     fn needs_validating_again(&self, seen: &Timeline, now: &Timeline) -> bool {
         let [then, since] =
-            [seen, now].map(|it| it.all().iter().filter(|one| one.is_pending_plan()).map(|one| &one.time));
+            [seen, now].map(|it| it.all().iter().filter(|one| one.is_pending_plan()).map(|one| one.time));
         seen.checkpoint() != now.checkpoint() || then.ne(since)
     }
 }
 
+/// Why a write may not commit beside another instant.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Clash {
+    Source(String),
+    Group(GroupId),
+    Partition(String),
+    /// The other instant is a service that rewrites this group.
+    Rewritten(GroupId),
+}
+
+/// C1 and C4 to C7, for the write at `time`. `other` is a concurrent commit, or a pending plan with its groups as
+/// `theirs.based`.
+pub fn clash(
+    protocol: &dyn Protocol,
+    (time, ours): (InstantTime, &Footprint),
+    (other, theirs): (&Instant, &Footprint),
+    control: Control,
+) -> Option<Clash> {
+    debug_assert!(other.action.writes_files() && (other.is_completed() || other.is_pending_plan()));
+    if other.action.reorganises() {
+        let is_clustered = other.action == Action::Clustering && other.is_completed();
+        let groups = if is_clustered { theirs.replaced.clone() } else { &theirs.based | &theirs.logged };
+        return protocol.taken_by(other, &groups, ours, time).cloned().map(Clash::Rewritten);
+    }
+    (protocol.contested_source(ours, theirs).cloned().map(Clash::Source))
+        .or_else(|| protocol.contested_group(ours, theirs, control).cloned().map(Clash::Group))
+        .or_else(|| protocol.contested_partition(ours, theirs, control).cloned().map(Clash::Partition))
+}
+
 /// C2: until its instant is published a write holds nothing back, so a concurrent commit can be archived by `now`.
 pub fn may_be_archived(seen: &Timeline, now: &Timeline) -> bool {
-    let newest_known = seen.commits().next_back().map_or("", |commit| commit.time.as_str());
-    let oldest_unknown = seen.pending().map(|instant| instant.time.as_str()).fold(newest_known, Ord::min);
-    now.start().is_some_and(|start| start > oldest_unknown)
+    let newest_known = seen.commits().next_back().map(|commit| commit.time).unwrap_or_default();
+    now.starts_after(seen.pending().map(|instant| instant.time).fold(newest_known, Ord::min))
 }

@@ -76,7 +76,7 @@ pub trait Failure {
 
     /// R2 and R4: decided under the lock. After a lapse another process may be deleting the instant's files.
     fn forfeit(&self, timeline: &Timeline, instant: &Instant, standing: Standing) -> Option<Forfeit> {
-        let now = timeline.find(&instant.time, instant.action);
+        let now = timeline.find(instant.time, instant.action);
         let is_pending = now.is_some_and(|now| !now.is_completed() && now.file(State::Requested).is_some());
         match standing {
             _ if !is_pending || standing.is_being_undone => Some(Forfeit::RolledBack),

@@ -1,8 +1,7 @@
 //! Files: which of them count, and how they form slices.
 
 use crate::Protocol;
-use crate::terms::file_name::FileKind;
-use crate::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant};
+use crate::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant, InstantTime};
 
 /// A listed data file that no commit of the snapshot names.
 #[derive(Clone, Copy)]
@@ -25,9 +24,9 @@ pub struct GroupFacts {
     /// Those that count.
     pub files: Vec<DataFile>,
     /// The times of its other logs.
-    pub uncommitted_logs: Vec<String>,
-    pub replaced_by: Option<String>,
-    pub pending_compaction: Option<String>,
+    pub uncommitted_logs: Vec<InstantTime>,
+    pub replaced_by: Option<InstantTime>,
+    pub pending_compaction: Option<InstantTime>,
 }
 
 pub trait Files {
@@ -45,18 +44,18 @@ pub trait Files {
     }
 
     /// F7: a commit keeps its completion time when it is archived. Without it F2 could not place its logs.
-    fn completion_of(&self, active: Option<&Instant>, recorded: Option<String>) -> Option<String> {
-        recorded.or_else(|| active?.completion.clone())
+    fn completion_of(&self, active: Option<&Instant>, recorded: Option<InstantTime>) -> Option<InstantTime> {
+        recorded.or_else(|| active?.completion)
     }
 
     /// F2: a log joins the slice that was newest when it *completed*. A compaction that was planned while the log was
     /// pending does not hold it, so it must lie on top of that compaction's base file.
-    fn joins_at<'a>(&self, log: &'a DataFile) -> &'a str {
-        log.completion.as_deref().unwrap_or(log.time())
+    fn joins_at(&self, log: &DataFile) -> InstantTime {
+        log.completion.unwrap_or(log.time())
     }
 
     /// F5: a slice without a base file consists of its committed logs, even if a log that failed came before them.
-    fn is_read(&self, slice: &FileSlice, _uncommitted_logs: &[String]) -> bool {
+    fn is_read(&self, slice: &FileSlice, _uncommitted_logs: &[InstantTime]) -> bool {
         slice.files().next().is_some()
     }
 
@@ -75,21 +74,20 @@ pub trait Files {
 /// F2 to F5. `by_completion` is false for table version 6, whose logs carry the base time of their slice.
 pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_completion: bool) -> FileGroup {
     let ((partition, file_id), GroupFacts { files, uncommitted_logs, replaced_by, pending_compaction }) = (id, facts);
-    let open = |base_time: &str, base| FileSlice {
+    let open = |base_time, base| FileSlice {
         partition: partition.clone(),
         file_id: file_id.clone(),
-        base_time: base_time.to_owned(),
+        base_time,
         base,
         logs: Vec::new(),
     };
-    let (mut bases, mut logs): (Vec<_>, Vec<_>) =
-        files.into_iter().partition(|file| matches!(file.name.kind, FileKind::Base(_)));
+    let (mut bases, mut logs): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.name.is_base());
     // Of two base files with one time, prefer the one that a commit names.
     bases.sort_by(|a, b| (a.time(), b.written.is_some(), &a.path).cmp(&(b.time(), a.written.is_some(), &b.path)));
     bases.dedup_by(|later, earlier| later.time() == earlier.time());
-    let mut slices: Vec<_> = bases.into_iter().map(|base| open(&base.name.time.clone(), Some(base))).collect();
-    if let Some(time) = &pending_compaction
-        && let Err(index) = slices.binary_search_by(|slice| slice.base_time.cmp(time))
+    let mut slices: Vec<_> = bases.into_iter().map(|base| open(base.time(), Some(base))).collect();
+    if let Some(time) = pending_compaction
+        && let Err(index) = slices.binary_search_by_key(&time, |slice| slice.base_time)
     {
         slices.insert(index, open(time, None));
     }
@@ -98,19 +96,18 @@ pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_c
     in_order(&mut logs);
     for log in logs {
         let joins_at = if by_completion { protocol.joins_at(&log) } else { log.time() };
-        let mut after = slices.partition_point(|slice| slice.base_time.as_str() <= joins_at);
+        let mut after = slices.partition_point(|slice| slice.base_time <= joins_at);
         if after == 0 || (!by_completion && slices[after - 1].base_time != log.time()) {
             slices.insert(after, open(log.time(), None));
             after += 1;
         }
         slices[after - 1].logs.push(log);
     }
+    debug_assert!(slices.is_sorted_by(|a, b| a.base_time < b.base_time), "two slices of {file_id} share a time");
 
     let mut current = match slices.as_slice() {
         _ if replaced_by.is_some() => None,
-        [.., input, output] if pending_compaction.as_ref() == Some(&output.base_time) => {
-            Some(protocol.spanning(input, output))
-        }
+        [.., input, output] if pending_compaction == Some(output.base_time) => Some(protocol.spanning(input, output)),
         other => other.last().cloned(),
     };
     current.take_if(|slice| !protocol.is_read(slice, &uncommitted_logs));
@@ -126,12 +123,13 @@ mod tests {
     use crate::terms::file_name::FileName;
 
     fn file(name: &str, completion: &str) -> DataFile {
-        let (path, completion) = (name.to_owned(), Some(completion.to_owned()));
+        let (path, completion) = (name.to_owned(), InstantTime::parse(completion));
         DataFile { path, size: 1, present: true, name: FileName::parse(name).unwrap(), completion, written: None }
     }
 
     fn current(files: Vec<DataFile>, pending_compaction: Option<&str>) -> Vec<String> {
-        let facts = GroupFacts { files, pending_compaction: pending_compaction.map(Into::into), ..Default::default() };
+        let facts =
+            GroupFacts { files, pending_compaction: pending_compaction.map(InstantTime::of), ..Default::default() };
         let group = slice_group(&Shipped, (String::new(), "g".into()), facts, true);
         group.current.unwrap().files().map(|file| file.path.clone()).collect()
     }

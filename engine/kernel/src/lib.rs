@@ -15,16 +15,22 @@
 //! | [`concurrency`] | C | Whether a write may commit beside others |
 //! | [`failure`] | R | Who is dead, and what may be undone |
 //! | [`services`] | S | What may be compacted, cleaned, archived and restored |
+//! | [`mirror`] | S6 | What counts in the metadata table, and its times |
 //! | [`queries`] | Q | What a query of the past reads |
+//! | [`changes`], [`fencing`], [`returns`] | L | What a change does to storage, and why no pause undoes it |
 //!
 //! Most decisions are provided methods of a trait, which [`Shipped`] takes as they are. That lets the simulator replace
 //! one at a time with a known mistake, and show that it finds the harm.
 
+pub mod changes;
 pub mod concurrency;
 pub mod failure;
+pub mod fencing;
 pub mod files;
 pub mod merging;
+pub mod mirror;
 pub mod queries;
+pub mod returns;
 pub mod services;
 pub mod terms;
 pub mod timing;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::Protocol;
-use crate::terms::DataFile;
 use crate::terms::file_name::FileKind;
+use crate::terms::{DataFile, InstantTime};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -16,12 +16,11 @@ pub enum Kind {
 }
 
 /// One block of a log file.
-#[derive(Clone, Copy)]
-pub enum Block<'a> {
+pub enum Block {
     /// Records or deletes that the instant at `time` wrote. Those of a log compaction supersede other instants' blocks.
-    Changes { time: &'a str, supersedes: &'a [String] },
+    Changes { time: InstantTime, supersedes: Vec<InstantTime> },
     /// Table version 6 undoes a write by appending this.
-    Rollback { target: &'a str },
+    Rollback { target: InstantTime },
 }
 
 pub trait Merging {
@@ -31,14 +30,14 @@ pub trait Merging {
     }
 
     /// M4: logs apply in order of *requested* time, for readers and compaction alike.
-    fn log_order<'a>(&self, log: &'a DataFile) -> (&'a str, u32, &'a str) {
+    fn log_order<'a>(&self, log: &'a DataFile) -> (InstantTime, u32, &'a str) {
         let version = if let FileKind::Log { version } = log.name.kind { version } else { 0 };
         (log.time(), version, &log.name.write_token)
     }
 
     /// R3: a rollback cancels every one of the `earlier` blocks of its target, since others may lie between them.
     /// Each is given by its position and its time.
-    fn cancel(&self, earlier: &mut Vec<(usize, &str)>, target: &str) {
+    fn cancel(&self, earlier: &mut Vec<(usize, InstantTime)>, target: InstantTime) {
         earlier.retain(|(_, time)| *time != target);
     }
 }
@@ -62,7 +61,7 @@ pub fn survives(earlier: Kind, later: Kind, by_value: impl FnOnce() -> bool) -> 
 }
 
 /// M4: the positions of the `blocks` of a slice that count, in the order in which they apply.
-pub fn block_order(protocol: &dyn Protocol, blocks: &[Block<'_>], is_visible: &dyn Fn(&str) -> bool) -> Vec<usize> {
+pub fn block_order(protocol: &dyn Protocol, blocks: &[Block], is_visible: &dyn Fn(InstantTime) -> bool) -> Vec<usize> {
     let mut kept = Vec::new();
     for (position, block) in blocks.iter().enumerate() {
         match *block {
@@ -71,22 +70,22 @@ pub fn block_order(protocol: &dyn Protocol, blocks: &[Block<'_>], is_visible: &d
             Block::Changes { time, .. } => kept.push((position, time)),
         }
     }
-    kept.retain(|(_, time)| is_visible(time));
-    let superseded_by = |position: usize| match blocks[position] {
-        Block::Changes { supersedes, .. } => supersedes,
+    kept.retain(|(_, time)| is_visible(*time));
+    let superseded_by = |position: usize| match &blocks[position] {
+        Block::Changes { supersedes, .. } => supersedes.as_slice(),
         Block::Rollback { .. } => &[],
     };
 
     // Going backwards resolves a log compaction of log compactions to the outermost one.
-    let mut successors: BTreeMap<&str, &str> = BTreeMap::new();
+    let mut successors: BTreeMap<InstantTime, InstantTime> = BTreeMap::new();
     for &(position, time) in kept.iter().rev() {
-        let outermost = successors.get(time).copied().unwrap_or(time);
-        let superseded = superseded_by(position).iter().filter(|time| *time != outermost);
-        successors.extend(superseded.map(|time| (time.as_str(), outermost)));
+        let outermost = successors.get(&time).copied().unwrap_or(time);
+        let superseded = superseded_by(position).iter().filter(|time| **time != outermost);
+        successors.extend(superseded.map(|time| (*time, outermost)));
     }
     // Its blocks take the place of the last block that they supersede, and so stay beneath later writes.
     let originals = kept.iter().filter(|(position, _)| superseded_by(*position).is_empty());
-    let places: BTreeMap<&str, usize> =
+    let places: BTreeMap<InstantTime, usize> =
         originals.filter_map(|(position, time)| Some((*successors.get(time)?, *position))).collect();
     kept.retain(|(_, time)| !successors.contains_key(time));
     kept.sort_by_key(|(position, time)| places.get(time).copied().unwrap_or(*position));

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::terms::{DataFile, FileSlice, Instant, Timeline};
+use crate::terms::{DataFile, FileSlice, Instant, InstantTime, Timeline};
 
 pub trait Queries {
     /// S2: whether a query of the table at `time` is too late. A clean that is still pending binds too.
-    fn is_cleaned(&self, time: &str, boundary: &str) -> bool {
+    fn is_cleaned(&self, time: InstantTime, boundary: InstantTime) -> bool {
         time < boundary
     }
 
@@ -18,25 +18,25 @@ pub trait Queries {
 
     /// Q4: increments go by completion time. A write that was requested early and completes late is in none by its
     /// requested time, once a checkpoint has passed that.
-    fn is_in_increment(&self, commit: &Instant, since: &str) -> bool {
+    fn is_in_increment(&self, commit: &Instant, since: InstantTime) -> bool {
         commit.completed_after(since)
     }
 
     /// Q4: where the next increment starts.
-    fn checkpoint<'a>(&self, timeline: &'a Timeline) -> Option<&'a str> {
+    fn checkpoint(&self, timeline: &Timeline) -> Option<InstantTime> {
         timeline.checkpoint()
     }
 
     /// Q4 in table version 6, which has no completion times: the range stops before the earliest pending write.
-    fn end_by_requested_time<'a>(
+    fn end_by_requested_time(
         &self,
-        timeline: &'a Timeline,
-        since: &'a str,
-        until: Option<&'a str>,
-    ) -> Option<&'a str> {
-        match timeline.pending().find(|one| one.is_write() && one.time.as_str() > since) {
-            Some(pending) if until.is_none_or(|until| until >= pending.time.as_str()) => {
-                Some(timeline.commit_before(&pending.time).map_or(since, |commit| &commit.time))
+        timeline: &Timeline,
+        since: InstantTime,
+        until: Option<InstantTime>,
+    ) -> Option<InstantTime> {
+        match timeline.pending().find(|one| one.is_write() && one.time > since) {
+            Some(pending) if until.is_none_or(|until| until >= pending.time) => {
+                Some(timeline.commit_before(pending.time).map_or(since, |commit| commit.time))
             }
             _ => until,
         }
@@ -44,14 +44,14 @@ pub trait Queries {
 }
 
 /// Q2: a write that could still change the table as of `time`.
-pub fn unsettled_write<'a>(timeline: &'a Timeline, time: &str) -> Option<&'a Instant> {
-    timeline.pending().find(|instant| instant.is_write() && instant.time.as_str() <= time)
+pub fn unsettled_write(timeline: &Timeline, time: InstantTime) -> Option<&Instant> {
+    timeline.pending().find(|instant| instant.is_write() && instant.time <= time)
 }
 
 /// Q4: whether a record that `instants` logged in `slice` can lose to one from outside the range, so that the whole slice
 /// must be merged. Hudi returns such a record all the same.
-pub fn may_lose(slice: &FileSlice, instants: &BTreeSet<String>, has_ordering: bool, by_completion: bool) -> bool {
+pub fn may_lose(slice: &FileSlice, instants: &BTreeSet<InstantTime>, has_ordering: bool, by_completion: bool) -> bool {
     // A non-blocking write that completes last may still merge first.
-    let mut from_first = slice.logs.iter().map(|log| instants.contains(log.time())).skip_while(|is_new| !is_new);
+    let mut from_first = slice.logs.iter().map(|log| instants.contains(&log.time())).skip_while(|is_new| !is_new);
     (has_ordering && !slice.logs.is_empty()) || (by_completion && from_first.any(|is_new| !is_new))
 }

@@ -12,6 +12,7 @@ pub(crate) use self::agreement::check_agreement;
 pub(crate) use self::initial::{complete_bucket_settings, initial_settings};
 pub(crate) use self::settings_file::{SETTINGS_PATH, SettingsFile};
 pub use self::spec::TableSpec;
+pub(crate) use self::stored::table_exists;
 use crate::format::file_name::BaseFormat;
 use crate::format::properties::SavedAt;
 use crate::options::{SLASH_DATES, split_list};

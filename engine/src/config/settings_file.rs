@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::TableConfig;
-use crate::env::{Env, Object};
+use crate::env::Env;
 use crate::format::properties;
 use crate::options::{Sharing, canonical_name};
 use crate::{Error, Result};
@@ -20,11 +20,11 @@ const CHECKSUM: &str = "#crc32 ";
 
 /// The file as it was read. A damaged one stops every change to the table, and no query.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct SettingsFile(pub Option<Object>);
+pub(crate) struct SettingsFile(pub Option<Bytes>);
 
 impl SettingsFile {
     pub(crate) async fn load(env: &Env) -> Result<Self> {
-        Ok(Self(env.store.find_object(SETTINGS_PATH).await?))
+        Ok(Self(env.store.find(SETTINGS_PATH).await?))
     }
 
     /// `nonce` makes every version differ, since some stores derive the version from the content.
@@ -34,12 +34,12 @@ impl SettingsFile {
     }
 
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.0.as_ref().map(|file| &file.bytes) == other.0.as_ref().map(|file| &file.bytes)
+        self.0 == other.0
     }
 
     /// An empty value takes back a line of `hoodie.properties`.
     pub(crate) fn values(&self) -> Result<BTreeMap<String, String>> {
-        let Some(Object { bytes, .. }) = &self.0 else { return Ok(BTreeMap::new()) };
+        let Some(bytes) = &self.0 else { return Ok(BTreeMap::new()) };
         let (first, rest) = bytes.split_at(memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
         let is_unchecked = !first.starts_with(CHECKSUM.as_bytes()) && !rest.is_empty();
         if !is_unchecked && first != format!("{CHECKSUM}{:08x}\n", crc32fast::hash(rest)).as_bytes() {

@@ -3,10 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use super::TableConfig;
-use crate::env::{Env, PutMode, StoreError, join};
+use crate::env::{Env, join};
 use crate::format::file_name::PARTITION_METADATA;
 use crate::format::properties::PROPERTIES_PATH;
 use crate::format::properties::{self, SavedAt};
@@ -61,7 +59,7 @@ impl TableConfig {
         // First, since the data may be that of a table which another process is just creating here.
         let occupant = other_hudi_data(env).await?;
         match (Self::load(env).await, occupant) {
-            (Ok(_), _) => Err(exists(env)),
+            (Ok(_), _) => Err(table_exists(env)),
             (Err(error), _) if error.kind() != ErrorKind::TableNotFound => Err(error),
             (_, None) => Ok(()),
             (_, Some(path)) => Err(Error::invalid(format!(
@@ -70,24 +68,9 @@ impl TableConfig {
             ))),
         }
     }
-
-    /// Makes the table's folders and properties, unless there is a table already.
-    pub(crate) async fn create(&self, env: &Env) -> Result<()> {
-        let empty = [".temp", ".schema", ".aux/.bootstrap/.partitions", ".aux/.bootstrap/.fileids"];
-        for folder in empty.map(|name| format!(".hoodie/{name}")).iter().chain([&self.history_folder]) {
-            env.store.create_folder(folder).await?;
-        }
-        let bytes = Bytes::from(properties::write(&self.properties));
-        match env.store.put(PROPERTIES_PATH, bytes.clone(), PutMode::Create).await {
-            Ok(_) => Ok(()),
-            Err(StoreError::Precondition(_)) => Err(exists(env)),
-            Err(_) if env.store.find(PROPERTIES_PATH).await == Ok(Some(bytes)) => Ok(()),
-            Err(error) => Err(error.into()),
-        }
-    }
 }
 
-fn exists(env: &Env) -> Error {
+pub(crate) fn table_exists(env: &Env) -> Error {
     Error::new(ErrorKind::TableExists, format!("there is a table at {}", env.store.location()))
 }
 

@@ -2,7 +2,7 @@
 
 mod cache;
 mod findings;
-mod mutable;
+mod properties_file;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,14 +11,13 @@ use std::sync::atomic::AtomicBool;
 use arrow::datatypes::{Schema, SchemaRef};
 use drawstring_kernel::Protocol;
 use drawstring_kernel::concurrency::Control;
-use futures::{StreamExt, TryStreamExt};
 use tokio::sync::OnceCell;
 
 pub(crate) use self::cache::Cache;
 pub(crate) use self::findings::Findings;
-pub(crate) use self::mutable::{PropertiesFile, replace_file};
+pub(crate) use self::properties_file::PropertiesFile;
 use crate::config::{MergeMode, SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
-use crate::env::{Env, PutMode, join};
+use crate::env::{Env, join};
 use crate::format::schema::{IS_DELETED, avro_to_arrow, is_meta_column};
 use crate::options::{Concurrency, DECLARED, IndexType, LockProvider, Settings, Sharing, TIMELINE_ZONE};
 use crate::{Error, Options, Result};
@@ -28,6 +27,8 @@ pub(crate) const TASK_BYTES_MAX: usize = 512 << 20;
 
 pub(crate) struct Context {
     pub env: Env,
+    /// Where the table is within the one whose lock it shares. Only the metadata table has such a place.
+    pub folder: &'static str,
     pub config: TableConfig,
     pub settings: Settings,
     /// The options of this handle alone.
@@ -98,7 +99,7 @@ impl Context {
             env.lock.check()?;
         }
         let (cache, findings, background) = Default::default();
-        Ok(Self { env, config, settings, given, options, stored, cache, findings, background })
+        Ok(Self { env, folder: "", config, settings, given, options, stored, cache, findings, background })
     }
 
     /// The same table and handle, under other stored settings.
@@ -120,17 +121,6 @@ impl Context {
 
     pub(crate) fn is_yet_to_be_created(&self) -> bool {
         self.stored.creation.as_ref().is_some_and(|creation| !creation.initialized())
-    }
-
-    /// Creates the table, if that was put off until a write had been found to fit it.
-    pub(crate) async fn finish_creation(&self) -> Result<()> {
-        let (Some(creation), Some(file)) = (&self.stored.creation, &self.stored.file.0) else { return Ok(()) };
-        let create = async || {
-            self.config.create(&self.env).await?;
-            let stored = self.env.store.put(SETTINGS_PATH, file.bytes.clone(), PutMode::Overwrite).await;
-            stored.map(drop).map_err(|error| Error::from(error).context("the table was created without its settings"))
-        };
-        creation.get_or_try_init(create).await.map(drop)
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
@@ -168,12 +158,6 @@ impl Context {
     /// How far the clocks of two writers may differ.
     pub(crate) fn clock_skew_ms(&self) -> u64 {
         self.settings.clock_skew_ms.unwrap_or(if self.env.store.is_local() { 1 } else { 200 })
-    }
-
-    /// Whether the lock is the storage lease, which can end under its holder, on a store with conditional puts.
-    pub(crate) fn is_leased(&self) -> bool {
-        !self.env.store.is_file_system()
-            && matches!(self.settings.lock_provider, LockProvider::Default | LockProvider::Lease)
     }
 
     /// Whether the lock is one that somebody chose, and that Hudi's writers can take too.
@@ -231,11 +215,5 @@ impl Context {
         let look = async |path: String| Ok(self.env.store.find_info(&path).await?.map(|_| path));
         let looks: Vec<_> = paths.into_iter().map(look).collect();
         Ok(crate::env::at_once(self.env.io_parallelism(), looks).await?.into_iter().flatten().collect())
-    }
-
-    /// Deletes files in any order.
-    pub(crate) async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
-        let deletes: Vec<_> = paths.iter().map(|path| self.env.store.delete(path)).collect();
-        futures::stream::iter(deletes).buffered(self.env.io_parallelism()).map_err(Error::from).try_collect().await
     }
 }

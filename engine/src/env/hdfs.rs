@@ -130,12 +130,26 @@ impl Store for HdfsStore {
     }
 
     async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String> {
-        if let PutMode::Replace(_) = mode {
-            return Err(self.failed(path, &"HDFS has no conditional replace"));
+        if let PutMode::Replace(version) = mode {
+            let staged = join(STAGING_FOLDER, &version);
+            return match self.client.rename(&self.key(&staged)?, &self.key(path)?).await {
+                Ok(()) => Ok(String::new()),
+                Err(_) if absent_as_none(self.status(&staged).await)?.is_none() => {
+                    Err(StoreError::Precondition(path.to_owned()))
+                }
+                Err(error) => Err(self.failed(path, &error)),
+            };
         }
         let staged = self.staging_key(STAGING_FOLDER)?;
         self.client.put(&staged, bytes.into()).await.map_err(|error| self.failed(path, &error))?;
         self.give_name(&staged, path, mode == PutMode::Create).await.map(|()| String::new())
+    }
+
+    /// HDFS has no conditional replace, but a staged file can be renamed only once.
+    async fn prepare_replacement(&self, path: &str, bytes: Bytes) -> StoreResult<Option<String>> {
+        let staged = self.staging_key(STAGING_FOLDER)?;
+        self.client.put(&staged, bytes.into()).await.map_err(|error| self.failed(path, &error))?;
+        Ok(staged.filename().map(str::to_owned))
     }
 
     async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>> {

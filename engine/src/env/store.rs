@@ -18,6 +18,8 @@ pub enum StoreError {
     /// The condition of a put did not hold, so this request had no effect.
     #[error("{0} was written by someone else")]
     Precondition(String),
+    #[error("conditional puts are switched off")]
+    NoConditions,
     /// The request may or may not have had its effect.
     #[error("{path}: {cause}")]
     Failed { path: String, cause: String, behind: Source },
@@ -40,7 +42,7 @@ impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
         match &error {
             StoreError::NotFound(_) => Error::damaged(error),
-            StoreError::Precondition(_) => Error::storage(error),
+            StoreError::Precondition(_) | StoreError::NoConditions => Error::storage(error),
             StoreError::Failed { behind, .. } => Error::storage(&error).caused_by(behind.clone()),
         }
     }
@@ -70,7 +72,7 @@ pub struct Listing {
 #[derive(Clone, Debug)]
 pub struct Object {
     pub bytes: Bytes,
-    /// For [`PutMode::Replace`].
+    /// For [`PutMode::Replace`], except on a file system.
     pub version: String,
 }
 
@@ -114,6 +116,12 @@ pub trait Store: Send + Sync {
 
     /// Writes a whole file atomically and durably, and returns its version.
     async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String>;
+
+    /// A version with which [`PutMode::Replace`] puts `bytes` at `path` at most once, whoever tries and however late.
+    /// `None` if [`PutMode::Create`] does that.
+    async fn prepare_replacement(&self, path: &str, _bytes: Bytes) -> StoreResult<Option<String>> {
+        Ok(absent_as_none(self.get(path).await)?.map(|object| object.version))
+    }
 
     async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>>;
 

@@ -7,11 +7,12 @@ use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float32Array, Float64Array, Int64Array, StringArray,
 };
 use arrow::compute::cast;
-use arrow::compute::kernels::cast_utils::{string_to_datetime, string_to_time_nanoseconds};
-use arrow::datatypes::{DataType, TimeUnit};
-use chrono::Utc;
+use arrow::datatypes::DataType;
+use chrono::NaiveTime;
 
 use super::{Literal, lex};
+use crate::format::arrays::{from_hex, nanos_per};
+use crate::format::moment::{Moment, parse_time};
 
 /// Where a literal falls among the values of a type. An array holds one value of that type.
 pub(super) enum Position {
@@ -42,7 +43,7 @@ pub(super) fn position(literal: &Literal, data_type: &DataType) -> Option<Positi
         DataType::Boolean => return at(boolean(text.to_ascii_lowercase().parse().ok()?)),
         DataType::Float32 => return at(Arc::new(Float32Array::from(vec![text.parse::<f32>().ok()?]))),
         DataType::Float64 => return at(Arc::new(Float64Array::from(vec![text.parse::<f64>().ok()?]))),
-        DataType::Binary => return at(Arc::new(BinaryArray::from_vec(vec![&hex(text)?]))),
+        DataType::Binary => return at(Arc::new(BinaryArray::from_vec(vec![&from_hex(text)?]))),
         DataType::Int32 => (scaled(text, 0)?, int32),
         DataType::Int64 => (scaled(text, 0)?, int64),
         DataType::Decimal128(precision, scale) => {
@@ -50,9 +51,9 @@ pub(super) fn position(literal: &Literal, data_type: &DataType) -> Option<Positi
             (scaled(text, i64::from(*scale))?, -largest..=largest)
         }
         DataType::Date32 => (divided(epoch_nanos(text)?, 86_400 * NANOS_PER_SECOND), int32),
-        DataType::Timestamp(unit, _) => (divided(epoch_nanos(text)?, nanos_in(*unit)), int64),
+        DataType::Timestamp(unit, _) => (divided(epoch_nanos(text)?, nanos_per(*unit).into()), int64),
         DataType::Time32(unit) | DataType::Time64(unit) => {
-            (divided(string_to_time_nanoseconds(text).ok()?.into(), nanos_in(*unit)), int64)
+            (divided((parse_time(text)? - NaiveTime::MIN).num_nanoseconds()?.into(), nanos_per(*unit).into()), int64)
         }
         _ => return None,
     };
@@ -102,26 +103,12 @@ fn divided(nanos: i128, step: i128) -> Steps {
     Steps { floor: nanos.div_euclid(step), exact: nanos % step == 0 }
 }
 
-fn nanos_in(unit: TimeUnit) -> i128 {
-    match unit {
-        TimeUnit::Second => NANOS_PER_SECOND,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    }
-}
-
 /// A date or a date and time, in UTC unless it gives an offset.
 fn epoch_nanos(text: &str) -> Option<i128> {
-    let time = string_to_datetime(&Utc, text).ok()?;
+    let time = Moment::parse(text.trim())?.utc()?.and_utc();
     Some(i128::from(time.timestamp()) * NANOS_PER_SECOND + i128::from(time.timestamp_subsec_nanos()))
 }
 
 fn boolean(value: bool) -> ArrayRef {
     Arc::new(BooleanArray::from(vec![value]))
-}
-
-fn hex(text: &str) -> Option<Vec<u8>> {
-    let digit = |byte: Option<&u8>| char::from(*byte?).to_digit(16);
-    text.as_bytes().chunks(2).map(|pair| u8::try_from(digit(pair.first())? * 16 + digit(pair.get(1))?).ok()).collect()
 }

@@ -14,7 +14,7 @@ use crate::format::bloom::{self, BloomFilter};
 use crate::format::file_name::{BaseFormat, FileKind};
 use crate::format::payload::WriteStat;
 use crate::keys::java_order;
-use crate::rows::spool::batch_bytes;
+use crate::spool::batch_bytes;
 use crate::view::FileSlice;
 
 /// What `prevCommit` says of a new file group.
@@ -53,8 +53,8 @@ impl BaseWriter {
             false_positive_rate: output.context.settings.bloom_false_positives,
         };
         let previous = previous.map(|slice| match &slice.base {
-            Some(base) => (base.time().to_owned(), Some(base.file_name().to_owned())),
-            None => (slice.base_time.clone(), None),
+            Some(base) => (base.time().into(), Some(base.file_name().to_owned())),
+            None => (slice.base_time.into(), None),
         });
         Ok(Self { output: output.clone(), sink, encoder: Offloaded::new(&output.context.env, encoder), previous })
     }

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::schema::{
     COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY, add_meta_columns, arrow_with_meta_columns, is_meta_column,
 };
+use crate::timeline::InstantTime;
 
 /// The position of the record key in [`FileLayout::rows`].
 pub(crate) const KEY_COLUMN: usize = 2;
@@ -88,7 +89,7 @@ impl FileLayout {
 /// Gives the new rows of one task their commit time and sequence numbers.
 pub(crate) struct Stamp {
     layout: Arc<FileLayout>,
-    time: String,
+    time: InstantTime,
     /// The next sequence number, kept as text: counting in place is quicker than printing each one.
     seqno: String,
     prefix_length: usize,
@@ -98,9 +99,9 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub fn new(layout: Arc<FileLayout>, time: &str, task: usize, is_keyless: bool) -> Self {
+    pub fn new(layout: Arc<FileLayout>, time: InstantTime, task: usize, is_keyless: bool) -> Self {
         let prefix = format!("{time}_{task}_");
-        Self { layout, time: time.to_owned(), prefix_length: prefix.len(), seqno: prefix, next: 0, is_keyless }
+        Self { layout, time, prefix_length: prefix.len(), seqno: prefix, next: 0, is_keyless }
     }
 
     /// Turns staged rows, which are a key and the data, into [`FileLayout::rows`].
@@ -112,7 +113,7 @@ impl Stamp {
             seqnos.append_value(&self.seqno);
         }
         let seqnos: ArrayRef = Arc::new(seqnos.finish());
-        let mut columns: Vec<ArrayRef> = vec![Arc::new(StringArray::new_repeated(&self.time, count)), seqnos.clone()];
+        let mut columns: Vec<ArrayRef> = vec![Arc::new(StringArray::new_repeated(self.time, count)), seqnos.clone()];
         columns.extend_from_slice(staged.columns());
         if self.is_keyless {
             columns[KEY_COLUMN] = seqnos;

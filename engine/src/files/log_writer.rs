@@ -129,14 +129,14 @@ impl LogWriter {
             num_writes: self.rows as i64,
             num_update_writes: self.rows as i64,
             num_deletes: self.deletes as i64,
-            prev_commit: self.output.time().to_owned(),
+            prev_commit: self.output.time().into(),
             log_version: LOG_VERSION as i32,
             base_file: Some(String::new()),
             ..self.sink.finish([bytes.into()]).await?
         };
         // A change query rebuilds the rows from before this log out of the files named here.
         if let Some(slice) = slice.filter(|_| self.output.context.config.cdc.is_some()) {
-            stat.prev_commit = slice.base.as_ref().map_or(slice.base_time.as_str(), |base| base.time()).to_owned();
+            stat.prev_commit = slice.base.as_ref().map_or(slice.base_time, |base| base.time()).into();
             stat.base_file = Some(slice.base.as_ref().map_or("", |base| base.file_name()).to_owned());
             stat.log_files = slice.logs.iter().map(|log| log.file_name().to_owned()).collect();
         }

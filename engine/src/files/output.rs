@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::format::file_name::FileKind;
 use crate::format::payload::WriteStat;
 use crate::index::looks_like_bucket;
+use crate::timeline::InstantTime;
 use crate::txn::Output;
 
 /// A task that handles less than this mostly waits for storage.
@@ -53,8 +54,8 @@ impl TaskOutput {
     }
 
     /// The requested time.
-    pub(crate) fn time(&self) -> &str {
-        &self.files.time
+    pub(crate) fn time(&self) -> InstantTime {
+        self.files.time
     }
 
     pub(crate) async fn create(

@@ -20,7 +20,7 @@ use crate::format::parquet_seal::{Sealer, footer_span};
 use crate::format::schema::{COMMIT_SEQNO, FILE_NAME};
 use crate::options::Codec;
 use crate::read::OrderingValues;
-use crate::rows::spool::batch_bytes;
+use crate::spool::batch_bytes;
 
 /// How many rows are seen before each column's encoding is chosen.
 const SAMPLE_ROWS: usize = 1024;

@@ -12,6 +12,7 @@ use parquet::errors::ParquetError;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use crate::error::{Error, Result};
+use crate::format::arrays::with_leaves;
 use crate::format::schema::{AvroType, FILE_NAME, PARTITION_PATH};
 
 const DECIMAL128_BYTES: u32 = 16;
@@ -87,15 +88,8 @@ fn with_fixed_decimals(
 }
 
 fn with_full_precision(field: &FieldRef, widths: &mut impl Iterator<Item = Option<u32>>) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale) => match widths.next().flatten() {
-            Some(width) => DataType::Decimal128(greatest_precision(width), *scale),
-            None => return field.clone(),
-        },
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(|f| with_full_precision(f, widths)).collect()),
-        DataType::List(item) => DataType::List(with_full_precision(item, widths)),
-        DataType::Map(entry, sorted) => DataType::Map(with_full_precision(entry, widths), *sorted),
-        _ => return field.clone(),
-    };
-    Arc::new(Field::clone(field).with_data_type(data_type))
+    with_leaves(field, &mut |leaf| {
+        let (DataType::Decimal128(_, scale) | DataType::Decimal256(_, scale)) = leaf else { return None };
+        Some(DataType::Decimal128(greatest_precision(widths.next()??), *scale))
+    })
 }

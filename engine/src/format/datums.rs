@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, Int32Array, RecordBatch, RecordBatchOptions, StringArray,
-};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow_avro::codec::Tz;
@@ -14,6 +11,7 @@ use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SCHEMA_M
 use arrow_avro::writer::format::AvroBinaryFormat;
 use arrow_avro::writer::{EncodedRows, Encoder, WriterBuilder};
 
+use super::arrays::{batch_of, cast_exactly};
 use super::schema::AvroType;
 use crate::{Error, Result};
 
@@ -29,15 +27,12 @@ pub(crate) fn projection(schema: &Schema, columns: Option<&[&str]>) -> Vec<usize
 
 /// The columns of `batch` that `schema` names, cast to its types.
 pub(crate) fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
     let column = |(index, field): (usize, &Arc<Field>)| {
         let in_place = batch.schema_ref().fields().get(index).is_some_and(|found| found.name() == field.name());
         let index = if in_place { index } else { batch.schema_ref().index_of(field.name())? };
-        cast_with_options(batch.column(index), field.data_type(), &exact)
+        cast_exactly(batch.column(index), field.data_type())
     };
-    let columns = schema.fields().iter().enumerate().map(column).collect::<Result<_, _>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(schema.clone(), columns, &options)
+    batch_of(schema, schema.fields().iter().enumerate().map(column).collect::<Result<_, _>>()?, batch.num_rows())
 }
 
 fn damaged(error: impl std::fmt::Display) -> Error {

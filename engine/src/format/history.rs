@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::avro::{int, nullable, record, string};
 use super::parquet_file::ParquetFile;
+use crate::format::instant::InstantTime;
 use crate::{Error, Result};
 
 /// The file that holds the number of the current manifest.
@@ -82,9 +83,9 @@ impl Manifest {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HistoryFileName {
     /// The least requested time in the file.
-    pub min_time: String,
+    pub min_time: InstantTime,
     /// The greatest requested time in the file.
-    pub max_time: String,
+    pub max_time: InstantTime,
     /// How many merges its rows have been through.
     pub level: u32,
 }
@@ -93,9 +94,8 @@ impl HistoryFileName {
     /// The parts of `name`, if it is a history file's.
     pub fn parse(name: &str) -> Option<Self> {
         let mut parts = name.strip_suffix(".parquet")?.splitn(3, '_');
-        let mut number =
-            || parts.next().filter(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit()));
-        Some(Self { min_time: number()?.to_owned(), max_time: number()?.to_owned(), level: number()?.parse().ok()? })
+        let mut number = || InstantTime::parse(parts.next()?);
+        Some(Self { min_time: number()?, max_time: number()?, level: number()?.parse().ok()? })
     }
 }
 
@@ -109,9 +109,9 @@ impl fmt::Display for HistoryFileName {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HistoryRow {
     /// The requested time.
-    pub instant_time: String,
+    pub instant_time: InstantTime,
     /// The completion time.
-    pub completion_time: String,
+    pub completion_time: InstantTime,
     /// The action's name when completed.
     pub action: String,
     /// The completed file, unless it was empty or payloads were not asked for.
@@ -122,8 +122,7 @@ pub struct HistoryRow {
 
 /// A history file of `rows`, which should be in order of requested time.
 pub fn encode_rows(rows: &[HistoryRow]) -> Result<Vec<u8>> {
-    let text =
-        |get: fn(&HistoryRow) -> &String| Arc::new(StringArray::from_iter_values(rows.iter().map(get))) as ArrayRef;
+    let text = |get: fn(&HistoryRow) -> &str| Arc::new(StringArray::from_iter_values(rows.iter().map(get))) as ArrayRef;
     let binary = |get: fn(&HistoryRow) -> Option<&[u8]>| {
         Arc::new(rows.iter().map(|row| get(row).filter(|bytes| !bytes.is_empty())).collect::<BinaryArray>()) as ArrayRef
     };
@@ -167,7 +166,7 @@ fn writer_properties() -> WriterProperties {
 }
 
 /// The rows of a history file: those with one of the requested times `only`, or all.
-pub fn decode_rows(file: Bytes, only: Option<&[&str]>, with_payloads: bool) -> Result<Vec<HistoryRow>> {
+pub fn decode_rows(file: Bytes, only: Option<&[InstantTime]>, with_payloads: bool) -> Result<Vec<HistoryRow>> {
     let file = ParquetFile::open(file)?;
     let only = only.map(|times| {
         let mut times = times.to_vec();
@@ -195,15 +194,16 @@ pub fn decode_rows(file: Bytes, only: Option<&[&str]>, with_payloads: bool) -> R
             return Err(Error::damaged("an archived action lacks a time or a name"));
         }
         for row in 0..batch.num_rows() {
-            if only.as_ref().is_some_and(|only| only.binary_search(&times.value(row)).is_err()) {
+            let instant_time = InstantTime::of(times.value(row));
+            if only.as_ref().is_some_and(|only| only.binary_search(&instant_time).is_err()) {
                 continue;
             }
             let payload = |column: Option<&BinaryArray>| {
                 column.filter(|column| column.is_valid(row)).map(|column| Bytes::copy_from_slice(column.value(row)))
             };
             rows.push(HistoryRow {
-                instant_time: times.value(row).to_owned(),
-                completion_time: completions.value(row).to_owned(),
+                instant_time,
+                completion_time: InstantTime::of(completions.value(row)),
                 action: actions.value(row).to_owned(),
                 metadata: payload(metadata),
                 plan: payload(plans),
@@ -213,7 +213,7 @@ pub fn decode_rows(file: Bytes, only: Option<&[&str]>, with_payloads: bool) -> R
     Ok(rows)
 }
 
-fn may_hold(group: &RowGroupMetaData, sorted_times: &[&str]) -> bool {
+fn may_hold(group: &RowGroupMetaData, sorted_times: &[InstantTime]) -> bool {
     let column = group.columns().iter().find(|column| column.column_descr().name() == COLUMNS[0]);
     let bounds = column
         .and_then(|column| column.statistics())

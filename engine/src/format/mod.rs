@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows a file's name: callers add it with [`crate::Error::context`].
 
+pub mod arrays;
 pub(crate) mod avro;
 pub mod bloom;
 mod cursor;
@@ -9,10 +10,12 @@ mod datums;
 pub mod hfile;
 pub mod history;
 pub mod log;
+pub mod moment;
 pub mod parquet_file;
 pub(crate) mod parquet_seal;
 pub mod parquet_times;
 pub mod payload;
+pub mod printer;
 pub mod properties;
 pub mod schema;
 pub mod schema_history;
@@ -22,6 +25,5 @@ pub use drawstring_kernel::terms::file_name;
 
 /// Instant times, and the names of timeline files.
 pub mod instant {
-    pub use drawstring_kernel::terms::time::*;
-    pub use drawstring_kernel::terms::{Action, InstantName, State};
+    pub use drawstring_kernel::terms::{Action, InstantName, InstantTime, State, is_digits};
 }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
-use arrow::datatypes::{DataType, Date32Type, Field, FieldRef, Schema, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{DataType, Date32Type, FieldRef, Schema, TimeUnit, TimestampMicrosecondType};
 use chrono::NaiveDate;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
 use parquet::file::metadata::ParquetMetaData;
 
+use super::arrays::with_leaves;
 use super::parquet_file::guarded;
 use crate::{Error, Result};
 
@@ -25,26 +26,15 @@ pub fn typed(footer: Arc<ParquetMetaData>, options: ArrowReaderOptions) -> Resul
         return Ok(plain);
     }
     let mut leaves = plain.parquet_schema().columns().iter().map(|leaf| leaf.physical_type());
-    let fields: Vec<_> = plain.schema().fields().iter().map(|field| retyped(field, &mut leaves)).collect();
+    let mut retype = |_: &DataType| {
+        (leaves.next() == Some(Type::INT96)).then(|| DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))
+    };
+    let fields: Vec<_> = plain.schema().fields().iter().map(|field| with_leaves(field, &mut retype)).collect();
     guarded(|| ArrowReaderMetadata::try_new(footer, options.with_schema(Arc::new(Schema::new(fields)))))
 }
 
 fn has_int96(footer: &ParquetMetaData) -> bool {
     footer.file_metadata().schema_descr().columns().iter().any(|leaf| leaf.physical_type() == Type::INT96)
-}
-
-fn retyped(field: &FieldRef, leaves: &mut impl Iterator<Item = Type>) -> FieldRef {
-    use DataType::*;
-    let data_type = match field.data_type() {
-        Struct(fields) => Struct(fields.iter().map(|field| retyped(field, leaves)).collect()),
-        List(item) => List(retyped(item, leaves)),
-        LargeList(item) => LargeList(retyped(item, leaves)),
-        FixedSizeList(item, size) => FixedSizeList(retyped(item, leaves), *size),
-        Map(entry, sorted) => Map(retyped(entry, leaves), *sorted),
-        _ if leaves.next() == Some(Type::INT96) => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-        other => other.clone(),
-    };
-    Arc::new(Field::clone(field).with_data_type(data_type))
 }
 
 /// Which values of a file count their days before 1582 in the Julian calendar, as Spark 2 and its legacy mode do.

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::metadata::{Locations, locations_of};
 use crate::read::Tombstones;
 use crate::rows::{Contenders, Precedence, Source};
-use crate::view::{DataFile, FileSlice};
+use crate::view::{DataFile, FileSlice, public};
 
 /// Asking the record index for one key costs about as much as reading the keys out of this much of a base file.
 const BYTES_PER_LOOK_UP: u64 = 64 << 10;
@@ -123,10 +123,13 @@ impl Locator {
                 let wanted: BTreeSet<u32> = self.context.env.compute(hash_all).await?;
                 Ok(of_slices.iter().map(|bucket| bucket.is_none_or(|bucket| wanted.contains(&bucket))).collect())
             }
-            Method::Custom(index) => match index.may_hold(query.keys.keys(), slices).await? {
-                verdicts if verdicts.len() == slices.len() => Ok(verdicts),
-                _ => Err(Error::invalid("the index did not give one answer for each file slice")),
-            },
+            Method::Custom(index) => {
+                let shown: Vec<_> = slices.iter().map(|&slice| public::FileSlice::of(slice.clone())).collect();
+                match index.may_hold(query.keys.keys(), &Vec::from_iter(&shown)).await? {
+                    verdicts if verdicts.len() == slices.len() => Ok(verdicts),
+                    _ => Err(Error::invalid("the index did not give one answer for each file slice")),
+                }
+            }
         }
     }
 

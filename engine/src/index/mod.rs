@@ -26,7 +26,7 @@ use crate::Options;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::options::{IndexType, OwnIndex, Scope};
-use crate::view::FileSlice;
+use crate::view::public::FileSlice;
 
 /// Says which file groups may hold a key, in place of the index that `hoodie.index.type` names.
 ///

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::bucket::COUNT_MAX;
 use crate::env::join;
 use crate::options::{BUCKET_PATTERNS, Settings};
+use crate::timeline::InstantTime;
 use crate::view::Snapshot;
 use crate::{Error, Result};
 
@@ -31,9 +32,12 @@ impl PartitionCounts {
     /// Each rescaling stores a file under the time of its commit, and the newest that has completed counts.
     pub async fn load(snapshot: &Snapshot) -> Result<Option<Self>> {
         let store = &snapshot.context.env.store;
-        let is_in_force = |time: &str| snapshot.timeline.writer_of(time).is_none_or(|commit| commit.is_completed());
+        let is_in_force =
+            |time: InstantTime| snapshot.timeline.writer_of(time).is_none_or(|commit| commit.is_completed());
         let mut files = store.list_names(FOLDER).await?.files.into_iter();
-        let Some(file) = files.rfind(|file| file.name.strip_suffix(SUFFIX).is_some_and(is_in_force)) else {
+        let Some(file) =
+            files.rfind(|file| file.name.strip_suffix(SUFFIX).map(InstantTime::of).is_some_and(is_in_force))
+        else {
             return Self::of_option(&snapshot.context.settings);
         };
         let path = join(FOLDER, &file.name);

@@ -5,9 +5,9 @@ use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
-use crate::env::{PutMode, join};
+use crate::env::join;
 use crate::error::{Error, Result};
-use crate::timeline::Instant;
+use crate::timeline::{Instant, InstantTime};
 use crate::view::Snapshot;
 
 const FOLDER: &str = ".hoodie/.bucket_index/consistent_hashing_metadata";
@@ -81,12 +81,18 @@ impl Ring {
         let times: Vec<&str> = files.iter().rev().filter_map(|file| file.name.strip_suffix(RING_SUFFIX)).collect();
         let has_file = |name: &str| files.iter().any(|file| file.name == name);
         for time in times {
-            let counts = match snapshot.timeline.writer_of(time) {
+            let counts = match snapshot.timeline.writer_of(InstantTime::of(time)) {
                 Some(clustering) => clustering.is_completed(),
                 None if time == FIRST_INSTANT => true,
                 // The history may have been pruned.
-                None if snapshot.is_before_start(time) && has_file(&format!("{time}{COMMITTED_SUFFIX}")) => true,
-                None => snapshot.with_history().await?.writer_of(time).is_some_and(Instant::is_completed),
+                None if snapshot.is_before_start(InstantTime::of(time))
+                    && has_file(&format!("{time}{COMMITTED_SUFFIX}")) =>
+                {
+                    true
+                }
+                None => {
+                    snapshot.with_history().await?.writer_of(InstantTime::of(time)).is_some_and(Instant::is_completed)
+                }
             };
             if counts {
                 let path = join(&folder, &format!("{time}{RING_SUFFIX}"));
@@ -124,10 +130,7 @@ impl Ring {
         let content = if self.instant == FIRST_INSTANT { self.encode()? } else { Bytes::new() };
         let stored = match store.find(&path).await? {
             Some(stored) => stored,
-            None => match store.put(&path, content, PutMode::Create).await {
-                Err(error) => store.find(&path).await?.ok_or(error)?,
-                Ok(_) => return Ok(()),
-            },
+            None => context.put_once(&path, content).await?,
         };
         if self.instant == FIRST_INSTANT && Self::decode(&stored)?.nodes != self.nodes {
             return Err(self.forestalled());
@@ -140,17 +143,16 @@ impl Ring {
     }
 
     /// The ring after the clustering at `time` has made `changes`.
-    pub fn resized(&self, time: &str, changes: &[Node]) -> Result<Self> {
+    pub fn resized(&self, time: InstantTime, changes: &[Node]) -> Result<Self> {
         let kept = self.nodes.iter().filter(|node| changes.iter().all(|change| change.value != node.value));
         let added = changes.iter().filter(|change| change.tag != Tag::Delete);
         let nodes = kept.chain(added).map(|node| Node { tag: Tag::Normal, ..node.clone() }).collect();
-        Self { instant: time.to_owned(), seq_no: self.seq_no.saturating_add(1), nodes, ..self.clone() }.checked()
+        Self { instant: time.into(), seq_no: self.seq_no.saturating_add(1), nodes, ..self.clone() }.checked()
     }
 
     /// Stores a resized ring. It counts once its clustering has completed.
     pub async fn store(&self, context: &Context) -> Result<()> {
-        context.env.store.put(&self.path(RING_SUFFIX), self.encode()?, PutMode::Overwrite).await?;
-        Ok(())
+        context.put(&self.path(RING_SUFFIX), self.encode()?).await
     }
 
     /// The position of the node that owns `hash`.

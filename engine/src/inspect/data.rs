@@ -1,6 +1,6 @@
 //! Explains files that hold records. Every record is decoded, so that damage shows.
 
-use arrow::array::RecordBatch;
+use arrow::array::{RecordBatch, StructArray};
 use arrow::datatypes::Schema;
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -11,8 +11,9 @@ use crate::format::bloom::{self, BloomFilter};
 use crate::format::hfile::{self, HFile};
 use crate::format::log::{self, Block, BlockKind};
 use crate::format::parquet_file::ParquetFile;
+use crate::format::printer::Json;
 use crate::format::schema::avro_to_arrow;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -129,7 +130,8 @@ fn batches(batches: impl Iterator<Item = Result<RecordBatch>>, max_records: usiz
         let batch = batch?;
         count += batch.num_rows();
         let shown = batch.num_rows().min(max_records - records.len());
-        records.extend((0..shown).map(|row| values::record(batch.schema_ref().fields(), batch.columns(), row)));
+        let rows = Json::new(&StructArray::from(batch.slice(0, shown))).map_err(Error::damaged)?;
+        records.extend((0..shown).map(|row| json!(rows.at(row))));
     }
     Ok(json!({"record_count": count, "records": records}))
 }

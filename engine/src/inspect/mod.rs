@@ -45,7 +45,7 @@ pub fn inspect_records(file_name: &str, bytes: Bytes, max_records: usize) -> Res
 
 fn explain(name: &str, data_file: Option<&FileName>, bytes: Bytes, max_records: usize) -> Result<Value> {
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let is_log = data_file.is_some_and(|file| !matches!(file.kind, FileKind::Base(_)));
+    let is_log = data_file.is_some_and(|file| !file.is_base());
     if let Some(instant) = InstantName::parse(name) {
         let InstantName { time, completion, action, state } = &instant;
         let payload = payload(*action, *state, &bytes)?;

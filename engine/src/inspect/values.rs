@@ -2,9 +2,6 @@
 
 use std::fmt;
 
-use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Fields};
-use arrow::util::display::array_value_to_string;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 
@@ -15,31 +12,6 @@ pub(super) fn bytes(bytes: &[u8]) -> Value {
     match bytes.split_at_checked(MAX_BYTES_SHOWN) {
         Some((shown, [_, ..])) => format!("{}... ({} bytes)", shown.escape_ascii(), bytes.len()).into(),
         _ => bytes.escape_ascii().to_string().into(),
-    }
-}
-
-pub(super) fn record(fields: &Fields, columns: &[ArrayRef], row: usize) -> Value {
-    fields.iter().zip(columns).map(|(field, column)| (field.name(), cell(column, row))).collect()
-}
-
-fn cell(column: &ArrayRef, row: usize) -> Value {
-    let all = |values: &ArrayRef| (0..values.len()).map(|index| cell(values, index)).collect::<Vec<_>>();
-    match column.data_type() {
-        kind if *kind == DataType::Null || column.is_null(row) => Value::Null,
-        DataType::Struct(fields) => record(fields, column.as_struct().columns(), row),
-        DataType::List(_) => all(&column.as_list::<i32>().value(row)).into(),
-        DataType::Map(..) => {
-            let entries = column.as_map().value(row);
-            let keys = all(entries.column(0))
-                .into_iter()
-                .map(|key| key.as_str().map_or_else(|| key.to_string(), str::to_owned));
-            keys.zip(all(entries.column(1))).collect()
-        }
-        kind => {
-            let text = array_value_to_string(column, row).unwrap_or_else(|error| error.to_string());
-            let is_json = kind.is_integer() || kind.is_floating() || *kind == DataType::Boolean;
-            is_json.then(|| text.parse().ok()).flatten().unwrap_or(Value::String(text))
-        }
     }
 }
 

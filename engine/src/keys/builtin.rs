@@ -4,11 +4,12 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StringBui
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type};
 
-use super::java_text::{TimestampText, column_at, java_text, nanos_per};
+use super::java_text::{TimestampText, column_at, java_text};
 use super::partition_path::{DEFAULT_PARTITION, escape};
 use super::timestamp::TimeFormat;
 use super::{KeyGenerator, Settings};
 use crate::error::{Error, Result};
+use crate::format::arrays::nanos_per;
 use crate::options::{KEY_SINGLE_FIELD, KEY_TIMESTAMPS, KEY_ZONE};
 use crate::zone::Zone;
 

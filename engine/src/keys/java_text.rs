@@ -12,6 +12,7 @@ use arrow::datatypes::{
 use chrono::{DateTime, NaiveDate};
 
 use crate::error::{Error, Result};
+use crate::format::arrays::nanos_per;
 
 /// How a timestamp prints. Hudi's writers differ, and a table does not record which one wrote it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,15 +145,6 @@ fn print_timestamp(out: &mut String, value: i64, unit: TimeUnit, form: Timestamp
         out.push('0');
     }
     Some(())
-}
-
-pub(crate) fn nanos_per(unit: TimeUnit) -> i64 {
-    match unit {
-        TimeUnit::Second => 1_000_000_000,
-        TimeUnit::Millisecond => 1_000_000,
-        TimeUnit::Microsecond => 1_000,
-        TimeUnit::Nanosecond => 1,
-    }
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! Partition values made from a time: the `hoodie.keygen.timebased.*` settings.
 
 use arrow::array::{Array, AsArray, StringArray, StringBuilder};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Int64Type};
 use chrono::{DateTime, FixedOffset};
 
 use super::Settings;
-use super::java_text::{TimestampText, java_text, nanos_per};
+use super::java_text::{TimestampText, java_text};
 use super::joda::Pattern;
 use crate::error::{Error, Result};
+use crate::format::arrays::{cast_exactly, nanos_per};
 use crate::zone::Zone;
 
 const NANOS_PER_MILLI: i64 = 1_000_000;
@@ -121,8 +121,7 @@ impl TimeFormat {
 
 fn numbers(column: &dyn Array) -> Result<arrow::array::ArrayRef> {
     // Spark SQL stores such a column as text, whatever type it was declared with.
-    let exact = CastOptions { safe: false, ..CastOptions::default() };
-    cast_with_options(column, &DataType::Int64, &exact).map_err(|error| {
+    cast_exactly(column, &DataType::Int64).map_err(|error| {
         Error::invalid(format!(
             "hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING: {error}"
         ))

@@ -5,8 +5,8 @@
 use std::collections::BTreeMap;
 
 use super::checkpoint::{Checkpoint, Files};
-use crate::context::{Context, replace_file};
-use crate::env::Object;
+use crate::context::Context;
+use crate::locked::Locked;
 use crate::timeline::Instant;
 use crate::txn::CHECKPOINT_PREFIX;
 use crate::{Error, Result};
@@ -16,23 +16,22 @@ const PATH: &str = ".hoodie/drawstring.ingested.json";
 /// By the key of each source.
 type Sources = BTreeMap<String, Files>;
 
-async fn load(context: &Context) -> Result<(Sources, Option<Object>)> {
-    let file = context.env.store.find_object(PATH).await?;
-    let sources = file.as_ref().map(|file| serde_json::from_slice(&file.bytes)).transpose();
-    Ok((sources.map_err(|error| Error::damaged(error).context(PATH))?.unwrap_or_default(), file))
+async fn load(context: &Context) -> Result<Option<Sources>> {
+    let sources = context.env.store.find(PATH).await?.map(|bytes| serde_json::from_slice(&bytes));
+    sources.transpose().map_err(|error| Error::damaged(error).context(PATH))
 }
 
 pub(super) async fn files_of(context: &Context, key: &str) -> Result<Option<Files>> {
-    Ok(load(context).await?.0.remove(key))
+    Ok(load(context).await?.and_then(|mut sources| sources.remove(key)))
 }
 
 pub(super) async fn keys(context: &Context) -> Result<Option<Vec<String>>> {
-    let (sources, file) = load(context).await?;
-    Ok(file.map(|_| sources.into_keys().collect()))
+    Ok(load(context).await?.map(|sources| sources.into_keys().collect()))
 }
 
-/// For the holder of the lock, before it archives `instants`.
-pub(crate) async fn keep_loaded_files(context: &Context, instants: &[Instant]) -> Result<()> {
+/// The first step of the change that archives `instants`.
+pub(crate) async fn keep_loaded_files(locked: &mut Locked, instants: &[Instant]) -> Result<()> {
+    let context = &locked.context;
     let commits: Vec<_> = instants.iter().filter(|instant| instant.is_completed() && instant.is_write()).collect();
     let mut new = Sources::new();
     for (commit, metadata) in commits.iter().zip(context.commit_metadata_of(&commits).await?) {
@@ -41,10 +40,10 @@ pub(crate) async fn keep_loaded_files(context: &Context, instants: &[Instant]) -
         }
     }
     if !new.is_empty() {
-        let (mut sources, file) = load(context).await?;
+        let mut sources = load(context).await?.unwrap_or_default();
         new.into_iter().for_each(|(key, files)| sources.entry(key).or_default().extend(files));
         let bytes = serde_json::to_vec(&sources).map_err(Error::invalid)?;
-        replace_file(context, PATH, file.as_ref(), bytes.into()).await?;
+        locked.replace(PATH, bytes.into()).await?;
     }
     Ok(())
 }

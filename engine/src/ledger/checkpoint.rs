@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SourceFile, archived};
 use crate::context::Context;
-use crate::timeline::Instant;
+use crate::timeline::{Instant, InstantTime};
 use crate::txn::CHECKPOINT_PREFIX;
 use crate::view::Snapshot;
 use crate::{Error, Result};
@@ -94,7 +94,7 @@ pub(crate) struct Loaded {
     key: String,
     pub files: Files,
     /// The requested time of the source's newest commit.
-    newest: Option<String>,
+    newest: Option<InstantTime>,
     /// Its commits since the last that named all files.
     partial_commits: usize,
     /// Whether `files` has those of another source, which no commit of this one names yet.
@@ -118,7 +118,7 @@ pub(crate) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
 #[derive(Default)]
 struct Search {
     /// Newest first, with their requested times.
-    found: Vec<(String, Checkpoint)>,
+    found: Vec<(InstantTime, Checkpoint)>,
     has_met_known: bool,
 }
 
@@ -130,7 +130,7 @@ impl Loaded {
     #[crate::boxed]
     pub(crate) async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
         let (mut search, start) = (Search::default(), snapshot.timeline.start().unwrap_or_default());
-        let is_recent = |commit: &&Instant| commit.time.as_str() >= start;
+        let is_recent = |commit: &&Instant| commit.time >= start;
         let recent = snapshot.timeline.commits().rev().filter(is_recent).collect();
         let mut pruned = None;
         if !self.search(snapshot, recent, &mut search).await? {
@@ -177,14 +177,14 @@ impl Loaded {
     async fn search(&self, snapshot: &Snapshot, commits: Vec<&Instant>, search: &mut Search) -> Result<bool> {
         for page in commits.chunks(PAGE_COMMITS) {
             for (commit, metadata) in page.iter().zip(snapshot.context.commit_metadata_of(page).await?) {
-                search.has_met_known = self.newest.as_ref() == Some(&commit.time);
+                search.has_met_known = self.newest == Some(commit.time);
                 if search.has_met_known {
                     return Ok(true);
                 }
                 let Some(text) = metadata.extra_metadata.get(&self.key) else { continue };
                 let checkpoint = Checkpoint::decode(&self.key, commit, text)?;
                 let has_all = checkpoint.all;
-                search.found.push((commit.time.clone(), checkpoint));
+                search.found.push((commit.time, checkpoint));
                 if has_all {
                     return Ok(true);
                 }

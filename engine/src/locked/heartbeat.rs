@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use crate::Result;
 use crate::context::Context;
-use crate::env::{Background, FileInfo, PutMode, join};
+use crate::env::{Background, FileInfo, join};
+use crate::timeline::InstantTime;
 
 pub(crate) const HEARTBEAT_FOLDER: &str = ".hoodie/.heartbeat";
 
@@ -37,7 +36,7 @@ impl Pulse {
 
     async fn beat(&self) -> Result<()> {
         let sent_ms = self.context.env.runtime.now_ms();
-        self.context.env.store.put(&self.path, Bytes::from_static(SIGNATURE), PutMode::Overwrite).await?;
+        self.context.put(&self.path, SIGNATURE).await?;
         if !self.has_lapsed() {
             self.last_ms.store(sent_ms, Ordering::Relaxed);
         }
@@ -58,9 +57,9 @@ impl Pulse {
 }
 
 impl Heartbeat {
-    pub(crate) async fn start(context: &Arc<Context>, instant: &str) -> Result<Self> {
+    pub(crate) async fn start(context: &Arc<Context>, instant: InstantTime) -> Result<Self> {
         let last_ms = AtomicI64::new(context.env.runtime.now_ms());
-        let pulse = Arc::new(Pulse { context: context.clone(), path: join(HEARTBEAT_FOLDER, instant), last_ms });
+        let pulse = Arc::new(Pulse { context: context.clone(), path: join(HEARTBEAT_FOLDER, &instant), last_ms });
         pulse.beat().await?;
         Ok(Self { _beating: Background::spawn(context.env.runtime.as_ref(), pulse.clone().keep_beating()), pulse })
     }
@@ -76,29 +75,29 @@ impl Heartbeat {
         drop(_beating);
         if !pulse.has_lapsed() {
             // A file that stays behind expires, and cleaning removes it.
-            _ = pulse.context.env.store.delete(&pulse.path).await;
+            _ = pulse.context.delete_all([pulse.path.clone()]).await;
         }
     }
 
     /// Stops, for a plan that stays inflight, so that it is not taken for one that Hudi is running.
     pub(crate) async fn give_up(self) {
         let Pulse { context, path, .. } = self.pulse.as_ref();
-        if context.env.store.put(&format!("{path}{GIVEN_UP}"), Bytes::new(), PutMode::Overwrite).await.is_ok() {
+        if context.put(&format!("{path}{GIVEN_UP}"), "").await.is_ok() {
             self.stop().await;
         }
     }
 
-    pub(super) async fn was_given_up(context: &Context, instant: &str) -> Result<bool> {
+    pub(super) async fn was_given_up(context: &Context, instant: InstantTime) -> Result<bool> {
         Ok(context.env.store.find_info(&format!("{HEARTBEAT_FOLDER}/{instant}{GIVEN_UP}")).await?.is_some())
     }
 
     /// The instant that a file of the heartbeat folder is about, if it is one of ours or Hudi's.
-    pub(crate) fn instant_of(name: &str) -> Option<&str> {
-        Some(name.strip_suffix(GIVEN_UP).unwrap_or(name)).filter(|time| crate::format::instant::is_time(time))
+    pub(crate) fn instant_of(name: &str) -> Option<InstantTime> {
+        InstantTime::parse(name.strip_suffix(GIVEN_UP).unwrap_or(name))
     }
 
-    pub(super) async fn last(context: &Context, instant: &str) -> Result<Option<FileInfo>> {
-        Ok(context.env.store.find_info(&join(HEARTBEAT_FOLDER, instant)).await?)
+    pub(super) async fn last(context: &Context, instant: InstantTime) -> Result<Option<FileInfo>> {
+        Ok(context.env.store.find_info(&join(HEARTBEAT_FOLDER, &instant)).await?)
     }
 
     pub(super) fn is_fresh(context: &Context, beat: &FileInfo) -> bool {
@@ -107,7 +106,7 @@ impl Heartbeat {
     }
 
     /// Whether someone is keeping `instant` alive.
-    pub(crate) async fn is_live(context: &Context, instant: &str) -> Result<bool> {
+    pub(crate) async fn is_live(context: &Context, instant: InstantTime) -> Result<bool> {
         Ok(Self::last(context, instant).await?.is_some_and(|beat| Self::is_fresh(context, &beat)))
     }
 }

@@ -7,105 +7,45 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Locked;
 use crate::context::Context;
-use crate::env::{PutMode, StoreError, join};
+use crate::env::join;
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
-use crate::timeline::{Action, History, Instant, State};
+use crate::timeline::{Action, History, Instant, InstantTime, State};
 use crate::{Error, Result};
 
 /// Readers may still be using the manifests before the newest.
 const MANIFESTS_KEPT: u64 = 3;
 /// A merge holds its rows in memory, at many times their compressed size.
 const MERGE_LIMIT_BYTES: u64 = 8 << 20;
-const POINTER_TRIES: u32 = 3;
 
-/// Moves `chosen` to the history, and removes what earlier archivals left on the timeline.
-pub(crate) async fn move_to_history(locked: &mut Locked, chosen: &[Instant]) -> Result<()> {
-    let mut removed = std::mem::take(&mut locked.timeline.leftovers);
-    removed.extend_from_slice(chosen);
-    if !removed.is_empty() {
-        append(locked, chosen).await?;
-        remove_files(&locked.context, &removed).await?;
-        locked.timeline.retain(|instant| !chosen.contains(instant));
-    }
-    Ok(())
-}
-
-/// Completed files go last and oldest first, so that what a crash leaves is an unbroken timeline with nothing pending.
-async fn remove_files(context: &Context, instants: &[Instant]) -> Result<()> {
-    for states in [&[State::Inflight, State::Requested][..], &[State::Completed]] {
-        for instant in instants {
-            let names = states.iter().filter_map(|state| instant.file(*state));
-            context.delete_all(names.map(|name| context.timeline_path(name)).collect()).await?;
-        }
-    }
-    Ok(())
-}
-
-/// Afterwards the history holds every completed one of `instants`, for Hudi's readers too.
-async fn append(locked: &mut Locked, instants: &[Instant]) -> Result<()> {
-    let context = locked.context.clone();
-    let history = History::load(&context).await?;
-    let times: Vec<_> = instants.iter().map(|instant| instant.time.as_str()).collect();
-    // An archival that died before it removed the timeline files has put some of them there already.
-    let known: BTreeSet<_> =
-        History::rows(&context, Some(&times), false).await?.into_iter().map(|row| row.instant_time).collect();
-    let new = instants.iter().filter(|instant| instant.is_completed() && !known.contains(&instant.time));
-    let fetches: Vec<_> = new.map(|instant| row(&context, instant)).collect();
+/// Adds to the change that the history of `context` gets the completed ones of `chosen`, for Hudi's readers too.
+pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chosen: &[Instant]) -> Result<()> {
+    let in_table = |name: &str| join(context.folder, &path_of(context, name));
+    let history = History::load(context).await?;
+    let fetches: Vec<_> = chosen.iter().filter(|one| one.is_completed()).map(|one| row(context, one)).collect();
     let rows: Vec<_> = stream::iter(fetches).buffered(context.env.io_parallelism()).try_collect().await?;
 
     let (mut manifest, mut version) = (history.manifest.clone(), history.version);
-    let pruned = history.pruned_files(&context).await?;
+    let pruned = history.pruned_files(context).await?;
     // An entry among the others stays, as the only sign of the gap.
     let oldest_left = history.files().into_iter().find(|file| !pruned.contains(file));
     let is_before_all = |file: &HistoryFileName| oldest_left.as_ref().is_none_or(|oldest| file < oldest);
     manifest.files.retain(|file| HistoryFileName::parse(&file.file_name).is_none_or(|file| !is_before_all(&file)));
     let mut stored: BTreeSet<_> = history.folder.into_iter().map(|file| file.name).collect();
     if !rows.is_empty() {
-        manifest.files.push(write_file(&context, rows, 0).await?);
+        manifest.files.push(write_file(context, rows, 0).await?);
         stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
-        merge_levels(&context, &mut manifest, &mut stored, &pruned).await?;
+        merge_levels(context, &mut manifest, &mut stored, &pruned).await?;
         version += 1;
-        let path = path_of(&context, &history::manifest_name(version));
-        locked
-            .create(&path, manifest.encode().into(), "")
-            .await
-            .map_err(|error| error.unconfirmed(format_args!("that {path} was written")))?;
+        locked.change.create(in_table(&history::manifest_name(version)), manifest.encode().into());
     }
-    if version > 0 {
-        point_to(&context, version).await?;
+    if History::pointer(context).await? < version {
+        locked.replace(&in_table(history::VERSION_FILE), history::encode_version(version).into()).await?;
     }
     if version > history.version {
-        delete_unused(&context, version, &manifest, stored).await?;
+        locked.change.delete(unused(context, version, &manifest, stored).await?.iter().map(|name| in_table(name)));
     }
     Ok(())
-}
-
-/// Tells Hudi which manifest counts. A holder whose lease has ended must not turn that back.
-async fn point_to(context: &Context, version: u64) -> Result<()> {
-    let (store, path) = (&context.env.store, path_of(context, history::VERSION_FILE));
-    for _ in 0..POINTER_TRIES {
-        let mode = match context.is_leased() {
-            false => PutMode::Overwrite,
-            true => match store.get(&path).await {
-                Ok(old) if history::decode_version(&old.bytes).is_ok_and(|old| old >= version) => return Ok(()),
-                Ok(old) => PutMode::Replace(old.version),
-                Err(StoreError::NotFound(_)) => PutMode::Create,
-                Err(error) => return Err(error.into()),
-            },
-        };
-        match store.put(&path, history::encode_version(version).into(), mode).await {
-            Err(StoreError::Precondition(_)) => {}
-            Err(_)
-                if !store.is_local()
-                    && store.find(&path).await == Ok(Some(history::encode_version(version).into())) =>
-            {
-                return Ok(());
-            }
-            result => return Ok(result.map(drop)?),
-        }
-    }
-    Err(Error::conflict(format!("{path} keeps changing")))
 }
 
 fn path_of(context: &Context, name: &str) -> String {
@@ -125,8 +65,8 @@ async fn row(context: &Context, instant: &Instant) -> Result<HistoryRow> {
         }
     }
     Ok(HistoryRow {
-        instant_time: instant.time.clone(),
-        completion_time: instant.completion.clone().unwrap_or_default(),
+        instant_time: instant.time,
+        completion_time: instant.completion.unwrap_or_default(),
         action: instant.action.completes_as().to_string(),
         metadata: content(context, instant, State::Completed).await?,
         plan,
@@ -145,12 +85,12 @@ async fn content(context: &Context, instant: &Instant, state: State) -> Result<O
 }
 
 async fn write_file(context: &Context, mut rows: Vec<HistoryRow>, level: u32) -> Result<ManifestEntry> {
-    rows.sort_by(|a, b| a.instant_time.cmp(&b.instant_time));
-    let time = |row: Option<&HistoryRow>| row.map_or_else(|| "0".to_owned(), |row| row.instant_time.clone());
+    rows.sort_by_key(|row| row.instant_time);
+    let time = |row: Option<&HistoryRow>| row.map_or(InstantTime::of("0"), |row| row.instant_time);
     let file_name = HistoryFileName { min_time: time(rows.first()), max_time: time(rows.last()), level }.to_string();
     let bytes = context.env.compute(move || history::encode_rows(&rows)).await?;
     let file_len = bytes.len() as u64;
-    context.env.store.put(&path_of(context, &file_name), bytes.into(), PutMode::Overwrite).await?;
+    context.put(&path_of(context, &file_name), bytes).await?;
     Ok(ManifestEntry { file_name, file_len })
 }
 
@@ -180,12 +120,13 @@ async fn merge_levels(
     Ok(())
 }
 
-async fn delete_unused(
+/// Those of the `stored` names that no reader needs.
+async fn unused(
     context: &Context,
     version: u64,
     manifest: &Manifest,
     mut stored: BTreeSet<String>,
-) -> Result<()> {
+) -> Result<BTreeSet<String>> {
     let oldest_kept = version.saturating_sub(MANIFESTS_KEPT - 1).max(1);
     // One that no live file covers may be all that is left of a history whose manifests were pruned.
     let live: Vec<_> = manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name)).collect();
@@ -205,5 +146,5 @@ async fn delete_unused(
             Manifest::decode(&bytes)?.files.iter().for_each(|file| _ = stored.remove(&file.file_name));
         }
     }
-    context.delete_all(stored.iter().map(|name| path_of(context, name)).collect()).await
+    Ok(stored)
 }

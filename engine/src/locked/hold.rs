@@ -1,25 +1,23 @@
-//! The timeline while the table lock is held. Every change to it goes through here.
+//! A hold of the table's lock. Its holder draws up a change, and has it decided and applied as a whole.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use drawstring_kernel::changes::{Effect, Transition};
 use drawstring_kernel::timing::Now;
 
 use super::owner;
+use crate::change::{Applied, apply};
 use crate::config::SettingsFile;
 use crate::context::Context;
-use crate::env::{Decision, LockHold, PutMode, StoreError, join};
-use crate::format::instant::InstantName;
+use crate::env::lock::{Content, Record};
+use crate::env::{Decision, LockHold};
+use crate::format::payload::CommitMetadata;
 use crate::options::Sharing;
-use crate::timeline::{Action, DELETED_SAVEPOINTS, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result, takeover};
-
-const PUT_TRIES: u32 = 3;
-
-type Turn = (Arc<Context>, Timeline, &'static str);
 
 pub(crate) struct Locked {
     pub context: Arc<Context>,
@@ -27,19 +25,19 @@ pub(crate) struct Locked {
     pub timeline: Timeline,
     /// Read under the lock too.
     pub settings: SettingsFile,
-    /// The partitions of the metadata table that this hold has counted on.
-    pub indexes: BTreeSet<String>,
+    /// What is to be decided next.
+    pub change: Transition<Content>,
+    /// The commits of `change` with their tables, whose caches get them once they exist.
+    commits: Vec<(Arc<Context>, Instant, CommitMetadata)>,
     hold: Box<dyn LockHold>,
-    /// Where `context` is, relative to the table whose lock is held.
-    folder: &'static str,
-    /// A time that this hold has used in the metadata table.
-    floor: Option<String>,
+    /// The newest time that this hold has seen or used, in the metadata table too.
+    floor: Option<InstantTime>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose<'a> {
+enum Purpose {
     /// With the time of the caller's own instant, if it has one.
-    Change(Option<&'a str>),
+    Change(Option<InstantTime>),
     Undo,
     Alter,
 }
@@ -49,7 +47,16 @@ fn altered() -> Error {
 }
 
 /// What a new holder must know, and make sure of, before it changes anything.
-async fn look_around(context: &Context, purpose: Purpose<'_>) -> Result<(Timeline, SettingsFile)> {
+async fn look_around(context: &Context, hold: &mut dyn LockHold, purpose: Purpose) -> Result<(Timeline, SettingsFile)> {
+    if let Some(record) = hold.unfinished().await {
+        if record.stands(&context.active_timeline().await?) {
+            context.env.mark("change-finished-by-next-holder");
+            if let Applied::Perhaps(error) = apply(&context.env, &record.transition, true).await? {
+                return Err(error);
+            }
+        }
+        hold.settle().await;
+    }
     let settings = SettingsFile::load(&context.env).await?;
     if !settings.is_same_as(&context.stored.file) {
         let now = context.under(settings.clone())?;
@@ -78,7 +85,7 @@ impl Locked {
     }
 
     /// To go on with the instant at `time`.
-    pub(crate) async fn acquire_for(context: &Arc<Context>, time: &str) -> Result<Self> {
+    pub(crate) async fn acquire_for(context: &Arc<Context>, time: InstantTime) -> Result<Self> {
         Self::acquire_to(context, Purpose::Change(Some(time))).await
     }
 
@@ -92,13 +99,13 @@ impl Locked {
     }
 
     #[crate::boxed]
-    async fn acquire_to<'a>(context: &'a Arc<Context>, purpose: Purpose<'a>) -> Result<Self> {
+    async fn acquire_to(context: &Arc<Context>, purpose: Purpose) -> Result<Self> {
         context.finish_creation().await?;
-        let hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
-        match look_around(context, purpose).await {
+        let mut hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
+        match look_around(context, hold.as_mut(), purpose).await {
             Ok((timeline, settings)) => {
-                let (context, indexes) = (context.clone(), BTreeSet::new());
-                Ok(Self { context, timeline, settings, indexes, hold, folder: "", floor: None })
+                let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
+                Ok(Self { context, timeline, settings, change, commits, hold, floor })
             }
             Err(error) => {
                 hold.release().await;
@@ -114,28 +121,19 @@ impl Locked {
 
     /// Gives the lock up, and passes on the result of what was done under it.
     pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
+        // The work of a successor can look like damage, or like Hudi's.
         if let Err(error) = &result
             && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
-            && let Some(interference) = self.interference().await
+            && self.may_be_lost().await
         {
-            result = Err(Error::conflict(format!("{interference}, and then: {error}")));
+            result = Err(Error::conflict(format!("the table lock may have been lost, and then: {error}")));
         }
         self.hold.release().await;
         result
     }
 
-    /// What another holder may have done during this hold. Its work can look like damage, or like Hudi's.
-    async fn interference(&mut self) -> Option<String> {
-        if self.hold.is_lost().await {
-            return Some("the table lock may have been lost".to_owned());
-        }
-        let dropped = Box::pin(crate::metadata::first_dropped(&self.context, &self.indexes)).await?;
-        Some(format!("a former holder of the table lock dropped {dropped}"))
-    }
-
-    /// Fails unless the lock has been held until now, so that nothing read so far is a successor's work.
-    pub(crate) async fn confirm(&mut self) -> Result<()> {
-        if self.hold.is_lost().await { Err(Error::conflict("the table lock may have been lost")) } else { Ok(()) }
+    pub(crate) async fn may_be_lost(&mut self) -> bool {
+        self.hold.is_lost().await
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
@@ -154,149 +152,86 @@ impl Locked {
         }
     }
 
-    pub(crate) async fn next_time(&self) -> String {
+    pub(crate) async fn next_time(&self) -> InstantTime {
         self.take_time(|now| now.next_time()).await
     }
 
     /// The time that `choose` gives. Once this returns, it is below any that another writer's clock can give.
-    pub(crate) async fn take_time(&self, choose: impl FnOnce(Now<'_>) -> String) -> String {
-        let clock_ms = self.context.wall_clock_ms();
-        let time = choose(Now { timeline: &self.timeline, floor: self.floor.as_deref(), clock_ms });
+    pub(crate) async fn take_time(&self, choose: impl FnOnce(Now<'_>) -> InstantTime) -> InstantTime {
+        let time = choose(Now { timeline: &self.timeline, floor: self.floor, clock_ms: self.context.wall_clock_ms() });
         self.context.env.runtime.sleep(Duration::from_millis(self.context.clock_skew_ms())).await;
         time
     }
 
     /// Makes later times of this hold exceed `time` too.
-    pub(crate) fn keep_times_above(&mut self, time: Option<String>) {
-        self.floor = self.floor.take().max(time);
+    pub(crate) fn keep_times_above(&mut self, time: Option<InstantTime>) {
+        self.floor = self.floor.max(time);
     }
 
-    /// Turns this hold to the table in `folder`, which shares the lock. Returns the arguments that turn it back.
-    pub(crate) fn turn_to(&mut self, (context, timeline, folder): Turn) -> Turn {
-        use std::mem::replace;
-        (replace(&mut self.context, context), replace(&mut self.timeline, timeline), replace(&mut self.folder, folder))
-    }
-
-    /// Publishes a requested instant under a new time.
+    /// Publishes a plan under a new time. One that may yet appear commits nothing, so that is a plain failure.
     pub(crate) async fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Instant> {
         let time = self.next_time().await;
-        self.request_at(&time, action, plan).await
+        let instant = self.change.request(&mut self.timeline, time, action, plan.into());
+        self.apply(format!("that the {action} at {time} was requested")).await.map(|()| instant)
     }
 
-    /// A requested file that may yet appear commits nothing, so to the caller that is a plain failure.
-    pub(crate) async fn request_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        self.decide_at(time, action, plan)
-            .await
-            .map_err(|error| error.unconfirmed(format_args!("that the {action} at {time} was requested")))
-    }
-
-    /// Publishes the first file of an instant, for one that takes effect by itself.
-    pub(crate) async fn decide_at(&mut self, time: &str, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        // Hudi has no requested savepoint.
-        let state = if action == Action::Savepoint { State::Inflight } else { State::Requested };
-        let name = InstantName::pending(time, action, state);
-        self.publish(&name, plan.into()).await?;
-        let instant = Instant::of_file(name.clone(), name.to_string());
-        self.timeline.insert(instant.clone());
-        Ok(instant)
-    }
-
-    pub(crate) async fn mark_inflight(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
-        let inflight = instant.inflight();
-        let path = self.context.timeline_path(inflight.file(State::Inflight).unwrap_or_default());
-        self.context.env.store.put(&path, content.into(), PutMode::Overwrite).await?;
-        self.timeline.insert(inflight.clone());
-        Ok(inflight)
-    }
-
-    /// Completes an instant under a new completion time.
+    /// Ends the change with the completion of a service, under a new time.
     pub(crate) async fn complete(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
         let completion = self.next_time().await;
-        self.complete_at(instant, &completion, content).await
+        let completed = self.change.complete(&mut self.timeline, instant, completion, content.into());
+        self.commit(instant.time).await.map(|()| completed)
     }
 
-    pub(crate) async fn complete_at(&mut self, instant: &Instant, time: &str, content: Vec<u8>) -> Result<Instant> {
-        self.publish(&InstantName::completed(&instant.time, Some(time), instant.action), content.into()).await?;
-        let completed = instant.completed_at(time);
-        self.timeline.insert(completed.clone());
-        Ok(completed)
+    /// An empty plan is what a crash of Hudi leaves of one, before anything was deleted.
+    pub(crate) async fn discard_empty_plan(&mut self, instant: &Instant) -> Result<()> {
+        self.change.remove(&mut self.timeline, instant, State::Requested);
+        self.apply(format!("that the empty {} at {} was removed", instant.action, instant.time)).await
     }
 
-    async fn publish(&mut self, name: &InstantName, bytes: Bytes) -> Result<()> {
-        let path = self.context.timeline_path(&name.to_string());
-        self.create(&path, bytes, &name.time).await
+    /// Adds to the change that the file at `path` gets these bytes.
+    pub(crate) async fn replace(&mut self, path: &str, bytes: Bytes) -> Result<()> {
+        let store = &self.context.env.store;
+        let version = if self.hold.is_fenced() { store.prepare_replacement(path, bytes.clone()).await? } else { None };
+        self.change.then([Effect::Replace { path: path.to_owned(), version, content: Content(bytes) }]);
+        Ok(())
     }
 
-    /// Creates a file on behalf of `instant`. An error of any kind but `UnknownOutcome` means that it never appears.
+    /// Saves reading a commit of the change back.
+    pub(crate) fn remember(&mut self, table: &Arc<Context>, commit: Instant, metadata: CommitMetadata) {
+        self.commits.push((table.clone(), commit, metadata));
+    }
+
+    /// [`Self::commit`], for a change whose outcome is not that of the caller's call.
+    pub(crate) async fn apply(&mut self, claim: impl std::fmt::Display) -> Result<()> {
+        self.commit(InstantTime::default()).await.map_err(|error| error.unconfirmed(format_args!("{claim}")))
+    }
+
+    /// Decides the change and applies it, on behalf of the instant at `time`. After an error of any kind but
+    /// `UnknownOutcome`, its last step never takes place.
     #[crate::boxed]
-    pub(crate) async fn create(&mut self, path: &str, bytes: Bytes, instant: &str) -> Result<()> {
-        let env = &self.context.env;
-        let recorded = match self.hold.decide(&join(self.folder, path), &bytes).await {
+    pub(crate) async fn commit(&mut self, time: InstantTime) -> Result<()> {
+        let (transition, commits) = (std::mem::take(&mut self.change), std::mem::take(&mut self.commits));
+        if transition.steps.is_empty() {
+            return Ok(());
+        }
+        self.keep_times_above(self.timeline.newest_time());
+        let record = Record { transition, newest: self.floor };
+        let is_recorded = match self.hold.decide(&record).await {
             Decision::Proceed => false,
             Decision::Recorded => true,
             Decision::Refused(error) => return Err(error),
-            Decision::Unknown(error) => return Err(Error::unknown_outcome(instant, &error)),
+            Decision::Unknown(error) => return Err(Error::unknown_outcome(&time, &error)),
         };
-        let mut tries = 0;
-        loop {
-            let Err(failure) = env.store.put(path, bytes.clone(), PutMode::Create).await else { break };
-            tries += 1;
-            // Other bytes can be a bad read of our own, which an earlier try or the next holder of a lease has put.
-            let is_anothers = tries == 1 && !recorded && matches!(failure, StoreError::Precondition(_));
-            let is_absent = match env.store.find(path).await {
-                Ok(Some(found)) if found == bytes && self.make_durable(path, &bytes, &failure).await => {
-                    env.mark("lost-reply-resolved-by-reading-back");
-                    break;
-                }
-                Ok(Some(found)) if found != bytes && is_anothers => {
-                    self.hold.settle().await;
-                    return Err(Error::conflict(failure));
-                }
-                found => found == Ok(None),
-            };
-            if tries == PUT_TRIES {
-                let never_appears = is_absent && !recorded && env.store.is_local();
-                return Err(if never_appears {
-                    failure.into()
-                } else {
-                    Error::unknown_outcome(instant, &failure.into())
-                });
+        match apply(&self.context.env, &record.transition, is_recorded).await {
+            Ok(Applied::Wholly) => self.hold.settle().await,
+            Err(error) | Ok(Applied::Superseded(error)) if !is_recorded => return Err(error),
+            Err(error) | Ok(Applied::Superseded(error) | Applied::Perhaps(error)) => {
+                return Err(Error::unknown_outcome(&time, &error));
             }
         }
-        self.hold.settle().await;
-        Ok(())
-    }
-
-    /// On disk a put can fail after the file has its name, while that name is being synced.
-    async fn make_durable(&self, path: &str, bytes: &Bytes, failure: &StoreError) -> bool {
-        let store = &self.context.env.store;
-        !store.is_local()
-            || matches!(failure, StoreError::Precondition(_)) && bytes.is_empty()
-            || store.put(path, bytes.clone(), PutMode::Overwrite).await.is_ok()
-    }
-
-    /// Deletes the files of an instant from the furthest state down to `down_to`.
-    pub(crate) async fn remove(&mut self, instant: &Instant, down_to: State) -> Result<()> {
-        // No lease stops a put that is under way, so a savepoint is deleted by a record that outlasts its files.
-        let may_return = instant.action == Action::Savepoint && !self.context.env.store.is_local();
-        if let Some(name) = instant.file(State::Completed).filter(|_| may_return) {
-            let recorded = self.create(&join(DELETED_SAVEPOINTS, name), Bytes::new(), &instant.time).await;
-            recorded.map_err(|error| error.unconfirmed(format_args!("that {name} was deleted")))?;
+        for (table, commit, metadata) in commits {
+            table.cache.add_timeline_file(commit.file(State::Completed).unwrap_or_default(), Arc::new(metadata));
         }
-        let mut left = instant.clone();
-        for state in [State::Completed, State::Inflight, State::Requested].into_iter().filter(|state| *state >= down_to)
-        {
-            if let Some(name) = left.files[state as usize].take() {
-                self.context.env.store.delete(&self.context.timeline_path(&name)).await?;
-            }
-        }
-        self.timeline.retain(|other| (&other.time, other.action) != (&instant.time, instant.action));
-        left.requested_again().into_iter().for_each(|plan| self.timeline.insert(plan));
         Ok(())
-    }
-
-    /// The instant as it is now, if it is still pending.
-    pub(crate) fn still_pending(&self, instant: &Instant) -> Option<Instant> {
-        self.timeline.find(&instant.time, instant.action).filter(|found| !found.is_completed()).cloned()
     }
 }

@@ -6,6 +6,6 @@ mod hold;
 mod owner;
 
 pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat, SIGNATURE};
-pub(crate) use self::history::move_to_history;
+pub(crate) use self::history::add_to_history;
 pub(crate) use self::hold::Locked;
 pub(crate) use self::owner::{Owner, PlanFor, is_for_automatic_runs};

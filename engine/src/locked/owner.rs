@@ -10,10 +10,9 @@ pub(crate) use drawstring_kernel::failure::Owner;
 
 use super::heartbeat::{Heartbeat, SIGNATURE};
 use crate::context::Context;
-use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::{Error, Result};
 
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
@@ -49,7 +48,7 @@ impl PlanFor {
 }
 
 fn age_ms(context: &Context, instant: &Instant) -> i64 {
-    parse_time(&instant.time).map_or(i64::MAX, |time| context.wall_clock_ms().saturating_sub(time))
+    instant.time.wall_ms().map_or(i64::MAX, |time| context.wall_clock_ms().saturating_sub(time))
 }
 
 impl Context {
@@ -57,7 +56,7 @@ impl Context {
         if !instant.action.writes_files() {
             return Ok(Owner::Nobody);
         }
-        let heartbeat = match Heartbeat::last(self, &instant.time).await? {
+        let heartbeat = match Heartbeat::last(self, instant.time).await? {
             None => failure::Heartbeat::Absent,
             Some(beat) if Heartbeat::is_fresh(self, &beat) => {
                 failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 }
@@ -73,7 +72,7 @@ impl Context {
 
     async fn was_begun_by_drawstring(&self, instant: &Instant) -> Result<bool> {
         Ok(match instant.action {
-            action if action.reorganises() => Heartbeat::was_given_up(self, &instant.time).await?,
+            action if action.reorganises() => Heartbeat::was_given_up(self, instant.time).await?,
             Action::ReplaceCommit => PlanFor::of(self, instant).await?.is_some(),
             _ => {
                 let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
@@ -102,7 +101,7 @@ impl Context {
 
     /// What to say of an instant whose owner is [`Owner::Unwatched`].
     pub(crate) fn unwatched(&self, instant: &Instant) -> String {
-        let (action, time) = (instant.action, &instant.time);
+        let (action, time) = (instant.action, instant.time);
         format!(
             "the {action} at {time} was begun by a writer that keeps no heartbeat, such as Spark, and has not ended. \
              Let it end or, if its process is gone, run:\n  {} {time}",
@@ -117,9 +116,9 @@ pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> 
 }
 
 /// Fails if another writer is at work that does not take our lock. `own` is the time of the caller's instant.
-pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, own: Option<&str>) -> Result<()> {
+pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, own: Option<InstantTime>) -> Result<()> {
     let shares_lock = context.shares_lock_with_hudi();
-    for instant in timeline.pending().filter(|instant| instant.action.writes_files() && Some(&*instant.time) != own) {
+    for instant in timeline.pending().filter(|instant| instant.action.writes_files() && Some(instant.time) != own) {
         match context.owner_of(instant).await? {
             // Where Hudi takes a lock, each of its writes has a heartbeat. Its services may have none.
             Owner::Unwatched if (instant.is_write() || !shares_lock) && age_ms(context, instant) <= AT_WORK_MS => {

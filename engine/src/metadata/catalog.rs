@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::context::{Context, PropertiesFile, replace_file};
-use crate::env::Object;
-use crate::format::instant::is_time;
+use crate::context::{Context, PropertiesFile};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::options::split_list;
+use crate::timeline::InstantTime;
 use crate::{Error, Result};
 
 pub(crate) const FILES: &str = "files";
@@ -27,21 +26,10 @@ const DEFAULT_DEFINITIONS_PATH: &str = ".hoodie/.index_defs/index.json";
 const PENDING: &str = "drawstring.metadata.partitions.pending";
 /// Default partitions that were dropped on purpose.
 const DROPPED: &str = "drawstring.metadata.partitions.dropped";
-/// Counts our changes, so that no two states of the file are equal.
-const GENERATION: &str = "drawstring.metadata.generation";
 /// The greatest time that a build has taken.
 const LAST_BUILD: &str = "drawstring.metadata.last.build";
 /// Set once two file groups have held one key. The record index has room for only one of them.
 const DUPLICATES: &str = "drawstring.metadata.duplicate.keys";
-
-/// One of `partitions` that is no longer there. No lease fences a drop, so one can happen during another's hold.
-pub(crate) async fn first_dropped(context: &Context, partitions: &BTreeSet<String>) -> Option<String> {
-    if partitions.is_empty() {
-        return None;
-    }
-    let now = Catalog::load(context).await.ok()?;
-    partitions.iter().find(|name| !now.has(name)).cloned()
-}
 
 #[derive(Clone)]
 pub(crate) struct Catalog {
@@ -49,7 +37,7 @@ pub(crate) struct Catalog {
     pub pending: BTreeSet<String>,
     pub dropped: BTreeSet<String>,
     pub has_duplicate_keys: bool,
-    pub last_build: String,
+    pub last_build: InstantTime,
     hudis: PropertiesFile,
 }
 
@@ -60,18 +48,17 @@ impl Catalog {
         let list = |key| properties.get(key).map(|list| split_list(list)).unwrap_or_default().into_iter().collect();
         let (ready, pending, dropped) = (list(READY), list(PENDING), list(DROPPED));
         let has_duplicate_keys = properties.contains_key(DUPLICATES);
-        let last_build = properties.get(LAST_BUILD).filter(|time| is_time(time)).cloned().unwrap_or_default();
+        let last_build = properties.get(LAST_BUILD).map(|time| InstantTime::of(time)).unwrap_or_default();
         Ok(Self { ready, pending, dropped, has_duplicate_keys, last_build, hudis })
     }
 
     /// Equal for two loads only if nothing was built or dropped between them.
     pub(crate) fn stamp(&self) -> Bytes {
-        self.hudis.file.as_ref().map(|file| file.bytes.clone()).unwrap_or_default()
+        self.hudis.bytes.clone()
     }
 
     pub(crate) async fn is_current(&self, context: &Context) -> Result<bool> {
-        Ok(context.env.store.find_object(PROPERTIES_PATH).await?.map(|file| file.bytes).unwrap_or_default()
-            == self.stamp())
+        Ok(context.env.store.find(PROPERTIES_PATH).await?.unwrap_or_default() == self.stamp())
     }
 
     pub(crate) fn has(&self, partition: &str) -> bool {
@@ -88,23 +75,21 @@ impl Catalog {
         self.hudis.properties.insert(INFLIGHT.to_owned(), left.join(","));
     }
 
-    /// Writes the changes. Where a lock can be lost, this fails if another holder has written since the load.
-    pub(crate) async fn store(&mut self, context: &Context) -> Result<()> {
-        let generation = self.hudis.properties.get(GENERATION).and_then(|count| count.parse::<u64>().ok()).unwrap_or(0);
+    /// The next content of `hoodie.properties`.
+    pub(crate) fn encode(&mut self, context: &Context) -> Bytes {
         let list = |names: &BTreeSet<String>| names.iter().map(String::as_str).collect::<Vec<_>>().join(",");
         self.hudis.properties.insert(READY.to_owned(), list(&self.ready));
         let ours = [
             (PENDING, list(&self.pending)),
             (DROPPED, list(&self.dropped)),
-            (LAST_BUILD, self.last_build.clone()),
-            (GENERATION, generation.wrapping_add(1).to_string()),
+            (LAST_BUILD, self.last_build.into()),
             (DUPLICATES, if self.has_duplicate_keys { "true".to_owned() } else { String::new() }),
         ];
         for (key, value) in ours {
             self.hudis.properties.remove(key);
             self.hudis.properties.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
         }
-        self.hudis.store(context).await
+        self.hudis.encode(context)
     }
 
     fn definitions_path(&self) -> Result<Option<&str>> {
@@ -118,28 +103,26 @@ impl Catalog {
 
     pub(crate) async fn definitions(&self, context: &Context) -> Result<Definitions> {
         let Some(path) = self.definitions_path()? else { return Ok(Definitions::default()) };
-        let file = context.env.store.find_object(path).await?;
-        let parsed =
-            file.as_ref().filter(|file| !file.bytes.is_empty()).map(|file| serde_json::from_slice(&file.bytes));
-        let parsed = parsed.transpose().map_err(|error| Error::damaged(format!("{path}: {error}")))?;
-        Ok(Definitions { file, ..parsed.unwrap_or_default() })
+        let file = context.env.store.find(path).await?.filter(|bytes| !bytes.is_empty());
+        let parsed = file.map(|bytes| serde_json::from_slice(&bytes)).transpose();
+        Ok(parsed.map_err(|error| Error::damaged(format!("{path}: {error}")))?.unwrap_or_default())
     }
 
-    /// Writes `index.json`. If that is new, the next [`Catalog::store`] makes it known.
-    pub(crate) async fn store_definitions(&mut self, context: &Context, definitions: &mut Definitions) -> Result<()> {
+    /// The path and the next content of `index.json`. If that is new, the next properties make it known.
+    pub(crate) fn encode_definitions(
+        &mut self,
+        context: &Context,
+        definitions: &Definitions,
+    ) -> Result<(String, Bytes)> {
         let path = self.definitions_path()?.unwrap_or(DEFAULT_DEFINITIONS_PATH).to_owned();
-        if self.hudis.properties.insert(DEFINITIONS_PATH.to_owned(), path.clone()).is_none_or(|known| known.is_empty())
-        {
-            definitions.file = context.env.store.find_object(&path).await?;
-        }
+        self.hudis.properties.insert(DEFINITIONS_PATH.to_owned(), path.clone());
         let mut bytes = serde_json::to_vec(definitions).map_err(Error::invalid)?;
-        if context.is_leased() {
+        if !context.env.store.is_file_system() {
             // Some stores derive the version from the content, so every put must differ. JSON has no comments.
             let nonce = context.env.uuid().as_u128();
             bytes.extend((0..48).map(|bit| if nonce >> bit & 1 == 0 { b' ' } else { b'\t' }));
         }
-        definitions.file = Some(replace_file(context, &path, definitions.file.as_ref(), bytes.into()).await?);
-        Ok(())
+        Ok((path, bytes.into()))
     }
 }
 
@@ -147,8 +130,6 @@ impl Catalog {
 pub(crate) struct Definitions {
     #[serde(rename = "indexDefinitions")]
     pub by_name: BTreeMap<String, Definition>,
-    #[serde(skip)]
-    file: Option<Object>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

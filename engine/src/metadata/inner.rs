@@ -1,7 +1,9 @@
 //! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
+
+use drawstring_kernel::mirror;
 
 use super::catalog::{Catalog, FILES, RECORD_INDEX};
 use super::record::Record;
@@ -15,7 +17,7 @@ use crate::format::hfile::Keys;
 use crate::format::payload::CommitMetadata;
 use crate::format::properties;
 use crate::options::{Isolation, Settings};
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
 use crate::{Error, Options, Result};
 
@@ -47,6 +49,7 @@ impl Inner {
     fn new(outer: &Context) -> Result<Self> {
         let context = Context {
             env: Env { store: Arc::new(Subfolder::new(outer.env.store.clone(), FOLDER)), ..outer.env.clone() },
+            folder: FOLDER,
             config: TableConfig::from_properties(inner_properties(&outer.config))?,
             settings: Settings { isolation: Isolation::Strict, ..outer.settings.clone() },
             given: Options::new(),
@@ -59,17 +62,9 @@ impl Inner {
         Ok(Self { context: Arc::new(context), cache: Cache::default() })
     }
 
-    /// A completed file without its requested one is from a put that landed after its rollback, and is a leftover.
     pub(crate) async fn timeline(&self) -> Result<Timeline> {
         let mut timeline = self.context.active_timeline().await?;
-        let is_late = |one: &Instant| one.action == Action::DeltaCommit && one.file(State::Requested).is_none();
-        let late: Vec<_> = timeline.all().iter().filter(|one| is_late(one)).cloned().collect();
-        timeline.retain(|one| !is_late(one));
-        timeline.leftovers.extend(late);
-        // The plan of a compaction that failed can land after a build has taken its time, and owns none of its files.
-        let builds = timeline.of(Action::DeltaCommit);
-        let built: BTreeSet<_> = builds.map(|one| one.time.clone()).collect();
-        timeline.retain(|one| one.action != Action::Compaction || one.is_completed() || !built.contains(&one.time));
+        mirror::set_aside_returned(&mut timeline);
         Ok(timeline)
     }
 }
@@ -149,39 +144,33 @@ impl Reader {
             )));
         }
         let newest = state.newest_time().unwrap_or_default();
-        let pending: BTreeSet<&str> = state.open_times().collect();
         let mut is_exact = true;
         let mut unfinished: Vec<Instant> = Vec::new();
         for commit in timeline.commits().filter(|one| one.action == Action::DeltaCommit) {
-            let is_mirror =
-                state.writer_of(&commit.time).is_some() || state.find(&commit.time, Action::Clean).is_some();
-            let is_later = pending.contains(commit.time.as_str()) || (commit.time.as_str() > newest && !is_locked);
+            let is_mirror = state.writer_of(commit.time).is_some() || state.find(commit.time, Action::Clean).is_some();
             if !is_mirror && !is_locked && commit.completed_after(newest) {
                 let metadata = inner.context.commit_metadata(commit).await?;
                 if is_build(&metadata) {
-                    is_exact &= metadata.extra_metadata.get(COVERS).is_some_and(|covers| covers.as_str() <= newest);
+                    is_exact &=
+                        metadata.extra_metadata.get(COVERS).is_some_and(|covers| InstantTime::of(covers) <= newest);
                     continue;
                 }
             }
-            if outer.protocol().is_unsettled_mirror(is_later) {
+            if !mirror::counts(outer.protocol(), state, commit.time, is_locked) {
                 unfinished.push(commit.clone());
             }
         }
         if let Some(compaction) =
-            timeline.commits().rfind(|one| one.action != Action::DeltaCommit).filter(|one| one.time.as_str() > newest)
+            timeline.commits().rfind(|one| one.action != Action::DeltaCommit).filter(|one| one.time > newest)
         {
             is_exact &= timeline.start() <= state.start()
-                && unfinished.iter().all(|commit| commit.completed_after(&compaction.time));
+                && unfinished.iter().all(|commit| commit.completed_after(compaction.time));
         }
         // Our cleaning leaves no plan for the view to consult; `list_groups` has a check of its own.
         let mut snapshot = Snapshot::of(&inner.context, timeline).await?;
         snapshot.is_locked = true;
         for commit in unfinished {
-            Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(
-                &commit.time,
-                commit.action,
-                State::Inflight,
-            ));
+            Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(commit.time, commit.action, State::Inflight));
         }
         Ok(Self {
             catalog,
@@ -200,15 +189,14 @@ impl Reader {
     }
 
     /// Whether nothing can complete under `time` any more, going by the outer table.
-    pub(crate) fn has_ended(&self, time: &str) -> bool {
-        self.state.newest_time().is_some_and(|newest| time <= newest)
-            && self.state.open_times().all(|open| open != time)
+    pub(crate) fn has_ended(&self, time: InstantTime) -> bool {
+        self.state.has_ended(time)
     }
 
     /// See [`KEYS_CHECKED`].
     pub(crate) async fn has_checked_keys(&self) -> Result<bool> {
         let deltacommits = self.snapshot.timeline.commits().filter(|one| one.action == Action::DeltaCommit);
-        match deltacommits.max_by_key(|one| &one.completion).filter(|_| self.catalog.has(RECORD_INDEX)) {
+        match deltacommits.max_by_key(|one| one.completion).filter(|_| self.catalog.has(RECORD_INDEX)) {
             Some(last) => Ok(self.inner.context.commit_metadata(last).await?.extra_metadata.contains_key(KEYS_CHECKED)),
             None => Ok(false),
         }
@@ -232,7 +220,7 @@ impl Reader {
         let mut groups = BTreeMap::new();
         let built = self.last_build(partition).await?;
         for group in &view.groups {
-            let current = self.current_files(group, built.as_deref())?;
+            let current = self.current_files(group, built)?;
             groups.extend((!current.files.is_empty()).then_some((&group.file_id, current)));
         }
         let has_start = |group: &Group| {
@@ -246,16 +234,16 @@ impl Reader {
             )));
         }
         for other in &view.others {
-            let is_base = matches!(other.name.kind, FileKind::Base(_));
+            let is_base = other.name.is_base();
             // Hudi keeps an empty group countable by a log that no commit names.
             let group = groups
                 .entry(&other.name.file_id)
                 .or_insert_with(|| Group { file_id: other.name.file_id.clone(), ..Group::default() });
-            let base = group.files.first().filter(|file| matches!(file.name.kind, FileKind::Base(_)));
-            if base.is_none() && is_base && other.name.time.as_str() > newest {
+            let base = group.files.first().filter(|file| file.name.is_base());
+            if base.is_none() && is_base && other.name.time > newest {
                 return Err(Error::conflict(format!("{FOLDER}/{partition} was compacted while it was being read")));
             }
-            if base.is_some_and(|base| other.name.time.as_str() <= base.time()) && self.has_ended(&other.name.time) {
+            if base.is_some_and(|base| other.name.time <= base.time()) && self.has_ended(other.name.time) {
                 group.obsolete.push(other.path());
             }
         }
@@ -268,36 +256,36 @@ impl Reader {
     }
 
     /// When the partition was last built, if that commit is still active. Hudi's build of an empty one names no file.
-    async fn last_build(&self, partition: &str) -> Result<Option<String>> {
+    async fn last_build(&self, partition: &str) -> Result<Option<InstantTime>> {
         let commits: Vec<_> = self.snapshot.timeline.commits().collect();
         let metadata = self.inner.context.commit_metadata_of(&commits).await?;
         let builds = commits.iter().zip(metadata).filter(|(_, wrote)| {
             let partitions = &wrote.partition_to_write_stats;
             is_build(wrote) && (partitions.is_empty() || partitions.contains_key(partition))
         });
-        Ok(builds.filter_map(|(commit, _)| commit.completion.clone()).max())
+        Ok(builds.filter_map(|(commit, _)| commit.completion).max())
     }
 
     /// Commits also name files that are gone with good reason: those from before `built`, and compacted ones.
-    fn current_files(&self, group: &FileGroup, built: Option<&str>) -> Result<Group> {
+    fn current_files(&self, group: &FileGroup, built: Option<InstantTime>) -> Result<Group> {
         let mut current = Group { file_id: group.file_id.clone(), ..Group::default() };
         if self.inner.context.config.version == 6 {
             current.files = group.current.iter().flat_map(|slice| slice.files().cloned()).collect();
             return Ok(current);
         }
-        let all = || group.slices.iter().flat_map(|slice| slice.files());
-        let is_base = |file: &DataFile| matches!(file.name.kind, FileKind::Base(_));
+        let all = || group.files();
+        let is_base = |file: &DataFile| file.name.is_base();
         let mut bases: Vec<_> = all().filter(|file| is_base(file) && file.present).collect();
         let (base, previous) = (bases.pop(), bases.pop());
         let follows = |file: &DataFile, base: Option<&DataFile>| {
-            base.is_none_or(|base| file.completion.as_deref().unwrap_or(file.time()) >= base.time())
+            base.is_none_or(|base| file.completion.unwrap_or(file.time()) >= base.time())
         };
-        let is_needed = |file: &DataFile| follows(file, base) && file.completion.as_deref() >= built;
+        let is_needed = |file: &DataFile| follows(file, base) && file.completion >= built;
         if let Some(missing) = all().find(|file| !file.present && is_needed(file)) {
             return Err(Error::damaged(format!("{FOLDER}/{} is missing", missing.path)));
         }
         let mut logs: Vec<_> = all().filter(|file| file.present && !is_base(file) && follows(file, base)).collect();
-        logs.sort_by_key(|log| &log.completion);
+        logs.sort_by_key(|log| log.completion);
         current.files = base.into_iter().chain(logs).cloned().collect();
         let is_obsolete = |file: &&DataFile| match previous {
             Some(previous) if is_base(file) => file.time() < previous.time(),
@@ -313,7 +301,7 @@ impl Reader {
     }
 
     async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
-        let counts = |time: &str| self.snapshot.is_visible(time);
+        let counts = |time: InstantTime| self.snapshot.is_visible(time);
         self.inner.cache.versions(&self.inner.context, &group.files, keys, &counts).await
     }
 

@@ -10,7 +10,6 @@ mod skipping;
 pub(crate) mod source;
 mod views;
 
-pub(crate) use self::catalog::first_dropped;
 pub(crate) use self::inner::Reader;
 pub(crate) use self::skipping::{Locations, bloom_filters, indexed_files, listed_view, locations_of, pruned_view};
 

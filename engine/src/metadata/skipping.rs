@@ -208,7 +208,7 @@ async fn plan(
 async fn uncleaned_files(reader: &Reader, snapshot: &Snapshot, chosen: &BTreeSet<String>) -> Result<Listed> {
     let mut listed = reader.files(chosen).await?;
     // A pending clean has its deltacommit still to come.
-    for clean in snapshot.loaded.of(Action::Clean).filter(|clean| !clean.is_completed()) {
+    for clean in snapshot.loaded.pending_of(Action::Clean) {
         let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: BTreeSet<_> = cleaned_files(&plan).collect();
         listed

@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::format::file_name::FileKind;
 use crate::format::hfile::{Cell, HFile, Keys, TRAILER_LENGTH, Trailer};
 use crate::format::log::{Block, BlockKind, Header, MAGIC};
+use crate::timeline::InstantTime;
 use crate::view::DataFile;
 use crate::{Error, Result};
 
@@ -98,7 +99,7 @@ impl Cache {
         context: &Context,
         files: &[DataFile],
         keys: &Keys<'_>,
-        counts: &(dyn Fn(&str) -> bool + Sync),
+        counts: &(dyn Fn(InstantTime) -> bool + Sync),
     ) -> Result<Vec<Version>> {
         let opened = self.open_all(context, files).await?;
         let mut versions = Vec::new();
@@ -129,7 +130,7 @@ impl Cache {
         &self,
         context: &Context,
         files: &[DataFile],
-        counts: &(dyn Fn(&str) -> bool + Sync),
+        counts: &(dyn Fn(InstantTime) -> bool + Sync),
     ) -> Result<Vec<Run>> {
         let (opened, mut runs) = (self.open_all(context, files).await?, Vec::new());
         for (source, part) in counting_parts(&opened, counts) {
@@ -253,12 +254,12 @@ impl Cache {
 }
 
 /// The parts that no rollback, later part or unfinished instant makes void.
-fn counting_parts<'a>(opened: &'a [Arc<Opened>], counts: &dyn Fn(&str) -> bool) -> Vec<(&'a Source, &'a Part)> {
+fn counting_parts<'a>(opened: &'a [Arc<Opened>], counts: &dyn Fn(InstantTime) -> bool) -> Vec<(&'a Source, &'a Part)> {
     let mut parts: Vec<(&Source, &Part)> = Vec::new();
     for (source, part) in opened.iter().flat_map(|file| file.parts.iter().map(|part| (&file.source, part))) {
         if let Content::Command = part.content {
             parts.retain(|(_, earlier)| earlier.header.instant_time != part.header.target_instant_time);
-        } else if part.header.instant_time.as_deref().is_none_or(counts) {
+        } else if part.header.instant_time.as_deref().map(InstantTime::of).is_none_or(counts) {
             // A log compaction's block holds all that those it names do.
             let superseded = |time: &String| part.header.compacted_block_times.contains(time);
             parts.retain(|(_, earlier)| !earlier.header.instant_time.as_ref().is_some_and(superseded));

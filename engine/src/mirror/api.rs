@@ -136,13 +136,13 @@ impl Table {
     }
 
     async fn build_index(&self, locked: &mut Locked, index: &MetadataIndex, memo: &Memo) -> Result<Vec<String>> {
-        let mut catalog = Catalog::rely_on(locked).await?;
+        let mut catalog = Catalog::load(&locked.context).await?;
         let mut definitions = self.definitions_with(index, &catalog).await?;
         let names = missing(index, &catalog);
         if !names.is_empty() {
             // Whoever takes over an interrupted build must find the column.
             if let MetadataIndex::Secondary { .. } = index {
-                catalog.store_definitions(&locked.context, &mut definitions).await?;
+                catalog.store_definitions(locked, &definitions).await?;
             }
             build::build(locked, &mut catalog, &mut definitions, names.clone(), memo, 0).await?;
         }
@@ -156,8 +156,8 @@ impl Table {
         if self.context.config.version == 6 {
             self.context.config.check_writable()?;
         }
-        let locked = Locked::acquire(&self.current().await?).await?;
-        let dropped = build::drop_partition(&locked, name).await;
+        let mut locked = Locked::acquire(&self.current().await?).await?;
+        let dropped = build::drop_partition(&mut locked, name).await;
         match locked.release(dropped).await? {
             names if names.is_empty() => Err(Error::invalid(format!("the metadata table has no partition {name:?}"))),
             names => Ok(names),

@@ -10,7 +10,7 @@ use super::stats;
 use crate::context::Context;
 use crate::env::join;
 use crate::expr::Column;
-use crate::format::file_name::{FileKind, FileName};
+use crate::format::file_name::FileName;
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
 use crate::metadata::catalog::{
@@ -102,17 +102,12 @@ impl Audit {
         };
         let (stored, listed) =
             (sizes(stored), sizes(&self.reader.files(&self.reader.partitions().await?.into_iter().collect()).await?));
-        let in_slices = view
-            .groups
-            .iter()
-            .flat_map(|group| &group.slices)
-            .flat_map(|slice| slice.files())
-            .filter(|file| file.present);
+        let in_slices = view.groups.iter().flat_map(|group| group.files()).filter(|file| file.present);
         let change_logs = view.others.iter().filter(|other| other.committed).map(|other| other.path());
         let committed: BTreeSet<String> = in_slices.map(|file| file.path.clone()).chain(change_logs).collect();
         let snapshot = self.state.snapshot.clone();
         let mut being_cleaned = BTreeSet::new();
-        for clean in snapshot.loaded.of(Action::Clean).filter(|clean| !clean.is_completed()) {
+        for clean in snapshot.loaded.pending_of(Action::Clean) {
             let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
             being_cleaned.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
         }
@@ -150,7 +145,7 @@ impl Audit {
                 .collect();
             let recorded = self.reader.statistics(COLUMN_STATS, keys.iter().cloned()).await?;
             let actual = stats::from_rows(&self.state, slice, file, columns.clone()).await?;
-            if recorded.is_empty() && matches!(file.name.kind, FileKind::Base(_)) && actual[0].values > 0 {
+            if recorded.is_empty() && file.name.is_base() && actual[0].values > 0 {
                 found.push(format!("{COLUMN_STATS}: {} has no statistics", file.path));
             }
             for (index, actual) in actual.iter().enumerate() {

@@ -1,11 +1,11 @@
 //! Building and dropping partitions of the metadata table.
 //!
-//! Both list what they will delete, then change `hoodie.properties`, then delete. A holder whose lock has lapsed fails
-//! at the change, and no name that it listed is used again, so it cannot harm its successor's work.
+//! No name that is deleted here is used again, so a delete that comes late harms no later build.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::Schema;
+use drawstring_kernel::mirror::{build_time, may_delete};
 
 use super::commit::{locked_reader, new_file_entries};
 use super::derive::{Change, Memo, TableState};
@@ -15,7 +15,7 @@ use super::publish::Commit;
 use super::stats;
 use crate::Result;
 use crate::context::Context;
-use crate::env::{PutMode, join};
+use crate::env::join;
 use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
 use crate::format::payload::WriteStat;
 use crate::format::properties::{self, PROPERTIES_PATH, PartitionMetadata};
@@ -27,14 +27,11 @@ use crate::metadata::catalog::{
 use crate::metadata::inner::{BUILD, COVERS, Inner};
 use crate::metadata::record::Names;
 use crate::options::IndexType;
-use crate::timeline::{Action, Timeline};
+use crate::timeline::{Action, InstantTime, Timeline};
 use crate::view::{Partitions, Snapshot, list_storage};
 
 /// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
 const KEYS_PER_GROUP: usize = 1 << 19;
-
-/// Ends the search for a time, should the record of the last one be nonsense.
-const BUILDS_AT_ONE_TIME: usize = 100_000;
 
 /// The partitions that the options or an unfinished build ask for, and that are not ready.
 pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
@@ -82,19 +79,25 @@ pub(super) async fn build(
     locked.refuse_during_restore()?;
     context.env.mark("metadata-partition-built");
     let is_fresh = names.contains(FILES);
-    let stale = stored_files(&context, &names).await?;
+    let stale = stored_files(locked, &names).await?;
     catalog.ready.retain(|_| !is_fresh);
     catalog.pending = names.clone();
-    let covers = locked.timeline.all().iter().filter_map(|instant| instant.completion.clone()).max();
-    let known = if is_fresh { Timeline::default() } else { Inner::of(&context, catalog)?.timeline().await? };
-    let time = unused_time(covers.as_deref(), &catalog.last_build, &known, &stale);
-    catalog.last_build.clone_from(&time);
-    catalog.store(&context).await?;
-    context.delete_all(stale.clone()).await?;
+    let timeline = match is_fresh {
+        true => Timeline::of_files(&join(FOLDER, &Inner::of(&context, catalog)?.context.config.timeline_folder), []),
+        false => Inner::of(&context, catalog)?.timeline().await?,
+    };
+    let is_used = |time: InstantTime| {
+        timeline.all().iter().chain(&timeline.leftovers).any(|instant| instant.time == time)
+            || stale.iter().any(|path| path.contains(&*time))
+    };
+    let time = build_time(&locked.timeline, catalog.last_build, is_used);
+    catalog.last_build = time;
+    catalog.store(locked).await?;
+    locked.change.delete(stale);
+    locked.apply("that a build of the metadata table has begun").await?;
 
     let inner = Inner::of(&context, catalog)?;
     let reader = if is_fresh { None } else { Some(locked_reader(locked, catalog.clone()).await?) };
-    let timeline = reader.as_ref().map(|reader| reader.timeline().clone()).unwrap_or_default();
     let known_stats = reader.as_ref().filter(|reader| reader.catalog.has(COLUMN_STATS));
     let entries = derive_all(locked.snapshot().await?, definitions, &names, known_stats, memo).await?;
     let has_checked_keys = match &reader {
@@ -102,19 +105,18 @@ pub(super) async fn build(
         _ => names.contains(RECORD_INDEX),
     };
 
-    let store = &inner.context.env.store;
     if is_fresh {
-        store.create_folder(&inner.context.config.history_folder).await?;
-        store
-            .put(PROPERTIES_PATH, properties::write(&inner.context.config.properties).into(), PutMode::Overwrite)
-            .await?;
+        inner.context.env.store.create_folder(&inner.context.config.history_folder).await?;
+        inner.context.put(PROPERTIES_PATH, properties::write(&inner.context.config.properties)).await?;
     }
     for name in entries.keys() {
-        let content = PartitionMetadata::new(&time, name).encode().into();
-        store.put(&join(name, PARTITION_METADATA), content, PutMode::Overwrite).await?;
+        inner.context.put(&join(name, PARTITION_METADATA), PartitionMetadata::new(time, name).encode()).await?;
     }
-    let mut commit = Commit::start_own(locked, &inner, &time, Action::DeltaCommit, BUILD, Vec::new()).await?;
-    commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.unwrap_or_default());
+    let mut commit = Commit::start_own(locked, &inner, time, Action::DeltaCommit, BUILD, Vec::new()).await?;
+    commit
+        .metadata
+        .extra_metadata
+        .insert(COVERS.to_owned(), locked.timeline.newest_completion().unwrap_or_default().into());
     commit.vouch_for_keys(has_checked_keys);
     let mut files = Vec::new();
     for (name, entries) in entries {
@@ -127,14 +129,15 @@ pub(super) async fn build(
             catalog.has_duplicate_keys = clashes.contains(&true);
         }
     }
-    commit.complete(locked, &timeline, files).await?;
+    commit.complete(locked, &timeline, files)?;
 
     if names.iter().any(|name| definitions.by_name.contains_key(name)) {
-        catalog.store_definitions(&context, definitions).await?;
+        catalog.store_definitions(locked, definitions).await?;
     }
     catalog.dropped.retain(|name| !names.contains(name));
     catalog.ready.append(&mut catalog.pending);
-    catalog.store(&context).await
+    catalog.store(locked).await?;
+    locked.apply("that the metadata table was built").await
 }
 
 /// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
@@ -192,13 +195,7 @@ pub(super) async fn derive_all(
     if names.contains(FILES) {
         let mut files: BTreeMap<&str, Names> =
             view.partitions.iter().map(|partition| (partition.as_str(), Names::new())).collect();
-        for file in view
-            .groups
-            .iter()
-            .flat_map(|group| &group.slices)
-            .flat_map(|slice| slice.files())
-            .filter(|file| file.present)
-        {
+        for file in view.groups.iter().flat_map(|group| group.files()).filter(|file| file.present) {
             files.entry(split_path(&file.path).0).or_default().insert(file.file_name().to_owned(), Some(file.size));
         }
         for change_log in view.others.iter().filter(|other| other.committed) {
@@ -229,29 +226,9 @@ fn file_id(name: &str, index: usize) -> String {
     format!("{prefix}-{index:04}-0")
 }
 
-/// A time for a build. No instant of the table is ever requested at a completion time, or at one with more digits.
-///
-/// The plain one comes first, since hudi-rs passes over a base file whose time is longer. It is above that of the `last`
-/// build even if all its files have gone, since an overtaken holder of the lock may still be deleting those names.
-fn unused_time(completion: Option<&str>, last: &str, inner: &Timeline, stale: &[String]) -> String {
-    let base = completion.max(last.get(..17).filter(|last| !last.starts_with("00000000000000")));
-    let candidate = |number: usize| match base {
-        Some(time) if number == 0 => time.to_owned(),
-        Some(time) => format!("{time}{number:03}"),
-        None => format!("{number:017}"),
-    };
-    let is_unused = |time: &String| {
-        inner.all().iter().chain(&inner.leftovers).all(|instant| instant.time != *time)
-            && !stale.iter().any(|path| path.contains(time))
-    };
-    let mut candidates = (0..BUILDS_AT_ONE_TIME).map(candidate).filter(is_unused).peekable();
-    let first = candidates.peek().cloned();
-    candidates.find(|time| time.as_str() > last).or(first).unwrap_or_default()
-}
-
 /// The files of these partitions, or with `files` among them, of the whole metadata table. Files whose names a later
 /// build would use again are left out.
-async fn stored_files(context: &Context, names: &BTreeSet<String>) -> Result<Vec<String>> {
+async fn stored_files(locked: &Locked, names: &BTreeSet<String>) -> Result<Vec<String>> {
     let folders: Vec<String> = if names.contains(FILES) {
         vec![FOLDER.to_owned()]
     } else {
@@ -259,34 +236,35 @@ async fn stored_files(context: &Context, names: &BTreeSet<String>) -> Result<Vec
     };
     let mut paths = Vec::new();
     for folder in folders {
-        paths.extend(context.env.store.list_deep(&folder).await?.iter().map(|path| join(&folder, path)));
+        paths.extend(locked.context.env.store.list_deep(&folder).await?.iter().map(|path| join(&folder, path)));
     }
     paths.retain(|path| ![PARTITION_METADATA, split_path(PROPERTIES_PATH).1].contains(&split_path(path).1));
+    paths.retain(|path| may_delete(&locked.timeline, split_path(path).1));
     Ok(paths)
 }
 
 /// Drops `name` and every partition that needs it. Returns their names.
 #[crate::boxed]
-pub(super) async fn drop_partition(locked: &Locked, name: &str) -> Result<Vec<String>> {
-    let context = &locked.context;
+pub(super) async fn drop_partition(locked: &mut Locked, name: &str) -> Result<Vec<String>> {
+    let context = &locked.context.clone();
     let mut catalog = Catalog::load(context).await?;
     let present = catalog.ready.iter().chain(&catalog.pending).cloned().chain(catalog.inflight());
     let names: BTreeSet<String> = present.filter(|other| with_prerequisites([other.clone()]).contains(name)).collect();
     if !names.is_empty() {
         catalog.pending.retain(|other| !names.contains(other));
         catalog.dropped.insert(name.to_owned());
-        // Read before the change, so that the put fails if a successor has defined one of these names again.
         let mut definitions = catalog.definitions(context).await?;
-        remove(context, &mut catalog, &names).await?;
+        remove(locked, &mut catalog, &names).await?;
         if definitions.by_name.extract_if(.., |other, _| names.contains(other)).count() > 0 {
-            catalog.store_definitions(context, &mut definitions).await?;
+            catalog.store_definitions(locked, &definitions).await?;
         }
+        locked.apply(format!("that {name} was dropped")).await?;
     }
     Ok(names.into_iter().collect())
 }
 
-/// Removes the metadata table for a restore, and notes its partitions as ones to build again.
-pub(crate) async fn suspend(locked: &Locked) -> Result<()> {
+/// Adds to the change of a restore that the metadata table goes, and notes its partitions as ones to build again.
+pub(crate) async fn suspend(locked: &mut Locked) -> Result<()> {
     let mut catalog = Catalog::load(&locked.context).await?;
     let names: BTreeSet<String> = catalog.ready.union(&catalog.pending).cloned().collect();
     if names.is_empty() {
@@ -294,13 +272,14 @@ pub(crate) async fn suspend(locked: &Locked) -> Result<()> {
     }
     let definitions = catalog.definitions(&locked.context).await?;
     catalog.pending = names.iter().filter(|name| definitions.is_understood(name)).cloned().collect();
-    remove(&locked.context, &mut catalog, &with_prerequisites(names)).await
+    remove(locked, &mut catalog, &with_prerequisites(names)).await
 }
 
-async fn remove(context: &Context, catalog: &mut Catalog, names: &BTreeSet<String>) -> Result<()> {
-    let files = stored_files(context, names).await?;
+async fn remove(locked: &mut Locked, catalog: &mut Catalog, names: &BTreeSet<String>) -> Result<()> {
+    let files = stored_files(locked, names).await?;
     catalog.ready.retain(|name| !names.contains(name));
     catalog.forget_inflight(|name| names.contains(name));
-    catalog.store(context).await?;
-    context.delete_all(files).await
+    catalog.store(locked).await?;
+    locked.change.delete(files);
+    Ok(())
 }

@@ -11,13 +11,14 @@ use super::publish::Commit;
 use super::{build, maintain, stats};
 use crate::format::file_name::{FileKind, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
+use crate::format::properties::PROPERTIES_PATH;
 use crate::index::TableIndex;
 use crate::locked::Locked;
 use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
 use crate::metadata::inner::{Inner, Reader};
 use crate::metadata::keys;
 use crate::metadata::record::{Codec, Names, Record};
-use crate::timeline::{Action, Instant, State};
+use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::{Partitions, list_storage};
 use crate::{Error, Result};
 
@@ -54,15 +55,15 @@ pub(crate) async fn mirror_commit(
         entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions).await?);
     }
     let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
-    mirror(locked, reader, &instant.time, entries, looks_up_keys).await
+    mirror(locked, reader, instant.time, entries, looks_up_keys).await
 }
 
 /// Records a clean that is about to complete in this hold of the lock.
 pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> Result<Mirrored> {
-    let time = &clean.start_clean_time;
+    let time = InstantTime::of(&clean.start_clean_time);
     let Some((reader, definitions)) = open(locked, 0).await? else { return Ok(Mirrored { needs_upkeep: false }) };
     if let Some(done) = reader.timeline().find(time, Action::DeltaCommit).filter(|found| found.is_completed()) {
-        locked.keep_times_above(done.completion.clone());
+        locked.keep_times_above(done.completion);
         return Ok(Mirrored { needs_upkeep: false });
     }
     let mut removed: BTreeMap<&str, Names> = BTreeMap::new();
@@ -114,7 +115,7 @@ fn file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
 /// The metadata table with every partition built that should be. `None` if there is to be none.
 async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
     let context = locked.context.clone();
-    let mut catalog = Catalog::rely_on(locked).await?;
+    let mut catalog = Catalog::load(&context).await?;
     let wanted = build::wanted(&context, &catalog);
     if wanted.is_empty() && !catalog.has(FILES) {
         return Ok(None);
@@ -152,7 +153,7 @@ pub(super) async fn locked_reader(locked: &Locked, catalog: Catalog) -> Result<R
 
 /// The entries of every partition but `files`, from the touched partitions as they are and as they will be.
 async fn derive(
-    locked: &Locked,
+    locked: &mut Locked,
     reader: &mut Reader,
     definitions: &mut Definitions,
     instant: &Instant,
@@ -160,7 +161,7 @@ async fn derive(
     held: &HeldRows,
     partitions: &[String],
 ) -> Result<BTreeMap<String, Entries>> {
-    let context = &locked.context;
+    let context = &locked.context.clone();
     let chosen = Partitions::These(partitions);
     let listed = list_storage(context, chosen).await?;
     let earlier = locked.snapshot().await?;
@@ -177,17 +178,18 @@ async fn derive(
         if columns != indexed {
             let is_first = !definitions.by_name.contains_key(COLUMN_STATS);
             definitions.set_columns(COLUMN_STATS, columns, context.config.version);
-            reader.catalog.store_definitions(context, definitions).await?;
+            reader.catalog.store_definitions(locked, definitions).await?;
             if is_first {
-                reader.catalog.store(context).await?;
+                reader.catalog.store(locked).await?;
             }
+            locked.apply("that more columns are indexed").await?;
         }
     }
     let change = Change {
         before: Some(&before),
         after: &after,
         partitions,
-        time: Some(&instant.time),
+        time: Some(instant.time),
         may_be_overtaken: locked
             .timeline
             .pending()
@@ -213,7 +215,7 @@ fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
 async fn mirror(
     locked: &mut Locked,
     mut reader: Reader,
-    time: &str,
+    time: InstantTime,
     entries: BTreeMap<String, Entries>,
     looks_up_keys: bool,
 ) -> Result<Mirrored> {
@@ -227,10 +229,9 @@ async fn mirror(
             logs.push(Log { partition: partition.clone(), file_id: group.file_id.clone(), shard });
         }
     }
-    // An earlier run of a plan can leave this behind, through a put that lands after its rollback.
-    if let Some(name) = reader.timeline().find(time, Action::DeltaCommit).and_then(|found| found.file(State::Completed))
-    {
-        reader.inner.context.env.store.delete(&reader.inner.context.timeline_path(name)).await?;
+    // An earlier run of a plan can have left one, whose put landed after its rollback.
+    if let Some(earlier) = reader.timeline().find(time, Action::DeltaCommit) {
+        locked.change.remove(&mut reader.timeline().clone(), earlier, State::Completed);
     }
     let mut commit = Commit::start_mirror(&reader.inner, time).await?;
     commit.vouch_for_keys(has_checked_keys);
@@ -239,9 +240,9 @@ async fn mirror(
     if duplicates.contains(&true) {
         context.env.mark("record-index-met-duplicate-keys");
         reader.catalog.has_duplicate_keys = true;
-        reader.catalog.store(&context).await?;
+        reader.catalog.store(locked).await?;
     }
-    commit.complete(locked, reader.timeline(), files).await?;
+    commit.complete(locked, reader.timeline(), files)?;
     Ok(Mirrored { needs_upkeep: maintain::is_due(&reader, 1) })
 }
 
@@ -254,15 +255,21 @@ struct Log {
 
 impl Log {
     /// Also says whether this log is the first sign of a key in two file groups.
-    async fn write(self, commit: &Commit, reader: &Reader, time: &str, looks_up: bool) -> Result<(WriteStat, bool)> {
+    async fn write(
+        self,
+        commit: &Commit,
+        reader: &Reader,
+        time: InstantTime,
+        looks_up: bool,
+    ) -> Result<(WriteStat, bool)> {
         let Self { partition, file_id, shard } = self;
-        let (codec, name, log_time) = (commit.codec.clone(), partition.clone(), time.to_owned());
+        let (codec, name, log_time) = (commit.codec.clone(), partition.clone(), time);
         let encode = move || {
             let entries = shard.sort()?;
-            Ok((log_file(&codec, &entries, &name, &log_time)?, entries))
+            Ok((log_file(&codec, &entries, &name, log_time)?, entries))
         };
         let (file, entries) = reader.inner.context.env.compute(encode).await?;
-        let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, time, file).await?;
+        let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, &time, file).await?;
         if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
             return Ok((stat, false));
         }
@@ -271,11 +278,15 @@ impl Log {
     }
 }
 
+/// These add to the holder's change.
 impl Catalog {
-    /// For a holder of the lock who goes on to read the partitions.
-    pub(super) async fn rely_on(locked: &mut Locked) -> Result<Self> {
-        let catalog = Self::load(&locked.context).await?;
-        locked.indexes.extend(catalog.ready.iter().filter(|name| catalog.has(name)).cloned());
-        Ok(catalog)
+    pub(super) async fn store(&mut self, locked: &mut Locked) -> Result<()> {
+        let bytes = self.encode(&locked.context);
+        locked.replace(PROPERTIES_PATH, bytes).await
+    }
+
+    pub(super) async fn store_definitions(&mut self, locked: &mut Locked, definitions: &Definitions) -> Result<()> {
+        let (path, bytes) = self.encode_definitions(&locked.context, definitions)?;
+        locked.replace(&path, bytes).await
     }
 }

@@ -23,6 +23,7 @@ use crate::metadata::keys;
 use crate::metadata::record::{Record, Stats};
 use crate::read::{Batches, OpenBase, ReadSchema, SliceReader};
 use crate::rows::stored_keys;
+use crate::timeline::InstantTime;
 use crate::view::{DataFile, FileSlice, Snapshot, View};
 use crate::{Error, Result};
 
@@ -157,7 +158,7 @@ pub(super) struct Change<'a> {
     pub after: &'a TableState,
     pub partitions: &'a [String],
     /// The requested time of the commit; absent for a build, to which every file is new.
-    pub time: Option<&'a str>,
+    pub time: Option<InstantTime>,
     /// Whether a commit with an earlier requested time may still come. Hudi merges by that time, so it would have
     /// this commit's partition statistics replace ones that know more.
     pub may_be_overtaken: bool,
@@ -291,7 +292,7 @@ pub(super) async fn bloom_filter(snapshot: &Snapshot, file: &DataFile) -> Result
     let type_code = base.footer_value(TYPE_CODE_KEY).unwrap_or("SIMPLE").to_owned();
     Ok(base.footer_value(FILTER_KEY).map(|text| Record::BloomFilter {
         type_code,
-        time: file.time().to_owned(),
+        time: file.time().into(),
         text: text.into(),
     }))
 }

@@ -8,6 +8,7 @@ use crate::format::bloom::{self, BloomFilter};
 use crate::format::hfile::{self, HFileWriter};
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue};
 use crate::metadata::record::Codec;
+use crate::timeline::InstantTime;
 
 /// A point look-up reads one block of this size.
 const BLOCK_BYTES: usize = 16 << 10;
@@ -27,7 +28,7 @@ pub(super) struct Encoded {
 }
 
 /// A log of the deltacommit at `time`.
-pub(super) fn log_file(codec: &Codec, entries: &Sorted, partition: &str, time: &str) -> Result<Encoded> {
+pub(super) fn log_file(codec: &Codec, entries: &Sorted, partition: &str, time: InstantTime) -> Result<Encoded> {
     let (cells, deleted, mut bytes) = (entries.cells(), entries.deleted(), Vec::new());
     for first in (0..cells.len()).step_by(LOG_BLOCK_KEYS) {
         let mut of_block = cells.clone().skip(first).take(LOG_BLOCK_KEYS);

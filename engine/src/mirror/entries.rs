@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::metadata::keys;
 use crate::metadata::record::{Codec, Record};
 use crate::rows::ranges::{Loaded, windows};
-use crate::rows::spool::{Chunk, Spool, total_rows};
+use crate::spool::{Chunk, Spool, total_rows};
 use crate::{Error, Result};
 
 /// Keys are divided among the groups this much at a time.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::rows::spool::Chunk;
+use crate::spool::Chunk;
 
 /// Staged rows, which are the record key and the data, by the path of their file. None is marked as deleted.
 #[derive(Default)]

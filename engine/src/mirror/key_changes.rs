@@ -11,11 +11,11 @@ use hashbrown::HashMap;
 use super::derive::Change;
 use super::entries::{Entries, ValueId, key_spool, spool_keys};
 use crate::Result;
-use crate::format::instant::parse_time;
 use crate::metadata::catalog::RECORD_INDEX;
 use crate::metadata::record::{Location, Record};
 use crate::options::IndexType;
-use crate::rows::spool::{Chunk, Spool, total_rows};
+use crate::spool::{Chunk, Spool, total_rows};
+use crate::timeline::InstantTime;
 use crate::view::{DataFile, FileSlice};
 
 /// A group's slice before and after.
@@ -38,7 +38,7 @@ impl Change<'_> {
         entries.is_grouped_by_prefix = secondary.is_some_and(|(_, is_v2)| is_v2);
         let mut tasks = Vec::new();
         for ((partition, file_id), slices @ [_, after]) in groups {
-            let time = self.time.or(after.map(|slice| slice.base_time.as_str())).and_then(parse_time).unwrap_or(0);
+            let time = self.time.or(after.map(|slice| slice.base_time)).and_then(InstantTime::wall_ms).unwrap_or(0);
             let location = Location { partition: partition.to_owned(), file_id: file_id.to_owned(), time_ms: time };
             let value = entries.value(if secondary.is_some() { Record::Secondary } else { Record::Location(location) });
             tasks.push(self.entries_of_group(name, slices, secondary, value, spool.clone()));

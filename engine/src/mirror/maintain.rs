@@ -1,74 +1,53 @@
 //! The metadata table's own rollback, compaction, cleaning and archival.
 
+use drawstring_kernel::mirror;
+
 use super::commit::{Mirrored, locked_reader};
 use super::merge::merged_file;
 use super::publish::Commit;
 use crate::Result;
-use crate::env::join;
 use crate::format::file_name::{BaseFormat, FileKind, FileName};
-use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
-use crate::locked::{Locked, move_to_history};
+use crate::locked::{Locked, add_to_history};
+use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
 use crate::metadata::inner::{Group, Inner, Reader};
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, State};
 
 /// Marks a compaction plan that was run within one hold of the lock, so that one found pending has died.
 const RUN_UNDER_LOCK: &str = "drawstring.under.lock";
 
-/// Undoes the deltacommit of `target`, which the pending `rollback` is about to take off the table's timeline.
-pub(crate) async fn roll_back(locked: &Locked, rollback: &Instant, target: &Instant) -> Result<()> {
-    let context = &locked.context;
-    let catalog = Catalog::load(context).await?;
+/// Adds to the change of a rollback that the mirror of its `target` goes.
+pub(crate) async fn roll_back(locked: &mut Locked, target: &Instant) -> Result<()> {
+    let catalog = Catalog::load(&locked.context).await?;
     if !catalog.has(FILES) {
         return Ok(());
     }
-    let inner = Inner::of(context, &catalog)?;
-    let timeline = inner.timeline().await?;
-    let Some(mirror) = timeline.find(&target.time, Action::DeltaCommit) else { return Ok(()) };
-    let files = files_of(&inner, &catalog, &[mirror]).await?;
-    // If our lock has lapsed, a plan may be running again under the same time. Until the rollback ends, none is.
-    if context.active_timeline().await?.find(&rollback.time, Action::Rollback).is_none_or(Instant::is_completed) {
-        return Ok(());
-    }
-    context.env.mark("metadata-commit-rolled-back");
+    let inner = Inner::of(&locked.context, &catalog)?;
+    let mut timeline = inner.timeline().await?;
+    let Some(own) = timeline.find(target.time, Action::DeltaCommit).cloned() else { return Ok(()) };
+    locked.context.env.mark("metadata-commit-rolled-back");
+    locked.change.delete(files_of(&inner, &catalog, &[&own]).await?);
     // The next run of a plan reuses the names of the pending files, so those wait until the plan has ended.
-    remove(&inner, mirror, files, if target.action.reorganises() { State::Completed } else { State::Requested }).await
+    let down_to = if target.action.reorganises() { State::Completed } else { State::Requested };
+    locked.change.remove(&mut timeline, &own, down_to);
+    Ok(())
 }
 
 async fn files_of(inner: &Inner, catalog: &Catalog, instants: &[&Instant]) -> Result<Vec<String>> {
     let mut paths = Vec::new();
     for partition in &catalog.ready {
-        let listing = inner.context.env.store.list(partition).await?;
+        let names = inner.context.env.store.list(partition).await?.files.into_iter().map(|file| file.name);
         let is_theirs =
-            |name: &str| FileName::parse(name).is_some_and(|name| instants.iter().any(|one| one.time == name.time));
-        paths.extend(listing.files.iter().filter(|file| is_theirs(&file.name)).map(|file| join(partition, &file.name)));
+            |name: &String| FileName::parse(name).is_some_and(|name| instants.iter().any(|one| one.time == name.time));
+        paths.extend(names.filter(is_theirs).map(|name| format!("{FOLDER}/{partition}/{name}")));
     }
     Ok(paths)
 }
 
-/// Deletes the completed file, then `files`, then the pending files down to the state `down_to`.
-async fn remove(inner: &Inner, instant: &Instant, files: Vec<String>, down_to: State) -> Result<()> {
-    let context = &inner.context;
-    let path = |state| instant.file(state).filter(|_| state >= down_to).map(|name| context.timeline_path(name));
-    for paths in [
-        Vec::from_iter(path(State::Completed)),
-        files,
-        Vec::from_iter(path(State::Inflight)),
-        Vec::from_iter(path(State::Requested)),
-    ] {
-        context.delete_all(paths).await?;
-    }
-    Ok(())
-}
-
-fn last_compaction(timeline: &Timeline) -> Option<&Instant> {
-    timeline.commits().rfind(|instant| instant.action.completes_as() == Action::Commit)
-}
-
 /// Whether to compact, once `coming` more deltacommits have completed.
 pub(super) fn is_due(reader: &Reader, coming: usize) -> bool {
-    let since = last_compaction(reader.timeline()).map_or("", |compaction| &compaction.time);
+    let since = mirror::last_compaction(reader.timeline());
     let logged =
         reader.timeline().commits().filter(|one| one.action == Action::DeltaCommit && one.completed_after(since));
     logged.count() + coming >= reader.inner.context.settings.metadata_compact_after_commits
@@ -86,39 +65,36 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
 /// False if the compaction has to wait.
 #[crate::boxed]
 async fn keep_up(locked: &mut Locked) -> Result<bool> {
-    let catalog = Catalog::rely_on(locked).await?;
+    let catalog = Catalog::load(&locked.context).await?;
     let definitions = catalog.definitions(&locked.context).await?;
     let mut reader = locked_reader(locked, catalog.clone()).await?;
     if sweep(&reader, locked).await? {
         reader = locked_reader(locked, catalog.clone()).await?;
     }
-    // No instant of the table is ever requested at a completion time, so the compaction can have that one.
-    let time = locked.timeline.all().iter().filter_map(|one| one.completion.clone()).max().unwrap_or_default();
-    let timeline = reader.timeline();
-    let is_unsettled = |one: &Instant| locked.context.protocol().is_unsettled_mirror(!reader.has_ended(&one.time));
-    if timeline.newest_time().is_some_and(|newest| newest >= time.as_str())
-        || catalog.ready.iter().any(|name| !definitions.is_understood(name))
-        || timeline.pending().any(|one| one.action.reorganises())
-        || timeline.commits().any(is_unsettled)
-    {
+    let time = mirror::compaction_time(locked.context.protocol(), &locked.timeline, reader.timeline());
+    let Some(time) = time.filter(|_| catalog.ready.iter().all(|name| definitions.is_understood(name))) else {
         locked.context.env.mark("metadata-compaction-put-off");
         return Ok(false);
-    }
-    compact(locked, &reader, &time).await?;
+    };
+    compact(locked, &reader, time).await?;
     let reader = locked_reader(locked, catalog).await?;
     for partition in &reader.catalog.ready {
         let groups = reader.groups(partition).await?;
-        reader.inner.context.delete_all(groups.iter().flat_map(|group| group.obsolete.clone()).collect()).await?;
+        reader
+            .inner
+            .context
+            .delete_all(groups.iter().flat_map(|group| group.obsolete.clone()).collect::<Vec<_>>())
+            .await?;
     }
-    archive(locked, &reader, &time).await.map(|()| true)
+    archive(locked, &reader, time).await.map(|()| true)
 }
 
 /// Archives instants that the compaction at `compacted` has folded in, and that the table has archived too.
-async fn archive(locked: &mut Locked, reader: &Reader, compacted: &str) -> Result<()> {
+async fn archive(locked: &mut Locked, reader: &Reader, compacted: InstantTime) -> Result<()> {
     let (timeline, settings) = (reader.timeline(), &locked.context.settings);
     let count = timeline.commits().count();
     let start = locked.timeline.start().unwrap_or_default();
-    let is_done = |one: &&Instant| one.is_completed() && !one.completed_after(compacted) && one.time.as_str() < start;
+    let is_done = |one: &&Instant| one.is_completed() && !one.completed_after(compacted) && one.time < start;
     let chosen: Vec<_> = timeline
         .all()
         .iter()
@@ -130,46 +106,41 @@ async fn archive(locked: &mut Locked, reader: &Reader, compacted: &str) -> Resul
         return Ok(());
     }
     locked.context.env.mark("metadata-archived");
-    let outer = locked.turn_to((reader.inner.context.clone(), timeline.clone(), crate::metadata::FOLDER));
-    let archived = move_to_history(locked, &chosen).await;
-    locked.turn_to(outer);
-    archived
+    add_to_history(locked, &reader.inner.context, &chosen).await?;
+    locked.change.archive(&mut timeline.clone(), &chosen);
+    locked.apply("that instants of the metadata table were archived").await
 }
 
 /// Removes instants that can no longer complete. Returns whether there were any.
 async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
     let (inner, timeline, outer) = (&reader.inner, reader.timeline(), locked.context.clone());
     let mut dead = Vec::new();
-    for instant in timeline.pending().filter(|one| one.action.writes_files() && reader.has_ended(&one.time)) {
+    for instant in timeline.pending().filter(|one| one.action.writes_files() && reader.has_ended(one.time)) {
         let is_alive = instant.action.reorganises() && {
             // Hudi compacts outside the lock, and without a heartbeat.
             let plan = inner.context.plan::<CompactionPlan>(instant).await?;
-            let age_ms = outer.wall_clock_ms() - parse_time(&instant.time).unwrap_or(0);
+            let age_ms = outer.wall_clock_ms() - instant.time.wall_ms().unwrap_or(0);
             plan.is_some_and(|plan| !plan.extra_metadata.contains_key(RUN_UNDER_LOCK)) && age_ms < HUDI_COMPACTION_MS
         };
         dead.extend((!is_alive).then_some(instant));
     }
     // Archived leftovers, which are older than the timeline's start, keep their files.
-    let late = timeline.leftovers.iter().filter(|one| timeline.start().is_some_and(|start| one.time.as_str() > start));
-    dead.extend(late.filter(|one| reader.has_ended(&one.time)));
+    let late = timeline.leftovers.iter().filter(|one| timeline.start().is_some_and(|start| one.time > start));
+    dead.extend(late.filter(|one| reader.has_ended(one.time)));
     if dead.is_empty() {
         return Ok(false);
     }
-    let mut files = files_of(inner, &reader.catalog, &dead).await?;
-    reader.confirm().await?;
-    // A holder that has been overtaken could take a build of its successor, at the same time, for a leftover.
-    locked.confirm().await?;
     outer.env.mark("metadata-leftovers-swept");
-    for instant in dead {
-        remove(inner, instant, std::mem::take(&mut files), State::Requested).await?;
-    }
-    Ok(true)
+    locked.change.delete(files_of(inner, &reader.catalog, &dead).await?);
+    let mut rest = timeline.clone();
+    dead.iter().for_each(|instant| locked.change.remove(&mut rest, instant, State::Requested));
+    locked.apply("that leftovers of the metadata table were removed").await.map(|()| true)
 }
 
 /// A compaction that Hudi planned this long ago is taken for dead.
 const HUDI_COMPACTION_MS: i64 = 3_600_000;
 
-async fn compact(locked: &mut Locked, reader: &Reader, time: &str) -> Result<()> {
+async fn compact(locked: &mut Locked, reader: &Reader, time: InstantTime) -> Result<()> {
     locked.context.env.mark("metadata-compacted");
     let mut logged = Vec::new();
     for partition in &reader.catalog.ready {
@@ -186,21 +157,21 @@ async fn compact(locked: &mut Locked, reader: &Reader, time: &str) -> Result<()>
     let commit = Commit::start_own(locked, &reader.inner, time, Action::Compaction, "COMPACT", plan.encode()?).await?;
     let tasks = logged.iter().map(|(_, partition, group)| compact_group(&commit, reader, partition, group)).collect();
     let files = commit.run(tasks).await?;
-    commit.complete(locked, reader.timeline(), files).await
+    commit.complete(locked, reader.timeline(), files)?;
+    locked.apply("that the metadata table was compacted").await
 }
 
 async fn compact_group(commit: &Commit, reader: &Reader, partition: &str, group: &Group) -> Result<WriteStat> {
     let (runs, codec) = (reader.runs(group).await?, commit.codec.clone());
     let file = reader.inner.context.env.compute(move || merged_file(runs, &codec)).await?;
-    let previous = group.files.first().map_or("", |file| file.time());
-    commit.put((partition, &group.file_id), FileKind::Base(BaseFormat::HFile), previous, file).await
+    let previous = group.files.first().map(|file| file.time()).unwrap_or_default();
+    commit.put((partition, &group.file_id), FileKind::Base(BaseFormat::HFile), &previous, file).await
 }
 
 fn operation(partition: &str, group: &Group) -> CompactionOperation {
-    let (base, logs): (Vec<_>, Vec<_>) =
-        group.files.iter().partition(|file| matches!(file.name.kind, FileKind::Base(_)));
+    let (base, logs): (Vec<_>, Vec<_>) = group.files.iter().partition(|file| file.name.is_base());
     CompactionOperation {
-        base_instant_time: group.files.first().map(|file| file.time().to_owned()),
+        base_instant_time: group.files.first().map(|file| file.time().into()),
         delta_file_paths: logs.iter().map(|log| log.file_name().to_owned()).collect(),
         data_file_path: base.first().map(|base| base.file_name().to_owned()),
         file_id: Some(group.file_id.clone()),
@@ -221,9 +192,5 @@ pub(crate) async fn lets_archive(locked: &mut Locked, instants: &[Instant]) -> R
         return Ok(true);
     }
     let timeline = Inner::of(&locked.context, &catalog)?.timeline().await?;
-    let compacted = last_compaction(&timeline).map_or("", |compaction| &compaction.time);
-    let is_logged = |one: &Instant| {
-        timeline.find(&one.time, Action::DeltaCommit).is_some_and(|mirror| mirror.completed_after(compacted))
-    };
-    Ok(!instants.iter().any(is_logged) || keep_up(locked).await?)
+    Ok(!mirror::holds_back(&timeline, instants) || keep_up(locked).await?)
 }

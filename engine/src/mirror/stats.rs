@@ -15,7 +15,7 @@ use crate::keys::column_at;
 use crate::metadata::record::Stats;
 use crate::metadata::scalar::{Scalar, ValueType, fits_version_1};
 use crate::read::OpenBase;
-use crate::rows::spool::Chunk;
+use crate::spool::Chunk;
 use crate::view::{DataFile, FileSlice};
 
 /// The column at a dotted path, if it exists and has statistics.
@@ -54,7 +54,7 @@ pub(super) async fn of_file(
     file: &DataFile,
     columns: &[Column],
 ) -> Result<Vec<Stats>> {
-    let is_base = matches!(file.name.kind, FileKind::Base(_));
+    let is_base = file.name.is_base();
     let mut known = vec![None; columns.len()];
     // Under a schema history a file's column need not be the one that has its name today.
     if is_base && !state.has_column_ids {
@@ -78,7 +78,7 @@ pub(super) async fn of_held_log(
     if state.has_column_ids {
         return Ok(None);
     }
-    let constants = [(COMMIT_TIME, file.time().to_owned()), (PARTITION_PATH, slice.partition.clone())];
+    let constants = [(COMMIT_TIME, file.time().into()), (PARTITION_PATH, slice.partition.clone())];
     let (wanted, rows) = (columns.to_vec(), rows.to_vec());
     let measure_all = move || {
         let mut totals = vec![Stats::default(); wanted.len()];

@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, UInt32Array,
-    new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 
 use super::promote::promote;
 use super::renames::Renames;
+use crate::format::arrays::{self, with_items};
 use crate::{Error, Result};
 
 /// Matches columns by name, fills added ones with nulls, and promotes types, at every depth.
@@ -20,10 +18,8 @@ pub(super) fn adapt(stored: &RecordBatch, target: &SchemaRef) -> Result<RecordBa
     batch_of(target, columns.collect::<Result<_>>()?, rows)
 }
 
-/// A batch that keeps its row count even without columns.
 pub(super) fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(Error::damaged)
+    arrays::batch_of(schema, columns, rows).map_err(Error::damaged)
 }
 
 /// `field` with nulls allowed at every depth. Old files lack added columns, whatever the newest schema promises.
@@ -70,29 +66,21 @@ fn adapt_array(stored: &ArrayRef, target: &DataType, renames: &Renames) -> Resul
     if stored.data_type() == target && (!target.is_nested() || renames.is_empty()) {
         return Ok(stored.clone());
     }
-    let nulls = stored.nulls().cloned();
-    let adapted: Result<ArrayRef, _> = match (stored.data_type(), target) {
+    match (stored.data_type(), target) {
         (DataType::Struct(stored_fields), DataType::Struct(fields)) => {
             let (children, rows) = (stored.as_struct().columns(), stored.len());
             let columns = fields.iter().map(|field| adapt_column(stored_fields, children, rows, field, renames));
-            let columns = columns.collect::<Result<_>>()?;
-            StructArray::try_new_with_length(fields.clone(), columns, nulls, rows).map(|a| Arc::new(a) as _)
+            let adapted = StructArray::try_new_with_length(
+                fields.clone(),
+                columns.collect::<Result<_>>()?,
+                stored.nulls().cloned(),
+                rows,
+            );
+            Ok(Arc::new(adapted.map_err(Error::damaged)?))
         }
-        (DataType::List(_), DataType::List(element)) => {
-            let list = stored.as_list::<i32>();
-            let values = adapt_array(list.values(), element.data_type(), renames)?;
-            ListArray::try_new(element.clone(), list.offsets().clone(), values, nulls).map(|a| Arc::new(a) as _)
+        (DataType::List(_), DataType::List(_)) | (DataType::Map(..), DataType::Map(..)) => {
+            with_items(stored, target, Error::damaged, |items, target| adapt_array(items, target, renames))
         }
-        (DataType::Map(..), DataType::Map(entry, sorted)) => {
-            let map = stored.as_map();
-            let DataType::Struct(pair) = entry.data_type() else { return promote(stored, target) };
-            let sides = [map.keys(), map.values()].into_iter().zip(pair);
-            let sides = sides.map(|(side, field)| adapt_array(side, field.data_type(), renames));
-            StructArray::try_new(pair.clone(), sides.collect::<Result<_>>()?, None)
-                .and_then(|entries| MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, *sorted))
-                .map(|a| Arc::new(a) as _)
-        }
-        _ => return promote(stored, target),
-    };
-    adapted.map_err(Error::damaged)
+        _ => promote(stored, target),
+    }
 }

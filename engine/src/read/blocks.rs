@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::fetch;
 use crate::env::Env;
 use crate::format::log::{self, Block, BlockKind};
+use crate::timeline::InstantTime;
 use crate::view::Snapshot;
 use crate::{Error, Result};
 
@@ -40,8 +41,8 @@ pub(super) struct StoredBlock {
 }
 
 impl StoredBlock {
-    pub(super) fn instant(&self) -> &str {
-        self.block.header.instant_time.as_deref().unwrap_or_default()
+    pub(super) fn instant(&self) -> InstantTime {
+        InstantTime::of(self.block.header.instant_time.as_deref().unwrap_or_default())
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -120,17 +121,22 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
 pub(super) fn applicable(
     env: &Env,
     mut blocks: Vec<StoredBlock>,
-    is_visible: &dyn Fn(&str) -> bool,
+    is_visible: &dyn Fn(InstantTime) -> bool,
 ) -> Result<Vec<StoredBlock>> {
     blocks.retain(|stored| stored.block.kind != BlockKind::Cdc);
     let mut described = Vec::with_capacity(blocks.len());
     for stored in &blocks {
         let header = &stored.block.header;
         described.push(match (stored.block.kind, header.command_type.as_deref(), &header.target_instant_time) {
-            (BlockKind::Command, Some(ROLLBACK_COMMAND), Some(target)) => merging::Block::Rollback { target },
+            (BlockKind::Command, Some(ROLLBACK_COMMAND), Some(target)) => {
+                merging::Block::Rollback { target: InstantTime::of(target) }
+            }
             (BlockKind::Command, ..) => return Err(stored.blame(Error::damaged("the command is not a rollback"))),
             _ if header.instant_time.is_none() => return Err(stored.blame(Error::damaged("it has no instant time"))),
-            _ => merging::Block::Changes { time: stored.instant(), supersedes: &header.compacted_block_times },
+            _ => merging::Block::Changes {
+                time: stored.instant(),
+                supersedes: header.compacted_block_times.iter().map(|time| InstantTime::of(time)).collect(),
+            },
         });
     }
     let order = merging::block_order(env.protocol(), &described, is_visible);

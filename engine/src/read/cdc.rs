@@ -25,7 +25,7 @@ use crate::config::CdcMode;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::{COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY};
-use crate::timeline::{GroupId, Instant};
+use crate::timeline::{GroupId, Instant, InstantTime};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result};
 
@@ -54,11 +54,11 @@ pub(super) fn changes(increment: Increment, table: ReadSchema, output: Output) -
         return Err(Error::new(ErrorKind::Cleaned, message));
     }
     let query = Arc::new(Query { schema: Arc::new(change_schema(&table)), table: Arc::new(table), snapshot, output });
-    commits.sort_by(|(a, _), (b, _)| a.completion.cmp(&b.completion));
+    commits.sort_by_key(|(commit, _)| commit.completion);
     let mut previous = since;
     let each_commit = commits.into_iter().filter_map(move |(instant, metadata)| {
-        let before = std::mem::replace(&mut previous, instant.completion.clone()?);
-        let commit = Commit { query: query.clone(), before, after: previous.clone(), instant };
+        let before = std::mem::replace(&mut previous, instant.completion?);
+        let commit = Commit { query: query.clone(), before, after: previous, instant };
         commit.instant.is_write().then(|| deferred(Arc::new(commit).changes(metadata)))
     });
     Ok(stream::iter(each_commit).flatten().boxed())
@@ -76,8 +76,8 @@ struct Commit {
     query: Arc<Query>,
     instant: Instant,
     /// The completion times that give the table just before and just after it.
-    before: String,
-    after: String,
+    before: InstantTime,
+    after: InstantTime,
 }
 
 impl Commit {
@@ -101,15 +101,15 @@ impl Commit {
                     "these changes need commit times, and hoodie.populate.meta.fields is false",
                 ));
             }
-            let mut before = self.rows_of(&compared, &self.before).await?;
-            let mut after = self.rows_of(&compared, &self.after).await?;
+            let mut before = self.rows_of(&compared, self.before).await?;
+            let mut after = self.rows_of(&compared, self.after).await?;
             tasks.extend(compared.iter().map(|id| deferred(self.clone().compare(before.remove(id), after.remove(id)))));
         }
         Ok(gather(tasks.into_iter(), context.env.parallelism()))
     }
 
     /// The rows that each of `groups` had at a completion time, as [`Diff`] takes them.
-    async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: &str) -> Result<BTreeMap<GroupId, Batches>> {
+    async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Batches>> {
         let Query { snapshot, table, .. } = self.query.as_ref();
         let snapshot = snapshot.until(time).await?;
         let mut partitions: Vec<String> = groups.iter().map(|(partition, _)| partition.clone()).collect();
@@ -134,7 +134,7 @@ impl Commit {
         let Some(before) = before else {
             return Ok(after.map(move |rows| self.result(Changes::inserts(&fields, &rows?)?)).boxed());
         };
-        let mut diff = Diff::new(&self.instant.time, &fields);
+        let mut diff = Diff::new(self.instant.time, &fields);
         while let Some(rows) = after.try_next().await? {
             diff = env.compute(move || diff.add_after(&rows).map(|()| diff)).await?;
         }
@@ -161,7 +161,7 @@ impl Commit {
         let partition = split_path(&path).0;
         let image = Arc::new(Schema::new(self.query.table.data_fields()));
         let shape =
-            self.query.table.shape(&snapshot.context.config, &image, partition, &self.instant.time, Medium::Base)?;
+            self.query.table.shape(&snapshot.context.config, &image, partition, self.instant.time, Medium::Base)?;
         let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
         let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();
         let blocks = blocks::list(snapshot, &[file], memory).await?;
@@ -186,7 +186,7 @@ impl Commit {
     fn result(&self, Changes { ops, before, after }: Changes) -> Result<RecordBatch> {
         let Query { schema, output, .. } = self.query.as_ref();
         let rows = ops.len();
-        let times: ArrayRef = Arc::new(StringArray::new_repeated(&self.instant.time, rows));
+        let times: ArrayRef = Arc::new(StringArray::new_repeated(self.instant.time, rows));
         output.apply(adapt(&batch_of(schema, vec![ops, times, before, after], rows)?, &output.input)?)
     }
 }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, BooleanArray, Decimal128Array, Float64Array, Int64Array, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 
+use crate::format::arrays::nanos_per;
 use crate::format::log::OrderingValue as Value;
 use crate::{Error, Result};
 
@@ -63,12 +64,7 @@ fn whole_number(value: &Value, data_type: &DataType) -> Option<i64> {
         (
             &Value::TimeMicros(micros) | &Value::TimestampMicros(micros),
             DataType::Time32(unit) | DataType::Time64(unit) | DataType::Timestamp(unit, _),
-        ) => match unit {
-            TimeUnit::Second => Some(micros.div_euclid(1_000_000)),
-            TimeUnit::Millisecond => Some(micros.div_euclid(1_000)),
-            TimeUnit::Microsecond => Some(micros),
-            TimeUnit::Nanosecond => micros.checked_mul(1_000),
-        },
+        ) => (i128::from(micros) * 1000).div_euclid(nanos_per(*unit).into()).try_into().ok(),
         _ => None,
     }
 }

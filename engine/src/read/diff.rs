@@ -10,6 +10,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
 use super::BATCH_ROWS;
+use crate::timeline::InstantTime;
 use crate::{Error, Result};
 
 /// Rows come with the commit time, the record key and the sequence number first, and the columns of an image after them.
@@ -38,7 +39,7 @@ impl Changes {
 
 /// Takes all the rows after the commit, then all the rows before it. It holds the keys and the written rows.
 pub(super) struct Diff {
-    time: String,
+    time: InstantTime,
     fields: Fields,
     /// How many rows were carried over, by key and sequence number. Inserts can leave a key with several.
     kept: HashMap<(Box<str>, Box<str>), u32, FixedState>,
@@ -51,10 +52,10 @@ pub(super) struct Diff {
 }
 
 impl Diff {
-    pub(super) fn new(time: &str, fields: &Fields) -> Self {
+    pub(super) fn new(time: InstantTime, fields: &Fields) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
         Self {
-            time: time.to_owned(),
+            time,
             fields: fields.clone(),
             kept: <_>::default(),
             unmatched: <_>::default(),
@@ -64,7 +65,7 @@ impl Diff {
     }
 
     pub(super) fn add_after(&mut self, rows: &RecordBatch) -> Result<()> {
-        let is_written = eq(rows.column(COMMIT_TIME), &StringArray::new_scalar(&self.time)).map_err(Error::damaged)?;
+        let is_written = eq(rows.column(COMMIT_TIME), &StringArray::new_scalar(self.time)).map_err(Error::damaged)?;
         for (identity, _) in identities(rows).zip(&is_written).filter(|(_, is_written)| *is_written != Some(true)) {
             *self.kept.entry(identity).or_default() += 1;
         }

@@ -34,7 +34,7 @@ impl Read {
             return Err(Error::unsupported("only a snapshot or time-travel query can be distributed"));
         }
         let scan = query.plan_scan(&latest).await?;
-        let task = |slice: &crate::FileSlice| ReadTask {
+        let task = |slice: &crate::view::FileSlice| ReadTask {
             bytes: slice.size(),
             snapshot: WireSnapshot::of(&latest),
             group: (slice.partition.clone(), slice.file_id.clone()),

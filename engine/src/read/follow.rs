@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{BatchStream, Read};
 use crate::Result;
+use crate::timeline::InstantTime;
 use crate::view::Snapshot;
 
 /// Waits for commits and delivers each exactly once, in order of completion. See [`Read::follow`].
@@ -41,16 +42,17 @@ impl Follow {
         loop {
             let snapshot = Snapshot::latest(&self.read.context).await?;
             let newest = snapshot.timeline.checkpoint();
-            if newest > self.read.since.as_deref() {
+            let since = self.read.since.as_deref().map(InstantTime::of);
+            if newest > since {
                 let mut read = self.read.clone();
                 read.pinned = Some(snapshot.clone());
                 let changes = Box::pin(read.run()).await?;
-                if changes.checkpoint > self.read.since {
-                    self.read.since = changes.checkpoint.clone();
+                if changes.checkpoint > since {
+                    self.read.since = changes.checkpoint.map(Into::into);
                     return Ok(Some(changes));
                 }
             }
-            if self.read.until.as_deref().is_some_and(|until| newest >= Some(until)) {
+            if self.read.until.as_deref().is_some_and(|until| newest >= InstantTime::parse(until)) {
                 return Ok(None);
             }
             self.read.context.env.runtime.sleep(self.interval).await;

@@ -8,7 +8,7 @@ use super::BATCH_ROWS;
 use super::columns::MergeColumns;
 use super::merge::{Kind, LogRows, keys_of};
 use super::shape::Shape;
-use super::spill::{MAX_PARTS, Part, Spill};
+use super::spill::{MAX_PARTS, Part, Spill, read_part};
 use crate::Result;
 use crate::env::Env;
 use crate::format::log::{Block, BlockDecoder, BlockKind, decode_positions};
@@ -31,7 +31,7 @@ impl Buffered {
     pub(super) fn into_parts(self) -> Box<dyn Iterator<Item = Result<Vec<LogRows>>>> {
         match self {
             Self::InMemory(rows) => Box::new(std::iter::once(Ok(rows))),
-            Self::Spilled(spill) => Box::new(spill.into_parts().into_iter().map(read_back)),
+            Self::Spilled(spill) => Box::new(spill.parts.into_iter().map(read_back)),
         }
     }
 }
@@ -131,7 +131,7 @@ impl LogBuffer {
 }
 
 pub(super) fn read_back(part: Part<Note>) -> Result<Vec<LogRows>> {
-    part.read()?.map(|piece| piece.map(|(batch, (kinds, assigned))| LogRows { batch, kinds, assigned })).collect()
+    read_part(part).map(|piece| piece.map(|(batch, (kinds, assigned))| LogRows { batch, kinds, assigned })).collect()
 }
 
 /// Unlike the capacity that Arrow reports, this leaves out memory that was reserved and never touched.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, Scalar, StringArray, new_null_array};
+use arrow::array::{Array, ArrayRef, RecordBatch, Scalar, StringArray, new_null_array};
 use arrow::compute::kernels::{cmp::not_distinct, zip::zip};
 use arrow::compute::or;
 use arrow::datatypes::{DataType, Field, Schema};
@@ -11,6 +11,7 @@ use arrow::error::ArrowError;
 use super::promote::cast;
 use crate::config::TableConfig;
 use crate::expr::{Column, ColumnStats};
+use crate::format::arrays::batch_of;
 use crate::format::schema::PARTITION_PATH;
 use crate::keys::DEFAULT_PARTITION;
 use crate::{Error, Result};
@@ -76,7 +77,7 @@ impl PathColumns {
                 columns[index] = zip(&belongs, &columns[index], &value(0))?;
             }
         }
-        RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(count)))
+        batch_of(&schema, columns, count)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
-use crate::timeline::{Action, GroupId, History, Instant};
+use crate::timeline::{Action, GroupId, History, Instant, InstantTime};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -53,16 +53,16 @@ pub(super) struct Increment {
     pub(super) latest: Snapshot,
     /// The table at the end of the range.
     pub(super) snapshot: Snapshot,
-    pub(super) since: String,
+    pub(super) since: InstantTime,
     /// In order of requested time.
     pub(super) commits: Vec<(Instant, Arc<CommitMetadata>)>,
-    pub(super) checkpoint: Option<String>,
+    pub(super) checkpoint: Option<InstantTime>,
     /// Whether the range reaches into a version 6 archive or a pruned history, so that `commits` lacks some of it.
     pub(super) lacks_commits: bool,
 }
 
 impl Increment {
-    pub(super) async fn new(latest: &Snapshot, since: &str, until: Option<&str>) -> Result<Self> {
+    pub(super) async fn new(latest: &Snapshot, since: InstantTime, until: Option<InstantTime>) -> Result<Self> {
         let context = &latest.context;
         let protocol = context.protocol();
         let until = match context.config.version {
@@ -74,8 +74,8 @@ impl Increment {
             None => latest.clone(),
         };
         let commits = snapshot.commits_after(since).await?;
-        let floor = Some(since).filter(|since| *since != BEGINNING);
-        let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor).map(str::to_owned);
+        let floor = Some(since).filter(|since| **since != *BEGINNING);
+        let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor);
 
         let lacks_commits = match context.config.version {
             6 => has_archive_after(latest, since).await?,
@@ -83,12 +83,12 @@ impl Increment {
         };
         if lacks_commits
             && let (Some(until), Some(boundary)) = (until, latest.clean_boundary().await?)
-            && protocol.is_cleaned(until, &boundary)
+            && protocol.is_cleaned(until, boundary)
         {
             let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
-        Ok(Self { latest: latest.clone(), snapshot, since: since.to_owned(), commits, checkpoint, lacks_commits })
+        Ok(Self { latest: latest.clone(), snapshot, since, commits, checkpoint, lacks_commits })
     }
 
     /// Passes the rows that were last changed in the range.
@@ -127,9 +127,9 @@ impl Increment {
         groups.retain(|group| touched.contains(&(group.partition.as_str(), group.file_id.as_str())));
 
         // Hudi merges whole slices once a commit of the range is archived or one of its files is gone.
-        let instants: BTreeSet<String> = self.commits.iter().map(|(commit, _)| commit.time.clone()).collect();
-        let files = || groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
-        let lacks_own_file = files().any(|file| !file.present && instants.contains(file.time()));
+        let instants: BTreeSet<_> = self.commits.iter().map(|(commit, _)| commit.time).collect();
+        let files = || groups.iter().flat_map(|group| group.files());
+        let lacks_own_file = files().any(|file| !file.present && instants.contains(&file.time()));
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
@@ -147,28 +147,28 @@ impl Increment {
 }
 
 /// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
-async fn has_pruned_commit_after(latest: &Snapshot, since: &str) -> Result<bool> {
+async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     if latest.timeline.start().is_none_or(|start| start <= since) {
         return Ok(false);
     }
     let context = &latest.context;
-    if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time.as_str() > since) {
+    if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time > since) {
         return Ok(true);
     }
     let whole = latest.with_history().await?;
     let is_pruned =
-        |time: &str| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
+        |time: InstantTime| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
     let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
     let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
-    if rewrites.any(|stat| is_pruned(&stat.prev_commit)) {
+    if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {
         return Ok(true);
     }
     let groups = metadata::listed_view(latest, Partitions::All).await?.groups;
-    Ok(groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files).any(|file| is_pruned(file.time())))
+    Ok(groups.iter().flat_map(|group| group.files()).any(|file| is_pruned(file.time())))
 }
 
 /// Whether a version 6 table may have archived a commit later than `since`.
-async fn has_archive_after(latest: &Snapshot, since: &str) -> Result<bool> {
+async fn has_archive_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     if latest.timeline.start().is_none_or(|start| start <= since) {
         return Ok(false);
     }

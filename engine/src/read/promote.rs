@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit::{Microsecond, Millisecond};
 use arrow::datatypes::{FieldRef, TimestampMicrosecondType};
 
+use crate::format::arrays::cast_exactly;
 use crate::keys::{TimestampText, java_text};
 use crate::{Error, Result};
 
@@ -64,9 +64,8 @@ fn could_be_millis(stored: &ArrayRef) -> bool {
     stored.as_primitive::<TimestampMicrosecondType>().iter().flatten().all(|number| MILLIS.contains(&number))
 }
 
-/// A cast that fails where Arrow's default would give null.
 pub(super) fn cast(values: &dyn Array, target: &DataType) -> Result<ArrayRef> {
-    cast_with_options(values, target, &CastOptions { safe: false, ..CastOptions::default() }).map_err(Error::damaged)
+    cast_exactly(values, target).map_err(Error::damaged)
 }
 
 /// `stored` with the timestamp columns `names` scaled to milliseconds.

@@ -16,7 +16,7 @@ use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
 use crate::expr::{Column, Filter};
 use crate::format::schema::is_meta_column;
-use crate::timeline::GroupId;
+use crate::timeline::{GroupId, InstantTime};
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 
@@ -48,7 +48,7 @@ pub(super) struct Scan {
     pub output: Output,
     pub slices: Vec<FileSlice>,
     written_by: Option<Instants>,
-    checkpoint: Option<String>,
+    checkpoint: Option<InstantTime>,
 }
 
 impl Read {
@@ -156,7 +156,7 @@ impl Read {
     /// The same query with its times as instant times, if its parts go together.
     pub(super) fn checked(self) -> Result<Self> {
         let context = self.context.clone();
-        let user_time = |text: &str| context.user_time(text);
+        let user_time = |text: &str| context.user_time(text).map(String::from);
         let since = match &self.since {
             Some(text) if !text.eq_ignore_ascii_case("earliest") => Some(user_time(text)?),
             given => (given.is_some() || self.cdc || self.until.is_some()).then(|| BEGINNING.to_owned()),
@@ -185,7 +185,8 @@ impl Read {
     pub(super) async fn run(self) -> Result<BatchStream> {
         let latest = self.snapshot().await?;
         if let Some(since) = &self.since {
-            let increment = Increment::new(&latest, since, self.until.as_deref()).await?;
+            let increment =
+                Increment::new(&latest, InstantTime::of(since), self.until.as_deref().map(InstantTime::of)).await?;
             return if self.cdc { self.changes(increment).await } else { self.incremental(increment).await };
         }
         scan(self.plan_scan(&latest).await?).await
@@ -195,8 +196,8 @@ impl Read {
     #[crate::boxed]
     pub(super) async fn plan_scan(&self, latest: &Snapshot) -> Result<Scan> {
         let (snapshot, checkpoint) = match &self.as_of {
-            Some(time) => (latest.as_of(time).await?, None),
-            None => (latest.clone(), latest.timeline.checkpoint().map(str::to_owned)),
+            Some(time) => (latest.as_of(InstantTime::of(time)).await?, None),
+            None => (latest.clone(), latest.timeline.checkpoint()),
         };
         let schema = ReadSchema::load_as_of(&snapshot, latest).await?.for_queries();
         let output = self
@@ -224,7 +225,7 @@ impl Read {
     async fn changes(&self, increment: Increment) -> Result<BatchStream> {
         let schema = ReadSchema::load(&increment.latest).await?.for_queries();
         let output = self.output(&cdc::change_schema(&schema), schema.is_known, self.filter.as_ref())?;
-        let (result_schema, checkpoint) = (output.schema.clone(), increment.checkpoint.clone());
+        let (result_schema, checkpoint) = (output.schema.clone(), increment.checkpoint);
         Ok(BatchStream { schema: result_schema, checkpoint, batches: cdc::changes(increment, schema, output)? })
     }
 

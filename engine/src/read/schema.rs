@@ -12,6 +12,7 @@ use super::{defaults, partition};
 use crate::config::TableConfig;
 use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column, untyped, zoneless};
 use crate::format::schema_history::VersionedSchema;
+use crate::timeline::InstantTime;
 use crate::view::{SchemaNotes, Snapshot};
 use crate::{Error, Result};
 
@@ -144,7 +145,7 @@ impl ReadSchema {
         config: &TableConfig,
         target: &SchemaRef,
         partition: &str,
-        written_at: &str,
+        written_at: InstantTime,
         medium: Medium,
     ) -> Result<Shape> {
         let wanted = self.from_path.iter().filter_map(|name| target.field_with_name(name).ok());

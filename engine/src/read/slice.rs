@@ -17,18 +17,19 @@ use super::merge::{Kind, Merger, keys_of};
 use super::output::Output;
 use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
-use super::spill::{Part, Spill};
+use super::spill::{Part, Spill, read_part};
 use super::stream::{computed, deferred};
 use super::{BATCH_ROWS, Batches};
 use crate::env::Env;
 use crate::expr::{Column, ColumnStats};
 use crate::format::log::{Block, BlockKind};
 use crate::format::schema::{OPERATION, RECORD_KEY};
+use crate::timeline::InstantTime;
 use crate::view::{DataFile, FileSlice, Snapshot};
 use crate::{Error, Result};
 
 /// Requested times.
-pub(super) type Instants = Arc<BTreeSet<String>>;
+pub(super) type Instants = Arc<BTreeSet<InstantTime>>;
 
 /// Reads slices of one snapshot into one schema. Cheap to clone.
 #[derive(Clone)]
@@ -99,7 +100,7 @@ impl SliceReader {
             if let Some(instants) = instants {
                 let narrowed = written_by(&slice, &instants, reader.snapshot.context.config.version);
                 let mut blocks = reader.blocks(&narrowed).await?;
-                blocks.retain(|block| instants.contains(block.instant()));
+                blocks.retain(|block| instants.contains(&block.instant()));
                 // A partial update means nothing without the versions beneath it.
                 if !blocks.iter().any(|stored| stored.block.header.is_partial) {
                     return reader.merge(&narrowed, blocks).await;
@@ -181,7 +182,7 @@ impl SliceReader {
         }
         // Positions tell apart base rows that share a key. One block without them puts the whole slice on keys.
         let by_position = blocks.iter().map(|stored| &stored.block.header).all(|header| {
-            let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(base.time());
+            let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(&base.time());
             header.record_positions.is_some() && slice.base.as_ref().is_some_and(is_for_base)
         });
         let (layout, output) = (self.columns.layout.clone(), self.output.clone());
@@ -193,7 +194,7 @@ impl SliceReader {
                 Ok(merged.await?.chain(unmet).boxed())
             }
             Buffered::Spilled(logs) => {
-                let mut spilled = Spill::new(self.env(), logs.part_count());
+                let mut spilled = Spill::new(self.env(), logs.parts.len());
                 let mut base = self.base_input(slice, by_position, Ok).await?;
                 while let Some(rows) = base.try_next().await? {
                     let layout = layout.clone();
@@ -201,7 +202,7 @@ impl SliceReader {
                     spilled = self.env().compute(push).await?;
                 }
                 let reader = self.clone();
-                let parts = logs.into_parts().into_iter().zip(spilled.into_parts());
+                let parts = logs.parts.into_iter().zip(spilled.parts);
                 Ok(stream::iter(parts).flat_map(move |(logs, base)| reader.merge_part(logs, base)).boxed())
             }
         }
@@ -210,7 +211,7 @@ impl SliceReader {
     fn merge_part(&self, logs: Part<Note>, base: Part<()>) -> Batches {
         let (env, layout, output) = (self.env().clone(), self.columns.layout.clone(), self.output.clone());
         deferred(async move {
-            let open = move || Ok((Arc::new(Merger::new(layout, read_back(logs)?)?), base.read()?));
+            let open = move || Ok((Arc::new(Merger::new(layout, read_back(logs)?)?), read_part(base)));
             let (merger, pieces) = env.compute(open).await?;
             let unmet = unmet_rows(merger.clone(), output.clone());
             let base = full_batches(pieces.map(|piece| Ok(piece?.0)));
@@ -261,7 +262,7 @@ impl SliceReader {
         !self.snapshot.context.settings.data_skipping || self.output.may_match(stats)
     }
 
-    fn shape(&self, target: &SchemaRef, partition: &str, written_at: &str, medium: Medium) -> Result<Shape> {
+    fn shape(&self, target: &SchemaRef, partition: &str, written_at: InstantTime, medium: Medium) -> Result<Shape> {
         self.schema.shape(&self.snapshot.context.config, target, partition, written_at, medium)
     }
 
@@ -271,10 +272,10 @@ impl SliceReader {
 }
 
 /// The files of `slice` that `instants` may have written. A version 6 log does not name its writers.
-pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<String>, version: u32) -> FileSlice {
+pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<InstantTime>, version: u32) -> FileSlice {
     let mut narrowed = slice.clone();
-    narrowed.base.take_if(|base| !instants.contains(base.time()));
-    narrowed.logs.retain(|log| instants.contains(log.time()) || version == 6);
+    narrowed.base.take_if(|base| !instants.contains(&base.time()));
+    narrowed.logs.retain(|log| instants.contains(&log.time()) || version == 6);
     narrowed
 }
 

@@ -11,11 +11,12 @@ use futures::{Stream, StreamExt, TryFutureExt, TryStreamExt, stream};
 use super::{BATCH_ROWS, Batches};
 use crate::Result;
 use crate::env::Env;
+use crate::timeline::InstantTime;
 
 /// The rows of a query, as Arrow batches in no particular order. It ends after the first error.
 pub struct BatchStream {
     pub(super) schema: SchemaRef,
-    pub(super) checkpoint: Option<String>,
+    pub(super) checkpoint: Option<InstantTime>,
     pub(super) batches: Batches,
 }
 

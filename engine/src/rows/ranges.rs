@@ -5,9 +5,9 @@
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::{concat, concat_batches, interleave_record_batch, take_record_batch};
 
-use super::spool::{Chunk, Spool, total_bytes, total_rows};
 use crate::error::{Error, Result};
 use crate::read::OrderingValues;
+use crate::spool::{Chunk, Spool, total_bytes, total_rows};
 
 const SAMPLES_PER_RANGE: usize = 64;
 /// Rows in a batch that this module makes.

@@ -18,7 +18,7 @@ pub(crate) use self::overdue::overdue;
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
 use crate::locked::{Locked, Owner, PlanFor, is_for_automatic_runs};
-use crate::timeline::{Action, Instant, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::txn::{Claim, rollback};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result, Table, takeover};
@@ -66,6 +66,22 @@ pub struct ServiceReport {
     pub instants: Vec<String>,
 }
 
+impl ServiceReport {
+    fn of(instant: InstantTime, completion: Option<InstantTime>, files: Vec<String>) -> Self {
+        Self { instant: Some(instant.into()), completion: completion.map(Into::into), files, instants: Vec::new() }
+    }
+}
+
+fn texts(times: impl IntoIterator<Item = InstantTime>) -> Vec<String> {
+    times.into_iter().map(Into::into).collect()
+}
+
+/// The instant that a user names.
+fn named(text: &str) -> Result<InstantTime> {
+    InstantTime::parse(text)
+        .ok_or_else(|| Error::invalid(format!("{text:?} is no instant time, such as 20240305060708000")))
+}
+
 /// Who wants a plan. Automatic runs obey the triggers and may look at only part of the table.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Cause {
@@ -101,12 +117,12 @@ impl Table {
         let report = match service {
             Service::Archive => archive::run(context).await?,
             Service::Savepoint { instant, comment } => {
-                Some(savepoint::create(context, instant.as_deref(), comment).await?)
+                Some(savepoint::create(context, instant.as_deref().map(named).transpose()?, comment).await?)
             }
-            Service::DeleteSavepoint(time) => Some(savepoint::delete(context, time).await?),
-            Service::Restore(time) => Some(restore::run(context, time).await?),
+            Service::DeleteSavepoint(time) => Some(savepoint::delete(context, named(time)?).await?),
+            Service::Restore(time) => Some(restore::run(context, named(time)?).await?),
             Service::Rollback(time) => {
-                roll_back(context, rollback_targets(context, time.as_deref()), Cause::Asked).await?
+                roll_back(context, rollback_targets(context, time.as_deref())?, Cause::Asked).await?
             }
             Service::Clean => return clean::run(context, Cause::Asked).await,
             planned => return run_planned(context, planned.planned_action()?, Cause::Asked).await,
@@ -119,7 +135,7 @@ impl Table {
     pub async fn schedule(&self, service: &Service) -> Result<Option<ServiceReport>> {
         let context = &self.ready_for(service).await?;
         let scheduled = schedule(context, service.planned_action()?, Cause::Asked, PlanFor::Anyone).await?;
-        Ok(scheduled.map(|(instant, files)| ServiceReport { instant: Some(instant.time), files, ..Default::default() }))
+        Ok(scheduled.map(|(instant, files)| ServiceReport::of(instant.time, None, files)))
     }
 
     /// Executes the pending plans of a service, oldest first, leaving out those that a live process has claimed.
@@ -136,21 +152,21 @@ impl Table {
         let report = match service {
             Service::Archive => ServiceReport { instants: archive::preview(&snapshot).await?, ..Default::default() },
             Service::Savepoint { instant, .. } => {
-                return savepoint::preview(&snapshot, instant.as_deref()).await.map(Some);
+                return savepoint::preview(&snapshot, instant.as_deref().map(named).transpose()?).await.map(Some);
             }
-            Service::DeleteSavepoint(time) => return savepoint::describe(&snapshot, time).await.map(Some),
-            Service::Restore(time) => return restore::preview(&snapshot, time).await.map(Some),
+            Service::DeleteSavepoint(time) => return savepoint::describe(&snapshot, named(time)?).await.map(Some),
+            Service::Restore(time) => return restore::preview(&snapshot, named(time)?).await.map(Some),
             Service::Rollback(time) => {
                 let undone =
-                    rollback::preview(context, &snapshot.loaded, rollback_targets(context, time.as_deref())).await?;
-                let instants = undone.keys().cloned().collect();
+                    rollback::preview(context, &snapshot.loaded, rollback_targets(context, time.as_deref())?).await?;
+                let instants = texts(undone.keys().copied());
                 ServiceReport { instants, files: undone.into_values().flatten().collect(), ..Default::default() }
             }
             Service::Clean => clean::preview(&snapshot).await?,
             planned => {
                 let action = planned.planned_action()?;
                 let mut files = Vec::new();
-                for plan in snapshot.loaded.pending().filter(|instant| instant.action == action) {
+                for plan in snapshot.loaded.pending_of(action) {
                     if matches!(context.owner_of(plan).await?, Owner::Nobody | Owner::Dead) {
                         files.extend(rewrite::planned_slices(&snapshot, plan).await?.iter().flat_map(|it| it.paths()));
                     }
@@ -177,22 +193,20 @@ impl Table {
     }
 }
 
-fn rollback_targets<'a>(context: &Context, time: Option<&'a str>) -> rollback::Targets<'a> {
-    match time {
-        Some(time) => rollback::Targets::One(time),
+fn rollback_targets(context: &Context, time: Option<&str>) -> Result<rollback::Targets> {
+    Ok(match time {
+        Some(time) => rollback::Targets::One(named(time)?),
         None if context.settings.rolls_back_eagerly() => rollback::Targets::AllPending,
         None => rollback::Targets::Expired,
-    }
+    })
 }
 
 #[crate::boxed]
-async fn roll_back<'a>(
-    context: &'a Arc<Context>,
-    targets: rollback::Targets<'a>,
-    cause: Cause,
-) -> Result<Option<ServiceReport>> {
+async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Cause) -> Result<Option<ServiceReport>> {
     let mut doomed = Default::default();
     if cause == Cause::Asked {
+        // A change that was decided and not applied shows only once the lock has been taken.
+        Locked::acquire_to_undo(context).await?.release(Ok(())).await?;
         let timeline = context.active_timeline().await?;
         doomed = rollback::preview(context, &timeline, targets).await?;
         for other in
@@ -205,7 +219,7 @@ async fn roll_back<'a>(
     }
     let instants = rollback::failed_writes(context, targets).await?;
     let files = instants.iter().filter_map(|time| doomed.remove(time)).flatten().collect();
-    Ok((!instants.is_empty()).then(|| ServiceReport { instants, files, ..Default::default() }))
+    Ok((!instants.is_empty()).then(|| ServiceReport { instants: texts(instants), files, ..Default::default() }))
 }
 
 #[crate::boxed]
@@ -260,12 +274,7 @@ async fn execute(context: &Arc<Context>, plan: &Instant) -> Result<Option<Servic
     };
     let files = work.as_ref().map(|(_, inputs)| inputs.clone()).unwrap_or_default();
     let completion = claim.finish(work.map(|(metadata, _)| metadata)).await?;
-    Ok(Some(ServiceReport {
-        instant: Some(plan.time.clone()),
-        completion: Some(completion),
-        files,
-        ..Default::default()
-    }))
+    Ok(Some(ServiceReport::of(plan.time, Some(completion), files)))
 }
 
 async fn execute_pending(
@@ -274,7 +283,7 @@ async fn execute_pending(
     action: Action,
     cause: Cause,
 ) -> Result<Vec<ServiceReport>> {
-    let pending: Vec<_> = timeline.of(action).filter(|instant| !instant.is_completed()).collect();
+    let pending: Vec<_> = timeline.pending_of(action).collect();
     let mut reports = Vec::new();
     for plan in pending {
         if cause == Cause::Asked || action == Action::Clean || is_for_automatic_runs(context, plan).await? {

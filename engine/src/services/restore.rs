@@ -5,39 +5,39 @@ use std::sync::Arc;
 
 use drawstring_kernel::services::undone_by_restore;
 
-use super::{ServiceReport, savepoint};
+use super::{ServiceReport, savepoint, texts};
 use crate::context::Context;
 use crate::env::join;
-use crate::format::file_name::{FileName, split_path};
+use crate::format::file_name::FileName;
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner};
-use crate::timeline::{Action, History, Instant, State, Timeline};
+use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline};
 use crate::txn::Markers;
 use crate::txn::rollback::{self, Targets};
 use crate::view::{Partitions, Snapshot, files_of_commit};
 use crate::{Error, Result};
 
 #[crate::boxed]
-pub(super) async fn preview(snapshot: &Snapshot, savepoint: &str) -> Result<ServiceReport> {
+pub(super) async fn preview(snapshot: &Snapshot, savepoint: InstantTime) -> Result<ServiceReport> {
     let (context, timeline) = (&snapshot.context, &snapshot.loaded);
     let failed = rollback::preview(context, timeline, Targets::Expired).await?;
-    let mut instants = times(&plan(snapshot, savepoint).await?);
-    for interrupted in timeline.of(Action::Restore).filter(|restore| !restore.is_completed()) {
-        instants.extend(times(&context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default()));
+    let mut instants = plan(snapshot, savepoint).await?.undone();
+    for interrupted in timeline.pending_of(Action::Restore) {
+        instants.extend(context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default().undone());
     }
     let files: BTreeSet<_> =
         files_of(context, timeline, &instants).await?.into_iter().chain(failed.into_values().flatten()).collect();
-    Ok(ServiceReport { files: Vec::from_iter(files), instants, ..Default::default() })
+    Ok(ServiceReport { files: Vec::from_iter(files), instants: texts(instants), ..Default::default() })
 }
 
 /// Finishes an interrupted restore first, whichever savepoint that was to.
 #[crate::boxed]
-pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<ServiceReport> {
+pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Result<ServiceReport> {
     if let Some(interrupted) = context.active_timeline().await?.of(Action::Restore).find(|one| !one.is_completed()) {
         context.env.mark("restore-resumed");
         let plan = context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default();
         let report = execute(context, interrupted, &plan).await?;
-        if plan.savepoint_to_restore_timestamp.as_deref() == Some(savepoint) {
+        if plan.savepoint_to_restore_timestamp.as_deref() == Some(&savepoint) {
             return Ok(report);
         }
     }
@@ -49,7 +49,8 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<Servi
         let plan = plan(&locked.snapshot().await?, savepoint).await?;
         let time = locked.next_time().await;
         // Unlike other plans this one is the commit point, so a put that may yet land is an unknown outcome.
-        Ok((locked.decide_at(&time, Action::Restore, plan.encode()?).await?, plan))
+        let restore = locked.change.request(&mut locked.timeline, time, Action::Restore, plan.encode()?.into());
+        locked.commit(time).await.map(|()| (restore, plan))
     }
     .await;
     let (restore, plan) = locked.release(published).await?;
@@ -58,7 +59,7 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: &str) -> Result<Servi
     })
 }
 
-async fn refuse_if_archived(context: &Context, savepoint: &str) -> Result<()> {
+async fn refuse_if_archived(context: &Context, savepoint: InstantTime) -> Result<()> {
     match context.protocol().archived_beyond(&History::instants(context).await?, savepoint) {
         Some(Instant { time, .. }) => Err(Error::invalid(format!(
             "cannot restore the savepoint at {savepoint}: the commit at {time} has been archived"
@@ -67,7 +68,7 @@ async fn refuse_if_archived(context: &Context, savepoint: &str) -> Result<()> {
     }
 }
 
-async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
+async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     if !savepoint::find(timeline, savepoint)?.is_completed() {
         return Err(Error::invalid(format!("the savepoint at {savepoint} was never finished")));
@@ -87,52 +88,48 @@ async fn plan(snapshot: &Snapshot, savepoint: &str) -> Result<RestorePlan> {
     }
     refuse_if_archived(context, savepoint).await?;
     // Nothing is undone unless the snapshot to return to is whole.
-    snapshot.cut(savepoint, |instant| instant.time.as_str() <= savepoint).await?.slices(Partitions::All).await?;
+    snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?.slices(Partitions::All).await?;
     let info = |instant: &Instant| InstantInfo {
-        commit_time: instant.time.clone(),
+        commit_time: instant.time.into(),
         action: if instant.is_completed() { instant.action.completes_as() } else { instant.action }.to_string(),
     };
     Ok(RestorePlan {
         instants_to_rollback: undone_by_restore(timeline, savepoint).map(info).collect(),
         version: Some(2),
-        savepoint_to_restore_timestamp: Some(savepoint.to_owned()),
+        savepoint_to_restore_timestamp: Some(savepoint.into()),
     })
 }
 
-fn times(plan: &RestorePlan) -> Vec<String> {
-    plan.instants_to_rollback.iter().map(|instant| instant.commit_time.clone()).collect()
-}
-
-fn time_of(path: &str) -> Option<String> {
-    FileName::parse(split_path(path).1).map(|name| name.time)
+fn is_of(path: &str, time: InstantTime) -> bool {
+    FileName::in_path(path).is_some_and(|name| name.time == time)
 }
 
 /// The stored files that the commits at `times`, or their markers, name.
-async fn files_of(context: &Context, timeline: &Timeline, times: &[String]) -> Result<Vec<String>> {
+async fn files_of(context: &Context, timeline: &Timeline, times: &[InstantTime]) -> Result<Vec<String>> {
     let mut paths = BTreeSet::new();
-    for time in times {
+    for &time in times {
         paths.extend(Markers::read(context, time).await?.data_files().cloned());
         if let Some(commit) = timeline.writer_of(time)
             && let Some(metadata) = context.payload::<CommitMetadata>(commit, State::Completed).await?
         {
-            paths.extend(files_of_commit(commit, &metadata).filter(|path| time_of(path).as_ref() == Some(time)));
+            paths.extend(files_of_commit(commit, &metadata).filter(|path| is_of(path, time)));
         }
     }
     context.stored_among(paths).await
 }
 
 async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) -> Result<ServiceReport> {
-    let instants = times(plan);
+    let instants = plan.undone();
     let files = files_of(context, &context.active_timeline().await?, &instants).await?;
     context.delete_all(files.clone()).await?;
-    for time in &instants {
+    for &time in &instants {
         Markers::read(context, time).await?.delete(context).await?;
-        context.env.store.delete(&join(HEARTBEAT_FOLDER, time)).await?;
+        context.delete_all([join(HEARTBEAT_FOLDER, &time)]).await?;
     }
     let mut locked = Locked::acquire_to_undo(context).await?;
     let finished = finish(&mut locked, restore, plan, &files).await;
     let completion = locked.release(finished).await?;
-    Ok(ServiceReport { instant: Some(restore.time.clone()), completion, files, instants })
+    Ok(ServiceReport { instants: texts(instants), ..ServiceReport::of(restore.time, completion, files) })
 }
 
 async fn finish(
@@ -140,33 +137,28 @@ async fn finish(
     restore: &Instant,
     plan: &RestorePlan,
     files: &[String],
-) -> Result<Option<String>> {
-    let Some(restore) = locked.still_pending(restore) else {
-        return Ok(locked.timeline.find(&restore.time, Action::Restore).and_then(|done| done.completion.clone()));
+) -> Result<Option<InstantTime>> {
+    let Some(restore) = locked.timeline.still_pending(restore) else {
+        return Ok(locked.timeline.find(restore.time, Action::Restore).and_then(|done| done.completion));
     };
     if *plan == RestorePlan::default() {
-        // An empty plan is what a crash leaves of one, before anything was undone.
-        locked.remove(&restore, State::Requested).await?;
-        return Ok(None);
+        return locked.discard_empty_plan(&restore).await.map(|()| None);
     }
-    let restore = locked.mark_inflight(&restore, Vec::new()).await?;
+    let restore = locked.change.start(&mut locked.timeline, &restore, Default::default());
     crate::mirror::suspend(locked).await?;
     let mut metadata = RestoreMetadata {
-        start_restore_time: restore.time.clone(),
-        instants_to_rollback: times(plan),
+        start_restore_time: restore.time.into(),
+        instants_to_rollback: texts(plan.undone()),
         version: Some(1),
         restore_instant_info: plan.instants_to_rollback.clone(),
         ..Default::default()
     };
     for target in &plan.instants_to_rollback {
-        let time = &target.commit_time;
-        let undone = locked.timeline.find(time, Action::Savepoint).into_iter().chain(locked.timeline.writer_of(time));
-        for instant in undone.cloned().collect::<Vec<_>>() {
-            locked.remove(&instant, State::Requested).await?;
-        }
-        let paths: Vec<_> = files.iter().filter(|path| time_of(path).as_ref() == Some(time)).cloned().collect();
-        let rollback = rollback::describe(&locked.context, &restore.time, target, &paths);
-        metadata.hoodie_restore_metadata.insert(time.clone(), vec![rollback]);
+        let time = target.time();
+        locked.change.restore_away(&mut locked.timeline, time);
+        let paths: Vec<_> = files.iter().filter(|path| is_of(path, time)).cloned().collect();
+        let rollback = rollback::describe(&locked.context, restore.time, target, &paths);
+        metadata.hoodie_restore_metadata.insert(time.into(), vec![rollback]);
     }
     let completed = locked.complete(&restore, metadata.encode()?).await?;
     Box::pin(crate::mirror::resume(locked)).await;

@@ -91,7 +91,7 @@ pub(super) struct Rewriter<'a> {
 impl<'a> Rewriter<'a> {
     /// Output carries the plan's time, and readers take a file to be in the schema of its time.
     pub(super) async fn new(snapshot: &'a Snapshot, files: &'a Arc<Output>) -> Result<Self> {
-        let planned = snapshot.without_later_than(&files.time);
+        let planned = snapshot.without_later_than(files.time);
         let schema = planned.schema().await?.ok_or_else(|| Error::damaged("no commit records the table's schema"))?;
         let layout = FileLayout::new(&planned.context, &strip_meta_columns(&schema.avro)?)?;
         let reader = SliceReader::new(&planned, layout.rows.clone()).await?;
@@ -139,7 +139,7 @@ impl<'a> Rewriter<'a> {
 }
 
 /// The files that a pending compaction, log compaction or clustering is going to read.
-pub(super) async fn planned_slices(snapshot: &Snapshot, plan: &crate::Instant) -> Result<Vec<PlannedSlice>> {
+pub(super) async fn planned_slices(snapshot: &Snapshot, plan: &crate::timeline::Instant) -> Result<Vec<PlannedSlice>> {
     match plan.action {
         crate::Action::Clustering => {
             let plan = snapshot.context.clustering_plan(plan).await?.unwrap_or_default();

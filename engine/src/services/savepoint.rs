@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use drawstring_kernel::returns::newest_withdrawn;
+
 use super::ServiceReport;
 use super::rewrite::paths_of;
 use crate::context::Context;
@@ -9,7 +11,7 @@ use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
 use crate::locked::Locked;
-use crate::timeline::{Action, History, Instant, State, Timeline, cleaned_files};
+use crate::timeline::{Action, Instant, InstantTime, State, Timeline, cleaned_files};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, Table};
 
@@ -43,36 +45,32 @@ async fn load(context: &Context, savepoint: &Instant) -> Result<Savepoint> {
     let partitions = metadata.partition_metadata.iter();
     let files =
         partitions.flat_map(|(partition, kept)| kept.savepoint_data_file.iter().map(|name| join(partition, name)));
-    Ok(Savepoint { instant: savepoint.time.clone(), comment: metadata.comments.clone(), files: files.collect() })
+    Ok(Savepoint { instant: savepoint.time.into(), comment: metadata.comments.clone(), files: files.collect() })
 }
 
 pub(super) async fn files(context: &Context, savepoint: &Instant) -> Result<Vec<String>> {
     Ok(load(context, savepoint).await?.files)
 }
 
-pub(super) fn find<'a>(timeline: &'a Timeline, time: &str) -> Result<&'a Instant> {
+pub(super) fn find(timeline: &Timeline, time: InstantTime) -> Result<&Instant> {
     timeline.find(time, Action::Savepoint).ok_or_else(|| Error::invalid(format!("there is no savepoint at {time}")))
 }
 
 #[crate::boxed]
-pub(super) async fn describe(snapshot: &Snapshot, time: &str) -> Result<ServiceReport> {
+pub(super) async fn describe(snapshot: &Snapshot, time: InstantTime) -> Result<ServiceReport> {
     let files = files(&snapshot.context, find(&snapshot.timeline, time)?).await?;
-    Ok(ServiceReport { instant: Some(time.to_owned()), files, ..Default::default() })
+    Ok(ServiceReport::of(time, None, files))
 }
 
 #[crate::boxed]
-pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<ServiceReport> {
+pub(super) async fn preview(snapshot: &Snapshot, time: Option<InstantTime>) -> Result<ServiceReport> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     let Some(commit) = timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
-    // An archival that died has left it on both timelines, and a restore cannot take its successors out of the history.
-    if !History::rows(context, Some(&[&commit.time]), false).await?.is_empty() {
-        return Err(Error::invalid(format!("the commit at {} has been archived", commit.time)));
-    }
-    let files = paths_of(&snapshot.as_of(&commit.time).await?.slices(Partitions::All).await?);
-    let cleans: Vec<_> = timeline.pending().filter(|instant| instant.action == Action::Clean).collect();
+    let files = paths_of(&snapshot.as_of(commit.time).await?.slices(Partitions::All).await?);
+    let cleans: Vec<_> = timeline.pending_of(Action::Clean).collect();
     for clean in cleans {
         let plan = context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
@@ -81,22 +79,23 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<&str>) -> Result<S
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
     }
-    Ok(ServiceReport { instant: Some(commit.time.clone()), files, ..Default::default() })
+    Ok(ServiceReport::of(commit.time, None, files))
 }
 
 #[crate::boxed]
-pub(super) async fn create(context: &Arc<Context>, time: Option<&str>, comment: &str) -> Result<ServiceReport> {
+pub(super) async fn create(context: &Arc<Context>, time: Option<InstantTime>, comment: &str) -> Result<ServiceReport> {
     let mut locked = Locked::acquire(context).await?;
     let created = publish(&mut locked, time, comment).await;
     locked.release(created).await
 }
 
-async fn publish(locked: &mut Locked, time: Option<&str>, comment: &str) -> Result<ServiceReport> {
+async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) -> Result<ServiceReport> {
     locked.refuse_during_restore()?;
     let report = preview(&locked.snapshot().await?, time).await?;
-    let time = report.instant.as_deref().unwrap_or_default();
-    if let Some(existing) = locked.timeline.find(time, Action::Savepoint).filter(|found| found.is_completed()) {
-        return Ok(ServiceReport { completion: existing.completion.clone(), ..report });
+    let time = InstantTime::of(report.instant.as_deref().unwrap_or_default());
+    let existing = locked.timeline.find(time, Action::Savepoint).cloned();
+    if let Some(completion) = existing.as_ref().and_then(|existing| existing.completion) {
+        return Ok(ServiceReport::of(time, Some(completion), report.files));
     }
     let mut metadata = SavepointMetadata {
         savepointed_by: "drawstring".to_owned(),
@@ -110,20 +109,22 @@ async fn publish(locked: &mut Locked, time: Option<&str>, comment: &str) -> Resu
         partition.clone_into(&mut kept.partition_path);
         kept.savepoint_data_file.push(name.to_owned());
     }
-    let inflight = locked.request_at(time, Action::Savepoint, Vec::new()).await?;
+    locked.keep_times_above(newest_withdrawn(&locked.context.withdrawn().await?));
+    let inflight = existing
+        .unwrap_or_else(|| locked.change.request(&mut locked.timeline, time, Action::Savepoint, Default::default()));
     let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;
-    Ok(ServiceReport { completion, ..report })
+    Ok(ServiceReport::of(time, completion, report.files))
 }
 
 #[crate::boxed]
-pub(super) async fn delete(context: &Arc<Context>, time: &str) -> Result<ServiceReport> {
+pub(super) async fn delete(context: &Arc<Context>, time: InstantTime) -> Result<ServiceReport> {
     let mut locked = Locked::acquire(context).await?;
     let deleted = async {
         locked.refuse_during_restore()?;
         let report = describe(&locked.snapshot().await?, time).await?;
         let savepoint = find(&locked.timeline, time)?.clone();
-        locked.remove(&savepoint, State::Requested).await?;
-        Ok(report)
+        locked.change.withdraw(&mut locked.timeline, &savepoint);
+        locked.apply(format!("that the savepoint at {time} was deleted")).await.map(|()| report)
     }
     .await;
     locked.release(deleted).await

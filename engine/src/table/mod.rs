@@ -7,10 +7,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::config::{SettingsFile, TableConfig, TableSpec, TableType, initial_settings};
 use crate::context::{Context, Stored};
-use crate::env::{Env, Object};
+use crate::env::Env;
 use crate::index::TableIndex;
-use crate::timeline::{Instant, Timeline};
-use crate::view::{FileGroup, Partitions, Snapshot};
+use crate::timeline::Timeline;
+use crate::view::public::{FileGroup, Instant};
+use crate::view::{Partitions, Snapshot};
 use crate::{ErrorKind, Options, Result};
 
 /// A handle on a Hudi table. It holds no snapshot: each call sees the table as it is then. Clones are cheap.
@@ -89,7 +90,7 @@ impl Table {
         let options = given.canonical()?;
         let config = spec.config(&options)?;
         let bytes = SettingsFile::encode(&initial_settings(&config, &options, &env), None);
-        let file = SettingsFile(Some(Object { bytes, version: String::new() }));
+        let file = SettingsFile(Some(bytes));
         let stored = Stored { creation: Some(Arc::default()), ..Stored::new(file, &config) };
         let context = Context::new(env, config, stored, options)?;
         context.check_writable()?;
@@ -129,6 +130,11 @@ impl Table {
         &self.context.env
     }
 
+    /// The table's absolute path or URL.
+    pub fn location(&self) -> &str {
+        self.context.env.store.location()
+    }
+
     /// The table's name.
     pub fn name(&self) -> &str {
         &self.context.config.name
@@ -161,7 +167,7 @@ impl Table {
 
     /// The active instants, in order of requested time.
     pub async fn timeline(&self) -> Result<Vec<Instant>> {
-        Ok(self.context.active_timeline().await?.all().to_vec())
+        Ok(self.context.active_timeline().await?.all().iter().map(Instant::of).collect())
     }
 
     /// The archived and the active instants, in order of requested time.
@@ -169,11 +175,12 @@ impl Table {
         let whole = Snapshot::latest(&self.context).await?.with_history().await?;
         let archived: Vec<_> = whole.commits().filter(|commit| commit.archived).collect();
         let named = self.context.with_metadata(&archived).await?.into_iter().map(|(commit, _)| commit);
-        Ok(Timeline::new(named.chain(whole.all().iter().cloned()).collect()).all().to_vec())
+        Ok(Timeline::new(named.chain(whole.all().iter().cloned()).collect()).all().iter().map(Instant::of).collect())
     }
 
     /// What an instant wrote; `None` unless it is a completed write, compaction or clustering.
     pub async fn summary(&self, instant: &Instant) -> Result<Option<CommitSummary>> {
+        let instant = &instant.stored;
         if !instant.is_completed() || !instant.action.writes_files() {
             return Ok(None);
         }
@@ -197,23 +204,21 @@ impl Table {
     pub async fn file_groups(&self, as_of: Option<&str>) -> Result<Vec<FileGroup>> {
         let mut snapshot = Snapshot::latest(&self.context).await?;
         if let Some(time) = as_of {
-            snapshot = snapshot.as_of(&self.context.user_time(time)?).await?;
+            snapshot = snapshot.as_of(self.context.user_time(time)?).await?;
         }
         let mut groups = snapshot.checked_view(Partitions::All).await?.groups;
         for group in &mut groups {
-            let needed_from = group.current.as_ref().map(|current| current.base_time.clone());
+            let needed_from = group.current.as_ref().map(|current| current.base_time);
             group.slices.retain(|slice| {
-                slice.files().any(|file| file.present)
-                    || needed_from.as_ref().is_some_and(|from| slice.base_time >= *from)
+                slice.files().any(|file| file.present) || needed_from.is_some_and(|from| slice.base_time >= from)
             });
         }
-        groups.retain(|group| !group.slices.is_empty());
-        Ok(groups)
+        Ok(groups.into_iter().filter(|group| !group.slices.is_empty()).map(FileGroup::of).collect())
     }
 }
 
 impl std::fmt::Debug for Table {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Table").field(&self.context.env.store.location()).finish()
+        f.debug_tuple("Table").field(&self.location()).finish()
     }
 }

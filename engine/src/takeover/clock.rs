@@ -7,10 +7,10 @@ use chrono::FixedOffset;
 
 use super::Question;
 use crate::context::Context;
-use crate::format::instant::{InstantName, parse_time};
+use crate::format::instant::InstantName;
 use crate::format::properties::zone_offset;
 use crate::options::TIMELINE_ZONE;
-use crate::timeline::Timeline;
+use crate::timeline::{InstantTime, Timeline};
 use crate::zone::Zone;
 use crate::{Error, Result};
 
@@ -41,7 +41,7 @@ async fn sightings(context: &Context) -> Result<Vec<Sighting>> {
         let completed = files
             .iter()
             .filter(|file| file.modified_ms > copied_until)
-            .filter_map(|file| Some((parse_time(&InstantName::parse(&file.name)?.completion?)?, file.modified_ms)));
+            .filter_map(|file| Some((InstantName::parse(&file.name)?.completion?.wall_ms()?, file.modified_ms)));
         let mut completed: Vec<_> = completed.collect();
         completed.sort_unstable_by(|a, b| b.cmp(a));
         let sight = |&(wall_ms, epoch_ms): &(i64, i64)| {
@@ -142,8 +142,8 @@ pub(crate) async fn check_zone(context: &Context) -> Result<()> {
 
 /// Says so if a writer has left an instant in the future. Ours follow it, and Hudi's do not.
 pub(crate) fn timeline_ahead(context: &Context, timeline: &Timeline) -> Option<String> {
-    let is_ahead = |time: &&str| parse_time(time).is_some_and(|time| time > context.wall_clock_ms() + AHEAD_MS);
-    let first = timeline.all().iter().map(|instant| instant.time.as_str()).find(is_ahead)?;
+    let is_ahead = |time: &InstantTime| time.wall_ms().is_some_and(|time| time > context.wall_clock_ms() + AHEAD_MS);
+    let first = timeline.all().iter().map(|instant| instant.time).find(is_ahead)?;
     Some(format!(
         "instant {first} is in the future, so a writer of the table keeps another time zone than its timeline. What \
          Spark or Flink writes before that time may stay invisible"

@@ -39,7 +39,7 @@ pub(super) async fn stored_rows(snapshot: &Snapshot, schema: &Schema, extent: Ex
     let groups = metadata::listed_view(snapshot, Partitions::All).await?.groups;
     let mut slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
     if extent == Extent::Sample && slices.len() > 2 * SAMPLED_AT_EACH_END {
-        slices.sort_by_cached_key(|slice| slice.files().map(|file| file.time().to_owned()).max());
+        slices.sort_by_cached_key(|slice| slice.files().map(|file| file.time()).max());
         slices.drain(SAMPLED_AT_EACH_END..slices.len() - SAMPLED_AT_EACH_END);
     }
     let batches_of_each = if extent == Extent::Sample { 1 } else { usize::MAX };

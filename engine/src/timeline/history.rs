@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use drawstring_kernel::returns::perhaps_archived;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::{Action, Instant};
+use super::{Action, Instant, InstantTime, Timeline};
 use crate::context::Context;
 use crate::env::{FileInfo, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
@@ -57,7 +58,7 @@ impl History {
 
     /// What is left of a history whose manifests have been pruned.
     async fn without_manifest(context: &Context, folder: Vec<FileInfo>) -> Result<Self> {
-        let version = pointer(context).await?;
+        let version = Self::pointer(context).await?;
         let entries = folder.iter().filter(|file| HistoryFileName::parse(&file.name).is_some());
         let files = entries.map(|file| ManifestEntry { file_name: file.name.clone(), file_len: file.size }).collect();
         Ok(Self { version, manifest: Manifest { files }, folder })
@@ -66,7 +67,7 @@ impl History {
     /// False if the manifest that `_version_` names has been pruned, and with it perhaps the newest instants.
     pub(crate) async fn has_newest_manifest(&self, context: &Context) -> Result<bool> {
         let is_listed = self.folder.iter().any(|file| file.name == history::manifest_name(self.version));
-        Ok(is_listed && pointer(context).await? <= self.version)
+        Ok(is_listed && Self::pointer(context).await? <= self.version)
     }
 
     /// The files that the manifest names and storage lacks. Pruning them is safe in Hudi, and so it is here.
@@ -89,7 +90,11 @@ impl History {
     }
 
     /// The rows with one of the requested times `only`, or all rows.
-    pub(crate) async fn rows(context: &Context, only: Option<&[&str]>, payloads: bool) -> Result<Vec<HistoryRow>> {
+    pub(crate) async fn rows(
+        context: &Context,
+        only: Option<&[InstantTime]>,
+        payloads: bool,
+    ) -> Result<Vec<HistoryRow>> {
         let mut version = None;
         loop {
             let history = Self::load(context).await?;
@@ -100,7 +105,7 @@ impl History {
                 files.retain(|file| !pruned.contains(file));
             }
             files.retain(|file| {
-                let in_range = |time: &&str| file.min_time.as_str() <= *time && *time <= file.max_time.as_str();
+                let in_range = |time: &InstantTime| (file.min_time..=file.max_time).contains(time);
                 only.is_none_or(|times| times.iter().any(in_range))
             });
             match Self::read_files(context, files, only, payloads).await {
@@ -115,11 +120,27 @@ impl History {
     pub(crate) async fn read_files(
         context: &Context,
         files: Vec<HistoryFileName>,
-        only: Option<&[&str]>,
+        only: Option<&[InstantTime]>,
         payloads: bool,
     ) -> Result<Vec<HistoryRow>> {
         let reads: Vec<_> = files.into_iter().map(|file| read_file(context, file, only, payloads)).collect();
         stream::iter(reads).buffered(context.env.io_parallelism()).try_concat().await
+    }
+
+    /// Those of the instants on `timeline` that it has too.
+    pub(super) async fn among(context: &Context, timeline: &Timeline) -> Result<Vec<Instant>> {
+        let files = context.env.store.list_names(&context.config.history_folder).await?.files;
+        let newest = files.iter().filter_map(|file| HistoryFileName::parse(&file.name)).map(|file| file.max_time).max();
+        match perhaps_archived(timeline, newest.unwrap_or_default()).as_slice() {
+            [] => Ok(Vec::new()),
+            times => Ok(Self::rows(context, Some(times), false).await?.iter().filter_map(instant_of).collect()),
+        }
+    }
+
+    /// The version that Hudi takes for the newest; 0 if there is none.
+    pub(crate) async fn pointer(context: &Context) -> Result<u64> {
+        let bytes = context.env.store.find(&join(&context.config.history_folder, history::VERSION_FILE)).await?;
+        Ok(bytes.and_then(|bytes| history::decode_version(&bytes).ok()).unwrap_or_default())
     }
 
     /// Every archived instant.
@@ -128,12 +149,12 @@ impl History {
     }
 
     /// The archived commits with the given requested times, or all of them.
-    pub(crate) async fn commits(context: &Context, only: Option<&[&str]>) -> Result<ArchivedCommits> {
+    pub(crate) async fn commits(context: &Context, only: Option<&[InstantTime]>) -> Result<ArchivedCommits> {
         let mut found = ArchivedCommits::new();
         let mut unknown = Vec::new();
         for time in only.unwrap_or_default() {
             match context.cache.archived::<(Instant, Arc<CommitMetadata>)>(time) {
-                Some(cached) => drop(found.insert((*time).to_owned(), cached.as_ref().clone())),
+                Some(cached) => drop(found.insert(*time, cached.as_ref().clone())),
                 None => unknown.push(*time),
             }
         }
@@ -157,19 +178,13 @@ impl History {
     }
 }
 
-/// The version that Hudi takes for the newest; 0 if there is none.
-async fn pointer(context: &Context) -> Result<u64> {
-    let bytes = context.env.store.find(&join(&context.config.history_folder, history::VERSION_FILE)).await?;
-    Ok(bytes.and_then(|bytes| history::decode_version(&bytes).ok()).unwrap_or_default())
-}
-
 /// By requested time.
-pub(crate) type ArchivedCommits = BTreeMap<String, (Instant, Arc<CommitMetadata>)>;
+pub(crate) type ArchivedCommits = BTreeMap<InstantTime, (Instant, Arc<CommitMetadata>)>;
 
 async fn read_file(
     context: &Context,
     file: HistoryFileName,
-    only: Option<&[&str]>,
+    only: Option<&[InstantTime]>,
     payloads: bool,
 ) -> Result<Vec<HistoryRow>> {
     let name = file.to_string();
@@ -185,5 +200,5 @@ async fn read_file(
 
 /// The history names only the completed action, so a compaction looks like a commit until its metadata is read.
 fn instant_of(row: &HistoryRow) -> Option<Instant> {
-    Some(Instant::in_history(row.instant_time.clone(), Action::parse(&row.action)?, row.completion_time.clone()))
+    Some(Instant::in_history(row.instant_time, Action::parse(&row.action)?, row.completion_time))
 }

@@ -5,10 +5,10 @@ mod load;
 mod payloads;
 mod time;
 
-pub use drawstring_kernel::terms::{Action, Instant, State};
-pub(crate) use drawstring_kernel::terms::{GroupId, Timeline};
+pub use drawstring_kernel::terms::{Action, State};
+pub(crate) use drawstring_kernel::terms::{GroupId, Instant, InstantTime, Timeline};
 
 pub(crate) use self::history::History;
-pub(crate) use self::load::DELETED_SAVEPOINTS;
 pub(crate) use self::payloads::{action_of, cleaned_files};
 pub use self::time::Time;
+pub(crate) use self::time::parse_user_time;

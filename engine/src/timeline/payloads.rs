@@ -99,7 +99,7 @@ impl Context {
                 let path = self.timeline_path(instant.file(State::Completed).unwrap_or_default());
                 Err(Error::damaged(format!("{path} is empty, so the files of that commit are unknown")))
             }
-            Fetched::Gone => match History::commits(self, Some(&[&instant.time])).await?.remove(&instant.time) {
+            Fetched::Gone => match History::commits(self, Some(&[instant.time])).await?.remove(&instant.time) {
                 Some((_, metadata)) => Ok(metadata),
                 None => Err(Error::conflict(format!("commit {} was undone while it was being read", instant.time))),
             },
@@ -108,7 +108,7 @@ impl Context {
 
     /// [`Self::commit_metadata`] for many instants, in their order.
     pub(crate) async fn commit_metadata_of(&self, instants: &[&Instant]) -> Result<Vec<Arc<CommitMetadata>>> {
-        let archived: Vec<_> = instants.iter().filter(|one| one.archived).map(|one| one.time.as_str()).collect();
+        let archived: Vec<_> = instants.iter().filter(|one| one.archived).map(|one| one.time).collect();
         let archived = &History::commits(self, Some(&archived)).await?;
         let fetch = async |instant: &Instant| match archived.get(&instant.time) {
             Some((_, metadata)) => Ok(metadata.clone()),

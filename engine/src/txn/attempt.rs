@@ -13,7 +13,7 @@ use crate::locked::heartbeat::SIGNATURE;
 use crate::locked::{Heartbeat, Locked, PlanFor};
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
-use crate::timeline::{Action, Instant};
+use crate::timeline::{Action, Instant, InstantTime};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 #[crate::boxed]
 pub(crate) async fn begin(context: &Arc<Context>) -> Result<Snapshot> {
     let snapshot = Snapshot::latest(context).await?;
-    context.env.runtime.began(snapshot.timeline.checkpoint());
+    context.env.runtime.began(snapshot.timeline.checkpoint().as_deref());
     Ok(snapshot)
 }
 
@@ -52,7 +52,7 @@ impl Attempt {
         let settings = &context.settings;
         let yields_early = settings.early_conflict_detection && settings.concurrency == Concurrency::Optimistic;
         let pending_writes = locked.timeline.pending().filter(|instant| yields_early && instant.is_write());
-        let earlier_writes = pending_writes.map(|write| write.time.clone()).collect();
+        let earlier_writes = pending_writes.map(|write| write.time).collect();
         let time = locked.take_time(|now| context.protocol().requested_time(now)).await;
         let (requested, inflight) = match action {
             Action::ReplaceCommit => {
@@ -62,19 +62,17 @@ impl Attempt {
             }
             _ => (SIGNATURE.to_vec(), Vec::new()),
         };
-        let heartbeat = Heartbeat::start(&context, &time).await?;
-        let published = match locked.request_at(&time, action, requested).await {
-            Ok(instant) => locked.mark_inflight(&instant, inflight).await,
-            Err(error) => Err(error),
-        };
-        match published {
-            Ok(instant) => {
-                let output = Output::new(&context, &time, earlier_writes);
+        let heartbeat = Heartbeat::start(&context, time).await?;
+        let instant = locked.change.request(&mut locked.timeline, time, action, requested.into());
+        let instant = locked.change.start(&mut locked.timeline, &instant, inflight.into());
+        match locked.apply(format!("that the {action} at {time} was requested")).await {
+            Ok(()) => {
+                let output = Output::new(&context, time, earlier_writes);
                 Ok(Self { output, snapshot: snapshot.clone(), instant, heartbeat })
             }
             Err(error) => {
                 // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
-                if locked.confirm().await.is_ok() {
+                if !locked.may_be_lost().await {
                     heartbeat.stop().await;
                 }
                 Err(error)
@@ -83,12 +81,17 @@ impl Attempt {
     }
 
     /// The requested time.
-    pub(crate) fn time(&self) -> &str {
-        &self.instant.time
+    pub(crate) fn time(&self) -> InstantTime {
+        self.instant.time
     }
 
     /// Returns the completion time. After any error but `UnknownOutcome` the write has been aborted.
-    pub(crate) async fn commit(self, metadata: CommitMetadata, checks: Checks<'_>, held: &HeldRows) -> Result<String> {
+    pub(crate) async fn commit(
+        self,
+        metadata: CommitMetadata,
+        checks: Checks<'_>,
+        held: &HeldRows,
+    ) -> Result<InstantTime> {
         match self.try_commit(metadata, checks, held).await {
             Ok((completion, markers)) => {
                 tidy_up(&self.output.context, markers, self.heartbeat).await;
@@ -116,7 +119,7 @@ impl Attempt {
         metadata: CommitMetadata,
         checks: Checks<'_>,
         held: &HeldRows,
-    ) -> Result<(String, Markers)> {
+    ) -> Result<(InstantTime, Markers)> {
         let context = &self.output.context;
         let markers = self.output.reconcile(&metadata).await?;
         validate(&self.snapshot, &self.instant, &metadata).await?;
@@ -131,7 +134,7 @@ impl Attempt {
         mut metadata: CommitMetadata,
         checks: Checks<'_>,
         held: &HeldRows,
-    ) -> Result<String> {
+    ) -> Result<InstantTime> {
         check_still_owned(locked, &self.instant, &self.heartbeat, self.time()).await?;
         conflict::check(locked, &self.snapshot, &self.instant, &mut metadata, checks).await?;
         if !locked.context.options.validators().is_empty() {
@@ -164,11 +167,11 @@ pub(super) async fn check_still_owned(
     locked: &Locked,
     instant: &Instant,
     heartbeat: &Heartbeat,
-    owned_since: &str,
+    owned_since: InstantTime,
 ) -> Result<()> {
-    let (env, time) = (&locked.context.env, &instant.time);
-    let is_being_undone =
-        locked.still_pending(instant).is_some() && rollback::aimed_at(locked, time, owned_since).await?.is_some();
+    let (env, time) = (&locked.context.env, instant.time);
+    let is_being_undone = locked.timeline.still_pending(instant).is_some()
+        && rollback::aimed_at(locked, time, owned_since).await?.is_some();
     let standing = Standing { is_being_undone, has_lapsed: heartbeat.has_lapsed() };
     match env.protocol().forfeit(&locked.timeline, instant, standing) {
         None => Ok(()),
@@ -189,13 +192,14 @@ pub(super) async fn complete_commit(
     instant: &Instant,
     metadata: CommitMetadata,
     held: &HeldRows,
-) -> Result<String> {
+) -> Result<InstantTime> {
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
     let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let completion = locked.take_time(|now| locked.context.protocol().completion_time(now)).await;
-    let completed = locked.complete_at(instant, &completion, content).await?;
-    locked.context.cache.add_timeline_file(completed.file(completed.state).unwrap_or_default(), Arc::new(metadata));
+    let completed = locked.change.complete(&mut locked.timeline, instant, completion, content.into());
+    locked.remember(&locked.context.clone(), completed, metadata);
+    locked.commit(instant.time).await?;
     crate::mirror::after_commit(locked, mirrored).await;
     Ok(completion)
 }

@@ -10,7 +10,7 @@ use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
 use crate::locked::{Heartbeat, Locked};
-use crate::timeline::{Action, Instant, State};
+use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
 
@@ -32,7 +32,7 @@ impl Claim {
     #[crate::boxed]
     pub(crate) async fn take(context: &Arc<Context>, plan: &Instant) -> Result<Option<Self>> {
         loop {
-            let mut locked = Locked::acquire_for(context, &plan.time).await?;
+            let mut locked = Locked::acquire_for(context, plan.time).await?;
             let step = Self::try_take(&mut locked, plan).await;
             match locked.release(step).await? {
                 Step::Claimed(claim) => return Ok(claim.map(|claim| *claim)),
@@ -44,9 +44,9 @@ impl Claim {
     async fn try_take(locked: &mut Locked, plan: &Instant) -> Result<Step> {
         let context = locked.context.clone();
         locked.refuse_during_restore()?;
-        let Some(plan) = locked.still_pending(plan) else { return Ok(Step::Claimed(None)) };
+        let Some(plan) = locked.timeline.still_pending(plan) else { return Ok(Step::Claimed(None)) };
         let owner = context.owner_of(&plan).await?;
-        let rollback = rollback::aimed_at(locked, &plan.time, &plan.time).await?;
+        let rollback = rollback::aimed_at(locked, plan.time, plan.time).await?;
         let is_being_undone = rollback.is_some_and(|rollback| !rollback.is_completed());
         match context.protocol().claim(&plan, owner, is_being_undone) {
             failure::Claim::Take => {}
@@ -61,12 +61,13 @@ impl Claim {
                 return Ok(Step::RollBackFirst(rollback::plan(locked, &plan).await?));
             }
         }
-        let heartbeat = Heartbeat::start(&context, &plan.time).await?;
-        let claimed = async { Ok((locked.mark_inflight(&plan, Vec::new()).await?, locked.snapshot().await?)) }.await;
-        match claimed {
-            Ok((instant, mut snapshot)) => {
+        let heartbeat = Heartbeat::start(&context, plan.time).await?;
+        let instant = locked.change.start(&mut locked.timeline, &plan, Default::default());
+        let claim = format!("that the {} at {} was claimed", plan.action, plan.time);
+        match async { locked.apply(claim).await.and(locked.snapshot().await) }.await {
+            Ok(mut snapshot) => {
                 snapshot.is_locked = false;
-                let output = Output::new(&context, &plan.time, Vec::new());
+                let output = Output::new(&context, plan.time, Vec::new());
                 Ok(Step::Claimed(Some(Box::new(Self { instant, output, snapshot, heartbeat }))))
             }
             Err(error) => {
@@ -78,7 +79,7 @@ impl Claim {
 
     /// Commits what was written, or gives the plan up if the work failed. Returns the completion time.
     #[crate::boxed]
-    pub(crate) async fn finish(self, work: Result<CommitMetadata>) -> Result<String> {
+    pub(crate) async fn finish(self, work: Result<CommitMetadata>) -> Result<InstantTime> {
         let context = &self.output.context;
         let error = match self.try_commit(work).await {
             Ok((completion, markers)) => {
@@ -103,15 +104,15 @@ impl Claim {
         Err(error)
     }
 
-    async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(String, Markers)> {
+    async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(InstantTime, Markers)> {
         let metadata = work?;
         let markers = self.output.reconcile(&metadata).await?;
-        let mut locked = Locked::acquire_for(&self.output.context, &self.instant.time).await?;
+        let mut locked = Locked::acquire_for(&self.output.context, self.instant.time).await?;
         let completed = self.complete(&mut locked, metadata).await;
         Ok((locked.release(completed).await?, markers))
     }
 
-    async fn complete(&self, locked: &mut Locked, metadata: CommitMetadata) -> Result<String> {
+    async fn complete(&self, locked: &mut Locked, metadata: CommitMetadata) -> Result<InstantTime> {
         locked.refuse_during_restore()?;
         let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
         check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
@@ -126,12 +127,12 @@ impl Claim {
         let context = locked.context.clone();
         let groups = context.planned_groups(&self.instant).await?;
         let now = locked.snapshot().await?;
-        let is_held_back = now.timeline.start().is_some_and(|start| start < self.instant.time.as_str());
+        let is_held_back = now.timeline.start().is_some_and(|start| start < self.instant.time);
         let timeline = if is_held_back { now.timeline } else { Arc::new(now.with_history().await?) };
-        let later: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(&self.instant.time)).collect();
+        let later: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(self.instant.time)).collect();
         for (commit, metadata) in context.with_metadata(&later).await? {
             let theirs = footprint(&metadata, str::to_owned);
-            if context.protocol().taken_by(&self.instant, &groups, &theirs, &commit.time).is_some() {
+            if context.protocol().taken_by(&self.instant, &groups, &theirs, commit.time).is_some() {
                 rollback::cancel_plan(locked, &self.instant).await?;
                 return Err(Error::conflict(format!(
                     "the commit at {} changed a file group being clustered",

@@ -1,18 +1,17 @@
 //! What a write is checked against before it commits.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use drawstring_kernel::concurrency::{Control, Footprint, SchemaOutcome, SchemaRace, may_be_archived};
+use drawstring_kernel::concurrency::{Clash, Footprint, SchemaOutcome, SchemaRace, clash, may_be_archived};
 
 use super::rollback;
 use crate::context::Context;
-use crate::format::file_name::{FileKind, FileName, split_path};
+use crate::format::file_name::FileName;
 use crate::format::payload::CommitMetadata;
 use crate::locked::Locked;
 use crate::options::{ClusterUpdates, IndexType};
-use crate::timeline::{Action, GroupId, Instant};
+use crate::timeline::{Action, GroupId, Instant, InstantTime};
 use crate::view::{Snapshot, TableSchema};
 use crate::{Error, Result};
 
@@ -32,7 +31,7 @@ pub(crate) trait ConcurrentCheck: Send + Sync {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Checks<'a> {
     /// Writes that completed after this time count as concurrent too.
-    pub unchanged_since: Option<&'a str>,
+    pub unchanged_since: Option<InstantTime>,
     pub extra: Option<&'a dyn ConcurrentCheck>,
 }
 
@@ -48,8 +47,7 @@ pub(super) fn footprint(metadata: &CommitMetadata, unit: impl Fn(&str) -> String
     };
     for (partition, stats) in &metadata.partition_to_write_stats {
         for stat in stats {
-            let is_base =
-                FileName::parse(split_path(&stat.path).1).is_some_and(|name| matches!(name.kind, FileKind::Base(_)));
+            let is_base = FileName::in_path(&stat.path).is_some_and(|name| name.is_base());
             let groups = if is_base { &mut footprint.based } else { &mut footprint.logged };
             groups.insert((partition.clone(), unit(&stat.file_id)));
             footprint.partitions.insert(partition.clone());
@@ -62,9 +60,29 @@ pub(super) fn footprint(metadata: &CommitMetadata, unit: impl Fn(&str) -> String
     footprint
 }
 
-fn clash(other: &Instant, verb: &str, (partition, file_id): &GroupId) -> Error {
-    let place = if partition.is_empty() { String::new() } else { format!(" of partition {partition}") };
-    Error::conflict(format!("the concurrent {} at {} {verb} file group {file_id}{place}", other.action, other.time))
+fn refusal(context: &Context, Instant { action, time, .. }: &Instant, clash: Clash) -> Error {
+    let on_group = |verb, (partition, file_id): GroupId| {
+        let place = if partition.is_empty() { String::new() } else { format!(" of partition {partition}") };
+        format!("the concurrent {action} at {time} {verb} file group {file_id}{place}")
+    };
+    Error::conflict(match clash {
+        Clash::Source(source) => {
+            context.env.mark("conflict-on-source");
+            format!("the concurrent write at {time} loaded files of {source} too")
+        }
+        Clash::Group(group) => {
+            context.env.mark("conflict-on-file-group");
+            on_group("changed", group)
+        }
+        Clash::Partition(partition) => {
+            context.env.mark("conflict-on-overwritten-partition");
+            format!("this write and the one at {time} both change partition {partition:?}, and one replaces it")
+        }
+        Clash::Rewritten(group) => {
+            context.env.mark("conflict-with-service");
+            on_group("rewrites", group)
+        }
+    })
 }
 
 /// Fails if the write must abort. It may change the schema that `metadata` records.
@@ -86,26 +104,20 @@ pub(super) async fn check(
         concurrent.into_iter().partition(|(other, _)| other.action.reorganises());
     let mut control = context.control();
     control.is_non_blocking &= checks.unchanged_since.is_none();
-    for (other, theirs) in &writes {
-        check_write(&context, &ours, other, &footprint(theirs, unit), control)?;
-    }
-    for (service, theirs) in services.iter().filter(|(service, _)| !snapshot.loaded.has(service)) {
-        let theirs = footprint(theirs, unit);
-        let groups =
-            if service.action == Action::Clustering { theirs.replaced } else { &theirs.based | &theirs.logged };
-        check_service(&context, &ours, write, service, &groups)?;
+    let check = |other: &Instant, theirs: &Footprint| {
+        let found = clash(context.protocol(), (write.time, &ours), (other, theirs), control);
+        found.map_or(Ok(()), |clash| Err(refusal(&context, other, clash)))
+    };
+    for (other, theirs) in writes.iter().chain(services.iter().filter(|(service, _)| !snapshot.loaded.has(service))) {
+        check(other, &footprint(theirs, unit))?;
     }
     let mut doomed = Vec::new();
     for service in locked.timeline.pending().filter(|instant| instant.action.reorganises()) {
-        let planned = context.planned_groups(service).await?;
-        let groups = planned.into_iter().map(|(partition, file_id)| (partition, unit(&file_id))).collect();
-        match check_service(&context, &ours, write, service, &groups) {
-            Err(_)
-                if service.action == Action::Clustering
-                    && context.settings.cluster_updates == ClusterUpdates::Allow =>
-            {
-                doomed.push(service.clone());
-            }
+        let planned = context.planned_groups(service).await?.into_iter();
+        let based = planned.map(|(partition, file_id)| (partition, unit(&file_id))).collect();
+        let yields = service.action == Action::Clustering && context.settings.cluster_updates == ClusterUpdates::Allow;
+        match check(service, &Footprint { based, ..Footprint::default() }) {
+            Err(_) if yields => doomed.push(service.clone()),
             result => result?,
         }
     }
@@ -133,7 +145,11 @@ fn check_restores(locked: &Locked, snapshot: &Snapshot) -> Result<()> {
 }
 
 /// The commits that `snapshot` lacks, and those that completed after `since`.
-async fn concurrent_commits(locked: &Locked, snapshot: &Snapshot, since: Option<&str>) -> Result<Vec<Concurrent>> {
+async fn concurrent_commits(
+    locked: &Locked,
+    snapshot: &Snapshot,
+    since: Option<InstantTime>,
+) -> Result<Vec<Concurrent>> {
     let context = &locked.context;
     let is_concurrent = |commit: &Instant| {
         since.is_some_and(|since| commit.completed_after(since))
@@ -147,44 +163,6 @@ async fn concurrent_commits(locked: &Locked, snapshot: &Snapshot, since: Option<
         context.env.mark("concurrent-commit-already-archived");
     }
     context.with_metadata(&commits).await
-}
-
-fn check_write(
-    context: &Context,
-    ours: &Footprint,
-    other: &Instant,
-    theirs: &Footprint,
-    control: Control,
-) -> Result<()> {
-    let (protocol, time) = (context.protocol(), &other.time);
-    if let Some(source) = protocol.contested_source(ours, theirs) {
-        context.env.mark("conflict-on-source");
-        return Err(Error::conflict(format!("the concurrent write at {time} loaded files of {source} too")));
-    }
-    if let Some(group) = protocol.contested_group(ours, theirs, control) {
-        context.env.mark("conflict-on-file-group");
-        return Err(clash(other, "changed", group));
-    }
-    if let Some(partition) = protocol.contested_partition(ours, theirs, control) {
-        context.env.mark("conflict-on-overwritten-partition");
-        return Err(Error::conflict(format!(
-            "this write and the one at {time} both change partition {partition:?}, and one replaces it"
-        )));
-    }
-    Ok(())
-}
-
-/// `groups` are those that the service, pending or just completed, rewrites.
-fn check_service(
-    context: &Context,
-    ours: &Footprint,
-    write: &Instant,
-    service: &Instant,
-    groups: &BTreeSet<GroupId>,
-) -> Result<()> {
-    let Some(group) = context.protocol().taken_by(service, groups, ours, &write.time) else { return Ok(()) };
-    context.env.mark("conflict-with-service");
-    Err(clash(service, "rewrites", group))
 }
 
 async fn check_schema(

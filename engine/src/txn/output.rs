@@ -3,33 +3,33 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::Markers;
 use super::markers::marker_path;
 use crate::context::Context;
-use crate::env::{PutMode, StoreError, Upload, join};
+use crate::env::{Upload, join};
 use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
 use crate::locked::Heartbeat;
+use crate::timeline::InstantTime;
 use crate::{Error, Result};
 
 /// What lets another process write files for an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ticket {
-    time: String,
+    time: InstantTime,
     attempt: u64,
-    earlier_writes: Vec<String>,
+    earlier_writes: Vec<InstantTime>,
 }
 
 /// What the tasks of an attempt share.
 pub(crate) struct Output {
     pub context: Arc<Context>,
     /// The requested time.
-    pub time: String,
+    pub time: InstantTime,
     /// A permit for each task that may be encoding.
     pub cores: Arc<Semaphore>,
     /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
@@ -37,7 +37,7 @@ pub(crate) struct Output {
     /// Where the last part of the write token starts. Processes that run the same task cannot count together.
     first_run: u64,
     /// Writes that were pending when this one started, if it is to yield to them early.
-    earlier_writes: Vec<String>,
+    earlier_writes: Vec<InstantTime>,
     known_partitions: Mutex<BTreeSet<String>>,
     /// The files that it has opened, with their markers. Another's rollback can remove a marker before its file appears.
     created: Mutex<BTreeMap<String, String>>,
@@ -49,8 +49,8 @@ fn token_part(context: &Context) -> u64 {
 }
 
 impl Output {
-    pub(crate) fn new(context: &Arc<Context>, time: &str, earlier_writes: Vec<String>) -> Arc<Self> {
-        Self::starting_at(context, Ticket { time: time.to_owned(), attempt: token_part(context), earlier_writes }, 0)
+    pub(crate) fn new(context: &Arc<Context>, time: InstantTime, earlier_writes: Vec<InstantTime>) -> Arc<Self> {
+        Self::starting_at(context, Ticket { time, attempt: token_part(context), earlier_writes }, 0)
     }
 
     /// For one run of a task, outside the process that will commit.
@@ -77,7 +77,7 @@ impl Output {
     }
 
     pub(crate) fn ticket(&self) -> Ticket {
-        Ticket { time: self.time.clone(), attempt: self.attempt, earlier_writes: self.earlier_writes.clone() }
+        Ticket { time: self.time, attempt: self.attempt, earlier_writes: self.earlier_writes.clone() }
     }
 
     /// Runs a task whose driver may have given up on it. If the instant ends meanwhile, no commit can name its files.
@@ -89,14 +89,14 @@ impl Output {
             }
         }
         self.context.env.mark("task-outlived-its-instant");
-        let (files, markers) = self.created().clone().into_iter().unzip();
+        let (files, markers): (Vec<_>, Vec<_>) = self.created().clone().into_iter().unzip();
         self.context.delete_all(files).await?;
         self.context.delete_all(markers).await?;
         Err(Error::conflict(format!("instant {} has ended, so this task's files are not needed", self.time)))
     }
 
     async fn is_pending(&self) -> Result<bool> {
-        Ok(self.context.active_timeline().await?.writer_of(&self.time).is_some_and(|instant| !instant.is_completed()))
+        Ok(self.context.active_timeline().await?.writer_of(self.time).is_some_and(|instant| !instant.is_completed()))
     }
 
     fn created(&self) -> MutexGuard<'_, BTreeMap<String, String>> {
@@ -106,26 +106,24 @@ impl Output {
     /// `run` counts the times that task number `task` has been run before in this process.
     pub(crate) fn file_name(&self, file_id: &str, task: usize, run: u32, kind: FileKind) -> FileName {
         let write_token = format!("{task}-{}-{}", self.attempt, self.first_run + u64::from(run));
-        FileName { file_id: file_id.to_owned(), time: self.time.clone(), write_token, kind }
+        FileName { file_id: file_id.to_owned(), time: self.time, write_token, kind }
     }
 
     /// Whether this attempt made the file at `path`.
     pub(super) fn owns(&self, path: &str) -> bool {
-        let attempt =
-            FileName::parse(split_path(path).1).and_then(|name| name.write_token.split('-').nth(1)?.parse().ok());
+        let attempt = FileName::in_path(path).and_then(|name| name.write_token.split('-').nth(1)?.parse().ok());
         attempt == Some(self.attempt)
     }
 
     /// Announces a file with a marker and opens it. `is_rewrite` is for a new version of an existing base file.
     pub(crate) async fn create(&self, partition: &str, name: &FileName, is_rewrite: bool) -> Result<Box<dyn Upload>> {
-        let store = &self.context.env.store;
         self.yield_to_earlier_writes(partition, &name.file_id).await?;
         self.ensure_partition(partition).await?;
         let path = join(partition, &name.to_string());
-        let marker = marker_path(&self.time, &path, is_rewrite);
-        store.put(&marker, Bytes::new(), PutMode::Overwrite).await?;
+        let marker = marker_path(self.time, &path, is_rewrite);
+        self.context.put(&marker, "").await?;
         self.created().insert(path.clone(), marker);
-        Ok(store.upload(&path).await?)
+        self.context.upload(&path).await
     }
 
     async fn ensure_partition(&self, partition: &str) -> Result<()> {
@@ -138,19 +136,14 @@ impl Output {
         let is_marked = store.find_info(&path).await?.is_some()
             || (in_base_format && store.find_info(&format!("{path}.parquet")).await?.is_some());
         if !is_marked {
-            let content = PartitionMetadata::new(&self.time, partition).encode();
-            match store.put(&path, content.into(), PutMode::Create).await {
-                Ok(_) | Err(StoreError::Precondition(_)) => {}
-                Err(_) if !store.is_local() && store.find_info(&path).await.is_ok_and(|file| file.is_some()) => {}
-                Err(error) => return Err(error.into()),
-            }
+            self.context.put_once(&path, PartitionMetadata::new(self.time, partition).encode().into()).await?;
         }
         known().insert(partition.to_owned());
         Ok(())
     }
 
     async fn yield_to_earlier_writes(&self, partition: &str, file_id: &str) -> Result<()> {
-        for write in &self.earlier_writes {
+        for &write in &self.earlier_writes {
             let is_same_group = |path: &String| {
                 let (folder, name) = split_path(path);
                 folder == partition && FileName::parse(name).is_some_and(|name| name.file_id == file_id)
@@ -168,7 +161,7 @@ impl Output {
     /// Deletes the files that this attempt announced and `metadata` does not name: those of tasks that ran twice.
     /// Returns the markers that are not needed after the commit.
     pub(super) async fn reconcile(&self, metadata: &CommitMetadata) -> Result<Markers> {
-        let markers = Markers::read(&self.context, &self.time).await?.only(|path| self.owns(path));
+        let markers = Markers::read(&self.context, self.time).await?.only(|path| self.owns(path));
         let mut named = BTreeSet::new();
         for stat in metadata.write_stats() {
             named.extend(stat.log_files.iter().map(|log| join(&stat.partition_path, log)));
@@ -187,10 +180,10 @@ impl Output {
 
     /// Deletes all that this attempt wrote. Only for an attempt that can no longer commit.
     pub(super) async fn discard(&self) -> Result<()> {
-        let markers = Markers::read(&self.context, &self.time).await?.only(|path| self.owns(path));
+        let markers = Markers::read(&self.context, self.time).await?.only(|path| self.owns(path));
         let mut files: BTreeSet<_> = self.created().keys().cloned().collect();
         files.extend(markers.data_files().cloned());
-        self.context.delete_all(Vec::from_iter(files)).await?;
+        self.context.delete_all(files).await?;
         markers.delete(&self.context).await
     }
 }

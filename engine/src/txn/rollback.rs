@@ -15,21 +15,21 @@ use crate::format::payload::{
     InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
 };
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked};
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Targets<'a> {
+pub(crate) enum Targets {
     /// Pending writes and clusterings whose owners are known to be dead.
     Expired,
     /// Also every pending write of ours: the user has promised that there is no other writer.
     AllPending,
     /// One write, compaction or clustering, whose heartbeat, if it has one, must have expired. A service loses its plan.
-    One(&'a str),
+    One(InstantTime),
 }
 
 /// The instants that [`failed_writes`] would roll back.
-pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Targets<'_>) -> Result<Vec<Instant>> {
+pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Targets) -> Result<Vec<Instant>> {
     if let Targets::One(time) = targets {
         let target =
             timeline.writer_of(time).ok_or_else(|| Error::invalid(format!("no write is pending at {time}")))?;
@@ -50,7 +50,7 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
             _ if instant.is_write() => context.protocol().has_failed(context.owner_of(instant).await?, is_alone),
             // A service without its plan is what a late put leaves of a cancelled one.
             action if action.reorganises() && instant.file(State::Requested).is_none() => {
-                is_alone || !Heartbeat::is_live(context, &instant.time).await?
+                is_alone || !Heartbeat::is_live(context, instant.time).await?
             }
             // Unlike a compaction it bars writes to its file groups.
             Action::Clustering => context.is_abandoned(instant).await?,
@@ -65,15 +65,15 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
 pub(crate) async fn preview(
     context: &Context,
     timeline: &Timeline,
-    targets: Targets<'_>,
-) -> Result<BTreeMap<String, BTreeSet<String>>> {
-    let mut undone: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    targets: Targets,
+) -> Result<BTreeMap<InstantTime, BTreeSet<String>>> {
+    let mut undone: BTreeMap<InstantTime, BTreeSet<String>> = BTreeMap::new();
     for target in find(context, timeline, targets).await? {
-        undone.insert(target.time.clone(), Markers::read(context, &target.time).await?.data_files().cloned().collect());
+        undone.insert(target.time, Markers::read(context, target.time).await?.data_files().cloned().collect());
     }
-    for interrupted in timeline.pending().filter(|instant| instant.action == Action::Rollback) {
+    for interrupted in timeline.pending_of(Action::Rollback) {
         if let Some((Deleted { target, paths }, _)) = doomed(context, interrupted).await? {
-            undone.entry(target.commit_time).or_default().extend(paths);
+            undone.entry(target.time()).or_default().extend(paths);
         }
     }
     for paths in undone.values_mut() {
@@ -83,7 +83,7 @@ pub(crate) async fn preview(
 }
 
 /// Finishes interrupted rollbacks, then rolls back `targets`. Returns the times of all that it undid.
-pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets<'_>) -> Result<Vec<String>> {
+pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets) -> Result<Vec<InstantTime>> {
     let timeline = context.active_timeline().await?;
     let has_interrupted = timeline.pending().any(|instant| instant.action == Action::Rollback);
     if !has_interrupted && find(context, &timeline, targets).await?.is_empty() {
@@ -98,7 +98,7 @@ pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets<'_>) 
     Ok(undone)
 }
 
-async fn plan_all(locked: &mut Locked, targets: Targets<'_>) -> Result<(Vec<String>, Vec<Instant>)> {
+async fn plan_all(locked: &mut Locked, targets: Targets) -> Result<(Vec<InstantTime>, Vec<Instant>)> {
     locked.refuse_during_restore()?;
     let mut cancelled = Vec::new();
     for target in find(&locked.context, &locked.timeline, targets).await? {
@@ -111,7 +111,7 @@ async fn plan_all(locked: &mut Locked, targets: Targets<'_>) -> Result<(Vec<Stri
             plan(locked, &target).await?;
         }
     }
-    let rollbacks: Vec<_> = locked.timeline.pending().filter(|one| one.action == Action::Rollback).cloned().collect();
+    let rollbacks: Vec<_> = locked.timeline.pending_of(Action::Rollback).cloned().collect();
     for rollback in &rollbacks {
         withdraw_completed_target(locked, rollback).await?;
     }
@@ -123,8 +123,11 @@ async fn withdraw_completed_target(locked: &mut Locked, rollback: &Instant) -> R
     let plan = locked.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
     let aim = plan.instant_to_rollback.as_ref();
     let aim = aim.filter(|aim| Action::parse(&aim.action).is_some_and(|action| !action.reorganises()));
-    match aim.and_then(|aim| locked.timeline.writer_of(&aim.commit_time)).filter(|it| it.is_completed()).cloned() {
-        Some(write) => locked.remove(&write, State::Completed).await,
+    match aim.and_then(|aim| locked.timeline.writer_of(aim.time())).filter(|it| it.is_completed()).cloned() {
+        Some(write) => {
+            locked.change.remove(&mut locked.timeline, &write, State::Completed);
+            locked.apply(format!("that the commit at {} was withdrawn", write.time)).await
+        }
         None => Ok(()),
     }
 }
@@ -132,7 +135,7 @@ async fn withdraw_completed_target(locked: &mut Locked, rollback: &Instant) -> R
 /// Rolls back a write for its owner. False if it is no longer on the timeline.
 pub(super) async fn own_write(context: &Arc<Context>, write: &Instant) -> Result<bool> {
     let mut locked = Locked::acquire_to_undo(context).await?;
-    let planned = match (locked.refuse_during_restore(), locked.still_pending(write)) {
+    let planned = match (locked.refuse_during_restore(), locked.timeline.still_pending(write)) {
         (Ok(()), Some(write)) => plan(&mut locked, &write).await.map(Some),
         _ => Ok(None),
     };
@@ -142,10 +145,10 @@ pub(super) async fn own_write(context: &Arc<Context>, write: &Instant) -> Result
 }
 
 /// The newest rollback of `target` that was requested after `since`.
-pub(super) async fn aimed_at(locked: &Locked, target: &str, since: &str) -> Result<Option<Instant>> {
-    for rollback in locked.timeline.of(Action::Rollback).rev().take_while(|rollback| rollback.time.as_str() > since) {
+pub(super) async fn aimed_at(locked: &Locked, target: InstantTime, since: InstantTime) -> Result<Option<Instant>> {
+    for rollback in locked.timeline.of(Action::Rollback).rev().take_while(|rollback| rollback.time > since) {
         let plan = locked.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
-        if plan.instant_to_rollback.as_ref().is_some_and(|aim| aim.commit_time == target) {
+        if plan.instant_to_rollback.as_ref().is_some_and(|aim| aim.time() == target) {
             return Ok(Some(rollback.clone()));
         }
     }
@@ -154,22 +157,22 @@ pub(super) async fn aimed_at(locked: &Locked, target: &str, since: &str) -> Resu
 
 /// Publishes a rollback of `target`, or returns the one that is already pending.
 pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instant> {
-    if let Some(pending) = aimed_at(locked, &target.time, &target.time).await?.filter(|found| !found.is_completed()) {
+    if let Some(pending) = aimed_at(locked, target.time, target.time).await?.filter(|found| !found.is_completed()) {
         return Ok(pending);
     }
-    let markers = Markers::read(&locked.context, &target.time).await?;
+    let markers = Markers::read(&locked.context, target.time).await?;
     let request = |path: &String| {
         let (partition, name) = split_path(path);
         RollbackRequest {
             partition_path: partition.to_owned(),
             file_id: FileName::parse(name).map(|name| name.file_id),
-            latest_base_instant: Some(target.time.clone()),
+            latest_base_instant: Some(target.time.into()),
             files_to_be_deleted: vec![locked.context.absolute(path)],
             ..Default::default()
         }
     };
     let plan = RollbackPlan {
-        instant_to_rollback: Some(InstantInfo { commit_time: target.time.clone(), action: target.action.to_string() }),
+        instant_to_rollback: Some(InstantInfo { commit_time: target.time.into(), action: target.action.to_string() }),
         rollback_requests: markers.data_files().map(request).collect(),
         version: Some(1),
     };
@@ -178,28 +181,21 @@ pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instan
 
 /// Carries out a published rollback, and returns the time of its target.
 #[crate::boxed]
-pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Result<Option<String>> {
+pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Result<Option<InstantTime>> {
     let deleted = delete_files(context, rollback).await?;
     let mut locked = Locked::acquire_to_undo(context).await?;
-    let finished = finish(&mut locked, rollback, deleted).await;
+    let finished = finish(&mut locked, rollback, deleted, false).await;
     locked.release(finished).await
 }
 
 /// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.
 pub(crate) async fn cancel_plan(locked: &mut Locked, service: &Instant) -> Result<()> {
-    // On an object store a late put can bring the plan back, and only a rollback then tells what became of it.
-    let may_return = !locked.context.env.store.is_local();
-    if service.state == State::Inflight || may_return {
-        let rollback = plan(locked, service).await?;
-        let deleted = delete_files(&locked.context, &rollback).await?;
-        // The rollback's completion is not the caller's commit, whose outcome is certain.
-        let finished = finish(locked, &rollback, deleted).await;
-        finished.map_err(|error| error.unconfirmed(format_args!("the rollback at {}", rollback.time)))?;
-    }
-    match locked.still_pending(service) {
-        Some(service) => locked.remove(&service, State::Requested).await,
-        None => Ok(()),
-    }
+    // Even for a plan that never ran: the rollback keeps the plan's time from being chosen again.
+    let rollback = plan(locked, service).await?;
+    let deleted = delete_files(&locked.context, &rollback).await?;
+    // The rollback's completion is not the caller's commit, whose outcome is certain.
+    let finished = finish(locked, &rollback, deleted, true).await;
+    finished.map(drop).map_err(|error| error.unconfirmed(format_args!("the rollback at {}", rollback.time)))
 }
 
 struct Deleted {
@@ -211,7 +207,7 @@ struct Deleted {
 async fn delete_files(context: &Context, rollback: &Instant) -> Result<Option<Deleted>> {
     let Some((deleted, markers)) = doomed(context, rollback).await? else { return Ok(None) };
     if !Action::parse(&deleted.target.action).is_some_and(Action::reorganises) {
-        context.env.store.delete(&join(HEARTBEAT_FOLDER, &deleted.target.commit_time)).await?;
+        context.delete_all([join(HEARTBEAT_FOLDER, &deleted.target.commit_time)]).await?;
     }
     context.delete_all(deleted.paths.clone()).await?;
     markers.delete(context).await?;
@@ -225,10 +221,10 @@ async fn doomed(context: &Context, rollback: &Instant) -> Result<Option<(Deleted
     for request in &plan.rollback_requests {
         let files = request.files_to_be_deleted.iter().chain(request.log_blocks_to_be_deleted.keys());
         let names = files.map(|path| split_path(path).1);
-        let of_target = names.filter(|name| FileName::parse(name).is_some_and(|name| name.time == target.commit_time));
+        let of_target = names.filter(|name| FileName::parse(name).is_some_and(|name| name.time == target.time()));
         paths.extend(of_target.map(|name| join(&request.partition_path, name)));
     }
-    let mut markers = Markers::read(context, &target.commit_time).await?;
+    let mut markers = Markers::read(context, target.time()).await?;
     if Action::parse(&target.action).is_some_and(Action::reorganises) {
         // The plan may be running again by now, under the same time.
         markers = markers.only(|path| paths.contains(path));
@@ -238,26 +234,38 @@ async fn doomed(context: &Context, rollback: &Instant) -> Result<Option<(Deleted
     Ok(Some((Deleted { target, paths: Vec::from_iter(paths) }, markers)))
 }
 
-async fn finish(locked: &mut Locked, rollback: &Instant, deleted: Option<Deleted>) -> Result<Option<String>> {
-    let Some(rollback) = locked.still_pending(rollback) else { return Ok(None) };
+/// `cancels` says that a plan is not to run again.
+async fn finish(
+    locked: &mut Locked,
+    rollback: &Instant,
+    deleted: Option<Deleted>,
+    cancels: bool,
+) -> Result<Option<InstantTime>> {
+    let Some(rollback) = locked.timeline.still_pending(rollback) else { return Ok(None) };
     let Some(Deleted { target, paths }) = deleted else {
-        // An empty plan is what a crash leaves of one. Its target is still pending, and is found again.
-        locked.remove(&rollback, State::Requested).await?;
-        return Ok(None);
+        // Its target is still pending, and is found again.
+        return locked.discard_empty_plan(&rollback).await.map(|()| None);
     };
-    let rollback = locked.mark_inflight(&rollback, Vec::new()).await?;
-    if let Some(undone) = locked.timeline.writer_of(&target.commit_time).filter(|found| !found.is_completed()).cloned()
-    {
-        Box::pin(crate::mirror::roll_back(locked, &rollback, &undone)).await?;
-        locked.remove(&undone, lowest_state_undone(undone.action)).await?;
+    let rollback = locked.change.start(&mut locked.timeline, &rollback, Default::default());
+    if let Some(undone) = locked.timeline.writer_of(target.time()).filter(|found| !found.is_completed()).cloned() {
+        Box::pin(crate::mirror::roll_back(locked, &undone)).await?;
+        match cancels {
+            true => locked.change.withdraw(&mut locked.timeline, &undone),
+            false => locked.change.remove(&mut locked.timeline, &undone, lowest_state_undone(undone.action)),
+        }
     }
-    let metadata = describe(&locked.context, &rollback.time, &target, &paths);
+    let metadata = describe(&locked.context, rollback.time, &target, &paths);
     locked.complete(&rollback, metadata.encode()?).await?;
-    Ok(Some(target.commit_time))
+    Ok(Some(target.time()))
 }
 
 /// The record of a rollback that deleted `paths`.
-pub(crate) fn describe(context: &Context, time: &str, target: &InstantInfo, paths: &[String]) -> RollbackMetadata {
+pub(crate) fn describe(
+    context: &Context,
+    time: InstantTime,
+    target: &InstantInfo,
+    paths: &[String],
+) -> RollbackMetadata {
     let mut partitions: BTreeMap<String, RollbackPartitionMetadata> = BTreeMap::new();
     for path in paths {
         let partition = split_path(path).0;
@@ -266,7 +274,7 @@ pub(crate) fn describe(context: &Context, time: &str, target: &InstantInfo, path
         entry.success_delete_files.push(context.absolute(path));
     }
     RollbackMetadata {
-        start_rollback_time: time.to_owned(),
+        start_rollback_time: time.into(),
         total_files_deleted: paths.len() as i32,
         commits_rollback: vec![target.commit_time.clone()],
         partition_metadata: partitions,

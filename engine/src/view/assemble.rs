@@ -12,11 +12,11 @@ use crate::Result;
 use crate::env::join;
 use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::timeline::{Action, GroupId, History, Instant};
+use crate::timeline::{Action, GroupId, History, Instant, InstantTime};
 
 /// What commits say about files, by path.
 #[derive(Default)]
-struct Named(BTreeMap<String, (Option<String>, Option<Written>)>);
+struct Named(BTreeMap<String, (Option<InstantTime>, Option<Written>)>);
 
 impl Named {
     fn add(&mut self, commit: &Instant, metadata: &CommitMetadata, wanted: impl Fn(&str) -> bool) {
@@ -27,11 +27,11 @@ impl Named {
                 stat.log_files.iter().filter(|log| FileName::parse(log).is_some_and(|log| log.time == commit.time));
             for path in own_logs.map(|log| join(partition, log)).chain(stat.cdc_stats.keys().cloned()) {
                 if wanted(&path) {
-                    self.0.entry(path).or_insert_with(|| (commit.completion.clone(), None));
+                    self.0.entry(path).or_insert_with(|| (commit.completion, None));
                 }
             }
             if wanted(&stat.path) {
-                self.0.insert(stat.path.clone(), (commit.completion.clone(), Some(written(stat))));
+                self.0.insert(stat.path.clone(), (commit.completion, Some(written(stat))));
             }
         }
     }
@@ -70,11 +70,11 @@ fn written(stat: &WriteStat) -> Written {
 #[derive(Default)]
 struct Elsewhere {
     /// Completion times of those found in the history.
-    archived: BTreeMap<String, Option<String>>,
+    archived: BTreeMap<InstantTime, Option<InstantTime>>,
     /// Those found there that came after a snapshot of the past.
-    cut_off: BTreeSet<String>,
+    cut_off: BTreeSet<InstantTime>,
     /// Those of the archived past that the history lacks.
-    unexplained: BTreeSet<String>,
+    unexplained: BTreeSet<InstantTime>,
 }
 
 impl Snapshot {
@@ -119,14 +119,14 @@ impl Snapshot {
         for (commit, metadata) in commits.iter().zip(context.commit_metadata_of(&commits).await?) {
             named.add(commit, &metadata, |path| partitions.contains(split_path(path).0));
             for (partition, ids) in &metadata.partition_to_replace_file_ids {
-                replaced.extend(ids.iter().map(|id| ((partition.clone(), id.clone()), commit.time.clone())));
+                replaced.extend(ids.iter().map(|id| ((partition.clone(), id.clone()), commit.time)));
             }
         }
         expected.extend(named.0.keys().cloned().chain(self.removed_since(partitions).await?));
         for path in expected {
             if let Some(file) = files.get_mut(&path) {
                 file.is_vouched_for = true;
-            } else if let Some(name) = FileName::parse(split_path(&path).1) {
+            } else if let Some(name) = FileName::in_path(&path) {
                 files.insert(
                     path,
                     Found { name, size: None, in_partition: true, source: Source::Index, is_vouched_for: true },
@@ -143,19 +143,19 @@ impl Snapshot {
 
         let protocol = context.protocol();
         for (path, Found { name, size, in_partition, .. }) in files {
-            let (partition, time) = (split_path(&path).0.to_owned(), &name.time);
+            let (partition, time) = (split_path(&path).0.to_owned(), name.time);
             let is_log = matches!(name.kind, FileKind::Log { .. });
             let writer = self.timeline.writer_of(time);
             let unnamed = || Unnamed {
                 writer,
                 is_shared_log: is_log && context.config.version == 6,
-                is_cut_off: elsewhere.cut_off.contains(time),
+                is_cut_off: elsewhere.cut_off.contains(&time),
                 is_old: self.loaded.writer_of(time).is_none() && self.is_before_start(time),
                 may_be_pruned: adopted.contains(&path),
             };
             let counted = named.0.remove(&path).or_else(|| {
                 let counts = in_partition && protocol.counts(unnamed(), context.settings.is_strict());
-                counts.then(|| (elsewhere.archived.get(time).cloned().flatten(), None))
+                counts.then(|| (elsewhere.archived.get(&time).copied().flatten(), None))
             });
             let id = (partition, name.file_id.clone());
             match counted {
@@ -165,17 +165,17 @@ impl Snapshot {
                 }
                 _ if size.is_none() => {}
                 _ => {
-                    let (committed, is_unexplained) = (counted.is_some(), elsewhere.unexplained.contains(time));
-                    groups.entry(id.clone()).or_default().uncommitted_logs.extend(is_log.then(|| time.clone()));
+                    let (committed, is_unexplained) = (counted.is_some(), elsewhere.unexplained.contains(&time));
+                    groups.entry(id.clone()).or_default().uncommitted_logs.extend(is_log.then_some(time));
                     view.others.push(OtherFile { partition: id.0, name, committed, is_unexplained });
                 }
             }
         }
 
-        for compaction in self.timeline.pending().filter(|instant| instant.action == Action::Compaction) {
+        for compaction in self.timeline.pending_of(Action::Compaction) {
             for id in context.planned_groups(compaction).await? {
                 if let Some(group) = groups.get_mut(&id) {
-                    group.pending_compaction = Some(compaction.time.clone());
+                    group.pending_compaction = Some(compaction.time);
                 }
             }
         }
@@ -196,10 +196,10 @@ impl Snapshot {
     /// Asks the history about files whose instant is not on the timeline.
     async fn look_up(&self, files: &BTreeMap<String, Found>, named: &mut Named) -> Result<Elsewhere> {
         let newest = self.loaded.newest_time().unwrap_or_default();
-        let is_unknown = |time: &&str| {
-            *time <= newest && self.timeline.writer_of(time).is_none() && self.loaded.writer_of(time).is_none()
+        let is_unknown = |&time: &InstantTime| {
+            time <= newest && self.timeline.writer_of(time).is_none() && self.loaded.writer_of(time).is_none()
         };
-        let times: BTreeSet<_> = files.values().map(|file| file.name.time.as_str()).filter(is_unknown).collect();
+        let times: BTreeSet<_> = files.values().map(|file| file.name.time).filter(is_unknown).collect();
         let mut elsewhere = Elsewhere::default();
         if times.is_empty() {
             return Ok(elsewhere);
@@ -208,17 +208,17 @@ impl Snapshot {
         let found = History::commits(&self.context, Some(&times)).await?;
         // A snapshot of the past already has the archived commits that belong to it.
         if self.horizon.is_some() {
-            elsewhere.cut_off.extend(found.keys().cloned());
+            elsewhere.cut_off.extend(found.keys());
         }
         for (commit, metadata) in
             found.values().filter(|(commit, _)| self.horizon.is_none() && self.loaded.follows(commit))
         {
             self.context.env.mark("file-of-archived-commit");
             named.add(commit, metadata, |path| files.contains_key(path));
-            elsewhere.archived.insert(commit.time.clone(), commit.completion.clone());
+            elsewhere.archived.insert(commit.time, commit.completion);
         }
-        let rest = times.into_iter().filter(|time| !found.contains_key(*time) && self.is_before_start(time));
-        elsewhere.unexplained = rest.map(str::to_owned).collect();
+        let rest = times.into_iter().filter(|time| !found.contains_key(time) && self.is_before_start(*time));
+        elsewhere.unexplained = rest.collect();
         Ok(elsewhere)
     }
 }

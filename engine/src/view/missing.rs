@@ -23,15 +23,15 @@ impl Snapshot {
         let too_old = || Error::new(ErrorKind::Cleaned, "the snapshot is so old that its instants have been archived");
         // Archival takes a prefix, so while the snapshot's newest commit is active, so is every later clean.
         if let Some(anchor) = self.loaded.commits().next_back()
-            && now.start().is_some_and(|start| start > anchor.time.as_str())
+            && now.starts_after(anchor.time)
         {
             self.context.env.mark("snapshot-outlived-by-archival");
             let archived = History::instants(&self.context).await?;
-            if archived.iter().any(|instant| instant.action == Action::Clean && instant.time.as_str() > newest) {
+            if archived.iter().any(|instant| instant.action == Action::Clean && instant.time > newest) {
                 return Err(too_old());
             }
         }
-        for clean in now.of(Action::Clean).filter(|clean| clean.time.as_str() > newest) {
+        for clean in now.of(Action::Clean).filter(|clean| clean.time > newest) {
             let plan = self.context.plan::<CleanerPlan>(clean).await?.ok_or_else(too_old)?;
             let files = cleaned_files(&plan).filter(|(partition, _)| partitions.contains(partition));
             paths.extend(files.map(|(partition, name)| join(partition, name)));
@@ -66,11 +66,11 @@ impl Snapshot {
                     return Ok(cleaned(&clean.time));
                 }
                 Some(_) => {}
-                None => has_unread_plan = Some(clean.time.clone()),
+                None => has_unread_plan = Some(clean.time),
             }
         }
-        let written_at = FileName::parse(split_path(path).1).map(|name| name.time).unwrap_or_default();
-        if Undone::on(&self.context, &now).await?.names(&written_at) {
+        let written_at = FileName::in_path(path).map(|name| name.time).unwrap_or_default();
+        if Undone::on(&self.context, &now).await?.names(written_at) {
             return Ok(Error::conflict(format!("{path} was removed by a restore while it was being read")));
         }
         // An archived clean can only be to blame if the snapshot is not the newest one.

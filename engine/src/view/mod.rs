@@ -4,14 +4,14 @@ mod assemble;
 mod copies;
 mod listing;
 mod missing;
+pub(crate) mod public;
 mod schema;
 mod snapshot;
 mod tentative;
 mod undone;
 mod unexplained;
 
-pub(crate) use drawstring_kernel::terms::Written;
-pub use drawstring_kernel::terms::{DataFile, FileGroup, FileSlice};
+pub(crate) use drawstring_kernel::terms::{DataFile, FileGroup, FileSlice, Written};
 
 pub(crate) use self::assemble::files_of_commit;
 pub(crate) use self::listing::{Listed, ListedPartition, Partitions, Source, inside_other_tables, list_storage};

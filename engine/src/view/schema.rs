@@ -7,10 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::Snapshot;
 use crate::Result;
 use crate::env::join;
-use crate::format::instant::is_time;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema_history::{self, LATEST_SCHEMA, VersionedSchema};
-use crate::timeline::{Instant, action_of};
+use crate::timeline::{Instant, InstantTime, action_of};
 
 pub(crate) const SCHEMA_FOLDER: &str = ".hoodie/.schema";
 
@@ -121,14 +120,11 @@ impl Snapshot {
     /// Every version of the schema with field ids, newest first; empty without a schema history.
     pub(crate) async fn schema_history(&self) -> Result<Arc<Vec<VersionedSchema>>> {
         let listing = self.context.env.store.list(SCHEMA_FOLDER).await?;
-        let time_of = |name: &str| {
-            let time = name.strip_suffix(".schemacommit")?.split('_').next()?;
-            is_time(time).then(|| time.to_owned())
-        };
+        let time_of = |name: &str| InstantTime::parse(name.strip_suffix(".schemacommit")?.split('_').next()?);
         let mut files: Vec<_> =
             listing.files.iter().filter_map(|file| Some((time_of(&file.name)?, &file.name))).collect();
         // Hudi deletes the earlier files before its commit completes, so after a crash only an uncommitted one is left.
-        files.sort_by_key(|(time, _)| (self.loaded.writer_of(time).is_some_and(Instant::is_completed), time.clone()));
+        files.sort_by_key(|&(time, _)| (self.loaded.writer_of(time).is_some_and(Instant::is_completed), time));
         let Some((_, name)) = files.last() else { return Ok(Arc::default()) };
         let path = join(SCHEMA_FOLDER, name);
         let bytes = self.context.env.store.get(&path).await?.bytes;

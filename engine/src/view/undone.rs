@@ -6,13 +6,13 @@ use crate::Result;
 use crate::config::TableType;
 use crate::context::Context;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan};
-use crate::timeline::{Action, History, Timeline};
+use crate::timeline::{Action, History, InstantTime, Timeline};
 
 #[derive(Default)]
 pub(crate) struct Undone {
-    for_good: BTreeSet<String>,
+    for_good: BTreeSet<InstantTime>,
     /// Plans of which one run was rolled back. Another run may have completed under the same time.
-    runs: BTreeSet<String>,
+    runs: BTreeSet<InstantTime>,
 }
 
 impl Undone {
@@ -25,13 +25,13 @@ impl Undone {
         }
         for restore in timeline.of(Action::Restore) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
-            undone.for_good.extend(plan.instants_to_rollback.iter().map(|target| target.commit_time.clone()));
+            undone.for_good.extend(plan.instants_to_rollback.iter().map(|target| target.time()));
         }
         Ok(undone)
     }
 
     /// Also by the archived ones, as far as they can be about `times`.
-    pub(crate) async fn ever(context: &Context, timeline: &Timeline, times: &BTreeSet<String>) -> Result<Self> {
+    pub(crate) async fn ever(context: &Context, timeline: &Timeline, times: &BTreeSet<InstantTime>) -> Result<Self> {
         // The history comes second, since archival may take a plan away before it is read.
         let mut undone = Self::on(context, timeline).await?;
         let Some(first) = times.iter().find(|time| !undone.for_good.contains(*time)) else { return Ok(undone) };
@@ -40,7 +40,7 @@ impl Undone {
         if archived.is_empty() {
             return Ok(undone);
         }
-        let wanted: Vec<_> = archived.iter().map(|instant| instant.time.as_str()).collect();
+        let wanted: Vec<_> = archived.iter().map(|instant| instant.time).collect();
         for row in History::rows(context, Some(&wanted), true).await? {
             let in_row = |error: crate::Error| error.context(format!("archived instant {}", row.instant_time));
             match (Action::parse(&row.action), row.metadata.as_ref().filter(|bytes| !bytes.is_empty())) {
@@ -49,7 +49,13 @@ impl Undone {
                     targets.iter().for_each(|target| undone.add(context, target));
                 }
                 (Some(Action::Restore), Some(bytes)) => {
-                    undone.for_good.extend(RestoreMetadata::decode(bytes).map_err(in_row)?.instants_to_rollback);
+                    undone.for_good.extend(
+                        RestoreMetadata::decode(bytes)
+                            .map_err(in_row)?
+                            .instants_to_rollback
+                            .into_iter()
+                            .map(InstantTime::from),
+                    );
                 }
                 _ => {}
             }
@@ -64,20 +70,20 @@ impl Undone {
             Some(Action::ReplaceCommit) => !context.config.began_before_version_8(),
             action => action == Some(Action::DeltaCommit),
         };
-        if is_write { &mut self.for_good } else { &mut self.runs }.insert(target.commit_time.clone());
+        if is_write { &mut self.for_good } else { &mut self.runs }.insert(target.time());
     }
 
     /// Whether any attempt at `time` was undone.
-    pub(crate) fn names(&self, time: &str) -> bool {
-        self.for_good.contains(time) || self.runs.contains(time)
+    pub(crate) fn names(&self, time: InstantTime) -> bool {
+        self.for_good.contains(&time) || self.runs.contains(&time)
     }
 
     /// Of old `times` that the history has no commit for, those under which there never was one.
     pub(crate) async fn never_completed(
         &self,
         context: &Context,
-        times: &BTreeSet<String>,
-    ) -> Result<BTreeSet<String>> {
+        times: &BTreeSet<InstantTime>,
+    ) -> Result<BTreeSet<InstantTime>> {
         let mut dead = times & &self.for_good;
         let rest = times - &dead;
         if rest.is_empty() {
@@ -89,9 +95,9 @@ impl Undone {
             let archived = Timeline::new(History::instants(context).await?);
             let (oldest, newest) = (archived.commits().next(), archived.commits().next_back());
             // A gap that was cut out of the manifest leaves no sign, so among the commits it takes a rollback too.
-            let would_be_there = |time: &String| {
+            let would_be_there = |time: &InstantTime| {
                 if self.runs.contains(time) { oldest } else { newest }.is_some_and(|commit| commit.time < *time)
-                    && !pruned.iter().any(|file| (&file.min_time..=&file.max_time).contains(&time))
+                    && !pruned.iter().any(|file| (file.min_time..=file.max_time).contains(time))
             };
             dead.extend(rest.into_iter().filter(would_be_there));
         }

@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use super::assemble::Found;
 use super::{Listed, Partitions, Snapshot, Source, Undone, inside_other_tables};
 use crate::format::file_name::split_path;
+use crate::timeline::InstantTime;
 use crate::{Error, Result};
 
 /// Gives the committed files by the metadata table, if there is one. That is a table too, and is read through this module.
@@ -19,7 +20,7 @@ impl Snapshot {
     pub(super) async fn adopt(
         &self,
         files: &BTreeMap<String, Found>,
-        times: &BTreeSet<String>,
+        times: &BTreeSet<InstantTime>,
         namesakes: &[BTreeSet<&str>],
         foreign: &BTreeSet<String>,
         index: FileIndex,
@@ -40,7 +41,7 @@ impl Snapshot {
             let indexed: BTreeSet<_> = paths.collect();
             doubtful.retain(|(path, _)| indexed.contains(&split_path(path)));
         } else {
-            let times = doubtful.iter().map(|(_, file)| file.name.time.clone()).collect();
+            let times = doubtful.iter().map(|(_, file)| file.name.time).collect();
             let dead = match context.config.version {
                 6 => BTreeSet::new(),
                 _ => Undone::ever(context, &self.loaded, &times).await?.never_completed(context, &times).await?,

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, RecordBatchOptions, StructArray, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
 use arrow::buffer::NullBuffer;
+use arrow::compute::and;
 use arrow::compute::kernels::cmp::distinct;
-use arrow::compute::{CastOptions, and, cast_with_options};
 use arrow::datatypes::{DataType, Field, Fields, Float64Type, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::util::display::array_value_to_string;
 
 use super::evolve::find_field;
 use crate::error::{Error, Result};
+use crate::format::arrays::{batch_of, cast_exactly as cast, with_items};
 
 const EXACT_DOUBLES_END: f64 = (1_u64 << 53) as f64;
 const WIDENING_ADVICE: &str = "to make it a double, which can round stored values, set drawstring.schema.widen=true";
@@ -24,8 +23,7 @@ pub(super) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBa
         return Ok(rows.clone());
     }
     let columns = conform_fields(&StructArray::from(rows.clone()), schema.fields(), "")?;
-    let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
-    RecordBatch::try_new_with_options(schema.clone(), columns, &options).map_err(Error::invalid)
+    batch_of(schema, columns, rows.num_rows()).map_err(Error::invalid)
 }
 
 fn conform_fields(given: &StructArray, fields: &Fields, parent: &str) -> Result<Vec<ArrayRef>> {
@@ -59,19 +57,8 @@ fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayR
         (LargeList(item) | ListView(item) | LargeListView(item) | FixedSizeList(item, _), List(_)) => {
             conform_column(&cast(column, &List(item.clone())).map_err(failed)?, to, path)?
         }
-        (List(_), List(item)) => {
-            let list = column.as_list::<i32>();
-            let values = conform_column(list.values(), item.data_type(), path)?;
-            let list = ListArray::try_new(item.clone(), list.offsets().clone(), values, list.nulls().cloned());
-            Arc::new(list.map_err(failed)?)
-        }
-        (Map(..), Map(entry, _)) => {
-            let (map, Struct(pair)) = (column.as_map(), entry.data_type()) else { return Ok(column.clone()) };
-            let keys = conform_column(map.keys(), pair[0].data_type(), path)?;
-            let values = conform_column(map.values(), pair[1].data_type(), path)?;
-            let entries = StructArray::try_new(pair.clone(), vec![keys, values], None).map_err(failed)?;
-            let map = MapArray::try_new(entry.clone(), map.offsets().clone(), entries, map.nulls().cloned(), false);
-            Arc::new(map.map_err(failed)?)
+        (List(_), List(_)) | (Map(..), Map(..)) => {
+            with_items(column, to, failed, |items, to| conform_column(items, to, path))?
         }
         (from, _) => {
             let converted = cast(column, to).map_err(|error| match from.is_floating() {
@@ -107,9 +94,4 @@ fn first_changed(given: &ArrayRef, converted: &ArrayRef) -> Result<Option<usize>
         rounded = doubles.iter().position(|value| value.is_some_and(|value| value.abs() >= EXACT_DOUBLES_END));
     }
     Ok(changed.values().set_indices().next().or(rounded))
-}
-
-/// A cast that fails where the default one would give null.
-fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(column, to, &CastOptions { safe: false, ..CastOptions::default() })
 }

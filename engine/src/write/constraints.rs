@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Decimal128Type};
 use crate::error::{Error, Result};
 use crate::format::schema::AvroType;
 use crate::format::schema::untyped::ITEMS;
-use crate::rows::spool::batch_bytes;
+use crate::spool::batch_bytes;
 
 /// A row is never split, and several are joined into arrays with 32-bit offsets.
 const ROW_BYTES_MAX: usize = 256 << 20;

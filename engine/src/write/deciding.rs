@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::index::{Buckets, KeyTable, Query};
 use crate::rows::precedence::{Contenders, Precedence};
 use crate::rows::ranges::{self, Loaded, windows};
-use crate::rows::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
+use crate::spool::{Chunk, Spool, batch_bytes, total_bytes, total_rows};
 
 /// What routing holds for each row beside its key, ordering value and partition.
 const ROW_OVERHEAD_BYTES: usize = 48;

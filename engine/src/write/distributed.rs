@@ -14,7 +14,7 @@ use super::shuffle::{Blank, Routing, WriteJob};
 use super::sizing::{Task, TaskKind};
 use super::tasks::{Runner, Written};
 use super::{Commit, Operation};
-use crate::rows::spool::{Chunk, Spool, take_front, total_rows};
+use crate::spool::{Chunk, Spool, take_front, total_rows};
 use crate::txn::{self, Output, Ticket};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::wire::{decode_batches, decode_files, encode_files};

@@ -15,7 +15,7 @@ use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::keys::{KeyGenerator, check_partition_path};
 use crate::rows::precedence::DeleteMarks;
 use crate::rows::ranges::Loaded;
-use crate::rows::spool::{Chunk, Spool};
+use crate::spool::{Chunk, Spool};
 
 /// How the batches of one input schema become staged rows.
 pub(super) struct Intake {

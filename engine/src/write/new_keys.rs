@@ -15,7 +15,7 @@ use crate::index::{KeyTable, Query, bucket_of_file};
 use crate::options::Concurrency;
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges::{Loaded, windows};
-use crate::rows::spool::Chunk;
+use crate::spool::Chunk;
 use crate::txn::Concurrent;
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 
@@ -59,7 +59,7 @@ impl NewKeys {
         }
 
         // Their rows may have been compacted or clustered since, so every group with a new file is searched.
-        let is_new = |file: &DataFile| file.completion.as_deref() > then.timeline.checkpoint();
+        let is_new = |file: &DataFile| file.completion > then.timeline.checkpoint();
         let mut slices = now.slices(Partitions::These(&grown)).await?;
         slices.retain(|slice| slice.files().any(is_new));
         let (all, partitions): (Vec<&FileSlice>, _) = (slices.iter().collect(), by_partition(&slices));

@@ -119,10 +119,10 @@ pub struct Commit {
 impl Commit {
     pub(super) async fn of_nothing(snapshot: &Snapshot) -> Result<Self, Error> {
         snapshot.context.finish_creation().await?;
-        let newest = snapshot.timeline.commits().max_by_key(|commit| &commit.completion);
+        let newest = snapshot.timeline.commits().max_by_key(|commit| commit.completion);
         Ok(Self {
-            instant: newest.map(|commit| commit.time.clone()).unwrap_or_default(),
-            completion: newest.and_then(|commit| commit.completion.clone()).unwrap_or_default(),
+            instant: newest.map(|commit| commit.time).unwrap_or_default().into(),
+            completion: newest.and_then(|commit| commit.completion).unwrap_or_default().into(),
             ..Self::default()
         })
     }

@@ -20,8 +20,8 @@ use crate::files::base_writer::NO_PREVIOUS_COMMIT;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
 use crate::mirror::HeldRows;
-use crate::rows::spool::Chunk;
-use crate::timeline::Action;
+use crate::spool::Chunk;
+use crate::timeline::{Action, InstantTime};
 use crate::txn::{Attempt, Checks, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
 
@@ -34,7 +34,7 @@ pub(super) struct PendingWrite {
 /// What is done under the lock if other writes have committed since the snapshot.
 struct LastChecks {
     snapshot: Snapshot,
-    time: String,
+    time: InstantTime,
     new_keys: Option<NewKeys>,
     /// The schema with field ids, if the table has a schema history.
     with_ids: Option<String>,
@@ -49,7 +49,7 @@ impl ConcurrentCheck for LastChecks {
         // Our copy of the schema history may come to be the newest, and must have the versions that those added.
         let theirs = || writes.iter().rev().find_map(|(_, metadata)| TableSchema::of(metadata)?.with_ids);
         match self.with_ids.clone().or_else(theirs) {
-            Some(with_ids) => write_history_file(now, &self.time, &with_ids).await,
+            Some(with_ids) => write_history_file(now, self.time, &with_ids).await,
             None => Ok(()),
         }
     }
@@ -160,7 +160,7 @@ impl PendingWrite {
         replaced: BTreeMap<String, Vec<String>>,
     ) -> Result<Self> {
         let attempt = Attempt::start(snapshot, action).await?;
-        let (snapshot, time) = (snapshot.clone(), attempt.time().to_owned());
+        let (snapshot, time) = (snapshot.clone(), attempt.time());
         let metadata = CommitMetadata {
             operation_type: Some(operation.to_owned()),
             partition_to_replace_file_ids: replaced,
@@ -171,10 +171,10 @@ impl PendingWrite {
 
     async fn record_schema(&mut self, found: &FoundSchema, avro: Option<&str>, notes: SchemaNotes) -> Result<()> {
         let LastChecks { snapshot, time, with_ids, .. } = &mut self.last_checks;
-        let Some(schema) = found.to_record(snapshot, avro, notes, time).await? else { return Ok(()) };
+        let Some(schema) = found.to_record(snapshot, avro, notes, *time).await? else { return Ok(()) };
         schema.store_in(&mut self.metadata);
         if let Some(text) = &schema.with_ids {
-            write_history_file(snapshot, time, text).await?;
+            write_history_file(snapshot, *time, text).await?;
         }
         *with_ids = schema.with_ids;
         Ok(())
@@ -191,20 +191,20 @@ impl PendingWrite {
     }
 
     pub fn time(&self) -> &str {
-        self.attempt.time()
+        &self.last_checks.time
     }
 
     #[crate::boxed]
     pub async fn commit(
         self,
         extra_metadata: BTreeMap<String, String>,
-        unchanged_since: Option<&str>,
+        unchanged_since: Option<InstantTime>,
     ) -> Result<Commit> {
         let Self { attempt, mut metadata, last_checks } = self;
         metadata.extra_metadata.extend(extra_metadata);
         let total = |count: fn(&WriteStat) -> i64| metadata.write_stats().map(count).sum::<i64>() as u64;
         let mut commit = Commit {
-            instant: attempt.time().to_owned(),
+            instant: attempt.time().into(),
             committed: true,
             inserted: total(|stat| stat.num_inserts),
             updated: total(|stat| stat.num_update_writes),
@@ -215,9 +215,9 @@ impl PendingWrite {
         let context = &last_checks.snapshot.context;
         let held = last_checks.new_keys.as_ref().map(|write| held_rows(context, write)).unwrap_or_default();
         commit.completion =
-            attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }, &held).await?;
+            attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }, &held).await?.into();
         if last_checks.with_ids.is_some()
-            && let Err(error) = prune_history_files(context, &commit.instant).await
+            && let Err(error) = prune_history_files(context, last_checks.time).await
         {
             log::warn!("old copies of the schema history are left for the next write: {error}");
         }

@@ -223,7 +223,7 @@ async fn route(
 /// The file groups that pending clusterings have taken, each with the clustering.
 async fn planned_groups(snapshot: &Snapshot) -> Result<BTreeMap<GroupId, &Instant>> {
     let mut groups = BTreeMap::new();
-    let services: Vec<_> = snapshot.timeline.pending().filter(|instant| instant.action == Action::Clustering).collect();
+    let services: Vec<_> = snapshot.timeline.pending_of(Action::Clustering).collect();
     for service in services {
         groups.extend(snapshot.context.planned_groups(service).await?.into_iter().map(|group| (group, service)));
     }
@@ -241,7 +241,7 @@ async fn yield_to_clustering(
     }
     let is_taken = |clustering: &Instant, slice: &FileSlice| {
         let ours = Footprint { logged: [slice.group_id()].into(), ..Footprint::default() };
-        context.protocol().taken_by(clustering, &ours.logged, &ours, &clustering.time).is_some()
+        context.protocol().taken_by(clustering, &ours.logged, &ours, clustering.time).is_some()
     };
     let mut in_the_way = BTreeMap::new();
     for task in tasks {
@@ -249,7 +249,7 @@ async fn yield_to_clustering(
             && let Some(clustering) = planned.get(&slice.group_id())
             && is_taken(clustering, slice)
         {
-            in_the_way.insert(&clustering.time, (*clustering, &slice.file_id));
+            in_the_way.insert(clustering.time, (*clustering, &slice.file_id));
         }
     }
     for (time, (clustering, file_id)) in in_the_way {

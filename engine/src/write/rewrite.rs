@@ -20,7 +20,7 @@ use crate::read::OrderingValues;
 use crate::rows::precedence::{Contenders, Precedence};
 use crate::rows::ranges::{self, KeyRange, Loaded};
 use crate::rows::source::Source;
-use crate::rows::spool::{Chunk, Spool, total_bytes};
+use crate::spool::{Chunk, Spool, total_bytes};
 use crate::view::FileSlice;
 
 /// From this many rows on average, copying whole runs is quicker than copying each value.

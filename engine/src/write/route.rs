@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::index::{Buckets, Found, Locator, Query, Stored};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges::{Loaded, windows};
-use crate::rows::spool::{Chunk, Spool, total_bytes, total_rows};
+use crate::spool::{Chunk, Spool, total_bytes, total_rows};
 use crate::view::FileSlice;
 
 /// Copying less than this is not worth a thread of its own.

@@ -19,7 +19,7 @@ use super::route::Target;
 use super::stage::Staged;
 use super::table_schema::FoundSchema;
 use crate::rows::ranges::{Loaded, windows};
-use crate::rows::spool::{Chunk, total_bytes, total_rows};
+use crate::spool::{Chunk, total_bytes, total_rows};
 use crate::view::Snapshot;
 use crate::wire::{WireSnapshot, decode_batches, encode_batches};
 use crate::{Error, Result, Table};

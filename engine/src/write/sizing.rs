@@ -11,7 +11,7 @@ use crate::files::base_writer::filter_bytes_per_key;
 use crate::files::output::new_file_id_prefix;
 use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
-use crate::rows::spool::{Chunk, take_front, total_bytes, total_rows};
+use crate::spool::{Chunk, take_front, total_bytes, total_rows};
 use crate::timeline::GroupId;
 use crate::view::FileSlice;
 

@@ -25,7 +25,7 @@ use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avr
 use crate::keys::{KeyGenerator, column_at};
 use crate::options::Concurrency;
 use crate::rows::precedence::{DeleteMarks, Precedence};
-use crate::rows::spool::{Chunk, Spool};
+use crate::spool::{Chunk, Spool};
 use crate::view::SchemaNotes;
 
 /// Input is sorted into partitions this much at a time, if the budget allows.

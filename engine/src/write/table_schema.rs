@@ -8,13 +8,14 @@ use bytes::Bytes;
 use super::avro_text::avro_text;
 use super::constraints::Symbols;
 use crate::context::Context;
-use crate::env::{PutMode, join};
+use crate::env::join;
 use crate::error::{Error, Result};
 use crate::files::layout::FileLayout;
 use crate::format::schema::{
     OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column, strip_meta_columns, untyped,
 };
 use crate::format::schema_history::{VersionedSchema, write_history};
+use crate::timeline::InstantTime;
 use crate::view::{SCHEMA_FOLDER, SchemaNotes, Snapshot, TableSchema};
 
 /// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
@@ -85,7 +86,7 @@ impl FoundSchema {
         snapshot: &Snapshot,
         avro: Option<&str>,
         notes: SchemaNotes,
-        time: &str,
+        time: InstantTime,
     ) -> Result<Option<TableSchema>> {
         let Some(avro) = avro.filter(|avro| self.avro.as_deref() != Some(avro)) else {
             return Ok(self.recorded.clone().map(|recorded| TableSchema { notes, ..recorded }));
@@ -103,7 +104,7 @@ impl FoundSchema {
 
 /// Writes the copy of the schema history that counts once the write at `time` commits.
 /// Hudi reads only the newest commit's copy, so every write to such a table needs one.
-pub(super) async fn write_history_file(snapshot: &Snapshot, time: &str, with_ids: &str) -> Result<()> {
+pub(super) async fn write_history_file(snapshot: &Snapshot, time: InstantTime, with_ids: &str) -> Result<()> {
     let mut history = snapshot.schema_history().await?.to_vec();
     let ours = VersionedSchema::parse(with_ids)?;
     if history.iter().all(|version| version.version_id != ours.version_id) {
@@ -116,19 +117,19 @@ pub(super) async fn write_history_file(snapshot: &Snapshot, time: &str, with_ids
         (format!("{time}_{time}.schemacommit"), write_history(&history)?.into()),
     ];
     for (name, content) in files {
-        snapshot.context.env.store.put(&join(SCHEMA_FOLDER, &name), content, PutMode::Overwrite).await?;
+        snapshot.context.put(&join(SCHEMA_FOLDER, &name), content).await?;
     }
     Ok(())
 }
 
 /// Removes old copies of the schema history. The write at `time` has committed, so none of them counts again.
-pub(super) async fn prune_history_files(context: &Context, time: &str) -> Result<()> {
+pub(super) async fn prune_history_files(context: &Context, time: InstantTime) -> Result<()> {
     let files = context.env.store.list(SCHEMA_FOLDER).await?.files;
-    let time_of = |name: &str| name.split(['_', '.']).next().unwrap_or_default().to_owned();
+    let time_of = |name: &str| InstantTime::of(name.split(['_', '.']).next().unwrap_or_default());
     let mut copies: Vec<_> =
         files.iter().filter(|file| file.name.ends_with(".schemacommit")).map(|file| time_of(&file.name)).collect();
-    copies.retain(|copy| copy.as_str() < time);
+    copies.retain(|copy| *copy < time);
     let Some(oldest_kept) = copies.iter().rev().nth(HISTORY_FILES_KEPT) else { return Ok(()) };
     let old = files.iter().filter(|file| file.name.contains(".schemacommit") && time_of(&file.name) < *oldest_kept);
-    context.delete_all(old.map(|file| join(SCHEMA_FOLDER, &file.name)).collect()).await
+    context.delete_all(old.map(|file| join(SCHEMA_FOLDER, &file.name))).await
 }

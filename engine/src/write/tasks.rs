@@ -24,7 +24,7 @@ use crate::options::Concurrency;
 use crate::read::Tombstones;
 use crate::rows::precedence::Precedence;
 use crate::rows::source::Source;
-use crate::rows::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
+use crate::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
 use crate::txn::Output;
 
 /// What one run of one task works with.
@@ -128,7 +128,7 @@ impl Runner<'_> {
         let Task { partition, kind, load } = task;
         let context = &self.files.context;
         let is_blind = context.settings.concurrency == Concurrency::NonBlocking;
-        let stamp = Stamp::new(self.layout.clone(), &self.files.time, number, self.keying.is_keyless());
+        let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.keying.is_keyless());
         let job = Job {
             output: TaskOutput::new(self.files, self.layout, number, run).in_turn(task.bytes()).await,
             stamp: Offloaded::new(&context.env, stamp),

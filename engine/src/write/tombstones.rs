@@ -9,7 +9,7 @@ use super::route::Load;
 use super::tasks::Job;
 use crate::read::Tombstones;
 use crate::rows::source::Source;
-use crate::rows::spool::Chunk;
+use crate::spool::Chunk;
 use crate::view::FileSlice;
 use crate::{Error, Result};
 

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::format::schema_history::LATEST_SCHEMA;
 use crate::options::Sharing;
+use crate::timeline::InstantTime;
 use crate::txn;
 use crate::view::{Snapshot, TableSchema};
 use crate::{Filter, Read, Table};
@@ -118,7 +119,7 @@ pub struct Transaction {
     snapshot: Snapshot,
     state: State,
     metadata: BTreeMap<String, String>,
-    unchanged_since: Option<String>,
+    unchanged_since: Option<InstantTime>,
 }
 
 enum State {
@@ -209,7 +210,7 @@ impl Transaction {
             _ if self.metadata.is_empty() => return Commit::of_nothing(&self.snapshot).await,
             _ => PendingWrite::of_no_rows(&self.snapshot).await.map_err(Error::cleaned_as_conflict)?,
         };
-        let commit = write.commit(self.metadata, self.unchanged_since.as_deref()).await?;
+        let commit = write.commit(self.metadata, self.unchanged_since).await?;
         Ok(Commit { warnings: crate::services::after_commit(&self.snapshot.context).await, ..commit })
     }
 

@@ -4,7 +4,7 @@ use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use crate::Result;
-use crate::rows::spool::batch_bytes;
+use crate::spool::batch_bytes;
 
 /// Runs of batches that have one schema and make up about `limit_bytes`. A much larger batch is cut up.
 pub(super) fn windows<'a>(

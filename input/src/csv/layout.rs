@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::records::{Record, Records};
-use crate::dates::Moment;
+use drawstring::format::moment::Moment;
+
 use crate::names::{NameIndex, quoted};
 use crate::numbers::Number;
 use crate::options::{InputFormat, InputOptions};

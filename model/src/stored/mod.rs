@@ -1,6 +1,6 @@
 //! A table as storage holds it: a timeline and data files.
 //!
-//! The oracle lifts real bytes into a [`Table`], and the protocol's actors work on one. Slicing and merging then say
+//! The oracle lifts real bytes into a [`Table`], and the exhaustive search its own storage. Slicing and merging then say
 //! what it contains, [`Table::defects`] what is wrong with it, and [`illegal_step`] how its timeline may change.
 
 mod defects;

@@ -10,8 +10,6 @@ pub fn illegal_step(before: &Timeline, after: &Timeline) -> Option<Violation> {
         _ => timeline.get(like.requested).cloned(),
     };
     let changed = after.iter().find_map(|new| match find(before, new) {
-        None if before.is_being_restored(new) => None,
-        Some(old) if old.is_pending() && !new.is_pending() && before.is_being_restored(new) => None,
         None => illegal_arrival(before, new),
         Some(old) if (old.state, old.is_archived, old.action) == (new.state, new.is_archived, new.action) => {
             illegal_edit(&old, new)

@@ -192,15 +192,6 @@ impl Timeline {
         self.of(Action::Restore).find(|restore| restore.is_pending()).map(|r| r.detail.target.unwrap_or(0))
     }
 
-    /// Whether `instant` is as a pending restore found it, and is undone by it. A late put can bring such a one back.
-    pub fn is_being_restored(&self, instant: &Instant) -> bool {
-        let undoes = |restore: &Instant| {
-            restore.detail.target.is_some_and(|savepoint| savepoint < instant.requested)
-                && instant.completed().unwrap_or(instant.requested) < restore.requested
-        };
-        instant.action.is_commit() && self.of(Action::Restore).filter(|restore| restore.is_pending()).any(undoes)
-    }
-
     /// The rollbacks aimed at `time`.
     pub fn rollbacks_of(&self, time: Time) -> impl Iterator<Item = &Instant> {
         self.of(Action::Rollback).filter(move |rollback| rollback.detail.target == Some(time))

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use drawstring::env::StoreError;
 use drawstring::{Error, ErrorKind};
 use drawstring_model::meaning::KeyScope;
 use drawstring_model::stored::{Action, Instant};
@@ -39,7 +38,7 @@ impl Judge {
         let had_fault = call.suffered.iter().any(|fault| *fault != Fault::DuplicateTask);
         match error.kind() {
             _ if self.demands_success => false,
-            // A holder whose lease has ended cannot always tell whether its last file was recorded.
+            // A holder whose lease has ended cannot always tell whether its last change was recorded.
             ErrorKind::Storage => had_fault || (call.was_paused && error.to_string().contains("could not confirm")),
             ErrorKind::Damaged => call.suffered.contains(&Fault::Corruption),
             ErrorKind::UnknownOutcome => had_fault || call.was_paused,
@@ -47,20 +46,11 @@ impl Judge {
             ErrorKind::PendingWrite => is_savepoint(call) && met(Action::Write),
             ErrorKind::Conflict if call.query.is_some() => met(Action::Restore),
             ErrorKind::Conflict if self.is_altered && error.to_string().contains("settings were altered") => true,
-            ErrorKind::Conflict if self.met_former_holder(error) => true,
             ErrorKind::Conflict => had_fault || call.was_paused || self.was_locked_out(error) || self.had_rival(call),
             ErrorKind::Rejected => matches!(&call.operation, Operation::Write(it) if it.verdict == Some(Verdict::Fail)),
             ErrorKind::InvalidInput | ErrorKind::Unsupported => self.may_be_refused(call),
             _ => false,
         }
-    }
-
-    /// A holder whose lease has ended can still win a conditional put of the table's properties from its successor,
-    /// and so drop an index under it.
-    fn met_former_holder(&self, error: &Error) -> bool {
-        let has_former_holder = self.tally.pauses > 0 || self.tally.faults.contains_key(&Fault::LatePut.to_string());
-        let signs = [StoreError::Precondition(String::new()).to_string(), "a former holder of the table lock".into()];
-        has_former_holder && signs.iter().any(|sign| error.to_string().contains(sign))
     }
 
     fn was_locked_out(&self, error: &Error) -> bool {

@@ -8,6 +8,7 @@ mod calls;
 mod failure;
 mod promises;
 mod removal;
+mod returns;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,10 +76,9 @@ pub(crate) struct Judge {
     /// The limit of Hudi's protocol that left a stray file, if one did.
     stray: Option<Rule>,
     stray_paths: Vec<String>,
-    /// Instants that an overtaken holder of an unfenced lease has begun, and that may so have two runners.
-    claimed_unfenced: BTreeSet<Time>,
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
+    gone: returns::Gone,
     untouched: removal::Untouched,
     /// What changed the timeline since the last audit: a service by name, or else a write.
     unaudited: Option<Option<String>>,
@@ -107,7 +107,7 @@ impl Judge {
             consumers: vec![Consumer::default(); setup.actors.len()],
             stray: None,
             stray_paths: Vec::new(),
-            claimed_unfenced: BTreeSet::new(),
+            gone: returns::Gone::default(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),
             unaudited: None,

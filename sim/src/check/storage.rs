@@ -69,10 +69,6 @@ impl Judge {
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
         let subject = match change.kind {
             Kind::Instant(file) => {
-                let is_unfenced = change.overtaken_by.is_some() && self.setup.isolation == Isolation::Hudi;
-                if change.is_put && file.state == State::Inflight && is_unfenced {
-                    self.claimed_unfenced.insert(file.requested);
-                }
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
@@ -84,8 +80,9 @@ impl Judge {
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
             Kind::PartitionMarker if !change.is_put => None,
-            _ if change.is_put && path::deleted_savepoint(change.path).is_some() => {
+            _ if let Some(file) = path::withdrawn(change.path) => {
                 self.observe_publication(change)?;
+                self.gone.add(&file);
                 None
             }
             _ if change.is_put && path::completes_metadata_instant(change.path) => {
@@ -104,12 +101,13 @@ impl Judge {
             let both = invariant::mutex([self.name(change.actor), self.name(other)]);
             let mut failure = Failure::default();
             failure.add(both.map(|both| both.invariant.broken(format!("{}: {} appeared", both.detail, change.path))));
-            self.conclude(failure, Some(Rule::LockExpiresWhileHeld))?;
+            self.conclude(failure, None)?;
         }
         Ok(is_news)
     }
 
     fn observe_removal(&mut self, change: &Change, file: InstantFile, files: &Files) -> Going {
+        self.gone.add(change.path);
         self.check_state(change, None, files)?;
         let is_archived = self.table.timeline.get(file.requested).is_some_and(|instant| instant.is_archived);
         match self.untouched.remove(file).filter(|_| is_archived) {
@@ -130,25 +128,10 @@ impl Judge {
         if is_late { self.check_state(change, None, files) } else { Ok(()) }
     }
 
-    /// Of a plan with two runners, the files of the one that did not complete it are strays.
-    fn note_other_runners_files(&mut self, instant: &Instant, files: &Files) {
-        if !self.claimed_unfenced.remove(&instant.requested) {
-            return;
-        }
-        for (path, _) in files.iter() {
-            let is_of_instant = matches!(path::kind(path), Kind::Data(file) if file.written == instant.requested);
-            if is_of_instant && !instant.detail.written.iter().any(|file| file.name.path == path.into()) {
-                self.stray = Some(Rule::LockExpiresWhileHeld);
-                self.stray_paths.push(path.to_owned());
-            }
-        }
-    }
-
     /// Lifts storage into the model's terms, and checks the step to it and the state itself.
     fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
         self.tally.states_checked += 1;
-        let deleted: Vec<_> = files.iter().filter_map(|(path, _)| path::deleted_savepoint(path)).collect();
-        let counted = files.iter().filter(|(path, _)| !deleted.iter().any(|savepoint| savepoint == path));
+        let counted: Vec<_> = files.iter().filter(|(path, _)| !self.gone.has(path, &self.table.timeline)).collect();
         let before = std::mem::replace(&mut self.table, self.lifter.lift(counted));
         let (mut failure, mut limit) = (Failure::default(), None);
         let is_arrival = subject.is_some_and(|time| before.timeline.get(time).is_none());
@@ -163,12 +146,8 @@ impl Judge {
             !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)
         };
         let is_subject = |instant: &&Instant| Some(instant.requested) == subject;
-        let is_repeated =
-            |instant: &Instant| before.timeline.is_being_restored(instant) && self.has_completed(instant.requested);
-        let completed =
-            self.table.timeline.iter().filter(is_subject).find(is_new).filter(|it| !is_repeated(it)).cloned();
+        let completed = self.table.timeline.iter().filter(is_subject).find(is_new).cloned();
         if let Some(instant) = completed {
-            self.note_other_runners_files(&instant, files);
             // A writer that lists can take a stray file for data, and pass its rows on.
             limit = self.complete(&instant, &mut failure).or(self.stray.filter(|_| instant.action != Action::Rollback));
         }

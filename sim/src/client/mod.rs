@@ -22,8 +22,8 @@ pub(crate) use self::shape::{PARTITIONS, Shape, VALUE};
 use self::validator::Witness;
 use crate::Executor;
 use crate::Rule;
-use crate::planted::{Careless, plant_in};
-use crate::schedule::{InputRow, Lock, Service, Setup, Way, Write, WriteKind};
+use crate::planted::{Careless, Unfenced, plant_in};
+use crate::schedule::{InputRow, Lock, Service, Setup, Storage, Way, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
 /// An operation with its times made absolute.
@@ -104,13 +104,19 @@ impl Client {
             Lock::OperatingSystem => Box::new(OsLock(process.clone())),
             Lock::Lease => {
                 let length = Duration::from_millis(setup.timing.lease_ms.into());
-                let fenced = setup.isolation == Isolation::Strict && !without.contains(&Rule::LockExpiresWhileHeld);
                 let silence = Some(length).filter(|_| setup.timing.is_watched);
                 let validity = if silence.is_some() { 75 * length } else { length };
-                let terms = LeaseTerms { validity, renew_every: length / 2, fenced, silence };
-                let lock = Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms));
+                let terms = LeaseTerms {
+                    validity,
+                    renew_every: length / 2,
+                    silence,
+                    is_numbered: setup.storage == Storage::Hdfs,
+                };
+                let lock: Box<dyn TableLock> = Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms));
                 if without.contains(&Rule::LockReleasedByNonOwner) {
                     Box::new(Careless { lock, store: store.clone() })
+                } else if without.contains(&Rule::LockExpiresWhileHeld) {
+                    Box::new(Unfenced(lock))
                 } else {
                     lock
                 }

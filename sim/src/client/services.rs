@@ -1,8 +1,6 @@
 //! Table services, as the engine's calls.
 
-use std::time::Duration;
-
-use drawstring::{Action, Alteration, ErrorKind, MetadataIndex, Result, Service as Work, State, Table};
+use drawstring::{Action, Alteration, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
 use super::VALUE;
@@ -60,8 +58,8 @@ async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {
 
 /// What an operator does about a table that dead processes have left. The savepoint of the `last_restore` may be gone.
 async fn recover(table: &Table, last_restore: Option<String>) -> Result<()> {
-    // A lease can hold a timeline file that appears only when the lock is next taken.
-    table.env().lock.acquire(Duration::from_secs(600)).await?.release().await;
+    // It finishes the change that a lease may hold, and may then be refused for a restore.
+    _ = table.run(&Work::Rollback(None)).await;
     let mut instants = table.timeline().await?;
     if instants.iter().any(|instant| instant.action == Action::Restore && instant.state != State::Completed) {
         let oldest = table.savepoints().await?.into_iter().next().map(|savepoint| savepoint.instant);
@@ -75,11 +73,7 @@ async fn recover(table: &Table, last_restore: Option<String>) -> Result<()> {
         match instant.action {
             Action::Compaction => table.execute(&Work::Compaction).await?,
             Action::LogCompaction => table.execute(&Work::LogCompaction).await?,
-            // A late put can bring back a cancelled plan, which finds that it is out of date and removes itself.
-            Action::Clustering => match table.execute(&Work::Clustering).await {
-                Err(error) if error.kind() == ErrorKind::Conflict => table.execute(&Work::Clustering).await?,
-                result => result?,
-            },
+            Action::Clustering => table.execute(&Work::Clustering).await?,
             Action::Savepoint => table.run(&Work::DeleteSavepoint(instant.time)).await?,
             _ => continue,
         };

@@ -1,4 +1,4 @@
-//! The hazard of a lock that anybody may release.
+//! The hazards of a lock that anybody may release, and of one that fences nobody.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,5 +24,26 @@ impl TableLock for Careless {
             _ = self.store.put(LEASE_PATH, RELEASED.into(), PutMode::Overwrite).await;
         }
         hold
+    }
+}
+
+/// A lease in which no change is recorded, as Hudi's.
+pub(crate) struct Unfenced<L>(pub L);
+
+#[async_trait]
+impl TableLock for Unfenced<Box<dyn TableLock>> {
+    async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
+        Ok(Box::new(Unfenced(self.0.acquire(patience).await?)))
+    }
+}
+
+#[async_trait]
+impl LockHold for Unfenced<Box<dyn LockHold>> {
+    async fn is_lost(&mut self) -> bool {
+        self.0.is_lost().await
+    }
+
+    async fn release(self: Box<Self>) {
+        self.0.release().await;
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A hazard is a wrapper around the kernel, the store or the lock. The engine itself has no branch for any of them.
 
+mod exhaustive;
 mod lock;
 mod protocol;
 mod rule;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 use drawstring::env::Env;
 use drawstring_kernel::Protocol;
 
-pub(crate) use self::lock::Careless;
+pub use self::exhaustive::Refutation;
+pub(crate) use self::lock::{Careless, Unfenced};
 use self::protocol::Planted;
 pub(crate) use self::rule::FIXED_GUARDS;
 pub use self::rule::Rule;

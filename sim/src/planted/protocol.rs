@@ -8,8 +8,7 @@ use drawstring_kernel::files::{Files, Unnamed};
 use drawstring_kernel::merging::{Kind, Merging};
 use drawstring_kernel::queries::Queries;
 use drawstring_kernel::services::{Retention, Services, Window};
-use drawstring_kernel::terms::time::format_time;
-use drawstring_kernel::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant, Timeline};
+use drawstring_kernel::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant, InstantTime, Timeline};
 use drawstring_kernel::timing::{Now, Timing};
 use drawstring_kernel::{Protocol, Shipped};
 
@@ -37,22 +36,22 @@ fn less(timeline: &Timeline, is_overlooked: impl Fn(&Instant) -> bool) -> Timeli
 impl Protocol for Planted {}
 
 impl Timing for Planted {
-    fn requested_time(&self, now: Now<'_>) -> String {
-        let is_taken = |time: &String| {
+    fn requested_time(&self, now: Now<'_>) -> InstantTime {
+        let is_taken = |time: &InstantTime| {
             now.timeline.all().iter().any(|one| one.time == *time || one.completion.as_ref() == Some(time))
         };
         match self.process.as_ref().and_then(Process::take_invoked_at) {
-            Some(early) if self.lacks(InstantTimeCollision) => format_time(early),
+            Some(early) if self.lacks(InstantTimeCollision) => InstantTime::at(early),
             Some(early) if self.lacks(InstantPublishedLate) => {
-                (early..).map(format_time).find(|time| !is_taken(time)).unwrap_or_default()
+                (early..).map(InstantTime::at).find(|time| !is_taken(time)).unwrap_or_default()
             }
             _ => Shipped.requested_time(now),
         }
     }
 
-    fn completion_time(&self, now: Now<'_>) -> String {
+    fn completion_time(&self, now: Now<'_>) -> InstantTime {
         match &self.process {
-            Some(process) if self.lacks(CompletionTimeGoesBackwards) => format_time(process.asked_for_lock_at()),
+            Some(process) if self.lacks(CompletionTimeGoesBackwards) => InstantTime::at(process.asked_for_lock_at()),
             _ => Shipped.completion_time(now),
         }
     }
@@ -64,17 +63,17 @@ impl Files for Planted {
         Shipped.counts(file, is_strict && !self.lacks(rule))
     }
 
-    fn completion_of(&self, active: Option<&Instant>, recorded: Option<String>) -> Option<String> {
+    fn completion_of(&self, active: Option<&Instant>, recorded: Option<InstantTime>) -> Option<InstantTime> {
         Shipped
             .completion_of(active, recorded)
             .filter(|_| active.is_some() || !self.lacks(ArchivedCompletionTimeNotFound))
     }
 
-    fn joins_at<'a>(&self, log: &'a DataFile) -> &'a str {
+    fn joins_at(&self, log: &DataFile) -> InstantTime {
         if self.lacks(LogStraddlesCompaction) { log.time() } else { Shipped.joins_at(log) }
     }
 
-    fn is_read(&self, slice: &FileSlice, uncommitted_logs: &[String]) -> bool {
+    fn is_read(&self, slice: &FileSlice, uncommitted_logs: &[InstantTime]) -> bool {
         let starts_with_failure = slice.base.is_none() && uncommitted_logs.iter().any(|log| *log < slice.base_time);
         Shipped.is_read(slice, uncommitted_logs) && !(starts_with_failure && self.lacks(FailedFirstLogHidesBucket))
     }
@@ -93,12 +92,12 @@ impl Merging for Planted {
         if self.lacks(StaleDeleteWins) { Kind::PlainDelete } else { Shipped.delete_with_value() }
     }
 
-    fn log_order<'a>(&self, log: &'a DataFile) -> (&'a str, u32, &'a str) {
+    fn log_order<'a>(&self, log: &'a DataFile) -> (InstantTime, u32, &'a str) {
         let (time, version, token) = Shipped.log_order(log);
-        (log.completion.as_deref().filter(|_| self.lacks(LogsMergedInWrongOrder)).unwrap_or(time), version, token)
+        (log.completion.filter(|_| self.lacks(LogsMergedInWrongOrder)).unwrap_or(time), version, token)
     }
 
-    fn cancel(&self, earlier: &mut Vec<(usize, &str)>, target: &str) {
+    fn cancel(&self, earlier: &mut Vec<(usize, InstantTime)>, target: InstantTime) {
         match self.lacks(RollbackBlockNotApplied) {
             true => _ = earlier.pop_if(|(_, adjacent)| *adjacent == target),
             false => Shipped.cancel(earlier, target),
@@ -141,7 +140,7 @@ impl Concurrency for Planted {
         service: &Instant,
         groups: &BTreeSet<GroupId>,
         ours: &'a Footprint,
-        time: &str,
+        time: InstantTime,
     ) -> Option<&'a GroupId> {
         let rule = match service.action {
             Action::Clustering => UpdateLostToClustering,
@@ -198,9 +197,9 @@ impl Services for Planted {
         Shipped.may_compact_logs(timeline) || self.lacks(LogCompactionReordersWrite)
     }
 
-    fn clean_boundary<'a>(&self, timeline: &'a Timeline, window: Window<'_>) -> Option<&'a Instant> {
+    fn clean_boundary<'a>(&self, timeline: &'a Timeline, window: Window) -> Option<&'a Instant> {
         let seen = less(timeline, |one| one.is_pending_plan() && self.lacks(CleanDeletesCompactionInput));
-        timeline.writer_of(&Shipped.clean_boundary(&seen, window)?.time)
+        timeline.writer_of(Shipped.clean_boundary(&seen, window)?.time)
     }
 
     fn protects_files(&self, instant: &Instant) -> bool {
@@ -209,13 +208,13 @@ impl Services for Planted {
         Shipped.protects_files(instant) && !self.lacks(rule)
     }
 
-    fn obsolete_slices(&self, group: &FileGroup, retention: Retention<'_>) -> usize {
+    fn obsolete_slices(&self, group: &FileGroup, retention: Retention) -> usize {
         let mut seen = group.clone();
         seen.pending_compaction.take_if(|_| self.lacks(CleanDeletesCompactionInput));
         Shipped.obsolete_slices(&seen, retention)
     }
 
-    fn first_to_keep(&self, timeline: &Timeline) -> Option<String> {
+    fn first_to_keep(&self, timeline: &Timeline) -> Option<InstantTime> {
         Shipped.first_to_keep(&less(timeline, |one| match one.action {
             Action::Savepoint => self.lacks(ArchivePassesSavepoint),
             _ => !one.is_completed() && self.lacks(ArchivePassesPendingInstant),
@@ -226,7 +225,7 @@ impl Services for Planted {
         if self.lacks(ReplacecommitArchivedBeforeClean) { count } else { Shipped.archivable(commits, count, groups) }
     }
 
-    fn archived_beyond<'a>(&self, history: &'a [Instant], savepoint: &str) -> Option<&'a Instant> {
+    fn archived_beyond<'a>(&self, history: &'a [Instant], savepoint: InstantTime) -> Option<&'a Instant> {
         Shipped.archived_beyond(history, savepoint).filter(|_| !self.lacks(ArchivePassesSavepoint))
     }
 
@@ -244,7 +243,7 @@ impl Services for Planted {
 }
 
 impl Queries for Planted {
-    fn is_cleaned(&self, time: &str, boundary: &str) -> bool {
+    fn is_cleaned(&self, time: InstantTime, boundary: InstantTime) -> bool {
         Shipped.is_cleaned(time, boundary) && !self.lacks(CleanUnderReader)
     }
 
@@ -252,24 +251,23 @@ impl Queries for Planted {
         Shipped.takes_part(file) && (file.present || !self.lacks(CleanUnderReader))
     }
 
-    fn is_in_increment(&self, commit: &Instant, since: &str) -> bool {
-        Shipped.is_in_increment(commit, since)
-            && (commit.time.as_str() > since || !self.lacks(IncrementalSkipsHollowCommit))
+    fn is_in_increment(&self, commit: &Instant, since: InstantTime) -> bool {
+        Shipped.is_in_increment(commit, since) && (commit.time > since || !self.lacks(IncrementalSkipsHollowCommit))
     }
 
-    fn checkpoint<'a>(&self, timeline: &'a Timeline) -> Option<&'a str> {
+    fn checkpoint(&self, timeline: &Timeline) -> Option<InstantTime> {
         match self.lacks(IncrementalSkipsHollowCommit) {
-            true => timeline.commits().next_back().map(|commit| commit.time.as_str()),
+            true => timeline.commits().next_back().map(|commit| commit.time),
             false => Shipped.checkpoint(timeline),
         }
     }
 
-    fn end_by_requested_time<'a>(
+    fn end_by_requested_time(
         &self,
-        timeline: &'a Timeline,
-        since: &'a str,
-        until: Option<&'a str>,
-    ) -> Option<&'a str> {
+        timeline: &Timeline,
+        since: InstantTime,
+        until: Option<InstantTime>,
+    ) -> Option<InstantTime> {
         if self.lacks(IncrementalSkipsHollowCommit) {
             until
         } else {

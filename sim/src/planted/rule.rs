@@ -47,7 +47,7 @@ rules! {
     CompletionTimeGoesBackwards "completion-time-goes-backwards"
         "A completion time is chosen and published in one hold of the lock."
     LockExpiresWhileHeld "lock-expires-while-held"
-        "A lease records each timeline file before it is written, and the next holder finishes it."
+        "A lease records each change before it is applied, and the next holder finishes it."
     LockReleasedByNonOwner "lock-released-by-non-owner"
         "Only the holder of the lock can release it."
     LiveWriterRolledBack "live-writer-rolled-back"

@@ -64,6 +64,14 @@ impl Store for Misleading {
         self.store.is_local()
     }
 
+    fn is_file_system(&self) -> bool {
+        self.store.is_file_system()
+    }
+
+    async fn prepare_replacement(&self, path: &str, bytes: Bytes) -> StoreResult<Option<String>> {
+        self.store.prepare_replacement(path, bytes).await
+    }
+
     async fn get(&self, path: &str) -> StoreResult<Object> {
         self.store.get(path).await
     }

@@ -371,7 +371,9 @@ impl Run {
             _ => {}
         }
         drop(world);
-        if matches!(request, Request::Lock { .. }) || kind == Some(Kind::Lease) {
+        // Of the numbered leases of HDFS only the highest counts.
+        let newest_lease = || self.files.last_in(path::LOCKS);
+        if matches!(request, Request::Lock { .. }) || (kind == Some(Kind::Lease) && newest_lease() == request.path()) {
             process.grant_lock(self.trace.len() as u64);
         }
         if let (Some(path), Some(kind)) = (request.path(), kind) {

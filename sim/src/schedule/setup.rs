@@ -96,6 +96,8 @@ pub enum Storage {
     /// A data file is visible while it is written, and a request that has returned has no further effect.
     Disk,
     ObjectStore,
+    /// A file can be created exclusively and renamed, but not replaced conditionally.
+    Hdfs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -218,7 +220,11 @@ impl fmt::Display for Setup {
         };
         let isolation = if self.isolation == Isolation::Strict { "strict" } else { "hudi" };
         let lock = if self.lock == Lock::Lease { "a lease" } else { "an OS lock" };
-        let storage = if self.storage == Storage::Disk { "disk" } else { "an object store" };
+        let storage = match self.storage {
+            Storage::Disk => "disk",
+            Storage::ObjectStore => "an object store",
+            Storage::Hdfs => "HDFS",
+        };
         write!(
             f,
             "{table_type}, {merge_mode}-time ordering, {keys} keys, {index} index, {concurrency}, \

@@ -8,6 +8,7 @@ pub const MARKS: &[&str] = &[
     "altered-under-writer",
     "archival-held-by-replacecommit",
     "base-file-rolled-over",
+    "change-finished-by-next-holder",
     "clustering-rolled-back-by-write",
     "commit-outcome-unknown",
     "commit-refused-after-lapsed-heartbeat",
@@ -20,9 +21,7 @@ pub const MARKS: &[&str] = &[
     "conflict-on-schema",
     "conflict-on-source",
     "conflict-with-service",
-    "decided-file-finished-by-next-holder",
     "delete-precedes-its-row",
-    "deleted-savepoint-set-aside",
     "dropped-partition-removed",
     "early-conflict",
     "failed-plan-cancelled",
@@ -49,6 +48,7 @@ pub const MARKS: &[&str] = &[
     "restore-refused-beside-live-writer",
     "restore-resumed",
     "rewrite-in-several-passes",
+    "rows-spilled",
     "silent-lease-taken-early",
     "small-file-filled",
     "snapshot-outlived-by-archival",
@@ -62,8 +62,8 @@ pub const MARKS: &[&str] = &[
     "tombstone-forces-rewrite",
     "tombstones-outlive-rewrite",
     "validated-again-under-lock",
+    "withdrawn-instant-set-aside",
     "write-retried",
-    "write-spilled",
 ];
 
 impl Tally {

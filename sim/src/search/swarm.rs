@@ -97,8 +97,14 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             ],
         ),
     };
-    let (lock, storage) =
-        weighted(rng, &[(3, (Lock::OperatingSystem, Storage::Disk)), (2, (Lock::Lease, Storage::ObjectStore))]);
+    let (lock, storage) = weighted(
+        rng,
+        &[
+            (5, (Lock::OperatingSystem, Storage::Disk)),
+            (4, (Lock::Lease, Storage::ObjectStore)),
+            (1, (Lock::Lease, Storage::Hdfs)),
+        ],
+    );
     let lease_ms = weighted(rng, &[(1, 4000), (1, 20_000)]);
     let patience_ms = weighted(rng, &[(1, 300), (3, 10 * lease_ms)]);
     let timing = Timing {

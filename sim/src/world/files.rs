@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Bound;
 
 use bytes::Bytes;
-use drawstring::env::{FileInfo, Listing, Object, PutMode, StoreError};
+use drawstring::env::{FileInfo, Listing, Object, PutMode, STAGING_FOLDER, StoreError};
 
 use super::request::{Reply, Request, Response};
 
@@ -42,6 +42,10 @@ impl Files {
         self.by_path.iter().map(|(path, file)| (path.as_str(), &file.bytes))
     }
 
+    pub fn last_in(&self, folder: &str) -> Option<&str> {
+        self.after(folder).map(|(path, _)| path.as_str()).take_while(|path| path.starts_with(folder)).last()
+    }
+
     /// Serves a storage request faithfully.
     pub fn serve(&mut self, request: &Request, now_ms: i64) -> Reply {
         match request {
@@ -71,6 +75,8 @@ impl Files {
     fn put(&mut self, path: &str, bytes: &Bytes, mode: &PutMode, modified_ms: i64) -> Reply {
         let current = self.by_path.get(path);
         let is_allowed = match mode {
+            // On HDFS this is a rename.
+            PutMode::Replace(staged) if staged.starts_with(STAGING_FOLDER) => self.by_path.remove(staged).is_some(),
             PutMode::Overwrite => true,
             PutMode::Create => current.is_none(),
             PutMode::Replace(version) => current.is_some_and(|file| file.version.to_string() == *version),

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use drawstring::Result;
-use drawstring::env::lock::timed_out;
+use drawstring::env::lock::{Record, timed_out};
 use drawstring::env::{Decision, LockHold, TableLock};
 
 use super::process::Process;
@@ -50,6 +49,9 @@ impl TableLock for Watched {
         self.process.note_asking_for_lock();
         let hold = self.lock.acquire(patience).await?;
         let turn = Turn { number: self.process.begin_turn(), process: self.process.clone() };
+        if hold.unfinished().await.is_none() {
+            self.process.enter(turn.number);
+        }
         Ok(Box::new(WatchedHold { hold, turn }))
     }
 }
@@ -72,12 +74,21 @@ struct WatchedHold {
 
 #[async_trait]
 impl LockHold for WatchedHold {
-    async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
-        self.hold.decide(path, bytes).await
+    fn is_fenced(&self) -> bool {
+        self.hold.is_fenced()
+    }
+
+    async fn unfinished(&self) -> Option<Record> {
+        self.hold.unfinished().await
+    }
+
+    async fn decide(&mut self, record: &Record) -> Decision {
+        self.hold.decide(record).await
     }
 
     async fn settle(&mut self) {
         self.hold.settle().await;
+        self.turn.process.enter(self.turn.number);
     }
 
     async fn is_lost(&mut self) -> bool {

@@ -1,8 +1,9 @@
 //! What a path inside a table is. The simulator reads names itself, to watch the engine from outside.
 
-use drawstring::env::lock::LEASE_PATH;
+use drawstring::env::STAGING_FOLDER;
 use drawstring_model::Time;
 
+pub(crate) const LOCKS: &str = ".hoodie/.locks/";
 const MARKERS: &str = ".hoodie/.temp";
 const METADATA_TABLE: &str = ".hoodie/metadata";
 const SETTINGS: &str = ".hoodie/drawstring.properties";
@@ -63,10 +64,11 @@ pub(crate) fn kind(path: &str) -> Kind<'_> {
         "timeline" => Kind::Timeline,
         _ if inner.starts_with("timeline/history") => Kind::History,
         _ if folder == TIMELINE => instant_file(name).map_or(Kind::Bookkeeping, Kind::Instant),
+        _ if path.starts_with(STAGING_FOLDER) => Kind::Bookkeeping,
         _ if inner.starts_with(".temp") => Kind::Marker,
         _ if inner.starts_with(".heartbeat") => Kind::Heartbeat,
         _ if inner.starts_with("hoodie.properties") => Kind::Properties,
-        _ if path == LEASE_PATH => Kind::Lease,
+        _ if path.starts_with(LOCKS) => Kind::Lease,
         _ => Kind::Bookkeeping,
     }
 }
@@ -82,9 +84,9 @@ pub(crate) fn announced(marker: &str) -> Option<(Time, &str)> {
     Some((time.parse().ok()?, rest.rsplit_once(".marker.")?.0))
 }
 
-/// The completed file of the savepoint whose deletion `path` records.
-pub(crate) fn deleted_savepoint(path: &str) -> Option<String> {
-    path.strip_prefix(".hoodie/.drawstring/deleted-savepoints/").map(|name| format!("{TIMELINE}/{name}"))
+/// The timeline file of the savepoint or the plan whose removal `path` records.
+pub(crate) fn withdrawn(path: &str) -> Option<String> {
+    path.strip_prefix(".hoodie/.drawstring/withdrawn/").map(|name| format!("{TIMELINE}/{name}"))
 }
 
 /// The path within the metadata table, if that is where `path` lies.
@@ -118,7 +120,7 @@ pub(crate) fn describe(path: &str) -> String {
         Kind::Lease => "the lease",
         Kind::Properties => "the properties",
         Kind::PartitionMarker => "a partition's metadata",
-        Kind::Bookkeeping if path.starts_with(".hoodie/.drawstring/") => "the deleted savepoints",
+        Kind::Bookkeeping if path.starts_with(".hoodie/.drawstring/") => "the withdrawn instants",
         Kind::Bookkeeping if path == SETTINGS => "the settings",
         Kind::Bookkeeping => "other metadata",
         Kind::Folder => "a data folder",

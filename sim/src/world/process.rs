@@ -153,9 +153,13 @@ impl Process {
         let mut life = self.life.get();
         let granted = life.granted;
         life.turns.insert(TASK.with(|task| task.number), granted);
+        granted
+    }
+
+    /// From now on the holder acts on what it reads, so an earlier one must add nothing.
+    pub(super) fn enter(&self, turn: u64) {
         let mut world = self.world.get();
-        world.latest_turn = world.latest_turn.max(Some((life.granted, self.actor)));
-        life.granted
+        world.latest_turn = world.latest_turn.max(Some((turn, self.actor)));
     }
 
     pub(super) fn end_turn(&self, turn: u64) {

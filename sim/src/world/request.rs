@@ -146,7 +146,7 @@ impl Request {
             Fault::Crash => true,
             Fault::Error => self.path().is_some(),
             Fault::LostReply => is_put || matches!(self, Self::Delete { .. }),
-            Fault::LatePut => is_put && storage == Storage::ObjectStore,
+            Fault::LatePut => (is_put || self.deletes()) && storage != Storage::Disk,
             Fault::FullDisk => is_put && storage == Storage::Disk,
             Fault::TornFile | Fault::DuplicateTask => writes_data(),
             Fault::Corruption => {

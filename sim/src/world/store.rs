@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use drawstring::env::{FileInfo, Listing, Object, PutMode, Store, StoreResult, Upload};
+use drawstring::env::{FileInfo, Listing, Object, PutMode, Runtime, STAGING_FOLDER, Store, StoreResult, Upload, join};
 
 use super::process::Process;
 use super::request::{Request, Response};
@@ -33,6 +33,18 @@ impl Store for GatedStore {
 
     fn is_local(&self) -> bool {
         self.storage == Storage::Disk
+    }
+
+    fn is_file_system(&self) -> bool {
+        self.storage != Storage::ObjectStore
+    }
+
+    async fn prepare_replacement(&self, path: &str, bytes: Bytes) -> StoreResult<Option<String>> {
+        if self.storage != Storage::Hdfs {
+            return Ok((self as &dyn Store).find_object(path).await?.map(|object| object.version));
+        }
+        let staged = join(STAGING_FOLDER, &self.process.random().to_string());
+        self.put(&staged, bytes, PutMode::Overwrite).await.map(|_| Some(staged))
     }
 
     async fn get(&self, path: &str) -> StoreResult<Object> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::time::is_time;
+use super::InstantTime;
 
 /// What an instant does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -110,22 +110,21 @@ impl fmt::Display for State {
 }
 
 /// The name of one file of the active timeline.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct InstantName {
-    pub time: String,
+    pub time: InstantTime,
     /// Absent while pending, and in layout 1.
-    pub completion: Option<String>,
+    pub completion: Option<InstantTime>,
     pub action: Action,
     pub state: State,
 }
 
 impl InstantName {
-    pub fn pending(time: &str, action: Action, state: State) -> Self {
-        Self { time: time.to_owned(), completion: None, action, state }
+    pub fn pending(time: InstantTime, action: Action, state: State) -> Self {
+        Self { time, completion: None, action, state }
     }
 
-    pub fn completed(time: &str, completion: Option<&str>, action: Action) -> Self {
-        let (time, completion) = (time.to_owned(), completion.map(str::to_owned));
+    pub fn completed(time: InstantTime, completion: Option<InstantTime>, action: Action) -> Self {
         Self { time, completion, action: action.completes_as(), state: State::Completed }
     }
 
@@ -140,10 +139,10 @@ impl InstantName {
             Some(_) => return None,
         };
         let (time, completion) = match times.split_once('_') {
-            Some((time, completion)) if state == State::Completed && is_time(completion) => (time, Some(completion)),
+            Some((time, completion)) if state == State::Completed => (time, Some(InstantTime::parse(completion)?)),
             _ => (times, None),
         };
-        is_time(time).then(|| Self { time: time.to_owned(), completion: completion.map(str::to_owned), action, state })
+        Some(Self { time: InstantTime::parse(time)?, completion, action, state })
     }
 }
 
@@ -167,10 +166,14 @@ mod tests {
     fn every_name_survives_a_round_trip() {
         for (action, _) in ACTIONS {
             for name in [
-                InstantName::pending("20240102030405006", action, State::Requested),
-                InstantName::pending("20240102030405006", action, State::Inflight),
-                InstantName::completed("20240102030405006", Some("20240102030405007"), action),
-                InstantName::completed("20240102030405", None, action),
+                InstantName::pending(InstantTime::of("20240102030405006"), action, State::Requested),
+                InstantName::pending(InstantTime::of("20240102030405006"), action, State::Inflight),
+                InstantName::completed(
+                    InstantTime::of("20240102030405006"),
+                    Some(InstantTime::of("20240102030405007")),
+                    action,
+                ),
+                InstantName::completed(InstantTime::of("20240102030405"), None, action),
             ] {
                 assert_eq!(InstantName::parse(&name.to_string()), Some(name));
             }
@@ -179,8 +182,14 @@ mod tests {
 
     #[test]
     fn irregular_names_are_hudis() {
-        assert_eq!(InstantName::pending("1", Action::Commit, State::Inflight).to_string(), "1.inflight");
-        assert_eq!(InstantName::completed("1", Some("2"), Action::Compaction).to_string(), "1_2.commit");
+        assert_eq!(
+            InstantName::pending(InstantTime::of("1"), Action::Commit, State::Inflight).to_string(),
+            "1.inflight"
+        );
+        assert_eq!(
+            InstantName::completed(InstantTime::of("1"), Some(InstantTime::of("2")), Action::Compaction).to_string(),
+            "1_2.commit"
+        );
         for other in ["hoodie.properties", ".1.commit.crc", "1.compaction", "1_2.commit.requested", "1_.commit"] {
             assert_eq!(InstantName::parse(other), None, "{other}");
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::time::is_time;
+use super::{InstantTime, is_digits};
 
 /// The file that makes a folder a partition. Some tables add the base format's extension.
 pub const PARTITION_METADATA: &str = ".hoodie_partition_metadata";
@@ -49,7 +49,7 @@ pub enum FileKind {
 pub struct FileName {
     pub file_id: String,
     /// The instant that wrote the file; for a log of table version 6, the base time of its slice.
-    pub time: String,
+    pub time: InstantTime,
     /// Tells apart the tasks and attempts of one instant. Very old logs have none.
     pub write_token: String,
     pub kind: FileKind,
@@ -68,7 +68,7 @@ impl FileName {
                     Some((version, token)) => (version, Some(token).filter(|token| is_token(token))?),
                     None => (tail, ""),
                 };
-                let version = Some(version).filter(|digits| is_time(digits))?.parse().ok()?;
+                let version = Some(version).filter(|digits| is_digits(digits))?.parse().ok()?;
                 let kind = if change_records.is_some() { FileKind::Cdc { version } } else { FileKind::Log { version } };
                 (file_id, time, token, kind)
             }
@@ -80,12 +80,17 @@ impl FileName {
                 (file_id, time, token, FileKind::Base(format))
             }
         };
-        (!file_id.is_empty() && is_time(time)).then(|| Self {
-            file_id: file_id.to_owned(),
-            time: time.to_owned(),
-            write_token: write_token.to_owned(),
-            kind,
-        })
+        let time = InstantTime::parse(time).filter(|_| !file_id.is_empty())?;
+        Some(Self { file_id: file_id.to_owned(), time, write_token: write_token.to_owned(), kind })
+    }
+
+    /// The same for the last part of a path.
+    pub fn in_path(path: &str) -> Option<Self> {
+        Self::parse(split_path(path).1)
+    }
+
+    pub fn is_base(&self) -> bool {
+        matches!(self.kind, FileKind::Base(_))
     }
 }
 

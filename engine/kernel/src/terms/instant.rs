@@ -1,46 +1,42 @@
 //! One action on the timeline, and the steps that it takes (T3).
 
-use super::{Action, InstantName, State};
+use super::{Action, InstantName, InstantTime, State};
 
-/// One action on the timeline.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Instant {
     /// The requested time, which names the instant.
-    pub time: String,
+    pub time: InstantTime,
     /// The action as it was requested: a finished compaction is still a compaction.
     pub action: Action,
     /// The furthest state that it has reached.
     pub state: State,
     /// When it became visible. Table version 6 does not record this, and the requested time stands in.
-    pub completion: Option<String>,
+    pub completion: Option<InstantTime>,
     /// Whether it has moved from the active timeline to the history.
     pub archived: bool,
     /// The names of its files on the active timeline, by state.
-    #[doc(hidden)]
     pub files: [Option<String>; 3],
 }
 
-#[doc(hidden)]
 impl Instant {
     /// An instant that has only the file `name`, whose text is `file`.
     pub fn of_file(name: InstantName, file: String) -> Self {
         let InstantName { time, completion, action, state } = name;
-        let completion = (state == State::Completed).then(|| completion.unwrap_or_else(|| time.clone()));
+        let completion = (state == State::Completed).then_some(completion.unwrap_or(time));
         let mut files = <[Option<String>; 3]>::default();
         files[state as usize] = Some(file);
         Self { time, action, state, completion, archived: false, files }
     }
 
     /// A pending instant that has a file for each state up to `state`.
-    pub fn pending(time: &str, action: Action, state: State) -> Self {
+    pub fn pending(time: InstantTime, action: Action, state: State) -> Self {
         let file = |of| (of <= state).then(|| InstantName::pending(time, action, of).to_string());
         let files = [file(State::Requested), file(State::Inflight), None];
-        Self { time: time.to_owned(), action, state, completion: None, archived: false, files }
+        Self { time, action, state, completion: None, archived: false, files }
     }
 
     /// An instant that only the history has.
-    pub fn in_history(time: String, action: Action, completion: String) -> Self {
+    pub fn in_history(time: InstantTime, action: Action, completion: InstantTime) -> Self {
         let (state, completion) = (State::Completed, Some(completion));
         Self { time, action, state, completion, archived: true, files: Default::default() }
     }
@@ -49,15 +45,15 @@ impl Instant {
     pub fn inflight(&self) -> Self {
         let mut next = Self { state: State::Inflight, ..self.clone() };
         next.files[State::Inflight as usize] =
-            Some(InstantName::pending(&self.time, self.action, State::Inflight).to_string());
+            Some(InstantName::pending(self.time, self.action, State::Inflight).to_string());
         next
     }
 
     /// The same instant once it has its completed file.
-    pub fn completed_at(&self, completion: &str) -> Self {
-        let mut next = Self { state: State::Completed, completion: Some(completion.to_owned()), ..self.clone() };
+    pub fn completed_at(&self, completion: InstantTime) -> Self {
+        let mut next = Self { state: State::Completed, completion: Some(completion), ..self.clone() };
         next.files[State::Completed as usize] =
-            Some(InstantName::completed(&self.time, Some(completion), self.action).to_string());
+            Some(InstantName::completed(self.time, Some(completion), self.action).to_string());
         next
     }
 
@@ -81,8 +77,8 @@ impl Instant {
         self.action.reorganises() && !self.is_completed()
     }
 
-    pub fn completed_after(&self, time: &str) -> bool {
-        self.completion.as_deref().is_some_and(|completion| completion > time)
+    pub fn completed_after(&self, time: InstantTime) -> bool {
+        self.completion > Some(time)
     }
 
     pub fn file(&self, state: State) -> Option<&str> {
@@ -90,7 +86,7 @@ impl Instant {
     }
 
     /// A savepoint shares its time with a commit, so the time alone does not identify an instant.
-    pub(super) fn order(&self) -> (&str, Action) {
-        (&self.time, self.action.completes_as())
+    pub fn id(&self) -> (InstantTime, Action) {
+        (self.time, self.action.completes_as())
     }
 }

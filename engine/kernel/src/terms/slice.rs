@@ -1,5 +1,6 @@
 //! Data files, and the groups and slices that they form.
 
+use super::InstantTime;
 use super::file_name::{FileName, split_path};
 
 /// A partition and a file id.
@@ -7,7 +8,6 @@ pub type GroupId = (String, String);
 
 /// A committed base file or log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct DataFile {
     /// Relative to the table.
     pub path: String,
@@ -15,13 +15,10 @@ pub struct DataFile {
     pub size: u64,
     /// False if a commit names the file but storage does not list it: it was cleaned, or the table is damaged.
     pub present: bool,
-    #[doc(hidden)]
     pub name: FileName,
     /// When its instant completed. Only the archive of table version 6 leaves this unknown.
-    #[doc(hidden)]
-    pub completion: Option<String>,
+    pub completion: Option<InstantTime>,
     /// What the commit that wrote the file says about it, if that is known.
-    #[doc(hidden)]
     pub written: Option<Written>,
 }
 
@@ -36,12 +33,11 @@ pub struct Written {
 
 impl DataFile {
     /// `listed_size` is absent if storage lacks the file.
-    #[doc(hidden)]
     pub fn new(
         path: String,
         name: FileName,
         listed_size: Option<u64>,
-        completion: Option<String>,
+        completion: Option<InstantTime>,
         written: Option<Written>,
     ) -> Self {
         let size = listed_size.or(written.map(|written| written.size)).unwrap_or_default();
@@ -49,11 +45,10 @@ impl DataFile {
     }
 
     /// The instant time in the file's name.
-    pub fn time(&self) -> &str {
-        &self.name.time
+    pub fn time(&self) -> InstantTime {
+        self.name.time
     }
 
-    #[doc(hidden)]
     pub fn file_name(&self) -> &str {
         split_path(&self.path).1
     }
@@ -61,14 +56,13 @@ impl DataFile {
 
 /// A base file with the logs that apply to it. Either part may be absent.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct FileSlice {
     /// The partition's path; empty if the table is unpartitioned.
     pub partition: String,
     /// The id of the file group.
     pub file_id: String,
     /// The requested time of the write or compaction that opened the slice.
-    pub base_time: String,
+    pub base_time: InstantTime,
     /// The base file.
     pub base: Option<DataFile>,
     /// The logs, in the order in which they apply.
@@ -81,16 +75,14 @@ impl FileSlice {
         self.base.iter().chain(&self.logs)
     }
 
-    #[doc(hidden)]
     pub fn group_id(&self) -> GroupId {
         (self.partition.clone(), self.file_id.clone())
     }
 
     /// The same slice with only these files.
-    #[doc(hidden)]
     pub fn with_files(&self, base: Option<DataFile>, logs: Vec<DataFile>) -> Self {
         let Self { partition, file_id, base_time, .. } = self;
-        Self { partition: partition.clone(), file_id: file_id.clone(), base_time: base_time.clone(), base, logs }
+        Self { partition: partition.clone(), file_id: file_id.clone(), base_time: *base_time, base, logs }
     }
 
     /// The size of all its files, in bytes.
@@ -101,7 +93,6 @@ impl FileSlice {
 
 /// The versions of one set of records.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct FileGroup {
     /// The partition's path; empty if the table is unpartitioned.
     pub partition: String,
@@ -110,15 +101,19 @@ pub struct FileGroup {
     /// Oldest first. A pending compaction opens a slice that has no base file yet.
     pub slices: Vec<FileSlice>,
     /// The requested time of the overwrite or clustering that replaced the group.
-    pub replaced_by: Option<String>,
+    pub replaced_by: Option<InstantTime>,
     /// The requested time of a compaction that is planned and not completed.
-    pub pending_compaction: Option<String>,
+    pub pending_compaction: Option<InstantTime>,
     /// What a query reads, unless the group is replaced. Under a pending compaction it spans two slices.
     pub current: Option<FileSlice>,
 }
 
 impl FileGroup {
-    #[doc(hidden)]
+    /// The files of all its slices.
+    pub fn files(&self) -> impl Iterator<Item = &DataFile> {
+        self.slices.iter().flat_map(FileSlice::files)
+    }
+
     pub fn id(&self) -> GroupId {
         (self.partition.clone(), self.file_id.clone())
     }

@@ -1,41 +1,101 @@
 //! Instant times: the digits of a wall clock, down to milliseconds, which compare as text.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime};
+use std::fmt;
+use std::ops::Deref;
 
-/// Whether `text` can be an instant time. Not all are dates: the metadata table starts at `00000000000000000`.
-pub fn is_time(text: &str) -> bool {
+use chrono::{DateTime, Datelike, NaiveDate, Timelike};
+use serde::{Deserialize, Serialize};
+
+const MOST_DIGITS: usize = 24;
+
+/// A time on the timeline, such as `20240305060708000`. The default has no digits, and precedes every other.
+///
+/// Not all are dates: the metadata table starts at `00000000000000000`, and gives some times three more digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", from = "String")]
+pub struct InstantTime([u8; MOST_DIGITS]);
+
+pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// The instant time that a wall clock shows, given as milliseconds since its 1970.
-pub fn format_time(wall_ms: i64) -> String {
-    DateTime::from_timestamp_millis(wall_ms).unwrap_or_default().format("%Y%m%d%H%M%S%3f").to_string()
-}
-
-/// The inverse of [`format_time`]. Fourteen digits mean the end of that second, and digits after 17 are ignored.
-pub fn parse_time(time: &str) -> Option<i64> {
-    let part = |from: usize, to: usize| time.get(from..to).filter(|digits| is_time(digits))?.parse::<u32>().ok();
-    let millis = if time.len() == 14 { 999 } else { part(14, 17)? };
-    let date = NaiveDate::from_ymd_opt(part(0, 4)? as i32, part(4, 6)?, part(6, 8)?)?;
-    Some(date.and_hms_milli_opt(part(8, 10)?, part(10, 12)?, part(12, 14)?, millis)?.and_utc().timestamp_millis())
-}
-
-/// Reads a time as a user gives it: an instant time, a date, or a date and time on the timeline's clock.
-pub fn parse_user_time(text: &str) -> Option<String> {
-    if is_time(text) && text.len() != 8 {
-        return match text.len() {
-            14 => Some(format!("{text}999")),
-            17.. => Some(text.to_owned()),
-            _ => text.bytes().all(|digit| digit == b'0').then(|| text.to_owned()),
-        };
+impl InstantTime {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut digits = [0; MOST_DIGITS];
+        digits.get_mut(..text.len()).filter(|_| is_digits(text))?.copy_from_slice(text.as_bytes());
+        Some(Self(digits))
     }
-    let with_time = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M"]
-        .iter()
-        .find_map(|pattern| NaiveDateTime::parse_from_str(text, pattern).ok());
-    let midnight = || {
-        ["%Y-%m-%d", "%Y%m%d"].iter().find_map(|pattern| NaiveDate::parse_from_str(text, pattern).ok()).map(Into::into)
-    };
-    Some(format_time(with_time.or_else(midnight)?.and_utc().timestamp_millis()))
+
+    /// For a field of a plan or a header. Text that is no time, such as `null`, gives the default, which no instant has.
+    pub fn of(text: &str) -> Self {
+        Self::parse(text).unwrap_or_default()
+    }
+
+    /// What a wall clock shows, given as milliseconds since its 1970.
+    pub fn at(wall_ms: i64) -> Self {
+        let at = DateTime::from_timestamp_millis(wall_ms).unwrap_or_default();
+        let date = (at.year().clamp(0, 9999) as u32 * 100 + at.month()) * 100 + at.day();
+        let clock = ((at.hour() * 100 + at.minute()) * 100 + at.second()) * 1000 + at.timestamp_subsec_millis();
+        Self::of(&format!("{date:08}{clock:09}"))
+    }
+
+    /// The inverse of [`Self::at`]. Fourteen digits mean the end of that second, and digits after 17 are ignored.
+    pub fn wall_ms(self) -> Option<i64> {
+        let text = self.as_str();
+        let part = |from: usize, to: usize| text.get(from..to)?.parse::<u32>().ok();
+        let millis = if text.len() == 14 { 999 } else { part(14, 17)? };
+        let date = NaiveDate::from_ymd_opt(part(0, 4)? as i32, part(4, 6)?, part(6, 8)?)?;
+        Some(date.and_hms_milli_opt(part(8, 10)?, part(10, 12)?, part(12, 14)?, millis)?.and_utc().timestamp_millis())
+    }
+
+    /// The clock, unless that is not above `newest`. So a clock that lags costs no safety.
+    pub fn above(newest: Option<Self>, clock_ms: i64) -> Self {
+        let newest = newest.and_then(Self::wall_ms);
+        Self::at(newest.map_or(clock_ms, |newest| clock_ms.max(newest + 1)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        let length = self.0.iter().position(|digit| *digit == 0).unwrap_or(MOST_DIGITS);
+        str::from_utf8(&self.0[..length]).unwrap_or_default()
+    }
+}
+
+impl Deref for InstantTime {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        self.as_str()
+    }
+}
+
+impl AsRef<str> for InstantTime {
+    fn as_ref(&self) -> &str {
+        self
+    }
+}
+
+impl fmt::Display for InstantTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self)
+    }
+}
+
+impl fmt::Debug for InstantTime {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl From<InstantTime> for String {
+    fn from(time: InstantTime) -> Self {
+        time.as_str().to_owned()
+    }
+}
+
+impl From<String> for InstantTime {
+    fn from(text: String) -> Self {
+        Self::of(&text)
+    }
 }
 
 #[cfg(test)]
@@ -44,16 +104,17 @@ mod tests {
 
     #[test]
     fn times_convert_both_ways() {
-        assert_eq!(format_time(1_709_618_828_007), "20240305060708007");
-        assert_eq!(parse_time("20240305060708007"), Some(1_709_618_828_007));
-        assert_eq!(parse_time("20240305060708"), Some(1_709_618_828_999));
-        assert_eq!(parse_time("00000000000000000"), None);
+        assert_eq!(InstantTime::at(1_709_618_828_007).as_str(), "20240305060708007");
+        assert_eq!(InstantTime::of("20240305060708007").wall_ms(), Some(1_709_618_828_007));
+        assert_eq!(InstantTime::of("20240305060708").wall_ms(), Some(1_709_618_828_999));
+        assert_eq!(InstantTime::of("00000000000000000").wall_ms(), None);
     }
 
     #[test]
-    fn users_may_give_dates() {
-        assert_eq!(parse_user_time("2024-03-05").as_deref(), Some("20240305000000000"));
-        assert_eq!(parse_user_time("2024-03-05 06:07:08.5").as_deref(), Some("20240305060708500"));
-        assert_eq!(parse_user_time("1709618828"), None);
+    fn times_compare_as_their_text_does() {
+        let texts = ["0", "00000000000000000", "20240305060708", "20240305060708007", "20240305060708007001", "3"];
+        assert!(texts.map(InstantTime::of).is_sorted_by(|a, b| a < b));
+        assert!(InstantTime::of("null") < InstantTime::of("0"));
+        assert_eq!(InstantTime::parse(&"1".repeat(MOST_DIGITS + 1)), None);
     }
 }

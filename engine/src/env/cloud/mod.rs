@@ -190,6 +190,7 @@ impl Store for CloudStore {
                 Err(StoreError::Precondition(path.to_owned()))
             }
             Err(NotImplemented { .. }) if mode == PutMode::Create => self.create_by_looking_first(path, bytes).await,
+            Err(NotImplemented { .. }) => Err(StoreError::NoConditions),
             Err(error) => Err(self.request_failed(path, error)),
         }
     }

@@ -1,17 +1,17 @@
-//! The operating system's lock and another, held together.
+//! A lock that was chosen, held together with the default one of the table's store.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
-use super::{Decision, LockHold, OsFileLock, TableLock};
+use super::{Decision, LockHold, Record, TableLock};
 use crate::Result;
 
 pub(super) struct BothLocks {
-    /// Taken first, so that waiting for a neighbour on this machine keeps nobody else out.
-    pub outer: OsFileLock,
+    /// Taken first.
+    pub outer: Arc<dyn TableLock>,
+    /// If either is a lease, this is.
     pub inner: Arc<dyn TableLock>,
 }
 
@@ -37,8 +37,19 @@ struct Hold {
 
 #[async_trait]
 impl LockHold for Hold {
-    async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
-        self.inner.decide(path, bytes).await
+    fn is_fenced(&self) -> bool {
+        self.inner.is_fenced()
+    }
+
+    async fn unfinished(&self) -> Option<Record> {
+        self.inner.unfinished().await
+    }
+
+    async fn decide(&mut self, record: &Record) -> Decision {
+        match self.outer.decide(record).await {
+            Decision::Proceed => self.inner.decide(record).await,
+            refusal => refusal,
+        }
     }
 
     async fn settle(&mut self) {

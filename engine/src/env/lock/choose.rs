@@ -7,7 +7,6 @@ use std::time::Duration;
 use super::both::BothLocks;
 use super::file_system::FileSystemLock;
 use super::in_process::InProcessLock;
-use super::numbered::NumberedLease;
 use super::probed::ProbedLease;
 use super::{LeaseLock, LeaseTerms, OsFileLock, TableLock};
 use crate::env::location::Location;
@@ -15,7 +14,7 @@ use crate::env::{Runtime, Store};
 use crate::options::{LockProvider, Settings};
 use crate::{Error, Options, Result};
 
-/// How long a dead holder of the default lease keeps others waiting.
+/// How long a dead holder of the lease keeps others waiting.
 const SILENCE: Duration = Duration::from_secs(4);
 
 /// The table that a lock is for.
@@ -34,46 +33,42 @@ pub(in crate::env) struct Site<'a> {
 
 impl Site<'_> {
     pub fn lock(&self) -> Result<Arc<dyn TableLock>> {
-        let os_lock = self.local_folder.map(OsFileLock::new);
+        let os_lock = self.local_folder.map(|folder| Arc::new(OsFileLock::new(folder)) as Arc<dyn TableLock>);
         let chosen: Arc<dyn TableLock> = match self.settings.lock_provider {
             // Nobody can hold a lease on disk, and a table keeps its settings when it is copied between disk and a bucket.
             LockProvider::Default | LockProvider::Lease => {
-                return Ok(os_lock.map_or_else(|| self.lease(), |os_lock| Arc::new(os_lock)));
+                return Ok(os_lock.unwrap_or_else(|| self.lease(false)));
             }
             LockProvider::InProcess => Arc::new(InProcessLock::new(self.store.location())),
             LockProvider::FileSystem => self.file_system()?,
             LockProvider::ZooKeeper | LockProvider::ZooKeeperByPath => self.zookeeper()?,
             LockProvider::DynamoDb | LockProvider::DynamoDbByPath => self.dynamodb()?,
         };
-        // Writers with no lock options take the operating system's lock alone, and must be kept out too.
-        Ok(match os_lock {
-            Some(os_lock) => Arc::new(BothLocks { outer: os_lock, inner: chosen }),
-            None => chosen,
-        })
+        Ok(Arc::new(match os_lock {
+            // It comes first, so that waiting for a neighbour on this machine keeps nobody else out.
+            Some(os_lock) => BothLocks { outer: os_lock, inner: chosen },
+            None => BothLocks { outer: chosen, inner: self.lease(true) },
+        }))
     }
 
-    fn lease(&self) -> Arc<dyn TableLock> {
-        let silence = self.may_be_taken_early().then_some(SILENCE);
+    /// `is_inner` says that it is taken under another lock, for its fence.
+    fn lease(&self, is_inner: bool) -> Arc<dyn TableLock> {
+        let has_terms = self.options.iter().any(|(key, _)| key.starts_with("hoodie.write.lock.storage."));
+        // Google allows about one write a second to an object.
+        let is_throttled = matches!(self.location, Location::Bucket(url) if url.scheme == "gs");
+        let renew_every = SILENCE / if is_throttled { 2 } else { 4 };
         let terms = LeaseTerms {
             validity: Duration::from_secs(self.settings.lease_validity_secs),
-            renew_every: silence.map_or(Duration::from_secs(self.settings.lease_renewal_secs), |silence| silence / 4),
-            fenced: self.settings.is_strict(),
-            silence,
+            renew_every: if has_terms { Duration::from_secs(self.settings.lease_renewal_secs) } else { renew_every },
+            silence: (!has_terms).then_some(SILENCE),
+            is_numbered: self.store.is_file_system() || (is_throttled && is_inner),
         };
-        if self.store.is_file_system() {
-            let store = Arc::new(NumberedLease(self.store.clone()));
-            return Arc::new(LeaseLock::new(store, self.runtime.clone(), terms));
-        }
         let lease = LeaseLock::new(self.store.clone(), self.runtime.clone(), terms);
-        Arc::new(ProbedLease::new(self.store.clone(), lease))
-    }
-
-    /// Only where nobody has chosen terms, no Hudi shares the lease, and conditional puts fence an overtaken holder.
-    fn may_be_taken_early(&self) -> bool {
-        let has_terms = self.options.iter().any(|(key, _)| key.starts_with("hoodie.write.lock.storage."));
-        // Google allows about one write a second to an object, so there a live holder can seem silent.
-        let can_keep_up = matches!(self.location, Location::Bucket(url) if url.scheme != "gs");
-        self.settings.lock_provider == LockProvider::Default && self.settings.is_strict() && !has_terms && can_keep_up
+        if terms.is_numbered {
+            Arc::new(lease)
+        } else {
+            Arc::new(ProbedLease::new(self.store.clone(), lease, is_inner))
+        }
     }
 
     fn file_system(&self) -> Result<Arc<dyn TableLock>> {

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 use super::choose::Site;
 use super::stopping::Busy;
-use super::{Decision, LockHold, TableLock};
+use super::{Decision, LockHold, Record, TableLock};
 use crate::env::location::Location;
 use crate::env::{Runtime, Store};
 use crate::options::Settings;
@@ -77,8 +76,16 @@ struct Hold {
 
 #[async_trait]
 impl LockHold for Hold {
-    async fn decide(&mut self, path: &str, bytes: &Bytes) -> Decision {
-        self.inner.decide(path, bytes).await
+    fn is_fenced(&self) -> bool {
+        self.inner.is_fenced()
+    }
+
+    async fn unfinished(&self) -> Option<Record> {
+        self.inner.unfinished().await
+    }
+
+    async fn decide(&mut self, record: &Record) -> Decision {
+        self.inner.decide(record).await
     }
 
     async fn settle(&mut self) {

@@ -9,9 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
-use super::{Decision, LockHold, TableLock, proceed_if_held, timed_out};
+use super::{Decision, LockHold, Record, TableLock, proceed_if_held, timed_out};
 use crate::env::local::create_folder;
 use crate::env::{Background, Runtime, back_off, random_uuid};
 use crate::{Error, Result};
@@ -127,7 +126,7 @@ struct Hold {
 
 #[async_trait]
 impl LockHold for Hold {
-    async fn decide(&mut self, _path: &str, _bytes: &Bytes) -> Decision {
+    async fn decide(&mut self, _record: &Record) -> Decision {
         proceed_if_held(self.claim.renew().map_err(|error| failed(&self.claim.path, &error)))
     }
 

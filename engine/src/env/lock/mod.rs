@@ -13,6 +13,7 @@ mod lease;
 mod numbered;
 mod os_file;
 mod probed;
+mod record;
 mod stopping;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
@@ -21,13 +22,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 
 #[cfg(any(feature = "zookeeper", feature = "dynamodb"))]
 use self::choose::Site;
 pub(super) use self::chosen::{ChosenLock, Place};
 pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
 pub use self::os_file::OsFileLock;
+pub(crate) use self::record::decode_lease;
+pub use self::record::{Content, Record};
 pub use self::stopping::{is_any_held, stop_locking};
 use crate::{Error, Options, Result};
 
@@ -47,27 +49,37 @@ pub trait TableLock: Send + Sync {
     }
 }
 
-/// What a lock says when its holder is about to create a timeline file.
+/// What a lock says when its holder is about to apply a change.
 #[derive(Debug)]
 pub enum Decision {
-    /// Go on. Whether the file appears depends on the holder alone.
+    /// Go on. Whether the change takes effect depends on the holder alone.
     Proceed,
-    /// Go on. The file will appear even if the holder fails, because the next holder creates it.
+    /// Go on. The change takes effect even if the holder fails, because the next holder finishes it.
     Recorded,
-    /// The lock was lost, and the file will not appear.
+    /// The lock was lost, and the change will not take effect.
     Refused(Error),
-    /// The file may have been recorded.
+    /// The change may have been recorded.
     Unknown(Error),
 }
 
 /// One hold of the lock. Dropping it gives the lock up too, though perhaps only when a lease ends.
 #[async_trait]
 pub trait LockHold: Send + Sync {
-    async fn decide(&mut self, _path: &str, _bytes: &Bytes) -> Decision {
+    /// Whether it records changes.
+    fn is_fenced(&self) -> bool {
+        false
+    }
+
+    /// A change that was recorded, and that is not known to have been applied.
+    async fn unfinished(&self) -> Option<Record> {
+        None
+    }
+
+    async fn decide(&mut self, _record: &Record) -> Decision {
         Decision::Proceed
     }
 
-    /// Notes that the file of the last decision now exists.
+    /// Notes that the recorded change has been applied.
     async fn settle(&mut self) {}
 
     /// Whether the lock may have passed to another, as far as this kind of lock can tell.
@@ -83,7 +95,7 @@ pub fn timed_out(patience: Duration) -> Error {
     Error::lasting_conflict(format!("the table lock was not free within {} ms", patience.as_millis()))
 }
 
-/// The answer of a lock that cannot record a file, from a last look at whether it is still held.
+/// The answer of a lock that cannot record a change, from a last look at whether it is still held.
 fn proceed_if_held(is_held: Result<bool>) -> Decision {
     match is_held {
         Ok(true) => Decision::Proceed,

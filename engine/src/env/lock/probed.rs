@@ -21,12 +21,14 @@ const NO_FILES_VERSION: &str = "1000000001";
 pub(super) struct ProbedLease {
     store: Arc<dyn Store>,
     lease: LeaseLock,
-    probed: OnceCell<()>,
+    /// Whether another lock excludes the writers, so that a store without conditions only goes unfenced.
+    is_optional: bool,
+    honours_conditions: OnceCell<bool>,
 }
 
 impl ProbedLease {
-    pub fn new(store: Arc<dyn Store>, lease: LeaseLock) -> Self {
-        Self { store, lease, probed: OnceCell::new() }
+    pub fn new(store: Arc<dyn Store>, lease: LeaseLock, is_optional: bool) -> Self {
+        Self { store, lease, is_optional, honours_conditions: OnceCell::new() }
     }
 
     async fn is_refused(&self, mode: PutMode) -> Result<bool> {
@@ -39,28 +41,35 @@ impl ProbedLease {
             outcome => outcome,
         };
         match outcome {
-            Ok(_) => Ok(false),
+            Ok(_) | Err(StoreError::NoConditions) => Ok(false),
             Err(StoreError::Precondition(_)) => Ok(true),
             Err(error) => Err(Error::from(error).context("the storage lock needs conditional puts, and one failed")),
         }
     }
 
-    async fn probe(&self) -> Result<()> {
+    async fn probe(&self) -> Result<bool> {
         let keeps_a_file = self.is_refused(PutMode::Create).await? || self.is_refused(PutMode::Create).await?;
-        if keeps_a_file && self.is_refused(PutMode::Replace(NO_FILES_VERSION.into())).await? {
-            return Ok(());
-        }
-        Err(Error::unsupported(
-            "this store ignores the conditions of a put, so the storage lock would exclude nobody; set \
-             hoodie.write.lock.provider to zookeeper, dynamodb or, if there is one writing process, in-process",
-        ))
+        Ok(keeps_a_file && self.is_refused(PutMode::Replace(NO_FILES_VERSION.into())).await?)
     }
 }
 
 #[async_trait]
 impl TableLock for ProbedLease {
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
-        self.probed.get_or_try_init(|| self.probe()).await?;
-        self.lease.acquire(patience).await
+        match self.honours_conditions.get_or_try_init(|| self.probe()).await? {
+            true => self.lease.acquire(patience).await,
+            false if self.is_optional => Ok(Box::new(Unfenced)),
+            false => Err(Error::unsupported(
+                "this store lacks conditional puts or ignores the conditions, so the storage lock would exclude nobody; \
+                 set hoodie.write.lock.provider to zookeeper, dynamodb or, if there is one writing process, in-process",
+            )),
+        }
     }
+}
+
+struct Unfenced;
+
+#[async_trait]
+impl LockHold for Unfenced {
+    async fn release(self: Box<Self>) {}
 }

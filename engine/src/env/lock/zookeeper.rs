@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use tokio::time::timeout;
 use zookeeper_client::{Acls, Client, CreateMode, Error as ZooKeeperError, LockOptions, LockPrefix, OwnedLockClient};
 
 use super::key::{LockKey, hashed_location};
-use super::{Decision, LockHold, Site, TableLock, proceed_if_held, timed_out};
+use super::{Decision, LockHold, Record, Site, TableLock, proceed_if_held, timed_out};
 use crate::env::location::is_name;
 use crate::options::LockProvider;
 use crate::{Error, Result};
@@ -119,7 +118,7 @@ impl Hold {
 
 #[async_trait]
 impl LockHold for Hold {
-    async fn decide(&mut self, _path: &str, _bytes: &Bytes) -> Decision {
+    async fn decide(&mut self, _record: &Record) -> Decision {
         proceed_if_held(self.is_held().await)
     }
 

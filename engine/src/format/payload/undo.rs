@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::format::avro::or_default;
+use crate::format::instant::InstantTime;
 
 /// An instant, by requested time and action.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -109,4 +110,17 @@ fn without_nulls<'de, D: serde::Deserializer<'de>>(
 ) -> Result<BTreeMap<String, Vec<RollbackMetadata>>, D::Error> {
     let map = BTreeMap::<String, Vec<Option<RollbackMetadata>>>::deserialize(deserializer)?;
     Ok(map.into_iter().map(|(instant, rollbacks)| (instant, rollbacks.into_iter().flatten().collect())).collect())
+}
+
+impl RestorePlan {
+    /// The requested times of what it undoes.
+    pub fn undone(&self) -> Vec<InstantTime> {
+        self.instants_to_rollback.iter().map(InstantInfo::time).collect()
+    }
+}
+
+impl InstantInfo {
+    pub fn time(&self) -> InstantTime {
+        InstantTime::of(&self.commit_time)
+    }
 }

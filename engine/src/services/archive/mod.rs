@@ -8,13 +8,18 @@ pub(super) use self::plan::{is_due, most_commits};
 use super::ServiceReport;
 use crate::Result;
 use crate::context::Context;
-use crate::locked::{Locked, move_to_history};
+use crate::locked::{Locked, add_to_history};
 use crate::timeline::Instant;
 use crate::view::Snapshot;
 
 #[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot) -> Result<Vec<String>> {
-    Ok(plan::plan(snapshot).await?.into_iter().filter(Instant::is_completed).map(|instant| instant.time).collect())
+    Ok(plan::plan(snapshot)
+        .await?
+        .into_iter()
+        .filter(Instant::is_completed)
+        .map(|instant| instant.time.into())
+        .collect())
 }
 
 /// Holds the lock throughout, as Hudi does, so that no savepoint or pending instant appears behind the plan.
@@ -33,7 +38,11 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !Box::pin(crate::mirror::lets_archive(locked, &chosen)).await? {
         chosen.clear();
     }
-    crate::ledger::keep_loaded_files(&locked.context, &chosen).await?;
-    move_to_history(locked, &chosen).await?;
-    Ok(chosen.into_iter().filter(Instant::is_completed).map(|instant| instant.time).collect())
+    if !chosen.is_empty() || !locked.timeline.leftovers.is_empty() {
+        crate::ledger::keep_loaded_files(locked, &chosen).await?;
+        add_to_history(locked, &locked.context.clone(), &chosen).await?;
+        locked.change.archive(&mut locked.timeline, &chosen);
+        locked.apply("that the instants were archived").await?;
+    }
+    Ok(chosen.into_iter().filter(Instant::is_completed).map(|instant| instant.time.into()).collect())
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use drawstring_kernel::services::{Window, archived_with};
+use drawstring_kernel::services::{Window, archived_with, commits_to_archive};
 
 use crate::options::{CleanPolicy, Settings};
 use crate::services::clean::hours_ago;
-use crate::timeline::{Action, Instant};
+use crate::timeline::{Action, Instant, InstantTime};
 use crate::view::{Partitions, Snapshot};
 use crate::{Result, metadata};
 
@@ -36,8 +36,7 @@ pub(super) async fn plan(snapshot: &Snapshot) -> Result<Vec<Instant>> {
     if commits.len() <= most || !snapshot.context.has_retention() {
         return Ok(Vec::new());
     }
-    let stop = first_to_keep(snapshot).unwrap_or_else(|| commits[commits.len() - 1].time.clone());
-    let count = commits.partition_point(|commit| commit.time < stop).min(commits.len() - least);
+    let count = commits_to_archive(snapshot.context.protocol(), timeline, least, first_needed(snapshot));
     let count = keep_replacements_in_force(snapshot, &commits, count).await?;
     let Some(last) = commits[..count].last() else { return Ok(Vec::new()) };
     refuse_to_hide_loss(snapshot, &commits[..count]).await?;
@@ -54,22 +53,22 @@ async fn refuse_to_hide_loss(snapshot: &Snapshot, commits: &[&Instant]) -> Resul
     snapshot.slices(Partitions::These(&Vec::from_iter(partitions))).await.map(drop)
 }
 
-/// The earliest time that the protocol, the cleaner or the compaction trigger still needs on the active timeline.
-fn first_to_keep(snapshot: &Snapshot) -> Option<String> {
+/// The earliest time that the cleaner or the compaction trigger still needs on the active timeline.
+fn first_needed(snapshot: &Snapshot) -> Option<InstantTime> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     let settings = &context.settings;
     let mut needed: Vec<&Instant> = Vec::new();
     if settings.clean_policy == CleanPolicy::Hours
-        && let Some(boundary) = Window::After(&hours_ago(context)).first(timeline)
+        && let Some(boundary) = Window::After(hours_ago(context)).first(timeline)
     {
-        needed.push(timeline.commit_before(&boundary.time).unwrap_or(boundary));
+        needed.push(timeline.commit_before(boundary.time).unwrap_or(boundary));
     }
     if settings.compact_inline || settings.compact_schedule_inline {
-        let since = timeline.of(Action::Compaction).next_back().map_or("", |last| last.time.as_str());
+        let since = timeline.last_time_of(Action::Compaction);
         let uncompacted = timeline.of(Action::DeltaCommit).filter(|write| write.completed_after(since));
         needed.extend(uncompacted.rev().take(settings.compact_after_commits).last());
     }
-    needed.into_iter().map(|instant| instant.time.clone()).chain(context.protocol().first_to_keep(timeline)).min()
+    needed.into_iter().map(|instant| instant.time).min()
 }
 
 /// How many of the first `count` commits can go without bringing a replaced group back.

@@ -10,7 +10,7 @@ use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
 use crate::locked::Locked;
 use crate::services::ServiceReport;
-use crate::timeline::{Instant, State, Timeline, cleaned_files};
+use crate::timeline::{Instant, Timeline, cleaned_files};
 
 pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant) -> Result<Option<ServiceReport>> {
     let plan = context.plan::<CleanerPlan>(clean).await?;
@@ -20,12 +20,7 @@ pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant
     let finished = finish(&mut locked, clean, plan.as_deref(), &mut files).await;
     let completed = locked.release(finished).await?;
     files.sort_unstable();
-    Ok(completed.map(|done| ServiceReport {
-        instant: Some(done.time),
-        completion: done.completion,
-        files,
-        ..Default::default()
-    }))
+    Ok(completed.map(|done| ServiceReport::of(done.time, done.completion, files)))
 }
 
 async fn finish(
@@ -35,15 +30,11 @@ async fn finish(
     deleted: &mut Vec<String>,
 ) -> Result<Option<Instant>> {
     locked.refuse_during_restore()?;
-    let Some(clean) = locked.still_pending(clean) else { return Ok(None) };
-    let Some(plan) = plan else {
-        // An empty plan is what a crash leaves of one, and it would hold back archival for ever.
-        locked.remove(&clean, State::Requested).await?;
-        return Ok(None);
-    };
-    let clean = locked.mark_inflight(&clean, plan.encode()?).await?;
+    let Some(clean) = locked.timeline.still_pending(clean) else { return Ok(None) };
+    let Some(plan) = plan else { return locked.discard_empty_plan(&clean).await.map(|()| None) };
+    let clean = locked.change.start(&mut locked.timeline, &clean, plan.encode()?.into());
     let mut metadata = CleanMetadata {
-        start_clean_time: clean.time.clone(),
+        start_clean_time: clean.time.into(),
         total_files_deleted: cleaned_files(plan).count() as i32,
         earliest_commit_to_retain: plan.earliest_instant_to_retain.clone().unwrap_or_default().timestamp,
         last_completed_commit_timestamp: plan.last_completed_commit_timestamp.clone(),

@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub(super) use self::execute::execute;
 pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
-use super::{Cause, ServiceReport, archive, roll_back, run_planned};
+use super::{Cause, ServiceReport, archive, roll_back, run_planned, texts};
 use crate::Result;
 use crate::context::Context;
 use crate::format::payload::{CleanerPlan, Payload};
@@ -57,7 +57,7 @@ pub(super) async fn preview(snapshot: &Snapshot) -> Result<ServiceReport> {
     Arc::make_mut(&mut after.timeline)
         .retain(|one| one.is_completed() || is_resumed(one.action) || !instants.contains(&one.time));
     let mut plans = Vec::new();
-    for pending in snapshot.loaded.pending().filter(|instant| instant.action == Action::Clean) {
+    for pending in snapshot.loaded.pending_of(Action::Clean) {
         plans.extend(context.plan::<CleanerPlan>(pending).await?);
     }
     if let Some(draft) = plan::plan_without(&after, Cause::Asked, &files).await? {
@@ -69,5 +69,5 @@ pub(super) async fn preview(snapshot: &Snapshot) -> Result<ServiceReport> {
             files.extend(execute::marks_if_emptied(context, partition, &files).await?.unwrap_or_default());
         }
     }
-    Ok(ServiceReport { instants, files: context.stored_among(files).await?, ..Default::default() })
+    Ok(ServiceReport { instants: texts(instants), files: context.stored_among(files).await?, ..Default::default() })
 }

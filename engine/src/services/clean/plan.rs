@@ -9,17 +9,16 @@ use crate::Result;
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
-use crate::format::instant::format_time;
 use crate::format::payload::{ActionInstant, CleanFileInfo, CleanerPlan, Payload};
 use crate::options::CleanPolicy;
 use crate::services::rewrite::planned_slices;
-use crate::services::{Cause, Draft, savepoint};
-use crate::timeline::{Action, Instant, cleaned_files};
-use crate::view::{FileSlice, Partitions, Snapshot, View};
+use crate::services::{Cause, Draft, savepoint, texts};
+use crate::timeline::{Action, Instant, InstantTime, cleaned_files};
+use crate::view::{Partitions, Snapshot, View};
 
 /// The time at which the window of `KEEP_LATEST_BY_HOURS` starts.
-pub(in crate::services) fn hours_ago(context: &Context) -> String {
-    format_time(context.wall_clock_ms() - i64::from(context.settings.clean_hours) * 3_600_000)
+pub(in crate::services) fn hours_ago(context: &Context) -> InstantTime {
+    InstantTime::at(context.wall_clock_ms() - i64::from(context.settings.clean_hours) * 3_600_000)
 }
 
 /// The earliest commit whose snapshot stays readable. `None` if the policy has no such thing, or keeps them all.
@@ -27,7 +26,7 @@ fn boundary(snapshot: &Snapshot) -> Option<&Instant> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     match context.settings.clean_policy {
         CleanPolicy::FileVersions => None,
-        CleanPolicy::Hours => context.protocol().clean_boundary(timeline, Window::After(&hours_ago(context))),
+        CleanPolicy::Hours => context.protocol().clean_boundary(timeline, Window::After(hours_ago(context))),
         CleanPolicy::Commits => {
             context.protocol().clean_boundary(timeline, Window::Commits(context.settings.clean_commits))
         }
@@ -38,7 +37,7 @@ fn boundary(snapshot: &Snapshot) -> Option<&Instant> {
 pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<String>> {
     let timeline = &snapshot.timeline;
     let commits: Vec<_> = if snapshot.context.settings.clean_policy == CleanPolicy::FileVersions {
-        let last = timeline.of(Action::Clean).next_back().map_or("", |clean| clean.time.as_str());
+        let last = timeline.last_time_of(Action::Clean);
         timeline.commits().filter(|commit| commit.completed_after(last)).collect()
     } else if let Some(boundary) = boundary(snapshot) {
         let last = snapshot.clean_boundary().await?.unwrap_or_default();
@@ -57,8 +56,8 @@ pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<Strin
 
 struct Retention<'a> {
     snapshot: &'a Snapshot,
-    boundary: Option<String>,
-    savepoints: Vec<&'a str>,
+    boundary: Option<InstantTime>,
+    savepoints: Vec<InstantTime>,
     /// Paths that savepoints and pending plans name.
     spared: BTreeSet<String>,
 }
@@ -69,12 +68,12 @@ impl<'a> Retention<'a> {
         let mut retention = Self { snapshot, boundary: None, savepoints: Vec::new(), spared: BTreeSet::new() };
         // Readers go by the last clean's boundary alone, so it must not move back.
         if let Some(commit) = boundary(snapshot) {
-            retention.boundary = Some(commit.time.clone()).max(snapshot.clean_boundary().await?);
+            retention.boundary = Some(commit.time).max(snapshot.clean_boundary().await?);
         }
         for instant in timeline.all() {
             let protects = context.protocol().protects_files(instant);
             if protects && instant.action == Action::Savepoint {
-                retention.savepoints.push(&instant.time);
+                retention.savepoints.push(instant.time);
                 retention.spared.extend(savepoint::files(context, instant).await?);
             } else if protects {
                 retention
@@ -93,20 +92,19 @@ impl<'a> Retention<'a> {
         let context = &self.snapshot.context;
         let kept = self
             .boundary
-            .as_deref()
             .map_or(services::Retention::Versions(context.settings.clean_versions), services::Retention::Since);
         let mut paths = Vec::new();
         let mut kept_from = BTreeMap::new();
         for group in &view.groups {
             let count = context.protocol().obsolete_slices(group, kept);
             paths.extend(doomed_files(group, count, &self.savepoints).into_iter().map(|file| file.path.clone()));
-            kept_from.extend(group.slices.get(count).map(|slice| (group.id(), &slice.base_time)));
+            kept_from.extend(group.slices.get(count).map(|slice| (group.id(), slice.base_time)));
         }
         let change_logs = view.others.iter().filter(|file| file.committed);
         let outlived = change_logs.filter(|file| {
             kept_from
                 .get(&(file.partition.clone(), file.name.file_id.clone()))
-                .is_none_or(|from| file.name.time < **from)
+                .is_none_or(|from| file.name.time < *from)
         });
         paths.extend(outlived.map(|file| file.path()));
         paths.retain(|path| !self.spared.contains(path));
@@ -139,14 +137,14 @@ pub(super) async fn plan_without(snapshot: &Snapshot, cause: Cause, gone: &BTree
     }
     let mut plan = CleanerPlan {
         earliest_instant_to_retain: retention.boundary.map(|timestamp| ActionInstant {
-            action: timeline.writer_of(&timestamp).map_or(Action::Commit, |one| one.action.completes_as()).to_string(),
-            timestamp,
+            action: timeline.writer_of(timestamp).map_or(Action::Commit, |one| one.action.completes_as()).to_string(),
+            timestamp: timestamp.into(),
             state: "COMPLETED".to_owned(),
         }),
         last_completed_commit_timestamp: timeline
             .commits()
             .next_back()
-            .map(|last| last.time.clone())
+            .map(|last| last.time.into())
             .unwrap_or_default(),
         policy: policy_name(context.settings.clean_policy).to_owned(),
         version: Some(2),
@@ -154,7 +152,7 @@ pub(super) async fn plan_without(snapshot: &Snapshot, cause: Cause, gone: &BTree
         ..Default::default()
     };
     if !retention.savepoints.is_empty() {
-        plan.extra_metadata.insert("savepointed_timestamps".to_owned(), retention.savepoints.join(","));
+        plan.extra_metadata.insert("savepointed_timestamps".to_owned(), texts(retention.savepoints).join(","));
     }
     if timeline.pending().any(|instant| instant.action.writes_files()) {
         plan.partitions_to_be_deleted.clear();
@@ -169,7 +167,7 @@ pub(super) async fn plan_without(snapshot: &Snapshot, cause: Cause, gone: &BTree
 /// Hudi deletes such a folder with all that is below it, so one that holds another partition is left out.
 fn emptied_partitions(view: &View, doomed: &[String]) -> Vec<String> {
     let doomed: BTreeSet<_> = doomed.iter().collect();
-    let files = view.groups.iter().flat_map(|group| &group.slices).flat_map(FileSlice::files);
+    let files = view.groups.iter().flat_map(|group| group.files());
     let paths = files
         .filter(|file| file.present)
         .map(|file| file.path.clone())

@@ -7,9 +7,8 @@ use std::collections::BTreeSet;
 
 use crate::Result;
 use crate::env::{STAGING_FOLDER, join};
-use crate::format::instant::{is_time, parse_time};
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat};
-use crate::timeline::{Action, History, Timeline};
+use crate::timeline::{Action, History, InstantTime, Timeline};
 use crate::txn::{MARKER_FOLDER, Markers};
 use crate::view::{Partitions, Snapshot, Undone, View};
 
@@ -28,14 +27,14 @@ pub(super) struct Litter {
 
 impl Litter {
     /// Takes the instants `undone` for rolled back already.
-    pub(super) async fn find(snapshot: &Snapshot, undone: &[String]) -> Result<Self> {
+    pub(super) async fn find(snapshot: &Snapshot, undone: &[InstantTime]) -> Result<Self> {
         let context = &snapshot.context;
         let store = &context.env.store;
         // Markers come first, so that the listing has the file of each whose writer had finished by then.
         let mut markers = Vec::new();
-        for time in store.list(MARKER_FOLDER).await?.folders.into_iter().filter(|time| is_time(time)) {
-            if snapshot.loaded.writer_of(&time).is_none_or(|instant| instant.is_completed()) {
-                markers.push((Markers::read(context, &time).await?, time));
+        for time in store.list(MARKER_FOLDER).await?.folders.iter().filter_map(|name| InstantTime::parse(name)) {
+            if snapshot.loaded.writer_of(time).is_none_or(|instant| instant.is_completed()) {
+                markers.push((Markers::read(context, time).await?, time));
             }
         }
         let view = snapshot.view(Partitions::All).await?;
@@ -46,26 +45,25 @@ impl Litter {
             return Ok(Self::default());
         }
         let newest = snapshot.loaded.newest_time().unwrap_or_default();
-        let had_ended = |time: &str| {
+        let had_ended = |time: InstantTime| {
             let (before, after) = (snapshot.loaded.writer_of(time), now.writer_of(time));
             time <= newest && before.map_or(after.is_none(), |instant| instant.is_completed())
         };
-        markers.retain(|(_, time)| had_ended(time));
+        markers.retain(|(_, time)| had_ended(*time));
         let marked: BTreeSet<_> = markers.iter().flat_map(|(markers, _)| markers.data_files().cloned()).collect();
         let mut litter = Self { markers: spent(snapshot, &view, markers).await?, ..Self::default() };
 
         let own = view.others.iter().filter(|file| !file.committed && !view.foreign.contains(&file.partition));
-        let strays: Vec<_> =
-            own.filter(|file| had_ended(&file.name.time) || undone.contains(&file.name.time)).collect();
+        let strays: Vec<_> = own.filter(|file| had_ended(file.name.time) || undone.contains(&file.name.time)).collect();
         if !strays.is_empty() {
-            let times = strays.iter().map(|file| file.name.time.clone()).collect();
+            let times = strays.iter().map(|file| file.name.time).collect();
             let rolled_back = Undone::ever(context, &snapshot.loaded, &times).await?;
             // Without its commit, neither a marker nor the rollback of one run tells which files an instant kept.
-            let unexplained = strays.iter().filter(|file| file.is_unexplained).map(|file| file.name.time.clone());
+            let unexplained = strays.iter().filter(|file| file.is_unexplained).map(|file| file.name.time);
             let never_completed = rolled_back.never_completed(context, &unexplained.collect()).await?;
-            let dead = strays.iter().filter(|file| match &file.name.time {
-                time if file.is_unexplained && !never_completed.contains(time) => false,
-                time => marked.contains(&file.path()) || rolled_back.names(time) || undone.contains(time),
+            let dead = strays.iter().filter(|file| match file.name.time {
+                time if file.is_unexplained && !never_completed.contains(&time) => false,
+                time => marked.contains(&file.path()) || rolled_back.names(time) || undone.contains(&time),
             });
             litter.data_files = dead.map(|file| file.path()).collect();
         }
@@ -73,8 +71,7 @@ impl Litter {
         let now_ms = context.env.runtime.now_ms();
         let expired =
             heartbeats.iter().filter(|file| now_ms - file.modified_ms > context.settings.heartbeat_timeout_ms());
-        let is_unowned =
-            |name| Heartbeat::instant_of(name).is_some_and(|time| now.open_times().all(|open| open != time));
+        let is_unowned = |name| Heartbeat::instant_of(name).is_some_and(|time| !now.is_open(time));
         litter.others =
             expired.filter(|file| is_unowned(&file.name)).map(|file| join(HEARTBEAT_FOLDER, &file.name)).collect();
         let staged = if store.is_file_system() { store.list(STAGING_FOLDER).await?.files } else { Vec::new() };
@@ -98,24 +95,26 @@ impl Litter {
 }
 
 /// Leaves out the markers of a commit whose files have yet to land, since nothing else would name those as dead.
-async fn spent(snapshot: &Snapshot, view: &View, markers: Vec<(Markers, String)>) -> Result<Vec<Markers>> {
+async fn spent(snapshot: &Snapshot, view: &View, markers: Vec<(Markers, InstantTime)>) -> Result<Vec<Markers>> {
     let (context, timeline) = (&snapshot.context, &snapshot.loaded);
     if markers.is_empty() {
         return Ok(Vec::new());
     }
-    let is_recent = |time: &str| parse_time(time).is_some_and(|ms| context.wall_clock_ms() - ms < LANDING_PATIENCE_MS);
-    let recent = markers.iter().map(|(_, time)| time).filter(|time| is_recent(time));
-    let (active, mut gone): (BTreeSet<_>, _) = recent.cloned().partition(|time| timeline.writer_of(time).is_some());
-    gone.retain(|time| timeline.start().is_some_and(|start| time.as_str() < start));
+    let is_recent =
+        |time: InstantTime| time.wall_ms().is_some_and(|ms| context.wall_clock_ms() - ms < LANDING_PATIENCE_MS);
+    let recent = markers.iter().map(|(_, time)| time).filter(|time| is_recent(**time));
+    let (active, mut gone): (BTreeSet<_>, _) = recent.copied().partition(|time| timeline.writer_of(*time).is_some());
+    gone.retain(|time| timeline.starts_after(*time));
     let mut committed = active;
     if !gone.is_empty() {
         let archived = Timeline::new(History::instants(context).await?);
-        committed.extend(gone.into_iter().filter(|time| archived.writer_of(time).is_some()));
+        committed.extend(gone.into_iter().filter(|time| archived.writer_of(*time).is_some()));
     }
-    let in_groups = view.groups.iter().flat_map(|group| &group.slices).flat_map(|slice| slice.files());
+    let in_groups = view.groups.iter().flat_map(|group| group.files());
     let landed: BTreeSet<_> =
         in_groups.map(|file| file.path.clone()).chain(view.others.iter().map(|file| file.path())).collect();
-    let spent =
-        |(markers, time): (Markers, String)| markers.only(|path| !committed.contains(&time) || landed.contains(path));
+    let spent = |(markers, time): (Markers, InstantTime)| {
+        markers.only(|path| !committed.contains(&time) || landed.contains(path))
+    };
     Ok(markers.into_iter().map(spent).collect())
 }

@@ -10,7 +10,7 @@ use arrow::datatypes::{Field, Schema};
 
 use crate::options::ClusterLayout;
 use crate::read::OrderingValues;
-use crate::rows::spool::Chunk;
+use crate::spool::Chunk;
 use crate::{Error, Result};
 
 /// Bits of one coordinate. Ten of them fit a 128-bit position.

@@ -10,8 +10,8 @@ use crate::files::{RollingWriter, new_file_id_prefix};
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
 use crate::options::{ClusterLayout, split_list};
 use crate::rows::ranges::sort;
-use crate::rows::spool::{Chunk, Spool};
 use crate::services::rewrite::{Rewriter, paths_of};
+use crate::spool::{Chunk, Spool};
 use crate::txn::Claim;
 use crate::view::FileSlice;
 use crate::{Error, Result};
@@ -55,7 +55,7 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
         .as_ref()
         .is_some_and(|class| class.contains("ConsistentBucket"))
     {
-        resize::execute(&claim.snapshot, &rewriter, &claim.instant.time, &plan.input_groups).await?
+        resize::execute(&claim.snapshot, &rewriter, claim.instant.time, &plan.input_groups).await?
     } else {
         let shape = Shape::of(context, &rewriter, &strategy)?;
         let mut groups = Vec::new();

@@ -21,7 +21,7 @@ use crate::{Error, Result, takeover};
 const SPARK_STRATEGY: &str = "org.apache.hudi.client.clustering.run.strategy.SparkSortAndSizeExecutionStrategy";
 
 pub(in crate::services) fn is_due(snapshot: &Snapshot) -> bool {
-    let since = snapshot.timeline.of(Action::Clustering).next_back().map_or("", |last| last.time.as_str());
+    let since = snapshot.timeline.last_time_of(Action::Clustering);
     let writes = snapshot.timeline.commits().filter(|commit| commit.is_write() && commit.completed_after(since));
     writes.count() >= snapshot.context.settings.cluster_after_commits.max(1)
 }
@@ -101,7 +101,7 @@ fn draft(
 fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause) -> bool {
     let is_fresh_output = |slice: &FileSlice| {
         let clustered =
-            snapshot.timeline.writer_of(&slice.base_time).is_some_and(|one| one.action == Action::Clustering);
+            snapshot.timeline.writer_of(slice.base_time).is_some_and(|one| one.action == Action::Clustering);
         clustered && slice.logs.is_empty() && slice.base_time == group[0].base_time
     };
     let settings = &snapshot.context.settings;

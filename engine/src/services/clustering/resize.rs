@@ -15,7 +15,7 @@ use crate::format::payload::{ClusteringGroup, WriteStat};
 use crate::index::{BucketRule, Buckets, Node, Ring, Tag};
 use crate::rows::stored_keys;
 use crate::services::rewrite::Rewriter;
-use crate::timeline::Action;
+use crate::timeline::{Action, InstantTime};
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 
@@ -31,7 +31,7 @@ pub(super) async fn plan(snapshot: &Snapshot, free: &[FileSlice]) -> Result<Vec<
     let context = &snapshot.context;
     // Two resizes of one ring would each drop the other's changes.
     let mut busy = Vec::new();
-    for pending in snapshot.timeline.pending().filter(|instant| instant.action == Action::Clustering) {
+    for pending in snapshot.timeline.pending_of(Action::Clustering) {
         busy.extend(context.planned_groups(pending).await?.into_iter().map(|(partition, _)| partition));
     }
     let mut groups = Vec::new();
@@ -99,7 +99,7 @@ fn resizes(context: &Context, ring: &Ring, slices: &[FileSlice]) -> Vec<(Vec<Fil
 pub(super) async fn execute(
     snapshot: &Snapshot,
     rewriter: &Rewriter<'_>,
-    time: &str,
+    time: InstantTime,
     groups: &[ClusteringGroup],
 ) -> Result<(Vec<WriteStat>, Vec<Vec<FileSlice>>)> {
     let context = &snapshot.context;

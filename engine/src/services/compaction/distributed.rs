@@ -30,7 +30,7 @@ impl Compaction {
     pub async fn begin(table: &Table) -> Result<Option<Self>> {
         let context = &table.writable().await?;
         let timeline = context.active_timeline().await?;
-        let mut pending: Vec<_> = timeline.pending().filter(|one| one.action == Action::Compaction).cloned().collect();
+        let mut pending: Vec<_> = timeline.pending_of(Action::Compaction).cloned().collect();
         let mut claimed = None;
         while claimed.is_none() && !pending.is_empty() {
             claimed = claim(context, &pending.remove(0)).await?;
@@ -62,9 +62,9 @@ impl Compaction {
             let files = decode_files(results, slices.len())?.concat();
             Ok(metadata_of(&Rewriter::new(&claim.snapshot, &claim.output).await?, files, false))
         };
-        let (work, instant) = (work.await, Some(claim.instant.time.clone()));
+        let (work, instant) = (work.await, claim.instant.time);
         let files = slices.iter().flat_map(PlannedSlice::paths).collect();
-        Ok(ServiceReport { instant, completion: Some(claim.finish(work).await?), files, ..Default::default() })
+        Ok(ServiceReport::of(instant, Some(claim.finish(work).await?), files))
     }
 
     /// Removes what the tasks wrote. The plan stays, for any process to run.

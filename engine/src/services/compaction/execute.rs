@@ -58,7 +58,7 @@ async fn merge_all(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> R
 /// Tombstones are kept, since the base rows that they delete are still there.
 async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
     let logs = slice.with_files(None, slice.logs.clone());
-    let mut superseded: Vec<_> = logs.logs.iter().map(|log| log.time().to_owned()).collect();
+    let mut superseded: Vec<_> = logs.logs.iter().map(|log| String::from(log.time())).collect();
     superseded.dedup();
     let mut file = LogWriter::create(&rewriter.output(task), &slice.partition, &slice.file_id, superseded).await?;
     let mut rows = rewriter.reader.read(&logs);

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 
 use crate::config::TableType;
-use crate::format::instant::parse_time;
 use crate::format::payload::{CompactionOperation, CompactionPlan, CompactionStrategy, Payload};
 use crate::locked::PlanFor;
 use crate::options::CompactionTrigger;
@@ -24,10 +23,10 @@ pub(in crate::services) async fn is_due(snapshot: &Snapshot, action: Action) -> 
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     let settings = &context.settings;
     let last = timeline.all().iter().rfind(|instant| instant.action == Action::Compaction || instant.action == action);
-    let since = last.map_or("", |plan| plan.time.as_str());
+    let since = last.map(|plan| plan.time).unwrap_or_default();
     let writes: Vec<&Instant> = timeline.of(Action::DeltaCommit).filter(|write| write.completed_after(since)).collect();
     let Some(start) = last.or(writes.first().copied()).filter(|_| !writes.is_empty()) else { return Ok(false) };
-    let elapsed_ms = parse_time(&start.time).map_or(i64::MAX, |start| context.wall_clock_ms() - start);
+    let elapsed_ms = start.time.wall_ms().map_or(i64::MAX, |start| context.wall_clock_ms() - start);
     let by_time = u64::try_from(elapsed_ms / 1000).is_ok_and(|seconds| seconds >= settings.compact_after_seconds);
     let by_count = writes.len() >= settings.compact_after_commits;
     let is_triggered = match settings.compact_trigger {
@@ -97,8 +96,7 @@ async fn worth_log_compaction(snapshot: &Snapshot, slices: Vec<FileSlice>, cause
         return Ok(Vec::new());
     }
     let threshold = if cause == Cause::Asked { 2 } else { context.settings.log_compact_threshold.max(2) };
-    let last_merged =
-        snapshot.timeline.of(Action::LogCompaction).map(|merged| merged.time.as_str()).collect::<Vec<_>>();
+    let last_merged = snapshot.timeline.of(Action::LogCompaction).map(|merged| merged.time).collect::<Vec<_>>();
     let reader = SliceReader::new(snapshot, Arc::new(Schema::empty())).await?;
     let mut chosen = Vec::new();
     for slice in slices {
@@ -124,7 +122,7 @@ fn split_off_beyond(slices: &mut Vec<FileSlice>, target_mb: f64) -> Vec<FileSlic
 
 fn operation(slice: &FileSlice) -> CompactionOperation {
     CompactionOperation {
-        base_instant_time: Some(slice.base_time.clone()),
+        base_instant_time: Some(slice.base_time.into()),
         delta_file_paths: slice.logs.iter().map(|log| log.file_name().to_owned()).collect(),
         data_file_path: slice.base.as_ref().map(|base| base.file_name().to_owned()),
         file_id: Some(slice.file_id.clone()),

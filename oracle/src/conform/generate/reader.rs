@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use drawstring_model::meaning::{Control, Expected, MergeMode, Moment, Query, TableType};
 use drawstring_model::merge::Version;
-use drawstring_model::protocol::{self, Scope, Service, Visit, Write};
 use drawstring_model::stored::{self, Action as Kind, Block, Content, Name, Reader, State, Table};
 use drawstring_model::{self as model, Time, Value};
+use drawstring_search::{Scope, Service, Visit, Write, walk};
 use fastrand::Rng;
 
 use super::{one_in, pick};
@@ -47,18 +47,10 @@ impl Walk {
         if setup.control == Control::NonBlocking && one_in(rng, 3) {
             writes = vec![UpsertSecond];
         }
-        let scope = Scope {
-            config: setup.config(),
-            operations: rng.u8(2..6),
-            writes,
-            services,
-            faults: rng.u8(..3),
-            without: None,
-            is_reduced: false,
-        };
+        let scope = Scope::new(setup.config(), rng.u8(2..6), &writes, &services, rng.u8(..3));
         Self {
             scope,
-            choices: (0..rng.u8(10..70)).map(|_| rng.u16(..)).collect(),
+            choices: (0..rng.u8(12..100)).map(|_| rng.u16(..)).collect(),
             partition: if one_in(rng, 15) { "09:30" } else { "p" },
             is_torn: rng.bool(),
             is_damaged: one_in(rng, 25),
@@ -81,8 +73,7 @@ impl Walk {
 
     pub fn steps(&self) -> (Vec<Step>, BTreeSet<&'static str>) {
         // Half-way through a restore a table has no defined answers.
-        let mut visits =
-            (0..=self.choices.len()).rev().map(|length| protocol::walk(&self.scope, &self.choices[..length]));
+        let mut visits = (0..=self.choices.len()).rev().map(|length| walk(&self.scope, &self.choices[..length]));
         let visit =
             visits.find(|visit| visit.table.timeline.restoring_to().is_none()).expect("the first state will do");
         assert_eq!(visit.violations, [], "the protocol broke the model on {self:?}");

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use drawstring::format::file_name::PARTITION_METADATA;
-use drawstring::format::instant::format_time;
+use drawstring::format::instant::InstantTime;
 use drawstring::format::properties::{self, PartitionMetadata};
 use drawstring::{Error, ErrorKind, Result};
 use drawstring_model::Time;
@@ -24,7 +24,7 @@ const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
 const START_OF_2024_MS: i64 = 1_704_067_200_000;
 
 fn moment(time: Time, extra_ms: i64) -> String {
-    format_time(START_OF_2024_MS + time.min(u32::MAX.into()) as i64 * 1000 + extra_ms)
+    InstantTime::at(START_OF_2024_MS + time.min(u32::MAX.into()) as i64 * 1000 + extra_ms).into()
 }
 
 pub(super) fn instant_time(time: Time) -> String {

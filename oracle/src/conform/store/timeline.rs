@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drawstring::Result;
 use drawstring::format::history::{self, HistoryRow, Manifest, ManifestEntry};
-use drawstring::format::instant::{Action, InstantName, State};
+use drawstring::format::instant::{Action, InstantName, InstantTime, State};
 use drawstring::format::payload::*;
 use drawstring_model::Time;
 use drawstring_model::meaning::TableType;
@@ -19,23 +19,24 @@ impl<'a> Builder<'a> {
     pub(super) fn add_timeline(&mut self) -> Result<()> {
         let (mut archived, is_old) = (Vec::new(), self.has(Feature::Version6));
         let folder = if is_old { ".hoodie" } else { TIMELINE };
+        let typed = |time| InstantTime::from(instant_time(time));
         for instant in &self.stored.timeline {
             let (time, action, completion) =
-                (instant_time(instant.t), self.action(instant), instant.c.filter(|_| !is_old).map(instant_time));
+                (typed(instant.t), self.action(instant), instant.c.filter(|_| !is_old).map(typed));
             let (plan, outcome) = self.payloads(instant)?;
             let mut put = |name: InstantName, bytes: &[u8]| self.files.insert(format!("{folder}/{name}"), bytes.into());
             let is_archived = matches!(instant.state, InstantState::HalfArchived | InstantState::Archived);
             if !is_archived && action != Action::Savepoint {
-                put(InstantName::pending(&time, action, State::Requested), &plan);
+                put(InstantName::pending(time, action, State::Requested), &plan);
             }
             if !is_archived && instant.state != InstantState::Requested {
                 put(
-                    InstantName::pending(&time, action, State::Inflight),
+                    InstantName::pending(time, action, State::Inflight),
                     if action == Action::Clean { &plan } else { &[] },
                 );
             }
             if matches!(instant.state, InstantState::Completed | InstantState::HalfArchived) {
-                put(InstantName::completed(&time, completion.as_deref(), action), &outcome);
+                put(InstantName::completed(time, completion, action), &outcome);
             }
             archived.extend((is_archived && !is_old).then(|| HistoryRow {
                 instant_time: time,

@@ -9,12 +9,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bytes::Bytes;
 use serde_json::{Value, json};
 
 use self::client::{DynamoDb, Failure};
 use super::key::{LockKey, hashed_location};
-use super::{Decision, LockHold, Site, TableLock, proceed_if_held, timed_out};
+use super::{Decision, LockHold, Record, Site, TableLock, proceed_if_held, timed_out};
 use crate::env::{Background, Runtime, back_off, random_uuid};
 use crate::options::LockProvider;
 use crate::{Error, Result};
@@ -190,7 +189,7 @@ struct Hold {
 
 #[async_trait]
 impl LockHold for Hold {
-    async fn decide(&mut self, _path: &str, _bytes: &Bytes) -> Decision {
+    async fn decide(&mut self, _record: &Record) -> Decision {
         proceed_if_held(self.claim.renew().await)
     }
 

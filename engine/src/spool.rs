@@ -76,7 +76,7 @@ impl Spool {
     }
 
     fn spill(&self, batch: &RecordBatch, bytes: usize) -> Result<Place> {
-        self.0.runtime.mark("write-spilled");
+        self.0.runtime.mark("rows-spilled");
         let mut encoder =
             StreamWriter::try_new(Vec::with_capacity(bytes + 4096), batch.schema_ref()).map_err(failed)?;
         encoder.write(batch).map_err(failed)?;
@@ -189,5 +189,5 @@ fn memory_cost(batch: &RecordBatch, bytes: usize) -> usize {
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::storage(format!("the scratch file for input beyond the memory budget failed: {cause}"))
+    Error::storage(format!("the scratch file for rows beyond the memory budget failed: {cause}"))
 }

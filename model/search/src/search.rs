@@ -1,16 +1,20 @@
 //! The exhaustive search.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use drawstring_kernel::terms::Action;
+use drawstring_model::Violation;
 use serde::Serialize;
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-use super::rules::Rule;
-use super::scope::Scope;
-use super::step::{Move, Step};
-use super::world::World;
-use crate::Violation;
+use crate::scope::Scope;
+use crate::step::{Move, Step};
+use crate::world::World;
 
 const SAFE: &str = "every invariant holds";
 const LIVE: &str = "pending work can finish";
+/// Far above the longest run. With a hazard, two services can roll each other back for ever.
+const MOST_STEPS: usize = 150;
 
 /// A shortest run that ends badly.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -28,7 +32,8 @@ pub struct Outcome {
     pub counterexample: Option<Counterexample>,
 }
 
-struct Protocol(Scope);
+/// With whether a property has failed.
+struct Protocol(Scope, AtomicBool);
 
 impl Model for Protocol {
     type State = World;
@@ -48,34 +53,40 @@ impl Model for Protocol {
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always(SAFE, |model: &Self, world: &World| world.violations(&model.0).is_empty()),
-            Property::always(LIVE, Self::can_finish),
+            Property::always(SAFE, |model: &Self, world: &World| model.judge(world.violations(&model.0).is_empty())),
+            Property::always(LIVE, |model: &Self, world: &World| model.judge(model.can_finish(world))),
         ]
     }
 }
 
 impl Protocol {
+    /// Only the first failure counts. Stateright would replace it with a later, longer one.
+    fn judge(&self, holds: bool) -> bool {
+        holds || self.1.swap(true, Ordering::Relaxed)
+    }
+
     /// Every step spends a budget or advances a task, so every run ends. Pending work can therefore always finish if,
     /// wherever there is some, there is also a step that is neither a fault nor new work.
     fn can_finish(&self, world: &World) -> bool {
-        let is_quiet = world.table.timeline.pending().next().is_none() && world.actors.iter().all(|a| a.is_idle());
-        let helps = |step: &Step| matches!(step.1, Move::Proceed | Move::Resume(_) | Move::RollBack);
-        is_quiet
-            || world.actors.iter().any(|actor| !actor.effects.is_empty())
+        // What a crash leaves of a savepoint protects nothing, and goes with the next archival.
+        let is_pending = world.timeline().pending().any(|instant| instant.action != Action::Savepoint);
+        let has_record = world.lease.as_ref().is_some_and(|lease| lease.decided.is_some());
+        let helps = |step: &Step| matches!(step.1, Move::Proceed | Move::Resume(_) | Move::RollBack | Move::TakeOver);
+        (!is_pending && !has_record && world.actors.iter().all(|actor| actor.is_idle()))
+            || world.actors.iter().any(|actor| actor.request().is_some())
             || world.steps(&self.0).into_iter().filter(helps).any(|step| world.after(&self.0, step).is_some())
     }
 }
 
 /// Visits every state of `scope`, on one thread, or stops at a shortest counterexample.
 pub fn search(scope: &Scope) -> Outcome {
-    let checker = || Protocol(scope.clone()).checker().finish_when(HasDiscoveries::AnyFailures);
+    let checker = || Protocol(scope.clone(), AtomicBool::default()).checker().finish_when(HasDiscoveries::AnyFailures);
     let outcome = |states, counterexample| Outcome { scope: scope.to_string(), states, counterexample };
     // Depth first needs far less memory, and breadth first finds the shortest run.
-    if scope.without.is_none() {
-        let deep = checker().spawn_dfs().join();
-        if deep.discoveries().is_empty() {
-            return outcome(deep.unique_state_count(), None);
-        }
+    let deep = checker().target_max_depth(MOST_STEPS).spawn_dfs().join();
+    if deep.discoveries().is_empty() {
+        assert!(deep.max_depth() < MOST_STEPS, "a run of {scope} does not end");
+        return outcome(deep.unique_state_count(), None);
     }
     let broad = checker().spawn_bfs().join();
     let counterexample = broad.discovery(SAFE).or_else(|| broad.discovery(LIVE)).map(|path| {
@@ -87,7 +98,17 @@ pub fn search(scope: &Scope) -> Outcome {
     outcome(broad.unique_state_count(), counterexample)
 }
 
-/// Searches with `rule` switched off, in a scope where that matters.
-pub fn refute(rule: Rule) -> Outcome {
-    search(&Scope { without: Some(rule), ..Scope::exposing(rule) })
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Size;
+
+    #[test]
+    fn the_kernel_implements_the_meaning_in_the_small_scopes() {
+        for scope in Scope::all(Size::Small) {
+            let outcome = search(&scope);
+            assert!(outcome.counterexample.is_none(), "{outcome:#?}");
+            assert!(outcome.states > 20, "{outcome:?}");
+        }
+    }
 }

@@ -1,17 +1,18 @@
 //! One path through the state graph, for scopes too large to search.
 
-use super::scope::Scope;
-use super::step::Move;
-use super::world::World;
-use crate::Violation;
-use crate::meaning::History;
-use crate::stored::Table;
+use drawstring_model::Violation;
+use drawstring_model::meaning::History;
+use drawstring_model::stored::Table;
+
+use crate::scope::Scope;
+use crate::step::Move;
+use crate::world::World;
 
 /// Where a walk ended.
 pub struct Visit {
     pub table: Table,
     pub history: History,
-    /// What was broken on the way, which with every rule on is nothing.
+    /// What was broken on the way, which with the shipped kernel is nothing.
     pub violations: Vec<Violation>,
 }
 
@@ -23,9 +24,9 @@ pub fn walk(scope: &Scope, choices: &[u16]) -> Visit {
         let mut enabled: Vec<(usize, World)> = Vec::new();
         for step in world.steps(scope) {
             let weight = match step.1 {
-                Move::Crash | Move::Pause | Move::BreakLock | Move::Begin(_) => 1,
-                Move::Schedule(_) | Move::Resume(_) | Move::RollBack => 3,
-                Move::Proceed => 16,
+                Move::Proceed => 24,
+                Move::Schedule(_) | Move::Resume(_) | Move::RollBack | Move::TakeOver => 3,
+                _ => 1,
             };
             let end = weight + enabled.last().map_or(0, |(end, _)| *end);
             enabled.extend(world.after(scope, step).map(|next| (end, next)));
@@ -34,5 +35,5 @@ pub fn walk(scope: &Scope, choices: &[u16]) -> Visit {
         world = enabled.swap_remove(enabled.partition_point(|(end, _)| *end <= usize::from(choice) % total)).1;
         violations.extend(world.violations(scope));
     }
-    Visit { table: Table::clone(&world.table), history: History::clone(&world.history), violations }
+    Visit { table: world.table().clone(), history: History::clone(&world.history), violations }
 }

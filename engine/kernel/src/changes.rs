@@ -1,0 +1,153 @@
+//! Changes: all that one step of the protocol does to storage, as data.
+//!
+//! The holder of the lock draws up a [`Transition`]. One conditional write [decides](crate::fencing) it, and anyone may
+//! then apply it. Whoever does can pause half-way and go on much later, so each effect is harmless when it comes late:
+//! a replacement is conditional, a deleted name is not needed again, and a [file that returns](crate::returns) is ignored.
+
+use serde::{Deserialize, Serialize};
+
+use crate::returns::WITHDRAWN;
+use crate::terms::{Action, Instant, InstantName, InstantTime, State, Timeline};
+
+/// A change to one file, whose path is relative to the table.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect<C> {
+    /// Only if there is no such file.
+    Create {
+        path: String,
+        content: C,
+    },
+    /// Only while the file has `version`, or without one, is absent.
+    Replace {
+        path: String,
+        version: Option<String>,
+        content: C,
+    },
+    Delete {
+        path: String,
+    },
+}
+
+impl<C> Effect<C> {
+    pub fn path(&self) -> &str {
+        let (Self::Create { path, .. } | Self::Replace { path, .. } | Self::Delete { path }) = self;
+        path
+    }
+}
+
+/// L1: the effects of one change. Storage is a sound Hudi table after any of its steps, since Hudi does not finish one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Transition<C> {
+    /// In order. The effects of one step can be applied at once.
+    pub steps: Vec<Vec<Effect<C>>>,
+}
+
+impl<C> Default for Transition<C> {
+    fn default() -> Self {
+        Self { steps: Vec::new() }
+    }
+}
+
+fn path_of(timeline: &Timeline, instant: &Instant, state: State) -> Option<String> {
+    debug_assert!(!timeline.folder.is_empty(), "only a listed timeline can change");
+    Some(format!("{}/{}", timeline.folder, instant.file(state)?))
+}
+
+/// The methods that take a timeline keep it in step.
+impl<C: Default> Transition<C> {
+    pub fn effects(&self) -> impl DoubleEndedIterator<Item = &Effect<C>> {
+        self.steps.iter().flatten()
+    }
+
+    pub fn then(&mut self, step: impl IntoIterator<Item = Effect<C>>) {
+        let step = Vec::from_iter(step);
+        // Applying it a second time must change nothing.
+        let undoes = |effect: &Effect<C>| {
+            let is_both_deletes = |other| matches!((effect, other), (Effect::Delete { .. }, &Effect::Delete { .. }));
+            self.effects().any(|other| other.path() == effect.path() && !is_both_deletes(other))
+        };
+        debug_assert!(!step.iter().any(undoes), "a change has two effects on one file");
+        self.steps.extend((!step.is_empty()).then_some(step));
+    }
+
+    pub fn create(&mut self, path: String, content: C) {
+        self.then([Effect::Create { path, content }]);
+    }
+
+    pub fn delete(&mut self, paths: impl IntoIterator<Item = String>) {
+        self.then(paths.into_iter().map(|path| Effect::Delete { path }));
+    }
+
+    fn advance(&mut self, timeline: &mut Timeline, instant: Instant, content: C) -> Instant {
+        self.create(path_of(timeline, &instant, instant.state).unwrap_or_default(), content);
+        timeline.insert(instant.clone());
+        instant
+    }
+
+    /// T3: publishes the first file of an instant.
+    pub fn request(&mut self, timeline: &mut Timeline, time: InstantTime, action: Action, plan: C) -> Instant {
+        // Hudi has no requested savepoint.
+        let state = if action == Action::Savepoint { State::Inflight } else { State::Requested };
+        let name = InstantName::pending(time, action, state);
+        self.advance(timeline, Instant::of_file(name, name.to_string()), plan)
+    }
+
+    /// T3: marks a pending instant inflight, unless it is.
+    pub fn start(&mut self, timeline: &mut Timeline, instant: &Instant, content: C) -> Instant {
+        debug_assert!(!instant.is_completed());
+        match instant.state {
+            State::Requested => self.advance(timeline, instant.inflight(), content),
+            _ => instant.clone(),
+        }
+    }
+
+    /// T3: the file by which an instant takes effect. It comes last, so that all else is in place by then.
+    pub fn complete(&mut self, timeline: &mut Timeline, instant: &Instant, time: InstantTime, content: C) -> Instant {
+        debug_assert!(!instant.is_completed());
+        self.advance(timeline, instant.completed_at(time), content)
+    }
+
+    /// R3: deletes the files of an instant from its furthest state down to `down_to`, so that it is never half there.
+    pub fn remove(&mut self, timeline: &mut Timeline, instant: &Instant, down_to: State) {
+        let mut left = instant.clone();
+        for state in [State::Completed, State::Inflight, State::Requested].into_iter().filter(|it| *it >= down_to) {
+            self.delete(path_of(timeline, instant, state));
+            left.files[state as usize] = None;
+        }
+        timeline.retain(|other| other.id() != instant.id());
+        left.requested_again().into_iter().for_each(|plan| timeline.insert(plan));
+    }
+
+    /// L4: removes a savepoint or a plan, after a note that outlasts its files. Nothing else would show that one which
+    /// returns is void.
+    pub fn withdraw(&mut self, timeline: &mut Timeline, instant: &Instant) {
+        let decisive = if instant.action == Action::Savepoint { State::Completed } else { State::Requested };
+        if let Some(name) = instant.file(decisive) {
+            self.create(format!("{WITHDRAWN}/{name}"), C::default());
+        }
+        self.remove(timeline, instant, State::Requested);
+    }
+
+    /// S3: removes instants that the history has by now, and all leftovers. Completed files go last and oldest first:
+    /// otherwise Hudi would take a commit for failed, or the files of one for uncommitted.
+    pub fn archive(&mut self, timeline: &mut Timeline, chosen: &[Instant]) {
+        let mut gone = std::mem::take(&mut timeline.leftovers);
+        gone.extend_from_slice(chosen);
+        gone.sort_by_key(Instant::id);
+        let pending = |one| [State::Inflight, State::Requested].map(|state| path_of(timeline, one, state));
+        self.delete(gone.iter().flat_map(pending).flatten());
+        gone.iter().for_each(|instant| self.delete(path_of(timeline, instant, State::Completed)));
+        timeline.retain(|instant| !chosen.contains(instant));
+    }
+
+    /// S5: takes the commit at `time` off the timeline for a restore, and its savepoint before it.
+    pub fn restore_away(&mut self, timeline: &mut Timeline, time: InstantTime) {
+        if let Some(savepoint) = timeline.find(time, Action::Savepoint).cloned() {
+            self.withdraw(timeline, &savepoint);
+        }
+        if let Some(commit) = timeline.writer_of(time).cloned() {
+            self.remove(timeline, &commit, State::Requested);
+        }
+    }
+}

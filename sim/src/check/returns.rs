@@ -1,0 +1,41 @@
+//! Timeline files that are gone for good. No fence stops a put that is under way, so storage can have them again. The
+//! judge then goes on as if it had not, and so must the engine.
+
+use std::collections::BTreeSet;
+
+use drawstring_model::Time;
+use drawstring_model::stored::Timeline;
+
+use crate::world::path::{self, InstantFile, Kind, State};
+
+#[derive(Default)]
+pub(super) struct Gone {
+    files: BTreeSet<String>,
+    /// The instants whose requested files are among them.
+    instants: BTreeSet<Time>,
+}
+
+impl Gone {
+    pub fn add(&mut self, path: &str) {
+        let Kind::Instant(InstantFile { requested, state, action }) = path::kind(path) else { return };
+        if state == State::Requested {
+            self.instants.insert(requested);
+        }
+        // A savepoint is made again under the same inflight name.
+        if (state, action) != (State::Inflight, "savepoint") {
+            self.files.insert(path.to_owned());
+        }
+    }
+
+    pub fn has(&self, path: &str, timeline: &Timeline) -> bool {
+        let Some(Kind::Instant(file)) = self.files.contains(path).then(|| path::kind(path)) else { return false };
+        let is_rolled_back = timeline.rollbacks_of(file.requested).next().is_some();
+        match (file.state, file.action) {
+            (State::Completed(_), _) => true,
+            // A write that was rolled back is pending again, with no owner, until the next rollback.
+            (_, "commit" | "deltacommit" | "replacecommit") if is_rolled_back => false,
+            // A plan runs again under the same inflight name.
+            (state, _) => state == State::Requested || self.instants.contains(&file.requested),
+        }
+    }
+}
