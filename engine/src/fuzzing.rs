@@ -15,8 +15,7 @@ use crate::format::history::{self, HistoryFileName, Manifest};
 use crate::format::instant::InstantName;
 use crate::format::log::{self, Block, BlockKind, Header, RecordEncoder};
 use crate::format::payload::{self, Payload};
-use crate::format::properties::{self, PartitionMetadata};
-use crate::format::{schema, schema_history};
+use crate::format::{properties, schema, schema_history};
 use crate::timeline::InstantTime;
 use crate::{Filter, inspect};
 
@@ -133,7 +132,6 @@ pub fn properties(data: &[u8]) {
     if let Ok(entries) = properties::parse(data) {
         assert_same(properties::parse(&properties::write(&entries)), &entries);
     }
-    let _ = PartitionMetadata::decode(data);
 }
 
 /// The name of a timeline, history or data file, or a time.

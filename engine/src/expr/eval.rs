@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Datum, RecordBatch, S
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::{cmp, comparison};
 use arrow::compute::{SortOptions, and_kleene, cast, is_null, not, nullif, or_kleene};
-use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
 use arrow::error::ArrowError;
 
 use super::Op;
@@ -120,19 +120,15 @@ pub(super) fn comparable_type(data_type: &DataType) -> &DataType {
 /// Makes Arrow's total order agree with Spark's: the two zeros are equal, and every NaN is one value above all others.
 pub(super) fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
     Ok(match values.data_type() {
-        DataType::Float32 => Arc::new(
-            values
-                .as_primitive::<Float32Type>()
-                .unary::<_, Float32Type>(|v| if v.is_nan() { f32::NAN } else { v + 0.0 }),
-        ),
-        DataType::Float64 => Arc::new(
-            values
-                .as_primitive::<Float64Type>()
-                .unary::<_, Float64Type>(|v| if v.is_nan() { f64::NAN } else { v + 0.0 }),
-        ),
+        DataType::Float32 => mapped::<Float32Type>(values, |v| if v.is_nan() { f32::NAN } else { v + 0.0 }),
+        DataType::Float64 => mapped::<Float64Type>(values, |v| if v.is_nan() { f64::NAN } else { v + 0.0 }),
         DataType::FixedSizeBinary(_) => cast(values, &DataType::Binary).map_err(failed)?,
         _ => values.clone(),
     })
+}
+
+fn mapped<T: ArrowPrimitiveType>(values: &ArrayRef, map: impl Fn(T::Native) -> T::Native) -> ArrayRef {
+    Arc::new(values.as_primitive::<T>().unary::<_, T>(map))
 }
 
 pub(super) fn failed(error: ArrowError) -> Error {

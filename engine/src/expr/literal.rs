@@ -29,9 +29,8 @@ const NANOS_PER_SECOND: i128 = 1_000_000_000;
 pub(super) fn position(literal: &Literal, data_type: &DataType) -> Option<Position> {
     let at = |array: ArrayRef| Some(Position::At(array));
     let text = match literal {
-        Literal::Null => return None,
         Literal::Boolean(value) if data_type == &DataType::Boolean => return at(boolean(*value)),
-        Literal::Boolean(_) => return None,
+        Literal::Null | Literal::Boolean(_) => return None,
         // A bare 2024 must not pass for a date, nor 1234 for two bytes.
         Literal::Number(_) if !data_type.is_numeric() && data_type != &DataType::Utf8 => return None,
         Literal::Number(text) | Literal::Text(text) => text.as_str(),

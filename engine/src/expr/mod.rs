@@ -49,15 +49,12 @@ impl Filter {
     /// The rows that pass both filters.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        match self.root {
-            Expr::And(mut terms) => {
-                terms.push(other.root);
-                Self { text: format!("{} AND ({})", self.text, other.text), root: Expr::And(terms) }
-            }
-            root => {
-                Self { text: format!("({}) AND ({})", self.text, other.text), root: Expr::And(vec![root, other.root]) }
-            }
-        }
+        let (text, mut terms) = match self.root {
+            Expr::And(terms) => (self.text, terms),
+            root => (format!("({})", self.text), vec![root]),
+        };
+        terms.push(other.root);
+        Self { text: format!("{text} AND ({})", other.text), root: Expr::And(terms) }
     }
 
     /// The rows that pass either filter.

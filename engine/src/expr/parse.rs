@@ -86,7 +86,11 @@ impl Parser<'_> {
             self.require_keyword("AND")?;
             Expr::And(vec![low, comparison(Operand::Column(path), Op::LtEq, self.operand()?)?])
         } else if self.take_keyword("LIKE") {
-            Expr::Like(path, self.take_text().ok_or_else(|| self.expected("a pattern in single quotes"))?)
+            let Some(Token::Text(pattern)) = self.peek().cloned() else {
+                return Err(self.expected("a pattern in single quotes"));
+            };
+            self.next += 1;
+            Expr::Like(path, pattern)
         } else if negated {
             return Err(self.expected("IN, BETWEEN or LIKE"));
         } else {
@@ -143,12 +147,6 @@ impl Parser<'_> {
         };
         self.next += 1;
         Some(literal)
-    }
-
-    fn take_text(&mut self) -> Option<String> {
-        let Some(Token::Text(text)) = self.peek().cloned() else { return None };
-        self.next += 1;
-        Some(text)
     }
 
     fn peek(&self) -> Option<&Token> {

@@ -40,13 +40,8 @@ impl ColumnStats {
         if value.is_null(0) {
             return Self::all_null();
         }
-        Self {
-            min: Some(value.clone()),
-            max: Some(value),
-            may_hold_null: false,
-            may_hold_nan: false,
-            ..Self::default()
-        }
+        let (min, max) = (Some(value.clone()), Some(value));
+        Self { min, max, may_hold_null: false, may_hold_value: true, may_hold_nan: false }
     }
 
     /// The bounds in comparable form. A NaN in either one discredits both, since it stops a careless running minimum.

@@ -4,14 +4,12 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, StringBuilder, new_null_array};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 
 use super::parquet_schema::ParquetLayout;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::{
-    COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY, add_meta_columns, arrow_with_meta_columns, is_meta_column,
-};
+use crate::format::schema::{arrow_with_meta_columns, is_meta_column};
 use crate::timeline::InstantTime;
 
 /// The position of the record key in [`FileLayout::rows`].
@@ -38,21 +36,16 @@ impl FileLayout {
 
     fn make(context: &Context, avro: &str) -> Result<Self> {
         let data = context.columns_of(avro)?;
-        let carried =
-            [COMMIT_TIME, COMMIT_SEQNO, RECORD_KEY].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
-        let data_fields = data.fields().iter().filter(|field| !is_meta_column(field.name())).cloned();
         let stored = arrow_with_meta_columns(&data);
+        let carried = stored.fields()[..=KEY_COLUMN].iter();
+        let data_fields = data.fields().iter().filter(|field| !is_meta_column(field.name()));
         Ok(Self {
-            rows: Arc::new(Schema::new(carried.into_iter().chain(data_fields).collect::<Vec<_>>())),
+            rows: Arc::new(Schema::new(carried.chain(data_fields).cloned().collect::<Vec<_>>())),
             parquet: ParquetLayout::new(&stored, avro)?,
             stored: Arc::new(stored),
             avro: avro.to_owned(),
             has_meta: context.config.populate_meta_fields,
         })
-    }
-
-    pub(crate) fn avro_with_meta(&self) -> Result<String> {
-        add_meta_columns(&self.avro)
     }
 
     /// The columns of [`Self::rows`], found by name in a batch that may have more.

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::file_name::FileKind;
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue, RecordEncoder};
 use crate::format::payload::WriteStat;
+use crate::format::schema::add_meta_columns;
 use crate::options::LogBlockFormat;
 use crate::read::Tombstones;
 use crate::rows::precedence::DeleteMarks;
@@ -57,7 +58,7 @@ impl LogWriter {
         file_id: &str,
         compacted_times: Vec<String>,
     ) -> Result<Self> {
-        let header = Header::new(output.time(), output.layout.avro_with_meta()?);
+        let header = Header::new(output.time(), add_meta_columns(&output.layout.avro)?);
         let encoder = Encoder {
             context: output.context.clone(),
             layout: output.layout.clone(),
@@ -200,11 +201,10 @@ impl Encoder {
         let block = match self.open_block.take() {
             None => return Ok(bytes),
             Some(DataBlock::Avro(mut records)) => records.finish(BlockKind::Avro, self.header.clone())?,
-            Some(DataBlock::Parquet(mut file)) => Block {
-                kind: BlockKind::Parquet,
-                header: self.header.clone(),
-                content: file.finish(Vec::new())?.concat().into(),
-            },
+            Some(DataBlock::Parquet(mut file)) => {
+                let content = file.finish(Vec::new())?.concat().into();
+                Block { kind: BlockKind::Parquet, header: self.header.clone(), content }
+            }
         };
         block.sealed()?.encode(&mut bytes)?;
         Ok(bytes)

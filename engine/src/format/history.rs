@@ -4,7 +4,6 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, ZstdLevel};
@@ -126,21 +125,16 @@ pub fn encode_rows(rows: &[HistoryRow]) -> Result<Vec<u8>> {
     let binary = |get: fn(&HistoryRow) -> Option<&[u8]>| {
         Arc::new(rows.iter().map(|row| get(row).filter(|bytes| !bytes.is_empty())).collect::<BinaryArray>()) as ArrayRef
     };
-    let mut columns = vec![
+    let columns = [
         text(|row| &row.instant_time),
         text(|row| &row.completion_time),
         text(|row| &row.action),
         binary(|row| row.metadata.as_deref()),
         binary(|row| row.plan.as_deref()),
     ];
-    let mut fields: Vec<_> = COLUMNS
-        .iter()
-        .zip(&columns)
-        .map(|(name, column)| Field::new(*name, column.data_type().clone(), true))
-        .collect();
-    fields.push(Field::new("version", DataType::Int32, false));
-    columns.push(Arc::new(Int32Array::from_value(1, rows.len())));
-    let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map_err(Error::invalid)?;
+    let columns = COLUMNS.into_iter().zip(columns).map(|(name, column)| (name, column, true));
+    let version = ("version", Arc::new(Int32Array::from_value(1, rows.len())) as ArrayRef, false);
+    let batch = RecordBatch::try_from_iter_with_nullable(columns.chain([version])).map_err(Error::invalid)?;
     let options = ArrowWriterOptions::new()
         .with_properties(writer_properties())
         .with_skip_arrow_metadata(true)

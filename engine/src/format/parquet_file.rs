@@ -35,10 +35,8 @@ pub fn check_footer(metadata: &ParquetMetaData, file_size: u64) -> Result<()> {
             let start = u64::try_from(column.dictionary_page_offset().unwrap_or(column.data_page_offset()));
             let end = start.ok().zip(u64::try_from(column.compressed_size()).ok()).map(|(start, size)| start + size);
             if end.is_none_or(|end| end > file_size) {
-                return Err(Error::damaged(format!(
-                    "bad Parquet: column {} lies outside the file",
-                    column.column_path()
-                )));
+                let path = column.column_path();
+                return Err(Error::damaged(format!("bad Parquet: column {path} lies outside the file")));
             }
         }
     }

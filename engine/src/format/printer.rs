@@ -20,17 +20,13 @@ pub fn texts(array: &dyn Array) -> Result<StringArray> {
         nested if nested.is_nested() => {
             let json = Json::new(array)?;
             let text = |row| (!json.is_null(row)).then(|| serde_json::to_string(&json.at(row))).transpose();
-            return (0..array.len())
-                .map(text)
-                .collect::<Result<_, _>>()
-                .map_err(|error| ArrowError::JsonError(error.to_string()));
+            let texts: Result<_, _> = (0..array.len()).map(text).collect();
+            return texts.map_err(|error| ArrowError::JsonError(error.to_string()));
         }
         &DataType::Timestamp(unit, _) => {
             let format = if unit == TimeUnit::Nanosecond { "%Y-%m-%dT%H:%M:%S%.9f" } else { "%Y-%m-%dT%H:%M:%S%.6f" };
-            (
-                make_array(array.to_data().into_builder().data_type(DataType::Timestamp(unit, None)).build()?),
-                Some(format),
-            )
+            let zoneless = array.to_data().into_builder().data_type(DataType::Timestamp(unit, None));
+            (make_array(zoneless.build()?), Some(format))
         }
         _ => (array.slice(0, array.len()), None),
     };
@@ -65,16 +61,14 @@ impl Json {
             DataType::List(_) => {
                 Shape::List(array.as_list::<i32>().offsets().to_vec(), boxed(array.as_list::<i32>().values())?)
             }
-            DataType::Map(..) => Shape::Map(
-                array.as_map().offsets().to_vec(),
-                texts(array.as_map().keys())?,
-                boxed(array.as_map().values())?,
-            ),
+            DataType::Map(..) => {
+                let map = array.as_map();
+                Shape::Map(map.offsets().to_vec(), texts(map.keys())?, boxed(map.values())?)
+            }
             DataType::Struct(fields) => {
                 let columns = fields.iter().zip(array.as_struct().columns());
-                Shape::Struct(
-                    columns.map(|(field, it)| Ok((field.name().clone(), Self::new(it)?))).collect::<Result<_>>()?,
-                )
+                let members = columns.map(|(field, column)| Ok((field.name().clone(), Self::new(column)?)));
+                Shape::Struct(members.collect::<Result<_>>()?)
             }
             DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
                 return Self::new(&cast(array, &DataType::List(item.clone()))?);

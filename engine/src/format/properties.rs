@@ -109,14 +109,6 @@ impl PartitionMetadata {
             [("commitTime".into(), self.commit_time.clone()), ("partitionDepth".into(), self.depth.to_string())];
         [b"#partition metadata\n".to_vec(), write(&entries.into())].concat()
     }
-
-    /// Reads the file's content.
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let mut properties = parse(bytes)?;
-        let commit_time = properties.remove("commitTime").ok_or_else(|| Error::damaged("commitTime is missing"))?;
-        let depth = properties.get("partitionDepth").and_then(|depth| depth.parse().ok());
-        Ok(Self { commit_time, depth: depth.ok_or_else(|| Error::damaged("partitionDepth is not a number"))? })
-    }
 }
 
 fn natural_lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {

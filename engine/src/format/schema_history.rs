@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use serde_json::{Value, json};
 
+use super::arrays::item_fields;
 use crate::{Error, Result};
 
 /// The key of a commit's extra metadata that holds its [`VersionedSchema`].
@@ -76,11 +77,6 @@ pub fn parse_history(bytes: &[u8]) -> Result<Vec<VersionedSchema>> {
 pub fn write_history(history: &[VersionedSchema]) -> Result<Vec<u8>> {
     let schemas = history.iter().map(VersionedSchema::to_text).collect::<Result<Vec<_>>>()?;
     Ok(format!("{{\"schemas\":[{}]}}", schemas.join(",")).into_bytes())
-}
-
-/// The version in force at the requested time `version_id`.
-pub fn version_at(history: &[VersionedSchema], version_id: i64) -> Option<&VersionedSchema> {
-    history.iter().filter(|schema| schema.version_id <= version_id).max_by_key(|schema| schema.version_id)
 }
 
 fn bad(problem: impl std::fmt::Display) -> Error {
@@ -166,7 +162,7 @@ fn fields_json(fields: &Fields) -> Result<Value> {
 }
 
 fn type_json(data_type: &DataType) -> Result<Value> {
-    Ok(match (data_type, &children(data_type)[..]) {
+    Ok(match (data_type, item_fields(data_type)) {
         (DataType::Boolean, _) => "boolean".into(),
         (DataType::Int32, _) => "int".into(),
         (DataType::Int64, _) => "long".into(),
@@ -195,9 +191,7 @@ fn type_json(data_type: &DataType) -> Result<Value> {
 fn children(data_type: &DataType) -> Fields {
     match data_type {
         DataType::Struct(fields) => fields.clone(),
-        DataType::List(element) => [element.clone()].into(),
-        DataType::Map(entry, _) => children(entry.data_type()),
-        _ => Fields::empty(),
+        other => item_fields(other).into(),
     }
 }
 

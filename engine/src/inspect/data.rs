@@ -20,16 +20,14 @@ const BATCH_ROWS: usize = 8192;
 pub(super) fn log_file(file: Bytes, max_records: usize) -> Value {
     let entry = |entry: log::Entry| {
         let mut json = json!({"offset": entry.offset, "length": entry.length});
-        match entry.block {
+        let content = match entry.block {
             Ok(block) => {
                 extend(&mut json, json!({"type": block.kind, "header": header(&block)}));
-                extend(
-                    &mut json,
-                    content(&block, max_records).unwrap_or_else(|error| json!({"error": error.to_string()})),
-                );
+                content(&block, max_records).unwrap_or_else(|error| json!({"error": error.to_string()}))
             }
-            Err(error) => extend(&mut json, json!({"type": "corrupt", "error": error.to_string()})),
-        }
+            Err(error) => json!({"type": "corrupt", "error": error.to_string()}),
+        };
+        extend(&mut json, content);
         json
     };
     json!({"kind": "log", "blocks": log::scan(file).map(entry).collect::<Value>()})

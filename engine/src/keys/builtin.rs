@@ -107,15 +107,13 @@ impl BuiltinKeys {
         };
         let slash_dates = flag("hoodie.datasource.write.slash.separated.date.partitioning") == Some(true);
         let logical = flag("hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled");
+        let partition_fields = partitions.iter().map(|field| partition_field(field, kind, settings));
         Ok(Self {
             slash_dates: slash_dates && (partitions.len() == 1 || kind == Kind::Custom),
             may_name_single_field: may_name_single_field && !began_as_9,
             zone: settings(KEY_ZONE).map_or(Ok(Zone::UTC), |name| Zone::parse(&name))?,
             key_fields,
-            partition_fields: partitions
-                .iter()
-                .map(|field| partition_field(field, kind, settings))
-                .collect::<Result<_>>()?,
+            partition_fields: partition_fields.collect::<Result<_>>()?,
             hive_style: flag("hoodie.datasource.write.hive_style_partitioning").unwrap_or(false),
             url_encode: flag("hoodie.datasource.write.partitionpath.urlencode").unwrap_or(false),
             names_single_field,

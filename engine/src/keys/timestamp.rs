@@ -121,11 +121,8 @@ impl TimeFormat {
 
 fn numbers(column: &dyn Array) -> Result<arrow::array::ArrayRef> {
     // Spark SQL stores such a column as text, whatever type it was declared with.
-    cast_exactly(column, &DataType::Int64).map_err(|error| {
-        Error::invalid(format!(
-            "hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING: {error}"
-        ))
-    })
+    let problem = "hoodie.keygen.timebased.timestamp.type expects a number; a date needs DATE_STRING";
+    cast_exactly(column, &DataType::Int64).map_err(|error| Error::invalid(error).context(problem))
 }
 
 fn scalar_unit(name: &str) -> Result<i64> {

@@ -141,11 +141,8 @@ impl Lookup<'_> {
         let (places, codec) = (self.ranges(), self.codec);
         move |blocks| {
             if blocks.len() != places.len() {
-                return Err(Error::storage(format!(
-                    "asked for {} HFile blocks and got {}",
-                    places.len(),
-                    blocks.len()
-                )));
+                let (asked, got) = (places.len(), blocks.len());
+                return Err(Error::storage(format!("asked for {asked} HFile blocks and got {got}")));
             }
             let unpack = |(mut bytes, place)| block::take(&mut bytes, magic, codec).map_err(in_block(place));
             blocks.into_iter().zip(places).map(unpack).collect()
@@ -157,7 +154,7 @@ impl Lookup<'_> {
         let mut cells = Vec::new();
         for ((place, high), payload) in std::mem::take(&mut self.wanted).into_iter().zip(payloads) {
             let read = match self.index_levels_left {
-                0 => self.read_cells(&payload, &mut cells),
+                0 => read_cells(&payload, self.cells_have_versions, |key| self.keys.contains(key), &mut cells),
                 _ => inner_entries(&payload).and_then(|entries| self.select(&entries, high)),
             };
             read.map_err(in_block(place))?;
@@ -181,10 +178,6 @@ impl Lookup<'_> {
             self.wanted.push((entry.place.clone(), high.cloned()));
         }
         Ok(())
-    }
-
-    fn read_cells(&self, block: &Bytes, cells: &mut Vec<Cell>) -> Result<()> {
-        read_cells(block, self.cells_have_versions, |key| self.keys.contains(key), cells)
     }
 
     /// Whether [`Lookup::ranges`] are blocks of cells, and no longer of the index.

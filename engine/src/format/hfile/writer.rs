@@ -14,8 +14,8 @@ const KEY_SUFFIX: [u8; 10] = [0, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff,
 const COMPARATOR: &str = "org.apache.hudi.io.storage.HoodieHBaseKVComparator";
 
 /// Builds a file in memory from cells in key order.
+#[derive(Default)]
 pub struct HFileWriter {
-    codec: Codec,
     gzip: Option<block::Gzip>,
     block_length: usize,
     file: Vec<u8>,
@@ -40,20 +40,7 @@ struct Index {
 impl HFileWriter {
     /// A writer that ends a block once it holds `block_length` bytes. A look-up reads whole blocks.
     pub fn new(codec: Codec, block_length: usize) -> Self {
-        Self {
-            codec,
-            gzip: matches!(codec, Codec::Gzip).then(block::Gzip::new),
-            block_length,
-            file: Vec::new(),
-            uncompressed_bytes: 0,
-            block: Vec::new(),
-            block_key: Vec::new(),
-            last_key: Vec::new(),
-            index: Index::default(),
-            cells: 0,
-            key_bytes: 0,
-            value_bytes: 0,
-        }
+        Self { gzip: (codec == Codec::Gzip).then(block::Gzip::new), block_length, ..Self::default() }
     }
 
     /// Adds a cell, whose key must be greater than the last.
@@ -106,7 +93,7 @@ impl HFileWriter {
             first_data_offset: index.last_offset.map_or(u64::MAX, |_| 0),
             last_data_offset: index.last_offset.unwrap_or(u64::MAX),
             comparator: COMPARATOR.to_owned(),
-            codec: Some(self.codec as u32),
+            codec: Some(if self.gzip.is_some() { Codec::Gzip } else { Codec::None } as u32),
         };
         trailer.append_to(&mut self.file);
         Ok(self.file)

@@ -35,6 +35,14 @@ pub enum BlockKind {
     Cdc = 6,
 }
 
+impl BlockKind {
+    fn of(code: i32) -> Result<Self> {
+        let kinds = [Self::Command, Self::Delete, Self::Avro, Self::HFile, Self::Parquet, Self::Cdc];
+        let kind = kinds.into_iter().find(|kind| *kind as i32 == code);
+        kind.ok_or_else(|| Error::damaged(format!("unknown block type {code}")))
+    }
+}
+
 /// One block of a log file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -104,17 +112,7 @@ impl Block {
         if version != FORMAT_VERSION {
             return Err(Error::damaged(format!("unknown log format version {version}")));
         }
-        let code = cursor.i32("the block type")?;
-        let kinds = [
-            BlockKind::Command,
-            BlockKind::Delete,
-            BlockKind::Avro,
-            BlockKind::HFile,
-            BlockKind::Parquet,
-            BlockKind::Cdc,
-        ];
-        let kind = kinds.into_iter().find(|kind| *kind as i32 == code);
-        let kind = kind.ok_or_else(|| Error::damaged(format!("unknown block type {code}")))?;
+        let kind = BlockKind::of(cursor.i32("the block type")?)?;
         let header = Header::decode(&mut cursor)?;
         let length = cursor.size64("the content")?;
         let start = bytes.len() - cursor.rest().len();
@@ -153,34 +151,22 @@ pub struct Entry {
 }
 
 /// The spans of a log file, in order. Contents share `file`'s memory.
-pub fn scan(file: Bytes) -> Scanner {
-    Scanner { file, offset: 0 }
-}
-
-/// See [`scan`].
-#[derive(Clone, Debug)]
-pub struct Scanner {
-    file: Bytes,
-    offset: usize,
-}
-
-impl Iterator for Scanner {
-    type Item = Entry;
-
-    fn next(&mut self) -> Option<Entry> {
-        let offset = self.offset;
-        let rest = &self.file[offset..];
+pub fn scan(file: Bytes) -> impl Iterator<Item = Entry> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let rest = &file[offset..];
         // Hudi takes a tail too short for the magic as the end.
         if rest.len() < MAGIC.len() {
             return None;
         }
         let (length, block) = match framed_length(rest) {
-            Ok(length) => (length, Block::decode(&self.file.slice(offset..offset + length))),
+            Ok(length) => (length, Block::decode(&file.slice(offset..offset + length))),
             Err(error) => (memchr::memmem::find(&rest[1..], MAGIC).map_or(rest.len(), |found| found + 1), Err(error)),
         };
-        self.offset += length;
-        Some(Entry { offset, length, block })
-    }
+        let entry = Entry { offset, length, block };
+        offset += length;
+        Some(entry)
+    })
 }
 
 /// The whole length of the block that starts `bytes`, if its frame is intact.

@@ -6,6 +6,6 @@ mod header;
 mod records;
 
 pub use deletes::{Deletes, OrderingValue};
-pub use frame::{Block, BlockKind, Entry, MAGIC, PREFIX_LENGTH, Scanner, scan};
+pub use frame::{Block, BlockKind, Entry, MAGIC, PREFIX_LENGTH, scan};
 pub use header::{Header, decode_positions, encode_positions};
 pub use records::{BlockDecoder, RecordEncoder, Records};

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
+use crate::format::arrays::item_fields;
+
 /// The step of a path that leads to the elements of a list, or the values of a map.
 pub(crate) const ITEMS: &str = "[]";
 
@@ -36,13 +38,10 @@ fn retyped_field(field: &FieldRef, path: &str, retype: Retype<'_>) -> FieldRef {
     let data_type = match field.data_type() {
         DataType::Struct(fields) => DataType::Struct(retyped(fields, &format!("{path}."), retype)),
         DataType::List(item) => DataType::List(retyped_field(item, &format!("{path}{ITEMS}"), retype)),
-        DataType::Map(entry, sorted) => match entry.data_type() {
-            DataType::Struct(pair) if pair.len() == 2 => {
-                let pair = [pair[0].clone(), retyped_field(&pair[1], &format!("{path}{ITEMS}"), retype)];
-                DataType::Map(with_type(entry, DataType::Struct(pair.into())), *sorted)
-            }
-            _ => return field.clone(),
-        },
+        DataType::Map(entry, sorted) if let [key, value] = item_fields(field.data_type()) => {
+            let pair = [key.clone(), retyped_field(value, &format!("{path}{ITEMS}"), retype)];
+            DataType::Map(with_type(entry, DataType::Struct(pair.into())), *sorted)
+        }
         leaf => retype(path, leaf).unwrap_or_else(|| leaf.clone()),
     };
     with_type(field, data_type)
