@@ -9,7 +9,7 @@ use crate::context::{Context, PropertiesFile, Stored};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::Locked;
 use crate::options::{
-    CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_table_option,
+    CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_retention, is_table_option,
 };
 use crate::view::Snapshot;
 use crate::{Error, Result, Table, takeover, write};
@@ -57,7 +57,7 @@ impl Alteration {
                 key == amount && values.get(CLEAN_POLICY).is_none_or(|stored| stored.eq_ignore_ascii_case(policy))
             };
             if key == CLEAN_POLICY || (values.contains_key(key) && RETENTIONS.iter().any(is_in_force)) {
-                values.retain(|key, _| key != CLEAN_POLICY && RETENTIONS.iter().all(|(amount, _)| key != amount));
+                values.retain(|key, _| !is_retention(key));
             }
             if values.remove(key).is_none() {
                 check_storable(key)?;

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::locked::Owner;
-use crate::options::{DECLARED, INDEX_TYPE, RETENTIONS, Sharing, TIMELINE_ZONE};
+use crate::options::{DECLARED, INDEX_TYPE, Sharing, TIMELINE_ZONE, is_retention};
 use crate::view::{Partitions, Snapshot};
 use crate::{Result, Table, metadata, services, takeover};
 
@@ -106,11 +106,18 @@ impl Table {
         let groups = metadata::listed_view(&snapshot, Partitions::All).await?.groups;
         let current: Vec<_> = groups.iter().filter_map(|group| group.current.as_ref()).collect();
         let stored = groups.iter().flat_map(|group| group.files()).filter(|it| it.present);
+        let stored_bytes: u64 = stored.map(|file| file.size).sum();
         let logs = || current.iter().flat_map(|slice| &slice.logs);
         let mut pending = Vec::new();
         for instant in snapshot.loaded.pending() {
-            let status = status_of(context.owner_of(instant).await?).to_owned();
-            pending.push(PendingWork { instant: instant.time.into(), action: instant.action.to_string(), status });
+            let status = match context.owner_of(instant).await? {
+                Owner::Alive { .. } => "running",
+                Owner::Dead => "failed",
+                Owner::Unwatched => "unknown",
+                Owner::Nobody => "waiting",
+            };
+            let (action, status) = (instant.action.to_string(), status.to_owned());
+            pending.push(PendingWork { instant: instant.time.into(), action, status });
         }
         Ok(Description {
             name: config.name.clone(),
@@ -126,10 +133,7 @@ impl Table {
             base_bytes: current.iter().flat_map(|slice| &slice.base).map(|base| base.size).sum(),
             log_files: logs().count() as u64,
             log_bytes: logs().map(|log| log.size).sum(),
-            older_bytes: stored
-                .map(|file| file.size)
-                .sum::<u64>()
-                .saturating_sub(current.iter().map(|slice| slice.size()).sum()),
+            older_bytes: stored_bytes.saturating_sub(current.iter().map(|slice| slice.size()).sum()),
             active_commits: snapshot.timeline.commits().count() as u64,
             pending,
             settings: settings(context, clock.is_open()),
@@ -143,7 +147,6 @@ fn settings(context: &Context, lacks_zone: bool) -> Vec<Setting> {
     let declared = DECLARED.iter().map(|declared| (declared.key, declared.default));
     let zones = context.options.iter().filter(|(key, _)| key.ends_with(".timezone"));
     let setting = |(key, default): (&str, &str)| {
-        let is_retention = key == crate::options::CLEAN_POLICY || RETENTIONS.iter().any(|(name, _)| *name == key);
         let (value, origin) = match context.options.get(key) {
             Some(value) if context.given.get(key).is_some() => (value.to_owned(), Origin::Option),
             Some(value) if ours.contains_key(key) => (value.to_owned(), Origin::Stored),
@@ -152,7 +155,7 @@ fn settings(context: &Context, lacks_zone: bool) -> Vec<Setting> {
             None if key == TIMELINE_ZONE && !lacks_zone => (context.clock_name(), Origin::Inferred),
             None if key == TIMELINE_ZONE
                 || (key == INDEX_TYPE && !context.config.is_untouched_by_hudi())
-                || (is_retention && !context.has_retention()) =>
+                || (is_retention(key) && !context.has_retention()) =>
             {
                 (String::new(), Origin::Unknown)
             }
@@ -173,13 +176,4 @@ async fn notices(snapshot: &Snapshot, clock: takeover::Question) -> Result<Vec<S
     notices.extend(takeover::timeline_ahead(context, &snapshot.loaded));
     notices.extend(services::overdue(snapshot).await?);
     Ok(notices)
-}
-
-fn status_of(owner: Owner) -> &'static str {
-    match owner {
-        Owner::Alive { .. } => "running",
-        Owner::Dead => "failed",
-        Owner::Unwatched => "unknown",
-        Owner::Nobody => "waiting",
-    }
 }

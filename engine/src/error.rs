@@ -138,13 +138,9 @@ impl Error {
     }
 
     pub(crate) fn unknown_outcome(instant: &str, cause: &Error) -> Self {
-        Self {
-            kind: ErrorKind::UnknownOutcome,
-            message: format!("the outcome of instant {instant} is unknown; look for it on the timeline: {cause}"),
-            instant: Some(instant.to_owned()),
-            is_lasting: false,
-            source: cause.source.clone(),
-        }
+        let message = format!("the outcome of instant {instant} is unknown; look for it on the timeline: {cause}");
+        let error = Self::new(ErrorKind::UnknownOutcome, message);
+        Self { instant: Some(instant.to_owned()), source: cause.source.clone(), ..error }
     }
 }
 

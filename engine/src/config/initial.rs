@@ -6,8 +6,8 @@ use super::TableConfig;
 use crate::Options;
 use crate::env::Env;
 use crate::options::{
-    BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, CLEAN_COMMITS, CLEAN_POLICY, DECLARED, INDEX_TYPE, LOCK_PROVIDER,
-    OwnIndex, RETENTIONS, SERVICES, Sharing, TIMELINE_ZONE,
+    BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, CLEAN_COMMITS, DECLARED, INDEX_TYPE, LOCK_PROVIDER, OwnIndex, SERVICES,
+    Sharing, TIMELINE_ZONE, is_retention,
 };
 
 /// The shared ones among `options`, and the defaults whose absence would mean that nobody knows.
@@ -18,8 +18,7 @@ pub(crate) fn initial_settings(config: &TableConfig, options: &Options, env: &En
     };
     let given = options.iter().filter(|(key, value)| is_shared(key, value));
     let mut values: BTreeMap<_, _> = given.map(|(key, value)| (key.to_owned(), value.trim().to_owned())).collect();
-    let has_retention =
-        values.contains_key(CLEAN_POLICY) || RETENTIONS.iter().any(|(key, _)| values.contains_key(*key));
+    let has_retention = values.keys().any(|key| is_retention(key));
     let is_global = options.extension::<OwnIndex>().is_some_and(|index| index.is_global);
     let own_zone = env.runtime.zone_name().filter(|_| !config.utc_timeline);
     let defaults = [

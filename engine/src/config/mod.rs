@@ -153,6 +153,7 @@ impl TableConfig {
             6 => ".hoodie".to_owned(),
             _ => format!(".hoodie/{}", given.get("hoodie.timeline.path").unwrap_or("timeline")),
         };
+        let history = given.get("hoodie.timeline.history.path").unwrap_or("history");
         let ordering = given.get("hoodie.table.ordering.fields").or(given.get("hoodie.table.precombine.field"));
         let column = |field: &String| field.split(':').next().unwrap_or_default().to_owned();
         // Spark records its option for this only through the extractor that it infers from it.
@@ -177,10 +178,7 @@ impl TableConfig {
             populate_meta_fields: given.flag("hoodie.populate.meta.fields", true)?,
             cdc: given.flag("hoodie.table.cdc.enabled", false)?.then_some(cdc_mode),
             utc_timeline: given.choice("hoodie.table.timeline.timezone", false, &[("UTC", true), ("LOCAL", false)])?,
-            history_folder: format!(
-                "{timeline_folder}/{}",
-                given.get("hoodie.timeline.history.path").unwrap_or("history")
-            ),
+            history_folder: format!("{timeline_folder}/{history}"),
             timeline_folder,
             properties,
         })
@@ -226,15 +224,12 @@ impl TableConfig {
     }
 
     fn check_mergeable(&self) -> Result<()> {
-        let partial = self.get("hoodie.table.partial.update.mode").filter(|mode| *mode != "NONE");
-        match (&self.merge_mode, partial) {
-            (MergeMode::Custom(merger), _) => {
-                Err(Error::unsupported(format!("the table merges records with custom Java code ({merger})")))
-            }
-            (_, Some(mode)) => {
-                Err(Error::unsupported(format!("hoodie.table.partial.update.mode {mode} is not supported")))
-            }
-            _ => Ok(()),
+        if let MergeMode::Custom(merger) = &self.merge_mode {
+            return Err(Error::unsupported(format!("the table merges records with custom Java code ({merger})")));
+        }
+        match self.get("hoodie.table.partial.update.mode") {
+            None | Some("NONE") => Ok(()),
+            Some(mode) => Err(Error::unsupported(format!("hoodie.table.partial.update.mode {mode} is not supported"))),
         }
     }
 

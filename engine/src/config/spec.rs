@@ -13,8 +13,7 @@ use crate::options::property::{
     TIMELINE, VERSION, table_property,
 };
 use crate::options::{
-    BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, BUCKET_PATTERNS, CONCURRENCY, INDEX_TYPE, KEY_SINGLE_FIELD,
-    PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
+    CONCURRENCY, KEY_SINGLE_FIELD, LAYOUT_OPTIONS, PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
 };
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -24,20 +23,6 @@ pub(super) const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba253
 const GLOBAL_DELETE: &str = "GLOBAL_DELETE";
 const LEGACY_PAYLOAD: &str = "hoodie.table.legacy.payload.class";
 const BARE_KEYS: &str = "hoodie.write.complex.keygen.new.encoding";
-
-/// Writer options that decide where a key lives. Spark takes them from `hoodie.properties` if its job does not say.
-const LAYOUT_OPTIONS: &[&str] = &[
-    INDEX_TYPE,
-    BUCKET_ENGINE,
-    BUCKET_COUNT,
-    BUCKET_FIELDS,
-    BUCKET_PATTERNS,
-    "hoodie.bloom.index.update.partition.path",
-    "hoodie.simple.index.update.partition.path",
-    "hoodie.record.index.update.partition.path",
-    "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled",
-    CONCURRENCY,
-];
 
 const GENERATORS: &[(&str, &str)] = &[
     ("SIMPLE", "SimpleKeyGenerator"),
@@ -157,6 +142,7 @@ impl TableSpec {
 
     fn properties(&self, options: &Options) -> Result<BTreeMap<String, String>> {
         let keeps_utc = Settings::parse(options)?.timeline_zone.is_none_or(|zone| zone.is_utc());
+        let create_schema = self.avro_schema.clone().map(|avro| checked_schema(&avro?)).transpose()?;
         let mut all: BTreeMap<&str, String> = BTreeMap::from([
             ("hoodie.table.name", self.name.clone()),
             ("hoodie.table.type", self.table_type.name().to_owned()),
@@ -164,10 +150,7 @@ impl TableSpec {
             (KEY_FIELDS, self.key_fields.join(",")),
             (PARTITION_FIELDS, self.partition_fields.join(",")),
             (ORDERING, self.ordering_field.clone().unwrap_or_default()),
-            (
-                "hoodie.table.create.schema",
-                self.avro_schema.clone().map(|avro| checked_schema(&avro?)).transpose()?.unwrap_or_default(),
-            ),
+            ("hoodie.table.create.schema", create_schema.unwrap_or_default()),
             ("hoodie.timeline.layout.version", "2".to_owned()),
             ("hoodie.timeline.path", "timeline".to_owned()),
             ("hoodie.timeline.history.path", "history".to_owned()),
@@ -180,11 +163,11 @@ impl TableSpec {
         ]);
         all.extend(lasting_properties(options).map(|(property, value, _)| (property, value)));
         // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
-        let shapes_table =
-            |key: &str, value: &str| LAYOUT_OPTIONS.contains(&key) && (key != CONCURRENCY || is_non_blocking(value));
-        all.extend(
-            options.iter().filter(|(key, value)| shapes_table(key, value)).map(|(key, value)| (key, value.into())),
-        );
+        for (key, value) in options.iter().filter(|(key, _)| LAYOUT_OPTIONS.contains(key)) {
+            if key != CONCURRENCY || value.eq_ignore_ascii_case("NON_BLOCKING_CONCURRENCY_CONTROL") {
+                all.insert(key, value.to_owned());
+            }
+        }
         all.retain(|_, value| !value.is_empty());
         if let Some(class) = all.get(PAYLOAD) {
             return Err(Error::unsupported(format!("the payload {class} is custom Java code")));
@@ -246,10 +229,6 @@ impl TableSpec {
     }
 }
 
-fn is_non_blocking(mode: &str) -> bool {
-    mode.eq_ignore_ascii_case("NON_BLOCKING_CONCURRENCY_CONTROL")
-}
-
 fn checked_schema(avro: &str) -> Result<String> {
     schema::avro_to_arrow(avro).and_then(|_| schema::strip_meta_columns(avro)).map_err(|error| error.context("schema"))
 }
@@ -260,24 +239,24 @@ impl TableConfig {
         // Hudi's global-delete generator is a way to delete from any table, not a property of one.
         for (property, given, absent) in lasting_properties(options).filter(|(key, ..)| Sharing::of(key).is_none()) {
             let stored = match (property, &self.merge_mode) {
-                (ORDERING, _) => self.ordering_fields.join(","),
-                (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING".to_owned(),
-                (MERGE_MODE, MergeMode::CommitTime) => "COMMIT_TIME_ORDERING".to_owned(),
+                (ORDERING, _) => &self.ordering_fields.join(","),
+                (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING",
+                (MERGE_MODE, MergeMode::CommitTime) => "COMMIT_TIME_ORDERING",
                 (GENERATOR_TYPE | GENERATOR_CLASS, _) => {
-                    self.get(GENERATOR_CLASS).or(self.get(GENERATOR_TYPE)).unwrap_or(absent).to_owned()
+                    self.get(GENERATOR_CLASS).or(self.get(GENERATOR_TYPE)).unwrap_or(absent)
                 }
-                (SLASH_DATES, _) => self.slash_dates.to_string(),
-                (PAYLOAD, _) => self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD)).unwrap_or(absent).to_owned(),
+                (SLASH_DATES, _) => &self.slash_dates.to_string(),
+                (PAYLOAD, _) => self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD)).unwrap_or(absent),
                 _ => {
                     let unprefixed = property.trim_start_matches("hoodie.record.merge.property.");
-                    self.get(property).or(self.get(unprefixed)).unwrap_or(absent).to_owned()
+                    self.get(property).or(self.get(unprefixed)).unwrap_or(absent)
                 }
             };
             let meaning = |text: &str| match property {
                 GENERATOR_TYPE | GENERATOR_CLASS => vec![self.generator_meaning(text)],
                 _ => split_list(&text.to_lowercase().replace(":simple", "")),
             };
-            if meaning(&stored) != meaning(&given) {
+            if meaning(stored) != meaning(&given) {
                 return Err(Error::invalid(format!(
                     "the table has {property}={stored}, which cannot be changed to {given}"
                 )));

@@ -6,8 +6,7 @@ use std::time::Duration;
 use super::TableConfig;
 use crate::env::{Env, join};
 use crate::format::file_name::PARTITION_METADATA;
-use crate::format::properties::PROPERTIES_PATH;
-use crate::format::properties::{self, SavedAt};
+use crate::format::properties::{self, PROPERTIES_PATH, SavedAt};
 use crate::{Error, ErrorKind, Result};
 
 const BACKUP_PATH: &str = ".hoodie/hoodie.properties.backup";

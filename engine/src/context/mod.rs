@@ -81,7 +81,8 @@ impl Context {
         config.check_agrees_with(&given)?;
         check_agreement(&config, &stored.values, &given, env.store.as_ref())?;
         let options = given.over(&stored.values);
-        let settings = Settings::resolve(&options)?;
+        let settings = Settings::parse(&options)?;
+        settings.validate()?;
         if settings.concurrency == Concurrency::NonBlocking
             && (config.table_type != TableType::MergeOnRead || settings.index_type != IndexType::Bucket)
         {

@@ -27,7 +27,7 @@ const QUICK_READ_BYTES: u64 = 256 << 10;
 const QUICK_READ_MICROS: [u64; 2] = [500, 50_000];
 
 pub struct LocalStore {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     location: String,
     /// By how many microseconds quick reads have overrun their time, as they do on a network file system.
     overrun: AtomicU64,
@@ -39,10 +39,6 @@ impl LocalStore {
         let root = std::path::absolute(given).map_err(|error| Error::invalid(format!("{given:?}: {error}")))?;
         let location = root.to_string_lossy().trim_end_matches('/').to_owned();
         Ok(Self { root, location, overrun: AtomicU64::new(0) })
-    }
-
-    pub fn root(&self) -> &Path {
-        &self.root
     }
 
     fn absolute(&self, path: &str) -> StoreResult<PathBuf> {
@@ -332,9 +328,9 @@ fn remove_checksum(file: &Path) -> io::Result<()> {
     }
 }
 
-fn ignore_absent(result: io::Result<()>) -> io::Result<()> {
+pub(super) fn ignore_absent<T: Default>(result: io::Result<T>) -> io::Result<T> {
     match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(T::default()),
         result => result,
     }
 }

@@ -63,6 +63,14 @@ impl Location {
             None => Ok(Self::Local(text.into())),
         }
     }
+
+    #[cfg(feature = "cloud")]
+    pub fn for_own_store(text: &str) -> Result<Self> {
+        let parts = text.split_once("://").filter(|(scheme, _)| is_name(scheme, "+-."));
+        let advice = "with an object store of one's own, a table's location is SCHEME://BUCKET/PATH";
+        let (scheme, rest) = parts.ok_or_else(|| Error::invalid(advice))?;
+        BucketUrl::of(Service::Own, scheme.to_ascii_lowercase(), rest).map(Self::Bucket)
+    }
 }
 
 impl BucketUrl {
@@ -72,14 +80,6 @@ impl BucketUrl {
             return Err(Error::unsupported(format!("storage scheme {scheme}:// is not one of file, hdfs, {known}")));
         };
         Self::of(service, scheme, rest)
-    }
-
-    #[cfg(feature = "cloud")]
-    pub fn for_own_store(text: &str) -> Result<Self> {
-        let parts = text.split_once("://").filter(|(scheme, _)| is_name(scheme, "+-."));
-        let advice = "with an object store of one's own, a table's location is SCHEME://BUCKET/PATH";
-        let (scheme, rest) = parts.ok_or_else(|| Error::invalid(advice))?;
-        Self::of(Service::Own, scheme.to_ascii_lowercase(), rest)
     }
 
     fn of(service: Service, scheme: String, rest: &str) -> Result<Self> {

@@ -8,6 +8,7 @@ use chrono::{DateTime, Local, Offset, TimeZone, Utc};
 use futures::future::BoxFuture;
 
 use super::workers;
+use crate::options::Settings;
 use crate::{Error, Result};
 
 /// A scratch file that disappears when dropped.
@@ -56,15 +57,16 @@ pub trait Runtime: Send + Sync {
 }
 
 /// The real process, inside a Tokio runtime.
-pub struct TokioRuntime {
+pub(super) struct TokioRuntime {
     parallelism: usize,
     spill_folder: PathBuf,
 }
 
 impl TokioRuntime {
-    pub fn new(parallelism: Option<usize>, spill_folder: Option<PathBuf>) -> Self {
-        let parallelism = parallelism.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-        Self { parallelism, spill_folder: spill_folder.unwrap_or_else(std::env::temp_dir) }
+    pub fn new(settings: &Settings) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let spill_folder = settings.spill_folder.as_ref().map_or_else(std::env::temp_dir, PathBuf::from);
+        Self { parallelism: settings.threads.unwrap_or_else(cores), spill_folder }
     }
 }
 

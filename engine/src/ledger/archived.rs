@@ -16,17 +16,9 @@ const PATH: &str = ".hoodie/drawstring.ingested.json";
 /// By the key of each source.
 type Sources = BTreeMap<String, Files>;
 
-async fn load(context: &Context) -> Result<Option<Sources>> {
+pub(super) async fn load(context: &Context) -> Result<Option<Sources>> {
     let sources = context.env.store.find(PATH).await?.map(|bytes| serde_json::from_slice(&bytes));
     sources.transpose().map_err(|error| Error::damaged(error).context(PATH))
-}
-
-pub(super) async fn files_of(context: &Context, key: &str) -> Result<Option<Files>> {
-    Ok(load(context).await?.and_then(|mut sources| sources.remove(key)))
-}
-
-pub(super) async fn keys(context: &Context) -> Result<Option<Vec<String>>> {
-    Ok(load(context).await?.map(|sources| sources.into_keys().collect()))
 }
 
 /// The first step of the change that archives `instants`.

@@ -104,10 +104,10 @@ pub(crate) struct Loaded {
 /// The name of every source that a snapshot has loaded files of.
 pub(crate) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
     let context = &snapshot.context;
-    let archived = archived::keys(context).await?;
+    let archived = archived::load(context).await?;
     let timeline =
         if archived.is_some() { snapshot.timeline.clone() } else { Arc::new(snapshot.with_history().await?) };
-    let mut keys = archived.unwrap_or_default();
+    let mut keys: Vec<_> = archived.unwrap_or_default().into_keys().collect();
     for page in timeline.commits().collect::<Vec<_>>().chunks(PAGE_COMMITS) {
         keys.extend(context.commit_metadata_of(page).await?.iter().flat_map(|it| it.extra_metadata.keys().cloned()));
     }
@@ -138,7 +138,7 @@ impl Loaded {
             let older = whole.commits().rev().filter(|commit| !is_recent(commit)).collect();
             let is_whole = self.search(snapshot, older, &mut search).await?;
             // Commits may also be missing from between those that were found.
-            pruned = archived::files_of(&snapshot.context, &self.key).await?;
+            pruned = archived::load(&snapshot.context).await?.and_then(|mut sources| sources.remove(&self.key));
             if !is_whole && pruned.is_none() && !search.found.is_empty() {
                 let source = &self.key[CHECKPOINT_PREFIX.len()..];
                 return Err(Error::damaged(format!(

@@ -212,19 +212,12 @@ fn wrong_value(key: &str, text: &str, expected: &str) -> Error {
 }
 
 impl Settings {
-    /// `options` have their canonical names.
-    pub(crate) fn resolve(options: &Options) -> Result<Self> {
-        let settings = Self::parse(options)?;
-        settings.validate()?;
-        Ok(settings)
-    }
-
-    /// Checks each value alone, since the table may store others that go with it.
+    /// Checks each value alone, since the table may store others that go with it. `options` have their canonical names.
     pub(crate) fn parse(options: &Options) -> Result<Self> {
         Self::read(|key| options.get(key))
     }
 
-    fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let positive = [
             ("hoodie.client.heartbeat.interval_in_ms", self.heartbeat_interval_ms),
             ("hoodie.write.lock.storage.heartbeat.poll.secs", self.lease_renewal_secs),

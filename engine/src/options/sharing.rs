@@ -24,6 +24,25 @@ pub(crate) const RETENTIONS: [(&str, &str); 3] = [
     ("hoodie.clean.hours.retained", "KEEP_LATEST_BY_HOURS"),
 ];
 
+/// Whether an option says how much history to keep, or by which policy.
+pub(crate) fn is_retention(key: &str) -> bool {
+    key == CLEAN_POLICY || RETENTIONS.iter().any(|(amount, _)| key == *amount)
+}
+
+/// Writer options that decide where a key lives. Spark takes them from `hoodie.properties` if its job does not say.
+pub(crate) const LAYOUT_OPTIONS: &[&str] = &[
+    INDEX_TYPE,
+    BUCKET_ENGINE,
+    BUCKET_COUNT,
+    BUCKET_FIELDS,
+    BUCKET_PATTERNS,
+    "hoodie.bloom.index.update.partition.path",
+    "hoodie.simple.index.update.partition.path",
+    "hoodie.record.index.update.partition.path",
+    "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled",
+    CONCURRENCY,
+];
+
 /// Why a table stores an option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sharing {
@@ -37,19 +56,10 @@ pub(crate) enum Sharing {
 
 /// The starts of the names of each kind. The first that fits counts.
 const KINDS: &[(Sharing, &[&str])] = &[
+    (Sharing::Placement, LAYOUT_OPTIONS),
     (
         Sharing::Placement,
         &[
-            INDEX_TYPE,
-            BUCKET_ENGINE,
-            BUCKET_COUNT,
-            BUCKET_FIELDS,
-            BUCKET_PATTERNS,
-            CONCURRENCY,
-            "hoodie.bloom.index.update.partition.path",
-            "hoodie.simple.index.update.partition.path",
-            "hoodie.record.index.update.partition.path",
-            "hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled",
             "hoodie.write.complex.keygen.new.encoding",
             "drawstring.keys.",
             PARTITION_ZONE,

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use arrow::array::StringArray;
 use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 
@@ -92,8 +91,8 @@ async fn recent_groups(snapshot: &Snapshot) -> Result<BTreeSet<GroupId>> {
 /// Some numbers of buckets that put the sampled keys where they are, each with the hashed field unless all are.
 async fn fitting_counts(snapshot: &Snapshot) -> Result<Option<Vec<(u32, Option<String>)>>> {
     let (config, Some(schema)) = (&snapshot.context.config, snapshot.file_columns().await?) else { return Ok(None) };
-    let (mut rows, mut sample) =
-        (stored_rows(snapshot, &schema, Extent::Sample).await?, Vec::<(u32, StringArray)>::new());
+    let mut rows = stored_rows(snapshot, &schema, Extent::Sample).await?;
+    let mut sample = Vec::new();
     while let Some(((_, file_id), batch)) = rows.try_next().await? {
         sample.extend(bucket_of_file(&file_id).zip(Some(stored_keys(config, &batch)?)));
     }

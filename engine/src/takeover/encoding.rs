@@ -44,16 +44,15 @@ pub(crate) async fn find_encoding(
         found => found,
     };
     if !trusted.is_empty()
-        && let (fitting, None) = search.narrow(trusted, extent).await?.into_parts()
+        && let Narrowed { fitting, misfit: None, .. } = search.narrow(trusted, extent).await?
     {
         return Ok(agreeing(context, fitting, open));
     }
     let mut misfit = None;
     let likely_zones = if open.zone { zones_of_jvm(context).await? } else { Vec::new() };
     for zones in [likely_zones, Zone::all().collect()].into_iter().take(1 + usize::from(open.zone)) {
-        let narrowed = search.narrow(configured.encodings(open, &zones), Extent::Whole).await?;
-        let rows = narrowed.rows;
-        let (mut fitting, unfit) = narrowed.into_parts();
+        let encodings = configured.encodings(open, &zones);
+        let Narrowed { mut fitting, rows, misfit: unfit } = search.narrow(encodings, Extent::Whole).await?;
         misfit = unfit;
         if misfit.is_none() {
             // Rows that fit several forms, or no rows, leave the configured one in force.
@@ -86,12 +85,6 @@ struct Narrowed {
     rows: usize,
     /// The row that the last of the encodings did not fit, if none is left.
     misfit: Option<String>,
-}
-
-impl Narrowed {
-    fn into_parts(self) -> (Vec<BuiltinKeys>, Option<String>) {
-        (self.fitting, self.misfit)
-    }
 }
 
 impl Search<'_> {

@@ -15,12 +15,12 @@ pub(crate) use self::encoding::find_encoding;
 pub(crate) use self::question::Question;
 pub(crate) use self::rows::Extent;
 use crate::context::Context;
-use crate::options::{CLEAN_COMMITS, CLEAN_POLICY, RETENTIONS};
+use crate::options::{CLEAN_COMMITS, is_retention};
 
 impl Context {
     /// Whether the table or this run says how much history to keep.
     pub(crate) fn has_retention(&self) -> bool {
-        RETENTIONS.iter().map(|(key, _)| *key).chain([CLEAN_POLICY]).any(|key| self.setting(key).is_some())
+        self.options.iter().any(|(key, value)| is_retention(key) && !value.is_empty())
     }
 }
 

@@ -64,7 +64,7 @@ fn gcs(url: &BucketUrl, options: &Options) -> Built {
     config.prefer_options(&credentials, &credentials);
     config.allow_http_for(&[BaseUrl], GoogleConfigKey::Client(AllowHttp));
     let builder = GoogleCloudStorageBuilder::new().with_retry(config.retry.clone());
-    let builder = config.settings.iter().fold(builder, |builder, (key, value)| builder.with_config(*key, value));
+    let builder = config.settings().fold(builder, |builder, (key, value)| builder.with_config(*key, value));
     let builder = builder.with_bucket_name(&url.authority);
     let client = builder.with_http_connector(WatchingConnector { conflict_means_busy: false }).build();
     Ok((Arc::new(client.map_err(|error| config.refused(&error))?), config.secrets))
@@ -86,7 +86,7 @@ fn azure(url: &BucketUrl, options: &Options) -> Built {
     if let Ok(endpoint) = std::env::var("IDENTITY_ENDPOINT") {
         builder = builder.with_msi_endpoint(endpoint);
     }
-    let builder = config.settings.iter().fold(builder, |builder, (key, value)| builder.with_config(*key, value));
+    let builder = config.settings().fold(builder, |builder, (key, value)| builder.with_config(*key, value));
     let builder = builder.with_url(format!("az://{}", url.authority));
     let client = builder.with_http_connector(WatchingConnector { conflict_means_busy: false }).build();
     Ok((Arc::new(client.map_err(|error| config.refused(&error))?), config.secrets))

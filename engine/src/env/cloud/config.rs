@@ -17,10 +17,9 @@ const PROFILE: &str = "profile";
 
 /// `K` is the client's type for the name of a setting.
 pub(in crate::env) struct Config<K> {
-    /// Later entries win.
-    pub(super) settings: Vec<(K, String)>,
-    /// Where the entries that come from options start.
-    first_option: usize,
+    /// From a profile or the environment. Later entries win, and those of `given` over all of these.
+    ambient: Vec<(K, String)>,
+    given: Vec<(K, String)>,
     pub retry: RetryConfig,
     pub secrets: Secrets,
     /// For AWS, unless keys are given.
@@ -33,9 +32,8 @@ impl<K: FromStr + AsRef<str> + PartialEq> Config<K> {
             let name = name.to_str().filter(|name| name.starts_with(variable_prefix))?;
             Some((name.to_ascii_lowercase().parse().ok()?, value.to_str()?.trim().to_owned()))
         });
-        let mut settings: Vec<(K, String)> = variables.filter(|(_, value)| !value.is_empty()).collect();
-        let first_option = settings.len();
-        let mut retry = RetryConfig::default();
+        let ambient: Vec<(K, String)> = variables.filter(|(_, value)| !value.is_empty()).collect();
+        let (mut given, mut retry) = (Vec::new(), RetryConfig::default());
         for (option, value) in options.iter() {
             match option.strip_prefix(STORAGE_PREFIX) {
                 None => {}
@@ -46,34 +44,34 @@ impl<K: FromStr + AsRef<str> + PartialEq> Config<K> {
                 Some(PROFILE) if variable_prefix == "AWS_" => {}
                 Some(name) => {
                     let unknown = |_| Error::unsupported(format!("option {option} is not one that this store has"));
-                    settings.push((name.parse().map_err(unknown)?, value.trim().to_owned()));
+                    given.push((name.parse().map_err(unknown)?, value.trim().to_owned()));
                 }
             }
         }
-        settings.iter().try_for_each(|(key, value)| check(key.as_ref(), value))?;
-        let secrets = Secrets::among(settings.iter().map(|(key, value)| (key.as_ref(), value.as_str())));
-        Ok(Self { settings, first_option, retry, secrets, chain: None })
+        let named = || ambient.iter().chain(&given).map(|(key, value)| (key.as_ref(), value.as_str()));
+        named().try_for_each(|(name, value)| check(name, value))?;
+        Ok(Self { secrets: Secrets::among(named()), ambient, given, retry, chain: None })
+    }
+
+    pub(super) fn settings(&self) -> impl DoubleEndedIterator<Item = &(K, String)> {
+        self.ambient.iter().chain(&self.given)
     }
 
     pub fn get(&self, key: &K) -> Option<&str> {
-        self.settings.iter().rev().find(|(other, _)| other == key).map(|(_, value)| value.as_str())
+        self.settings().rfind(|(other, _)| other == key).map(|(_, value)| value.as_str())
     }
 
     /// Drops the environment's values for `keys` if an option gives any of `chosen`.
     pub(super) fn prefer_options(&mut self, chosen: &[K], keys: &[K]) {
-        let mut options = self.settings.split_off(self.first_option);
-        if options.iter().any(|(key, _)| chosen.contains(key)) {
-            self.settings.retain(|(key, _)| !keys.contains(key));
+        if self.given.iter().any(|(key, _)| chosen.contains(key)) {
+            self.ambient.retain(|(key, _)| !keys.contains(key));
         }
-        self.first_option = self.settings.len();
-        self.settings.append(&mut options);
     }
 
     /// Naming an `http://` endpoint is consent to use it, unless `allow_http` says otherwise.
     pub(super) fn allow_http_for(&mut self, endpoints: &[K], allow_http: K) {
         if endpoints.iter().filter_map(|key| self.get(key)).any(|url| url.starts_with("http://")) {
-            self.settings.insert(0, (allow_http, true.to_string()));
-            self.first_option += 1;
+            self.ambient.insert(0, (allow_http, true.to_string()));
         }
     }
 
@@ -99,12 +97,11 @@ impl Config<AmazonS3ConfigKey> {
     /// A profile's keys are for its own region and endpoint, unless the user names others.
     fn follow_profile(&mut self, name: Option<&str>) -> Result<()> {
         use AmazonS3ConfigKey::{DefaultRegion, Endpoint};
-        let chain = Chain::new(self.settings.iter().map(|(key, value)| (key.as_ref(), value.as_str())), name)?;
+        let chain = Chain::new(self.settings().map(|(key, value)| (key.as_ref(), value.as_str())), name)?;
         for (key, value) in [(DefaultRegion, chain.profile.region()), (Endpoint, chain.profile.endpoint_url())] {
             if let Some(value) = value {
                 check(key.as_ref(), value)?;
-                self.settings.insert(0, (key, value.to_owned()));
-                self.first_option += 1;
+                self.ambient.insert(0, (key, value.to_owned()));
             }
         }
         self.chain = Some(Arc::new(chain));
@@ -115,7 +112,7 @@ impl Config<AmazonS3ConfigKey> {
         // Not every compatible store has the bulk request, and files are deleted one at a time anyway.
         let builder = AmazonS3Builder::new().with_retry(self.retry.clone()).with_disable_bulk_delete(true);
         let builder = self.chain.iter().fold(builder, |builder, chain| builder.with_credentials(chain.clone()));
-        self.settings.iter().fold(builder, |builder, (key, value)| builder.with_config(*key, value))
+        self.settings().fold(builder, |builder, (key, value)| builder.with_config(*key, value))
     }
 }
 

@@ -17,14 +17,12 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutOptions, UpdateVersion};
 
-#[cfg(feature = "dynamodb")]
-pub(super) use self::config::{Config, check_endpoint};
 use self::listing::ListingRequest;
 pub(super) use self::secrets::Secrets;
 use self::transport::Doubt;
-#[cfg(feature = "dynamodb")]
-pub(super) use self::transport::root_cause;
 use self::upload::CloudUpload;
+#[cfg(feature = "dynamodb")]
+pub(super) use self::{config::Config, config::check_endpoint, transport::root_cause};
 use super::location::{BucketUrl, Service};
 use super::store::absent_as_none;
 use super::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};
@@ -217,13 +215,10 @@ impl Store for CloudStore {
             options.extensions.insert(ListingRequest);
             let page = pages.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
             let page = page.map_err(|error| self.failed(folder, &error))?;
-            let keys = page.result.objects.iter().map(|meta| &meta.location).chain(&page.result.common_prefixes);
-            if let Some(stray) =
-                keys.into_iter().find(|it| **it != key && child(it).is_none_or(|name| name.contains('/')))
-            {
-                return Err(
-                    self.failed(folder, &format_args!("the reply is not a listing of this folder: it has {stray}"))
-                );
+            let mut keys = page.result.objects.iter().map(|meta| &meta.location).chain(&page.result.common_prefixes);
+            if let Some(stray) = keys.find(|it| **it != key && child(it).is_none_or(|name| name.contains('/'))) {
+                let cause = format!("the reply is not a listing of this folder: it has {stray}");
+                return Err(self.failed(folder, &cause));
             }
             let files = page.result.objects.iter().filter_map(|meta| Some(file_info(&child(&meta.location)?, meta)));
             listing.files.extend(files);

@@ -8,16 +8,13 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use http::StatusCode;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
 };
 
 use super::listing::{ListingRequest, checked_page};
-
-const REQUEST_TIMEOUT: u16 = 408;
-const CONFLICT: u16 = 409;
-const TOO_MANY_REQUESTS: u16 = 429;
 
 /// How long the pool may take to notice that a server has closed a connection.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -76,7 +73,7 @@ impl Watching {
     async fn put(&self, request: HttpRequest, doubt: &Doubt) -> Result<HttpResponse, HttpError> {
         let mut outcome = self.client_for_put().execute(request).await;
         let is_clear = match &outcome {
-            Ok(response) => !response.status().is_server_error() && response.status() != REQUEST_TIMEOUT,
+            Ok(response) => !response.status().is_server_error() && response.status() != StatusCode::REQUEST_TIMEOUT,
             Err(error) => error.kind() == HttpErrorKind::Connect,
         };
         doubt.0.fetch_or(!is_clear, Ordering::Relaxed);
@@ -84,8 +81,8 @@ impl Watching {
             && response.status().is_client_error()
         {
             *self.last_refusal() = Some(Instant::now());
-            if self.conflict_means_busy && response.status() == CONFLICT {
-                *response.status_mut() = TOO_MANY_REQUESTS.try_into().unwrap_or(response.status());
+            if self.conflict_means_busy && response.status() == StatusCode::CONFLICT {
+                *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
             }
         }
         outcome

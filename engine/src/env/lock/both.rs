@@ -21,7 +21,7 @@ impl TableLock for BothLocks {
         let started = Instant::now();
         let outer = self.outer.acquire(patience).await?;
         match self.inner.acquire(patience.saturating_sub(started.elapsed())).await {
-            Ok(inner) => Ok(Box::new(Hold { inner, outer })),
+            Ok(inner) => Ok(Box::new(BothHolds { inner, outer })),
             Err(error) => {
                 outer.release().await;
                 Err(error)
@@ -30,13 +30,14 @@ impl TableLock for BothLocks {
     }
 }
 
-struct Hold {
-    inner: Box<dyn LockHold>,
-    outer: Box<dyn LockHold>,
+/// `outer` is given up last, also when this is dropped.
+pub(super) struct BothHolds {
+    pub inner: Box<dyn LockHold>,
+    pub outer: Box<dyn LockHold>,
 }
 
 #[async_trait]
-impl LockHold for Hold {
+impl LockHold for BothHolds {
     fn is_fenced(&self) -> bool {
         self.inner.is_fenced()
     }

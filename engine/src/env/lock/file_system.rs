@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use async_trait::async_trait;
 
 use super::{Decision, LockHold, Record, TableLock, proceed_if_held, timed_out};
-use crate::env::local::create_folder;
+use crate::env::local::{create_folder, ignore_absent};
 use crate::env::{Background, Runtime, back_off, random_uuid};
 use crate::{Error, Result};
 
@@ -21,20 +21,16 @@ const LONGEST_POLL: Duration = Duration::from_millis(100);
 const RENEW_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct FileSystemLock {
-    folder: PathBuf,
-    expiry: Option<Duration>,
-    runtime: Arc<dyn Runtime>,
+    pub folder: PathBuf,
+    pub expiry: Option<Duration>,
+    pub runtime: Arc<dyn Runtime>,
 }
 
 impl FileSystemLock {
-    pub fn new(folder: PathBuf, expiry: Option<Duration>, runtime: Arc<dyn Runtime>) -> Self {
-        Self { folder, expiry, runtime }
-    }
-
     fn try_acquire(&self, path: &Path) -> io::Result<Option<Claim>> {
         create_folder(&self.folder)?;
         if let Some(expiry) = self.expiry {
-            or_if_absent((), break_if_expired(path, expiry))?;
+            ignore_absent(break_if_expired(path, expiry))?;
         }
         let mut file = match File::create_new(path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(None),
@@ -86,13 +82,6 @@ fn break_if_expired(path: &Path, expiry: Duration) -> io::Result<()> {
     Ok(())
 }
 
-fn or_if_absent<T>(fallback: T, result: io::Result<T>) -> io::Result<T> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(fallback),
-        result => result,
-    }
-}
-
 fn failed(path: &Path, error: &io::Error) -> Error {
     Error::storage(format!("cannot use the lock {}: {error}", path.display()))
 }
@@ -107,7 +96,7 @@ impl Claim {
     /// Makes the file young again, so that it cannot expire just after this look, and says whether it is still ours.
     fn renew(&self) -> io::Result<bool> {
         self.file.set_modified(SystemTime::now())?;
-        or_if_absent(false, fs::read(&self.path).map(|found| found == self.owner.as_bytes()))
+        ignore_absent(fs::read(&self.path).map(|found| found == self.owner.as_bytes()))
     }
 }
 
@@ -129,15 +118,13 @@ impl LockHold for Hold {
     async fn decide(&mut self, _record: &Record) -> Decision {
         proceed_if_held(self.claim.renew().map_err(|error| failed(&self.claim.path, &error)))
     }
-
-    async fn release(self: Box<Self>) {}
 }
 
 impl Drop for Hold {
     fn drop(&mut self) {
         let path = &self.claim.path;
         let released = self.claim.renew().and_then(|is_ours| if is_ours { fs::remove_file(path) } else { Ok(()) });
-        if let Err(error) = or_if_absent((), released) {
+        if let Err(error) = ignore_absent(released) {
             log::warn!("the lock {} stays taken: {error}", path.display());
         }
     }

@@ -29,14 +29,9 @@ impl InProcessLock {
 #[async_trait]
 impl TableLock for InProcessLock {
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
-        match tokio::time::timeout(patience, self.0.clone().lock_owned()).await {
-            Ok(guard) => Ok(Box::new(guard)),
-            Err(_) => Err(timed_out(patience)),
-        }
+        let guard = tokio::time::timeout(patience, self.0.clone().lock_owned()).await;
+        Ok(Box::new(guard.map_err(|_| timed_out(patience))?))
     }
 }
 
-#[async_trait]
-impl LockHold for OwnedMutexGuard<()> {
-    async fn release(self: Box<Self>) {}
-}
+impl LockHold for OwnedMutexGuard<()> {}

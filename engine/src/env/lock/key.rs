@@ -21,7 +21,7 @@ pub(super) struct LockKey {
 
 impl LockKey {
     pub fn new(site: &Site<'_>, configured: Option<String>) -> Self {
-        Self { store: site.store.clone(), key: OnceCell::new_with(configured) }
+        Self { store: site.place.store.clone(), key: OnceCell::new_with(configured) }
     }
 
     pub async fn get(&self) -> Result<&str> {
@@ -36,8 +36,8 @@ impl LockKey {
 
 /// The key of Hudi's implicit providers. It hashes the location as it is spelt, so all writers must spell it alike.
 pub(super) fn hashed_location(site: &Site<'_>) -> String {
-    let is_relative = matches!(site.location, Location::Local(path) if path.is_relative());
-    let spelt = if is_relative { site.store.location() } else { site.typed };
+    let is_relative = matches!(&site.place.location, Location::Local(path) if path.is_relative());
+    let spelt = if is_relative { site.place.store.location() } else { site.place.typed.as_str() };
     let spelt = spelt.strip_prefix("s3a://").map_or_else(|| spelt.to_owned(), |rest| format!("s3://{rest}"));
     format!("{:016X}", xxhash_rust::xxh64::xxh64(spelt.as_bytes(), HASH_SEED))
 }

@@ -2,7 +2,6 @@
 
 mod both;
 mod choose;
-mod chosen;
 #[cfg(feature = "dynamodb")]
 mod dynamodb;
 mod file_system;
@@ -25,9 +24,8 @@ use async_trait::async_trait;
 
 #[cfg(any(feature = "zookeeper", feature = "dynamodb"))]
 use self::choose::Site;
-pub(super) use self::chosen::{ChosenLock, Place};
+pub(super) use self::choose::{ChosenLock, Place};
 pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
-pub use self::os_file::OsFileLock;
 pub(crate) use self::record::decode_lease;
 pub use self::record::{Content, Record};
 pub use self::stopping::{is_any_held, stop_locking};
@@ -87,7 +85,7 @@ pub trait LockHold: Send + Sync {
         false
     }
 
-    async fn release(self: Box<Self>);
+    async fn release(self: Box<Self>) {}
 }
 
 /// The error for a lock that stayed taken.

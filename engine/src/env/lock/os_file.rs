@@ -12,7 +12,7 @@ use crate::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(1);
 
-pub struct OsFileLock {
+pub(super) struct OsFileLock {
     folder: PathBuf,
 }
 

@@ -69,7 +69,4 @@ impl TableLock for ProbedLease {
 
 struct Unfenced;
 
-#[async_trait]
-impl LockHold for Unfenced {
-    async fn release(self: Box<Self>) {}
-}
+impl LockHold for Unfenced {}

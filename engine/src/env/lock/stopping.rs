@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
+use super::LockHold;
+
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 static IS_STOPPING: AtomicBool = AtomicBool::new(false);
 
@@ -28,6 +30,8 @@ impl Busy {
         Self(())
     }
 }
+
+impl LockHold for Busy {}
 
 impl Drop for Busy {
     fn drop(&mut self) {

@@ -51,7 +51,7 @@ impl DynamoDb {
     pub fn new(site: &Site<'_>) -> Result<Self> {
         use AmazonS3ConfigKey::{DefaultRegion, Region};
         // On another cloud the storage options are that cloud's.
-        let elsewhere = matches!(site.location, Location::Bucket(url) if url.service != Service::S3);
+        let elsewhere = matches!(&site.place.location, Location::Bucket(url) if url.service != Service::S3);
         let config = if elsewhere { Config::for_aws(&Options::new()) } else { Config::for_aws(site.options) }?;
         let settings = &site.settings;
         let region = settings.dynamodb_region.as_deref().or(config.get(&Region)).or(config.get(&DefaultRegion));
@@ -76,7 +76,7 @@ impl DynamoDb {
             table: settings.dynamodb_table.clone(),
             max_retries: config.retry.max_retries,
             secrets: config.secrets,
-            runtime: site.runtime.clone(),
+            runtime: site.place.runtime.clone(),
         })
     }
 

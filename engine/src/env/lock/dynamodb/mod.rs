@@ -52,7 +52,7 @@ impl DynamoDbLock {
         let key = if is_by_path { Some(hashed_location(site)) } else { settings.dynamodb_key.clone() };
         Ok(Self {
             database: Arc::new(DynamoDb::new(site)?),
-            runtime: site.runtime.clone(),
+            runtime: site.place.runtime.clone(),
             key: LockKey::new(site, key),
             lease: Duration::from_millis(settings.dynamodb_lease_ms.into()),
         })
