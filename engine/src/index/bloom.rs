@@ -27,11 +27,8 @@ pub(super) async fn may_hold(snapshot: &Snapshot, query: &Arc<Query>, files: &[&
     }
     let (filters, query) = (crate::metadata::bloom_filters(snapshot, files).await?, query.clone());
     let ask = move |filter: &BloomFilter| query.keys.keys().iter().flatten().any(|key| filter.may_contain(key));
-    snapshot
-        .context
-        .env
-        .compute(move || Ok(filters.iter().map(|filter| filter.as_ref().is_none_or(&ask)).collect()))
-        .await
+    let ask_all = move || Ok(filters.iter().map(|filter| filter.as_ref().is_none_or(&ask)).collect());
+    snapshot.context.env.compute(ask_all).await
 }
 
 async fn by_footers(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {

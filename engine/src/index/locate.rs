@@ -42,6 +42,12 @@ pub(crate) struct Stored {
     pub is_plain_delete: bool,
 }
 
+impl Stored {
+    fn live(row: u32, is_beaten: bool) -> Self {
+        Self { row, is_beaten, is_ordered_delete: false, is_plain_delete: false }
+    }
+}
+
 /// What one file group holds.
 pub(crate) struct Found {
     pub partition: String,
@@ -79,7 +85,8 @@ impl Locator {
         let verdicts = match &indexed {
             // The index has only live rows.
             Some(indexed) => {
-                slices.iter().map(|slice| keys_in(indexed, slice).is_some() || self.has_deletes(slice)).collect()
+                let is_indexed = |slice: &FileSlice| indexed.by_group.contains_key(&slice.group_id());
+                slices.iter().map(|slice| is_indexed(slice) || self.has_deletes(slice)).collect()
             }
             None => self.candidates(query, slices).await?,
         };
@@ -153,18 +160,11 @@ impl Locator {
     ) -> Result<Found> {
         let has_deletes = self.has_deletes(slice);
         let env = &self.context.env;
-        let (partition, file_id) = (slice.partition.clone(), slice.file_id.clone());
+        let (partition, file_id) = slice.group_id();
         let tells_all = |indexed: &&Locations| indexed.is_vouched_for && !has_deletes && !self.index.moves_records();
-        if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| keys_in(indexed, slice)) {
+        if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| indexed.by_group.get(&slice.group_id())) {
             env.mark("located-by-record-index-alone");
-            let live = keys.iter().filter_map(|key| {
-                Some(Stored {
-                    row: query.keys.find(key)?,
-                    is_beaten: true,
-                    is_ordered_delete: false,
-                    is_plain_delete: false,
-                })
-            });
+            let live = keys.iter().filter_map(|key| Some(Stored::live(query.keys.find(key)?, true)));
             return Ok(Found { partition, file_id, live: live.collect(), tombstones: Vec::new() });
         }
 
@@ -187,21 +187,12 @@ impl Locator {
     }
 }
 
-fn keys_in<'a>(indexed: &'a Locations, slice: &FileSlice) -> Option<&'a Vec<String>> {
-    indexed.by_group.get(&(slice.partition.clone(), slice.file_id.clone()))
-}
-
 fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {
     let keys = stored.column(0).as_string::<i32>();
     let values = precedence.values(stored)?;
     let meet = |(position, row): (usize, u32)| {
         let value = values.as_ref().map(|values| values.get(position));
-        Stored {
-            row,
-            is_beaten: query.contenders.replaces(value, row as usize),
-            is_ordered_delete: false,
-            is_plain_delete: false,
-        }
+        Stored::live(row, query.contenders.replaces(value, row as usize))
     };
     Ok(query.keys.find_all(keys).into_iter().map(meet).collect())
 }

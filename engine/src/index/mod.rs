@@ -80,14 +80,13 @@ impl TableIndex {
         let method = match (context.options.extension::<Arc<dyn Index>>(), settings.index_type) {
             (Some(_), IndexType::Bucket) => return Err(Error::invalid("a table with buckets takes no other index")),
             (Some(own), _) => Method::Custom(own.clone()),
+            // With virtual keys files have no filter to ask.
+            (None, IndexType::Bloom | IndexType::GlobalBloom) if !config.populate_meta_fields => Method::Simple,
             (None, IndexType::Bloom | IndexType::GlobalBloom) => Method::Bloom,
             (None, IndexType::Simple | IndexType::GlobalSimple) => Method::Simple,
             (None, IndexType::Record) => Method::Record,
             (None, IndexType::Bucket) => Method::Bucket(BucketRule::new(context)?),
         };
-        // With virtual keys files have no filter to ask.
-        let method =
-            if matches!(method, Method::Bloom) && !config.populate_meta_fields { Method::Simple } else { method };
         Ok(Self { method, scope: Scope::of(settings, &context.options) })
     }
 

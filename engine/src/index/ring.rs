@@ -81,18 +81,13 @@ impl Ring {
         let times: Vec<&str> = files.iter().rev().filter_map(|file| file.name.strip_suffix(RING_SUFFIX)).collect();
         let has_file = |name: &str| files.iter().any(|file| file.name == name);
         for time in times {
-            let counts = match snapshot.timeline.writer_of(InstantTime::of(time)) {
+            let instant = InstantTime::of(time);
+            let counts = match snapshot.timeline.writer_of(instant) {
                 Some(clustering) => clustering.is_completed(),
                 None if time == FIRST_INSTANT => true,
                 // The history may have been pruned.
-                None if snapshot.is_before_start(InstantTime::of(time))
-                    && has_file(&format!("{time}{COMMITTED_SUFFIX}")) =>
-                {
-                    true
-                }
-                None => {
-                    snapshot.with_history().await?.writer_of(InstantTime::of(time)).is_some_and(Instant::is_completed)
-                }
+                None if snapshot.is_before_start(instant) && has_file(&format!("{time}{COMMITTED_SUFFIX}")) => true,
+                None => snapshot.with_history().await?.writer_of(instant).is_some_and(Instant::is_completed),
             };
             if counts {
                 let path = join(&folder, &format!("{time}{RING_SUFFIX}"));
@@ -125,21 +120,17 @@ impl Ring {
 
     /// Stores what other writers need to find this ring: a first ring itself, or the sign that a later one counts.
     pub async fn publish(&self, context: &Context) -> Result<()> {
-        let store = &context.env.store;
-        let path = self.path(if self.instant == FIRST_INSTANT { RING_SUFFIX } else { COMMITTED_SUFFIX });
-        let content = if self.instant == FIRST_INSTANT { self.encode()? } else { Bytes::new() };
-        let stored = match store.find(&path).await? {
+        let (partition, is_first) = (&self.partition_path, self.instant == FIRST_INSTANT);
+        let path = self.path(if is_first { RING_SUFFIX } else { COMMITTED_SUFFIX });
+        let content = if is_first { self.encode()? } else { Bytes::new() };
+        let stored = match context.env.store.find(&path).await? {
             Some(stored) => stored,
             None => context.put_once(&path, content).await?,
         };
-        if self.instant == FIRST_INSTANT && Self::decode(&stored)?.nodes != self.nodes {
-            return Err(self.forestalled());
+        if is_first && Self::decode(&stored)?.nodes != self.nodes {
+            return Err(Error::conflict(format!("another writer has just stored a hash ring for {partition:?}")));
         }
         Ok(())
-    }
-
-    fn forestalled(&self) -> Error {
-        Error::conflict(format!("another writer has just stored a hash ring for {:?}", self.partition_path))
     }
 
     /// The ring after the clustering at `time` has made `changes`.

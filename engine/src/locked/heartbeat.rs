@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use drawstring_kernel::failure;
+
 use crate::Result;
 use crate::context::Context;
-use crate::env::{Background, FileInfo, join};
+use crate::env::{Background, join};
 use crate::timeline::InstantTime;
 
 pub(crate) const HEARTBEAT_FOLDER: &str = ".hoodie/.heartbeat";
@@ -96,17 +98,18 @@ impl Heartbeat {
         InstantTime::parse(name.strip_suffix(GIVEN_UP).unwrap_or(name))
     }
 
-    pub(super) async fn last(context: &Context, instant: InstantTime) -> Result<Option<FileInfo>> {
-        Ok(context.env.store.find_info(&join(HEARTBEAT_FOLDER, &instant)).await?)
-    }
-
-    pub(super) fn is_fresh(context: &Context, beat: &FileInfo) -> bool {
+    /// What storage shows of the heartbeat of `instant`.
+    pub(super) async fn find(context: &Context, instant: InstantTime) -> Result<failure::Heartbeat> {
         let patience = context.settings.heartbeat_timeout_ms().saturating_add_unsigned(context.clock_skew_ms());
-        context.env.runtime.now_ms() - beat.modified_ms <= patience
+        Ok(match context.env.store.find_info(&join(HEARTBEAT_FOLDER, &instant)).await? {
+            None => failure::Heartbeat::Absent,
+            Some(beat) if context.env.runtime.now_ms() - beat.modified_ms > patience => failure::Heartbeat::Expired,
+            Some(beat) => failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 },
+        })
     }
 
     /// Whether someone is keeping `instant` alive.
     pub(crate) async fn is_live(context: &Context, instant: InstantTime) -> Result<bool> {
-        Ok(Self::last(context, instant).await?.is_some_and(|beat| Self::is_fresh(context, &beat)))
+        Ok(matches!(Self::find(context, instant).await?, failure::Heartbeat::Fresh { .. }))
     }
 }

@@ -34,10 +34,14 @@ pub(crate) struct Locked {
     floor: Option<InstantTime>,
 }
 
+/// What the lock is taken for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
-    /// With the time of the caller's own instant, if it has one.
-    Change(Option<InstantTime>),
+pub(crate) enum Purpose {
+    /// A new piece of work.
+    Begin,
+    /// Going on with the instant at this time.
+    Continue(InstantTime),
+    /// Taking back what can never commit, which harms no other writer.
     Undo,
     Alter,
 }
@@ -71,27 +75,28 @@ async fn look_around(context: &Context, hold: &mut dyn LockHold, purpose: Purpos
     if purpose != Purpose::Alter {
         takeover::find_clock(context).await?.settled(context)?;
     }
-    if let Purpose::Change(own) = purpose {
-        owner::refuse_to_race(context, &timeline, own).await?;
+    if let Purpose::Begin | Purpose::Continue(_) = purpose {
+        owner::refuse_to_race(context, &timeline, purpose).await?;
         takeover::timeline_ahead(context, &timeline).into_iter().for_each(|ahead| context.findings.warn_once(ahead));
     }
     Ok((timeline, settings))
 }
 
 impl Locked {
+    /// Does `work` in one hold of the lock.
+    pub(crate) async fn hold<T>(
+        context: &Arc<Context>,
+        purpose: Purpose,
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut locked = Self::acquire_to(context, purpose).await?;
+        let result = work(&mut locked).await;
+        locked.release(result).await
+    }
+
     /// For a new piece of work.
     pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
-        Self::acquire_to(context, Purpose::Change(None)).await
-    }
-
-    /// To go on with the instant at `time`.
-    pub(crate) async fn acquire_for(context: &Arc<Context>, time: InstantTime) -> Result<Self> {
-        Self::acquire_to(context, Purpose::Change(Some(time))).await
-    }
-
-    /// To take back what can never commit, which harms no other writer.
-    pub(crate) async fn acquire_to_undo(context: &Arc<Context>) -> Result<Self> {
-        Self::acquire_to(context, Purpose::Undo).await
+        Self::acquire_to(context, Purpose::Begin).await
     }
 
     pub(crate) async fn acquire_to_alter(context: &Arc<Context>) -> Result<Self> {
@@ -143,13 +148,10 @@ impl Locked {
     }
 
     pub(crate) fn refuse_during_restore(&self) -> Result<()> {
-        match self.context.protocol().restore_since(&self.timeline, &self.timeline) {
-            Some(restore) => Err(Error::conflict(format!(
-                "the restore at {} has not ended; if its process died, run the restore again",
-                restore.time
-            ))),
-            _ => Ok(()),
-        }
+        let Some(Instant { time, .. }) = self.context.protocol().restore_since(&self.timeline, &self.timeline) else {
+            return Ok(());
+        };
+        Err(Error::conflict(format!("the restore at {time} has not ended; if its process died, run the restore again")))
     }
 
     pub(crate) async fn next_time(&self) -> InstantTime {

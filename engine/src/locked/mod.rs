@@ -1,11 +1,11 @@
 //! The table's lock, who else is at work, and the changes to the timeline that only the lock's holder makes.
 
-pub(crate) mod heartbeat;
+mod heartbeat;
 mod history;
 mod hold;
 mod owner;
 
 pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat, SIGNATURE};
 pub(crate) use self::history::add_to_history;
-pub(crate) use self::hold::Locked;
+pub(crate) use self::hold::{Locked, Purpose};
 pub(crate) use self::owner::{Owner, PlanFor, is_for_automatic_runs};

@@ -5,14 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use drawstring_kernel::failure;
 pub(crate) use drawstring_kernel::failure::Owner;
 
-use super::heartbeat::{Heartbeat, SIGNATURE};
+use super::{Heartbeat, Purpose, SIGNATURE};
 use crate::context::Context;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
-use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
+use crate::timeline::{Action, Instant, State, Timeline};
 use crate::{Error, Result};
 
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
@@ -41,9 +40,8 @@ impl PlanFor {
             }
             _ => context.plan::<CompactionPlan>(plan).await?.map(|plan| plan.extra_metadata.clone()),
         };
-        Ok([Self::Planner, Self::Anyone]
-            .into_iter()
-            .find(|one| extra.as_ref().is_some_and(|extra| extra.get(PLANNED_FOR) == one.signature().get(PLANNED_FOR))))
+        let Some(signed) = extra.as_ref().and_then(|extra| extra.get(PLANNED_FOR)) else { return Ok(None) };
+        Ok([Self::Planner, Self::Anyone].into_iter().find(|one| one.signature()[PLANNED_FOR] == *signed))
     }
 }
 
@@ -56,14 +54,7 @@ impl Context {
         if !instant.action.writes_files() {
             return Ok(Owner::Nobody);
         }
-        let heartbeat = match Heartbeat::last(self, instant.time).await? {
-            None => failure::Heartbeat::Absent,
-            Some(beat) if Heartbeat::is_fresh(self, &beat) => {
-                failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 }
-            }
-            Some(_) => failure::Heartbeat::Expired,
-        };
-        Ok(match Owner::of(instant, heartbeat) {
+        Ok(match Owner::of(instant, Heartbeat::find(self, instant.time).await?) {
             Some(owner) => owner,
             None if self.was_begun_by_drawstring(instant).await? => Owner::Dead,
             None => Owner::Unwatched,
@@ -115,27 +106,23 @@ pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> 
     Ok(PlanFor::of(context, plan).await?.is_some() || age_ms(context, plan) > AT_WORK_MS)
 }
 
-/// Fails if another writer is at work that does not take our lock. `own` is the time of the caller's instant.
-pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, own: Option<InstantTime>) -> Result<()> {
+/// Fails if another writer is at work that does not take our lock.
+pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, purpose: Purpose) -> Result<()> {
     let shares_lock = context.shares_lock_with_hudi();
-    for instant in timeline.pending().filter(|instant| instant.action.writes_files() && Some(instant.time) != own) {
+    for instant in timeline.pending().filter(|instant| purpose != Purpose::Continue(instant.time)) {
         match context.owner_of(instant).await? {
             // Where Hudi takes a lock, each of its writes has a heartbeat. Its services may have none.
             Owner::Unwatched if (instant.is_write() || !shares_lock) && age_ms(context, instant) <= AT_WORK_MS => {
                 return Err(Error::lasting_conflict(context.unwatched(instant)));
             }
             Owner::Alive { is_drawstring: false } if !shares_lock => {
-                let error = Error::conflict(format!(
-                    "another engine is running the {} at {}, and the table has no lock that both take. Let it end, \
-                     or store the PROVIDER of its lock, with that lock's other options:\n  {}",
-                    instant.action,
-                    instant.time,
+                let Instant { action, time, .. } = instant;
+                context.findings.warn_once(format_args!("waiting for another engine's {action} at {time}"));
+                return Err(Error::conflict(format!(
+                    "another engine is running the {action} at {time}, and the table has no lock that both take. Let \
+                     it end, or store the PROVIDER of its lock, with that lock's other options:\n  {}",
                     alter_line(context.env.store.location(), [(LOCK_PROVIDER, "PROVIDER")].into_iter())
-                ));
-                context
-                    .findings
-                    .warn_once(format_args!("waiting for another engine's {} at {}", instant.action, instant.time));
-                return Err(error);
+                )));
             }
             _ => {}
         }

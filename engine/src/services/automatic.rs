@@ -67,12 +67,9 @@ async fn maintain(context: &Arc<Context>) -> Vec<String> {
     let settings = &context.settings;
     let reorganise =
         |action, executes, schedules: bool| (executes || schedules).then_some(Step::Reorganise { action, executes });
+    let only_plans = settings.compact_schedule_inline;
     let steps = [
-        reorganise(
-            Action::Compaction,
-            settings.compact_inline && !settings.compact_schedule_inline,
-            settings.compact_schedule_inline,
-        ),
+        reorganise(Action::Compaction, settings.compact_inline && !only_plans, only_plans),
         reorganise(Action::LogCompaction, settings.log_compact_inline, false),
         reorganise(Action::Clustering, settings.cluster_inline, settings.cluster_schedule_inline),
         settings.clean_automatic.then_some(Step::Clean),
@@ -94,11 +91,10 @@ async fn maintain(context: &Arc<Context>) -> Vec<String> {
         standing.extend(takeover::find_retention(context).settled(context).err().map(|error| error.to_string()));
     }
     // It holds cleaning and archival back for as long as it is pending.
-    for instant in snapshot.iter().flat_map(|snapshot: &Snapshot| snapshot.loaded.pending()).take(1).collect::<Vec<_>>()
+    if let Some(instant) = snapshot.as_ref().and_then(|snapshot: &Snapshot| snapshot.loaded.pending().next())
+        && let Ok(Owner::Unwatched) = context.owner_of(instant).await
     {
-        if let Ok(Owner::Unwatched) = context.owner_of(instant).await {
-            standing.push(context.unwatched(instant));
-        }
+        standing.push(context.unwatched(instant));
     }
     standing.iter().for_each(|warning| context.findings.warn_once(warning));
     [warnings, standing].concat()

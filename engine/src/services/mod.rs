@@ -17,7 +17,7 @@ pub use self::compaction::{Compaction, CompactionTask};
 pub(crate) use self::overdue::overdue;
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
-use crate::locked::{Locked, Owner, PlanFor, is_for_automatic_runs};
+use crate::locked::{Locked, Owner, PlanFor, Purpose, is_for_automatic_runs};
 use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::txn::{Claim, rollback};
 use crate::view::Snapshot;
@@ -152,9 +152,10 @@ impl Table {
         let report = match service {
             Service::Archive => ServiceReport { instants: archive::preview(&snapshot).await?, ..Default::default() },
             Service::Savepoint { instant, .. } => {
-                return savepoint::preview(&snapshot, instant.as_deref().map(named).transpose()?).await.map(Some);
+                let (time, files) = savepoint::plan(&snapshot, instant.as_deref().map(named).transpose()?).await?;
+                ServiceReport::of(time, None, files)
             }
-            Service::DeleteSavepoint(time) => return savepoint::describe(&snapshot, named(time)?).await.map(Some),
+            Service::DeleteSavepoint(time) => savepoint::describe(&snapshot, named(time)?).await?,
             Service::Restore(time) => return restore::preview(&snapshot, named(time)?).await.map(Some),
             Service::Rollback(time) => {
                 let undone =
@@ -168,12 +169,11 @@ impl Table {
                 let mut files = Vec::new();
                 for plan in snapshot.loaded.pending_of(action) {
                     if matches!(context.owner_of(plan).await?, Owner::Nobody | Owner::Dead) {
-                        files.extend(rewrite::planned_slices(&snapshot, plan).await?.iter().flat_map(|it| it.paths()));
+                        files.extend(rewrite::planned_slices(context, plan).await?.iter().flat_map(|it| it.paths()));
                     }
                 }
-                files.extend(
-                    draft(&snapshot, action, Cause::Asked, PlanFor::Anyone).await?.into_iter().flat_map(|it| it.files),
-                );
+                let drafted = draft(&snapshot, action, Cause::Asked, PlanFor::Anyone).await?;
+                files.extend(drafted.into_iter().flat_map(|it| it.files));
                 ServiceReport { files, ..Default::default() }
             }
         };
@@ -206,12 +206,10 @@ async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Ca
     let mut doomed = Default::default();
     if cause == Cause::Asked {
         // A change that was decided and not applied shows only once the lock has been taken.
-        Locked::acquire_to_undo(context).await?.release(Ok(())).await?;
+        Locked::hold(context, Purpose::Undo, async |_| Ok(())).await?;
         let timeline = context.active_timeline().await?;
         doomed = rollback::preview(context, &timeline, targets).await?;
-        for other in
-            timeline.pending().filter(|instant| instant.action.writes_files() && !doomed.contains_key(&instant.time))
-        {
+        for other in timeline.pending().filter(|instant| !doomed.contains_key(&instant.time)) {
             if context.owner_of(other).await? == Owner::Unwatched {
                 log::warn!("{}", context.unwatched(other));
             }
@@ -226,7 +224,7 @@ async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Ca
 async fn draft(snapshot: &Snapshot, action: Action, cause: Cause, runner: PlanFor) -> Result<Option<Draft>> {
     match action {
         Action::Clustering => clustering::plan(snapshot, cause, runner).await,
-        Action::Clean => clean::plan(snapshot, cause).await,
+        Action::Clean => clean::plan(snapshot, cause, &Default::default()).await,
         _ => compaction::plan(snapshot, action, cause, runner).await,
     }
 }
@@ -238,17 +236,15 @@ async fn schedule(
     cause: Cause,
     runner: PlanFor,
 ) -> Result<Option<(Instant, Vec<String>)>> {
-    let mut locked = Locked::acquire(context).await?;
-    let scheduled = async {
+    Locked::hold(context, Purpose::Begin, async |locked| {
         locked.refuse_during_restore()?;
         locked.refuse_if_altered()?;
         let Some(Draft { content, files }) = draft(&locked.snapshot().await?, action, cause, runner).await? else {
             return Ok(None);
         };
         Ok(Some((locked.request(action, content).await?, files)))
-    }
-    .await;
-    locked.release(scheduled).await
+    })
+    .await
 }
 
 /// `None` if another process has the plan, or has finished it.
@@ -283,9 +279,8 @@ async fn execute_pending(
     action: Action,
     cause: Cause,
 ) -> Result<Vec<ServiceReport>> {
-    let pending: Vec<_> = timeline.pending_of(action).collect();
     let mut reports = Vec::new();
-    for plan in pending {
+    for plan in timeline.pending_of(action) {
         if cause == Cause::Asked || action == Action::Clean || is_for_automatic_runs(context, plan).await? {
             reports.extend(execute(context, plan).await?);
         }

@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::FileName;
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
-use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner};
+use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner, Purpose};
 use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline};
 use crate::txn::Markers;
 use crate::txn::rollback::{self, Targets};
@@ -33,7 +33,7 @@ pub(super) async fn preview(snapshot: &Snapshot, savepoint: InstantTime) -> Resu
 /// Finishes an interrupted restore first, whichever savepoint that was to.
 #[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Result<ServiceReport> {
-    if let Some(interrupted) = context.active_timeline().await?.of(Action::Restore).find(|one| !one.is_completed()) {
+    if let Some(interrupted) = context.active_timeline().await?.pending_of(Action::Restore).next() {
         context.env.mark("restore-resumed");
         let plan = context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default();
         let report = execute(context, interrupted, &plan).await?;
@@ -43,29 +43,18 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Resul
     }
     savepoint::find(&context.active_timeline().await?, savepoint)?;
     rollback::failed_writes(context, Targets::Expired).await?;
-    let mut locked = Locked::acquire(context).await?;
-    let published = async {
+    let (restore, plan) = Locked::hold(context, Purpose::Begin, async |locked| {
         locked.refuse_during_restore()?;
         let plan = plan(&locked.snapshot().await?, savepoint).await?;
         let time = locked.next_time().await;
         // Unlike other plans this one is the commit point, so a put that may yet land is an unknown outcome.
         let restore = locked.change.request(&mut locked.timeline, time, Action::Restore, plan.encode()?.into());
         locked.commit(time).await.map(|()| (restore, plan))
-    }
-    .await;
-    let (restore, plan) = locked.release(published).await?;
+    })
+    .await?;
     execute(context, &restore, &plan).await.map_err(|error| {
         error.context(format!("the restore at {} is in force but unfinished; run it again", restore.time))
     })
-}
-
-async fn refuse_if_archived(context: &Context, savepoint: InstantTime) -> Result<()> {
-    match context.protocol().archived_beyond(&History::instants(context).await?, savepoint) {
-        Some(Instant { time, .. }) => Err(Error::invalid(format!(
-            "cannot restore the savepoint at {savepoint}: the commit at {time} has been archived"
-        ))),
-        None => Ok(()),
-    }
 }
 
 async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan> {
@@ -80,13 +69,16 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         }
         if context.protocol().delays_restore(pending, owner) {
             context.env.mark("restore-refused-beside-live-writer");
-            return Err(Error::conflict(format!(
-                "cannot restore while the {} at {} is running",
-                pending.action, pending.time
-            )));
+            let Instant { action, time, .. } = pending;
+            return Err(Error::conflict(format!("cannot restore while the {action} at {time} is running")));
         }
     }
-    refuse_if_archived(context, savepoint).await?;
+    if let Some(Instant { time, .. }) =
+        context.protocol().archived_beyond(&History::instants(context).await?, savepoint)
+    {
+        let message = format!("cannot restore the savepoint at {savepoint}: the commit at {time} has been archived");
+        return Err(Error::invalid(message));
+    }
     // Nothing is undone unless the snapshot to return to is whole.
     snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?.slices(Partitions::All).await?;
     let info = |instant: &Instant| InstantInfo {
@@ -126,9 +118,8 @@ async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) 
         Markers::read(context, time).await?.delete(context).await?;
         context.delete_all([join(HEARTBEAT_FOLDER, &time)]).await?;
     }
-    let mut locked = Locked::acquire_to_undo(context).await?;
-    let finished = finish(&mut locked, restore, plan, &files).await;
-    let completion = locked.release(finished).await?;
+    let finish = async |locked: &mut Locked| finish(locked, restore, plan, &files).await;
+    let completion = Locked::hold(context, Purpose::Undo, finish).await?;
     Ok(ServiceReport { instants: texts(instants), ..ServiceReport::of(restore.time, completion, files) })
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::context::Context;
 use crate::files::{FileLayout, TaskOutput};
 use crate::format::file_name::split_path;
-use crate::format::payload::{CommitMetadata, WriteStat};
+use crate::format::payload::{CommitMetadata, CompactionOperation, CompactionPlan, WriteStat};
 use crate::format::schema::strip_meta_columns;
 use crate::read::SliceReader;
-use crate::timeline::GroupId;
+use crate::timeline::{Action, GroupId, Instant};
 use crate::txn::Output;
 use crate::view::{FileSlice, Partitions, Snapshot, TableSchema};
 use crate::{Error, Result, env};
@@ -24,7 +25,7 @@ pub(super) async fn free_and_taken_slices(snapshot: &Snapshot) -> Result<(Vec<Fi
         taken.extend(snapshot.context.planned_groups(plan).await?);
     }
     let slices = snapshot.slices(Partitions::All).await?;
-    Ok(slices.into_iter().partition(|slice| !taken.contains(&(slice.partition.clone(), slice.file_id.clone()))))
+    Ok(slices.into_iter().partition(|slice| !taken.contains(&slice.group_id())))
 }
 
 /// Spark plans only over the partitions written since the last plan, and those that the last plan names as left undone.
@@ -82,7 +83,7 @@ impl PlannedSlice {
 pub(super) struct Rewriter<'a> {
     /// The table when the plan was claimed.
     pub snapshot: &'a Snapshot,
-    files: &'a Arc<Output>,
+    pub files: &'a Arc<Output>,
     schema: TableSchema,
     pub layout: Arc<FileLayout>,
     pub reader: SliceReader,
@@ -139,18 +140,13 @@ impl<'a> Rewriter<'a> {
 }
 
 /// The files that a pending compaction, log compaction or clustering is going to read.
-pub(super) async fn planned_slices(snapshot: &Snapshot, plan: &crate::timeline::Instant) -> Result<Vec<PlannedSlice>> {
-    match plan.action {
-        crate::Action::Clustering => {
-            let plan = snapshot.context.clustering_plan(plan).await?.unwrap_or_default();
-            Ok(plan.input_groups.iter().flat_map(super::clustering::inputs).collect())
-        }
-        _ => {
-            let plan = snapshot.context.plan::<crate::format::payload::CompactionPlan>(plan).await?.unwrap_or_default();
-            let input = |one: &crate::format::payload::CompactionOperation| {
-                PlannedSlice::new(&one.partition_path, &one.file_id, &one.data_file_path, &one.delta_file_paths)
-            };
-            Ok(plan.operations.iter().map(input).collect())
-        }
+pub(super) async fn planned_slices(context: &Context, plan: &Instant) -> Result<Vec<PlannedSlice>> {
+    if plan.action == Action::Clustering {
+        let plan = context.clustering_plan(plan).await?.unwrap_or_default();
+        return Ok(plan.input_groups.iter().flat_map(super::clustering::inputs).collect());
     }
+    let input = |one: &CompactionOperation| {
+        PlannedSlice::new(&one.partition_path, &one.file_id, &one.data_file_path, &one.delta_file_paths)
+    };
+    Ok(context.plan::<CompactionPlan>(plan).await?.unwrap_or_default().operations.iter().map(input).collect())
 }

@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
-use crate::locked::Locked;
+use crate::locked::{Locked, Purpose};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline, cleaned_files};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, Table};
@@ -40,16 +40,12 @@ impl Table {
     }
 }
 
-async fn load(context: &Context, savepoint: &Instant) -> Result<Savepoint> {
+pub(super) async fn load(context: &Context, savepoint: &Instant) -> Result<Savepoint> {
     let metadata = context.payload::<SavepointMetadata>(savepoint, State::Completed).await?.unwrap_or_default();
     let partitions = metadata.partition_metadata.iter();
     let files =
         partitions.flat_map(|(partition, kept)| kept.savepoint_data_file.iter().map(|name| join(partition, name)));
     Ok(Savepoint { instant: savepoint.time.into(), comment: metadata.comments.clone(), files: files.collect() })
-}
-
-pub(super) async fn files(context: &Context, savepoint: &Instant) -> Result<Vec<String>> {
-    Ok(load(context, savepoint).await?.files)
 }
 
 pub(super) fn find(timeline: &Timeline, time: InstantTime) -> Result<&Instant> {
@@ -58,20 +54,20 @@ pub(super) fn find(timeline: &Timeline, time: InstantTime) -> Result<&Instant> {
 
 #[crate::boxed]
 pub(super) async fn describe(snapshot: &Snapshot, time: InstantTime) -> Result<ServiceReport> {
-    let files = files(&snapshot.context, find(&snapshot.timeline, time)?).await?;
+    let files = load(&snapshot.context, find(&snapshot.timeline, time)?).await?.files;
     Ok(ServiceReport::of(time, None, files))
 }
 
+/// The time of the commit to keep, and the files of its snapshot.
 #[crate::boxed]
-pub(super) async fn preview(snapshot: &Snapshot, time: Option<InstantTime>) -> Result<ServiceReport> {
+pub(super) async fn plan(snapshot: &Snapshot, time: Option<InstantTime>) -> Result<(InstantTime, Vec<String>)> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     let Some(commit) = timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
     let files = paths_of(&snapshot.as_of(commit.time).await?.slices(Partitions::All).await?);
-    let cleans: Vec<_> = timeline.pending_of(Action::Clean).collect();
-    for clean in cleans {
+    for clean in timeline.pending_of(Action::Clean) {
         let plan = context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
         if files.iter().any(|path| doomed.contains(&split_path(path))) {
@@ -79,23 +75,20 @@ pub(super) async fn preview(snapshot: &Snapshot, time: Option<InstantTime>) -> R
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
     }
-    Ok(ServiceReport::of(commit.time, None, files))
+    Ok((commit.time, files))
 }
 
 #[crate::boxed]
 pub(super) async fn create(context: &Arc<Context>, time: Option<InstantTime>, comment: &str) -> Result<ServiceReport> {
-    let mut locked = Locked::acquire(context).await?;
-    let created = publish(&mut locked, time, comment).await;
-    locked.release(created).await
+    Locked::hold(context, Purpose::Begin, async |locked| publish(locked, time, comment).await).await
 }
 
 async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) -> Result<ServiceReport> {
     locked.refuse_during_restore()?;
-    let report = preview(&locked.snapshot().await?, time).await?;
-    let time = InstantTime::of(report.instant.as_deref().unwrap_or_default());
+    let (time, files) = plan(&locked.snapshot().await?, time).await?;
     let existing = locked.timeline.find(time, Action::Savepoint).cloned();
     if let Some(completion) = existing.as_ref().and_then(|existing| existing.completion) {
-        return Ok(ServiceReport::of(time, Some(completion), report.files));
+        return Ok(ServiceReport::of(time, Some(completion), files));
     }
     let mut metadata = SavepointMetadata {
         savepointed_by: "drawstring".to_owned(),
@@ -104,7 +97,7 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
         version: Some(1),
         ..Default::default()
     };
-    for (partition, name) in report.files.iter().map(|path| split_path(path)) {
+    for (partition, name) in files.iter().map(|path| split_path(path)) {
         let kept = metadata.partition_metadata.entry(partition.to_owned()).or_default();
         partition.clone_into(&mut kept.partition_path);
         kept.savepoint_data_file.push(name.to_owned());
@@ -113,19 +106,17 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
     let inflight = existing
         .unwrap_or_else(|| locked.change.request(&mut locked.timeline, time, Action::Savepoint, Default::default()));
     let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;
-    Ok(ServiceReport::of(time, completion, report.files))
+    Ok(ServiceReport::of(time, completion, files))
 }
 
 #[crate::boxed]
 pub(super) async fn delete(context: &Arc<Context>, time: InstantTime) -> Result<ServiceReport> {
-    let mut locked = Locked::acquire(context).await?;
-    let deleted = async {
+    Locked::hold(context, Purpose::Begin, async |locked| {
         locked.refuse_during_restore()?;
         let report = describe(&locked.snapshot().await?, time).await?;
         let savepoint = find(&locked.timeline, time)?.clone();
         locked.change.withdraw(&mut locked.timeline, &savepoint);
         locked.apply(format!("that the savepoint at {time} was deleted")).await.map(|()| report)
-    }
-    .await;
-    locked.release(deleted).await
+    })
+    .await
 }

@@ -9,8 +9,7 @@ use super::validate::validate;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
-use crate::locked::heartbeat::SIGNATURE;
-use crate::locked::{Heartbeat, Locked, PlanFor};
+use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, SIGNATURE};
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
 use crate::timeline::{Action, Instant, InstantTime};
@@ -41,9 +40,7 @@ impl Attempt {
         if context.settings.rolls_back_eagerly() && snapshot.loaded.pending().next().is_some() {
             rollback::failed_writes(context, rollback::Targets::AllPending).await?;
         }
-        let mut locked = Locked::acquire(context).await?;
-        let started = Self::publish(&mut locked, snapshot, action).await;
-        locked.release(started).await
+        Locked::hold(context, Purpose::Begin, async |locked| Self::publish(locked, snapshot, action).await).await
     }
 
     async fn publish(locked: &mut Locked, snapshot: &Snapshot, action: Action) -> Result<Self> {
@@ -65,24 +62,14 @@ impl Attempt {
         let heartbeat = Heartbeat::start(&context, time).await?;
         let instant = locked.change.request(&mut locked.timeline, time, action, requested.into());
         let instant = locked.change.start(&mut locked.timeline, &instant, inflight.into());
-        match locked.apply(format!("that the {action} at {time} was requested")).await {
-            Ok(()) => {
-                let output = Output::new(&context, time, earlier_writes);
-                Ok(Self { output, snapshot: snapshot.clone(), instant, heartbeat })
+        if let Err(error) = locked.apply(format!("that the {action} at {time} was requested")).await {
+            // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
+            if !locked.may_be_lost().await {
+                heartbeat.stop().await;
             }
-            Err(error) => {
-                // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
-                if !locked.may_be_lost().await {
-                    heartbeat.stop().await;
-                }
-                Err(error)
-            }
+            return Err(error);
         }
-    }
-
-    /// The requested time.
-    pub(crate) fn time(&self) -> InstantTime {
-        self.instant.time
+        Ok(Self { output: Output::new(&context, time, earlier_writes), snapshot: snapshot.clone(), instant, heartbeat })
     }
 
     /// Returns the completion time. After any error but `UnknownOutcome` the write has been aborted.
@@ -116,35 +103,26 @@ impl Attempt {
 
     async fn try_commit(
         &self,
-        metadata: CommitMetadata,
-        checks: Checks<'_>,
-        held: &HeldRows,
-    ) -> Result<(InstantTime, Markers)> {
-        let context = &self.output.context;
-        let markers = self.output.reconcile(&metadata).await?;
-        validate(&self.snapshot, &self.instant, &metadata).await?;
-        let mut locked = Locked::acquire_for(context, self.time()).await?;
-        let completed = self.complete(&mut locked, metadata, checks, held).await;
-        Ok((locked.release(completed).await?, markers))
-    }
-
-    async fn complete(
-        &self,
-        locked: &mut Locked,
         mut metadata: CommitMetadata,
         checks: Checks<'_>,
         held: &HeldRows,
-    ) -> Result<InstantTime> {
-        check_still_owned(locked, &self.instant, &self.heartbeat, self.time()).await?;
-        conflict::check(locked, &self.snapshot, &self.instant, &mut metadata, checks).await?;
-        if !locked.context.options.validators().is_empty() {
-            let now = locked.snapshot().await?;
-            if locked.context.protocol().needs_validating_again(&self.snapshot.loaded, &now.loaded) {
-                locked.context.env.mark("validated-again-under-lock");
-                validate(&now, &self.instant, &metadata).await?;
+    ) -> Result<(InstantTime, Markers)> {
+        let (Self { snapshot, instant, .. }, context) = (self, &self.output.context);
+        let markers = self.output.reconcile(&metadata).await?;
+        validate(snapshot, instant, &metadata).await?;
+        let complete = async |locked: &mut Locked| {
+            check_still_owned(locked, instant, &self.heartbeat, instant.time).await?;
+            conflict::check(locked, snapshot, instant, &mut metadata, checks).await?;
+            if !context.options.validators().is_empty() {
+                let now = locked.snapshot().await?;
+                if context.protocol().needs_validating_again(&snapshot.loaded, &now.loaded) {
+                    context.env.mark("validated-again-under-lock");
+                    validate(&now, instant, &metadata).await?;
+                }
             }
-        }
-        complete_commit(locked, &self.instant, metadata, held).await
+            complete_commit(locked, instant, metadata, held).await
+        };
+        Ok((Locked::hold(context, Purpose::Continue(instant.time), complete).await?, markers))
     }
 
     /// Rolls the write back. It can never commit, whatever happens here; what is left over, lazy rollback removes.

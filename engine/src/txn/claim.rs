@@ -1,5 +1,6 @@
 //! One process's turn at running a compaction or clustering plan.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use drawstring_kernel::failure;
@@ -9,7 +10,7 @@ use super::conflict::footprint;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
-use crate::locked::{Heartbeat, Locked};
+use crate::locked::{Heartbeat, Locked, Purpose};
 use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
@@ -22,29 +23,24 @@ pub(crate) struct Claim {
     heartbeat: Heartbeat,
 }
 
-enum Step {
-    Claimed(Option<Box<Claim>>),
-    RollBackFirst(Instant),
-}
-
 impl Claim {
     /// `None` if the plan is no longer pending. A conflict if another live process is running it.
     #[crate::boxed]
     pub(crate) async fn take(context: &Arc<Context>, plan: &Instant) -> Result<Option<Self>> {
         loop {
-            let mut locked = Locked::acquire_for(context, plan.time).await?;
-            let step = Self::try_take(&mut locked, plan).await;
-            match locked.release(step).await? {
-                Step::Claimed(claim) => return Ok(claim.map(|claim| *claim)),
-                Step::RollBackFirst(rollback) => drop(rollback::execute(context, &rollback).await?),
+            let try_take = async |locked: &mut Locked| Self::try_take(locked, plan).await;
+            match Locked::hold(context, Purpose::Continue(plan.time), try_take).await? {
+                ControlFlow::Break(claim) => return Ok(claim),
+                ControlFlow::Continue(rollback) => drop(rollback::execute(context, &rollback).await?),
             }
         }
     }
 
-    async fn try_take(locked: &mut Locked, plan: &Instant) -> Result<Step> {
+    /// Continues with a rollback, if that must be carried out first.
+    async fn try_take(locked: &mut Locked, plan: &Instant) -> Result<ControlFlow<Option<Self>, Instant>> {
         let context = locked.context.clone();
         locked.refuse_during_restore()?;
-        let Some(plan) = locked.timeline.still_pending(plan) else { return Ok(Step::Claimed(None)) };
+        let Some(plan) = locked.timeline.still_pending(plan) else { return Ok(ControlFlow::Break(None)) };
         let owner = context.owner_of(&plan).await?;
         let rollback = rollback::aimed_at(locked, plan.time, plan.time).await?;
         let is_being_undone = rollback.is_some_and(|rollback| !rollback.is_completed());
@@ -58,17 +54,17 @@ impl Claim {
             }
             failure::Claim::RollBackFirst => {
                 context.env.mark("abandoned-plan-rolled-back");
-                return Ok(Step::RollBackFirst(rollback::plan(locked, &plan).await?));
+                return Ok(ControlFlow::Continue(rollback::plan(locked, &plan).await?));
             }
         }
         let heartbeat = Heartbeat::start(&context, plan.time).await?;
         let instant = locked.change.start(&mut locked.timeline, &plan, Default::default());
         let claim = format!("that the {} at {} was claimed", plan.action, plan.time);
-        match async { locked.apply(claim).await.and(locked.snapshot().await) }.await {
+        match locked.apply(claim).await.and(locked.snapshot().await) {
             Ok(mut snapshot) => {
                 snapshot.is_locked = false;
                 let output = Output::new(&context, plan.time, Vec::new());
-                Ok(Step::Claimed(Some(Box::new(Self { instant, output, snapshot, heartbeat }))))
+                Ok(ControlFlow::Break(Some(Self { instant, output, snapshot, heartbeat })))
             }
             Err(error) => {
                 heartbeat.give_up().await;
@@ -90,11 +86,8 @@ impl Claim {
             Err(error) => error,
         };
         if let Err(error) = self.output.discard().await {
-            log::warn!(
-                "files of the {} at {} are left for its next run: {error}",
-                self.instant.action,
-                self.instant.time
-            );
+            let Instant { action, time, .. } = self.instant;
+            log::warn!("files of the {action} at {time} are left for its next run: {error}");
         }
         let plan = self.instant.file(State::Requested).map(|name| context.timeline_path(name)).unwrap_or_default();
         match context.env.store.find_info(&plan).await {
@@ -107,19 +100,16 @@ impl Claim {
     async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(InstantTime, Markers)> {
         let metadata = work?;
         let markers = self.output.reconcile(&metadata).await?;
-        let mut locked = Locked::acquire_for(&self.output.context, self.instant.time).await?;
-        let completed = self.complete(&mut locked, metadata).await;
-        Ok((locked.release(completed).await?, markers))
-    }
-
-    async fn complete(&self, locked: &mut Locked, metadata: CommitMetadata) -> Result<InstantTime> {
-        locked.refuse_during_restore()?;
-        let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
-        check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
-        if self.instant.action == Action::Clustering {
-            self.check_inputs_unchanged(locked).await?;
-        }
-        complete_commit(locked, &self.instant, metadata, &Default::default()).await
+        let complete = async |locked: &mut Locked| {
+            locked.refuse_during_restore()?;
+            let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
+            check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
+            if self.instant.action == Action::Clustering {
+                self.check_inputs_unchanged(locked).await?;
+            }
+            complete_commit(locked, &self.instant, metadata, &Default::default()).await
+        };
+        Ok((Locked::hold(&self.output.context, Purpose::Continue(self.instant.time), complete).await?, markers))
     }
 
     /// Our writers yield to a pending clustering, but Hudi's can be told not to.
@@ -130,14 +120,11 @@ impl Claim {
         let is_held_back = now.timeline.start().is_some_and(|start| start < self.instant.time);
         let timeline = if is_held_back { now.timeline } else { Arc::new(now.with_history().await?) };
         let later: Vec<_> = timeline.commits().filter(|commit| commit.completed_after(self.instant.time)).collect();
-        for (commit, metadata) in context.with_metadata(&later).await? {
+        for (Instant { time, .. }, metadata) in context.with_metadata(&later).await? {
             let theirs = footprint(&metadata, str::to_owned);
-            if context.protocol().taken_by(&self.instant, &groups, &theirs, commit.time).is_some() {
+            if context.protocol().taken_by(&self.instant, &groups, &theirs, time).is_some() {
                 rollback::cancel_plan(locked, &self.instant).await?;
-                return Err(Error::conflict(format!(
-                    "the commit at {} changed a file group being clustered",
-                    commit.time
-                )));
+                return Err(Error::conflict(format!("the commit at {time} changed a file group being clustered")));
             }
         }
         Ok(())

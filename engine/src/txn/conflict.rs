@@ -28,11 +28,10 @@ pub(crate) trait ConcurrentCheck: Send + Sync {
     async fn check(&self, now: &Snapshot, writes: &[Concurrent]) -> Result<()>;
 }
 
-#[derive(Clone, Copy, Default)]
 pub(crate) struct Checks<'a> {
     /// Writes that completed after this time count as concurrent too.
     pub unchanged_since: Option<InstantTime>,
-    pub extra: Option<&'a dyn ConcurrentCheck>,
+    pub extra: &'a dyn ConcurrentCheck,
 }
 
 /// What a commit changes. `unit` gives the part of a file id by which groups are compared.
@@ -94,7 +93,10 @@ pub(super) async fn check(
     checks: Checks<'_>,
 ) -> Result<()> {
     let context = locked.context.clone();
-    check_restores(locked, snapshot)?;
+    locked.refuse_during_restore()?;
+    if let Some(Instant { time, .. }) = context.protocol().restore_since(&snapshot.loaded, &locked.timeline) {
+        return Err(Error::conflict(format!("the table was restored at {time}, after this write's snapshot")));
+    }
     // Two writers can open the same bucket under different file ids, so under the bucket index buckets are compared.
     let by_bucket = context.settings.index_type == IndexType::Bucket;
     let unit = |file_id: &str| file_id.get(..8).filter(|_| by_bucket).unwrap_or(file_id).to_owned();
@@ -123,25 +125,13 @@ pub(super) async fn check(
     }
     if !writes.is_empty() {
         check_schema(snapshot, write, metadata, &writes).await?;
-        if let Some(extra) = checks.extra {
-            extra.check(&locked.snapshot().await?, &writes).await?;
-        }
+        checks.extra.check(&locked.snapshot().await?, &writes).await?;
     }
     for clustering in doomed {
         context.env.mark("clustering-rolled-back-by-write");
         rollback::cancel_plan(locked, &clustering).await?;
     }
     Ok(())
-}
-
-fn check_restores(locked: &Locked, snapshot: &Snapshot) -> Result<()> {
-    locked.refuse_during_restore()?;
-    match locked.context.protocol().restore_since(&snapshot.loaded, &locked.timeline) {
-        Some(Instant { time, .. }) => {
-            Err(Error::conflict(format!("the table was restored at {time}, after this write's snapshot")))
-        }
-        None => Ok(()),
-    }
 }
 
 /// The commits that `snapshot` lacks, and those that completed after `since`.

@@ -14,9 +14,8 @@ pub(super) fn marker_path(instant: InstantTime, data_path: &str, is_rewrite: boo
 }
 
 /// The markers of one instant.
-#[derive(Default)]
 pub(crate) struct Markers {
-    instant: InstantTime,
+    pub instant: InstantTime,
     /// Each file in the instant's marker folder, with the data files that it announces.
     files: Vec<(String, Vec<String>)>,
 }

@@ -21,7 +21,9 @@ use crate::{Error, Result};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Ticket {
     time: InstantTime,
+    /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
     attempt: u64,
+    /// Writes that were pending when this one started, if it is to yield to them early.
     earlier_writes: Vec<InstantTime>,
 }
 
@@ -32,12 +34,9 @@ pub(crate) struct Output {
     pub time: InstantTime,
     /// A permit for each task that may be encoding.
     pub cores: Arc<Semaphore>,
-    /// The middle part of the write token. It keeps apart two runs of one plan, which share a requested time.
-    attempt: u64,
+    pub ticket: Ticket,
     /// Where the last part of the write token starts. Processes that run the same task cannot count together.
     first_run: u64,
-    /// Writes that were pending when this one started, if it is to yield to them early.
-    earlier_writes: Vec<InstantTime>,
     known_partitions: Mutex<BTreeSet<String>>,
     /// The files that it has opened, with their markers. Another's rollback can remove a marker before its file appears.
     created: Mutex<BTreeMap<String, String>>,
@@ -59,25 +58,11 @@ impl Output {
     }
 
     fn starting_at(context: &Arc<Context>, ticket: Ticket, first_run: u64) -> Arc<Self> {
-        let (Ticket { time, attempt, earlier_writes }, (known_partitions, created)) = (ticket, Default::default());
+        let (env, (known_partitions, created)) = (&context.env, Default::default());
         // On an object store a task also waits while it reads.
-        let env = &context.env;
-        let cores =
-            Arc::new(Semaphore::new(if env.store.is_local() { env.parallelism() } else { env.overlapping_tasks() }));
-        Arc::new(Self {
-            context: context.clone(),
-            cores,
-            time,
-            attempt,
-            first_run,
-            earlier_writes,
-            known_partitions,
-            created,
-        })
-    }
-
-    pub(crate) fn ticket(&self) -> Ticket {
-        Ticket { time: self.time, attempt: self.attempt, earlier_writes: self.earlier_writes.clone() }
+        let permits = if env.store.is_local() { env.parallelism() } else { env.overlapping_tasks() };
+        let (context, cores) = (context.clone(), Arc::new(Semaphore::new(permits)));
+        Arc::new(Self { context, time: ticket.time, cores, ticket, first_run, known_partitions, created })
     }
 
     /// Runs a task whose driver may have given up on it. If the instant ends meanwhile, no commit can name its files.
@@ -105,14 +90,14 @@ impl Output {
 
     /// `run` counts the times that task number `task` has been run before in this process.
     pub(crate) fn file_name(&self, file_id: &str, task: usize, run: u32, kind: FileKind) -> FileName {
-        let write_token = format!("{task}-{}-{}", self.attempt, self.first_run + u64::from(run));
+        let write_token = format!("{task}-{}-{}", self.ticket.attempt, self.first_run + u64::from(run));
         FileName { file_id: file_id.to_owned(), time: self.time, write_token, kind }
     }
 
     /// Whether this attempt made the file at `path`.
     pub(super) fn owns(&self, path: &str) -> bool {
         let attempt = FileName::in_path(path).and_then(|name| name.write_token.split('-').nth(1)?.parse().ok());
-        attempt == Some(self.attempt)
+        attempt == Some(self.ticket.attempt)
     }
 
     /// Announces a file with a marker and opens it. `is_rewrite` is for a new version of an existing base file.
@@ -143,7 +128,7 @@ impl Output {
     }
 
     async fn yield_to_earlier_writes(&self, partition: &str, file_id: &str) -> Result<()> {
-        for &write in &self.earlier_writes {
+        for &write in &self.ticket.earlier_writes {
             let is_same_group = |path: &String| {
                 let (folder, name) = split_path(path);
                 folder == partition && FileName::parse(name).is_some_and(|name| name.file_id == file_id)

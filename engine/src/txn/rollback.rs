@@ -14,7 +14,7 @@ use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{
     InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
 };
-use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked};
+use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked, Purpose};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::{Error, Result};
 
@@ -89,9 +89,8 @@ pub(crate) async fn failed_writes(context: &Arc<Context>, targets: Targets) -> R
     if !has_interrupted && find(context, &timeline, targets).await?.is_empty() {
         return Ok(Vec::new());
     }
-    let mut locked = Locked::acquire_to_undo(context).await?;
-    let planned = plan_all(&mut locked, targets).await;
-    let (mut undone, rollbacks) = locked.release(planned).await?;
+    let (mut undone, rollbacks) =
+        Locked::hold(context, Purpose::Undo, async |locked| plan_all(locked, targets).await).await?;
     for rollback in rollbacks {
         undone.extend(execute(context, &rollback).await?);
     }
@@ -123,23 +122,19 @@ async fn withdraw_completed_target(locked: &mut Locked, rollback: &Instant) -> R
     let plan = locked.context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
     let aim = plan.instant_to_rollback.as_ref();
     let aim = aim.filter(|aim| Action::parse(&aim.action).is_some_and(|action| !action.reorganises()));
-    match aim.and_then(|aim| locked.timeline.writer_of(aim.time())).filter(|it| it.is_completed()).cloned() {
-        Some(write) => {
-            locked.change.remove(&mut locked.timeline, &write, State::Completed);
-            locked.apply(format!("that the commit at {} was withdrawn", write.time)).await
-        }
-        None => Ok(()),
-    }
+    let completed = aim.and_then(|aim| locked.timeline.writer_of(aim.time())).filter(|it| it.is_completed());
+    let Some(write) = completed.cloned() else { return Ok(()) };
+    locked.change.remove(&mut locked.timeline, &write, State::Completed);
+    locked.apply(format!("that the commit at {} was withdrawn", write.time)).await
 }
 
 /// Rolls back a write for its owner. False if it is no longer on the timeline.
 pub(super) async fn own_write(context: &Arc<Context>, write: &Instant) -> Result<bool> {
-    let mut locked = Locked::acquire_to_undo(context).await?;
-    let planned = match (locked.refuse_during_restore(), locked.timeline.still_pending(write)) {
-        (Ok(()), Some(write)) => plan(&mut locked, &write).await.map(Some),
+    let publish = async |locked: &mut Locked| match locked.timeline.still_pending(write) {
+        Some(write) if locked.refuse_during_restore().is_ok() => plan(locked, &write).await.map(Some),
         _ => Ok(None),
     };
-    let Some(rollback) = locked.release(planned).await? else { return Ok(false) };
+    let Some(rollback) = Locked::hold(context, Purpose::Undo, publish).await? else { return Ok(false) };
     execute(context, &rollback).await?;
     Ok(true)
 }
@@ -183,9 +178,7 @@ pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instan
 #[crate::boxed]
 pub(super) async fn execute(context: &Arc<Context>, rollback: &Instant) -> Result<Option<InstantTime>> {
     let deleted = delete_files(context, rollback).await?;
-    let mut locked = Locked::acquire_to_undo(context).await?;
-    let finished = finish(&mut locked, rollback, deleted, false).await;
-    locked.release(finished).await
+    Locked::hold(context, Purpose::Undo, async |locked| finish(locked, rollback, deleted, false).await).await
 }
 
 /// Rolls back whatever a service has written, and takes its plan off the timeline, in one hold of the lock.

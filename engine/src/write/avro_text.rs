@@ -5,6 +5,7 @@ use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::format::arrays::item_fields;
 use crate::format::schema::{arrow_to_avro, avro_to_arrow};
 
 pub(super) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
@@ -39,13 +40,11 @@ fn respell(spelling: &mut Value, old: &FieldRef, fresh: &Value, new: &FieldRef) 
         (Value::Array(ours), Value::Array(fresh)) => (ours.iter_mut().find(|it| it.is_object())?, fresh.last()?),
         pair => Some(pair).filter(|(ours, fresh)| ours.is_object() && fresh.is_object())?,
     };
-    let values =
-        |entry: &FieldRef| if let DataType::Struct(pair) = entry.data_type() { pair.get(1).cloned() } else { None };
     match (old.data_type(), new.data_type()) {
         (DataType::Struct(old), DataType::Struct(new)) => respell_fields(spelling, old, fresh, new),
         (DataType::List(old), DataType::List(new)) => respell(&mut spelling["items"], old, &fresh["items"], new)?,
-        (DataType::Map(old, _), DataType::Map(new, _)) => {
-            respell(&mut spelling["values"], &values(old)?, &fresh["values"], &values(new)?)?;
+        (old @ DataType::Map(..), new @ DataType::Map(..)) => {
+            respell(&mut spelling["values"], item_fields(old).get(1)?, &fresh["values"], item_fields(new).get(1)?)?;
         }
         _ => return None,
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::datatypes::Schema;
+use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use futures::{Stream, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::pending::PendingWrite;
@@ -14,6 +14,7 @@ use super::shuffle::{Blank, Routing, WriteJob};
 use super::sizing::{Task, TaskKind};
 use super::tasks::{Runner, Written};
 use super::{Commit, Operation};
+use crate::env::Env;
 use crate::spool::{Chunk, Spool, take_front, total_rows};
 use crate::txn::{self, Output, Ticket};
 use crate::view::{FileSlice, Partitions, Snapshot};
@@ -106,8 +107,8 @@ impl DistributedWrite {
         let Some((write, tasks)) = self.started.insert(started.map_err(Error::cleaned_as_conflict)?) else {
             return Ok(Vec::new());
         };
-        let ticket = write.output().ticket();
-        Ok(tasks.iter().enumerate().map(|(number, task)| WriteTask::new(&self.job, &ticket, number, task)).collect())
+        let ticket = &write.output().ticket;
+        Ok(tasks.iter().enumerate().map(|(number, task)| WriteTask::new(&self.job, ticket, number, task)).collect())
     }
 
     /// Takes one result for each task, in their order. Then runs the table services that are due, in this process.
@@ -146,25 +147,13 @@ impl WriteTask {
             TaskKind::Append { file_id, slice } => Kind::Append { file_id: file_id.clone(), is_new: slice.is_none() },
         };
         let Load { updates, deletes, inserts, tombstones, .. } = &task.load;
-        let roles = [
-            (Role::Updates, updates),
-            (Role::Deletes, deletes),
-            (Role::Inserts, inserts),
-            (Role::Tombstones, tombstones),
-        ]
-        .into_iter();
+        let roles = [Role::Updates, Role::Deletes, Role::Inserts, Role::Tombstones];
+        let roles = roles.into_iter().zip([updates, deletes, inserts, tombstones]);
         let origins =
             roles.flat_map(|(role, chunks)| chunks.iter().filter_map(Chunk::origin).map(move |it| (role, it)));
         let (parcels, shares) = origins.map(|(role, (parcel, rows))| (parcel, Share { role, rows })).unzip();
-        Self {
-            parcels,
-            job: job.clone(),
-            ticket: ticket.clone(),
-            number,
-            partition: task.partition.clone(),
-            kind,
-            shares,
-        }
+        let partition = task.partition.clone();
+        Self { parcels, job: job.clone(), ticket: ticket.clone(), number, partition, kind, shares }
     }
 
     /// Takes the bytes of [`Self::parcels`]. Returns what [`DistributedWrite::commit`] takes.
@@ -173,33 +162,20 @@ impl WriteTask {
         let files = Output::of(&table.context, self.ticket.clone());
         let work = async {
             let Blank { snapshot, schema, staged } = self.job.blank(table).await?;
-            let (layout, keying) = (schema.layout_for(&table.context, staged.schema.as_ref())?.1, &staged.keying);
-            let load = self.load(&snapshot, &staged.spool, parcels).await?;
+            let layout = schema.layout_for(&table.context, staged.schema.as_ref())?.1;
+            let load = self.load(&snapshot.context.env, &staged.spool, parcels).await?;
             let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
-            let source = keying.source_for(&snapshot, &layout, &tasks).await?;
-            let precedence = &staged.precedence(&table.context);
-            let runner = Runner {
-                files: &files,
-                layout: &layout,
-                keying,
-                precedence,
-                spool: &staged.spool,
-                source: source.as_ref(),
-            };
+            let source = staged.keying.source_for(&snapshot, &layout, &tasks).await?;
+            let precedence = staged.precedence(&table.context);
+            let runner = Runner { files: &files, layout: &layout, staged: &staged, precedence, source };
             let written = runner.run_and_index(self.number, &tasks[0]).await?;
             encode_files(written.into_iter().map(|file| file.stat).collect())
         };
         files.while_pending(Box::pin(work)).await.map_err(Error::cleaned_as_conflict)
     }
 
-    async fn load(
-        &self,
-        snapshot: &Snapshot,
-        spool: &Spool,
-        parcels: impl Stream<Item = Result<Vec<u8>>> + Send,
-    ) -> Result<Load> {
-        let (context, mut parcels) = (&snapshot.context, std::pin::pin!(parcels));
-        let mut load = Load::default();
+    async fn load(&self, env: &Env, spool: &Spool, mut parcels: BoxStream<'_, Result<Vec<u8>>>) -> Result<Load> {
+        let mut load: Load = Load::default();
         for Share { role, rows } in self.shares.clone() {
             let (parcel, spool) = (parcels.try_next().await?.unwrap_or_default(), spool.clone());
             let chunks = match role {
@@ -208,7 +184,7 @@ impl WriteTask {
                 Role::Inserts => &mut load.inserts,
                 Role::Tombstones => &mut load.tombstones,
             };
-            chunks.extend(context.env.compute(move || unpack(&spool, &parcel, rows)).await?);
+            chunks.extend(env.compute(move || unpack(&spool, &parcel, rows)).await?);
         }
         Ok(load)
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
+use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::format::arrays::item_fields;
 use crate::format::schema::{
     IS_DELETED, arrow_to_avro, avro_to_arrow, for_spark, is_meta_column, list_type, map_type, untyped,
 };
@@ -14,21 +16,14 @@ const SPARK_ROW_INDEX: &str = "_tmp_metadata_row_index";
 
 /// What a write may do to the schema.
 pub(super) struct Evolution<'a> {
-    pub table_name: &'a str,
+    pub context: &'a Context,
     /// Dotted paths of the columns whose text makes keys and partition paths.
     pub key_columns: &'a [String],
     /// Whether the input may leave out a nullable column.
     pub fills_missing_columns: bool,
-    pub widening: Widening<'a>,
-}
-
-/// Which columns take the input's wider type. The others keep theirs, and each value must fit it exactly.
-#[derive(Clone, Copy)]
-pub(super) enum Widening<'a> {
-    /// From int to long, which changes no value, in these top-level columns.
-    IntsOf(&'a [String]),
-    /// From int to long, and from any number to double.
-    All,
+    /// The top-level columns whose ints become longs, which changes no value. The others keep their types, and each
+    /// value must fit exactly. If the settings widen columns, any goes from int to long, and from a number to double.
+    pub longs: &'a [String],
 }
 
 impl Evolution<'_> {
@@ -57,7 +52,7 @@ impl Evolution<'_> {
 
     /// `field` in the type that a table stores.
     fn stored_field(&self, field: &FieldRef) -> Result<Field> {
-        Ok(avro_to_arrow(&arrow_to_avro(&Schema::new([field.clone()]), self.table_name)?)?.field(0).clone())
+        Ok(avro_to_arrow(&arrow_to_avro(&Schema::new([field.clone()]), &self.context.config.name)?)?.field(0).clone())
     }
 
     fn new_field(&self, field: &FieldRef, parent: &str) -> Result<Field> {
@@ -112,11 +107,10 @@ impl Evolution<'_> {
                 List(stored),
                 List(given) | LargeList(given) | ListView(given) | LargeListView(given) | FixedSizeList(given, _),
             ) => list_type(self.merge_field(stored, given, path)?.data_type().clone(), stored.is_nullable()),
-            (Map(stored, _), Map(given, _)) => match (stored.data_type(), given.data_type()) {
-                (Struct(stored), Struct(given)) if given.len() == 2 && given[0].data_type().is_string() => map_type(
-                    self.merge_field(&stored[1], &given[1], path)?.data_type().clone(),
-                    stored[1].is_nullable(),
-                ),
+            (Map(..), Map(..)) => match (item_fields(table.data_type()), item_fields(input.data_type())) {
+                ([_, stored], [key, given]) if key.data_type().is_string() => {
+                    map_type(self.merge_field(stored, given, path)?.data_type().clone(), stored.is_nullable())
+                }
                 _ => return Err(Error::invalid(format!("column `{path}` is a map whose keys are not text"))),
             },
             (stored, _) => {
@@ -127,22 +121,15 @@ impl Evolution<'_> {
         Ok(table.clone().with_data_type(data_type))
     }
 
-    fn widens_ints(&self, path: &str) -> bool {
-        match self.widening {
-            Widening::IntsOf(columns) => columns.iter().any(|column| path.split('.').next() == Some(column)),
-            Widening::All => true,
-        }
-    }
-
     fn merge_leaf(&self, stored: &DataType, given: &DataType, path: &str) -> Result<DataType> {
         use DataType::*;
+        let widens_all = self.context.settings.widen_columns;
+        let widens_ints = widens_all || self.longs.iter().any(|column| path.split('.').next() == Some(column));
         let wider = match (stored, given) {
             _ if stored == given => return Ok(stored.clone()),
             // Longer integers print alike, so even a key can take this step.
-            (Int32, Int64) if self.widens_ints(path) => return Ok(Int64),
-            (Int32 | Int64, Float32 | Float64) | (Float32, Float64) if matches!(self.widening, Widening::All) => {
-                Float64
-            }
+            (Int32, Int64) if widens_ints => return Ok(Int64),
+            (Int32 | Int64, Float32 | Float64) | (Float32, Float64) if widens_all => Float64,
             // These keep the stored type; each value is checked to fit it exactly.
             (Int32 | Int64 | Float32 | Float64, Int32 | Int64 | Float32 | Float64)
             | (Decimal128(..) | Decimal256(..), Int32 | Int64)

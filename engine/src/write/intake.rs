@@ -52,6 +52,18 @@ pub(super) fn staged_schema(data: &[FieldRef], paths: Paths) -> SchemaRef {
 }
 
 impl Intake {
+    /// Refuses input without the columns that the generator reads, even if it has no rows.
+    pub fn checked(self) -> Result<Self> {
+        let rows = RecordBatch::new_empty(self.typed.clone());
+        if self.makes_keys {
+            self.generator.record_keys(&rows)?;
+        }
+        if self.paths != Paths::Ignored {
+            self.generator.partition_paths(&rows).map_err(|error| error.context("for the partition path"))?;
+        }
+        Ok(self)
+    }
+
     /// Stages `batches`, of which the first row is number `first_row` of the input, counting from 0.
     /// A partition whose rows were all dropped is still named, since an overwrite empties it.
     pub fn stage(&self, batches: &[RecordBatch], first_row: usize) -> Result<Vec<(String, Option<Chunk>)>> {

@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema, SchemaRef};
 
-use super::intake::{Intake, Paths};
 use super::sizing::{Task, TaskKind};
 use crate::Options;
 use crate::context::Context;
@@ -130,18 +128,6 @@ impl Keying {
     /// Whether the generator may read a top-level column.
     pub fn uses_column(&self, name: &str) -> bool {
         self.builtin.is_none() || self.columns.iter().any(|path| root(path) == name)
-    }
-
-    /// Refuses input without the columns that the generator reads, even if it has no rows.
-    pub fn check_columns(&self, intake: &Intake) -> Result<()> {
-        let rows = RecordBatch::new_empty(intake.typed.clone());
-        if intake.makes_keys {
-            intake.generator.record_keys(&rows)?;
-        }
-        if intake.paths != Paths::Ignored {
-            intake.generator.partition_paths(&rows).map_err(|error| error.context("for the partition path"))?;
-        }
-        Ok(())
     }
 }
 

@@ -106,21 +106,15 @@ impl NewKeys {
     fn check_fixed_ids(&self, theirs: &[&WriteStat]) -> Result<()> {
         let bucket = |stat: &WriteStat| (stat.partition_path.clone(), bucket_of_file(&stat.file_id));
         let ours: BTreeMap<_, _> = self.written.iter().map(|file| (bucket(&file.stat), &file.stat.file_id)).collect();
-        match theirs.iter().find(|stat| ours.get(&bucket(stat)).is_some_and(|file_id| **file_id != stat.file_id)) {
-            Some(stat) => {
-                Err(Error::conflict(format!("a concurrent write opened the same bucket as {}", stat.file_id)))
-            }
-            None => Ok(()),
-        }
+        let differs = |stat: &&&WriteStat| ours.get(&bucket(stat)).is_some_and(|file_id| **file_id != stat.file_id);
+        let Some(stat) = theirs.iter().find(differs) else { return Ok(()) };
+        Err(Error::conflict(format!("a concurrent write opened the same bucket as {}", stat.file_id)))
     }
 }
 
 fn query_of(chunks: &[Chunk]) -> Result<Arc<Query>> {
     let keys = Loaded::new(chunks)?.project(&[0])?;
     let contenders = Precedence::default().contenders(&keys)?;
-    Ok(Arc::new(Query {
-        keys: KeyTable::new(keys.concat()?.column(0).as_string().clone(), |_, _| false),
-        contenders,
-        buckets: None,
-    }))
+    let keys = KeyTable::new(keys.concat()?.column(0).as_string().clone(), |_, _| false);
+    Ok(Arc::new(Query { keys, contenders, buckets: None }))
 }

@@ -76,7 +76,7 @@ impl PendingWrite {
     pub async fn of_no_rows(snapshot: &Snapshot) -> Result<Self> {
         let schema = FoundSchema::load(snapshot).await?;
         let action = action_of(&snapshot.context, Operation::Upsert);
-        let mut write = Self::start(snapshot, action, Operation::Upsert.hudi_name(), BTreeMap::new()).await?;
+        let mut write = Self::start(snapshot, action, Operation::Upsert.hudi_name()).await?;
         let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await
     }
@@ -94,15 +94,13 @@ impl PendingWrite {
         let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
         let Plan { tasks, replaced } =
             plan(snapshot, &staged, &layout, routed, schema.is_retyped_by(staged.schema.as_ref())).await?;
-        if !must_commit
-            && tasks.is_empty()
-            && replaced.values().all(Vec::is_empty)
-            && schema.is_kept_by(staged.schema.as_ref(), &staged.notes)
-        {
+        let changes_no_rows = tasks.is_empty() && replaced.values().all(Vec::is_empty);
+        if !must_commit && changes_no_rows && schema.is_kept_by(staged.schema.as_ref(), &staged.notes) {
             return Ok(None);
         }
         let action = action_of(context, staged.operation);
-        let mut write = Self::start(snapshot, action, staged.operation.hudi_name(), replaced).await?;
+        let mut write = Self::start(snapshot, action, staged.operation.hudi_name()).await?;
+        write.metadata.partition_to_replace_file_ids = replaced;
         let notes = staged.notes.clone();
         write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
         let result = write.record_schema(schema, avro.as_deref(), notes).await;
@@ -113,10 +111,9 @@ impl PendingWrite {
         let LastChecks { snapshot, new_keys: Some(NewKeys { staged, layout, .. }), .. } = &self.last_checks else {
             return Ok(Vec::new());
         };
-        let (keying, precedence) = (&staged.keying, &staged.precedence(&snapshot.context));
-        let source = keying.source_for(snapshot, layout, tasks).await?;
-        let (files, spool) = (self.output(), &staged.spool);
-        Runner { files, layout, keying, precedence, spool, source: source.as_ref() }.run_all(tasks).await
+        let source = staged.keying.source_for(snapshot, layout, tasks).await?;
+        let precedence = staged.precedence(&snapshot.context);
+        Runner { files: self.output(), layout, staged, precedence, source }.run_all(tasks).await
     }
 
     pub fn output(&self) -> &Arc<Output> {
@@ -148,24 +145,16 @@ impl PendingWrite {
         if !must_commit && replaced.values().all(Vec::is_empty) {
             return Ok(None);
         }
-        let mut write = Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION", replaced).await?;
+        let mut write = Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION").await?;
+        write.metadata.partition_to_replace_file_ids = replaced;
         let result = write.record_schema(&schema, None, schema.notes()).await;
         write.unless_failed(result).await.map(Some)
     }
 
-    async fn start(
-        snapshot: &Snapshot,
-        action: Action,
-        operation: &str,
-        replaced: BTreeMap<String, Vec<String>>,
-    ) -> Result<Self> {
+    async fn start(snapshot: &Snapshot, action: Action, operation: &str) -> Result<Self> {
         let attempt = Attempt::start(snapshot, action).await?;
-        let (snapshot, time) = (snapshot.clone(), attempt.time());
-        let metadata = CommitMetadata {
-            operation_type: Some(operation.to_owned()),
-            partition_to_replace_file_ids: replaced,
-            ..CommitMetadata::default()
-        };
+        let (snapshot, time) = (snapshot.clone(), attempt.output.time);
+        let metadata = CommitMetadata { operation_type: Some(operation.to_owned()), ..CommitMetadata::default() };
         Ok(Self { attempt, metadata, last_checks: LastChecks { snapshot, time, new_keys: None, with_ids: None } })
     }
 
@@ -181,13 +170,9 @@ impl PendingWrite {
     }
 
     async fn unless_failed(self, result: Result<()>) -> Result<Self> {
-        match result {
-            Ok(()) => Ok(self),
-            Err(error) => {
-                self.abort().await;
-                Err(error)
-            }
-        }
+        let Err(error) = result else { return Ok(self) };
+        self.abort().await;
+        Err(error)
     }
 
     pub fn time(&self) -> &str {
@@ -204,7 +189,7 @@ impl PendingWrite {
         metadata.extra_metadata.extend(extra_metadata);
         let total = |count: fn(&WriteStat) -> i64| metadata.write_stats().map(count).sum::<i64>() as u64;
         let mut commit = Commit {
-            instant: attempt.time().into(),
+            instant: last_checks.time.into(),
             committed: true,
             inserted: total(|stat| stat.num_inserts),
             updated: total(|stat| stat.num_update_writes),
@@ -215,7 +200,7 @@ impl PendingWrite {
         let context = &last_checks.snapshot.context;
         let held = last_checks.new_keys.as_ref().map(|write| held_rows(context, write)).unwrap_or_default();
         commit.completion =
-            attempt.commit(metadata, Checks { unchanged_since, extra: Some(&last_checks) }, &held).await?.into();
+            attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, &held).await?.into();
         if last_checks.with_ids.is_some()
             && let Err(error) = prune_history_files(context, last_checks.time).await
         {

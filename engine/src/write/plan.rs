@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drawstring_kernel::concurrency::Footprint;
 
 use super::Operation;
-use super::route::{Router, Routes, Target};
+use super::route::{Load, Router, Routes, Target};
 use super::sizing::{Sizer, Task, TaskKind};
 use super::stage::Staged;
 use crate::context::Context;
@@ -48,7 +48,10 @@ struct Survey {
 
 async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     let (context, operation) = (&snapshot.context, staged.operation);
-    refuse_reuse_of_replaced_ids(context, operation)?;
+    // With the same file ids an overwrite would hide its own rows, so Hudi refuses it too.
+    if operation.overwrites() && context.control().is_non_blocking && !context.settings.is_strict() {
+        return Err(Error::unsupported("an overwrite under non-blocking concurrency control needs strict isolation"));
+    }
     let names: Vec<String> = staged.scopes.keys().cloned().collect();
     let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable;
     let view = snapshot.checked_view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
@@ -67,8 +70,7 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
 /// Where the staged rows go, for another process to [`plan`] with.
 #[crate::boxed]
 pub(super) async fn routes_of(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout) -> Result<Routes> {
-    let Survey { buckets, slices, .. } = survey(snapshot, staged).await?;
-    route(snapshot, staged, layout, &slices, &buckets).await
+    route(snapshot, staged, layout, &survey(snapshot, staged).await?).await
 }
 
 /// Routes the staged rows, unless other processes have. A write that `retypes` a column rewrites every slice.
@@ -80,25 +82,25 @@ pub(super) async fn plan(
     retypes: bool,
 ) -> Result<Plan> {
     let (context, operation, mut plan) = (&snapshot.context, staged.operation, Plan::default());
-    let Survey { view, buckets, slices } = survey(snapshot, staged).await?;
+    let survey @ Survey { view, buckets, slices } = &survey(snapshot, staged).await?;
     let routes = match routed {
         Some(routes) => routes,
-        None => route(snapshot, staged, layout, &slices, &buckets).await?,
+        None => route(snapshot, staged, layout, survey).await?,
     };
     let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
-    super::nesting::check(context, &partitions, &view).await?;
+    super::nesting::check(context, &partitions, view).await?;
     let rings: Vec<_> = partitions.iter().filter_map(|partition| buckets.get(*partition)?.ring.clone()).collect();
     for ring in rings {
         ring.publish(context).await?;
     }
 
     let mut replaced = view.replaced.clone();
-    if opens_fixed_id(context, &routes, &buckets, &slices) {
+    if opens_fixed_id(context, &routes, survey) {
         replaced.extend(replaced_in_history(snapshot).await?);
     }
     if operation.overwrites() {
         let overwritten: BTreeSet<&String> = if staged.is_global { partitions } else { staged.scopes.keys().collect() };
-        plan.replaced = live_groups(&view);
+        plan.replaced = live_groups(view);
         plan.replaced
             .retain(|partition, _| operation == Operation::InsertOverwriteTable || overwritten.contains(partition));
         overwritten.into_iter().for_each(|partition| _ = plan.replaced.entry(partition.clone()).or_default());
@@ -108,8 +110,8 @@ pub(super) async fn plan(
     let sizer = Sizer {
         context,
         operation,
-        slices: &by_partition(&slices),
-        buckets: &buckets,
+        slices: &by_partition(slices),
+        buckets,
         planned: &planned.keys().cloned().collect(),
         replaced: &replaced,
         may_leave_tombstones: context.can_mark_deletes(&layout.rows) && !staged.precedence(context).fields.is_empty(),
@@ -137,18 +139,13 @@ async fn rewrite_every_slice(snapshot: &Snapshot, tasks: &mut Vec<Task>, replace
             task.kind = TaskKind::Rewrite(slice);
         }
     }
-    let rewrite = |((partition, _), slice)| Task { partition, kind: TaskKind::Rewrite(slice), load: <_>::default() };
+    let rewrite = |((partition, _), slice)| Task { partition, kind: TaskKind::Rewrite(slice), load: Load::default() };
     tasks.extend(left.into_iter().map(rewrite));
     Ok(())
 }
 
 /// Whether the write starts a bucket whose file id follows from its number, and so may have been used before.
-fn opens_fixed_id(
-    context: &Context,
-    routes: &Routes,
-    buckets: &BTreeMap<String, Buckets>,
-    slices: &[FileSlice],
-) -> bool {
+fn opens_fixed_id(context: &Context, routes: &Routes, Survey { buckets, slices, .. }: &Survey) -> bool {
     let is_non_blocking = context.settings.concurrency == Concurrency::NonBlocking;
     let bucket_of = |slice: &FileSlice| buckets.get(&slice.partition)?.of_file(&slice.file_id);
     let open: BTreeSet<_> = slices.iter().map(|slice| (&slice.partition, bucket_of(slice))).collect();
@@ -185,14 +182,8 @@ pub(super) async fn locator(
     Ok(Locator::new(staged.keying.index.clone(), source, &layout.rows, for_live_rows))
 }
 
-async fn route(
-    snapshot: &Snapshot,
-    staged: &Staged,
-    layout: &FileLayout,
-    slices: &[FileSlice],
-    buckets: &BTreeMap<String, Buckets>,
-) -> Result<Routes> {
-    let context = &snapshot.context;
+async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey: &Survey) -> Result<Routes> {
+    let (context, Survey { buckets, slices, .. }) = (&snapshot.context, survey);
     Box::pin(super::scope::check_no_key_moves(snapshot, staged, layout)).await?;
     let precedence = &staged.precedence(context);
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
@@ -209,7 +200,7 @@ async fn route(
         && context.settings.bulk_sort != BulkSort::None
         && !staged.keying.is_keyless()
     {
-        let sort = |load: &mut super::route::Load| {
+        let sort = |load: &mut Load| {
             let (spool, rows, limit) = (staged.spool.clone(), std::mem::take(&mut load.inserts), context.task_budget());
             context.env.compute(move || ranges::sort(&spool, rows, &[0], limit))
         };
@@ -223,8 +214,7 @@ async fn route(
 /// The file groups that pending clusterings have taken, each with the clustering.
 async fn planned_groups(snapshot: &Snapshot) -> Result<BTreeMap<GroupId, &Instant>> {
     let mut groups = BTreeMap::new();
-    let services: Vec<_> = snapshot.timeline.pending_of(Action::Clustering).collect();
-    for service in services {
+    for service in snapshot.timeline.pending_of(Action::Clustering) {
         groups.extend(snapshot.context.planned_groups(service).await?.into_iter().map(|group| (group, service)));
     }
     Ok(groups)
@@ -265,15 +255,6 @@ async fn yield_to_clustering(
             return Err(if is_lasting { Error::lasting_conflict(message) } else { Error::conflict(message) });
         }
         rollback::failed_writes(context, rollback::Targets::Expired).await?;
-    }
-    Ok(())
-}
-
-/// With the same file ids an overwrite would hide its own rows, so Hudi refuses it too.
-fn refuse_reuse_of_replaced_ids(context: &Context, operation: Operation) -> Result<()> {
-    let has_fixed_ids = context.settings.concurrency == Concurrency::NonBlocking;
-    if operation.overwrites() && has_fixed_ids && !context.settings.is_strict() {
-        return Err(Error::unsupported("an overwrite under non-blocking concurrency control needs strict isolation"));
     }
     Ok(())
 }

@@ -17,9 +17,8 @@ use crate::files::offload::Offloaded;
 use crate::format::payload::WriteStat;
 use crate::index::KeyTable;
 use crate::read::OrderingValues;
-use crate::rows::precedence::{Contenders, Precedence};
 use crate::rows::ranges::{self, KeyRange, Loaded};
-use crate::rows::source::Source;
+use crate::rows::{Contenders, Precedence, Source};
 use crate::spool::{Chunk, Spool, total_bytes};
 use crate::view::FileSlice;
 
@@ -131,24 +130,17 @@ struct Updates {
 impl Merger {
     fn new(pass: Pass, precedence: Precedence, stamp: &mut Stamp) -> Result<Self> {
         let table = |keys: &StringArray| KeyTable::new(keys.clone(), |_, _| true);
-        let mut merger = Self {
-            precedence,
-            updates: None,
-            deletes: None,
-            lower_bound: pass.lower_bound,
-            upper_bound: pass.upper_bound,
-        };
+        let (mut updates, mut deletes) = (None, None);
         if !pass.updates.is_empty() {
             let staged = Loaded::new(&pass.updates)?;
             let rows = stamp.apply(&staged.concat()?)?;
-            let (keys, contenders) =
-                (table(rows.column(KEY_COLUMN).as_string()), merger.precedence.contenders(&staged)?);
-            merger.updates = Some(Updates { rows, keys, contenders });
+            let keys = table(rows.column(KEY_COLUMN).as_string());
+            updates = Some(Updates { rows, keys, contenders: precedence.contenders(&staged)? });
         }
         if !pass.deletes.is_empty() {
-            merger.deletes = Some(table(Loaded::new(&pass.deletes)?.concat()?.column(0).as_string()));
+            deletes = Some(table(Loaded::new(&pass.deletes)?.concat()?.column(0).as_string()));
         }
-        Ok(merger)
+        Ok(Self { precedence, updates, deletes, lower_bound: pass.lower_bound, upper_bound: pass.upper_bound })
     }
 
     /// The rows that take the place of `stored`, and how they differ. A row that does not lose keeps its commit time.

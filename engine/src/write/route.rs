@@ -33,17 +33,17 @@ pub(super) enum Target {
     Anywhere,
 }
 
-/// What a write brings to one target.
+/// What a write brings to one target: the rows themselves, or their numbers.
 #[derive(Clone, Default)]
-pub(super) struct Load {
+pub(super) struct Load<R = Vec<Chunk>> {
     /// Rows that compete with the stored ones, those marked as deleted included.
-    pub updates: Vec<Chunk>,
+    pub updates: R,
     /// Keys that are deleted whatever is stored.
-    pub deletes: Vec<Chunk>,
+    pub deletes: R,
     /// Rows of new keys. If the write looked nothing up, they need not be new.
-    pub inserts: Vec<Chunk>,
+    pub inserts: R,
     /// Ordered deletes of keys that have no row. They hold off older rows that are still to come.
-    pub tombstones: Vec<Chunk>,
+    pub tombstones: R,
     /// Whether a key replaces a tombstone in the group's logs, and needs a new slice for that.
     pub meets_tombstone: bool,
 }
@@ -51,7 +51,7 @@ pub(super) struct Load {
 /// Loads by partition and target.
 pub(super) type Routes = BTreeMap<(String, Target), Load>;
 
-impl Load {
+impl<T> Load<Vec<T>> {
     pub fn is_empty(&self) -> bool {
         [&self.updates, &self.deletes, &self.inserts, &self.tombstones].iter().all(|chunks| chunks.is_empty())
     }
@@ -155,14 +155,7 @@ struct Sorter {
 /// The rows for each partition and target.
 type Sorted = Vec<((String, Target), Rows)>;
 
-#[derive(Default)]
-struct Rows {
-    updates: Vec<u32>,
-    deletes: Vec<u32>,
-    inserts: Vec<u32>,
-    tombstones: Vec<u32>,
-    meets_tombstone: bool,
-}
+type Rows = Load<Vec<u32>>;
 
 impl Sorter {
     fn sort(&self, found: &[Found]) -> Sorted {
@@ -202,11 +195,7 @@ impl Sorter {
 
         let mut sorted = Sorted::new();
         for (group, rows) in found.iter().zip(groups) {
-            if rows.meets_tombstone
-                || !rows.updates.is_empty()
-                || !rows.deletes.is_empty()
-                || !rows.tombstones.is_empty()
-            {
+            if rows.meets_tombstone || !rows.is_empty() {
                 sorted.push(((group.partition.clone(), Target::Group(group.file_id.clone())), rows.in_order()));
             }
         }

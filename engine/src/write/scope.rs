@@ -2,18 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arrow::array::AsArray;
+
 use super::Operation;
 use super::deciding::Deciding;
 use super::plan::locator;
 use super::stage::Staged;
 use crate::files::layout::FileLayout;
+use crate::index::{Found, KeyTable};
 use crate::options::INDEX_TYPE;
 use crate::rows::precedence::Precedence;
-use crate::rows::ranges::Loaded;
+use crate::spool::Chunk;
 use crate::takeover::Question;
 use crate::view::{Partitions, Snapshot};
 use crate::{Index, Result, metadata};
-use arrow::array::AsArray;
 
 /// A search of more file groups than this is worth a word on how to spare it.
 const QUIET_GROUPS: usize = 100;
@@ -44,9 +46,8 @@ pub(super) async fn check_no_key_moves(snapshot: &Snapshot, staged: &Staged, lay
         return Ok(());
     }
     if slices.len() > QUIET_GROUPS {
-        context
-            .findings
-            .warn_once(ask("the table does not say which index it has, so each write searches all of it".into()));
+        let reason = "the table does not say which index it has, so each write searches all of it";
+        context.findings.warn_once(ask(reason.into()));
     }
     let (deciding, budget) = (Deciding { precedence: Precedence::default(), has_paths: false }, context.task_budget());
     let locator = locator(snapshot, staged, layout, &deciding.precedence).await?;
@@ -58,32 +59,28 @@ pub(super) async fn check_no_key_moves(snapshot: &Snapshot, staged: &Staged, lay
         let (deciding, scopes) = (deciding.clone(), staged.scopes.clone());
         let query = context.env.compute(move || deciding.load(&range, None, budget / 2)).await?.query;
         let found = locator.locate(&query, &slices.iter().collect::<Vec<_>>()).await?;
-        let first_move = move || {
-            let mut stored_in: BTreeMap<u32, BTreeSet<&str>> = BTreeMap::new();
-            for group in &found {
-                group
-                    .live
-                    .iter()
-                    .for_each(|stored| _ = stored_in.entry(stored.row).or_default().insert(&group.partition));
-            }
-            for (partition, chunk) in scopes.iter().flat_map(|(name, chunks)| chunks.iter().map(move |it| (name, it))) {
-                let keys = Loaded::new(std::slice::from_ref(chunk))?.column(|batch| Ok(batch.column(0).clone()))?;
-                for (_, row) in query.keys.find_all(keys.as_string()) {
-                    if let Some(other) =
-                        stored_in.get(&row).filter(|it| !it.contains(&**partition)).and_then(|it| it.first())
-                    {
-                        let key = query.keys.key(row);
-                        return Ok(Some(format!(
-                            "key {key:?} is stored in partition {other:?} and now comes for {partition:?}"
-                        )));
-                    }
-                }
-            }
-            Ok(None)
-        };
-        if let Some(moved) = context.env.compute(first_move).await? {
+        if let Some(moved) = context.env.compute(move || first_move(&scopes, &query.keys, &found)).await? {
             return Err(ask(format!("{moved}, and the table does not say which index its writers use")));
         }
     }
     Ok(())
+}
+
+/// Describes the first staged row whose key was `found` in other partitions only.
+fn first_move(scopes: &BTreeMap<String, Vec<Chunk>>, keys: &KeyTable, found: &[Found]) -> Result<Option<String>> {
+    let mut stored_in: BTreeMap<u32, BTreeSet<&String>> = BTreeMap::new();
+    for group in found {
+        group.live.iter().for_each(|stored| _ = stored_in.entry(stored.row).or_default().insert(&group.partition));
+    }
+    for (partition, chunk) in scopes.iter().flat_map(|(name, chunks)| chunks.iter().map(move |it| (name, it))) {
+        for (_, row) in keys.find_all(chunk.load()?.column(0).as_string()) {
+            if let Some(other) = stored_in.get(&row).filter(|it| !it.contains(partition)).and_then(|it| it.first()) {
+                let key = keys.key(row);
+                return Ok(Some(format!(
+                    "key {key:?} is stored in partition {other:?} and now comes for {partition:?}"
+                )));
+            }
+        }
+    }
+    Ok(None)
 }

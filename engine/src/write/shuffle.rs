@@ -101,14 +101,8 @@ impl WriteJob {
         rows: impl Stream<Item = Result<RecordBatch>> + Send,
     ) -> Result<Vec<Vec<u8>>> {
         let Blank { snapshot, staged: blank, schema } = self.blank(table).await.map_err(Error::cleaned_as_conflict)?;
-        let staged = Staged::read(
-            &snapshot.context,
-            blank.keying,
-            &schema,
-            blank.operation,
-            self.no_rows()?.chain(rows).boxed(),
-        )
-        .await?;
+        let input = self.no_rows()?.chain(rows).boxed();
+        let staged = Staged::read(&snapshot.context, blank.keying, &schema, blank.operation, input).await?;
         if staged.schema != blank.schema || staged.notes != blank.notes {
             return Err(Error::invalid(format!("block {block} of the input has other columns than the first")));
         }

@@ -8,7 +8,7 @@ use crate::config::TableType;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::files::base_writer::filter_bytes_per_key;
-use crate::files::output::new_file_id_prefix;
+use crate::files::new_file_id_prefix;
 use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
 use crate::spool::{Chunk, take_front, total_bytes, total_rows};
@@ -60,14 +60,12 @@ pub(super) struct Sizer<'a> {
     pub may_leave_tombstones: bool,
 }
 
-impl Sizer<'_> {
+impl<'a> Sizer<'a> {
     pub fn tasks(&self, routes: Routes) -> Result<Vec<Task>> {
         let mut groups: BTreeMap<GroupId, (&FileSlice, Load, bool)> = BTreeMap::new();
         let mut tasks = Vec::new();
-        let mut add = |slice, load: Load, fills: bool| {
-            let slice: &FileSlice = slice;
-            let id = slice.group_id();
-            let (_, group, is_filled) = groups.entry(id).or_insert((slice, Load::default(), false));
+        let mut add = |slice: &'a FileSlice, load: Load, fills: bool| {
+            let (_, group, is_filled) = groups.entry(slice.group_id()).or_insert((slice, Load::default(), false));
             group.absorb(load);
             *is_filled |= fills;
         };
@@ -124,7 +122,7 @@ impl Sizer<'_> {
     }
 
     /// A group that is logged to anyway, or else the smallest.
-    fn home_of_tombstones<'s>(&self, slices: &[&'s FileSlice], logged_to: &BTreeSet<GroupId>) -> Option<&'s FileSlice> {
+    fn home_of_tombstones(&self, slices: &[&'a FileSlice], logged_to: &BTreeSet<GroupId>) -> Option<&'a FileSlice> {
         let free = slices.iter().copied().filter(|slice| !self.planned.contains(&slice.group_id()));
         free.min_by_key(|slice| (!logged_to.contains(&slice.group_id()), slice.logs.is_empty(), slice.size()))
     }
@@ -164,11 +162,7 @@ impl Sizer<'_> {
     }
 
     /// Takes from `inserts` what fits in the partition's small files, smallest first.
-    fn fill_small_files<'s>(
-        &self,
-        slices: &[&'s FileSlice],
-        inserts: &mut Vec<Chunk>,
-    ) -> Vec<(&'s FileSlice, Vec<Chunk>)> {
+    fn fill_small_files(&self, slices: &[&'a FileSlice], inserts: &mut Vec<Chunk>) -> Vec<(&'a FileSlice, Vec<Chunk>)> {
         let settings = &self.context.settings;
         // A key that only a log holds would be missed by Hudi's bloom index, so inserts go to base files.
         let is_small = |slice: &&FileSlice| {

@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::conform::conform;
 use super::constraints::Symbols;
-use super::evolve::{Evolution, Widening, find_field};
+use super::evolve::{Evolution, find_field};
 use super::intake::{Intake, Paths, StoredKeys, staged_schema};
 use super::keying::Keying;
 use super::table_schema::FoundSchema;
@@ -105,7 +105,6 @@ impl Staged {
             false if keying.is_unpartitioned() => Paths::Ignored,
             false => Paths::Split,
         };
-        let spool = Spool::new(context.env.runtime.clone(), settings.memory_budget / 2);
         Ok(Self {
             operation,
             scopes: BTreeMap::new(),
@@ -115,7 +114,7 @@ impl Staged {
             notes: table.notes(),
             symbols: table.symbols()?,
             keying,
-            spool,
+            spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
             absent: Vec::new(),
             paths,
         })
@@ -131,7 +130,7 @@ impl Staged {
             self.notes.dropped = dropped;
         }
         let all: Vec<_> = ours.fields().iter().map(|field| field.name().clone()).collect();
-        self.take_schema(context, &self.evolution(context, true, &all).apply(self.open_schema().as_ref(), &ours)?);
+        self.take_schema(context, &self.evolution(context, &all).apply(self.open_schema().as_ref(), &ours)?);
         if self.schema == before { Ok(self) } else { self.restaged(context).await }
     }
 
@@ -187,11 +186,8 @@ impl Staged {
         // Hudi's default ordering field is `ts`, whether or not the table has one.
         let rows = RecordBatch::new_empty(Arc::new(schema.clone()));
         let fields = ordering_fields(context).filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
-        Precedence {
-            fields,
-            deletes_compete: context.protocol().delete_with_value() == Kind::OrderedDelete,
-            marks: DeleteMarks::of(&context.config),
-        }
+        let deletes_compete = context.protocol().delete_with_value() == Kind::OrderedDelete;
+        Precedence { fields, deletes_compete, marks: DeleteMarks::of(&context.config) }
     }
 
     /// Whether the last column of the staged rows is their partition path.
@@ -215,19 +211,8 @@ impl Staged {
         context.env.compute(recast).await
     }
 
-    fn evolution<'a>(
-        &'a self,
-        context: &'a Context,
-        fills_missing_columns: bool,
-        longs: &'a [String],
-    ) -> Evolution<'a> {
-        let widening = if context.settings.widen_columns { Widening::All } else { Widening::IntsOf(longs) };
-        Evolution {
-            table_name: &context.config.name,
-            key_columns: &self.keying.columns,
-            fills_missing_columns,
-            widening,
-        }
+    fn evolution<'a>(&'a self, context: &'a Context, longs: &'a [String]) -> Evolution<'a> {
+        Evolution { context, key_columns: &self.keying.columns, fills_missing_columns: true, longs }
     }
 
     /// The columns with ints for which `window` has a value that only a long can hold.
@@ -238,7 +223,7 @@ impl Staged {
             let given = &input[find_field(input, stored.name(), table)?];
             (given.data_type() != stored.data_type()).then_some(())?;
             let [stored_alone, given] = [*stored, given].map(|field| Schema::new([field.clone()]));
-            let evolved = |longs| self.evolution(context, true, longs).apply(Some(&stored_alone), &given).ok();
+            let evolved = |longs| self.evolution(context, longs).apply(Some(&stored_alone), &given).ok();
             let kept = Arc::new(evolved(&[])?);
             let can_widen = evolved(std::slice::from_ref(stored.name()))? != *kept;
             Some(can_widen && window.iter().any(|rows| conform(rows, &kept).is_err()))
@@ -256,7 +241,8 @@ impl Staged {
         } else {
             let is_dropped = |field: &FieldRef| context.is_dropped_column(field.name());
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
-            let evolution = self.evolution(context, context.settings.fill_missing_columns, longs);
+            let mut evolution = self.evolution(context, longs);
+            evolution.fills_missing_columns = context.settings.fill_missing_columns;
             let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));
             let schema =
                 schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
@@ -267,7 +253,7 @@ impl Staged {
             }
             (self.take_schema(context, &schema), dropped)
         };
-        Ok(Intake {
+        Intake {
             typed: Arc::new(Schema::new(data.iter().cloned().chain(only_for_keys).collect::<Vec<_>>())),
             staged: staged_schema(&data, self.paths),
             data_columns: data.len(),
@@ -277,8 +263,8 @@ impl Staged {
             symbols: self.symbols.clone(),
             dropped_marks: (self.operation != Operation::Upsert).then(|| DeleteMarks::of(&context.config)),
             spool: self.spool.clone(),
-        })
-        .and_then(|intake| self.keying.check_columns(&intake).map(|()| intake))
+        }
+        .checked()
     }
 
     /// The input columns that a delete uses, in types that print as the table's do.
@@ -309,7 +295,7 @@ impl Staged {
                 let [stored, given] = [stored.unwrap_or(field), field].map(|field| Schema::new([field.clone()]));
                 let stored = table.find(name).map(|_| &stored);
                 let longs = std::slice::from_ref(name);
-                let evolved = self.evolution(context, true, longs).apply(stored, &given)?;
+                let evolved = self.evolution(context, longs).apply(stored, &given)?;
                 fields.extend(untyped::as_text(&evolved).0.fields().iter().cloned());
             }
         }

@@ -6,24 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::AsArray;
 
 use super::append::append;
-use super::keying::Keying;
 use super::rewrite::{rewrite, stamped};
 use super::route::Load;
 use super::sizing::{Task, TaskKind};
+use super::stage::Staged;
 use super::tombstones;
 use crate::env::all_to_the_end;
 use crate::error::{Error, Result};
-use crate::files::base_writer::{BaseWriter, RollingWriter};
-use crate::files::layout::{FileLayout, Stamp};
-use crate::files::log_writer::LogWriter;
+use crate::files::layout::Stamp;
 use crate::files::offload::Offloaded;
-use crate::files::output::{TaskOutput, task_width};
+use crate::files::output::task_width;
+use crate::files::{BaseWriter, FileLayout, LogWriter, RollingWriter, TaskOutput};
 use crate::format::file_name::split_path;
 use crate::format::payload::WriteStat;
 use crate::options::Concurrency;
 use crate::read::Tombstones;
-use crate::rows::precedence::Precedence;
-use crate::rows::source::Source;
+use crate::rows::{Precedence, Source};
 use crate::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
 use crate::txn::Output;
 
@@ -79,11 +77,10 @@ impl Task {
 pub(super) struct Runner<'a> {
     pub files: &'a Arc<Output>,
     pub layout: &'a Arc<FileLayout>,
-    pub keying: &'a Keying,
-    pub precedence: &'a Precedence,
-    pub spool: &'a Spool,
+    pub staged: &'a Staged,
+    pub precedence: Precedence,
     /// Reads whole rows. Absent if no task rewrites a slice.
-    pub source: Option<&'a Source>,
+    pub source: Option<Source>,
 }
 
 impl Runner<'_> {
@@ -105,15 +102,14 @@ impl Runner<'_> {
 
     pub async fn run_and_index(&self, number: usize, task: &Task) -> Result<Vec<Written>> {
         let env = &self.files.context.env;
-        let mut run = 0;
-        if env.runtime.duplicate_task() {
+        let runs_twice = env.runtime.duplicate_task();
+        if runs_twice {
             // A cluster gives up on a run without knowing how far it got.
             env.mark("task-run-twice");
-            _ = self.run(number, run, task).await;
-            run += 1;
+            _ = self.run(number, 0, task).await;
         }
-        let written = Written::of(task, self.run(number, run, task).await?);
-        if let Some(index) = self.keying.index.custom().filter(|_| !self.keying.is_keyless()) {
+        let written = Written::of(task, self.run(number, runs_twice.into(), task).await?);
+        if let Some(index) = self.staged.keying.index.custom().filter(|_| !self.staged.keying.is_keyless()) {
             for Written { stat, inserts, .. } in &written {
                 for chunk in inserts.clone() {
                     let rows = env.compute(move || chunk.load()).await?;
@@ -128,12 +124,12 @@ impl Runner<'_> {
         let Task { partition, kind, load } = task;
         let context = &self.files.context;
         let is_blind = context.settings.concurrency == Concurrency::NonBlocking;
-        let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.keying.is_keyless());
+        let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.staged.keying.is_keyless());
         let job = Job {
             output: TaskOutput::new(self.files, self.layout, number, run).in_turn(task.bytes()).await,
             stamp: Offloaded::new(&context.env, stamp),
-            precedence: self.precedence,
-            spool: self.spool,
+            precedence: &self.precedence,
+            spool: &self.staged.spool,
         };
         match kind {
             TaskKind::Fill { file_id_prefix } => {
@@ -154,7 +150,8 @@ impl Runner<'_> {
                 with_log(&job, WriteStat { num_inserts: stat.num_writes, ..stat }, Vec::new(), &rest).await
             }
             TaskKind::Rewrite(slice) => {
-                let source = self.source.ok_or_else(|| Error::invalid("a rewrite was planned without a reader"))?;
+                let source =
+                    self.source.as_ref().ok_or_else(|| Error::invalid("a rewrite was planned without a reader"))?;
                 // Rows that were not looked up can only be logged.
                 let (merged, rest) = match is_blind {
                     true => (&Load::default(), load.clone()),

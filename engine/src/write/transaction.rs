@@ -81,10 +81,8 @@ impl Table {
 
     /// Passes `error` on, unless it is a conflict and retries are left.
     pub(crate) async fn wait_to_retry(&self, error: Error, retries: &mut u32) -> Result<()> {
-        if error.kind() != ErrorKind::Conflict
-            || error.is_lasting_conflict()
-            || *retries >= self.context.settings.conflict_retries
-        {
+        let is_transient = error.kind() == ErrorKind::Conflict && !error.is_lasting_conflict();
+        if !is_transient || *retries >= self.context.settings.conflict_retries {
             return Err(error);
         }
         log::info!("trying again: {error}");

@@ -5,29 +5,26 @@ mod plan;
 use std::sync::Arc;
 
 pub(super) use self::plan::{is_due, most_commits};
-use super::ServiceReport;
+use super::{ServiceReport, texts};
 use crate::Result;
 use crate::context::Context;
-use crate::locked::{Locked, add_to_history};
+use crate::locked::{Locked, Purpose, add_to_history};
 use crate::timeline::Instant;
 use crate::view::Snapshot;
 
 #[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot) -> Result<Vec<String>> {
-    Ok(plan::plan(snapshot)
-        .await?
-        .into_iter()
-        .filter(Instant::is_completed)
-        .map(|instant| instant.time.into())
-        .collect())
+    Ok(completed_times(&plan::plan(snapshot).await?))
+}
+
+fn completed_times(instants: &[Instant]) -> Vec<String> {
+    texts(instants.iter().filter(|instant| instant.is_completed()).map(|instant| instant.time))
 }
 
 /// Holds the lock throughout, as Hudi does, so that no savepoint or pending instant appears behind the plan.
 #[crate::boxed]
 pub(super) async fn run(context: &Arc<Context>) -> Result<Option<ServiceReport>> {
-    let mut locked = Locked::acquire(context).await?;
-    let archived = archive(&mut locked).await;
-    let instants = locked.release(archived).await?;
+    let instants = Locked::hold(context, Purpose::Begin, archive).await?;
     Ok((!instants.is_empty()).then(|| ServiceReport { instants, ..Default::default() }))
 }
 
@@ -44,5 +41,5 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
         locked.change.archive(&mut locked.timeline, &chosen);
         locked.apply("that the instants were archived").await?;
     }
-    Ok(chosen.into_iter().filter(Instant::is_completed).map(|instant| instant.time.into()).collect())
+    Ok(completed_times(&chosen))
 }

@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
-use crate::locked::Locked;
+use crate::locked::{Locked, Purpose};
 use crate::services::ServiceReport;
 use crate::timeline::{Instant, Timeline, cleaned_files};
 
@@ -16,9 +16,8 @@ pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant
     let plan = context.plan::<CleanerPlan>(clean).await?;
     let mut files: Vec<_> = plan.iter().flat_map(|plan| data_files(plan)).collect();
     context.delete_all(files.clone()).await?;
-    let mut locked = Locked::acquire(context).await?;
-    let finished = finish(&mut locked, clean, plan.as_deref(), &mut files).await;
-    let completed = locked.release(finished).await?;
+    let finish = async |locked: &mut Locked| finish(locked, clean, plan.as_deref(), &mut files).await;
+    let completed = Locked::hold(context, Purpose::Begin, finish).await?;
     files.sort_unstable();
     Ok(completed.map(|done| ServiceReport::of(done.time, done.completion, files)))
 }

@@ -60,7 +60,7 @@ pub(super) async fn preview(snapshot: &Snapshot) -> Result<ServiceReport> {
     for pending in snapshot.loaded.pending_of(Action::Clean) {
         plans.extend(context.plan::<CleanerPlan>(pending).await?);
     }
-    if let Some(draft) = plan::plan_without(&after, Cause::Asked, &files).await? {
+    if let Some(draft) = plan(&after, Cause::Asked, &files).await? {
         plans.push(Arc::new(CleanerPlan::decode(&draft.content)?));
     }
     for plan in plans {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drawstring_kernel::services::{self, Window, doomed_files};
+use drawstring_kernel::services::{Retention, Window, doomed_files};
 
 use super::is_thorough;
 use crate::Result;
@@ -24,13 +24,12 @@ pub(in crate::services) fn hours_ago(context: &Context) -> InstantTime {
 /// The earliest commit whose snapshot stays readable. `None` if the policy has no such thing, or keeps them all.
 fn boundary(snapshot: &Snapshot) -> Option<&Instant> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-    match context.settings.clean_policy {
-        CleanPolicy::FileVersions => None,
-        CleanPolicy::Hours => context.protocol().clean_boundary(timeline, Window::After(hours_ago(context))),
-        CleanPolicy::Commits => {
-            context.protocol().clean_boundary(timeline, Window::Commits(context.settings.clean_commits))
-        }
-    }
+    let window = match context.settings.clean_policy {
+        CleanPolicy::FileVersions => return None,
+        CleanPolicy::Hours => Window::After(hours_ago(context)),
+        CleanPolicy::Commits => Window::Commits(context.settings.clean_commits),
+    };
+    context.protocol().clean_boundary(timeline, window)
 }
 
 /// The partitions where a commit that the last clean did not consider has made a slice obsolete.
@@ -54,76 +53,68 @@ pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<Strin
     Ok(Vec::from_iter(partitions))
 }
 
-struct Retention<'a> {
-    snapshot: &'a Snapshot,
+/// What a clean must keep.
+struct Kept {
     boundary: Option<InstantTime>,
     savepoints: Vec<InstantTime>,
     /// Paths that savepoints and pending plans name.
     spared: BTreeSet<String>,
 }
 
-impl<'a> Retention<'a> {
-    async fn of(snapshot: &'a Snapshot) -> Result<Self> {
+impl Kept {
+    async fn of(snapshot: &Snapshot) -> Result<Self> {
         let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-        let mut retention = Self { snapshot, boundary: None, savepoints: Vec::new(), spared: BTreeSet::new() };
+        let mut kept = Self { boundary: None, savepoints: Vec::new(), spared: BTreeSet::new() };
         // Readers go by the last clean's boundary alone, so it must not move back.
         if let Some(commit) = boundary(snapshot) {
-            retention.boundary = Some(commit.time).max(snapshot.clean_boundary().await?);
+            kept.boundary = Some(commit.time).max(snapshot.clean_boundary().await?);
         }
         for instant in timeline.all() {
             let protects = context.protocol().protects_files(instant);
             if protects && instant.action == Action::Savepoint {
-                retention.savepoints.push(instant.time);
-                retention.spared.extend(savepoint::files(context, instant).await?);
+                kept.savepoints.push(instant.time);
+                kept.spared.extend(savepoint::load(context, instant).await?.files);
             } else if protects {
-                retention
-                    .spared
-                    .extend(planned_slices(snapshot, instant).await?.iter().flat_map(|slice| slice.paths()));
+                kept.spared.extend(planned_slices(context, instant).await?.iter().flat_map(|slice| slice.paths()));
             } else if instant.action == Action::Clean && !instant.is_completed() {
                 // Another clean is about to delete these.
                 let plan = context.plan::<CleanerPlan>(instant).await?.unwrap_or_default();
-                retention.spared.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
+                kept.spared.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
             }
         }
-        Ok(retention)
+        Ok(kept)
     }
 
-    fn doomed(&self, view: &View) -> Vec<String> {
-        let context = &self.snapshot.context;
-        let kept = self
-            .boundary
-            .map_or(services::Retention::Versions(context.settings.clean_versions), services::Retention::Since);
+    fn doomed(&self, context: &Context, view: &View) -> Vec<String> {
+        let retention = self.boundary.map_or(Retention::Versions(context.settings.clean_versions), Retention::Since);
         let mut paths = Vec::new();
         let mut kept_from = BTreeMap::new();
         for group in &view.groups {
-            let count = context.protocol().obsolete_slices(group, kept);
+            let count = context.protocol().obsolete_slices(group, retention);
             paths.extend(doomed_files(group, count, &self.savepoints).into_iter().map(|file| file.path.clone()));
             kept_from.extend(group.slices.get(count).map(|slice| (group.id(), slice.base_time)));
         }
-        let change_logs = view.others.iter().filter(|file| file.committed);
-        let outlived = change_logs.filter(|file| {
-            kept_from
-                .get(&(file.partition.clone(), file.name.file_id.clone()))
-                .is_none_or(|from| file.name.time < *from)
-        });
-        paths.extend(outlived.map(|file| file.path()));
+        for change_log in view.others.iter().filter(|file| file.committed) {
+            let from = kept_from.get(&(change_log.partition.clone(), change_log.name.file_id.clone()));
+            paths.extend(from.is_none_or(|from| change_log.name.time < *from).then(|| change_log.path()));
+        }
         paths.retain(|path| !self.spared.contains(path));
         paths
     }
 }
 
-pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause) -> Result<Option<Draft>> {
-    plan_without(snapshot, cause, &BTreeSet::new()).await
-}
-
 /// As if the uncommitted files `gone` had been deleted.
-pub(super) async fn plan_without(snapshot: &Snapshot, cause: Cause, gone: &BTreeSet<String>) -> Result<Option<Draft>> {
+pub(in crate::services) async fn plan(
+    snapshot: &Snapshot,
+    cause: Cause,
+    gone: &BTreeSet<String>,
+) -> Result<Option<Draft>> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
     if !context.has_retention() {
         return Ok(None);
     }
-    let retention = Retention::of(snapshot).await?;
-    if retention.boundary.is_none() && context.settings.clean_policy != CleanPolicy::FileVersions {
+    let kept = Kept::of(snapshot).await?;
+    if kept.boundary.is_none() && context.settings.clean_policy != CleanPolicy::FileVersions {
         return Ok(None);
     }
     let mut view = match is_thorough(snapshot, cause) {
@@ -131,31 +122,26 @@ pub(super) async fn plan_without(snapshot: &Snapshot, cause: Cause, gone: &BTree
         false => snapshot.checked_view(Partitions::These(&recently_superseded(snapshot).await?)).await?,
     };
     view.others.retain(|file| !gone.contains(&file.path()));
-    let files = retention.doomed(&view);
+    let files = kept.doomed(context, &view);
     if files.is_empty() {
         return Ok(None);
     }
+    let last_commit = timeline.commits().next_back().map(|last| last.time);
+    let is_written = timeline.pending().any(|instant| instant.action.writes_files());
     let mut plan = CleanerPlan {
-        earliest_instant_to_retain: retention.boundary.map(|timestamp| ActionInstant {
+        earliest_instant_to_retain: kept.boundary.map(|timestamp| ActionInstant {
             action: timeline.writer_of(timestamp).map_or(Action::Commit, |one| one.action.completes_as()).to_string(),
             timestamp: timestamp.into(),
             state: "COMPLETED".to_owned(),
         }),
-        last_completed_commit_timestamp: timeline
-            .commits()
-            .next_back()
-            .map(|last| last.time.into())
-            .unwrap_or_default(),
+        last_completed_commit_timestamp: last_commit.unwrap_or_default().into(),
         policy: policy_name(context.settings.clean_policy).to_owned(),
         version: Some(2),
-        partitions_to_be_deleted: emptied_partitions(&view, &files),
+        partitions_to_be_deleted: if is_written { Vec::new() } else { emptied_partitions(&view, &files) },
         ..Default::default()
     };
-    if !retention.savepoints.is_empty() {
-        plan.extra_metadata.insert("savepointed_timestamps".to_owned(), texts(retention.savepoints).join(","));
-    }
-    if timeline.pending().any(|instant| instant.action.writes_files()) {
-        plan.partitions_to_be_deleted.clear();
+    if !kept.savepoints.is_empty() {
+        plan.extra_metadata.insert("savepointed_timestamps".to_owned(), texts(kept.savepoints).join(","));
     }
     for path in &files {
         let file = CleanFileInfo { file_path: Some(context.absolute(path)), is_bootstrap_base_file: false };
@@ -176,11 +162,8 @@ fn emptied_partitions(view: &View, doomed: &[String]) -> Vec<String> {
     let staying: Vec<_> = paths.filter(|path| !doomed.contains(path)).collect();
     let occupied: BTreeSet<_> =
         staying.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
-    view.partitions
-        .iter()
-        .filter(|partition| !partition.is_empty() && !occupied.contains(partition.as_str()))
-        .cloned()
-        .collect()
+    let is_emptied = |partition: &&String| !partition.is_empty() && !occupied.contains(partition.as_str());
+    view.partitions.iter().filter(is_emptied).cloned().collect()
 }
 
 fn policy_name(policy: CleanPolicy) -> &'static str {

@@ -34,14 +34,14 @@ impl Litter {
         let mut markers = Vec::new();
         for time in store.list(MARKER_FOLDER).await?.folders.iter().filter_map(|name| InstantTime::parse(name)) {
             if snapshot.loaded.writer_of(time).is_none_or(|instant| instant.is_completed()) {
-                markers.push((Markers::read(context, time).await?, time));
+                markers.push(Markers::read(context, time).await?);
             }
         }
         let view = snapshot.view(Partitions::All).await?;
         let heartbeats = store.list(HEARTBEAT_FOLDER).await?.files;
         // An instant is published before its files, so a timeline read after the listings knows the owner of each.
         let now = context.active_timeline().await?;
-        if now.of(Action::Restore).any(|restore| !restore.is_completed()) {
+        if now.pending_of(Action::Restore).next().is_some() {
             return Ok(Self::default());
         }
         let newest = snapshot.loaded.newest_time().unwrap_or_default();
@@ -49,8 +49,8 @@ impl Litter {
             let (before, after) = (snapshot.loaded.writer_of(time), now.writer_of(time));
             time <= newest && before.map_or(after.is_none(), |instant| instant.is_completed())
         };
-        markers.retain(|(_, time)| had_ended(*time));
-        let marked: BTreeSet<_> = markers.iter().flat_map(|(markers, _)| markers.data_files().cloned()).collect();
+        markers.retain(|markers| had_ended(markers.instant));
+        let marked: BTreeSet<_> = markers.iter().flat_map(Markers::data_files).cloned().collect();
         let mut litter = Self { markers: spent(snapshot, &view, markers).await?, ..Self::default() };
 
         let own = view.others.iter().filter(|file| !file.committed && !view.foreign.contains(&file.partition));
@@ -95,17 +95,16 @@ impl Litter {
 }
 
 /// Leaves out the markers of a commit whose files have yet to land, since nothing else would name those as dead.
-async fn spent(snapshot: &Snapshot, view: &View, markers: Vec<(Markers, InstantTime)>) -> Result<Vec<Markers>> {
+async fn spent(snapshot: &Snapshot, view: &View, markers: Vec<Markers>) -> Result<Vec<Markers>> {
     let (context, timeline) = (&snapshot.context, &snapshot.loaded);
     if markers.is_empty() {
         return Ok(Vec::new());
     }
     let is_recent =
         |time: InstantTime| time.wall_ms().is_some_and(|ms| context.wall_clock_ms() - ms < LANDING_PATIENCE_MS);
-    let recent = markers.iter().map(|(_, time)| time).filter(|time| is_recent(**time));
-    let (active, mut gone): (BTreeSet<_>, _) = recent.copied().partition(|time| timeline.writer_of(*time).is_some());
+    let recent = markers.iter().map(|markers| markers.instant).filter(|time| is_recent(*time));
+    let (mut committed, mut gone): (BTreeSet<_>, _) = recent.partition(|time| timeline.writer_of(*time).is_some());
     gone.retain(|time| timeline.starts_after(*time));
-    let mut committed = active;
     if !gone.is_empty() {
         let archived = Timeline::new(History::instants(context).await?);
         committed.extend(gone.into_iter().filter(|time| archived.writer_of(*time).is_some()));
@@ -113,8 +112,9 @@ async fn spent(snapshot: &Snapshot, view: &View, markers: Vec<(Markers, InstantT
     let in_groups = view.groups.iter().flat_map(|group| group.files());
     let landed: BTreeSet<_> =
         in_groups.map(|file| file.path.clone()).chain(view.others.iter().map(|file| file.path())).collect();
-    let spent = |(markers, time): (Markers, InstantTime)| {
-        markers.only(|path| !committed.contains(&time) || landed.contains(path))
+    let spent = |markers: Markers| {
+        let is_committed = committed.contains(&markers.instant);
+        markers.only(|path| !is_committed || landed.contains(path))
     };
     Ok(markers.into_iter().map(spent).collect())
 }

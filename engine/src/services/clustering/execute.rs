@@ -4,7 +4,6 @@ use futures::TryStreamExt;
 
 use super::curve::{self, Curve};
 use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs, resize};
-use crate::context::Context;
 use crate::env::at_once;
 use crate::files::{RollingWriter, new_file_id_prefix};
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
@@ -17,6 +16,7 @@ use crate::view::FileSlice;
 use crate::{Error, Result};
 
 /// How a plan wants its output.
+#[derive(Clone)]
 struct Shape {
     sort_columns: Vec<usize>,
     layout: ClusterLayout,
@@ -24,20 +24,21 @@ struct Shape {
 }
 
 impl Shape {
-    fn of(context: &Context, rewriter: &Rewriter<'_>, strategy: &ClusteringStrategy) -> Result<Self> {
+    fn of(rewriter: &Rewriter<'_>, strategy: &ClusteringStrategy) -> Result<Self> {
+        let settings = &rewriter.snapshot.context.settings;
         let parameter = |key: &str| strategy.strategy_params.get(key).map(String::as_str);
         let layout = match parameter(LAYOUT) {
             Some("LINEAR") => ClusterLayout::Linear,
             Some("ZORDER") => ClusterLayout::ZOrder,
             Some("HILBERT") => ClusterLayout::Hilbert,
-            _ => context.settings.cluster_layout,
+            _ => settings.cluster_layout,
         };
         let names = split_list(parameter(SORT_COLUMNS).unwrap_or_default());
         let file_size = parameter(TARGET_FILE_SIZE).and_then(|size| size.parse().ok());
         Ok(Self {
             sort_columns: curve::sort_columns(&rewriter.layout.rows, &names, layout)?,
             layout,
-            file_size: file_size.unwrap_or(context.settings.cluster_target_file_size),
+            file_size: file_size.unwrap_or(settings.cluster_target_file_size),
         })
     }
 }
@@ -50,21 +51,18 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     };
     let rewriter = Rewriter::new(&claim.snapshot, &claim.output).await?;
     let strategy = plan.strategy.unwrap_or_default();
-    let (stats, groups) = if strategy
-        .strategy_class_name
-        .as_ref()
-        .is_some_and(|class| class.contains("ConsistentBucket"))
-    {
-        resize::execute(&claim.snapshot, &rewriter, claim.instant.time, &plan.input_groups).await?
+    let resizes = strategy.strategy_class_name.as_ref().is_some_and(|class| class.contains("ConsistentBucket"));
+    let (stats, groups) = if resizes {
+        resize::execute(&rewriter, &plan.input_groups).await?
     } else {
-        let shape = Shape::of(context, &rewriter, &strategy)?;
+        let shape = Shape::of(&rewriter, &strategy)?;
         let mut groups = Vec::new();
         for group in &plan.input_groups {
             let slices = rewriter.slices(&inputs(group)).await?;
             groups.extend(slices.chunk_by(|a, b| a.partition == b.partition).map(<[_]>::to_vec));
         }
         let tasks: Vec<_> =
-            groups.iter().enumerate().map(|(task, slices)| cluster(context, &rewriter, &shape, task, slices)).collect();
+            groups.iter().enumerate().map(|(task, slices)| cluster(&rewriter, &shape, task, slices)).collect();
         (at_once(context.env.parallelism(), tasks).await?.concat(), groups)
     };
     let mut metadata = rewriter.metadata("CLUSTER", stats);
@@ -74,18 +72,12 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     Ok((metadata, paths_of(groups.iter().flatten())))
 }
 
-async fn cluster(
-    context: &Context,
-    rewriter: &Rewriter<'_>,
-    shape: &Shape,
-    task: usize,
-    slices: &[FileSlice],
-) -> Result<Vec<WriteStat>> {
-    let env = &context.env;
+async fn cluster(rewriter: &Rewriter<'_>, shape: &Shape, task: usize, slices: &[FileSlice]) -> Result<Vec<WriteStat>> {
+    let (env, settings) = (&rewriter.snapshot.context.env, &rewriter.snapshot.context.settings);
     let mut files =
         RollingWriter::new(&rewriter.output(task), &slices[0].partition, &new_file_id_prefix(env), shape.file_size);
     // A third each for the rows held, the range being sorted, and reading and writing.
-    let share = context.settings.memory_budget / env.parallelism() / 3;
+    let share = settings.memory_budget / env.parallelism() / 3;
     let spool = Spool::new(env.runtime.clone(), share);
     let mut chunks = Vec::new();
     for slice in slices {
@@ -99,20 +91,15 @@ async fn cluster(
             }
         }
     }
-    let (columns, layout) = (shape.sort_columns.clone(), shape.layout);
-    for chunk in env.compute(move || put_in_order(&spool, chunks, &columns, layout, share)).await? {
+    let shape = shape.clone();
+    for chunk in env.compute(move || put_in_order(&spool, chunks, &shape, share)).await? {
         files.write(&env.compute(move || chunk.load()).await?).await?;
     }
     files.finish().await
 }
 
-fn put_in_order(
-    spool: &Spool,
-    chunks: Vec<Chunk>,
-    columns: &[usize],
-    layout: ClusterLayout,
-    limit: usize,
-) -> Result<Vec<Chunk>> {
+fn put_in_order(spool: &Spool, chunks: Vec<Chunk>, shape: &Shape, limit: usize) -> Result<Vec<Chunk>> {
+    let (columns, layout) = (&shape.sort_columns, shape.layout);
     if layout == ClusterLayout::Linear || columns.len() < 2 || chunks.is_empty() {
         return sort(spool, chunks, columns, limit);
     }

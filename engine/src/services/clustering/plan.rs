@@ -11,7 +11,7 @@ use crate::format::payload::{
 };
 use crate::format::schema::strip_meta_columns;
 use crate::locked::PlanFor;
-use crate::options::{BucketEngine, ClusterLayout, IndexType};
+use crate::options::{BucketEngine, ClusterLayout, IndexType, Settings};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::Action;
@@ -43,13 +43,36 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause, runner:
     let layout = FileLayout::new(context, &strip_meta_columns(&schema.avro)?)?;
     curve::sort_columns(&layout.rows, &settings.cluster_sort_columns, settings.cluster_layout)?;
 
-    let (mut slices, mut left) = free_and_taken_slices(snapshot).await?;
-    if has_buckets {
-        let (groups, inputs): (Vec<_>, Vec<_>) = resize::plan(snapshot, &slices).await?.into_iter().unzip();
-        let strategy =
-            ClusteringStrategy { strategy_class_name: Some(resize::STRATEGY.to_owned()), ..strategy(context) };
-        return draft(groups, strategy, &inputs, &left, runner);
+    let (free, mut left) = free_and_taken_slices(snapshot).await?;
+    let (input_groups, groups): (Vec<_>, Vec<_>) = if has_buckets {
+        resize::plan(snapshot, &free).await?.into_iter().unzip()
+    } else {
+        let mut groups = small_slices_in_groups(settings, free);
+        groups.retain(|group| gains_from_clustering(snapshot, group, cause));
+        left.extend(groups.split_off(groups.len().min(settings.cluster_max_groups)).into_iter().flatten());
+        (groups.iter().map(|group| describe(context, group)).collect(), groups)
+    };
+    if groups.is_empty() {
+        return Ok(None);
     }
+    let plan = ClusteringPlan {
+        input_groups,
+        strategy: Some(strategy(settings, if has_buckets { resize::STRATEGY } else { SPARK_STRATEGY })),
+        version: Some(1),
+        preserve_hoodie_metadata: true,
+        missing_schedule_partitions: partitions_of(&left),
+        ..Default::default()
+    };
+    let requested = RequestedReplaceMetadata {
+        operation_type: Some("CLUSTER".to_owned()),
+        clustering_plan: Some(plan),
+        extra_metadata: runner.signature(),
+        version: Some(1),
+    };
+    Ok(Some(Draft { content: requested.encode()?, files: paths_of(groups.iter().flatten()) }))
+}
+
+fn small_slices_in_groups(settings: &Settings, mut slices: Vec<FileSlice>) -> Vec<Vec<FileSlice>> {
     slices.retain(|slice| slice.size() < settings.cluster_small_file_limit);
     slices.sort_by_key(|slice| (slice.partition.clone(), Reverse(slice.size())));
     let mut groups: Vec<Vec<FileSlice>> = Vec::new();
@@ -66,36 +89,7 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause, runner:
             }
         }
     }
-    groups.retain(|group| gains_from_clustering(snapshot, group, cause));
-    left.extend(groups.split_off(groups.len().min(settings.cluster_max_groups)).into_iter().flatten());
-    draft(groups.iter().map(|group| describe(context, group)).collect(), strategy(context), &groups, &left, runner)
-}
-
-fn draft(
-    input_groups: Vec<ClusteringGroup>,
-    strategy: ClusteringStrategy,
-    groups: &[Vec<FileSlice>],
-    left: &[FileSlice],
-    runner: PlanFor,
-) -> Result<Option<Draft>> {
-    if groups.is_empty() {
-        return Ok(None);
-    }
-    let plan = ClusteringPlan {
-        input_groups,
-        strategy: Some(strategy),
-        version: Some(1),
-        preserve_hoodie_metadata: true,
-        missing_schedule_partitions: partitions_of(left),
-        ..Default::default()
-    };
-    let requested = RequestedReplaceMetadata {
-        operation_type: Some("CLUSTER".to_owned()),
-        clustering_plan: Some(plan),
-        extra_metadata: runner.signature(),
-        version: Some(1),
-    };
-    Ok(Some(Draft { content: requested.encode()?, files: paths_of(groups.iter().flatten()) }))
+    groups
 }
 
 fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause) -> bool {
@@ -130,8 +124,7 @@ pub(super) fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGrou
     }
 }
 
-fn strategy(context: &Context) -> ClusteringStrategy {
-    let settings = &context.settings;
+fn strategy(settings: &Settings, class: &str) -> ClusteringStrategy {
     let mut parameters = BTreeMap::from([(TARGET_FILE_SIZE.to_owned(), settings.cluster_target_file_size.to_string())]);
     if !settings.cluster_sort_columns.is_empty() {
         let layout = match settings.cluster_layout {
@@ -142,9 +135,5 @@ fn strategy(context: &Context) -> ClusteringStrategy {
         parameters.insert(SORT_COLUMNS.to_owned(), settings.cluster_sort_columns.join(","));
         parameters.insert(LAYOUT.to_owned(), layout.to_owned());
     }
-    ClusteringStrategy {
-        strategy_class_name: Some(SPARK_STRATEGY.to_owned()),
-        strategy_params: parameters,
-        version: Some(1),
-    }
+    ClusteringStrategy { strategy_class_name: Some(class.to_owned()), strategy_params: parameters, version: Some(1) }
 }

@@ -15,7 +15,7 @@ use crate::format::payload::{ClusteringGroup, WriteStat};
 use crate::index::{BucketRule, Buckets, Node, Ring, Tag};
 use crate::rows::stored_keys;
 use crate::services::rewrite::Rewriter;
-use crate::timeline::{Action, InstantTime};
+use crate::timeline::Action;
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
 
@@ -45,10 +45,8 @@ pub(super) async fn plan(snapshot: &Snapshot, free: &[FileSlice]) -> Result<Vec<
                 (RING_NUMBER.to_owned(), ring.seq_no.to_string()),
             ]);
             let num_output_file_groups = changes.iter().filter(|node| node.tag == Tag::Replace).count() as i32;
-            groups.push((
-                ClusteringGroup { extra_metadata, num_output_file_groups, ..describe(context, &slices) },
-                slices,
-            ));
+            let group = ClusteringGroup { extra_metadata, num_output_file_groups, ..describe(context, &slices) };
+            groups.push((group, slices));
         }
     }
     Ok(groups)
@@ -97,12 +95,10 @@ fn resizes(context: &Context, ring: &Ring, slices: &[FileSlice]) -> Vec<(Vec<Fil
 
 /// Writes the new buckets and rings, and returns the statistics with the slices that were read.
 pub(super) async fn execute(
-    snapshot: &Snapshot,
     rewriter: &Rewriter<'_>,
-    time: InstantTime,
     groups: &[ClusteringGroup],
 ) -> Result<(Vec<WriteStat>, Vec<Vec<FileSlice>>)> {
-    let context = &snapshot.context;
+    let (snapshot, context, time) = (rewriter.snapshot, &rewriter.snapshot.context, rewriter.files.time);
     let rule = BucketRule::new(context)?;
     let mut by_partition: BTreeMap<&str, (Vec<Node>, Vec<&ClusteringGroup>)> = BTreeMap::new();
     for group in groups {
@@ -127,10 +123,8 @@ pub(super) async fn execute(
         }
     }
     let tasks = work.iter().enumerate();
-    let tasks: Vec<_> = tasks
-        .map(|(task, (slices, buckets, changes))| redistribute(snapshot, rewriter, task, slices, buckets, changes))
-        .collect();
-    let stats = at_once(context.env.parallelism(), tasks).await?.concat();
+    let tasks = tasks.map(|(task, (slices, buckets, changes))| redistribute(rewriter, task, slices, buckets, changes));
+    let stats = at_once(context.env.parallelism(), tasks.collect()).await?.concat();
     Ok((stats, work.into_iter().map(|(slices, ..)| slices).collect()))
 }
 
@@ -140,19 +134,19 @@ fn entry<'a>(group: &'a ClusteringGroup, key: &str) -> Result<&'a str> {
 }
 
 async fn redistribute(
-    snapshot: &Snapshot,
     rewriter: &Rewriter<'_>,
     task: usize,
     slices: &[FileSlice],
     buckets: &Buckets,
     changes: &[Node],
 ) -> Result<Vec<WriteStat>> {
+    let (context, env) = (&rewriter.snapshot.context, &rewriter.snapshot.context.env);
     let mut files: BTreeMap<u32, BaseWriter> = BTreeMap::new();
     for slice in slices {
         let mut batches = rewriter.reader.read(slice);
         while let Some(rows) = batches.try_next().await? {
-            let (context, ring) = (snapshot.context.clone(), buckets.clone());
-            for (bucket, rows) in snapshot.context.env.compute(move || split_by_bucket(&context, &ring, &rows)).await? {
+            let (context, ring) = (context.clone(), buckets.clone());
+            for (bucket, rows) in env.compute(move || split_by_bucket(&context, &ring, &rows)).await? {
                 let file = match files.remove(&bucket) {
                     Some(file) => file,
                     None => {

@@ -41,14 +41,14 @@ impl Compaction {
             claimed = claim(context, &plan).await?;
         }
         let Some(claim) = claimed else { return Ok(None) };
-        match planned_slices(&claim.snapshot, &claim.instant).await {
+        match planned_slices(&claim.snapshot.context, &claim.instant).await {
             Ok(slices) => Ok(Some(Self { claim, slices })),
             Err(error) => claim.finish(Err(error)).await.map(|_| None),
         }
     }
 
     pub fn tasks(&self) -> Vec<CompactionTask> {
-        let (snapshot, ticket) = (WireSnapshot::of(&self.claim.snapshot), self.claim.output.ticket());
+        let (snapshot, ticket) = (WireSnapshot::of(&self.claim.snapshot), &self.claim.output.ticket);
         let task =
             |(number, slice)| CompactionTask { snapshot: snapshot.clone(), ticket: ticket.clone(), number, slice };
         self.slices.iter().cloned().enumerate().map(task).collect()

@@ -14,7 +14,7 @@ use crate::view::FileSlice;
 /// Returns what to commit, and the files that were read.
 pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadata, Vec<String>)> {
     let rewriter = Rewriter::new(&claim.snapshot, &claim.output).await?;
-    let slices = rewriter.slices(&planned_slices(&claim.snapshot, &claim.instant).await?).await?;
+    let slices = rewriter.slices(&planned_slices(&claim.snapshot.context, &claim.instant).await?).await?;
     let logs_only = claim.instant.action == Action::LogCompaction;
     let tasks: Vec<_> =
         slices.iter().enumerate().map(|(task, slice)| compact(&rewriter, task, slice, logs_only)).collect();
