@@ -6,7 +6,6 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, PropertiesFile};
-use crate::format::properties::PROPERTIES_PATH;
 use crate::options::split_list;
 use crate::timeline::InstantTime;
 use crate::{Error, Result};
@@ -55,10 +54,6 @@ impl Catalog {
     /// Equal for two loads only if nothing was built or dropped between them.
     pub(crate) fn stamp(&self) -> Bytes {
         self.hudis.bytes.clone()
-    }
-
-    pub(crate) async fn is_current(&self, context: &Context) -> Result<bool> {
-        Ok(context.env.store.find(PROPERTIES_PATH).await?.unwrap_or_default() == self.stamp())
     }
 
     pub(crate) fn has(&self, partition: &str) -> bool {
@@ -152,14 +147,13 @@ impl Definitions {
             RECORD_INDEX => (name, "", "V1"),
             _ => ("secondary_index", "identity", "V2"),
         };
+        let options = (name == RECORD_INDEX).then(|| ("isPartitioned".into(), "false".into()));
         let definition = Definition {
             index_name: name.to_owned(),
             index_type: index_type.to_owned(),
             index_function: Some(function.to_owned()),
             source_fields,
-            index_options: Some(
-                (name == RECORD_INDEX).then(|| ("isPartitioned".into(), "false".into())).into_iter().collect(),
-            ),
+            index_options: Some(options.into_iter().collect()),
             version: (table_version >= 9).then(|| version.to_owned()),
         };
         self.by_name.insert(name.to_owned(), definition);
@@ -179,6 +173,11 @@ impl Definitions {
 
     pub(crate) fn is_v2(&self, name: &str) -> bool {
         self.by_name.get(name).is_some_and(|definition| definition.version.as_deref() == Some("V2"))
+    }
+
+    /// The column of a secondary index, and whether it is of version 2. `None` for the record index.
+    pub(crate) fn secondary(&self, name: &str) -> Option<(&str, bool)> {
+        Some((self.columns(name).first().filter(|_| name != RECORD_INDEX)?, self.is_v2(name)))
     }
 
     /// Whether we know what the partition's records mean.

@@ -1,21 +1,20 @@
 //! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use drawstring_kernel::mirror;
 
 use super::catalog::{Catalog, FILES, RECORD_INDEX};
 use super::record::Record;
-use super::source::{self, Cache, Run, Version};
+use super::source::{self, Cache};
 use super::{FOLDER, keys};
 use crate::config::TableConfig;
 use crate::context::Context;
 use crate::env::{Env, Subfolder, at_once};
-use crate::format::file_name::FileKind;
 use crate::format::hfile::Keys;
 use crate::format::payload::CommitMetadata;
-use crate::format::properties;
+use crate::format::properties::{self, PROPERTIES_PATH};
 use crate::options::{Isolation, Settings};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
@@ -37,7 +36,7 @@ fn is_build(metadata: &CommitMetadata) -> bool {
 
 pub(crate) struct Inner {
     pub context: Arc<Context>,
-    cache: Cache,
+    pub(super) cache: Mutex<Cache>,
 }
 
 impl Inner {
@@ -59,7 +58,7 @@ impl Inner {
             cache: Default::default(),
             background: Default::default(),
         };
-        Ok(Self { context: Arc::new(context), cache: Cache::default() })
+        Ok(Self { context: Arc::new(context), cache: Mutex::default() })
     }
 
     pub(crate) async fn timeline(&self) -> Result<Timeline> {
@@ -110,10 +109,10 @@ pub(crate) struct Group {
 pub(crate) struct Reader {
     pub(crate) catalog: Catalog,
     pub(crate) inner: Arc<Inner>,
-    outer: Arc<Context>,
+    pub(super) outer: Arc<Context>,
     state: Arc<Timeline>,
     /// Without the deltacommits whose outer instants had not completed in that state.
-    snapshot: Snapshot,
+    pub(super) snapshot: Snapshot,
     /// False once later commits have been folded in. What is keyed by file is still right, and nothing else.
     pub(crate) is_exact: bool,
     groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
@@ -126,26 +125,24 @@ impl Reader {
         if !catalog.has(FILES) {
             return Ok(None);
         }
-        let timeline = Inner::of(&outer.context, &catalog)?.timeline().await?;
-        Self::new(&outer.context, &outer.loaded, catalog, timeline, outer.is_locked).await.map(Some)
+        Self::new(outer.context.clone(), outer.loaded.clone(), catalog, outer.is_locked).await.map(Some)
     }
 
     pub(crate) async fn new(
-        outer: &Arc<Context>,
-        state: &Arc<Timeline>,
+        outer: Arc<Context>,
+        state: Arc<Timeline>,
         catalog: Catalog,
-        timeline: Timeline,
         is_locked: bool,
     ) -> Result<Self> {
-        let inner = Inner::of(outer, &catalog)?;
+        let timeline = Inner::of(&outer, &catalog)?.timeline().await?;
+        let inner = Inner::of(&outer, &catalog)?;
         if timeline.commits().next().is_none() {
-            return Err(Error::damaged(format!(
-                "{FOLDER} has no commit, though hoodie.properties lists partitions of it"
-            )));
+            let message = format!("{FOLDER} has no commit, though hoodie.properties lists partitions of it");
+            return Err(Error::damaged(message));
         }
         let newest = state.newest_time().unwrap_or_default();
         let mut is_exact = true;
-        let mut unfinished: Vec<Instant> = Vec::new();
+        let mut unfinished = Vec::new();
         for commit in timeline.commits().filter(|one| one.action == Action::DeltaCommit) {
             let is_mirror = state.writer_of(commit.time).is_some() || state.find(commit.time, Action::Clean).is_some();
             if !is_mirror && !is_locked && commit.completed_after(newest) {
@@ -156,13 +153,12 @@ impl Reader {
                     continue;
                 }
             }
-            if !mirror::counts(outer.protocol(), state, commit.time, is_locked) {
+            if !mirror::counts(outer.protocol(), &state, commit.time, is_locked) {
                 unfinished.push(commit.clone());
             }
         }
-        if let Some(compaction) =
-            timeline.commits().rfind(|one| one.action != Action::DeltaCommit).filter(|one| one.time > newest)
-        {
+        let last_compaction = timeline.commits().rfind(|one| one.action != Action::DeltaCommit);
+        if let Some(compaction) = last_compaction.filter(|one| one.time > newest) {
             is_exact &= timeline.start() <= state.start()
                 && unfinished.iter().all(|commit| commit.completed_after(compaction.time));
         }
@@ -172,15 +168,7 @@ impl Reader {
         for commit in unfinished {
             Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(commit.time, commit.action, State::Inflight));
         }
-        Ok(Self {
-            catalog,
-            inner,
-            outer: outer.clone(),
-            state: state.clone(),
-            snapshot,
-            is_exact,
-            groups: Default::default(),
-        })
+        Ok(Self { catalog, inner, outer, state, snapshot, is_exact, groups: Default::default() })
     }
 
     /// The metadata table's own timeline, as it was loaded.
@@ -224,23 +212,19 @@ impl Reader {
             groups.extend((!current.files.is_empty()).then_some((&group.file_id, current)));
         }
         let has_start = |group: &Group| {
-            matches!(group.files[0].name.kind, FileKind::Base(_))
-                || view.others.iter().any(|other| other.name.file_id == group.file_id)
+            group.files[0].name.is_base() || view.others.iter().any(|other| other.name.file_id == group.file_id)
         };
-        if let Some(group) = groups.values().find(|group| !has_start(group) && self.inner.context.config.version > 6) {
-            return Err(Error::damaged(format!(
-                "{FOLDER}/{partition}: the first file of group {} is missing",
-                group.file_id
-            )));
+        let headless = groups.values().find(|group| !has_start(group) && self.inner.context.config.version > 6);
+        if let Some(Group { file_id, .. }) = headless {
+            return Err(Error::damaged(format!("{FOLDER}/{partition}: the first file of group {file_id} is missing")));
         }
         for other in &view.others {
-            let is_base = other.name.is_base();
             // Hudi keeps an empty group countable by a log that no commit names.
             let group = groups
                 .entry(&other.name.file_id)
                 .or_insert_with(|| Group { file_id: other.name.file_id.clone(), ..Group::default() });
             let base = group.files.first().filter(|file| file.name.is_base());
-            if base.is_none() && is_base && other.name.time > newest {
+            if base.is_none() && other.name.is_base() && other.name.time > newest {
                 return Err(Error::conflict(format!("{FOLDER}/{partition} was compacted while it was being read")));
             }
             if base.is_some_and(|base| other.name.time <= base.time()) && self.has_ended(other.name.time) {
@@ -248,9 +232,8 @@ impl Reader {
             }
         }
         if groups.is_empty() {
-            return Err(Error::damaged(format!(
-                "{FOLDER}/{partition} has no files, though hoodie.properties lists it"
-            )));
+            let message = format!("{FOLDER}/{partition} has no files, though hoodie.properties lists it");
+            return Err(Error::damaged(message));
         }
         Ok(groups.into_values().collect())
     }
@@ -273,46 +256,35 @@ impl Reader {
             current.files = group.current.iter().flat_map(|slice| slice.files().cloned()).collect();
             return Ok(current);
         }
-        let all = || group.files();
-        let is_base = |file: &DataFile| file.name.is_base();
-        let mut bases: Vec<_> = all().filter(|file| is_base(file) && file.present).collect();
+        let present = || group.files().filter(|file| file.present);
+        let mut bases: Vec<_> = present().filter(|file| file.name.is_base()).collect();
         let (base, previous) = (bases.pop(), bases.pop());
         let follows = |file: &DataFile, base: Option<&DataFile>| {
             base.is_none_or(|base| file.completion.unwrap_or(file.time()) >= base.time())
         };
         let is_needed = |file: &DataFile| follows(file, base) && file.completion >= built;
-        if let Some(missing) = all().find(|file| !file.present && is_needed(file)) {
+        if let Some(missing) = group.files().find(|file| !file.present && is_needed(file)) {
             return Err(Error::damaged(format!("{FOLDER}/{} is missing", missing.path)));
         }
-        let mut logs: Vec<_> = all().filter(|file| file.present && !is_base(file) && follows(file, base)).collect();
+        let mut logs: Vec<_> = present().filter(|file| !file.name.is_base() && follows(file, base)).collect();
         logs.sort_by_key(|log| log.completion);
         current.files = base.into_iter().chain(logs).cloned().collect();
         let is_obsolete = |file: &&DataFile| match previous {
-            Some(previous) if is_base(file) => file.time() < previous.time(),
+            Some(previous) if file.name.is_base() => file.time() < previous.time(),
             _ => !follows(file, previous),
         };
-        current.obsolete =
-            all().filter(|file| file.present).filter(is_obsolete).map(|file| file.path.clone()).collect();
+        current.obsolete = present().filter(is_obsolete).map(|file| file.path.clone()).collect();
         Ok(current)
     }
 
-    pub(crate) async fn runs(&self, group: &Group) -> Result<Vec<Run>> {
-        self.inner.cache.runs(&self.inner.context, &group.files, &|time| self.snapshot.is_visible(time)).await
-    }
-
-    async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
-        let counts = |time: InstantTime| self.snapshot.is_visible(time);
-        self.inner.cache.versions(&self.inner.context, &group.files, keys, &counts).await
-    }
-
     /// The records with exactly these keys. Only the groups that the keys hash to are read.
-    pub(crate) async fn get(&self, partition: &str, keys: &[&str]) -> Result<Vec<(String, Record)>> {
+    pub(crate) async fn get(&self, partition: &str, keys: &[impl AsRef<str>]) -> Result<Vec<(String, Record)>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
         let groups = self.groups(partition).await?;
         let mut sharded = vec![Vec::new(); groups.len()];
-        keys.iter().for_each(|key| sharded[keys::group_of(key, groups.len())].push(*key));
+        keys.iter().map(AsRef::as_ref).for_each(|key| sharded[keys::group_of(key, groups.len())].push(key));
         let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
         let asked: Vec<_> = asked.map(|(group, keys)| (group, Keys::points(keys))).collect();
         let look_ups: Vec<_> = asked.iter().map(|(group, keys)| self.records(group, keys)).collect();
@@ -341,7 +313,7 @@ impl Reader {
 
     /// Fails if a partition was dropped or rebuilt while it was being read, which can look like an empty one.
     pub(crate) async fn confirm(&self) -> Result<()> {
-        match self.catalog.is_current(&self.outer).await? {
+        match self.outer.env.store.find(PROPERTIES_PATH).await?.unwrap_or_default() == self.catalog.stamp() {
             true => Ok(()),
             false => Err(Error::conflict("the metadata table's partitions changed while it was being read")),
         }

@@ -86,10 +86,8 @@ impl Record {
     pub(crate) fn merge(self, newer: Self) -> Self {
         let unite = |mut names: Names, newer: Names| {
             for (name, size) in newer {
-                match size {
-                    Some(size) => names.entry(name).and_modify(|old| *old = Some(size).max(*old)).or_insert(Some(size)),
-                    None => names.entry(name).insert_entry(None).into_mut(),
-                };
+                let known = names.entry(name).or_default();
+                *known = size.and(size.max(*known));
             }
             names
         };
@@ -296,15 +294,8 @@ impl<'a> Stored<'a> {
             Record::ColumnStats(of_file) => Self { stats: stats(of_file), ..of(3) },
             Record::BloomFilter { type_code, time, text } => {
                 let bloom_filter = ByteSlice::new(text);
-                Self {
-                    bloom_filter: Some(StoredBloomFilter {
-                        type_code,
-                        timestamp: time,
-                        bloom_filter,
-                        is_deleted: false,
-                    }),
-                    ..of(4)
-                }
+                let filter = StoredBloomFilter { type_code, timestamp: time, bloom_filter, is_deleted: false };
+                Self { bloom_filter: Some(filter), ..of(4) }
             }
             Record::Location(location) => Self { location: Some(StoredLocation::new(location)), ..of(5) },
             Record::PartitionStats(of_partition) => Self { stats: stats(of_partition), ..of(6) },
@@ -383,11 +374,8 @@ impl<'a> StoredLocation<'a> {
             0 => join_file_id(Uuid::from_u64_pair(high, low), self.file_index.unwrap_or(-1)),
             _ => self.file_id.unwrap_or_default().to_owned(),
         };
-        Location {
-            partition: self.partition_name.unwrap_or_default().to_owned(),
-            file_id,
-            time_ms: self.instant_time.unwrap_or(0),
-        }
+        let partition = self.partition_name.unwrap_or_default().to_owned();
+        Location { partition, file_id, time_ms: self.instant_time.unwrap_or(0) }
     }
 }
 

@@ -47,10 +47,8 @@ impl ValueType {
             DataType::Time32(_) => 13,
             DataType::Time64(_) => 14,
             DataType::Timestamp(unit, zone) => {
-                let step = [TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond]
-                    .iter()
-                    .position(|of| of == unit)?;
-                step as i32 + if zone.is_some() { 15 } else { 18 }
+                let units = [TimeUnit::Millisecond, TimeUnit::Microsecond, TimeUnit::Nanosecond];
+                units.iter().position(|of| of == unit)? as i32 + if zone.is_some() { 15 } else { 18 }
             }
             _ => return None,
         };
@@ -87,8 +85,11 @@ pub(crate) enum Scalar {
 impl Scalar {
     /// The order of two values of one column. As in Spark, NaN is the greatest.
     pub(crate) fn order(&self, other: &Self) -> Ordering {
-        let is_nan = |value: &Self| value.partial_cmp(value).is_none();
-        self.partial_cmp(other).unwrap_or_else(|| is_nan(self).cmp(&is_nan(other)))
+        self.partial_cmp(other).unwrap_or_else(|| self.is_nan().cmp(&other.is_nan()))
+    }
+
+    pub(crate) fn is_nan(&self) -> bool {
+        self.partial_cmp(self).is_none()
     }
 
     /// The least and greatest of `values`, unless all are null.

@@ -14,7 +14,7 @@ use super::inner::Reader;
 use super::keys;
 use super::record::{Record, Stats};
 use super::scalar::Scalar;
-use crate::config::TableType;
+use crate::config::{TableConfig, TableType};
 use crate::env::FileInfo;
 use crate::expr::{Column, ColumnStats, Predicate};
 use crate::format::bloom::BloomFilter;
@@ -45,11 +45,7 @@ pub(crate) async fn pruned_view(
     is_read_optimized: bool,
 ) -> Result<View> {
     let predicate = predicate.filter(|_| snapshot.context.settings.data_skipping);
-    let planned = async {
-        let Some(reader) = open(snapshot).await? else { return Ok(None) };
-        plan(&reader, snapshot, partitions, predicate, is_read_optimized).await.map(Some)
-    };
-    match or_without(snapshot, Box::pin(planned).await)? {
+    match or_without(snapshot, Box::pin(plan(snapshot, partitions, predicate, is_read_optimized)).await)? {
         Some(view) => Ok(view),
         None => snapshot.view(partitions).await,
     }
@@ -104,7 +100,7 @@ pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> R
         let Some(reader) = open(snapshot).await?.filter(|reader| reader.catalog.has(BLOOM_FILTERS)) else {
             return Ok(None);
         };
-        reader.get(BLOOM_FILTERS, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await.map(Some)
+        reader.get(BLOOM_FILTERS, &keys).await.map(Some)
     };
     let found: BTreeMap<_, _> = or_without(snapshot, Box::pin(found).await)?.into_iter().flatten().collect();
     let filter = |key| match found.get(key)? {
@@ -120,11 +116,8 @@ async fn open(snapshot: &Snapshot) -> Result<Option<Reader>> {
     let may_have_one = context.config.version > 6
         && context.config.base_format != BaseFormat::HFile
         && !context.is_yet_to_be_created();
-    if context.settings.metadata_enable && may_have_one && snapshot.tentative.is_none() {
-        Reader::open(snapshot).await
-    } else {
-        Ok(None)
-    }
+    let is_usable = context.settings.metadata_enable && may_have_one && snapshot.tentative.is_none();
+    if is_usable { Reader::open(snapshot).await } else { Ok(None) }
 }
 
 /// A metadata table that is damaged, or changes while it is read, costs a query time and nothing else.
@@ -160,12 +153,12 @@ async fn knows_keys(reader: &Reader, snapshot: &Snapshot) -> Result<bool> {
 }
 
 async fn plan(
-    reader: &Reader,
     snapshot: &Snapshot,
     partitions: Partitions<'_>,
     predicate: Option<&Predicate>,
     is_read_optimized: bool,
-) -> Result<View> {
+) -> Result<Option<View>> {
+    let Some(reader) = &open(snapshot).await? else { return Ok(None) };
     // Statistics and indexes go by name, and under a schema history a name can pass to another column.
     let predicate = match predicate {
         Some(_) if snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()) => None,
@@ -173,7 +166,7 @@ async fn plan(
     };
     let by_key = match predicate {
         Some(predicate) if !is_read_optimized && knows_keys(reader, snapshot).await? => {
-            groups_by_index(reader, snapshot, predicate).await?
+            groups_by_index(reader, predicate).await?
         }
         _ => None,
     };
@@ -181,7 +174,7 @@ async fn plan(
     let mut chosen: BTreeSet<String> = match (&by_key, partitions) {
         (Some(groups), _) => groups.iter().map(|(partition, _)| partition.clone()).collect(),
         (None, Partitions::These(named)) => named.iter().cloned().collect(),
-        (None, _) => known.insert(BTreeSet::from_iter(reader.partitions().await?)).clone(),
+        (None, _) => known.insert(reader.partitions().await?).clone(),
     };
     chosen.retain(|partition| partitions.contains(partition));
     // Under a pending compaction Hudi sums a partition up from its newest files alone, and leaves no sign of that.
@@ -189,7 +182,7 @@ async fn plan(
         && is_in_step(reader, snapshot)
         && reader.catalog.has(PARTITION_STATS);
     if let Some(predicate) = predicate.filter(|_| chosen.len() > 1 && has_sound_sums) {
-        prune_partitions(reader, snapshot, predicate, &mut chosen).await?;
+        prune_partitions(reader, predicate, &mut chosen).await?;
     }
     let listed = uncleaned_files(reader, snapshot, &chosen).await?;
     // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
@@ -198,11 +191,11 @@ async fn plan(
         snapshot.assemble(listed, Partitions::Matching(&|name| chosen.contains(name) || is_gone(name))).await?;
     view.groups.retain(|group| by_key.as_ref().is_none_or(|groups| groups.contains(&group.id())));
     if let Some(predicate) = predicate.filter(|_| reader.catalog.has(COLUMN_STATS)) {
-        prune_groups(reader, snapshot, predicate, &mut view).await?;
+        prune_groups(reader, predicate, &mut view).await?;
     }
     reader.confirm().await?;
     snapshot.context.env.mark("planned-through-metadata-table");
-    Ok(view)
+    Ok(Some(view))
 }
 
 async fn uncleaned_files(reader: &Reader, snapshot: &Snapshot, chosen: &BTreeSet<String>) -> Result<Listed> {
@@ -211,20 +204,20 @@ async fn uncleaned_files(reader: &Reader, snapshot: &Snapshot, chosen: &BTreeSet
     for clean in snapshot.loaded.pending_of(Action::Clean) {
         let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: BTreeSet<_> = cleaned_files(&plan).collect();
-        listed
-            .iter_mut()
-            .for_each(|(partition, listed)| listed.files.retain(|file| !doomed.contains(&(partition, &file.name))));
+        for (partition, listed) in &mut listed {
+            listed.files.retain(|file| !doomed.contains(&(partition, &file.name)));
+        }
     }
     Ok(listed)
 }
 
 impl Reader {
-    pub(crate) async fn partitions(&self) -> Result<Vec<String>> {
+    pub(crate) async fn partitions(&self) -> Result<BTreeSet<String>> {
         Ok(match self.get(FILES, &[keys::ALL_PARTITIONS]).await?.pop() {
             Some((_, Record::Partitions(names))) => {
                 names.keys().map(|id| keys::partition_path(id).to_owned()).collect()
             }
-            _ => Vec::new(),
+            _ => BTreeSet::new(),
         })
     }
 
@@ -233,35 +226,25 @@ impl Reader {
         let mut listed = Listed::new();
         for (id, record) in self.get(FILES, &ids).await? {
             let Record::Files(names) = record else { continue };
-            let files = names
-                .into_iter()
-                .map(|(name, size)| FileInfo { name, size: size.unwrap_or(0), modified_ms: 0 })
-                .collect();
-            listed.insert(
-                keys::partition_path(&id).to_owned(),
-                ListedPartition { has_metadata_file: true, files, source: Source::Index },
-            );
+            let files =
+                names.into_iter().map(|(name, size)| FileInfo { name, size: size.unwrap_or(0), modified_ms: 0 });
+            let content = ListedPartition { has_metadata_file: true, files: files.collect(), source: Source::Index };
+            listed.insert(keys::partition_path(&id).to_owned(), content);
         }
         Ok(listed)
     }
 
     /// The statistics under `keys`, by key.
-    pub(crate) async fn statistics(
-        &self,
-        partition: &str,
-        keys: impl Iterator<Item = String>,
-    ) -> Result<BTreeMap<String, Stats>> {
-        let keys: Vec<String> = keys.collect();
-        let records = self.get(partition, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+    pub(crate) async fn statistics(&self, partition: &str, keys: &[String]) -> Result<BTreeMap<String, Stats>> {
         let stats = |(key, record)| match record {
             Record::ColumnStats(stats) | Record::PartitionStats(stats) => Some((key, stats)),
             _ => None,
         };
-        Ok(records.into_iter().filter_map(stats).collect())
+        Ok(self.get(partition, keys).await?.into_iter().filter_map(stats).collect())
     }
 }
 
-async fn locate(reader: &Reader, keys: &[&str]) -> Result<BTreeMap<GroupId, Vec<String>>> {
+async fn locate(reader: &Reader, keys: &[impl AsRef<str>]) -> Result<BTreeMap<GroupId, Vec<String>>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (key, record) in reader.get(RECORD_INDEX, keys).await? {
         if let Record::Location(at) = record {
@@ -272,20 +255,16 @@ async fn locate(reader: &Reader, keys: &[&str]) -> Result<BTreeMap<GroupId, Vec<
 }
 
 /// The groups with the rows that `predicate` names by record key, or by a column that has a secondary index.
-async fn groups_by_index(
-    reader: &Reader,
-    snapshot: &Snapshot,
-    predicate: &Predicate,
-) -> Result<Option<BTreeSet<GroupId>>> {
-    let mut keys = record_keys(snapshot, predicate);
+async fn groups_by_index(reader: &Reader, predicate: &Predicate) -> Result<Option<BTreeSet<GroupId>>> {
+    let mut keys = record_keys(&reader.outer.config, predicate);
     let secondary: Vec<_> = reader.catalog.ready.iter().filter(|name| name.starts_with(SECONDARY_PREFIX)).collect();
     if keys.is_none() && secondary.is_empty() {
         return Ok(None);
     }
-    let definitions = reader.catalog.definitions(&snapshot.context).await?;
+    let definitions = reader.catalog.definitions(&reader.outer).await?;
     for name in secondary {
         if let ([column], None) = (definitions.columns(name), &keys)
-            && is_shown_as_stored(snapshot, column)
+            && is_shown_as_stored(reader, column)
             && let Some(values) = required_texts(predicate, column)
         {
             let prefixes: Vec<_> =
@@ -294,22 +273,18 @@ async fn groups_by_index(
             keys = Some(records.iter().map(|(key, _)| keys::record_key_of_secondary(key)).collect());
         }
     }
-    match keys.filter(|_| definitions.is_understood(RECORD_INDEX)) {
-        Some(keys) => {
-            Ok(Some(locate(reader, &keys.iter().map(String::as_str).collect::<Vec<_>>()).await?.into_keys().collect()))
-        }
-        None => Ok(None),
-    }
+    let Some(keys) = keys.filter(|_| definitions.is_understood(RECORD_INDEX)) else { return Ok(None) };
+    Ok(Some(locate(reader, &keys).await?.into_keys().collect()))
 }
 
 /// A query shows a partition column with its path's value, which under a global index a row may not have.
-fn is_shown_as_stored(snapshot: &Snapshot, column: &str) -> bool {
-    snapshot.context.config.partition_fields.iter().all(|field| field != column)
+fn is_shown_as_stored(reader: &Reader, column: &str) -> bool {
+    reader.outer.config.partition_fields.iter().all(|field| field != column)
 }
 
 /// The columns of `predicate` whose statistics describe what a query sees.
-fn stored_columns<'a>(snapshot: &Snapshot, predicate: &'a Predicate) -> Vec<&'a Column> {
-    predicate.columns().iter().filter(|column| is_shown_as_stored(snapshot, &column.to_string())).collect()
+fn stored_columns<'a>(reader: &Reader, predicate: &'a Predicate) -> Vec<&'a Column> {
+    predicate.columns().iter().filter(|column| is_shown_as_stored(reader, &column.to_string())).collect()
 }
 
 /// The values, one of which `column` has in every row that passes. Only for types that every writer prints alike.
@@ -322,25 +297,21 @@ fn required_texts(predicate: &Predicate, column: &str) -> Option<Vec<String>> {
     Some(texts)
 }
 
-fn record_keys(snapshot: &Snapshot, predicate: &Predicate) -> Option<Vec<String>> {
-    let context = &snapshot.context;
+fn record_keys(config: &TableConfig, predicate: &Predicate) -> Option<Vec<String>> {
     if let Some(keys) = required_texts(predicate, RECORD_KEY) {
         return Some(keys);
     }
-    let class = context.config.get("hoodie.table.keygenerator.class");
-    let is_custom = context.config.get("hoodie.table.keygenerator.type") == Some("USER_PROVIDED")
+    let class = config.get("hoodie.table.keygenerator.class");
+    let is_custom = config.get("hoodie.table.keygenerator.type") == Some("USER_PROVIDED")
         || class.is_some_and(|class| !class.starts_with("org.apache.hudi.keygen."));
-    let fields = Some(&context.config.key_fields).filter(|fields| !fields.is_empty() && !is_custom)?;
+    let fields = Some(&config.key_fields).filter(|fields| !fields.is_empty() && !is_custom)?;
     let mut keys = vec![String::new()];
     for field in fields {
         let values = required_texts(predicate, field)
             .filter(|values| keys.len() == 1 || values.len() * keys.len() <= MAX_KEY_COMBINATIONS)?;
         let part = |key: &String, value: &String| {
-            format!(
-                "{key}{}{field}:{}",
-                if key.is_empty() { "" } else { "," },
-                if value.is_empty() { "__empty__" } else { value }
-            )
+            let comma = if key.is_empty() { "" } else { "," };
+            format!("{key}{comma}{field}:{}", if value.is_empty() { "__empty__" } else { value })
         };
         keys = keys.iter().flat_map(|key| values.iter().map(|value| part(key, value))).collect();
         // A single field's name is in its key or not, by generator and by release.
@@ -352,20 +323,15 @@ fn record_keys(snapshot: &Snapshot, predicate: &Predicate) -> Option<Vec<String>
     Some(keys)
 }
 
-async fn prune_partitions(
-    reader: &Reader,
-    snapshot: &Snapshot,
-    predicate: &Predicate,
-    partitions: &mut BTreeSet<String>,
-) -> Result<()> {
+async fn prune_partitions(reader: &Reader, predicate: &Predicate, partitions: &mut BTreeSet<String>) -> Result<()> {
     // Hudi sums a partition up without the files whose long values or NaNs left them with no bounds.
     let is_reliable = |column: &Column| {
         !column.data_type.is_floating() && !matches!(column.data_type, DataType::Utf8 | DataType::Binary)
     };
     let key = |column: &Column, partition: &str| keys::partition_stats(&column.to_string(), partition);
-    let columns = stored_columns(snapshot, predicate).into_iter().filter(|column| is_reliable(column));
+    let columns = stored_columns(reader, predicate).into_iter().filter(|column| is_reliable(column));
     let wanted: Vec<_> = columns.flat_map(|column| partitions.iter().map(|partition| key(column, partition))).collect();
-    let known = reader.statistics(PARTITION_STATS, wanted.into_iter()).await?;
+    let known = reader.statistics(PARTITION_STATS, &wanted).await?;
     partitions.retain(|partition| {
         predicate.may_match(&|column| {
             // Nor does it count the nulls of files from before a column was added.
@@ -376,14 +342,14 @@ async fn prune_partitions(
     Ok(())
 }
 
-async fn prune_groups(reader: &Reader, snapshot: &Snapshot, predicate: &Predicate, view: &mut View) -> Result<()> {
+async fn prune_groups(reader: &Reader, predicate: &Predicate, view: &mut View) -> Result<()> {
     let keys_of = |slice: &crate::view::FileSlice, column: &Column| -> Vec<String> {
         slice.files().map(|file| keys::column_stats(&column.to_string(), &slice.partition, file.file_name())).collect()
     };
-    let columns = stored_columns(snapshot, predicate);
+    let columns = stored_columns(reader, predicate);
     let slices = view.groups.iter().filter_map(|group| group.current.as_ref());
     let wanted: Vec<_> = slices.flat_map(|slice| columns.iter().flat_map(|column| keys_of(slice, column))).collect();
-    let known = reader.statistics(COLUMN_STATS, wanted.into_iter()).await?;
+    let known = reader.statistics(COLUMN_STATS, &wanted).await?;
     view.groups.retain(|group| {
         // A merged row can take each column from another file, so the files are summed up column by column.
         let stats = |slice, column: &Column| {
@@ -413,13 +379,7 @@ fn summary<'a>(parts: impl IntoIterator<Item = Option<&'a Stats>>, column: &Colu
         total.widen(&stats);
     }
     let Some((min, max)) = &total.bounds else { return Some(ColumnStats::all_null()) };
+    let (may_hold_null, may_hold_nan) = (total.nulls > 0, max.is_nan() || !are_ours);
     let (min, max) = (min.to_array(data_type), max.to_array(data_type));
-    let has_nan_bound = total.bounds.as_ref().is_some_and(|(_, max)| max.partial_cmp(max).is_none());
-    Some(ColumnStats {
-        min,
-        max,
-        may_hold_null: total.nulls > 0,
-        may_hold_value: true,
-        may_hold_nan: has_nan_bound || !are_ours,
-    })
+    Some(ColumnStats { min, max, may_hold_null, may_hold_value: true, may_hold_nan })
 }

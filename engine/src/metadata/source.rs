@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::inner::{Group, Inner, Reader};
 use super::record::{Codec, Record};
 use crate::context::Context;
-use crate::format::file_name::FileKind;
 use crate::format::hfile::{Cell, HFile, Keys, TRAILER_LENGTH, Trailer};
 use crate::format::log::{Block, BlockKind, Header, MAGIC};
 use crate::timeline::InstantTime;
-use crate::view::DataFile;
+use crate::view::{DataFile, Snapshot};
 use crate::{Error, Result};
 
 /// A file up to this size is fetched whole, and kept.
@@ -77,42 +77,24 @@ struct Source {
 
 /// Opened files and compiled schemas. No file changes once it is written, save a log of table version 6 that grows.
 #[derive(Default)]
-pub(crate) struct Cache(Mutex<Cached>);
-
-#[derive(Default)]
-struct Cached {
+pub(super) struct Cache {
     files: BTreeMap<(String, u64), Arc<Opened>>,
     bytes: u64,
     foreign_codecs: Vec<Arc<Codec>>,
 }
 
-impl Cache {
-    fn lock(&self) -> MutexGuard<'_, Cached> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Every version of `keys` in `files`, by key and then in the order of the files.
-    ///
-    /// `counts` judges the blocks of a log by the instant that wrote them.
-    pub(crate) async fn versions(
-        &self,
-        context: &Context,
-        files: &[DataFile],
-        keys: &Keys<'_>,
-        counts: &(dyn Fn(InstantTime) -> bool + Sync),
-    ) -> Result<Vec<Version>> {
-        let opened = self.open_all(context, files).await?;
+impl Reader {
+    /// Every version of `keys` in `group`, by key and then in the order of the files.
+    pub(super) async fn versions(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<Version>> {
+        let (context, opened) = (&self.inner.context, self.inner.open_all(&group.files).await?);
         let mut versions = Vec::new();
-        for (source, part) in counting_parts(&opened, counts) {
+        for (source, part) in counting_parts(&opened, &self.snapshot) {
             match &part.content {
                 Content::Cells { file, start, codec } => {
-                    let cells =
-                        source.look_up(context, file, *start, keys).await.map_err(|error| source.blame(error))?;
-                    versions.extend(
-                        cells
-                            .into_iter()
-                            .map(|Cell { key, value }| Version { key, value: Some((codec.clone(), value)) }),
-                    );
+                    let cells = source.look_up(context, file, *start, keys).await;
+                    for Cell { key, value } in cells.map_err(|error| source.blame(error))? {
+                        versions.push(Version { key, value: Some((codec.clone(), value)) });
+                    }
                 }
                 Content::Deletes(deleted) => {
                     let wanted = deleted.iter().filter(|key| keys.contains(key));
@@ -125,15 +107,11 @@ impl Cache {
         Ok(versions)
     }
 
-    /// All that `files` hold, still compressed, in the order in which it applies.
-    pub(crate) async fn runs(
-        &self,
-        context: &Context,
-        files: &[DataFile],
-        counts: &(dyn Fn(InstantTime) -> bool + Sync),
-    ) -> Result<Vec<Run>> {
-        let (opened, mut runs) = (self.open_all(context, files).await?, Vec::new());
-        for (source, part) in counting_parts(&opened, counts) {
+    /// All that `group` holds, still compressed, in the order in which it applies.
+    pub(crate) async fn runs(&self, group: &Group) -> Result<Vec<Run>> {
+        let (context, opened) = (&self.inner.context, self.inner.open_all(&group.files).await?);
+        let mut runs = Vec::new();
+        for (source, part) in counting_parts(&opened, &self.snapshot) {
             match &part.content {
                 Content::Cells { file, start, codec } => {
                     runs.push(source.run(context, file, *start, codec).await.map_err(|error| source.blame(error))?);
@@ -149,19 +127,25 @@ impl Cache {
         }
         Ok(runs)
     }
+}
 
-    async fn open_all(&self, context: &Context, files: &[DataFile]) -> Result<Vec<Arc<Opened>>> {
-        let opening: Vec<_> = files.iter().map(|file| self.open(context, file)).collect();
-        stream::iter(opening).buffered(context.env.io_parallelism()).try_collect().await
+impl Inner {
+    fn lock(&self) -> MutexGuard<'_, Cache> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn open(&self, context: &Context, file: &DataFile) -> Result<Arc<Opened>> {
+    async fn open_all(&self, files: &[DataFile]) -> Result<Vec<Arc<Opened>>> {
+        let opening: Vec<_> = files.iter().map(|file| self.open(file)).collect();
+        stream::iter(opening).buffered(self.context.env.io_parallelism()).try_collect().await
+    }
+
+    async fn open(&self, file: &DataFile) -> Result<Arc<Opened>> {
         let id = (file.path.clone(), file.size);
         if let Some(opened) = self.lock().files.get(&id) {
             return Ok(opened.clone());
         }
         let mut source = Source { path: file.path.clone(), whole: None };
-        let parts = self.read_parts(context, &mut source, file).await.map_err(|error| source.blame(error))?;
+        let parts = self.read_parts(&mut source, file).await.map_err(|error| source.blame(error))?;
         let opened = Arc::new(Opened { source, parts });
         let mut cached = self.lock();
         cached.bytes += file.size.min(SMALL_FILE_BYTES);
@@ -172,18 +156,17 @@ impl Cache {
         Ok(opened)
     }
 
-    async fn read_parts(&self, context: &Context, source: &mut Source, file: &DataFile) -> Result<Vec<Part>> {
+    async fn read_parts(&self, source: &mut Source, file: &DataFile) -> Result<Vec<Part>> {
+        let context = &self.context;
         if let Some(written) = file.written.filter(|written| file.size < written.size) {
-            return Err(Error::damaged(format!(
-                "it has {} of the {} bytes that were written",
-                file.size, written.size
-            )));
+            let message = format!("it has {} of the {} bytes that were written", file.size, written.size);
+            return Err(Error::damaged(message));
         }
         if file.size <= SMALL_FILE_BYTES {
             source.whole = Some(source.fetch(context, 0..file.size).await?);
         }
-        if let FileKind::Base(_) = file.name.kind {
-            let content = self.open_cells(context, source, 0..file.size, None).await?;
+        if file.name.is_base() {
+            let content = self.open_cells(source, 0..file.size, None).await?;
             return Ok(vec![Part { header: Header::default(), content }]);
         }
         let (mut parts, mut offset) = (Vec::new(), 0);
@@ -197,19 +180,13 @@ impl Cache {
             }
             let range = offset + within.start as u64..offset + within.end as u64;
             let content = match kind {
-                BlockKind::HFile => {
-                    self.open_cells(context, source, range, header.schema.as_deref()).await.map_err(at)?
-                }
+                BlockKind::HFile => self.open_cells(source, range, header.schema.as_deref()).await.map_err(at)?,
                 BlockKind::Delete => {
                     let block = Block { kind, header: Header::default(), content: source.fetch(context, range).await? };
                     let keys = block.deletes().map_err(at)?.keys;
                     let all = Bytes::copy_from_slice(keys.value_data());
-                    Content::Deletes(
-                        keys.value_offsets()
-                            .windows(2)
-                            .map(|ends| all.slice(ends[0] as usize..ends[1] as usize))
-                            .collect(),
-                    )
+                    let ends = keys.value_offsets().windows(2);
+                    Content::Deletes(ends.map(|ends| all.slice(ends[0] as usize..ends[1] as usize)).collect())
                 }
                 BlockKind::Command => Content::Command,
                 other => return Err(at(Error::unsupported(format!("a {other:?} block in the metadata table")))),
@@ -220,29 +197,23 @@ impl Cache {
         Ok(parts)
     }
 
-    async fn open_cells(
-        &self,
-        context: &Context,
-        source: &Source,
-        range: Range<u64>,
-        schema: Option<&str>,
-    ) -> Result<Content> {
+    async fn open_cells(&self, source: &Source, range: Range<u64>, schema: Option<&str>) -> Result<Content> {
         let size = range.end - range.start;
         let tail_start = size.saturating_sub(GUESS_BYTES);
-        let tail = source.fetch(context, range.start + tail_start..range.end).await?;
+        let tail = source.fetch(&self.context, range.start + tail_start..range.end).await?;
         let trailer = Trailer::decode(&tail, size)?;
         let place = trailer.index_range();
         let index = match place.start.checked_sub(tail_start) {
             Some(within) => tail.slice(within as usize..tail.len() - TRAILER_LENGTH),
-            None => source.fetch(context, range.start + place.start..range.start + place.end).await?,
+            None => source.fetch(&self.context, range.start + place.start..range.start + place.end).await?,
         };
         let file = HFile::new(trailer, index)?;
-        let codec = self.codec(context, schema.map_or_else(|| file.schema(), Ok)?)?;
+        let codec = self.codec(schema.map_or_else(|| file.schema(), Ok)?)?;
         Ok(Content::Cells { file, start: range.start, codec })
     }
 
-    fn codec(&self, context: &Context, text: &str) -> Result<Arc<Codec>> {
-        let ours = Codec::of_table(context.config.version);
+    fn codec(&self, text: &str) -> Result<Arc<Codec>> {
+        let ours = Codec::of_table(self.context.config.version);
         let mut cached = self.lock();
         if let Some(known) = [&ours].into_iter().chain(&cached.foreign_codecs).find(|codec| codec.text == text) {
             return Ok(known.clone());
@@ -254,12 +225,12 @@ impl Cache {
 }
 
 /// The parts that no rollback, later part or unfinished instant makes void.
-fn counting_parts<'a>(opened: &'a [Arc<Opened>], counts: &dyn Fn(InstantTime) -> bool) -> Vec<(&'a Source, &'a Part)> {
+fn counting_parts<'a>(opened: &'a [Arc<Opened>], snapshot: &Snapshot) -> Vec<(&'a Source, &'a Part)> {
     let mut parts: Vec<(&Source, &Part)> = Vec::new();
     for (source, part) in opened.iter().flat_map(|file| file.parts.iter().map(|part| (&file.source, part))) {
         if let Content::Command = part.content {
             parts.retain(|(_, earlier)| earlier.header.instant_time != part.header.target_instant_time);
-        } else if part.header.instant_time.as_deref().map(InstantTime::of).is_none_or(counts) {
+        } else if part.header.instant_time.as_deref().is_none_or(|time| snapshot.is_visible(InstantTime::of(time))) {
             // A log compaction's block holds all that those it names do.
             let superseded = |time: &String| part.header.compacted_block_times.contains(time);
             parts.retain(|(_, earlier)| !earlier.header.instant_time.as_ref().is_some_and(superseded));
@@ -292,9 +263,8 @@ impl Source {
         for near in ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES) {
             let (first, end) = (near[0].start, near[near.len() - 1].end);
             let bytes = self.fetch(context, start + first..start + end).await?;
-            blocks.extend(
-                near.iter().map(|block| bytes.slice((block.start - first) as usize..(block.end - first) as usize)),
-            );
+            let cut = |block: &Range<u64>| bytes.slice((block.start - first) as usize..(block.end - first) as usize);
+            blocks.extend(near.iter().map(cut));
         }
         Ok(blocks)
     }

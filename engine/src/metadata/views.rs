@@ -21,9 +21,8 @@ impl Snapshot {
     pub(crate) async fn checked_view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
         let indexed = indexed_files(self, partitions).await?.unwrap_or_default();
         let expected = indexed.iter().flat_map(|(folder, it)| it.files.iter().map(|file| join(folder, &file.name)));
-        let expected = expected.collect();
-        self.assemble_expecting(list_storage(&self.context, partitions).await?, expected, partitions, indexed_files)
-            .await
+        let (expected, listed) = (expected.collect(), list_storage(&self.context, partitions).await?);
+        self.assemble_expecting(listed, expected, partitions, indexed_files).await
     }
 
     /// `listed` must have been taken after the snapshot was.

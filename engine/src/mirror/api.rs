@@ -7,7 +7,7 @@ use super::{audit, build, stats};
 use crate::format::schema::is_avro_name;
 use crate::locked::Locked;
 use crate::metadata::catalog::{
-    BLOOM_FILTERS, COLUMN_STATS, Catalog, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
 };
 use crate::read::ReadSchema;
 use crate::view::Snapshot;
@@ -86,7 +86,8 @@ impl Table {
         self.check_possible(index, &snapshot).await?;
         let (catalog, memo) = (Catalog::load(context).await?, Memo::filling());
         let mut definitions = self.definitions_with(index, &catalog).await?;
-        match build::derive_all(snapshot, &mut definitions, &missing(index, &catalog), None, &memo).await {
+        let names = build::missing(&catalog, [index.partition()]);
+        match build::derive_all(snapshot, &mut definitions, &names, None, &memo).await {
             // What could not be read ahead is read under the lock.
             Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => return Err(error),
             _ => {}
@@ -107,22 +108,14 @@ impl Table {
             MetadataIndex::Secondary { column, .. } => {
                 let found = stats::find_column(&ReadSchema::load(snapshot).await?.columns, column);
                 let is_printable = |kind: &arrow::datatypes::DataType| kind.is_primitive() || kind.is_string();
-                match found.is_some_and(|found| is_printable(&found.data_type)) {
-                    true => Ok(()),
-                    false => {
-                        Err(Error::invalid(format!("the table has no column {column:?} of text, numbers or times")))
-                    }
-                }
+                let unfit = || Error::invalid(format!("the table has no column {column:?} of text, numbers or times"));
+                found.filter(|found| is_printable(&found.data_type)).map(drop).ok_or_else(unfit)
             }
             _ => Ok(()),
         }
     }
 
-    async fn definitions_with(
-        &self,
-        index: &MetadataIndex,
-        catalog: &Catalog,
-    ) -> Result<crate::metadata::catalog::Definitions> {
+    async fn definitions_with(&self, index: &MetadataIndex, catalog: &Catalog) -> Result<Definitions> {
         let mut definitions = catalog.definitions(&self.context).await?;
         if let MetadataIndex::Secondary { column, .. } = index {
             let (name, columns) = (index.partition(), vec![column.clone()]);
@@ -138,7 +131,7 @@ impl Table {
     async fn build_index(&self, locked: &mut Locked, index: &MetadataIndex, memo: &Memo) -> Result<Vec<String>> {
         let mut catalog = Catalog::load(&locked.context).await?;
         let mut definitions = self.definitions_with(index, &catalog).await?;
-        let names = missing(index, &catalog);
+        let names = build::missing(&catalog, [index.partition()]);
         if !names.is_empty() {
             // Whoever takes over an interrupted build must find the column.
             if let MetadataIndex::Secondary { .. } = index {
@@ -170,9 +163,4 @@ impl Table {
     pub async fn check_metadata(&self) -> Result<Vec<String>> {
         audit::differences(&self.context).await
     }
-}
-
-fn missing(index: &MetadataIndex, catalog: &Catalog) -> BTreeSet<String> {
-    let names = build::with_prerequisites(catalog.pending.iter().cloned().chain([index.partition()]));
-    names.into_iter().filter(|name| !catalog.has(name)).collect()
 }

@@ -35,12 +35,11 @@ pub(super) async fn differences(context: &Arc<Context>) -> Result<Vec<String>> {
             Ok(found) if found.is_empty() => return Ok(found),
             Err(error) if error.kind() == ErrorKind::Storage => return Err(error),
             Err(error) if error.kind() == ErrorKind::Conflict => continue,
+            Err(error) if error.kind() == ErrorKind::Damaged => Ok(vec![error.to_string()]),
             found => found,
         };
         if context.active_timeline().await?.all() == snapshot.loaded.all() {
-            return found.or_else(|error| {
-                if error.kind() == ErrorKind::Damaged { Ok(vec![error.to_string()]) } else { Err(error) }
-            });
+            return found;
         }
     }
     Err(Error::conflict(format!("the table changed during each of {TRIES} comparisons with its metadata table")))
@@ -48,7 +47,7 @@ pub(super) async fn differences(context: &Arc<Context>) -> Result<Vec<String>> {
 
 async fn compare(snapshot: &Snapshot) -> Result<Vec<String>> {
     // A restore ends by building the metadata table again.
-    let is_restoring = snapshot.loaded.pending().any(|instant| instant.action == Action::Restore);
+    let is_restoring = snapshot.loaded.pending_of(Action::Restore).next().is_some();
     let Some(reader) = Reader::open(snapshot).await?.filter(|_| !is_restoring) else { return Ok(Vec::new()) };
     let stored = list_storage(&snapshot.context, Partitions::All).await?;
     let view = snapshot.assemble(stored.clone(), Partitions::All).await?;
@@ -87,25 +86,17 @@ impl Audit {
         Ok(())
     }
 
-    fn report(&mut self, partition: &str, difference: std::fmt::Arguments<'_>) {
-        self.found.push(format!("{partition}: {difference}"));
-    }
-
     async fn files(&mut self, stored: &Listed, view: &View) -> Result<()> {
         let sizes = |listed: &Listed| -> BTreeMap<String, u64> {
-            let files =
-                listed.iter().flat_map(|(partition, listed)| listed.files.iter().map(move |file| (partition, file)));
-            files
-                .filter(|(_, file)| FileName::parse(&file.name).is_some())
-                .map(|(partition, file)| (join(partition, &file.name), file.size))
-                .collect()
+            let files = listed.iter().flat_map(|(folder, it)| it.files.iter().map(move |file| (folder, file)));
+            let data = files.filter(|(_, file)| FileName::parse(&file.name).is_some());
+            data.map(|(folder, file)| (join(folder, &file.name), file.size)).collect()
         };
-        let (stored, listed) =
-            (sizes(stored), sizes(&self.reader.files(&self.reader.partitions().await?.into_iter().collect()).await?));
+        let (stored, listed) = (sizes(stored), sizes(&self.reader.files(&self.reader.partitions().await?).await?));
         let in_slices = view.groups.iter().flat_map(|group| group.files()).filter(|file| file.present);
         let change_logs = view.others.iter().filter(|other| other.committed).map(|other| other.path());
         let committed: BTreeSet<String> = in_slices.map(|file| file.path.clone()).chain(change_logs).collect();
-        let snapshot = self.state.snapshot.clone();
+        let snapshot = &self.state.snapshot;
         let mut being_cleaned = BTreeSet::new();
         for clean in snapshot.loaded.pending_of(Action::Clean) {
             let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
@@ -114,98 +105,74 @@ impl Audit {
         // In version 6 a log's name does not tell who wrote to it, so only its absence can be wrong.
         let is_shared_log = |path: &str| snapshot.context.config.version == 6 && path.contains(".log.");
         for path in committed.iter().chain(listed.keys()).collect::<BTreeSet<_>>() {
-            match (listed.get(path), stored.get(path)) {
-                _ if being_cleaned.contains(path) => {}
-                (Some(_), None) => self.report(FILES, format_args!("{path} is listed, but storage does not have it")),
-                _ if is_shared_log(path) => {}
-                (None, _) if snapshot.context.settings.is_strict() => {
-                    self.report(FILES, format_args!("{path} is committed, but not listed"))
-                }
-                (Some(_), _) if !committed.contains(path) => {
-                    self.report(FILES, format_args!("{path} is listed, but no commit completed it"))
-                }
+            let problem = match (listed.get(path), stored.get(path)) {
+                _ if being_cleaned.contains(path) => continue,
+                (Some(_), None) => "is listed, but storage does not have it",
+                _ if is_shared_log(path) => continue,
+                (None, _) if snapshot.context.settings.is_strict() => "is committed, but not listed",
+                (Some(_), _) if !committed.contains(path) => "is listed, but no commit completed it",
                 (Some(listed), Some(stored)) if listed != stored => {
-                    self.report(FILES, format_args!("{path} is listed with {listed} bytes, but has {stored}"));
+                    &format!("is listed with {listed} bytes, but has {stored}")
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            self.found.push(format!("{FILES}: {path} {problem}"));
         }
         Ok(())
     }
 
     async fn statistics(&mut self) -> Result<()> {
-        let indexed = self.definitions.columns(COLUMN_STATS).iter();
-        let columns: Vec<_> = indexed.filter_map(|name| stats::find_column(&self.state.schema, name)).collect();
-        let mut totals: BTreeMap<(String, usize), Stats> = BTreeMap::new();
-        let mut found = Vec::new();
+        let columns = self.state.indexed_columns(&self.definitions);
+        let names: Vec<String> = columns.iter().map(Column::to_string).collect();
+        let mut totals: BTreeMap<(&str, usize), Stats> = BTreeMap::new();
         for (slice, file) in self.state.files().filter(|_| !columns.is_empty()) {
-            let keys: Vec<_> = columns
-                .iter()
-                .map(|column| keys::column_stats(&column.to_string(), &slice.partition, file.file_name()))
-                .collect();
-            let recorded = self.reader.statistics(COLUMN_STATS, keys.iter().cloned()).await?;
+            let keys = keys::column_stats_of(&names, &slice.partition, file.file_name());
+            let recorded = self.reader.statistics(COLUMN_STATS, &keys).await?;
             let actual = stats::from_rows(&self.state, slice, file, columns.clone()).await?;
             if recorded.is_empty() && file.name.is_base() && actual[0].values > 0 {
-                found.push(format!("{COLUMN_STATS}: {} has no statistics", file.path));
+                self.found.push(format!("{COLUMN_STATS}: {} has no statistics", file.path));
             }
-            for (index, actual) in actual.iter().enumerate() {
-                let claimed = recorded.get(&keys[index]).and_then(|stats| stats.as_type(&columns[index].data_type));
-                let problem =
-                    claimed.and_then(|claimed| shortfall(&columns[index], &claimed, actual, claimed.is_tight));
-                found
-                    .extend(problem.map(|problem| {
-                        format!("{COLUMN_STATS}: column {} of {} {problem}", columns[index], file.path)
-                    }));
-                totals.entry((slice.partition.clone(), index)).or_default().widen(actual);
+            for (index, (column, actual)) in columns.iter().zip(&actual).enumerate() {
+                let claimed = recorded.get(&keys[index]);
+                if let Some(problem) = claimed.and_then(|it| shortfall(column, it, actual, it.is_tight)) {
+                    self.found.push(format!("{COLUMN_STATS}: column {column} of {} {problem}", file.path));
+                }
+                totals.entry((&slice.partition, index)).or_default().widen(actual);
             }
         }
         if self.reader.catalog.has(PARTITION_STATS) && self.reader.is_exact {
-            let key =
-                |(partition, index): &(String, usize)| keys::partition_stats(&columns[*index].to_string(), partition);
-            let recorded =
-                self.reader.statistics(PARTITION_STATS, totals.keys().map(key).collect::<Vec<_>>().into_iter()).await?;
-            for (id @ (partition, index), actual) in totals.iter().filter(|(_, actual)| actual.bounds.is_some()) {
-                let problem = match recorded.get(&key(id)) {
-                    Some(claimed) => claimed
-                        .as_type(&columns[*index].data_type)
-                        .and_then(|claimed| shortfall(&columns[*index], &claimed, actual, false)),
-                    None => actual
-                        .clone()
-                        .stored(&columns[*index].data_type, self.definitions.is_v2(COLUMN_STATS))
-                        .map(|_| "has no statistics".to_owned()),
+            let key = |&(partition, index): &(&str, usize)| keys::partition_stats(&names[index], partition);
+            let keys: Vec<_> = totals.keys().map(key).collect();
+            let recorded = self.reader.statistics(PARTITION_STATS, &keys).await?;
+            let is_v2 = self.definitions.is_v2(COLUMN_STATS);
+            for (id @ (partition, index), actual) in totals.into_iter().filter(|(_, actual)| actual.bounds.is_some()) {
+                let column = &columns[index];
+                let problem = match recorded.get(&key(&id)) {
+                    Some(claimed) => shortfall(column, claimed, &actual, false),
+                    None => actual.stored(&column.data_type, is_v2).map(|_| "has no statistics".to_owned()),
                 };
-                found.extend(
-                    problem.map(|problem| {
-                        format!("{PARTITION_STATS}: column {} of {partition} {problem}", columns[*index])
-                    }),
-                );
+                self.found.extend(problem.map(|it| format!("{PARTITION_STATS}: column {column} of {partition} {it}")));
             }
         }
-        self.found.extend(found);
         Ok(())
     }
 
     async fn bloom_filters(&mut self) -> Result<()> {
-        for slice in self.state.slices.clone() {
+        let text = |record| if let Record::BloomFilter { text, .. } = record { Some(text) } else { None };
+        for slice in &self.state.slices {
             let Some(base) = &slice.base else { continue };
-            let recorded =
-                self.reader.get(BLOOM_FILTERS, &[&keys::bloom_filter(&slice.partition, base.file_name())]).await?.pop();
-            let text = |record| if let Record::BloomFilter { text, .. } = record { Some(text) } else { None };
-            if recorded.and_then(|(_, record)| text(record))
-                != bloom_filter(&self.state.snapshot, base).await?.and_then(text)
-            {
-                self.report(
-                    BLOOM_FILTERS,
-                    format_args!("the filter of {} is missing, or differs from the file's", base.path),
-                );
+            let key = keys::bloom_filter(&slice.partition, base.file_name());
+            let recorded = self.reader.get(BLOOM_FILTERS, &[key]).await?.pop().and_then(|(_, record)| text(record));
+            if recorded != bloom_filter(&self.state.snapshot, base).await?.and_then(text) {
+                let problem = "is missing, or differs from the file's";
+                self.found.push(format!("{BLOOM_FILTERS}: the filter of {} {problem}", base.path));
             }
         }
         Ok(())
     }
 
     async fn keys(&mut self, name: &str) -> Result<()> {
-        let column = self.definitions.columns(name).first().filter(|_| name != RECORD_INDEX).cloned();
-        let secondary = column.as_deref().map(|column| (column, self.definitions.is_v2(name)));
+        let secondary = self.definitions.secondary(name);
         let mut unseen: BTreeMap<String, Record> = self.reader.scan(name, &Keys::all()).await?.into_iter().collect();
         let mut holders: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for slice in &self.state.slices {
@@ -214,32 +181,29 @@ impl Audit {
             }
         }
         for (key, groups) in holders {
-            let listed = Vec::from_iter(groups.iter().map(String::as_str)).join(", ");
-            match unseen.remove(&key) {
+            let problem = match unseen.remove(&key) {
                 Some(Record::Location(at)) if !groups.contains(&join(&at.partition, &at.file_id)) => {
-                    self.report(
-                        name,
-                        format_args!("key {key:?} is in {listed}, but indexed in {}", join(&at.partition, &at.file_id)),
-                    );
+                    &format!("indexed in {}", join(&at.partition, &at.file_id))
                 }
-                Some(_) => {}
-                None => self.report(name, format_args!("key {key:?} is in {listed}, but not indexed")),
-            }
+                Some(_) => continue,
+                None => "not indexed",
+            };
+            self.found.push(format!("{name}: key {key:?} is in {}, but {problem}", Vec::from_iter(groups).join(", ")));
         }
-        unseen.keys().for_each(|key| self.report(name, format_args!("key {key:?} is indexed, but no row has it")));
+        self.found.extend(unseen.keys().map(|key| format!("{name}: key {key:?} is indexed, but no row has it")));
         Ok(())
     }
 }
 
 /// How `claimed` would rule out a value that is there.
 fn shortfall(column: &Column, claimed: &Stats, actual: &Stats, counts_nulls: bool) -> Option<String> {
-    let is_nan = |value: &Scalar| value.partial_cmp(value).is_none();
+    let claimed = &claimed.as_type(&column.data_type)?;
     let covers = match (&claimed.bounds, &actual.bounds) {
         (_, None) => true,
         (None, Some(_)) => false,
         // Hudi leaves NaN out of its bounds, and readers allow for that.
         (Some((low, high)), Some((min, max))) => {
-            (low.order(min).is_le() || is_nan(min)) && (high.order(max).is_ge() || is_nan(max))
+            (low.order(min).is_le() || min.is_nan()) && (high.order(max).is_ge() || max.is_nan())
         }
     };
     if !covers {

@@ -28,7 +28,7 @@ use crate::metadata::inner::{BUILD, COVERS, Inner};
 use crate::metadata::record::Names;
 use crate::options::IndexType;
 use crate::timeline::{Action, InstantTime, Timeline};
-use crate::view::{Partitions, Snapshot, list_storage};
+use crate::view::{Partitions, Snapshot};
 
 /// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
 const KEYS_PER_GROUP: usize = 1 << 19;
@@ -47,8 +47,13 @@ pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
     let is_enabled = settings.metadata_enable && !catalog.dropped.contains(FILES);
     let by_option =
         by_option.into_iter().filter(|(name, is_on)| *is_on && is_enabled && !catalog.dropped.contains(*name));
-    let asked = by_option.map(|(name, _)| name.to_owned()).chain(catalog.pending.iter().cloned());
-    with_prerequisites(asked).into_iter().filter(|name| !catalog.has(name)).collect()
+    missing(catalog, by_option.map(|(name, _)| name.to_owned()))
+}
+
+/// Those that are not ready among `names`, the partitions of an unfinished build, and all that they need.
+pub(super) fn missing(catalog: &Catalog, names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+    let asked = with_prerequisites(names.into_iter().chain(catalog.pending.iter().cloned()));
+    asked.into_iter().filter(|name| !catalog.has(name)).collect()
 }
 
 fn prerequisite(name: &str) -> Option<&'static str> {
@@ -60,7 +65,7 @@ fn prerequisite(name: &str) -> Option<&'static str> {
     }
 }
 
-pub(super) fn with_prerequisites(names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+fn with_prerequisites(names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
     let chain = |name| std::iter::successors(Some(name), |name: &String| prerequisite(name).map(str::to_owned));
     names.into_iter().flat_map(chain).collect()
 }
@@ -113,16 +118,14 @@ pub(super) async fn build(
         inner.context.put(&join(name, PARTITION_METADATA), PartitionMetadata::new(time, name).encode()).await?;
     }
     let mut commit = Commit::start_own(locked, &inner, time, Action::DeltaCommit, BUILD, Vec::new()).await?;
-    commit
-        .metadata
-        .extra_metadata
-        .insert(COVERS.to_owned(), locked.timeline.newest_completion().unwrap_or_default().into());
+    let covers = locked.timeline.newest_completion().unwrap_or_default();
+    commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.into());
     commit.vouch_for_keys(has_checked_keys);
     let mut files = Vec::new();
     for (name, entries) in entries {
         let count = group_count(&context, &name, entries.len() + coming_keys);
         let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
-        let tasks = shards.map(|(index, shard)| first_file(&context, &commit, &name, index, shard)).collect();
+        let tasks = shards.map(|(index, shard)| first_file(&commit, &name, index, shard)).collect();
         let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
         files.extend(stats);
         if name == RECORD_INDEX {
@@ -141,16 +144,10 @@ pub(super) async fn build(
 }
 
 /// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
-async fn first_file(
-    context: &Context,
-    commit: &Commit,
-    name: &str,
-    index: usize,
-    shard: Shard,
-) -> Result<(WriteStat, bool)> {
+async fn first_file(commit: &Commit, name: &str, index: usize, shard: Shard) -> Result<(WriteStat, bool)> {
     let codec = commit.codec.clone();
     let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries)?, entries.has_clash)));
-    let (file, has_clash) = context.env.compute(encode).await?;
+    let (file, has_clash) = commit.context.env.compute(encode).await?;
     let stat = commit.put((name, &file_id(name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
     Ok((stat, has_clash))
 }
@@ -165,15 +162,12 @@ pub(super) async fn derive_all(
     memo: &Memo,
 ) -> Result<BTreeMap<String, Entries>> {
     let version = snapshot.context.config.version;
-    let view = snapshot.assemble(list_storage(&snapshot.context, Partitions::All).await?, Partitions::All).await?;
+    let view = snapshot.view(Partitions::All).await?;
     let after = TableState::new(snapshot, &view).await?;
     if names.contains(COLUMN_STATS) {
-        let kept = definitions.columns(COLUMN_STATS).to_vec();
-        definitions.define(
-            COLUMN_STATS,
-            stats::columns_to_index(&after, &kept, &Schema::empty(), version >= 9),
-            version,
-        );
+        let columns =
+            stats::columns_to_index(&after, definitions.columns(COLUMN_STATS), &Schema::empty(), version >= 9);
+        definitions.define(COLUMN_STATS, columns, version);
     }
     if names.contains(RECORD_INDEX) && version >= 9 {
         definitions.define(RECORD_INDEX, Vec::new(), version);
@@ -200,10 +194,8 @@ pub(super) async fn derive_all(
         }
         for change_log in view.others.iter().filter(|other| other.committed) {
             let size = after.snapshot.context.env.store.find_info(&change_log.path()).await?.map(|info| info.size);
-            files
-                .entry(&change_log.partition)
-                .or_default()
-                .extend(size.map(|size| (change_log.name.to_string(), Some(size))));
+            let names = files.entry(&change_log.partition).or_default();
+            names.extend(size.map(|size| (change_log.name.to_string(), Some(size))));
         }
         // Hudi takes a listed file of no bytes for damage to the metadata table.
         files.values_mut().for_each(|names| names.retain(|_, size| *size != Some(0)));
@@ -229,10 +221,9 @@ fn file_id(name: &str, index: usize) -> String {
 /// The files of these partitions, or with `files` among them, of the whole metadata table. Files whose names a later
 /// build would use again are left out.
 async fn stored_files(locked: &Locked, names: &BTreeSet<String>) -> Result<Vec<String>> {
-    let folders: Vec<String> = if names.contains(FILES) {
-        vec![FOLDER.to_owned()]
-    } else {
-        names.iter().map(|name| join(FOLDER, name)).collect()
+    let folders: Vec<String> = match names.contains(FILES) {
+        true => vec![FOLDER.to_owned()],
+        false => names.iter().map(|name| join(FOLDER, name)).collect(),
     };
     let mut paths = Vec::new();
     for folder in folders {

@@ -15,10 +15,10 @@ use crate::format::properties::PROPERTIES_PATH;
 use crate::index::TableIndex;
 use crate::locked::Locked;
 use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
-use crate::metadata::inner::{Inner, Reader};
+use crate::metadata::inner::Reader;
 use crate::metadata::keys;
 use crate::metadata::record::{Codec, Names, Record};
-use crate::timeline::{Action, Instant, InstantTime, State};
+use crate::timeline::{Action, GroupId, Instant, InstantTime, State};
 use crate::view::{Partitions, list_storage};
 use crate::{Error, Result};
 
@@ -68,47 +68,37 @@ pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> 
     }
     let mut removed: BTreeMap<&str, Names> = BTreeMap::new();
     let (mut statistics, mut filters) = (Entries::default(), Entries::default());
-    let files = clean
-        .partition_metadata
-        .iter()
-        .flat_map(|(partition, cleaned)| cleaned.success_delete_files.iter().map(move |name| (partition, name)));
-    for (partition, name) in files {
-        removed.entry(partition).or_default().insert(name.to_owned(), None);
-        for column in definitions.columns(COLUMN_STATS) {
-            statistics.delete(&keys::column_stats(column, partition, name));
-        }
-        if !name.starts_with('.') {
-            filters.delete(&keys::bloom_filter(partition, name));
+    let mut emptied = Names::new();
+    for (partition, cleaned) in &clean.partition_metadata {
+        emptied.extend(cleaned.is_partition_deleted.then(|| (keys::partition_id(partition).to_owned(), None)));
+        for name in &cleaned.success_delete_files {
+            removed.entry(partition).or_default().insert(name.to_owned(), None);
+            for column in definitions.columns(COLUMN_STATS) {
+                statistics.delete(&keys::column_stats(column, partition, name));
+            }
+            if !name.starts_with('.') {
+                filters.delete(&keys::bloom_filter(partition, name));
+            }
         }
     }
-    let mut files = file_entries(removed);
-    let emptied = clean.partition_metadata.iter().filter(|(_, cleaned)| cleaned.is_partition_deleted);
-    files.put(
-        keys::ALL_PARTITIONS,
-        Record::Partitions(emptied.map(|(partition, _)| (keys::partition_id(partition).to_owned(), None)).collect()),
-    );
-    let entries = [(FILES, files), (COLUMN_STATS, statistics), (BLOOM_FILTERS, filters)];
-    let entries = entries
-        .into_iter()
-        .filter(|(name, _)| reader.catalog.has(name))
-        .map(|(name, entries)| (name.to_owned(), entries));
-    let entries = entries.collect();
+    let all = [(FILES, file_entries(removed, emptied)), (COLUMN_STATS, statistics), (BLOOM_FILTERS, filters)];
+    let mut entries = BTreeMap::from(all.map(|(name, entries)| (name.to_owned(), entries)));
+    entries.retain(|name, _| reader.catalog.has(name));
     mirror(locked, reader, time, entries, false).await
 }
 
 /// The entries of `files` that add these files, and their partitions.
 pub(super) fn new_file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
     let partitions = by_partition.keys().map(|partition| (keys::partition_id(partition).to_owned(), Some(0))).collect();
-    let mut entries = file_entries(by_partition);
-    entries.put(keys::ALL_PARTITIONS, Record::Partitions(partitions));
-    entries
+    file_entries(by_partition, partitions)
 }
 
-fn file_entries(by_partition: BTreeMap<&str, Names>) -> Entries {
+fn file_entries(by_partition: BTreeMap<&str, Names>, partitions: Names) -> Entries {
     let mut entries = Entries::default();
     for (partition, names) in by_partition {
         entries.put(keys::partition_id(partition), Record::Files(names));
     }
+    entries.put(keys::ALL_PARTITIONS, Record::Partitions(partitions));
     entries
 }
 
@@ -121,10 +111,12 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
         return Ok(None);
     }
     let mut definitions = catalog.definitions(&context).await?;
-    let mut foreign =
-        catalog.ready.iter().filter(|name| !definitions.is_understood(name)).cloned().chain(catalog.inflight());
-    if let Some(name) = foreign.next() {
-        return Err(cannot_maintain(&name));
+    let foreign = catalog.ready.iter().find(|name| !definitions.is_understood(name));
+    if let Some(partition) = foreign.or(catalog.inflight().first()) {
+        return Err(Error::unsupported(format!(
+            "the table's metadata table has a partition that Drawstring cannot maintain, or that Hudi is still \
+             building: {partition}; `drawstring index drop` removes it"
+        )));
     }
     if !wanted.is_empty() {
         build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
@@ -139,16 +131,8 @@ pub(crate) async fn resume(locked: &mut Locked) {
     }
 }
 
-fn cannot_maintain(partition: &str) -> Error {
-    Error::unsupported(format!(
-        "the table's metadata table has a partition that Drawstring cannot maintain, or that Hudi is still building: \
-         {partition}; `drawstring index drop` removes it"
-    ))
-}
-
 pub(super) async fn locked_reader(locked: &Locked, catalog: Catalog) -> Result<Reader> {
-    let timeline = Inner::of(&locked.context, &catalog)?.timeline().await?;
-    Reader::new(&locked.context, &Arc::new(locked.timeline.clone()), catalog, timeline, true).await
+    Reader::new(locked.context.clone(), Arc::new(locked.timeline.clone()), catalog, true).await
 }
 
 /// The entries of every partition but `files`, from the touched partitions as they are and as they will be.
@@ -190,10 +174,7 @@ async fn derive(
         after: &after,
         partitions,
         time: Some(instant.time),
-        may_be_overtaken: locked
-            .timeline
-            .pending()
-            .any(|other| other.action.writes_files() && other.time < instant.time),
+        may_be_overtaken: locked.timeline.pending().any(|it| it.action.writes_files() && it.time < instant.time),
         definitions,
         known_stats: reader.catalog.has(COLUMN_STATS).then_some(reader),
         memo: &Memo::default(),
@@ -226,7 +207,7 @@ async fn mirror(
         let groups = reader.groups(&partition).await?;
         let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
         for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
-            logs.push(Log { partition: partition.clone(), file_id: group.file_id.clone(), shard });
+            logs.push(((partition.clone(), group.file_id.clone()), shard));
         }
     }
     // An earlier run of a plan can have left one, whose put landed after its rollback.
@@ -235,7 +216,7 @@ async fn mirror(
     }
     let mut commit = Commit::start_mirror(&reader.inner, time).await?;
     commit.vouch_for_keys(has_checked_keys);
-    let tasks = logs.into_iter().map(|log| log.write(&commit, &reader, time, looks_up_keys)).collect();
+    let tasks = logs.into_iter().map(|log| write_log(&commit, &reader, log, looks_up_keys)).collect();
     let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
     if duplicates.contains(&true) {
         context.env.mark("record-index-met-duplicate-keys");
@@ -243,39 +224,26 @@ async fn mirror(
         reader.catalog.store(locked).await?;
     }
     commit.complete(locked, reader.timeline(), files)?;
-    Ok(Mirrored { needs_upkeep: maintain::is_due(&reader, 1) })
+    Ok(Mirrored { needs_upkeep: maintain::is_due(&reader) })
 }
 
-/// What a deltacommit has for one file group.
-struct Log {
-    partition: String,
-    file_id: String,
-    shard: Shard,
-}
-
-impl Log {
-    /// Also says whether this log is the first sign of a key in two file groups.
-    async fn write(
-        self,
-        commit: &Commit,
-        reader: &Reader,
-        time: InstantTime,
-        looks_up: bool,
-    ) -> Result<(WriteStat, bool)> {
-        let Self { partition, file_id, shard } = self;
-        let (codec, name, log_time) = (commit.codec.clone(), partition.clone(), time);
-        let encode = move || {
-            let entries = shard.sort()?;
-            Ok((log_file(&codec, &entries, &name, log_time)?, entries))
-        };
-        let (file, entries) = reader.inner.context.env.compute(encode).await?;
-        let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, &time, file).await?;
-        if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
-            return Ok((stat, false));
-        }
-        let arrivals = if looks_up { entries.arrivals() } else { Vec::new() };
-        Ok((stat, entries.has_clash || !reader.get(RECORD_INDEX, &arrivals).await?.is_empty()))
+/// Writes what a deltacommit has for one file group. Also says whether that is the first sign of a key in two groups.
+async fn write_log(
+    commit: &Commit,
+    reader: &Reader,
+    log: (GroupId, Shard),
+    looks_up: bool,
+) -> Result<(WriteStat, bool)> {
+    let ((partition, file_id), shard) = log;
+    let (codec, name, time) = (commit.codec.clone(), partition.clone(), commit.time);
+    let encode = move || shard.sort().and_then(|entries| Ok((log_file(&codec, &entries, &name, time)?, entries)));
+    let (file, entries) = commit.context.env.compute(encode).await?;
+    let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, &time, file).await?;
+    if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
+        return Ok((stat, false));
     }
+    let arrivals = if looks_up { entries.arrivals() } else { Vec::new() };
+    Ok((stat, entries.has_clash || !reader.get(RECORD_INDEX, &arrivals).await?.is_empty()))
 }
 
 /// These add to the holder's change.

@@ -42,18 +42,18 @@ impl TableState {
         let read = ReadSchema::load(&snapshot).await?;
         let schema = if read.is_known { read.columns } else { Arc::new(Schema::empty()) };
         let has_column_ids = snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some());
-        Ok(Self {
-            snapshot,
-            schema,
-            has_column_ids,
-            slices: view.groups.iter().filter_map(|group| group.current.clone()).collect(),
-        })
+        let slices = view.groups.iter().filter_map(|group| group.current.clone()).collect();
+        Ok(Self { snapshot, schema, has_column_ids, slices })
+    }
+
+    /// The columns that have statistics, as far as the table still has them.
+    pub(super) fn indexed_columns(&self, definitions: &Definitions) -> Vec<Column> {
+        definitions.columns(COLUMN_STATS).iter().filter_map(|name| stats::find_column(&self.schema, name)).collect()
     }
 
     /// The merged rows of a slice, with those of `columns` that the table has.
-    pub(super) async fn rows(&self, slice: &FileSlice, columns: impl Iterator<Item = &str>) -> Result<Batches> {
-        let wanted: BTreeSet<&str> = columns.collect();
-        let fields = self.schema.fields().iter().filter(|field| wanted.contains(field.name().as_str()));
+    pub(super) async fn rows(&self, slice: &FileSlice, columns: BTreeSet<&str>) -> Result<Batches> {
+        let fields = self.schema.fields().iter().filter(|field| columns.contains(field.name().as_str()));
         let output = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
         Ok(SliceReader::new(&self.snapshot, output).await?.read(slice))
     }
@@ -72,8 +72,7 @@ impl TableState {
         let config = &self.snapshot.context.config;
         let key_fields = config.key_fields.iter().filter(|_| !config.populate_meta_fields);
         let key_roots = key_fields.filter_map(|field| field.split('.').next());
-        let mut batches =
-            self.rows(slice, Vec::from_iter(key_roots.chain(root).chain([RECORD_KEY])).into_iter()).await?;
+        let mut batches = self.rows(slice, key_roots.chain(root).chain([RECORD_KEY]).collect()).await?;
         let mut found = Vec::new();
         while let Some(batch) = batches.try_next().await? {
             let keys = stored_keys(config, &batch)?;
@@ -109,7 +108,7 @@ type SliceInIndex = (String, Vec<String>);
 pub(super) struct Memo {
     /// By path, column and type.
     stats: Mutex<BTreeMap<(String, String), Vec<Stats>>>,
-    keys: Mutex<BTreeMap<SliceInIndex, Vec<StringArray>>>,
+    pub keys: Mutex<BTreeMap<SliceInIndex, Vec<StringArray>>>,
     is_filling: bool,
 }
 
@@ -122,17 +121,7 @@ impl Memo {
         Self { is_filling: false, ..self }
     }
 
-    /// The keys of `slice` in the index `name`.
-    pub(super) async fn keys(
-        &self,
-        name: &str,
-        slice: &FileSlice,
-        read: impl Future<Output = Result<Vec<StringArray>>>,
-    ) -> Result<Vec<StringArray>> {
-        self.recall(&self.keys, (name.to_owned(), slice.files().map(|file| file.path.clone()).collect()), read).await
-    }
-
-    async fn recall<K: Ord, V: Clone>(
+    pub(super) async fn recall<K: Ord, V: Clone>(
         &self,
         memo: &Mutex<BTreeMap<K, V>>,
         key: K,
@@ -198,12 +187,10 @@ impl Change<'_> {
 
     async fn statistics(&self, with_partitions: bool) -> Result<(Entries, Entries)> {
         let is_v2 = self.definitions.is_v2(COLUMN_STATS);
-        let indexed = self.definitions.columns(COLUMN_STATS).iter();
-        let columns: Vec<Column> = indexed.filter_map(|name| stats::find_column(&self.after.schema, name)).collect();
+        let columns = self.after.indexed_columns(self.definitions);
         let names: Vec<String> = columns.iter().map(Column::to_string).collect();
-        let keys_of = |slice: &FileSlice, file: &DataFile| -> Vec<String> {
-            keys::column_stats_of(&names, &slice.partition, file.file_name())
-        };
+        let keys_of =
+            |slice: &FileSlice, file: &DataFile| keys::column_stats_of(&names, &slice.partition, file.file_name());
         let files = self.after.files().filter(|(_, file)| with_partitions || self.is_new(file));
         let files: Vec<_> = files.map(|(slice, file)| (slice, file, keys_of(slice, file))).collect();
         let mut known = BTreeMap::new();
@@ -229,11 +216,10 @@ impl Change<'_> {
         for partition in self.partitions.iter().filter(|_| with_partitions) {
             for (index, (column, name)) in columns.iter().zip(&names).enumerate() {
                 let named = |total| Stats { subject: partition.clone(), column: name.clone(), is_tight: true, ..total };
-                let key = keys::partition_stats(name, partition);
-                match totals.remove(&(partition, index)).and_then(|total| named(total).stored(&column.data_type, is_v2))
-                {
-                    Some(total) => of_partitions
-                        .put(&key, Record::PartitionStats(Stats { is_tight: !self.may_be_overtaken, ..total })),
+                let total = totals.remove(&(partition, index)).map(named);
+                let (key, is_tight) = (keys::partition_stats(name, partition), !self.may_be_overtaken);
+                match total.and_then(|total| total.stored(&column.data_type, is_v2)) {
+                    Some(total) => of_partitions.put(&key, Record::PartitionStats(Stats { is_tight, ..total })),
                     None if self.may_be_overtaken => {}
                     None => of_partitions.delete(&key),
                 }
@@ -268,12 +254,7 @@ impl Change<'_> {
     }
 
     async fn bloom_filters(&self) -> Result<Entries> {
-        let bases = self
-            .after
-            .slices
-            .iter()
-            .filter_map(|slice| Some((slice, slice.base.as_ref().filter(|base| self.is_new(base))?)));
-        let bases: Vec<_> = bases.collect();
+        let bases: Vec<_> = self.after.files().filter(|(_, file)| file.name.is_base() && self.is_new(file)).collect();
         let tasks = bases.iter().map(|(_, base)| bloom_filter(&self.after.snapshot, base)).collect();
         let filters: Vec<_> = self.run_all(tasks).await?;
         let mut entries = Entries::default();
@@ -290,9 +271,6 @@ impl Change<'_> {
 pub(super) async fn bloom_filter(snapshot: &Snapshot, file: &DataFile) -> Result<Option<Record>> {
     let base = OpenBase::open(snapshot, file).await?;
     let type_code = base.footer_value(TYPE_CODE_KEY).unwrap_or("SIMPLE").to_owned();
-    Ok(base.footer_value(FILTER_KEY).map(|text| Record::BloomFilter {
-        type_code,
-        time: file.time().into(),
-        text: text.into(),
-    }))
+    let time = file.time().into();
+    Ok(base.footer_value(FILTER_KEY).map(|text| Record::BloomFilter { type_code, time, text: text.into() }))
 }

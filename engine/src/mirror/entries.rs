@@ -30,7 +30,7 @@ impl ValueId {
 pub(super) struct Entries {
     single: Vec<(String, ValueId)>,
     /// A bulk load brings millions, which go to disk beyond the memory budget.
-    spooled: Vec<Chunk>,
+    pub spooled: Vec<Chunk>,
     values: Vec<Record>,
     /// A secondary index of version 2 keeps the keys of one value in one group.
     pub is_grouped_by_prefix: bool,
@@ -41,7 +41,7 @@ pub(super) fn key_spool(context: &Context) -> Spool {
     Spool::new(context.env.runtime.clone(), context.settings.memory_budget / 8)
 }
 
-/// Keys with one value, for [`Entries::extend`]. It may block.
+/// Keys with one value, for [`Entries::spooled`]. It may block.
 pub(super) fn spool_keys(spool: &Spool, keys: StringArray, value: ValueId) -> Result<Chunk> {
     let values = UInt32Array::from_value(value.0, keys.len());
     spool.keep(pairs(keys, values)?)
@@ -64,10 +64,6 @@ impl Entries {
     pub(super) fn value(&mut self, record: Record) -> ValueId {
         self.values.push(record);
         ValueId(self.values.len() as u32 - 1)
-    }
-
-    pub(super) fn extend(&mut self, chunks: Vec<Chunk>) {
-        self.spooled.extend(chunks);
     }
 
     pub(super) fn put(&mut self, key: &str, record: Record) {
@@ -148,7 +144,8 @@ impl Shard {
         let (keys, ids) = (rows.column(0).as_string::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
         order.iter_mut().zip(0..).for_each(|((_, row), place)| *row = place);
         let id = |row: u32| ValueId(ids.value(row as usize));
-        let mut sorted = Sorted { keys: keys.clone(), values: self.values, ..Sorted::default() };
+        let (kept, deleted) = (Vec::new(), Vec::new());
+        let mut sorted = Sorted { keys: keys.clone(), values: self.values, kept, deleted, has_clash: false };
         for same_key in order.chunk_by(|a, b| a.0 == b.0 && keys.value(a.1 as usize) == keys.value(b.1 as usize)) {
             let (row, first) = (same_key[0].1, id(same_key[0].1));
             if first == ValueId::DELETED {
@@ -197,13 +194,6 @@ pub(super) struct Sorted {
     deleted: Vec<u32>,
     /// Whether a key was given two values.
     pub has_clash: bool,
-}
-
-impl Default for Sorted {
-    fn default() -> Self {
-        let keys = StringArray::new_null(0);
-        Self { keys, values: Arc::default(), kept: Vec::new(), deleted: Vec::new(), has_clash: false }
-    }
 }
 
 impl Sorted {

@@ -11,7 +11,6 @@ use hashbrown::HashMap;
 use super::derive::Change;
 use super::entries::{Entries, ValueId, key_spool, spool_keys};
 use crate::Result;
-use crate::metadata::catalog::RECORD_INDEX;
 use crate::metadata::record::{Location, Record};
 use crate::options::IndexType;
 use crate::spool::{Chunk, Spool, total_rows};
@@ -23,8 +22,7 @@ type Slices<'a> = [Option<&'a FileSlice>; 2];
 
 impl Change<'_> {
     pub(super) async fn key_changes(&self, name: &str) -> Result<Entries> {
-        let column = self.definitions.columns(name).first().filter(|_| name != RECORD_INDEX);
-        let secondary = column.map(|column| (column.as_str(), self.definitions.is_v2(name)));
+        let secondary = self.definitions.secondary(name);
         let mut groups: BTreeMap<(&str, &str), Slices<'_>> = BTreeMap::new();
         for (side, state) in [self.before, Some(self.after)].into_iter().enumerate() {
             for slice in state.into_iter().flat_map(|state| &state.slices) {
@@ -43,7 +41,7 @@ impl Change<'_> {
             let value = entries.value(if secondary.is_some() { Record::Secondary } else { Record::Location(location) });
             tasks.push(self.entries_of_group(name, slices, secondary, value, spool.clone()));
         }
-        entries.extend(self.run_all(tasks).await?.concat());
+        entries.spooled = self.run_all(tasks).await?.concat();
         Ok(entries)
     }
 
@@ -90,7 +88,8 @@ impl Change<'_> {
         let mut sides = [Vec::new(), Vec::new()];
         for ((keys, state), slice) in sides.iter_mut().zip([self.before, Some(self.after)]).zip(slices) {
             let (Some(state), Some(slice)) = (state, slice) else { continue };
-            *keys = self.memo.keys(name, slice, state.index_keys(slice, secondary)).await?;
+            let id = (name.to_owned(), slice.files().map(|file| file.path.clone()).collect());
+            *keys = self.memo.recall(&self.memo.keys, id, state.index_keys(slice, secondary)).await?;
         }
         let compare = move || {
             let [removed, added] = if sides.iter().any(Vec::is_empty) { sides } else { difference(&sides) };

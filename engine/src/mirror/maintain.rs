@@ -45,12 +45,12 @@ async fn files_of(inner: &Inner, catalog: &Catalog, instants: &[&Instant]) -> Re
     Ok(paths)
 }
 
-/// Whether to compact, once `coming` more deltacommits have completed.
-pub(super) fn is_due(reader: &Reader, coming: usize) -> bool {
+/// Whether to compact, once the deltacommit under way has completed.
+pub(super) fn is_due(reader: &Reader) -> bool {
     let since = mirror::last_compaction(reader.timeline());
     let logged =
         reader.timeline().commits().filter(|one| one.action == Action::DeltaCommit && one.completed_after(since));
-    logged.count() + coming >= reader.inner.context.settings.metadata_compact_after_commits
+    logged.count() + 1 >= reader.inner.context.settings.metadata_compact_after_commits
 }
 
 /// Compacts, cleans and archives if that is due. The table's instant has just completed, and stands whatever happens.
@@ -79,12 +79,8 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
     compact(locked, &reader, time).await?;
     let reader = locked_reader(locked, catalog).await?;
     for partition in &reader.catalog.ready {
-        let groups = reader.groups(partition).await?;
-        reader
-            .inner
-            .context
-            .delete_all(groups.iter().flat_map(|group| group.obsolete.clone()).collect::<Vec<_>>())
-            .await?;
+        let obsolete: Vec<_> = reader.groups(partition).await?.iter().flat_map(|it| it.obsolete.clone()).collect();
+        reader.inner.context.delete_all(obsolete).await?;
     }
     archive(locked, &reader, time).await.map(|()| true)
 }
@@ -95,13 +91,8 @@ async fn archive(locked: &mut Locked, reader: &Reader, compacted: InstantTime) -
     let count = timeline.commits().count();
     let start = locked.timeline.start().unwrap_or_default();
     let is_done = |one: &&Instant| one.is_completed() && !one.completed_after(compacted) && one.time < start;
-    let chosen: Vec<_> = timeline
-        .all()
-        .iter()
-        .take_while(is_done)
-        .take(count.saturating_sub(settings.keep_min_commits))
-        .cloned()
-        .collect();
+    let excess = count.saturating_sub(settings.keep_min_commits);
+    let chosen: Vec<_> = timeline.all().iter().take_while(is_done).take(excess).cloned().collect();
     if count <= settings.keep_max_commits || chosen.is_empty() {
         return Ok(());
     }

@@ -26,8 +26,8 @@ async fn announce(inner: &Inner, time: InstantTime, action: Action, state: State
 pub(super) struct Commit {
     pub codec: Arc<Codec>,
     pub metadata: CommitMetadata,
-    context: Arc<Context>,
-    time: InstantTime,
+    pub context: Arc<Context>,
+    pub time: InstantTime,
     action: Action,
     write_token: String,
 }

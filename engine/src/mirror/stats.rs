@@ -9,7 +9,6 @@ use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use super::derive::TableState;
 use crate::Result;
 use crate::expr::Column;
-use crate::format::file_name::FileKind;
 use crate::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY, is_meta_column};
 use crate::keys::column_at;
 use crate::metadata::record::Stats;
@@ -32,12 +31,12 @@ pub(super) fn columns_to_index(state: &TableState, indexed: &[String], earlier: 
     let mut columns = indexed.to_vec();
     let meta = [COMMIT_TIME, PARTITION_PATH, RECORD_KEY].into_iter().filter(|_| context.config.populate_meta_fields);
     let data = state.schema.fields().iter().map(|field| field.name().as_str()).filter(|name| !is_meta_column(name));
-    let chosen = context.settings.stats_columns.iter().map(String::as_str);
-    let candidates: Vec<&str> =
-        if context.settings.stats_columns.is_empty() { data.collect() } else { chosen.collect() };
+    let (candidates, limit): (Vec<&str>, _) = match &context.settings.stats_columns[..] {
+        [] => (data.collect(), context.settings.stats_max_columns),
+        chosen => (chosen.iter().map(String::as_str).collect(), usize::MAX),
+    };
     let fits =
         |name: &&str| find_column(&state.schema, name).is_some_and(|column| is_v2 || fits_version_1(&column.data_type));
-    let limit = if context.settings.stats_columns.is_empty() { context.settings.stats_max_columns } else { usize::MAX };
     for name in meta.chain(candidates.into_iter().filter(fits).take(limit)) {
         let is_new = find_column(earlier, name).is_none() && find_column(&state.schema, name).is_some();
         if is_new && !columns.iter().any(|known| known == name) {
@@ -54,10 +53,9 @@ pub(super) async fn of_file(
     file: &DataFile,
     columns: &[Column],
 ) -> Result<Vec<Stats>> {
-    let is_base = file.name.is_base();
     let mut known = vec![None; columns.len()];
     // Under a schema history a file's column need not be the one that has its name today.
-    if is_base && !state.has_column_ids {
+    if file.name.is_base() && !state.has_column_ids {
         let base = OpenBase::open(&state.snapshot, file).await?;
         known = columns.iter().map(|column| from_footer(base.parquet(), column)).collect();
     }
@@ -147,14 +145,10 @@ pub(super) async fn from_rows(
     if columns.is_empty() || file.written.is_some_and(|written| written.rows == 0 && written.deletes > 0) {
         return Ok(totals);
     }
-    let (base, logs) = if let FileKind::Base(_) = file.name.kind {
-        (Some(file.clone()), Vec::new())
-    } else {
-        (None, vec![file.clone()])
-    };
+    let (base, logs) = if file.name.is_base() { (Some(file.clone()), Vec::new()) } else { (None, vec![file.clone()]) };
     let alone = slice.with_files(base, logs);
     let names: std::sync::Arc<[String]> = columns.iter().map(Column::to_string).collect();
-    let mut batches = state.rows(&alone, columns.iter().map(|column| column.path[0].as_str())).await?;
+    let mut batches = state.rows(&alone, columns.iter().map(|column| column.path[0].as_str()).collect()).await?;
     while let Some(batch) = batches.try_next().await? {
         let names = names.clone();
         let measure =
@@ -166,10 +160,6 @@ pub(super) async fn from_rows(
 }
 
 fn measure(values: &dyn Array) -> Stats {
-    Stats {
-        bounds: Scalar::bounds_of(values),
-        values: values.len() as i64,
-        nulls: values.null_count() as i64,
-        ..Stats::default()
-    }
+    let (bounds, nulls) = (Scalar::bounds_of(values), values.null_count() as i64);
+    Stats { bounds, values: values.len() as i64, nulls, ..Stats::default() }
 }

@@ -1,4 +1,4 @@
-//! Brings a stored batch into the table's present schema.
+//! Brings stored columns into the table's present schema.
 
 use std::sync::Arc;
 
@@ -10,13 +10,6 @@ use super::promote::promote;
 use super::renames::Renames;
 use crate::format::arrays::{self, with_items};
 use crate::{Error, Result};
-
-/// Matches columns by name, fills added ones with nulls, and promotes types, at every depth.
-pub(super) fn adapt(stored: &RecordBatch, target: &SchemaRef) -> Result<RecordBatch> {
-    let (fields, rows, by_name) = (stored.schema_ref().fields(), stored.num_rows(), Renames::default());
-    let columns = target.fields().iter().map(|field| adapt_column(fields, stored.columns(), rows, field, &by_name));
-    batch_of(target, columns.collect::<Result<_>>()?, rows)
-}
 
 pub(super) fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     arrays::batch_of(schema, columns, rows).map_err(Error::damaged)
@@ -41,6 +34,8 @@ pub(super) fn nullable(field: &Field) -> Field {
 }
 
 /// The column `wanted`, out of the `columns` of a stored batch or struct.
+///
+/// Matches columns by name, fills added ones with nulls, and promotes types, at every depth.
 pub(super) fn adapt_column(
     stored: &Fields,
     columns: &[ArrayRef],
@@ -70,12 +65,8 @@ fn adapt_array(stored: &ArrayRef, target: &DataType, renames: &Renames) -> Resul
         (DataType::Struct(stored_fields), DataType::Struct(fields)) => {
             let (children, rows) = (stored.as_struct().columns(), stored.len());
             let columns = fields.iter().map(|field| adapt_column(stored_fields, children, rows, field, renames));
-            let adapted = StructArray::try_new_with_length(
-                fields.clone(),
-                columns.collect::<Result<_>>()?,
-                stored.nulls().cloned(),
-                rows,
-            );
+            let (columns, nulls) = (columns.collect::<Result<_>>()?, stored.nulls().cloned());
+            let adapted = StructArray::try_new_with_length(fields.clone(), columns, nulls, rows);
             Ok(Arc::new(adapted.map_err(Error::damaged)?))
         }
         (DataType::List(_), DataType::List(_)) | (DataType::Map(..), DataType::Map(..)) => {

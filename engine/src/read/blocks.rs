@@ -97,9 +97,7 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
                     }
                     blocks.push(StoredBlock { path: path.clone(), span, block, is_loaded: keep_contents });
                 }
-                Err(error) if file.is_committed(&span) => {
-                    return Err(at_offset(error, &path, span.start));
-                }
+                Err(error) if file.is_committed(&span) => return Err(at_offset(error, &path, span.start)),
                 Err(_) => {}
             }
         }

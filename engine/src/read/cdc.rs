@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::adapt::{adapt, batch_of};
+use super::adapt::batch_of;
 use super::blocks::{self, LogFile, StoredBlock};
 use super::diff::{Changes, Diff};
 use super::gather::gather;
@@ -26,7 +26,7 @@ use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::{COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant, InstantTime};
-use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result};
 
 const OP: &str = "op";
@@ -123,8 +123,7 @@ impl Commit {
         let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
         let output = Output::unfiltered(Arc::new(Schema::new(columns)));
         let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
-        let read = |slice: &FileSlice| ((slice.partition.clone(), slice.file_id.clone()), reader.read(slice));
-        Ok(slices.iter().map(read).collect())
+        Ok(slices.iter().map(|slice| (slice.group_id(), reader.read(slice))).collect())
     }
 
     async fn compare(self: Arc<Self>, before: Option<Batches>, after: Option<Batches>) -> Result<Batches> {
@@ -165,9 +164,8 @@ impl Commit {
         let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
         let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();
         let blocks = blocks::list(snapshot, &[file], memory).await?;
-        Ok(stream::iter(blocks)
-            .flat_map(move |block| deferred(self.clone().logged_block(block, shape.clone())))
-            .boxed())
+        let read = move |block| deferred(self.clone().logged_block(block, shape.clone()));
+        Ok(stream::iter(blocks).flat_map(read).boxed())
     }
 
     async fn logged_block(self: Arc<Self>, stored: StoredBlock, shape: Shape) -> Result<Batches> {
@@ -187,6 +185,8 @@ impl Commit {
         let Query { schema, output, .. } = self.query.as_ref();
         let rows = ops.len();
         let times: ArrayRef = Arc::new(StringArray::new_repeated(self.instant.time, rows));
-        output.apply(adapt(&batch_of(schema, vec![ops, times, before, after], rows)?, &output.input)?)
+        let all = batch_of(schema, vec![ops, times, before, after], rows)?;
+        let wanted = output.input.fields().iter().filter_map(|field| all.column_by_name(field.name()).cloned());
+        output.apply(batch_of(&output.input, wanted.collect(), rows)?)
     }
 }

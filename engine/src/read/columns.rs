@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::adapt::{batch_of, nullable};
 use super::deletes::ordering_column;
-use super::merge::{Kind, Layout, LogRows};
+use super::merge::{Kind, LogRows};
 use super::promote::cast;
 use crate::config::MergeMode;
 use crate::context::Context;
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 pub(super) struct MergeColumns {
     /// What to read from files: the output columns, then any others that the merge looks at.
     pub(super) stored: SchemaRef,
-    pub(super) layout: Arc<Layout>,
+    pub(super) output: SchemaRef,
     input: SchemaRef,
     /// Computes the keys of a table that does not store them.
     virtual_keys: Option<BuiltinKeys>,
@@ -36,7 +36,9 @@ impl MergeColumns {
     /// `table` has the meta columns. Where `output` gives a column another type, that type is used throughout.
     pub(super) fn new(context: &Context, table: &Schema, output: &SchemaRef) -> Result<Self> {
         let config = &context.config;
-        let mut stored: Vec<FieldRef> = output.fields().iter().map(|field| Arc::new(top_nullable(field))).collect();
+        // Deletes and partial updates leave even required columns empty until the merge is done.
+        let loosened = |field: &FieldRef| Arc::new(Field::clone(field).with_nullable(true));
+        let mut stored: Vec<FieldRef> = output.fields().iter().map(loosened).collect();
         let mut include = |name: &str| -> Option<Column> {
             let dotted = || name.split('.').map(str::to_owned).collect::<Vec<_>>();
             let path = Column::find(table, &[name.to_owned()]).or_else(|_| Column::find(table, &dotted())).ok()?.path;
@@ -69,11 +71,7 @@ impl MergeColumns {
             added.enumerate().map(|(number, data_type)| Arc::new(Field::new(number.to_string(), data_type, true)));
         let input = Schema::new(stored[..key].iter().cloned().chain(added).collect::<Vec<_>>());
         Ok(Self {
-            layout: Arc::new(Layout {
-                output: output.clone(),
-                key,
-                ordering: (key + 1..input.fields().len()).collect(),
-            }),
+            output: output.clone(),
             stored: Arc::new(Schema::new(stored)),
             input: Arc::new(input),
             virtual_keys,
@@ -103,7 +101,7 @@ impl MergeColumns {
         if keys.null_count() > 0 {
             return Err(Error::damaged("a row has no record key"));
         }
-        let mut columns = stored.columns()[..self.layout.key].to_vec();
+        let mut columns = stored.columns()[..self.output.fields().len()].to_vec();
         columns.push(keys);
         for column in &self.ordering {
             columns.push(column.values(stored)?);
@@ -114,7 +112,8 @@ impl MergeColumns {
     /// Which input columns a partial update assigns, given which of the stored columns its block has.
     pub(super) fn assigned(&self, present: &[bool]) -> Arc<[bool]> {
         let has = |column: &Column| self.stored.index_of(&column.path[0]).is_ok_and(|index| present[index]);
-        present[..self.layout.key].iter().copied().chain([true]).chain(self.ordering.iter().map(has)).collect()
+        let output = &present[..self.output.fields().len()];
+        output.iter().copied().chain([true]).chain(self.ordering.iter().map(has)).collect()
     }
 
     /// `None` if no row of a data block is marked as a delete.
@@ -152,13 +151,8 @@ impl MergeColumns {
             _ => self.ordered_delete,
         };
         let kinds = deletes.ordering.iter().enumerate().map(kind).collect();
-        let blanks = self.layout.output.fields().iter().map(|field| new_null_array(field.data_type(), rows));
+        let blanks = self.output.fields().iter().map(|field| new_null_array(field.data_type(), rows));
         let columns = blanks.chain([Arc::new(keys) as ArrayRef]).chain(ordering).collect();
         Ok(LogRows { batch: batch_of(&self.input, columns, rows)?, kinds: Some(kinds), assigned: None })
     }
-}
-
-/// Deletes and partial updates leave even required columns empty until the merge is done.
-fn top_nullable(field: &Field) -> Field {
-    field.clone().with_nullable(true)
 }

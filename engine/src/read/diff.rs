@@ -54,14 +54,8 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) fn new(time: InstantTime, fields: &Fields) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
-        Self {
-            time,
-            fields: fields.clone(),
-            kept: <_>::default(),
-            unmatched: <_>::default(),
-            written,
-            is_update: vec![vec![true]],
-        }
+        let (kept, unmatched) = Default::default();
+        Self { time, fields: fields.clone(), kept, unmatched, written, is_update: vec![vec![true]] }
     }
 
     pub(super) fn add_after(&mut self, rows: &RecordBatch) -> Result<()> {

@@ -37,7 +37,7 @@ impl Read {
         let task = |slice: &crate::view::FileSlice| ReadTask {
             bytes: slice.size(),
             snapshot: WireSnapshot::of(&latest),
-            group: (slice.partition.clone(), slice.file_id.clone()),
+            group: slice.group_id(),
             as_of: query.as_of.clone(),
             read_optimized: query.read_optimized,
             columns: query.columns.clone(),

@@ -25,15 +25,11 @@ use crate::view::Snapshot;
 #[derive(Debug)]
 pub struct Follow {
     /// The next query, with `since` at the last checkpoint.
-    read: Read,
-    interval: Duration,
+    pub(super) read: Read,
+    pub(super) interval: Duration,
 }
 
 impl Follow {
-    pub(super) fn new(read: Read, interval: Duration) -> Self {
-        Self { read, interval }
-    }
-
     /// Waits until something has been committed since the last call, and returns the rows that it changed.
     ///
     /// It gives `None` once a commit has completed at or after [`Read::until`]. After an error from this call, calling
@@ -44,9 +40,7 @@ impl Follow {
             let newest = snapshot.timeline.checkpoint();
             let since = self.read.since.as_deref().map(InstantTime::of);
             if newest > since {
-                let mut read = self.read.clone();
-                read.pinned = Some(snapshot.clone());
-                let changes = Box::pin(read.run()).await?;
+                let changes = Read { pinned: Some(snapshot), ..self.read.clone() }.run().await?;
                 if changes.checkpoint > since {
                     self.read.since = changes.checkpoint.map(Into::into);
                     return Ok(Some(changes));

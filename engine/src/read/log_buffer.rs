@@ -8,10 +8,11 @@ use super::BATCH_ROWS;
 use super::columns::MergeColumns;
 use super::merge::{Kind, LogRows, keys_of};
 use super::shape::Shape;
-use super::spill::{MAX_PARTS, Part, Spill, read_part};
+use super::spill::{MAX_PARTS, Part, Spill};
 use crate::Result;
 use crate::env::Env;
 use crate::format::log::{Block, BlockDecoder, BlockKind, decode_positions};
+use crate::spool::batch_bytes;
 
 /// A block up to this size is decoded in one go, by a decoder that the next block can use again.
 const SMALL_BLOCK_BYTES: usize = 1 << 20;
@@ -42,7 +43,7 @@ pub(super) struct LogBuffer {
     /// Whether records are matched by their position in the base file instead of their key.
     by_position: bool,
     decoder: Option<(Shape, BlockDecoder)>,
-    rows: Buffered,
+    pub(super) rows: Buffered,
     memory: usize,
     held_bytes: usize,
     /// The stored size of all blocks, and of those begun so far.
@@ -86,10 +87,6 @@ impl LogBuffer {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Buffered {
-        self.rows
-    }
-
     fn decode(&mut self, block: &Block, shape: &Shape) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> {
         let names = shape.stored_names();
         if block.content.len() > SMALL_BLOCK_BYTES {
@@ -108,11 +105,11 @@ impl LogBuffer {
                 let kinds_of = |members: &[u32]| {
                     rows.kinds.as_ref().map(|kinds| members.iter().map(|&row| kinds[row as usize]).collect())
                 };
-                let keys = keys_of(&self.columns.layout, &rows.batch);
+                let keys = keys_of(&self.columns.output, &rows.batch);
                 return spill.push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone()));
             }
         };
-        self.held_bytes += used_bytes(&rows.batch) + INDEX_BYTES_PER_ROW * rows.batch.num_rows();
+        self.held_bytes += batch_bytes(&rows.batch) + INDEX_BYTES_PER_ROW * rows.batch.num_rows();
         held.push(rows);
         if self.held_bytes <= self.memory {
             return Ok(());
@@ -131,11 +128,5 @@ impl LogBuffer {
 }
 
 pub(super) fn read_back(part: Part<Note>) -> Result<Vec<LogRows>> {
-    read_part(part).map(|piece| piece.map(|(batch, (kinds, assigned))| LogRows { batch, kinds, assigned })).collect()
-}
-
-/// Unlike the capacity that Arrow reports, this leaves out memory that was reserved and never touched.
-fn used_bytes(batch: &RecordBatch) -> usize {
-    let column_bytes = |column: &arrow::array::ArrayRef| column.to_data().get_slice_memory_size().unwrap_or_default();
-    batch.columns().iter().map(column_bytes).sum()
+    part.into_iter().map(|(chunk, (kinds, assigned))| Ok(LogRows { batch: chunk.load()?, kinds, assigned })).collect()
 }

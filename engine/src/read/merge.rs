@@ -2,14 +2,17 @@
 //!
 //! Log records merge among themselves in slice order, and each key's survivor then meets the base row. Rows are never
 //! copied while they compete: a version is a pair of numbers, and the result is gathered once per column.
+//!
+//! Every input batch has the output columns, then the text that identifies a record, then the ordering columns. Without
+//! ordering columns, the later write wins.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{filter_record_batch, interleave};
-use arrow::datatypes::SchemaRef;
+use arrow::compute::{filter_record_batch, interleave, take_record_batch};
+use arrow::datatypes::{Schema, SchemaRef};
 pub(super) use drawstring_kernel::merging::Kind;
 use drawstring_kernel::merging::{holds_off, survives};
 use foldhash::fast::FixedState;
@@ -19,15 +22,15 @@ use super::ordering::OrderingValues;
 use crate::keys::KeyIndex;
 use crate::{Error, Result};
 
-/// The shape of the batches that take part in a merge.
-#[derive(Debug)]
-pub(super) struct Layout {
-    /// The result. Input batches start with these columns, and may have more.
-    pub(super) output: SchemaRef,
-    /// The index of the text column that identifies a record.
-    pub(super) key: usize,
-    /// The indices of the ordering columns. Without any, the later write wins.
-    pub(super) ordering: Vec<usize>,
+/// Keys whose last word in a slice's logs is a delete.
+pub(crate) struct Tombstones {
+    pub(crate) keys: StringArray,
+    /// The ordering columns; none under commit-time ordering.
+    pub(crate) ordering: Vec<ArrayRef>,
+    /// Whether each is a plain delete, which has no ordering value.
+    pub(crate) is_plain: Vec<bool>,
+    /// The reader's columns, of which a delete block's entry has none. Empty unless records can be marked as deletes.
+    pub(crate) columns: Vec<ArrayRef>,
 }
 
 /// Consecutive records of one log block.
@@ -58,7 +61,7 @@ struct Source {
 
 /// The log records of a slice, indexed by key.
 pub(super) struct Merger {
-    layout: Arc<Layout>,
+    output: SchemaRef,
     sources: Vec<Source>,
     survivors: KeyIndex<Version>,
     /// Under partial updates, the versions that show through each survivor, strongest first.
@@ -68,12 +71,12 @@ pub(super) struct Merger {
 
 impl Merger {
     /// `logs` are in the order in which they apply.
-    pub(super) fn new(layout: Arc<Layout>, logs: Vec<LogRows>) -> Result<Self> {
+    pub(super) fn new(output: SchemaRef, logs: Vec<LogRows>) -> Result<Self> {
         let has_partial_rows = logs.iter().any(|rows| rows.assigned.is_some());
         let mut survivors = KeyIndex::with_capacity(logs.iter().map(|rows| rows.batch.num_rows()).sum());
-        let sources = logs.into_iter().map(|rows| Source::new(&layout, rows)).collect::<Result<Vec<_>>>()?;
+        let sources = logs.into_iter().map(|rows| Source::new(&output, rows)).collect::<Result<Vec<_>>>()?;
         let mut merger =
-            Self { layout, sources, survivors: KeyIndex::with_capacity(0), beneath: <_>::default(), has_partial_rows };
+            Self { output, sources, survivors: KeyIndex::with_capacity(0), beneath: <_>::default(), has_partial_rows };
         for source in 0..merger.sources.len() as u32 {
             for row in 0..merger.sources[source as usize].keys.len() as u32 {
                 let new = Version { source, row };
@@ -93,11 +96,11 @@ impl Merger {
 
     /// The rows of `base` after the logs, in their order. Every base row with a logged key is merged, duplicates too.
     pub(super) fn merge_base(&self, base: &RecordBatch) -> Result<RecordBatch> {
-        let met = self.survivors.find_all(keys_of(&self.layout, base), |version| self.key(version));
+        let met = self.survivors.find_all(keys_of(&self.output, base), |version| self.key(version));
         if met.is_empty() {
             return self.output_columns(base);
         }
-        let base_ordering = ordering_of(&self.layout, base)?;
+        let base_ordering = ordering_of(&self.output, base)?;
         // In a loop of its own the processor overlaps the cache misses.
         let base_is_newer = |&(row, logged): &(usize, Version)| {
             holds_off(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
@@ -151,17 +154,23 @@ impl Merger {
         self.gather(&picks, None)
     }
 
-    /// The deletes of one log source that no later record has replaced.
-    pub(super) fn surviving_deletes(&self, source: usize) -> impl Iterator<Item = (usize, Kind)> {
-        let kinds = self.sources[source].rows.kinds.iter().flatten().copied().enumerate();
-        kinds.filter(move |&(row, kind)| {
-            let version = Version { source: source as u32, row: row as u32 };
-            kind != Kind::Record && self.survivors.find(self.key(version), |it| self.key(it)) == Some(version)
-        })
-    }
-
-    pub(super) fn source_batch(&self, source: usize) -> &RecordBatch {
-        &self.sources[source].rows.batch
+    /// The deletes that no later record has replaced, by log source. `is_whole` keeps their output columns.
+    pub(super) fn tombstones(&self, is_whole: bool) -> Result<Vec<Tombstones>> {
+        let (key, mut found) = (self.output.fields().len(), Vec::new());
+        for (source, Source { rows: logged, .. }) in (0..).zip(&self.sources) {
+            let deletes = (0..).zip(logged.kinds.iter().flatten()).filter(|&(row, kind)| {
+                let version = Version { source, row };
+                *kind != Kind::Record && self.survivors.find(self.key(version), |it| self.key(it)) == Some(version)
+            });
+            let (rows, is_plain): (Vec<u32>, _) = deletes.map(|(row, kind)| (row, *kind == Kind::PlainDelete)).unzip();
+            if !rows.is_empty() {
+                let batch = take_record_batch(&logged.batch, &UInt32Array::from(rows)).map_err(Error::damaged)?;
+                let (keys, ordering) = (keys_of(&self.output, &batch).clone(), batch.columns()[key + 1..].to_vec());
+                let columns = batch.columns()[..if is_whole { key } else { 0 }].to_vec();
+                found.push(Tombstones { keys, ordering, is_plain, columns });
+            }
+        }
+        Ok(found)
     }
 
     /// Decides between two log versions of a key, and returns the survivor.
@@ -203,13 +212,12 @@ impl Merger {
             }
             interleave(&arrays, &tops).map_err(Error::damaged)
         };
-        let columns = (0..self.layout.output.fields().len()).map(gather_column).collect::<Result<_>>()?;
-        batch_of(&self.layout.output, columns, picks.tops.len())
+        let columns = (0..self.output.fields().len()).map(gather_column).collect::<Result<_>>()?;
+        batch_of(&self.output, columns, picks.tops.len())
     }
 
     fn output_columns(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let output = &self.layout.output;
-        batch_of(output, batch.columns()[..output.fields().len()].to_vec(), batch.num_rows())
+        batch_of(&self.output, batch.columns()[..self.output.fields().len()].to_vec(), batch.num_rows())
     }
 
     fn key(&self, version: Version) -> &str {
@@ -233,11 +241,11 @@ impl Merger {
 }
 
 impl Source {
-    fn new(layout: &Layout, rows: LogRows) -> Result<Self> {
-        let has_ordering = rows.assigned.as_ref().is_none_or(|assigned| layout.ordering.iter().all(|&c| assigned[c]));
+    fn new(output: &Schema, rows: LogRows) -> Result<Self> {
+        let has_ordering = rows.assigned.as_ref().is_none_or(|it| !it[output.fields().len() + 1..].contains(&false));
         Ok(Self {
-            keys: keys_of(layout, &rows.batch).clone(),
-            ordering: if has_ordering { ordering_of(layout, &rows.batch)? } else { None },
+            keys: keys_of(output, &rows.batch).clone(),
+            ordering: if has_ordering { ordering_of(output, &rows.batch)? } else { None },
             unmet: (0..rows.batch.num_rows()).map(|_| AtomicBool::new(false)).collect(),
             rows,
         })
@@ -272,11 +280,11 @@ impl Picks {
     }
 }
 
-pub(super) fn keys_of<'a>(layout: &Layout, batch: &'a RecordBatch) -> &'a StringArray {
-    batch.column(layout.key).as_string()
+pub(super) fn keys_of<'a>(output: &Schema, batch: &'a RecordBatch) -> &'a StringArray {
+    batch.column(output.fields().len()).as_string()
 }
 
-fn ordering_of(layout: &Layout, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
-    let columns: Vec<ArrayRef> = layout.ordering.iter().map(|&column| batch.column(column).clone()).collect();
-    (!columns.is_empty()).then(|| OrderingValues::new(&columns)).transpose()
+fn ordering_of(output: &Schema, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
+    let columns = &batch.columns()[output.fields().len() + 1..];
+    (!columns.is_empty()).then(|| OrderingValues::new(columns)).transpose()
 }

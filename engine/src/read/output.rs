@@ -9,7 +9,7 @@ use arrow::datatypes::{FieldRef, Schema, SchemaRef};
 use super::adapt::batch_of;
 use super::partition::PathColumns;
 use crate::config::TableConfig;
-use crate::expr::{Column, ColumnStats, Filter, Predicate};
+use crate::expr::{Column, ColumnStats, Predicate};
 use crate::{Error, Result};
 
 pub(super) struct Output {
@@ -26,27 +26,16 @@ impl Output {
         Self { input: schema.clone(), schema, predicate: None, path_columns: None }
     }
 
-    /// `filter` may look at any column of `table`.
-    pub(super) fn new(table: &Schema, mut columns: Vec<FieldRef>, filter: Option<&Filter>) -> Result<Self> {
-        let predicate = filter.map(|filter| Predicate::bind(filter, table)).transpose()?;
+    /// `predicate` may look at any column of `table`.
+    pub(super) fn new(table: &Schema, mut columns: Vec<FieldRef>, predicate: Option<Arc<Predicate>>) -> Self {
         let schema = Arc::new(Schema::new(columns.clone()));
-        let tested = predicate.iter().flat_map(Predicate::columns);
+        let tested = predicate.iter().flat_map(|predicate| predicate.columns());
         for (_, field) in tested.filter_map(|column| table.fields().find(&column.path[0])) {
             if !columns.contains(field) {
                 columns.push(field.clone());
             }
         }
-        Ok(Self {
-            input: Arc::new(Schema::new(columns)),
-            schema,
-            predicate: predicate.map(Arc::new),
-            path_columns: Some(<_>::default()),
-        })
-    }
-
-    pub(super) fn never_pruning_by(mut self, columns: Vec<String>) -> Self {
-        self.predicate.iter_mut().for_each(|predicate| Arc::make_mut(predicate).unprunable = columns.clone());
-        self
+        Self { input: Arc::new(Schema::new(columns)), schema, predicate, path_columns: Some(<_>::default()) }
     }
 
     /// This stage for the rows of one partition.

@@ -8,6 +8,7 @@ use drawstring_kernel::queries::may_lose;
 use super::output::Output;
 use super::slice::{Instants, written_by};
 use crate::config::MergeMode;
+use crate::context::Context;
 use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
@@ -49,8 +50,6 @@ pub(super) async fn current_slices(
 
 /// The commits between two completion times.
 pub(super) struct Increment {
-    /// The table now. As in Hudi, the result has its schema.
-    pub(super) latest: Snapshot,
     /// The table at the end of the range.
     pub(super) snapshot: Snapshot,
     pub(super) since: InstantTime,
@@ -78,7 +77,8 @@ impl Increment {
         let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor);
 
         let lacks_commits = match context.config.version {
-            6 => has_archive_after(latest, since).await?,
+            _ if !latest.timeline.starts_after(since) => false,
+            6 => has_archive(context).await?,
             _ => has_pruned_commit_after(latest, since).await?,
         };
         if lacks_commits
@@ -88,7 +88,7 @@ impl Increment {
             let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
-        Ok(Self { latest: latest.clone(), snapshot, since, commits, checkpoint, lacks_commits })
+        Ok(Self { snapshot, since, commits, checkpoint, lacks_commits })
     }
 
     /// Passes the rows that were last changed in the range.
@@ -116,8 +116,7 @@ impl Increment {
         }
         let stats = || self.commits.iter().flat_map(|(_, metadata)| metadata.write_stats());
         let touched: BTreeSet<_> = stats().map(|stat| (split_path(&stat.path).0, stat.file_id.as_str())).collect();
-        let partitions = touched.iter().map(|(partition, _)| *partition);
-        let mut partitions: Vec<String> = partitions.map(str::to_owned).collect();
+        let mut partitions: Vec<String> = touched.iter().map(|&(partition, _)| partition.to_owned()).collect();
         partitions.dedup();
         partitions.retain(|path| may_match(snapshot, output, path));
         if partitions.is_empty() || !self.commits.iter().any(|(commit, _)| commit.is_write()) {
@@ -139,8 +138,7 @@ impl Increment {
         if lacks_own_file || needs_older_files || (is_whole && has_archived) {
             return Ok((snapshot.readable(slices).await?, None));
         }
-        let version = snapshot.context.config.version;
-        let narrowed = slices.iter().map(|slice| written_by(slice, &instants, version)).collect();
+        let narrowed = slices.iter().map(|slice| written_by(slice, &instants, config.version)).collect();
         snapshot.readable(narrowed).await?;
         Ok((slices, Some(Arc::new(instants))))
     }
@@ -148,9 +146,6 @@ impl Increment {
 
 /// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
 async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
-    if latest.timeline.start().is_none_or(|start| start <= since) {
-        return Ok(false);
-    }
     let context = &latest.context;
     if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time > since) {
         return Ok(true);
@@ -167,12 +162,8 @@ async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Resul
     Ok(groups.iter().flat_map(|group| group.files()).any(|file| is_pruned(file.time())))
 }
 
-/// Whether a version 6 table may have archived a commit later than `since`.
-async fn has_archive_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
-    if latest.timeline.start().is_none_or(|start| start <= since) {
-        return Ok(false);
-    }
-    let context = &latest.context;
+/// Whether a version 6 table has archived anything.
+async fn has_archive(context: &Context) -> Result<bool> {
     let folder = context.config.get("hoodie.archivelog.folder").unwrap_or("archived");
     Ok(!context.env.store.list(&format!(".hoodie/{folder}")).await?.files.is_empty())
 }

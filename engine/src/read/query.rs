@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use futures::TryStreamExt;
 
 use super::gather::gather;
@@ -14,7 +14,7 @@ use super::schema::ReadSchema;
 use super::slice::{Instants, SliceReader};
 use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
-use crate::expr::{Column, Filter};
+use crate::expr::{Column, Filter, Predicate};
 use crate::format::schema::is_meta_column;
 use crate::timeline::{GroupId, InstantTime};
 use crate::view::{FileSlice, Snapshot};
@@ -150,7 +150,7 @@ impl Read {
             ));
         }
         let since = self.since.clone().unwrap_or_else(|| BEGINNING.to_owned());
-        Ok(Follow::new(self.since(since).checked()?, interval))
+        Ok(Follow { read: self.since(since).checked()?, interval })
     }
 
     /// The same query with its times as instant times, if its parts go together.
@@ -184,12 +184,24 @@ impl Read {
     #[crate::boxed]
     pub(super) async fn run(self) -> Result<BatchStream> {
         let latest = self.snapshot().await?;
-        if let Some(since) = &self.since {
-            let increment =
-                Increment::new(&latest, InstantTime::of(since), self.until.as_deref().map(InstantTime::of)).await?;
-            return if self.cdc { self.changes(increment).await } else { self.incremental(increment).await };
+        let Some(since) = &self.since else { return scan(self.plan_scan(&latest).await?).await };
+        let until = self.until.as_deref().map(InstantTime::of);
+        let increment = Increment::new(&latest, InstantTime::of(since), until).await?;
+        if !self.cdc && !self.context.config.populate_meta_fields {
+            return Err(Error::unsupported(
+                "an incremental query needs commit times, and hoodie.populate.meta.fields is false",
+            ));
         }
-        scan(self.plan_scan(&latest).await?).await
+        // As in Hudi, the result has the schema that the table has now.
+        let (schema, checkpoint) = (ReadSchema::load(&latest).await?.for_queries(), increment.checkpoint);
+        if self.cdc {
+            let output = self.output(&schema, self.filter.as_ref())?;
+            let (schema, batches) = (output.schema.clone(), cdc::changes(increment, schema, output)?);
+            return Ok(BatchStream { schema, checkpoint, batches });
+        }
+        let output = self.output(&schema, Some(&both(self.filter.clone(), increment.row_filter()?)))?;
+        let (slices, written_by) = increment.slices(&output).await?;
+        scan(Scan { snapshot: increment.snapshot, schema, output, slices, written_by, checkpoint }).await
     }
 
     /// For a snapshot or time-travel query.
@@ -200,38 +212,15 @@ impl Read {
             None => (latest.clone(), latest.timeline.checkpoint()),
         };
         let schema = ReadSchema::load_as_of(&snapshot, latest).await?.for_queries();
-        let output = self
-            .output(&schema.columns, schema.is_known, self.filter.as_ref())?
-            .never_pruning_by(schema.with_defaults());
+        let output = self.output(&schema, self.filter.as_ref())?;
         let slices = plan::current_slices(&snapshot, &output, self.read_optimized, self.group.as_ref()).await?;
         Ok(Scan { snapshot, schema, output, slices, written_by: None, checkpoint })
     }
 
-    async fn incremental(&self, increment: Increment) -> Result<BatchStream> {
-        if !self.context.config.populate_meta_fields {
-            return Err(Error::unsupported(
-                "an incremental query needs commit times, and hoodie.populate.meta.fields is false",
-            ));
-        }
-        let schema = ReadSchema::load(&increment.latest).await?.for_queries();
-        let filter = both(self.filter.clone(), increment.row_filter()?);
-        let output =
-            self.output(&schema.columns, schema.is_known, Some(&filter))?.never_pruning_by(schema.with_defaults());
-        let (slices, written_by) = increment.slices(&output).await?;
-        let Increment { snapshot, checkpoint, .. } = increment;
-        scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }).await
-    }
-
-    async fn changes(&self, increment: Increment) -> Result<BatchStream> {
-        let schema = ReadSchema::load(&increment.latest).await?.for_queries();
-        let output = self.output(&cdc::change_schema(&schema), schema.is_known, self.filter.as_ref())?;
-        let (result_schema, checkpoint) = (output.schema.clone(), increment.checkpoint);
-        Ok(BatchStream { schema: result_schema, checkpoint, batches: cdc::changes(increment, schema, output)? })
-    }
-
     /// A table without a schema has no rows, and nothing to check the names against.
-    fn output(&self, table: &Schema, has_schema: bool, filter: Option<&Filter>) -> Result<Output> {
-        let named = self.columns.as_ref().filter(|_| has_schema);
+    fn output(&self, schema: &ReadSchema, filter: Option<&Filter>) -> Result<Output> {
+        let table = if self.cdc { &cdc::change_schema(schema) } else { schema.columns.as_ref() };
+        let (named, filter) = if schema.is_known { (self.columns.as_ref(), filter) } else { (None, None) };
         let is_implied =
             |field: &&FieldRef| if is_meta_column(field.name()) { self.with_meta_columns } else { named.is_none() };
         let mut columns: Vec<FieldRef> = table.fields().iter().filter(is_implied).cloned().collect();
@@ -241,7 +230,9 @@ impl Read {
             let unseen: Vec<_> = field.filter(|field| !columns.contains(field)).cloned().collect();
             columns.extend(unseen);
         }
-        Output::new(table, columns, filter.filter(|_| has_schema))
+        let mut predicate = filter.map(|filter| Predicate::bind(filter, table)).transpose()?;
+        predicate.iter_mut().for_each(|predicate| predicate.unprunable = schema.with_defaults());
+        Ok(Output::new(table, columns, predicate.map(Arc::new)))
     }
 }
 
@@ -262,10 +253,8 @@ fn both(first: Option<Filter>, second: Filter) -> Filter {
 /// Reads slices side by side: as many as there are cores, unless their logs would then have to spill.
 async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }: Scan) -> Result<BatchStream> {
     if let Some(file) = slices.iter().flat_map(FileSlice::files).next().filter(|_| !schema.is_known) {
-        return Err(Error::damaged(format!(
-            "no commit records the table's schema, though it has the file {}",
-            file.path
-        )));
+        let message = format!("no commit records the table's schema, though it has the file {}", file.path);
+        return Err(Error::damaged(message));
     }
     let context = &snapshot.context;
     let budget = context.settings.memory_budget;
@@ -274,7 +263,8 @@ async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }:
     let width = (context.env.parallelism() as u64).min(affordable.max(2)).min(slices.len().max(1) as u64) as usize;
 
     let result_schema = output.schema.clone();
-    let reader = SliceReader::with_output(&snapshot, Arc::new(schema), output).await?.with_memory(budget / width);
+    let mut reader = SliceReader::with_output(&snapshot, Arc::new(schema), output).await?;
+    reader.memory = budget / width;
     let tasks = slices.into_iter().map(move |slice| reader.read_written_by(&slice, written_by.clone()));
     Ok(BatchStream { schema: result_schema, checkpoint, batches: gather(tasks, width) })
 }

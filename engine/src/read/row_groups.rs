@@ -73,15 +73,13 @@ pub(super) fn true_micros(file: &ArrowReaderMetadata, shape: &Shape) -> Vec<Stri
         let stored = &file.schema().fields()[shape.renames.locate(wanted.name(), file.schema().fields())?.0];
         let leaf =
             file.parquet_schema().columns().iter().position(|leaf| leaf.path().parts() == [stored.name().as_str()])?;
-        let is_beyond = |group: &RowGroupMetaData| match group.columns().get(leaf).and_then(|chunk| chunk.statistics())
-        {
-            Some(Statistics::Int64(bounds)) => {
-                bounds.min_opt().into_iter().chain(bounds.max_opt()).any(|it| !MILLIS.contains(it))
-            }
+        let mut bounds =
+            file.metadata().row_groups().iter().filter_map(|group| group.columns().get(leaf)?.statistics());
+        let is_beyond = |bounds: &Statistics| match bounds {
+            Statistics::Int64(it) => it.min_opt().into_iter().chain(it.max_opt()).any(|bound| !MILLIS.contains(bound)),
             _ => false,
         };
-        (has_unit(stored, TimeUnit::Microsecond) && file.metadata().row_groups().iter().any(is_beyond))
-            .then(|| stored.name().clone())
+        (has_unit(stored, TimeUnit::Microsecond) && bounds.any(is_beyond)).then(|| stored.name().clone())
     };
     shape.target.fields().iter().filter(|wanted| has_unit(wanted, TimeUnit::Millisecond)).filter_map(proven).collect()
 }

@@ -124,10 +124,8 @@ impl ReadSchema {
             Some((_, now)) if is_time_source(now.name()) && now.data_type() == &DataType::Utf8 => now.clone(),
             _ => field.clone(),
         };
-        Ok(Self {
-            columns: Arc::new(Schema::new(Vec::from_iter(schema.columns.fields().iter().map(as_shown)))),
-            ..schema
-        })
+        let columns: Fields = schema.columns.fields().iter().map(as_shown).collect();
+        Ok(Self { columns: Arc::new(Schema::new(columns)), ..schema })
     }
 
     /// The columns in which rows may have a value that no statistic has seen.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray, UInt32Array, UInt64Array};
-use arrow::compute::{concat_batches, take_record_batch};
+use arrow::array::{RecordBatch, UInt64Array};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -13,11 +13,11 @@ use super::base::{self, Transform};
 use super::blocks::{self, LogFile, StoredBlock};
 use super::columns::MergeColumns;
 use super::log_buffer::{Buffered, LogBuffer, Note, read_back};
-use super::merge::{Kind, Merger, keys_of};
+use super::merge::{Merger, Tombstones, keys_of};
 use super::output::Output;
 use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
-use super::spill::{Part, Spill, read_part};
+use super::spill::{Part, Spill};
 use super::stream::{computed, deferred};
 use super::{BATCH_ROWS, Batches};
 use crate::env::Env;
@@ -39,20 +39,9 @@ pub(crate) struct SliceReader {
     output: Arc<Output>,
     columns: Arc<MergeColumns>,
     /// What one slice may hold of its logs.
-    memory: usize,
+    pub(super) memory: usize,
     /// Where each active commit appended to the logs of a version 6 table, which several commits can share.
     appended: Arc<BTreeMap<String, Vec<Range<u64>>>>,
-}
-
-/// Keys whose last word in a slice's logs is a delete.
-pub(crate) struct Tombstones {
-    pub(crate) keys: StringArray,
-    /// The ordering columns; none under commit-time ordering.
-    pub(crate) ordering: Vec<ArrayRef>,
-    /// Whether each is a plain delete, which has no ordering value.
-    pub(crate) is_plain: Vec<bool>,
-    /// The reader's columns, of which a delete block's entry has none. Empty unless records can be marked as deletes.
-    pub(crate) columns: Vec<ArrayRef>,
 }
 
 impl SliceReader {
@@ -80,10 +69,6 @@ impl SliceReader {
             memory: context.settings.memory_budget / context.env.parallelism(),
             appended: Arc::new(appended),
         })
-    }
-
-    pub(super) fn with_memory(self, memory: usize) -> Self {
-        Self { memory, ..self }
     }
 
     /// The merged rows, with meta columns as they are stored. Base rows keep their order unless the logs spill, and
@@ -132,24 +117,11 @@ impl SliceReader {
         let wanted =
             if is_whole { self.output.input.clone() } else { Arc::new(Schema::new(self.columns.ordering_roots())) };
         let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema.columns, &wanted)?);
-        let layout = columns.layout.clone();
         let logs = Self { columns, ..self.clone() }.buffer(slice, blocks, false).await?;
         let find = move || {
             let mut found = Vec::new();
             for logs in logs.into_parts() {
-                let merger = Merger::new(layout.clone(), logs?)?;
-                for source in 0..merger.source_count() {
-                    let deletes = merger.surviving_deletes(source);
-                    let (rows, is_plain): (Vec<_>, Vec<_>) =
-                        deletes.map(|(row, kind)| (row as u32, kind == Kind::PlainDelete)).unzip();
-                    if !rows.is_empty() {
-                        let batch = take_record_batch(merger.source_batch(source), &UInt32Array::from(rows));
-                        let batch = batch.map_err(Error::damaged)?;
-                        let ordering = layout.ordering.iter().map(|&column| batch.column(column).clone()).collect();
-                        let columns = batch.columns()[..if is_whole { layout.key } else { 0 }].to_vec();
-                        found.push(Tombstones { keys: keys_of(&layout, &batch).clone(), ordering, is_plain, columns });
-                    }
-                }
+                found.extend(Merger::new(wanted.clone(), logs?)?.tombstones(is_whole)?);
             }
             Ok(found)
         };
@@ -185,10 +157,11 @@ impl SliceReader {
             let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(&base.time());
             header.record_positions.is_some() && slice.base.as_ref().is_some_and(is_for_base)
         });
-        let (layout, output) = (self.columns.layout.clone(), self.output.clone());
+        let output = self.output.clone();
         match self.buffer(slice, blocks, by_position).await? {
             Buffered::InMemory(logs) => {
-                let merger = Arc::new(self.env().compute(move || Merger::new(layout, logs)).await?);
+                let columns = output.input.clone();
+                let merger = Arc::new(self.env().compute(move || Merger::new(columns, logs)).await?);
                 let unmet = computed(self.env(), unmet_rows(merger.clone(), output.clone()));
                 let merged = self.base_input(slice, by_position, move |rows| output.apply(merger.merge_base(&rows)?));
                 Ok(merged.await?.chain(unmet).boxed())
@@ -197,8 +170,8 @@ impl SliceReader {
                 let mut spilled = Spill::new(self.env(), logs.parts.len());
                 let mut base = self.base_input(slice, by_position, Ok).await?;
                 while let Some(rows) = base.try_next().await? {
-                    let layout = layout.clone();
-                    let push = move || spilled.push(&rows, keys_of(&layout, &rows), |_| ()).map(|()| spilled);
+                    let columns = output.input.clone();
+                    let push = move || spilled.push(&rows, keys_of(&columns, &rows), |_| ()).map(|()| spilled);
                     spilled = self.env().compute(push).await?;
                 }
                 let reader = self.clone();
@@ -209,12 +182,11 @@ impl SliceReader {
     }
 
     fn merge_part(&self, logs: Part<Note>, base: Part<()>) -> Batches {
-        let (env, layout, output) = (self.env().clone(), self.columns.layout.clone(), self.output.clone());
+        let (env, columns, output) = (self.env().clone(), self.output.input.clone(), self.output.clone());
         deferred(async move {
-            let open = move || Ok((Arc::new(Merger::new(layout, read_back(logs)?)?), read_part(base)));
-            let (merger, pieces) = env.compute(open).await?;
+            let merger = Arc::new(env.compute(move || Merger::new(columns, read_back(logs)?)).await?);
             let unmet = unmet_rows(merger.clone(), output.clone());
-            let base = full_batches(pieces.map(|piece| Ok(piece?.0)));
+            let base = full_batches(base.into_iter().map(|(chunk, ())| chunk.load()));
             Ok(computed(&env, base.map(move |rows| output.apply(merger.merge_base(&rows?)?)).chain(unmet)))
         })
     }
@@ -231,7 +203,7 @@ impl SliceReader {
             };
             buffer = self.env().compute(add).await?;
         }
-        Ok(buffer.finish())
+        Ok(buffer.rows)
     }
 
     /// Passes the base rows to `then`, laid out as the merge takes them.

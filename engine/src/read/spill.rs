@@ -43,7 +43,3 @@ impl<N> Spill<N> {
         Ok(())
     }
 }
-
-pub(super) fn read_part<N>(part: Part<N>) -> impl Iterator<Item = Result<(RecordBatch, N)>> {
-    part.into_iter().map(|(chunk, note)| Ok((chunk.load()?, note)))
-}

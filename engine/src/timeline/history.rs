@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use drawstring_kernel::returns::perhaps_archived;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -36,16 +35,13 @@ impl History {
         }
         let mut path = String::new();
         for tries_left in (0..TRIES).rev() {
-            let listing = context.env.store.list(&context.config.history_folder).await?;
-            let folder = listing.files;
+            let folder = context.env.store.list(&context.config.history_folder).await?.files;
             let Some(version) = folder.iter().filter_map(|file| history::manifest_version(&file.name)).max() else {
-                if folder.iter().any(|file| file.name == history::VERSION_FILE) {
-                    if tries_left == 0 {
-                        return Self::without_manifest(context, folder).await;
-                    }
-                    continue;
+                match folder.iter().any(|file| file.name == history::VERSION_FILE) {
+                    true if tries_left > 0 => continue,
+                    true => return Self::without_manifest(context, folder).await,
+                    false => return Ok(Self { folder, ..Self::default() }),
                 }
-                return Ok(Self { folder, ..Self::default() });
             };
             path = join(&context.config.history_folder, &history::manifest_name(version));
             let Some(bytes) = context.env.store.find(&path).await? else { continue };
@@ -189,7 +185,7 @@ async fn read_file(
 ) -> Result<Vec<HistoryRow>> {
     let name = file.to_string();
     let path = join(&context.config.history_folder, &name);
-    let bytes: Bytes = match context.cache.history_file(&name) {
+    let bytes = match context.cache.history_file(&name) {
         Some(bytes) => bytes,
         None => context.env.store.get(&path).await?.bytes,
     };

@@ -121,14 +121,10 @@ impl Context {
     /// Pairs commits with their metadata, which also tells the archived services from writes.
     pub(crate) async fn with_metadata(&self, commits: &[&Instant]) -> Result<Vec<(Instant, Arc<CommitMetadata>)>> {
         let metadata = self.commit_metadata_of(commits).await?;
-        let pairs = commits.iter().zip(metadata);
-        Ok(pairs
-            .map(|(&one, wrote)| {
-                let mut commit = one.clone();
-                commit.action = action_of(one.action, &wrote);
-                (commit, wrote)
-            })
-            .collect())
+        let pair = |(&one, wrote): (&&Instant, Arc<CommitMetadata>)| {
+            (Instant { action: action_of(one.action, &wrote), ..one.clone() }, wrote)
+        };
+        Ok(commits.iter().zip(metadata).map(pair).collect())
     }
 }
 

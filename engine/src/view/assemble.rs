@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
 
 use super::copies::namesakes;
-use super::listing::{Listed, Source};
+use super::listing::{Listed, ListedPartition, Source};
 use super::unexplained::FileIndex;
 use super::{DataFile, OtherFile, Partitions, Snapshot, View, Written};
 use crate::Result;
@@ -90,24 +90,17 @@ impl Snapshot {
         let context = &self.context;
         let mut view = View::default();
         let mut files = BTreeMap::new();
-        for (partition, content) in listed {
-            for file in content.files {
-                if let Some(name) = FileName::parse(&file.name) {
-                    let (in_partition, source) = (content.has_metadata_file, content.source);
-                    let found = Found {
-                        name,
-                        size: Some(file.size),
-                        in_partition,
-                        source,
-                        is_vouched_for: source == Source::Index,
-                    };
-                    files.insert(join(&partition, &file.name), found);
-                }
+        for (partition, ListedPartition { has_metadata_file: in_partition, files: in_folder, source }) in listed {
+            let is_vouched_for = source == Source::Index;
+            for file in in_folder {
+                let Some(name) = FileName::parse(&file.name) else { continue };
+                let found = Found { name, size: Some(file.size), in_partition, source, is_vouched_for };
+                files.insert(join(&partition, &file.name), found);
             }
-            if matches!(content.source, Source::Link | Source::OtherTable) {
+            if matches!(source, Source::Link | Source::OtherTable) {
                 view.foreign.insert(partition.clone());
             }
-            if content.has_metadata_file {
+            if in_partition {
                 view.partitions.push(partition);
             }
         }
@@ -127,10 +120,8 @@ impl Snapshot {
             if let Some(file) = files.get_mut(&path) {
                 file.is_vouched_for = true;
             } else if let Some(name) = FileName::in_path(&path) {
-                files.insert(
-                    path,
-                    Found { name, size: None, in_partition: true, source: Source::Index, is_vouched_for: true },
-                );
+                let lost = Found { name, size: None, in_partition: true, source: Source::Index, is_vouched_for: true };
+                files.insert(path, lost);
             }
         }
         let elsewhere = self.look_up(&files, &mut named).await?;
@@ -179,14 +170,10 @@ impl Snapshot {
                 }
             }
         }
-        view.groups = groups
-            .into_iter()
-            .filter(|(_, facts)| !facts.files.is_empty())
-            .map(|(id, facts)| {
-                let facts = GroupFacts { replaced_by: replaced.get(&id).cloned(), ..facts };
-                slice_group(protocol, id, facts, context.config.version > 6)
-            })
-            .collect();
+        for (id, mut facts) in groups.into_iter().filter(|(_, facts)| !facts.files.is_empty()) {
+            facts.replaced_by = replaced.get(&id).copied();
+            view.groups.push(slice_group(protocol, id, facts, context.config.version > 6));
+        }
         // One copied file does not make a copy of a partition that commits have written to.
         view.foreign.retain(|folder| view.groups.binary_search_by(|group| group.partition.cmp(folder)).is_err());
         view.replaced = replaced.into_keys().collect();
@@ -206,16 +193,15 @@ impl Snapshot {
         }
         let times = Vec::from_iter(times);
         let found = History::commits(&self.context, Some(&times)).await?;
-        // A snapshot of the past already has the archived commits that belong to it.
-        if self.horizon.is_some() {
-            elsewhere.cut_off.extend(found.keys());
-        }
-        for (commit, metadata) in
-            found.values().filter(|(commit, _)| self.horizon.is_none() && self.loaded.follows(commit))
-        {
-            self.context.env.mark("file-of-archived-commit");
-            named.add(commit, metadata, |path| files.contains_key(path));
-            elsewhere.archived.insert(commit.time, commit.completion);
+        for (commit, metadata) in found.values() {
+            // A snapshot of the past already has the archived commits that belong to it.
+            if self.horizon.is_some() {
+                elsewhere.cut_off.insert(commit.time);
+            } else if self.loaded.follows(commit) {
+                self.context.env.mark("file-of-archived-commit");
+                named.add(commit, metadata, |path| files.contains_key(path));
+                elsewhere.archived.insert(commit.time, commit.completion);
+            }
         }
         let rest = times.into_iter().filter(|time| !found.contains_key(time) && self.is_before_start(*time));
         elsewhere.unexplained = rest.collect();

@@ -57,13 +57,12 @@ impl Snapshot {
 
     async fn find_remover(&self, path: &str) -> Result<Error> {
         let now = self.context.active_timeline().await?;
-        let cleaned =
-            |by: &str| Error::new(ErrorKind::Cleaned, format!("{path} has been removed by the clean at {by}"));
         let mut has_unread_plan = None;
         for clean in now.of(Action::Clean).rev() {
             match self.context.plan::<CleanerPlan>(clean).await? {
                 Some(plan) if cleaned_files(&plan).any(|file| file == split_path(path)) => {
-                    return Ok(cleaned(&clean.time));
+                    let by = clean.time;
+                    return Ok(Error::new(ErrorKind::Cleaned, format!("{path} has been removed by the clean at {by}")));
                 }
                 Some(_) => {}
                 None => has_unread_plan = Some(clean.time),

@@ -24,14 +24,8 @@ pub struct Instant {
 impl Instant {
     pub(crate) fn of(stored: &terms::Instant) -> Self {
         let &terms::Instant { time, action, state, completion, archived, .. } = stored;
-        Self {
-            time: time.into(),
-            action,
-            state,
-            completion: completion.map(Into::into),
-            archived,
-            stored: stored.clone(),
-        }
+        let (time, completion) = (time.into(), completion.map(Into::into));
+        Self { time, action, state, completion, archived, stored: stored.clone() }
     }
 }
 
@@ -75,13 +69,8 @@ impl FileSlice {
     pub(crate) fn of(terms::FileSlice { partition, file_id, base_time, base, logs }: terms::FileSlice) -> Self {
         let file =
             |it: terms::DataFile| DataFile { time: it.time(), path: it.path, size: it.size, present: it.present };
-        Self {
-            partition,
-            file_id,
-            base_time: base_time.into(),
-            base: base.map(file),
-            logs: logs.into_iter().map(file).collect(),
-        }
+        let (base, logs) = (base.map(file), logs.into_iter().map(file).collect());
+        Self { partition, file_id, base_time: base_time.into(), base, logs }
     }
 
     /// The base file, then the logs.
@@ -115,10 +104,10 @@ pub struct FileGroup {
 
 impl FileGroup {
     pub(crate) fn of(group: terms::FileGroup) -> Self {
-        let [replaced_by, pending_compaction] =
-            [group.replaced_by, group.pending_compaction].map(|it| it.map(Into::into));
-        let (slices, current) =
-            (group.slices.into_iter().map(FileSlice::of).collect(), group.current.map(FileSlice::of));
+        let replaced_by = group.replaced_by.map(Into::into);
+        let pending_compaction = group.pending_compaction.map(Into::into);
+        let slices = group.slices.into_iter().map(FileSlice::of).collect();
+        let current = group.current.map(FileSlice::of);
         Self { partition: group.partition, file_id: group.file_id, slices, replaced_by, pending_compaction, current }
     }
 }

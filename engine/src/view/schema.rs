@@ -9,7 +9,7 @@ use crate::Result;
 use crate::env::join;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema_history::{self, LATEST_SCHEMA, VersionedSchema};
-use crate::timeline::{Instant, InstantTime, action_of};
+use crate::timeline::{Instant, InstantTime, Timeline, action_of};
 
 pub(crate) const SCHEMA_FOLDER: &str = ".hoodie/.schema";
 
@@ -83,14 +83,14 @@ impl Snapshot {
     /// The schema of the newest write; `None` for a table that was created without one and never written to.
     #[crate::boxed]
     pub(crate) async fn schema(&self) -> Result<Option<TableSchema>> {
-        if let Some(schema) = self.newest_schema(self.timeline.commits(), false).await? {
+        if let Some(schema) = self.newest_schema(&self.timeline, false).await? {
             return Ok(Some(schema));
         }
         if self.timeline.commits().next().is_some() {
             // A service records the schema that it read with, which a concurrent write may have changed.
             let whole = self.with_history().await?;
             for with_services in [false, true] {
-                if let Some(schema) = self.newest_schema(whole.commits(), with_services).await? {
+                if let Some(schema) = self.newest_schema(&whole, with_services).await? {
                     return Ok(Some(schema));
                 }
             }
@@ -99,12 +99,8 @@ impl Snapshot {
         Ok(created.map(|avro| TableSchema { avro: avro.to_owned(), with_ids: None, notes: <_>::default() }))
     }
 
-    async fn newest_schema(
-        &self,
-        commits: impl DoubleEndedIterator<Item = &Instant>,
-        with_services: bool,
-    ) -> Result<Option<TableSchema>> {
-        for commit in commits.rev() {
+    async fn newest_schema(&self, timeline: &Timeline, with_services: bool) -> Result<Option<TableSchema>> {
+        for commit in timeline.commits().rev() {
             if commit.is_write() || with_services {
                 let metadata = self.context.commit_metadata(commit).await?;
                 if (with_services || !action_of(commit.action, &metadata).reorganises())

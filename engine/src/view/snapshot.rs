@@ -40,8 +40,8 @@ impl Snapshot {
         let mut timeline = loaded.clone();
         for restore in loaded.pending_of(Action::Restore) {
             let Some(plan) = context.plan::<RestorePlan>(restore).await? else { continue };
-            let undone = |instant: &Instant| plan.instants_to_rollback.iter().any(|one| one.time() == instant.time);
-            Arc::make_mut(&mut timeline).retain(|instant| !undone(instant));
+            let undone = plan.undone();
+            Arc::make_mut(&mut timeline).retain(|instant| !undone.contains(&instant.time));
         }
         Ok(Self { context: context.clone(), timeline, loaded, horizon: None, is_locked: false, tentative: None })
     }
@@ -113,9 +113,7 @@ impl Snapshot {
 
     /// The earliest commit that the last clean, finished or not, promises to keep readable.
     pub(crate) async fn clean_boundary(&self) -> Result<Option<InstantTime>> {
-        let Some(clean) = self.loaded.of(Action::Clean).next_back() else {
-            return Ok(None);
-        };
+        let Some(clean) = self.loaded.of(Action::Clean).next_back() else { return Ok(None) };
         match self.context.plan::<CleanerPlan>(clean).await? {
             // It has been archived since the timeline was listed.
             None => self.boundary_in_history(clean.time).await,

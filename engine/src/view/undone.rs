@@ -25,7 +25,7 @@ impl Undone {
         }
         for restore in timeline.of(Action::Restore) {
             let plan = context.plan::<RestorePlan>(restore).await?.unwrap_or_default();
-            undone.for_good.extend(plan.instants_to_rollback.iter().map(|target| target.time()));
+            undone.for_good.extend(plan.undone());
         }
         Ok(undone)
     }
@@ -49,13 +49,8 @@ impl Undone {
                     targets.iter().for_each(|target| undone.add(context, target));
                 }
                 (Some(Action::Restore), Some(bytes)) => {
-                    undone.for_good.extend(
-                        RestoreMetadata::decode(bytes)
-                            .map_err(in_row)?
-                            .instants_to_rollback
-                            .into_iter()
-                            .map(InstantTime::from),
-                    );
+                    let targets = RestoreMetadata::decode(bytes).map_err(in_row)?.instants_to_rollback;
+                    undone.for_good.extend(targets.into_iter().map(InstantTime::from));
                 }
                 _ => {}
             }
