@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
 use crate::context::{Context, PropertiesFile, Stored};
 use crate::format::properties::PROPERTIES_PATH;
-use crate::locked::Locked;
+use crate::locked::{Locked, Purpose};
 use crate::options::{
     CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_retention, is_table_option,
 };
@@ -105,9 +105,7 @@ impl Table {
             // A lock that nobody can take could never be altered again.
             after.env.lock.acquire(Duration::from_millis(after.settings.lock_wait_ms)).await?.release().await;
         }
-        let mut locked = Locked::acquire_to_alter(&before).await?;
-        let stored = store(&mut locked, alteration, &checked).await;
-        locked.release(stored).await
+        Locked::hold(&before, Purpose::Alter, async |locked| store(locked, alteration, &checked).await).await
     }
 }
 

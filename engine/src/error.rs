@@ -48,6 +48,21 @@ impl ErrorKind {
     }
 }
 
+/// Why a call failed, where that is neither a rival's commit nor a failed request. The simulator goes by this.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    LockBusy,
+    LockLost,
+    /// Its instant was rolled back or taken over, or may have been.
+    Disowned,
+    Altered,
+    /// A change that commits nothing may or may not have been made.
+    Unconfirmed,
+    /// Trying again at once would only meet the same writer or plan.
+    Standing,
+}
+
 /// A failure, with a message that names its cause.
 ///
 /// The [`source`](std::error::Error::source) of a failed request is the `std::io::Error` of local disk, or the error of an
@@ -57,15 +72,14 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     instant: Option<String>,
-    /// For a conflict that trying again at once would only meet again.
-    is_lasting: bool,
+    reason: Option<Reason>,
     source: Source,
 }
 
 impl Error {
     /// Makes an error, for input streams and implementations of the engine's traits.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), instant: None, is_lasting: false, source: Source::default() }
+        Self { kind, message: message.to_string(), instant: None, reason: None, source: Source::default() }
     }
 
     /// Keeps the error of another library, for [`std::error::Error::source`].
@@ -83,6 +97,11 @@ impl Error {
         self.kind
     }
 
+    #[doc(hidden)]
+    pub fn reason(&self) -> Option<Reason> {
+        self.reason
+    }
+
     /// The requested time of the commit whose outcome is unknown.
     pub fn instant(&self) -> Option<&str> {
         self.instant.as_deref()
@@ -91,7 +110,10 @@ impl Error {
     /// For a file that commits nothing by appearing, so that an unknown outcome is a plain failure to confirm `what`.
     pub(crate) fn unconfirmed(self, what: impl std::fmt::Display) -> Self {
         match self.kind() {
-            ErrorKind::UnknownOutcome => Self::storage(format!("could not confirm {what}")).caused_by(self.source),
+            ErrorKind::UnknownOutcome => {
+                let error = Self::storage(format!("could not confirm {what}"));
+                Self { reason: Some(Reason::Unconfirmed), source: self.source, ..error }
+            }
             _ => self,
         }
     }
@@ -120,13 +142,17 @@ impl Error {
         Self::new(ErrorKind::Conflict, message)
     }
 
-    /// A conflict that the engine does not retry by itself.
-    pub(crate) fn lasting_conflict(message: impl fmt::Display) -> Self {
-        Self { is_lasting: true, ..Self::conflict(message) }
+    pub(crate) fn conflict_for(reason: Reason, message: impl fmt::Display) -> Self {
+        Self { reason: Some(reason), ..Self::conflict(message) }
     }
 
+    pub(crate) fn lasting_conflict(message: impl fmt::Display) -> Self {
+        Self::conflict_for(Reason::Standing, message)
+    }
+
+    /// Whether it is a conflict that the engine does not retry by itself.
     pub(crate) fn is_lasting_conflict(&self) -> bool {
-        self.is_lasting
+        matches!(self.reason, Some(Reason::Standing | Reason::LockBusy))
     }
 
     pub(crate) fn storage(message: impl fmt::Display) -> Self {

@@ -72,7 +72,7 @@ pub use alter::Alteration;
 pub use arrow;
 pub use config::{TableSpec, TableType};
 pub use describe::{Description, Origin, PendingWork, Setting};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Reason, Result};
 pub use expr::{Filter, FilterColumn, Value};
 pub use index::Index;
 pub use ingest::{Flatten, Ingest, Ingested, Rows, Transform};
@@ -83,7 +83,7 @@ pub use mirror::{IndexInfo, MetadataIndex};
 /// The version of the crate that [`Options::object_store`] takes.
 #[cfg(feature = "cloud")]
 pub use object_store;
-pub use options::Options;
+pub use options::{Options, option_names};
 pub use read::{BatchStream, Follow, Read};
 pub use services::{Savepoint, Service, ServiceReport};
 pub use table::{CommitSummary, Table};

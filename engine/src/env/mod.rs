@@ -90,6 +90,17 @@ impl Env {
         self.runtime.mark(name);
     }
 
+    /// Warns of an error that the caller is not told of, and of what comes of it.
+    pub(crate) fn tolerate(&self, outcome: impl std::fmt::Display, error: &Error) {
+        log::warn!("{outcome}: {error}");
+        self.runtime.tolerated(error);
+    }
+
+    /// A size that no result depends on. The simulator makes it about `tiny`, so that a few rows pass it.
+    pub(crate) fn size(&self, usual: usize, tiny: usize) -> usize {
+        self.runtime.size(usual, tiny)
+    }
+
     /// A version 4 UUID.
     pub fn uuid(&self) -> uuid::Uuid {
         random_uuid(self.runtime.as_ref())

@@ -50,6 +50,12 @@ pub trait Runtime: Send + Sync {
     /// Notes that a transaction begins, with every commit up to this completion time.
     fn began(&self, _checkpoint: Option<&str>) {}
 
+    fn tolerated(&self, _error: &Error) {}
+
+    fn size(&self, usual: usize, _tiny: usize) -> usize {
+        usual
+    }
+
     /// Whether to run the next task twice, as a cluster does when it retries one.
     fn duplicate_task(&self) -> bool {
         false

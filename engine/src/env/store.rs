@@ -30,7 +30,8 @@ impl StoreError {
         Self::Failed { path: path.into(), cause: cause.to_string(), behind: Source::default() }
     }
 
-    pub(super) fn with_source(mut self, error: impl std::error::Error + Send + Sync + 'static) -> Self {
+    #[must_use]
+    pub fn with_source(mut self, error: impl std::error::Error + Send + Sync + 'static) -> Self {
         if let Self::Failed { behind, .. } = &mut self {
             *behind = Source::of(error);
         }

@@ -11,7 +11,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Type};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{DEFAULT_MAX_ROW_GROUP_ROW_COUNT, EnabledStatistics, WriterProperties};
 
 use super::layout::FileLayout;
 use crate::context::Context;
@@ -60,6 +60,9 @@ pub(crate) struct ParquetEncoder {
     constants: [String; 2],
     compression: Compression,
     row_group_bytes: usize,
+    row_group_rows: usize,
+    sample_rows: usize,
+    tiny_file_rows: usize,
     /// The first rows, which wait here until there is a sample.
     waiting: Vec<RecordBatch>,
     waiting_bytes: usize,
@@ -86,6 +89,9 @@ impl ParquetEncoder {
             constants: [partition.to_owned(), file_name.to_owned()],
             compression,
             row_group_bytes: affordable.min(settings.row_group_size as usize),
+            row_group_rows: context.env.size(DEFAULT_MAX_ROW_GROUP_ROW_COUNT, 1),
+            sample_rows: context.env.size(SAMPLE_ROWS, 1),
+            tiny_file_rows: context.env.size(TINY_FILE_ROWS, 1),
             waiting: Vec::new(),
             waiting_bytes: 0,
             writer: None,
@@ -101,7 +107,7 @@ impl ParquetEncoder {
         self.waiting.push(rows.clone());
         if self.writer.is_none() {
             self.waiting_bytes += batch_bytes(rows);
-            if self.rows < SAMPLE_ROWS && self.waiting_bytes < SAMPLE_BYTES_MAX {
+            if self.rows < self.sample_rows && self.waiting_bytes < SAMPLE_BYTES_MAX {
                 return Ok(());
             }
         }
@@ -185,10 +191,11 @@ impl ParquetEncoder {
     fn open(&self, sample: Option<&RecordBatch>) -> Result<ArrowWriter<Pieces>> {
         let mut properties = WriterProperties::builder()
             .set_compression(self.compression)
+            .set_max_row_group_row_count(Some(self.row_group_rows))
             .set_max_row_group_bytes(Some(self.row_group_bytes))
             .set_column_statistics_enabled(COMMIT_SEQNO.into(), EnabledStatistics::None)
             .set_column_statistics_enabled(FILE_NAME.into(), EnabledStatistics::None);
-        if self.rows < TINY_FILE_ROWS {
+        if self.rows < self.tiny_file_rows {
             properties = properties
                 .set_dictionary_enabled(false)
                 .set_statistics_enabled(EnabledStatistics::Chunk)

@@ -188,7 +188,8 @@ pub fn decode_rows(file: Bytes, only: Option<&[InstantTime]>, with_payloads: boo
             return Err(Error::damaged("an archived action lacks a time or a name"));
         }
         for row in 0..batch.num_rows() {
-            let instant_time = InstantTime::of(times.value(row));
+            let time = |text| InstantTime::parse(text).ok_or_else(|| Error::damaged(format!("{text:?} is no time")));
+            let instant_time = time(times.value(row))?;
             if only.as_ref().is_some_and(|only| only.binary_search(&instant_time).is_err()) {
                 continue;
             }
@@ -197,7 +198,7 @@ pub fn decode_rows(file: Bytes, only: Option<&[InstantTime]>, with_payloads: boo
             };
             rows.push(HistoryRow {
                 instant_time,
-                completion_time: InstantTime::of(completions.value(row)),
+                completion_time: time(completions.value(row))?,
                 action: actions.value(row).to_owned(),
                 metadata: payload(metadata),
                 plan: payload(plans),

@@ -19,7 +19,7 @@ use crate::view::{DataFile, FileSlice, public};
 /// Asking the record index for one key costs about as much as reading the keys out of this much of a base file.
 const BYTES_PER_LOOK_UP: u64 = 64 << 10;
 /// So many keys cost little either way.
-const LOOK_UPS_MIN: u64 = 1000;
+const LOOK_UPS_MIN: usize = 1000;
 
 /// Input rows to look for.
 pub(crate) struct Query {
@@ -106,7 +106,8 @@ impl Locator {
 
     async fn ask_record_index(&self, query: &Query, slices: &[&FileSlice]) -> Result<Option<Locations>> {
         let stored_bytes: u64 = slices.iter().filter_map(|slice| Some(slice.base.as_ref()?.size)).sum();
-        let is_worth_it = query.keys.len() as u64 <= LOOK_UPS_MIN.max(stored_bytes / BYTES_PER_LOOK_UP);
+        let look_ups_min = self.context.env.size(LOOK_UPS_MIN, 1) as u64;
+        let is_worth_it = query.keys.len() as u64 <= look_ups_min.max(stored_bytes / BYTES_PER_LOOK_UP);
         match self.index.method {
             Method::Record if is_worth_it => locations_of(&self.source.snapshot, query.keys.keys()).await,
             _ => Ok(None),

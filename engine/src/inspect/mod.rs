@@ -133,7 +133,7 @@ fn archived_instants(file: Bytes, max_payloads: usize) -> Result<Value> {
         let mut json = json!({"time": row.instant_time, "completion_time": row.completion_time, "action": row.action});
         if let Some(action) = Action::parse(&row.action).filter(|_| instants.len() < max_payloads) {
             let payload = payload(action, State::Completed, &row.metadata.unwrap_or_default());
-            json["payload"] = payload.map_err(|error| error.context(&row.instant_time))?;
+            json["payload"] = payload.map_err(|error| error.context(row.instant_time))?;
         }
         instants.push(json);
     }

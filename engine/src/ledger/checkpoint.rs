@@ -108,7 +108,7 @@ pub(crate) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
     let timeline =
         if archived.is_some() { snapshot.timeline.clone() } else { Arc::new(snapshot.with_history().await?) };
     let mut keys: Vec<_> = archived.unwrap_or_default().into_keys().collect();
-    for page in timeline.commits().collect::<Vec<_>>().chunks(PAGE_COMMITS) {
+    for page in timeline.commits().collect::<Vec<_>>().chunks(context.env.size(PAGE_COMMITS, 1)) {
         keys.extend(context.commit_metadata_of(page).await?.iter().flat_map(|it| it.extra_metadata.keys().cloned()));
     }
     Ok(keys.iter().filter_map(|key| key.strip_prefix(CHECKPOINT_PREFIX)).map(str::to_owned).collect())
@@ -175,7 +175,7 @@ impl Loaded {
 
     /// Says whether it has gone back far enough.
     async fn search(&self, snapshot: &Snapshot, commits: Vec<&Instant>, search: &mut Search) -> Result<bool> {
-        for page in commits.chunks(PAGE_COMMITS) {
+        for page in commits.chunks(snapshot.context.env.size(PAGE_COMMITS, 1)) {
             for (commit, metadata) in page.iter().zip(snapshot.context.commit_metadata_of(page).await?) {
                 search.has_met_known = self.newest == Some(commit.time);
                 if search.has_met_known {

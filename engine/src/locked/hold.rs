@@ -17,7 +17,7 @@ use crate::format::payload::CommitMetadata;
 use crate::options::Sharing;
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::Snapshot;
-use crate::{Error, ErrorKind, Result, takeover};
+use crate::{Error, ErrorKind, Reason, Result, takeover};
 
 pub(crate) struct Locked {
     pub context: Arc<Context>,
@@ -47,7 +47,7 @@ pub(crate) enum Purpose {
 }
 
 fn altered() -> Error {
-    Error::conflict("the table's settings were altered meanwhile")
+    Error::conflict_for(Reason::Altered, "the table's settings were altered meanwhile")
 }
 
 /// What a new holder must know, and make sure of, before it changes anything.
@@ -89,22 +89,24 @@ impl Locked {
         purpose: Purpose,
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let mut locked = Self::acquire_to(context, purpose).await?;
-        let result = work(&mut locked).await;
-        locked.release(result).await
-    }
-
-    /// For a new piece of work.
-    pub(crate) async fn acquire(context: &Arc<Context>) -> Result<Self> {
-        Self::acquire_to(context, Purpose::Begin).await
-    }
-
-    pub(crate) async fn acquire_to_alter(context: &Arc<Context>) -> Result<Self> {
-        Self::acquire_to(context, Purpose::Alter).await
+        let mut locked = Self::acquire(context, purpose).await?;
+        let mut result = work(&mut locked).await;
+        // The work of a successor can look like damage, or like Hudi's.
+        if let Err(error) = &result
+            && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
+            && locked.may_be_lost().await
+        {
+            result = Err(Error::conflict_for(
+                Reason::LockLost,
+                format!("the table lock may have been lost, and then: {error}"),
+            ));
+        }
+        locked.hold.release().await;
+        result
     }
 
     #[crate::boxed]
-    async fn acquire_to(context: &Arc<Context>, purpose: Purpose) -> Result<Self> {
+    async fn acquire(context: &Arc<Context>, purpose: Purpose) -> Result<Self> {
         context.finish_creation().await?;
         let mut hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
         match look_around(context, hold.as_mut(), purpose).await {
@@ -122,19 +124,6 @@ impl Locked {
     /// For a service, whose plan must follow the retention and the triggers that the table has now.
     pub(crate) fn refuse_if_altered(&self) -> Result<()> {
         if self.settings.is_same_as(&self.context.stored.file) { Ok(()) } else { Err(altered()) }
-    }
-
-    /// Gives the lock up, and passes on the result of what was done under it.
-    pub(crate) async fn release<T>(mut self, mut result: Result<T>) -> Result<T> {
-        // The work of a successor can look like damage, or like Hudi's.
-        if let Err(error) = &result
-            && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
-            && self.may_be_lost().await
-        {
-            result = Err(Error::conflict(format!("the table lock may have been lost, and then: {error}")));
-        }
-        self.hold.release().await;
-        result
     }
 
     pub(crate) async fn may_be_lost(&mut self) -> bool {

@@ -127,7 +127,7 @@ fn or_without<T>(snapshot: &Snapshot, result: Result<Option<T>>) -> Result<Optio
         Err(error) => {
             snapshot.context.env.mark("metadata-table-passed-over");
             if error.kind() != ErrorKind::Conflict {
-                log::warn!("listing storage in place of the metadata table: {error}");
+                snapshot.context.env.tolerate("listing storage in place of the metadata table", &error);
             }
             Ok(None)
         }

@@ -149,7 +149,7 @@ impl Inner {
         let opened = Arc::new(Opened { source, parts });
         let mut cached = self.lock();
         cached.bytes += file.size.min(SMALL_FILE_BYTES);
-        if cached.bytes > CACHE_BYTES {
+        if cached.bytes > self.context.env.size(CACHE_BYTES as usize, 50_000) as u64 {
             (cached.files, cached.bytes) = Default::default();
         }
         cached.files.insert(id, opened.clone());
@@ -162,7 +162,7 @@ impl Inner {
             let message = format!("it has {} of the {} bytes that were written", file.size, written.size);
             return Err(Error::damaged(message));
         }
-        if file.size <= SMALL_FILE_BYTES {
+        if file.size <= context.env.size(SMALL_FILE_BYTES as usize, 4000) as u64 {
             source.whole = Some(source.fetch(context, 0..file.size).await?);
         }
         if file.name.is_base() {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::derive::Memo;
 use super::{audit, build, stats};
 use crate::format::schema::is_avro_name;
-use crate::locked::Locked;
+use crate::locked::{Locked, Purpose};
 use crate::metadata::catalog::{
     BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
 };
@@ -92,9 +92,8 @@ impl Table {
             Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => return Err(error),
             _ => {}
         }
-        let mut locked = Locked::acquire(context).await?;
-        let built = Box::pin(self.build_index(&mut locked, index, &memo.filled())).await;
-        locked.release(built).await
+        let build = async |locked: &mut Locked| Box::pin(self.build_index(locked, index, &memo.filled())).await;
+        Locked::hold(context, Purpose::Begin, build).await
     }
 
     async fn check_possible(&self, index: &MetadataIndex, snapshot: &Snapshot) -> Result<()> {
@@ -149,9 +148,8 @@ impl Table {
         if self.context.config.version == 6 {
             self.context.config.check_writable()?;
         }
-        let mut locked = Locked::acquire(&self.current().await?).await?;
-        let dropped = build::drop_partition(&mut locked, name).await;
-        match locked.release(dropped).await? {
+        let remove = async |locked: &mut Locked| build::drop_partition(locked, name).await;
+        match Locked::hold(&self.current().await?, Purpose::Begin, remove).await? {
             names if names.is_empty() => Err(Error::invalid(format!("the metadata table has no partition {name:?}"))),
             names => Ok(names),
         }

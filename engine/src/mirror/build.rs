@@ -9,7 +9,7 @@ use drawstring_kernel::mirror::{build_time, may_delete};
 
 use super::commit::{locked_reader, new_file_entries};
 use super::derive::{Change, Memo, TableState};
-use super::encode::base_file;
+use super::encode::{Sizes, base_file};
 use super::entries::{Entries, Shard};
 use super::publish::Commit;
 use super::stats;
@@ -145,8 +145,8 @@ pub(super) async fn build(
 
 /// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
 async fn first_file(commit: &Commit, name: &str, index: usize, shard: Shard) -> Result<(WriteStat, bool)> {
-    let codec = commit.codec.clone();
-    let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries)?, entries.has_clash)));
+    let (codec, sizes) = (commit.codec.clone(), Sizes::of(&commit.context.env));
+    let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries, sizes)?, entries.has_clash)));
     let (file, has_clash) = commit.context.env.compute(encode).await?;
     let stat = commit.put((name, &file_id(name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
     Ok((stat, has_clash))

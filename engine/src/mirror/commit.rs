@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::derive::{Change, Memo, TableState};
-use super::encode::log_file;
+use super::encode::{Sizes, log_file};
 use super::entries::{Entries, Shard};
 use super::held::HeldRows;
 use super::publish::Commit;
@@ -127,7 +127,7 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
 /// Builds again what [`super::suspend`] removed. If that fails, the next commit does it.
 pub(crate) async fn resume(locked: &mut Locked) {
     if let Err(error) = open(locked, 0).await {
-        log::warn!("the metadata table is left for the next commit to build: {error}");
+        locked.context.env.tolerate("the metadata table is left for the next commit to build", &error);
     }
 }
 
@@ -236,7 +236,9 @@ async fn write_log(
 ) -> Result<(WriteStat, bool)> {
     let ((partition, file_id), shard) = log;
     let (codec, name, time) = (commit.codec.clone(), partition.clone(), commit.time);
-    let encode = move || shard.sort().and_then(|entries| Ok((log_file(&codec, &entries, &name, time)?, entries)));
+    let sizes = Sizes::of(&commit.context.env);
+    let encode =
+        move || shard.sort().and_then(|entries| Ok((log_file(&codec, &entries, &name, time, sizes)?, entries)));
     let (file, entries) = commit.context.env.compute(encode).await?;
     let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, &time, file).await?;
     if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {

@@ -4,6 +4,7 @@ use arrow::array::StringArray;
 
 use super::entries::Sorted;
 use crate::Result;
+use crate::env::Env;
 use crate::format::bloom::{self, BloomFilter};
 use crate::format::hfile::{self, HFileWriter};
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue};
@@ -20,6 +21,28 @@ const LOG_BLOCK_KEYS: usize = 1 << 20;
 const FALSE_POSITIVE_RATE: f64 = 0.05;
 const FILTER_BATCH_KEYS: usize = 1024;
 
+#[derive(Clone, Copy)]
+pub(super) struct Sizes {
+    block_bytes: usize,
+    compress_from_bytes: usize,
+    log_block_keys: usize,
+}
+
+impl Sizes {
+    pub(super) fn of(env: &Env) -> Self {
+        Self {
+            block_bytes: env.size(BLOCK_BYTES, 100),
+            compress_from_bytes: env.size(COMPRESS_FROM_BYTES, 1000),
+            log_block_keys: env.size(LOG_BLOCK_KEYS, 7),
+        }
+    }
+
+    fn writer_for(self, bytes: usize) -> HFileWriter {
+        let codec = if bytes < self.compress_from_bytes { hfile::Codec::None } else { hfile::Codec::Gzip };
+        HFileWriter::new(codec, self.block_bytes)
+    }
+}
+
 /// The content of one file.
 pub(super) struct Encoded {
     pub bytes: Vec<u8>,
@@ -28,16 +51,22 @@ pub(super) struct Encoded {
 }
 
 /// A log of the deltacommit at `time`.
-pub(super) fn log_file(codec: &Codec, entries: &Sorted, partition: &str, time: InstantTime) -> Result<Encoded> {
+pub(super) fn log_file(
+    codec: &Codec,
+    entries: &Sorted,
+    partition: &str,
+    time: InstantTime,
+    sizes: Sizes,
+) -> Result<Encoded> {
     let (cells, deleted, mut bytes) = (entries.cells(), entries.deleted(), Vec::new());
-    for first in (0..cells.len()).step_by(LOG_BLOCK_KEYS) {
-        let mut of_block = cells.clone().skip(first).take(LOG_BLOCK_KEYS);
-        let mut block = writer_for(size_up_to_threshold(of_block.clone()));
+    for first in (0..cells.len()).step_by(sizes.log_block_keys) {
+        let mut of_block = cells.clone().skip(first).take(sizes.log_block_keys);
+        let mut block = sizes.writer_for(size_up_to_threshold(of_block.clone()));
         of_block.try_for_each(|(key, value)| block.push(key, value))?;
         let content = block.finish(&[(hfile::SCHEMA_INFO, codec.text.as_bytes())], &[])?.into();
         Block { kind: BlockKind::HFile, header: Header::new(time, &codec.text), content }.encode(&mut bytes)?;
     }
-    for block in deleted.chunks(LOG_BLOCK_KEYS) {
+    for block in deleted.chunks(sizes.log_block_keys) {
         let keys = StringArray::from_iter_values(block);
         let deletes = Deletes::new(keys, partition, vec![OrderingValue::Plain; block.len()]);
         deletes.to_block(Header::new(time, &codec.text))?.encode(&mut bytes)?;
@@ -46,8 +75,8 @@ pub(super) fn log_file(codec: &Codec, entries: &Sorted, partition: &str, time: I
 }
 
 /// A base file that has no earlier one to merge with.
-pub(super) fn base_file(codec: &Codec, entries: &Sorted) -> Result<Encoded> {
-    let mut file = BaseFile::new(entries.cells().len(), size_up_to_threshold(entries.cells()));
+pub(super) fn base_file(codec: &Codec, entries: &Sorted, sizes: Sizes) -> Result<Encoded> {
+    let mut file = BaseFile::new(entries.cells().len(), size_up_to_threshold(entries.cells()), sizes);
     entries.cells().try_for_each(|(key, value)| file.push(key, value))?;
     file.finish(codec)
 }
@@ -64,9 +93,9 @@ pub(super) struct BaseFile<K> {
 
 impl<K: AsRef<[u8]>> BaseFile<K> {
     /// For at most about `cells`, which take at least about `bytes`.
-    pub(super) fn new(cells: usize, bytes: usize) -> Self {
+    pub(super) fn new(cells: usize, bytes: usize, sizes: Sizes) -> Self {
         let filter = BloomFilter::quick(cells, FALSE_POSITIVE_RATE);
-        Self { writer: writer_for(bytes), filter, first_key: None, recent_keys: Vec::new(), records: 0 }
+        Self { writer: sizes.writer_for(bytes), filter, first_key: None, recent_keys: Vec::new(), records: 0 }
     }
 
     pub(super) fn push(&mut self, key: K, value: &[u8]) -> Result<()> {
@@ -102,8 +131,4 @@ fn size_up_to_threshold<'a>(mut cells: impl Iterator<Item = (&'a [u8], &'a [u8])
         size += key.len() + value.len();
     }
     size
-}
-
-fn writer_for(bytes: usize) -> HFileWriter {
-    HFileWriter::new(if bytes < COMPRESS_FROM_BYTES { hfile::Codec::None } else { hfile::Codec::Gzip }, BLOCK_BYTES)
 }

@@ -3,6 +3,7 @@
 use drawstring_kernel::mirror;
 
 use super::commit::{Mirrored, locked_reader};
+use super::encode::Sizes;
 use super::merge::merged_file;
 use super::publish::Commit;
 use crate::Result;
@@ -58,7 +59,7 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
     if mirrored.needs_upkeep
         && let Err(error) = keep_up(locked).await
     {
-        log::warn!("the metadata table is left to be compacted after a later commit: {error}");
+        locked.context.env.tolerate("the metadata table is left to be compacted after a later commit", &error);
     }
 }
 
@@ -153,8 +154,8 @@ async fn compact(locked: &mut Locked, reader: &Reader, time: InstantTime) -> Res
 }
 
 async fn compact_group(commit: &Commit, reader: &Reader, partition: &str, group: &Group) -> Result<WriteStat> {
-    let (runs, codec) = (reader.runs(group).await?, commit.codec.clone());
-    let file = reader.inner.context.env.compute(move || merged_file(runs, &codec)).await?;
+    let (runs, codec, sizes) = (reader.runs(group).await?, commit.codec.clone(), Sizes::of(&commit.context.env));
+    let file = reader.inner.context.env.compute(move || merged_file(runs, &codec, sizes)).await?;
     let previous = group.files.first().map(|file| file.time()).unwrap_or_default();
     commit.put((partition, &group.file_id), FileKind::Base(BaseFormat::HFile), &previous, file).await
 }

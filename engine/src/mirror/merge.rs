@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::encode::{BaseFile, Encoded};
+use super::encode::{BaseFile, Encoded, Sizes};
 use crate::Result;
 use crate::format::hfile::Cell;
 use crate::metadata::record::Codec;
@@ -23,10 +23,10 @@ impl Run {
 }
 
 /// `runs` are in the order in which they apply.
-pub(super) fn merged_file(mut runs: Vec<Run>, codec: &Arc<Codec>) -> Result<Encoded> {
+pub(super) fn merged_file(mut runs: Vec<Run>, codec: &Arc<Codec>, sizes: Sizes) -> Result<Encoded> {
     let bytes = runs.iter().map(|run| run.bytes).sum();
     // A damaged count must not size the filter, and no cell takes less than a byte.
-    let mut file = BaseFile::new(runs.iter().map(|run| run.count.min(run.bytes)).sum(), bytes);
+    let mut file = BaseFile::new(runs.iter().map(|run| run.count.min(run.bytes)).sum(), bytes, sizes);
     let mut heads = BinaryHeap::new();
     for (number, run) in runs.iter_mut().enumerate() {
         heads.extend(run.head(number)?);

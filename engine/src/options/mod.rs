@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use self::command::{alter_line, command_line};
 pub(crate) use self::names::canonical_name;
+pub use self::names::option_names;
 pub(crate) use self::property::{SLASH_DATES, TIME_BASED, is_table_option, table_option_names};
 pub(crate) use self::scope::{OwnIndex, Scope};
 pub(crate) use self::settings::*;

@@ -54,6 +54,12 @@ fn infer_clean_policy(values: &mut BTreeMap<String, String>) {
     }
 }
 
+/// The main name of every option but those of storage.
+#[doc(hidden)]
+pub fn option_names() -> impl Iterator<Item = &'static str> {
+    DECLARED.iter().map(|declared| declared.key).chain(super::property::table_properties())
+}
+
 fn unknown(key: &str) -> Error {
     let declared = DECLARED.iter().flat_map(|declared| declared.aliases.iter().copied().chain([declared.key]));
     let names = declared.chain(table_option_names()).chain(spark::names());

@@ -44,6 +44,10 @@ pub(crate) fn is_table_option(key: &str) -> bool {
     table_property(key).is_some()
 }
 
+pub(super) fn table_properties() -> impl Iterator<Item = &'static str> {
+    TABLE_OPTIONS.iter().map(|(property, ..)| *property)
+}
+
 pub(crate) fn table_option_names() -> impl Iterator<Item = &'static str> {
     TABLE_OPTIONS.iter().flat_map(|(property, _, alias)| [*property, *alias]).filter(|name| !name.is_empty())
 }

@@ -56,6 +56,12 @@ macro_rules! choices {
             $($variant),*
         }
 
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self { $(Self::$variant => $first),* })
+            }
+        }
+
         impl Value for $name {
             fn parse(text: &str) -> Result<Self, String> {
                 $(if [$first $(, $alias)*].iter().any(|name| name.eq_ignore_ascii_case(text)) {

@@ -28,11 +28,11 @@ use crate::view::{DataFile, Snapshot};
 use crate::{Error, Result};
 
 /// A file up to this size is fetched in one request.
-const SMALL_FILE_BYTES: u64 = 1 << 20;
+const SMALL_FILE_BYTES: usize = 1 << 20;
 /// The first guess at the footer of a larger file.
-const FOOTER_GUESS_BYTES: u64 = 64 << 10;
+const FOOTER_GUESS_BYTES: usize = 64 << 10;
 /// Ranges closer than this are fetched in one request.
-const GAP_BYTES: u64 = 64 << 10;
+const GAP_BYTES: usize = 64 << 10;
 /// Enough work to be worth a trip to another thread.
 const BATCHES_PER_STEP: usize = 4;
 
@@ -85,7 +85,9 @@ impl OpenBase {
             return Err(Error::unsupported(format!("{path}: {format:?} base files are not supported")));
         }
         let damaged = |problem: &str| Error::damaged(format!("{path}: {problem}"));
-        let start = if size <= SMALL_FILE_BYTES { 0 } else { size - FOOTER_GUESS_BYTES };
+        let env = &snapshot.context.env;
+        let is_small = size <= env.size(SMALL_FILE_BYTES, 1) as u64;
+        let start = if is_small { 0 } else { size.saturating_sub(env.size(FOOTER_GUESS_BYTES, 500) as u64) };
         let tail = fetch(snapshot, path, start..size).await?;
         let ending = tail.last_chunk::<FOOTER_SIZE>().and_then(|ending| FooterTail::try_new(ending).ok());
         let ending = ending.ok_or_else(|| damaged("it does not end as a Parquet file does"))?;
@@ -132,7 +134,7 @@ impl OpenBase {
         let builder = ParquetPushDecoderBuilder::new_with_metadata(self.metadata.clone())
             .with_projection(ProjectionMask::roots(self.metadata.parquet_schema(), roots))
             .with_row_groups(indices)
-            .with_batch_size(BATCH_ROWS);
+            .with_batch_size(self.snapshot.context.env.size(BATCH_ROWS, 1));
         let decoder = guarded(|| builder.build()).map_err(|error| error.context(&self.path))?;
         let scan = Scan { file: self, decoder, spans, current: None, shape, transform };
         Ok(stream::try_unfold(scan, Scan::step).map_ok(|step| stream::iter(step).map(Ok)).try_flatten().boxed())
@@ -140,12 +142,13 @@ impl OpenBase {
 
     async fn fetch_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let mut fetched = vec![(self.size - self.tail.len() as u64, self.tail.clone())];
-        let missing = coalesce(ranges.iter().filter(|range| range.start < fetched[0].0).cloned().collect());
+        let env = &self.snapshot.context.env;
+        let missing = ranges.iter().filter(|range| range.start < fetched[0].0).cloned().collect();
+        let missing = coalesce(missing, env.size(GAP_BYTES, 40) as u64);
         let requests = missing
             .into_iter()
             .map(|range| async move { Ok::<_, Error>((range.start, fetch(&self.snapshot, &self.path, range).await?)) });
-        let width = self.snapshot.context.env.io_parallelism();
-        fetched.extend(stream::iter(requests).buffered(width).try_collect::<Vec<_>>().await?);
+        fetched.extend(stream::iter(requests).buffered(env.io_parallelism()).try_collect::<Vec<_>>().await?);
         let cut = |range: &Range<u64>| {
             let holds =
                 |(start, bytes): &&(u64, Bytes)| *start <= range.start && range.end <= start + bytes.len() as u64;
@@ -164,10 +167,10 @@ fn parse_footer(footer: &[u8], file_size: u64) -> Result<(ArrowReaderMetadata, S
     Ok((parquet_times::typed(Arc::new(metadata), options)?, seal))
 }
 
-fn coalesce(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+fn coalesce(mut ranges: Vec<Range<u64>>, gap: u64) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
-        let is_near = next.start <= kept.end + GAP_BYTES;
+        let is_near = next.start <= kept.end + gap;
         if is_near {
             kept.end = kept.end.max(next.end);
         }

@@ -15,7 +15,7 @@ use crate::view::Snapshot;
 use crate::{Error, Result};
 
 /// How much of a log that is too large to keep is held at a time, unless one block is larger.
-const WINDOW_BYTES: u64 = 8 << 20;
+const WINDOW_BYTES: usize = 8 << 20;
 const ROLLBACK_COMMAND: &str = "0";
 
 pub(super) struct LogFile {
@@ -77,7 +77,7 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
         return Err(Error::damaged(format!("{path}: it ends at offset {size}, but its commit wrote {written} bytes")));
     }
     let path: Arc<str> = file.path.as_str().into();
-    let mut window_size = if keep_contents { file.size } else { WINDOW_BYTES };
+    let mut window_size = if keep_contents { file.size } else { snapshot.context.env.size(WINDOW_BYTES, 600) as u64 };
     let (mut blocks, mut next) = (Vec::new(), 0);
     while next < file.size {
         let window = next..file.size.min(next.saturating_add(window_size));

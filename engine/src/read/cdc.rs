@@ -171,8 +171,10 @@ impl Commit {
     async fn logged_block(self: Arc<Self>, stored: StoredBlock, shape: Shape) -> Result<Batches> {
         let env = self.query.snapshot.context.env.clone();
         let stored = stored.load(&self.query.snapshot).await?;
-        let records =
-            stored.block.records(Some(&[OP, BEFORE, AFTER]), BATCH_ROWS).map_err(|error| stored.blame(error))?;
+        let records = stored
+            .block
+            .records(Some(&[OP, BEFORE, AFTER]), env.size(BATCH_ROWS, 1))
+            .map_err(|error| stored.blame(error))?;
         let convert = move |records: RecordBatch| {
             let column = |name| records.column_by_name(name).ok_or_else(|| Error::damaged(format!("no column {name}")));
             let (before, after) = (shape.apply_to_struct(column(BEFORE)?)?, shape.apply_to_struct(column(AFTER)?)?);

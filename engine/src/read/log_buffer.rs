@@ -88,13 +88,13 @@ impl LogBuffer {
     }
 
     fn decode(&mut self, block: &Block, shape: &Shape) -> Result<Box<dyn Iterator<Item = Result<RecordBatch>>>> {
-        let names = shape.stored_names();
-        if block.content.len() > SMALL_BLOCK_BYTES {
-            return Ok(Box::new(block.records(Some(&names), BATCH_ROWS)?));
+        let (names, batch_rows) = (shape.stored_names(), self.env.size(BATCH_ROWS, 1));
+        if block.content.len() > self.env.size(SMALL_BLOCK_BYTES, 1) {
+            return Ok(Box::new(block.records(Some(&names), batch_rows)?));
         }
         self.decoder.take_if(|(last, _)| last.stored_names() != names);
         let (_, decoder) =
-            self.decoder.get_or_insert_with(|| (shape.clone(), BlockDecoder::new(Some(&names), BATCH_ROWS)));
+            self.decoder.get_or_insert_with(|| (shape.clone(), BlockDecoder::new(Some(&names), batch_rows)));
         Ok(Box::new(decoder.decode(block)?.into_iter().map(Ok)))
     }
 

@@ -66,9 +66,10 @@ pub(super) fn computed(env: &Env, batches: impl Iterator<Item = Result<RecordBat
         let env = env.clone();
         async move {
             let Some(mut batches) = batches else { return Ok(None) };
+            let step_rows = env.size(2 * BATCH_ROWS, 1);
             let step = env.compute(move || {
                 let (mut step, mut rows) = (Vec::new(), 0);
-                while rows < 2 * BATCH_ROWS {
+                while rows < step_rows {
                     let Some(batch) = batches.next().transpose()? else { return Ok((step, None)) };
                     rows += batch.num_rows();
                     step.push(batch);

@@ -78,14 +78,15 @@ async fn maintain(context: &Arc<Context>) -> Vec<String> {
     let (mut snapshot, mut warnings) = (None, Vec::new());
     for step in steps.into_iter().flatten() {
         if let Err(error) = take_step(context, step, &mut snapshot).await {
-            warnings.push(format!("the commit stands, but the {step} after it failed and is left for later: {error}"));
+            let outcome = format!("the commit stands, but the {step} after it failed and is left for later");
+            context.env.tolerate(&outcome, &error);
+            warnings.push(format!("{outcome}: {error}"));
             // The next would wait as long for the lock, or meet the same writer.
             if error.is_lasting_conflict() {
                 break;
             }
         }
     }
-    warnings.iter().for_each(|warning| log::warn!("{warning}"));
     let mut standing = Vec::new();
     if settings.clean_automatic {
         standing.extend(takeover::find_retention(context).settled(context).err().map(|error| error.to_string()));

@@ -14,7 +14,7 @@ use crate::mirror::HeldRows;
 use crate::options::Concurrency;
 use crate::timeline::{Action, Instant, InstantTime};
 use crate::view::Snapshot;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Reason, Result};
 
 /// The snapshot that a write reads, and is checked against when it commits.
 #[crate::boxed]
@@ -135,7 +135,8 @@ impl Attempt {
             Err(error) => Err(error),
         };
         if let Err(error) = undone {
-            log::warn!("the aborted write at {} is left for a later rollback: {error}", self.instant.time);
+            let time = self.instant.time;
+            context.env.tolerate(format_args!("the aborted write at {time} is left for a later rollback"), &error);
         }
     }
 }
@@ -155,11 +156,17 @@ pub(super) async fn check_still_owned(
         None => Ok(()),
         Some(Forfeit::RolledBack) => {
             env.mark("commit-refused-after-rollback");
-            Err(Error::conflict(format!("instant {time} was rolled back or taken over by another process")))
+            Err(Error::conflict_for(
+                Reason::Disowned,
+                format!("instant {time} was rolled back or taken over by another process"),
+            ))
         }
         Some(Forfeit::Lapsed) => {
             env.mark("commit-refused-after-lapsed-heartbeat");
-            Err(Error::conflict(format!("the heartbeat of instant {time} lapsed, so others may be rolling it back")))
+            Err(Error::conflict_for(
+                Reason::Disowned,
+                format!("the heartbeat of instant {time} lapsed, so others may be rolling it back"),
+            ))
         }
     }
 }
@@ -185,7 +192,7 @@ pub(super) async fn complete_commit(
 /// The commit stands whether or not this succeeds; cleaning removes what is left.
 pub(super) async fn tidy_up(context: &Context, markers: Markers, heartbeat: Heartbeat) {
     if let Err(error) = markers.delete(context).await {
-        log::warn!("markers are left for the next clean: {error}");
+        context.env.tolerate("markers are left for the next clean", &error);
     }
     heartbeat.stop().await;
 }

@@ -87,7 +87,10 @@ impl Claim {
         };
         if let Err(error) = self.output.discard().await {
             let Instant { action, time, .. } = self.instant;
-            log::warn!("files of the {action} at {time} are left for its next run: {error}");
+            self.output
+                .context
+                .env
+                .tolerate(format_args!("files of the {action} at {time} are left for its next run"), &error);
         }
         let plan = self.instant.file(State::Requested).map(|name| context.timeline_path(name)).unwrap_or_default();
         match context.env.store.find_info(&plan).await {

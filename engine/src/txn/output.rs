@@ -77,7 +77,10 @@ impl Output {
         let (files, markers): (Vec<_>, Vec<_>) = self.created().clone().into_iter().unzip();
         self.context.delete_all(files).await?;
         self.context.delete_all(markers).await?;
-        Err(Error::conflict(format!("instant {} has ended, so this task's files are not needed", self.time)))
+        Err(Error::conflict_for(
+            crate::Reason::Disowned,
+            format!("instant {} has ended, so this task's files are not needed", self.time),
+        ))
     }
 
     async fn is_pending(&self) -> Result<bool> {

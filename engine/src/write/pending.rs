@@ -204,7 +204,7 @@ impl PendingWrite {
         if last_checks.with_ids.is_some()
             && let Err(error) = prune_history_files(context, last_checks.time).await
         {
-            log::warn!("old copies of the schema history are left for the next write: {error}");
+            context.env.tolerate("old copies of the schema history are left for the next write", &error);
         }
         Ok(commit)
     }

@@ -123,7 +123,7 @@ impl Router<'_> {
 
     /// For each window of `range`, one load for each of `sorted`.
     async fn copy_rows(&self, range: &[Chunk], sorted: &Arc<Sorted>, width: usize) -> Result<Vec<Vec<Load>>> {
-        let share = total_bytes(range).div_ceil(width).max(WINDOW_BYTES_MIN);
+        let share = total_bytes(range).div_ceil(width).max(self.context.env.size(WINDOW_BYTES_MIN, 1));
         let mut next_row = 0;
         let copy = |window: &[Chunk]| {
             let (window, first_row, sorted) = (window.to_vec(), next_row, sorted.clone());

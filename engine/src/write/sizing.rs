@@ -181,8 +181,9 @@ impl<'a> Sizer<'a> {
             }
             let row_bytes = self.row_bytes(slice, total_bytes(inserts) as u64 / rows);
             let count = rows.min(settings.max_file_size.saturating_sub(slice.size()) / row_bytes);
+            let cheap_bytes = self.context.env.size(CHEAP_REWRITE_BYTES as usize, 1) as u64;
             let is_worth_it =
-                !self.is_merge_on_read() || slice.size() <= CHEAP_REWRITE_BYTES.max(REWRITE_RATIO * count * row_bytes);
+                !self.is_merge_on_read() || slice.size() <= cheap_bytes.max(REWRITE_RATIO * count * row_bytes);
             if count > 0 && is_worth_it {
                 self.context.env.mark("small-file-filled");
                 fills.push((slice, take_front(inserts, count as usize)));

@@ -64,7 +64,7 @@ impl Staged {
         let mut scopes: BTreeMap<String, Vec<Chunk>> = BTreeMap::new();
         let mut current: Option<(SchemaRef, Arc<Intake>)> = None;
         let (mut rows_seen, mut schemas_seen) = (0, 0);
-        let tasks = windows(input, WINDOW_BYTES.min(context.task_budget() / 8)).map(|window| {
+        let tasks = windows(input, context.env.size(WINDOW_BYTES, 1).min(context.task_budget() / 8)).map(|window| {
             let window = staged.without_idle_types(context, window?)?;
             let schema = window[0].schema();
             let outgrown = staged.outgrown_columns(context, &window);

@@ -63,7 +63,8 @@ impl Table {
             if matches!(change, Change::Rows(_))
                 && transaction.snapshot().context.differs_from(&first, Sharing::Placement)
             {
-                return Err(Error::conflict(
+                return Err(Error::conflict_for(
+                    crate::Reason::Altered,
                     "the table's settings were altered after the rows had been given their keys",
                 ));
             }

@@ -16,7 +16,7 @@ use super::record::decode_lease;
 use super::stopping::Busy;
 use super::{Decision, LockHold, Record, TableLock, timed_out};
 use crate::env::{Background, PutMode, Runtime, Store, StoreError, back_off, random_uuid};
-use crate::{Error, Result};
+use crate::{Error, Reason, Result};
 
 type Lease = drawstring_kernel::fencing::Lease<Record>;
 
@@ -184,7 +184,7 @@ impl Held {
 }
 
 fn lost() -> Error {
-    Error::conflict("the lease on the table lock ended while it was held")
+    Error::conflict_for(Reason::LockLost, "the lease on the table lock ended while it was held")
 }
 
 async fn renew(lock: LeaseLock, held: Arc<Mutex<Held>>) {

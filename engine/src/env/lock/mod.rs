@@ -29,7 +29,7 @@ pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
 pub(crate) use self::record::decode_lease;
 pub use self::record::{Content, Record};
 pub use self::stopping::{is_any_held, stop_locking};
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Reason, Result};
 
 #[async_trait]
 pub trait TableLock: Send + Sync {
@@ -90,14 +90,16 @@ pub trait LockHold: Send + Sync {
 
 /// The error for a lock that stayed taken.
 pub fn timed_out(patience: Duration) -> Error {
-    Error::lasting_conflict(format!("the table lock was not free within {} ms", patience.as_millis()))
+    Error::conflict_for(Reason::LockBusy, format!("the table lock was not free within {} ms", patience.as_millis()))
 }
 
 /// The answer of a lock that cannot record a change, from a last look at whether it is still held.
 fn proceed_if_held(is_held: Result<bool>) -> Decision {
     match is_held {
         Ok(true) => Decision::Proceed,
-        Ok(false) => Decision::Refused(Error::conflict("the table lock was lost while it was held")),
+        Ok(false) => {
+            Decision::Refused(Error::conflict_for(Reason::LockLost, "the table lock was lost while it was held"))
+        }
         Err(error) => Decision::Refused(error),
     }
 }

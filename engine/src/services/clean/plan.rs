@@ -135,7 +135,7 @@ pub(in crate::services) async fn plan(
             state: "COMPLETED".to_owned(),
         }),
         last_completed_commit_timestamp: last_commit.unwrap_or_default().into(),
-        policy: policy_name(context.settings.clean_policy).to_owned(),
+        policy: context.settings.clean_policy.to_string(),
         version: Some(2),
         partitions_to_be_deleted: if is_written { Vec::new() } else { emptied_partitions(&view, &files) },
         ..Default::default()
@@ -164,12 +164,4 @@ fn emptied_partitions(view: &View, doomed: &[String]) -> Vec<String> {
         staying.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end])).collect();
     let is_emptied = |partition: &&String| !partition.is_empty() && !occupied.contains(partition.as_str());
     view.partitions.iter().filter(is_emptied).cloned().collect()
-}
-
-fn policy_name(policy: CleanPolicy) -> &'static str {
-    match policy {
-        CleanPolicy::Commits => "KEEP_LATEST_COMMITS",
-        CleanPolicy::FileVersions => "KEEP_LATEST_FILE_VERSIONS",
-        CleanPolicy::Hours => "KEEP_LATEST_BY_HOURS",
-    }
 }

@@ -11,7 +11,7 @@ use crate::format::payload::{
 };
 use crate::format::schema::strip_meta_columns;
 use crate::locked::PlanFor;
-use crate::options::{BucketEngine, ClusterLayout, IndexType, Settings};
+use crate::options::{BucketEngine, IndexType, Settings};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::Action;
@@ -127,13 +127,8 @@ pub(super) fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGrou
 fn strategy(settings: &Settings, class: &str) -> ClusteringStrategy {
     let mut parameters = BTreeMap::from([(TARGET_FILE_SIZE.to_owned(), settings.cluster_target_file_size.to_string())]);
     if !settings.cluster_sort_columns.is_empty() {
-        let layout = match settings.cluster_layout {
-            ClusterLayout::Linear => "LINEAR",
-            ClusterLayout::ZOrder => "ZORDER",
-            ClusterLayout::Hilbert => "HILBERT",
-        };
         parameters.insert(SORT_COLUMNS.to_owned(), settings.cluster_sort_columns.join(","));
-        parameters.insert(LAYOUT.to_owned(), layout.to_owned());
+        parameters.insert(LAYOUT.to_owned(), settings.cluster_layout.to_string());
     }
     ClusteringStrategy { strategy_class_name: Some(class.to_owned()), strategy_params: parameters, version: Some(1) }
 }

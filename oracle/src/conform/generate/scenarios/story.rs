@@ -22,6 +22,11 @@ pub(super) fn log(group: u32, rows: &[(&str, i64)]) -> File {
     File { log: true, ..base(group, rows) }
 }
 
+/// A log whose one record has a lower ordering value than any other.
+pub(super) fn late_log(group: u32, key: &str, written: i64) -> File {
+    File { rows: vec![Row(String::new(), key.into(), Some(1), Some(written))], ..log(group, &[]) }
+}
+
 pub(super) fn plain_delete(group: u32, key: &str) -> File {
     File { rows: vec![Row(String::new(), key.into(), None, None)], ..log(group, &[]) }
 }

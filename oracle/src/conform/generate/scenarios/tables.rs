@@ -2,7 +2,7 @@
 
 use drawstring_model::Time;
 
-use super::story::{Story, base, log, plain_delete, story};
+use super::story::{Story, base, late_log, log, plain_delete, story};
 use super::{COW, LONG_ORDERING, MOR, NON_BLOCKING};
 use crate::conform::trace::Query::{self, *};
 use crate::conform::trace::{Feature, File, FileState, Image, InstantKind, InstantState, Trace};
@@ -116,6 +116,7 @@ pub(super) fn merging() -> Vec<Trace> {
             &["M3", "Q1"],
             &[Snapshot],
         ),
+        two_keys(story(MOR)).write(3, 4, [late_log(0, "a", 3)]).named("late-record", &["M2", "Q4"], &[since(2)]),
         two_keys(story(MOR)).write(3, 4, [torn(log(0, &[("a", 3)]))]).named(
             "committed-block-torn",
             &["F6", "Q1"],
