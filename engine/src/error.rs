@@ -54,8 +54,10 @@ impl ErrorKind {
 pub enum Reason {
     LockBusy,
     LockLost,
-    /// Its instant was rolled back or taken over, or may have been.
+    /// An instant that it needs was undone or taken over, or may have been.
     Disowned,
+    /// A live process is running the plan.
+    Claimed,
     Altered,
     /// A change that commits nothing may or may not have been made.
     Unconfirmed,

@@ -23,6 +23,8 @@ pub struct KeyGenerator {
     pub key_fields: Vec<String>,
     pub partition_fields: Vec<PartitionField>,
     pub hive_style: bool,
+    /// Whether a partition value has Hive's escapes.
+    pub is_escaped: bool,
 }
 
 impl KeyGenerator {
@@ -39,6 +41,7 @@ impl KeyGenerator {
         let levels = self.partition_fields.iter().map(|field| {
             let (name, text) = match field {
                 PartitionField::Simple(name) if is_blank(value(name)) => (name, DEFAULT_PARTITION.to_owned()),
+                PartitionField::Simple(name) if self.is_escaped => (name, escaped(&value(name).to_string())),
                 PartitionField::Simple(name) => (name, value(name).to_string()),
                 PartitionField::Day(name) => (name, day(if let Value::Int(at) = value(name) { *at } else { 0 })),
             };
@@ -50,6 +53,11 @@ impl KeyGenerator {
 
 fn is_blank(value: &Value) -> bool {
     matches!(value, Value::Null) || matches!(value, Value::Text(text) if text.is_empty())
+}
+
+fn escaped(text: &str) -> String {
+    let is_special = |letter: char| letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter);
+    text.chars().map(|it| if is_special(it) { format!("%{:02X}", u32::from(it)) } else { it.to_string() }).collect()
 }
 
 fn key_part(name: &str, value: &Value) -> String {
@@ -96,6 +104,7 @@ mod tests {
             key_fields: vec!["a".into(), "b".into()],
             partition_fields: vec![PartitionField::Simple("p".into()), PartitionField::Day("at".into())],
             hive_style: true,
+            is_escaped: false,
         };
         let row = fields(&[("a", 1.into()), ("at", 1_709_618_828.into())]);
         let expected = RowId::new("p=__HIVE_DEFAULT_PARTITION__/at=2024-03-05", "a:1,b:__null__");

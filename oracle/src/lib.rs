@@ -8,7 +8,7 @@ pub mod conform;
 mod lift;
 
 pub use check::check;
-pub use lift::{Lifter, lift, time_of};
+pub use lift::{Lifter, lift, ordering_values, time_of};
 
 fn damaged(cause: impl std::fmt::Display) -> drawstring::Error {
     drawstring::Error::new(drawstring::ErrorKind::Damaged, cause)

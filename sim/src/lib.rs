@@ -15,6 +15,7 @@ mod client;
 mod executor;
 mod planted;
 pub mod report;
+mod rows;
 mod run;
 pub mod schedule;
 mod search;

@@ -53,7 +53,7 @@ async fn apply_one(env: &Env, effect: &Effect<Content>, is_recorded: bool) -> Re
 
 /// Reads back to learn what became of a put that failed. If `is_ours`, a file of that name can only be this one.
 async fn put(env: &Env, path: &str, bytes: &Bytes, mode: PutMode, is_ours: bool) -> Result<Applied> {
-    let mut tries = 0;
+    let (mut tries, mut first_failure) = (0, None);
     loop {
         let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { return Ok(Applied::Wholly) };
         let is_refused = matches!(failure, StoreError::Precondition(_));
@@ -72,12 +72,10 @@ async fn put(env: &Env, path: &str, bytes: &Bytes, mode: PutMode, is_ours: bool)
             }
             found => found == Ok(None),
         };
+        // A later try may be refused only because an earlier one has landed.
+        let cause: Error = first_failure.get_or_insert(failure).clone().into();
         if tries == PUT_TRIES {
-            return if is_absent && env.store.is_local() {
-                Err(failure.into())
-            } else {
-                Ok(Applied::Perhaps(failure.into()))
-            };
+            return if is_absent && env.store.is_local() { Err(cause) } else { Ok(Applied::Perhaps(cause)) };
         }
     }
 }

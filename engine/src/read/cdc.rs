@@ -15,6 +15,7 @@ use super::blocks::{self, LogFile, StoredBlock};
 use super::diff::{Changes, Diff};
 use super::gather::gather;
 use super::output::Output;
+use super::partition::PathColumns;
 use super::plan::Increment;
 use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
@@ -121,7 +122,7 @@ impl Commit {
 
         let meta = [COMMIT_TIME, RECORD_KEY, COMMIT_SEQNO].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
-        let output = Output::unfiltered(Arc::new(Schema::new(columns)));
+        let output = Output::new(&Schema::empty(), columns, None);
         let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
         Ok(slices.iter().map(|slice| (slice.group_id(), reader.read(slice))).collect())
     }
@@ -157,18 +158,24 @@ impl Commit {
     async fn logged(self: Arc<Self>, path: String, size: i64) -> Result<Batches> {
         let snapshot = &self.query.snapshot;
         let size = size.max(0).unsigned_abs();
-        let partition = split_path(&path).0;
+        let partition = split_path(&path).0.to_owned();
         let image = Arc::new(Schema::new(self.query.table.data_fields()));
         let shape =
-            self.query.table.shape(&snapshot.context.config, &image, partition, self.instant.time, Medium::Base)?;
+            self.query.table.shape(&snapshot.context.config, &image, &partition, self.instant.time, Medium::Base)?;
         let file = LogFile { path, size, committed: std::iter::once(0..size).collect() };
         let memory = snapshot.context.settings.memory_budget / snapshot.context.env.parallelism();
         let blocks = blocks::list(snapshot, &[file], memory).await?;
-        let read = move |block| deferred(self.clone().logged_block(block, shape.clone()));
+        let path_columns = Arc::new(PathColumns::new(&snapshot.context.config, &partition, &image));
+        let read = move |block| deferred(self.clone().logged_block(block, shape.clone(), path_columns.clone()));
         Ok(stream::iter(blocks).flat_map(read).boxed())
     }
 
-    async fn logged_block(self: Arc<Self>, stored: StoredBlock, shape: Shape) -> Result<Batches> {
+    async fn logged_block(
+        self: Arc<Self>,
+        stored: StoredBlock,
+        shape: Shape,
+        path_columns: Arc<PathColumns>,
+    ) -> Result<Batches> {
         let env = self.query.snapshot.context.env.clone();
         let stored = stored.load(&self.query.snapshot).await?;
         let records = stored
@@ -177,8 +184,9 @@ impl Commit {
             .map_err(|error| stored.blame(error))?;
         let convert = move |records: RecordBatch| {
             let column = |name| records.column_by_name(name).ok_or_else(|| Error::damaged(format!("no column {name}")));
-            let (before, after) = (shape.apply_to_struct(column(BEFORE)?)?, shape.apply_to_struct(column(AFTER)?)?);
-            self.result(Changes { ops: column(OP)?.clone(), before, after })
+            let image =
+                |name| path_columns.correct_struct(&shape.apply_to_struct(column(name)?)?).map_err(Error::damaged);
+            self.result(Changes { ops: column(OP)?.clone(), before: image(BEFORE)?, after: image(AFTER)? })
         };
         Ok(computed(&env, records.map(move |records| records.and_then(&convert).map_err(|error| stored.blame(error)))))
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, Scalar, StringArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, Scalar, StringArray, StructArray, new_null_array};
 use arrow::compute::kernels::{cmp::not_distinct, zip::zip};
 use arrow::compute::or;
 use arrow::datatypes::{DataType, Field, Schema};
@@ -78,6 +78,13 @@ impl PathColumns {
             }
         }
         batch_of(&schema, columns, count)
+    }
+
+    /// The same for the images of a change log.
+    pub(super) fn correct_struct(&self, images: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+        let (fields, columns, nulls) = images.as_struct().clone().into_parts();
+        let rows = self.correct(batch_of(&Arc::new(Schema::new(fields.clone())), columns, images.len())?)?;
+        Ok(Arc::new(StructArray::try_new(fields, rows.columns().to_vec(), nulls)?))
     }
 }
 

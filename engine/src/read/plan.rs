@@ -88,6 +88,9 @@ impl Increment {
             let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
+        if let Some(until) = until {
+            refuse_before_history(latest, &snapshot, until).await?;
+        }
         Ok(Self { snapshot, since, commits, checkpoint, lacks_commits })
     }
 
@@ -144,6 +147,15 @@ impl Increment {
     }
 }
 
+/// Nothing tells which files the table had before the first commit that a pruned history knows.
+pub(super) async fn refuse_before_history(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
+    let is_known = latest.context.config.version == 6 || past.timeline.commits().next().is_some();
+    if is_known || !has_pruned_commit_after(latest, InstantTime::of(BEGINNING)).await? {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Cleaned, format!("the table at {time} is not known: its history has been pruned")))
+}
+
 /// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
 async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     let context = &latest.context;
@@ -156,6 +168,11 @@ async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Resul
     let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
     let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
     if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {
+        return Ok(true);
+    }
+    let written: BTreeSet<_> = known.iter().flat_map(|commit| commit.write_stats()).map(|stat| &stat.file_id).collect();
+    let mut replaced = known.iter().flat_map(|commit| commit.partition_to_replace_file_ids.values().flatten());
+    if whole.starts_after(since) && replaced.any(|file_id| !written.contains(file_id)) {
         return Ok(true);
     }
     let groups = metadata::listed_view(latest, Partitions::All).await?.groups;

@@ -207,8 +207,12 @@ impl Read {
     /// For a snapshot or time-travel query.
     #[crate::boxed]
     pub(super) async fn plan_scan(&self, latest: &Snapshot) -> Result<Scan> {
-        let (snapshot, checkpoint) = match &self.as_of {
-            Some(time) => (latest.as_of(InstantTime::of(time)).await?, None),
+        let (snapshot, checkpoint) = match self.as_of.as_deref().map(InstantTime::of) {
+            Some(time) => {
+                let past = latest.as_of(time).await?;
+                plan::refuse_before_history(latest, &past, time).await?;
+                (past, None)
+            }
             None => (latest.clone(), latest.timeline.checkpoint()),
         };
         let schema = ReadSchema::load_as_of(&snapshot, latest).await?.for_queries();

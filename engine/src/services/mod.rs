@@ -21,7 +21,7 @@ use crate::locked::{Locked, Owner, PlanFor, Purpose, is_for_automatic_runs};
 use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::txn::{Claim, rollback};
 use crate::view::Snapshot;
-use crate::{Error, ErrorKind, Result, Table, takeover};
+use crate::{Error, Reason, Result, Table, takeover};
 
 /// Maintenance work on a table. Its thresholds and limits are [`Options`](crate::Options).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -250,7 +250,7 @@ async fn schedule(
 /// `None` if another process has the plan, or has finished it.
 async fn claim(context: &Arc<Context>, plan: &Instant) -> Result<Option<Claim>> {
     match Claim::take(context, plan).await {
-        Err(error) if error.kind() == ErrorKind::Conflict && !error.is_lasting_conflict() => {
+        Err(error) if error.reason() == Some(Reason::Claimed) => {
             log::info!("{error}");
             Ok(None)
         }

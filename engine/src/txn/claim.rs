@@ -50,7 +50,8 @@ impl Claim {
             failure::Claim::Running => {
                 context.env.mark("plan-claimed-by-another");
                 let Instant { action, time, .. } = plan;
-                return Err(Error::conflict(format!("another process is running the {action} at {time}")));
+                let message = format!("another process is running the {action} at {time}");
+                return Err(Error::conflict_for(crate::Reason::Claimed, message));
             }
             failure::Claim::RollBackFirst => {
                 context.env.mark("abandoned-plan-rolled-back");

@@ -70,7 +70,8 @@ impl Snapshot {
         }
         let written_at = FileName::in_path(path).map(|name| name.time).unwrap_or_default();
         if Undone::on(&self.context, &now).await?.names(written_at) {
-            return Ok(Error::conflict(format!("{path} was removed by a restore while it was being read")));
+            let message = format!("{path} was removed by a restore or a rollback while it was being read");
+            return Ok(Error::conflict_for(crate::Reason::Disowned, message));
         }
         // An archived clean can only be to blame if the snapshot is not the newest one.
         if self.horizon.is_some() || now.checkpoint() != self.loaded.checkpoint() {

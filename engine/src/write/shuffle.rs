@@ -104,7 +104,10 @@ impl WriteJob {
         let input = self.no_rows()?.chain(rows).boxed();
         let staged = Staged::read(&snapshot.context, blank.keying, &schema, blank.operation, input).await?;
         if staged.schema != blank.schema || staged.notes != blank.notes {
-            return Err(Error::invalid(format!("block {block} of the input has other columns than the first")));
+            return Err(Error::invalid(format!(
+                "block {block} of the input has other columns than the first, or a long that an int column cannot hold; \
+                 with drawstring.schema.widen=true, columns take the input's types"
+            )));
         }
         let count = self.shards;
         table.context.env.compute(move || split(&staged, block, count)).await

@@ -1,10 +1,10 @@
 //! What can happen to a table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::merge::MergeMode;
+use crate::merge::{MergeMode, Version};
 use crate::{Record, Row, RowId, Time, Value};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,6 +52,21 @@ pub struct Config {
     pub merge_mode: MergeMode,
     pub control: Control,
     pub key_scope: KeyScope,
+}
+
+impl Config {
+    /// One record for each identity. The input merges as a log would: in order, by the table's merge mode.
+    pub fn combine(self, records: &[Record]) -> Vec<Record> {
+        let version = |record: &Record| Version::of(record, record.id(), 0);
+        let mut survivors = BTreeMap::new();
+        for record in records {
+            let survivor = survivors.entry(self.key_scope.identity(record.id())).or_insert(record);
+            if self.merge_mode.replaces(&version(survivor), &version(record)) {
+                *survivor = record;
+            }
+        }
+        survivors.into_values().cloned().collect()
+    }
 }
 
 impl KeyScope {

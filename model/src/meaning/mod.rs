@@ -15,6 +15,7 @@
 //! ```
 
 mod cells;
+mod changes;
 mod event;
 mod history;
 mod query;
@@ -22,6 +23,7 @@ mod resolve;
 #[cfg(test)]
 mod tests;
 
+pub use changes::RowChange;
 pub use event::{Change, Config, Control, Event, Filter, Isolation, KeyScope, Operation, TableType};
 pub use history::{Anomaly, History, Race};
 pub use query::{Answer, Expected, Moment, Query, Refusal};

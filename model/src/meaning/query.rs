@@ -156,7 +156,7 @@ impl History {
         }
     }
 
-    fn clean_boundaries(&self, moment: Moment) -> Vec<Option<Time>> {
+    pub(super) fn clean_boundaries(&self, moment: Moment) -> Vec<Option<Time>> {
         let boundary = |change: &Change| if let Change::Clean { boundary } = change { Some(*boundary) } else { None };
         self.prefix(moment.completed).iter().filter_map(|entry| boundary(&entry.event.change)).collect()
     }

@@ -1,6 +1,6 @@
 //! What a write does, decided from its snapshot alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::cells::{CellId, Cells, Effect, Logged};
 use super::event::{Config, Control, KeyScope, Operation, TableType};
@@ -103,25 +103,12 @@ impl Write<'_> {
     }
 
     fn upsert(&mut self, records: &[Record]) {
-        for (position, record) in self.deduplicate(records).into_iter().enumerate() {
+        for (position, record) in self.config.combine(records).iter().enumerate() {
             match self.config.control {
                 Control::NonBlocking => self.append_blindly(record),
                 Control::Optimistic => self.upsert_one(record, position),
             }
         }
-    }
-
-    /// The input merges as a log would: in order, by the table's merge mode.
-    fn deduplicate<'r>(&self, records: &'r [Record]) -> Vec<&'r Record> {
-        let version = |record: &Record| Version::of(record, record.id(), self.requested);
-        let mut survivors = BTreeMap::new();
-        for record in records {
-            let survivor = survivors.entry(self.config.key_scope.identity(record.id())).or_insert(record);
-            if self.config.merge_mode.replaces(&version(survivor), &version(record)) {
-                *survivor = record;
-            }
-        }
-        survivors.into_values().collect()
     }
 
     fn upsert_one(&mut self, record: &Record, position: usize) {

@@ -8,6 +8,7 @@ mod files;
 mod slices;
 mod steps;
 mod timeline;
+mod upkeep;
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ pub use files::{Block, Content, DataFile, Group, Kind, Name};
 pub use slices::{Reader, Slice};
 pub use steps::illegal_step;
 pub use timeline::{Action, Detail, Instant, State, Timeline, Written};
+pub use upkeep::{Keep, Retention};
 
 use crate::meaning::Config;
 

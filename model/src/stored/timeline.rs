@@ -71,6 +71,8 @@ pub struct Detail {
     pub target: Option<Time>,
     /// Whether the write added rows without looking up their keys.
     pub is_unchecked_insert: bool,
+    /// Whether the write overwrote or dropped partitions, even if they were empty.
+    pub is_overwrite: bool,
     /// Whether its commit metadata could not be decoded, so that `written` and `replaced` say nothing.
     pub is_unreadable: bool,
 }

@@ -167,6 +167,11 @@ fn values(column: Option<&ArrayRef>, rows: usize) -> Result<Vec<Value>> {
     (0..rows).map(|index| if column.is_null(index) { Ok(Value::Null) } else { Ok(text(index)?.into()) }).collect()
 }
 
+/// The model's ordering values for those of a column.
+pub fn ordering_values(column: &ArrayRef) -> Result<Vec<Value>> {
+    Ok(OrderingValue::of_column(column).map_err(unsupported)?.iter().map(comparable).collect())
+}
+
 /// A value that sorts as `ordering` does among those of its type.
 fn comparable(ordering: &OrderingValue) -> Value {
     let sortable = |number: i128| format!("{:032x}", number.cast_unsigned() ^ (1 << 127));

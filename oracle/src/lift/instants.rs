@@ -102,6 +102,10 @@ impl TimelineDecoder {
         timeline
     }
 
+    pub fn newest_in_history(&self) -> Time {
+        self.history.values().flat_map(|(_, instants, _)| instants).map(|it| it.requested).max().unwrap_or(0)
+    }
+
     fn archived(
         &mut self,
         settings: &Settings,
@@ -304,6 +308,7 @@ fn read_commit(commit: &CommitMetadata, action: &mut Action, detail: &mut Detail
         "CLUSTER" => *action = Action::Clustering,
         _ => detail.is_unchecked_insert = operation.contains("INSERT"),
     }
+    detail.is_overwrite = operation.contains("OVERWRITE") || operation == "DELETE_PARTITION";
     for stat in commit.write_stats() {
         let previous = time_of(&stat.prev_commit).unwrap_or(0);
         let changes = stat.cdc_stats.iter().map(|(path, size)| (path, *size));

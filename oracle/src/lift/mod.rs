@@ -16,6 +16,7 @@ use drawstring_model::stored::{Content, DataFile, Group, Kind, Name, Table};
 use drawstring_model::{Time, Value};
 
 pub(crate) use self::data::DataDecoder;
+pub use self::data::ordering_values;
 pub(crate) use self::fetch::{Fetched, fetch};
 use self::instants::TimelineDecoder;
 pub(crate) use self::settings::{PROPERTIES, Settings};
@@ -105,6 +106,11 @@ impl Lifter {
             self.data.retain(|_, (_, name, _)| table.files.contains_key(name));
         }
         table
+    }
+
+    /// The requested time up to which the history has had instants. Their files may still be on the timeline.
+    pub fn newest_in_history(&self) -> Time {
+        self.timeline.newest_in_history()
     }
 
     /// The table without its data files.

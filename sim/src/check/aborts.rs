@@ -2,73 +2,148 @@
 
 use std::collections::BTreeSet;
 
-use drawstring::{Error, ErrorKind};
-use drawstring_model::meaning::KeyScope;
-use drawstring_model::stored::{Action, Instant};
-use drawstring_model::{Invariant, Value};
+use drawstring::{Error, ErrorKind, Reason};
+use drawstring_model::meaning::{KeyScope, Query};
+use drawstring_model::stored::{Action, Instant, Timeline};
+use drawstring_model::{Invariant, Time, Value};
 
 use super::{Call, Check, Failure, Judge};
+use crate::rows::ADDED;
 use crate::run::Going;
 use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Verdict, Way, Write, WriteKind};
+use crate::world::path::{self, Kind};
+use crate::world::{Injected, Lane};
 
 const EARLY_DETECTION: &str = "hoodie.write.concurrency.early.conflict.detection.enable";
 
+/// What a fault happened to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Struck {
+    Lease,
+    Heartbeat,
+    Other,
+}
+
+impl Struck {
+    pub fn at(path: Option<&str>) -> Self {
+        match path.map(path::kind) {
+            Some(Kind::Lease) => Self::Lease,
+            Some(Kind::Heartbeat) => Self::Heartbeat,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl Call {
+    /// Whether a pause, or a fault of that file, may have let it run out.
+    fn may_have_lost(&self, file: Struck) -> bool {
+        self.was_paused || self.suffered.iter().any(|(_, struck)| *struck == file)
+    }
+
+    fn met_pending(&self, action: Action) -> bool {
+        self.concurrent.values().any(|instant| instant.action == action)
+    }
+}
+
+fn has_no_schema(timeline: &Timeline) -> bool {
+    timeline.commits().all(|commit| commit.detail.written.is_empty())
+}
+
 impl Judge {
     pub(super) fn check_explained(&mut self, actor: usize, call: &Call, error: &Error) -> Going {
-        if self.is_explained(call, error) {
+        if !self.demands_success && self.is_explained(call, error, Self::had_rival) {
             return Ok(());
         }
-        let detail = format!(
-            "{} failed in {}, with no conflict or fault to explain it: {error}",
-            self.name(actor),
-            call.operation
-        );
-        let mut failure = Failure::default();
+        let failure = self.unexplained(format!("{} failed in {}", self.name(actor), call.operation), call, error);
+        let names_stray = failure.findings[0].check != Check::Explained;
+        self.conclude(failure, self.stray.filter(|_| names_stray))
+    }
+
+    /// An error that the engine passed over, such as that of a service after a commit, needs a cause like any other.
+    pub fn tolerated(&mut self, actor: usize, lane: Lane, error: &Error) -> Going {
+        let call = if lane == Lane::Main { self.calls[actor].as_ref() } else { self.backgrounds.get(actor) };
+        let had_company =
+            |_: &Self, call: &Call| call.is_disturbed || call.states[0].timeline.pending().next().is_some();
+        // The metadata table keeps no files for slow readers. One that misses a file there lists storage.
+        let is_outrun = |call: &Call| error.kind() == ErrorKind::Damaged && call.met_metadata_clean;
+        let is_explained = |call: &&Call| is_outrun(call) || self.is_explained(call, error, had_company);
+        let Some(call) = call.filter(|call| !is_explained(call)) else { return Ok(()) };
+        let failure = self.unexplained(format!("{} passed over an error", self.name(actor)), call, error);
+        let names_stray = failure.findings[0].check != Check::Explained;
+        self.conclude(failure, self.stray.filter(|_| names_stray))
+    }
+
+    fn unexplained(&self, what: String, call: &Call, error: &Error) -> Failure {
+        let mut failure = Failure { error: Some(error.kind()), ..Failure::default() };
         let stray = self.stray_paths.iter().find(|path| error.to_string().contains(*path));
         failure.add(stray.map(|path| Invariant::NoDirty.broken(format!("{path} was read, though no commit names it"))));
-        failure.add([Check::Explained.finding(&detail)]);
+        failure.add([Check::Explained.finding(format!("{what}, with no conflict or fault to explain it: {error}"))]);
         if call.query.is_some() {
             failure.add([Invariant::Model.broken(format!("a read gave an error that the model does not: {error}"))]);
         }
-        self.conclude(failure, stray.and(self.stray))
+        failure
     }
 
-    fn is_explained(&self, call: &Call, error: &Error) -> bool {
-        let met = |action| call.concurrent.values().any(|instant| instant.action == action);
-        let had_fault = call.suffered.iter().any(|fault| *fault != Fault::DuplicateTask);
-        match error.kind() {
-            _ if self.demands_success => false,
+    fn is_explained(&self, call: &Call, error: &Error, had_rival: fn(&Self, &Call) -> bool) -> bool {
+        let is_injected = std::error::Error::source(error).is_some_and(|source| source.is::<Injected>());
+        let is_from_fault = is_injected && !call.suffered.is_empty();
+        let may_have_lost_lock = call.may_have_lost(Struck::Lease);
+        let saved = call.target.filter(|_| matches!(call.operation, Operation::Service(Service::Savepoint { .. })));
+        match (error.kind(), error.reason()) {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.
-            ErrorKind::Storage => had_fault || (call.was_paused && error.to_string().contains("could not confirm")),
-            ErrorKind::Damaged => call.suffered.contains(&Fault::Corruption),
-            ErrorKind::UnknownOutcome => had_fault || call.was_paused,
-            ErrorKind::Cleaned => met(Action::Clean) || met(Action::Restore) || is_savepoint(call),
-            ErrorKind::PendingWrite => is_savepoint(call) && met(Action::Write),
-            ErrorKind::Conflict if call.query.is_some() => met(Action::Restore),
-            ErrorKind::Conflict if self.is_altered && error.to_string().contains("settings were altered") => true,
-            ErrorKind::Conflict => had_fault || call.was_paused || self.was_locked_out(error) || self.had_rival(call),
-            ErrorKind::Rejected => matches!(&call.operation, Operation::Write(it) if it.verdict == Some(Verdict::Fail)),
-            ErrorKind::InvalidInput | ErrorKind::Unsupported => self.may_be_refused(call),
+            (ErrorKind::UnknownOutcome, _) | (_, Some(Reason::Unconfirmed)) => is_from_fault || may_have_lost_lock,
+            (ErrorKind::Storage, _) => is_from_fault,
+            (ErrorKind::Damaged, _) => call.suffered.iter().any(|(fault, _)| *fault == Fault::Corruption),
+            (_, Some(Reason::LockLost)) => may_have_lost_lock,
+            (_, Some(Reason::LockBusy)) => !self.is_calm || !call.met.is_empty() || !self.backgrounds.is_empty(),
+            (_, Some(Reason::Altered)) => call.met.contains("alter") || (self.is_altered && !self.is_calm),
+            (_, Some(Reason::Disowned)) => {
+                let is_cancelled = call.met_pending(Action::Clustering) && call.is_disturbed;
+                call.may_have_lost(Struck::Heartbeat) || is_cancelled || call.met_pending(Action::Restore)
+            }
+            (ErrorKind::Conflict, _) if call.query.is_some() => call.met_pending(Action::Restore),
+            (ErrorKind::Conflict, _) => had_rival(self, call),
+            (ErrorKind::Cleaned, _) => {
+                let is_past_it =
+                    |clean: &Instant| saved.is_some_and(|time| clean.detail.target.is_none_or(|it| time < it));
+                let met = call.met_pending(Action::Clean) || call.met_pending(Action::Restore);
+                met || self.table.timeline.of(Action::Clean).any(is_past_it)
+            }
+            (ErrorKind::PendingWrite, _) => {
+                call.saw(|timeline| timeline.earliest_pending_write().is_some_and(|pending| Some(pending) <= saved))
+            }
+            (ErrorKind::Rejected, _) => {
+                matches!(&call.operation, Operation::Write(it) if it.verdict == Some(Verdict::Fail))
+            }
+            (ErrorKind::InvalidInput | ErrorKind::Unsupported, _) => self.may_be_refused(call),
             _ => false,
         }
     }
 
-    fn was_locked_out(&self, error: &Error) -> bool {
-        let patience = std::time::Duration::from_millis(self.setup.timing.patience_ms.into());
-        error.to_string().contains(&drawstring::env::lock::timed_out(patience).to_string())
-    }
-
-    /// Requests that are drawn without a look at the table, and that the engine may rightly turn down.
+    /// Requests are drawn without a look at the table, so some of them do not fit it.
     fn may_be_refused(&self, call: &Call) -> bool {
+        let target = call.target.unwrap_or(Time::MAX);
+        let savepoint = |timeline: &Timeline| timeline.of(Action::Savepoint).find(|it| it.requested == target).cloned();
         match &call.operation {
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
-            Operation::Service(
-                Service::Restore | Service::DeleteSavepoint | Service::ToggleIndex | Service::ToggleSecondaryIndex,
-            ) => true,
+            Operation::Question(question) => {
+                let may_lack_it = matches!(call.query, Some(Query::AsOf(_))) || self.column_adder(call).is_none();
+                may_lack_it && question.filter.as_ref().is_some_and(|filter| filter.names(ADDED))
+            }
+            Operation::Service(Service::Savepoint { .. }) => {
+                target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())
+            }
+            Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
+            Operation::Service(Service::Restore) => {
+                call.saw(|timeline| savepoint(timeline).is_none_or(|it| it.is_pending()))
+            }
+            Operation::Service(Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::ToggleColumnIndex) => {
+                call.met.contains("index") || call.saw(has_no_schema) || !self.setup.has_metadata_table()
+            }
             Operation::Service(Service::ScheduleClustering) => {
                 matches!(self.setup.index, Index::Bucket { .. }) && !self.setup.has_ring()
             }
-            _ => is_savepoint(call),
+            _ => false,
         }
     }
 
@@ -101,10 +176,12 @@ impl Judge {
                 if other.is_pending() {
                     return false;
                 }
-                if write.adds_column || theirs.adds_column || [write.way, theirs.way] == [Way::Ingest; 2] {
+                // Two first writes may give the columns in different orders.
+                let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
+                if write.evolves() || theirs.evolves() || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }
-                if self.setup.concurrency == Concurrency::NonBlocking {
+                if self.setup.concurrency == Concurrency::NonBlocking && write.unchanged_since.is_none() {
                     return share_partition && by_partition;
                 }
                 // Two writers that each open the same bucket give it different file ids.
@@ -127,8 +204,4 @@ impl Judge {
             || matches!(write.kind, WriteKind::OverwriteTable | WriteKind::DeleteWhere(_));
         (!is_anywhere).then(|| write.rows.iter().map(|row| self.shape.partition(row)).collect())
     }
-}
-
-fn is_savepoint(call: &Call) -> bool {
-    matches!(call.operation, Operation::Service(Service::Savepoint { .. }))
 }

@@ -1,100 +1,146 @@
 //! Judging what clients are told.
 
-use drawstring::ErrorKind;
-use drawstring_model::meaning::{Answer, Moment, Query};
-use drawstring_model::stored::Action;
-use drawstring_model::{Invariant, Time, invariant};
+use drawstring::{Commit, ErrorKind};
+use drawstring_model::meaning::{Control, Moment, Query, TableType};
+use drawstring_model::stored::{Action, State};
+use drawstring_model::{Invariant, Time};
+use drawstring_oracle::time_of;
 
-use super::{Call, Check, Consumer, Failure, Judge, WrongRead};
-use crate::client::{Job, Notes, Outcome, Reading};
+use super::{Call, Check, Judge};
+use crate::client::{Job, Notes, Outcome};
 use crate::run::Going;
-use crate::schedule::{Operation, Read, Service};
-use crate::world::Shared;
+use crate::schedule::{Operation, Read, Service, Way, Write};
+use crate::world::{Files, Shared, path};
 
 impl Judge {
     /// Notes an invocation, and turns its relative times into instants.
-    pub fn invoke(&mut self, actor: usize, operation: Operation) -> Job {
-        let writes = self.table.timeline.of(Action::Write).rev();
-        let mut writes: Vec<(Time, Time)> = writes.filter_map(|i| Some((i.requested, i.completed()?))).collect();
-        let at = |writes: &[(Time, Time)], back: usize| writes.get(back).or(writes.last()).copied();
-        let notes = Shared::default();
-        let job = match operation.clone() {
-            Operation::Write(write) => Job::Write(write, Shared::clone(&notes)),
-            Operation::Read(Read::Snapshot) => Job::Query(Query::Snapshot),
+    pub fn invoke(&mut self, actor: usize, operation: Operation, files: &Files) -> Job {
+        let mut call = self.new_call(operation.clone(), files);
+        let job = match operation {
+            Operation::Write(write) => {
+                self.note_write(&write, &mut call);
+                Job::Write(write, call.notes.clone())
+            }
             Operation::Read(Read::SnapshotInTasks) => Job::QueryInTasks,
-            Operation::Read(Read::ReadOptimized) => Job::Query(Query::ReadOptimized),
-            Operation::Read(Read::AsOf { back }) => {
-                Job::Query(at(&writes, back.into()).map_or(Query::Snapshot, |(requested, _)| Query::AsOf(requested)))
+            Operation::Read(read) => Job::Query(self.query(actor, read)),
+            Operation::Question(question) => {
+                let query = self.query(actor, question.read);
+                Job::Question(question, query)
             }
-            Operation::Read(Read::Incremental { back, writes: count }) => {
-                writes.sort_by_key(|(_, completed)| std::cmp::Reverse(*completed));
-                let since = writes.get(usize::from(back) + usize::from(count)).map_or(0, |(_, completed)| *completed);
-                Job::Query(Query::Incremental { since, until: at(&writes, back.into()).map(|(_, until)| until) })
-            }
-            Operation::Read(Read::Follow) => {
-                Job::Query(Query::Incremental { since: self.consumers[actor].checkpoint, until: None })
-            }
-            Operation::Service(service @ Service::Savepoint { back }) => {
-                Job::Service(service, at(&writes, back.into()).map(|(requested, _)| requested))
-            }
-            Operation::Service(service) => {
-                let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
-                let target = match service {
-                    Service::Restore => savepoints.next_back(),
-                    Service::Recover => {
-                        self.table.timeline.of(Action::Restore).next_back().and_then(|it| it.detail.target)
-                    }
-                    _ => savepoints.next(),
-                };
-                Job::Service(service, target)
-            }
+            Operation::Service(service) => Job::Service(service, self.target(service)),
         };
-        self.invocations += 1;
-        self.is_altered |= operation == Operation::Service(Service::Alter);
-        self.calls[actor] = Some(Call {
-            number: self.invocations,
-            query: match job {
-                Job::Query(query) => Some(query),
-                Job::QueryInTasks => Some(Query::Snapshot),
-                Job::Write(..) | Job::Service(..) => None,
-            },
-            moments: vec![self.moment()],
-            checkpoints: [(self.checkpoint(), self.history.newest())].into(),
-            concurrent: self.table.timeline.pending().map(|instant| (instant.requested, instant.clone())).collect(),
-            groups: Default::default(),
-            suffered: Default::default(),
-            was_paused: false,
-            operation,
-            notes,
-        });
+        match job {
+            Job::Query(query) | Job::Question(_, query) => call.query = Some(query),
+            Job::QueryInTasks => call.query = Some(Query::Snapshot),
+            Job::Service(_, target) => call.target = target,
+            Job::Write(..) => {}
+        }
+        self.is_altered |= call.operation.kind() == "alter";
+        for other in self.calls.iter_mut().flatten() {
+            other.met.insert(call.operation.kind());
+            call.met.insert(other.operation.kind());
+        }
+        self.calls[actor] = Some(call);
         job
     }
 
-    pub fn returned(&mut self, actor: usize, outcome: Outcome) -> Going {
+    pub(super) fn new_call(&mut self, operation: Operation, files: &Files) -> Call {
+        self.invocations += 1;
+        let pending = || self.table.timeline.pending();
+        let is_unclaimed = |time: &Time| !files.contains(&path::heartbeat(*time));
+        Call {
+            number: self.invocations,
+            query: None,
+            target: None,
+            moments: vec![self.moment()],
+            states: vec![self.table.clone()],
+            checkpoints: [(self.checkpoint(), self.history.newest())].into(),
+            concurrent: pending().map(|instant| (instant.requested, instant.clone())).collect(),
+            groups: Default::default(),
+            suffered: Default::default(),
+            was_paused: false,
+            met: Default::default(),
+            is_disturbed: false,
+            met_metadata_clean: false,
+            least_retained: self.policy.retained,
+            unclaimed: pending()
+                .filter(|it| it.state == State::Requested)
+                .map(|it| it.requested)
+                .filter(is_unclaimed)
+                .collect(),
+            began_with: [path::PROPERTIES, path::SETTINGS].map(|path| files.get(path).cloned()),
+            notes: Shared::<Notes>::default(),
+            operation,
+        }
+    }
+
+    fn note_write(&mut self, write: &Write, call: &mut Call) {
+        for row in write.rows.iter().filter(|_| write.kind.has_rows()) {
+            self.inputs.entry(row.value).or_default().push((*row, write.into()));
+        }
+        let is_transaction = write.way == Way::Direct && !write.retries;
+        let back = write.unchanged_since.filter(|_| is_transaction);
+        if let Some((_, since)) = back.and_then(|back| self.writes().into_iter().nth(back.into())) {
+            call.notes.get().unchanged_since = Some(since);
+            let later = self.table.timeline.of(Action::Write).filter(|other| other.completed() > Some(since));
+            call.concurrent.extend(later.map(|other| (other.requested, other.clone())));
+        }
+    }
+
+    /// The requested and completion times of the completed writes, newest first.
+    fn writes(&self) -> Vec<(Time, Time)> {
+        self.table.timeline.of(Action::Write).rev().filter_map(|it| Some((it.requested, it.completed()?))).collect()
+    }
+
+    fn query(&self, actor: usize, read: Read) -> Query {
+        let mut writes = self.writes();
+        match read {
+            Read::Snapshot | Read::SnapshotInTasks => Query::Snapshot,
+            Read::ReadOptimized => Query::ReadOptimized,
+            Read::AsOf { back } => at(&writes, back).map_or(Query::Snapshot, |(requested, _)| Query::AsOf(requested)),
+            Read::Incremental { back, writes: count } => {
+                writes.sort_by_key(|(_, completed)| std::cmp::Reverse(*completed));
+                let since = writes.get(usize::from(back) + usize::from(count)).map_or(0, |(_, completed)| *completed);
+                Query::Incremental { since, until: at(&writes, back).map(|(_, until)| until) }
+            }
+            Read::Follow => Query::Incremental { since: self.consumers[actor].checkpoint, until: None },
+        }
+    }
+
+    fn target(&self, service: Service) -> Option<Time> {
+        let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
+        match service {
+            Service::Savepoint { back } => at(&self.writes(), back).map(|(requested, _)| requested),
+            Service::Restore => savepoints.next_back(),
+            Service::Recover => self.table.timeline.of(Action::Restore).next_back().and_then(|it| it.detail.target),
+            _ => savepoints.next(),
+        }
+    }
+
+    pub fn returned(&mut self, actor: usize, outcome: Outcome, files: &Files) -> Going {
         let Some(call) = self.calls[actor].take() else { return Ok(()) };
         self.check_transaction_read(&call)?;
-        if matches!(outcome, Outcome::Committed(_) | Outcome::Done) {
-            self.check_all_ingested(&call)?;
-        }
-        match (outcome, call.query) {
-            (Outcome::Answered(Reading { answer, checkpoint, has_added_column }), Some(query)) => {
-                self.check_read(query, &call.moments, &answer)?;
-                if query == Query::Snapshot && answer.is_ok() && !has_added_column {
-                    self.check_no_column_was_added(&call)?;
-                }
-                if call.operation == Operation::Read(Read::Follow) {
-                    self.check_feed(actor, query, answer, checkpoint)?;
-                }
-                Ok(())
+        match outcome {
+            Outcome::Answered(reading) => self.check_answer(actor, &call, reading),
+            Outcome::Committed(commit) => {
+                self.check_all_ingested(&call)?;
+                self.check_committed(actor, &call, time_of(&commit.instant).unwrap_or(0))?;
+                self.check_report(&call, &commit)?;
+                if commit.warnings.is_empty() { self.check_upkeep_after_write(&call, files) } else { Ok(()) }
             }
-            (Outcome::Committed(instant), _) => self.check_committed(actor, &call, instant),
-            (Outcome::Unchanged, _) => self.check_unchanged(actor, &call),
-            (Outcome::Differences(differences), _) if !differences.is_empty() => {
+            Outcome::Done => {
+                self.check_all_ingested(&call)?;
+                self.check_service_done(&call, files)
+            }
+            Outcome::Unchanged => self.check_unchanged(actor, &call),
+            Outcome::Aborted => self.check_aborted(actor, &call),
+            Outcome::Differences(differences) if differences.is_empty() => Ok(()),
+            Outcome::Differences(differences) => {
                 let detail =
                     format!("the metadata table is not that of the committed files: {}", differences.join("; "));
                 self.fail(Invariant::NoDirty.broken(detail), self.stray)
             }
-            (Outcome::Failed(error), _) => {
+            Outcome::Failed(error) => {
                 self.tally.conflicts += u64::from(error.kind() == ErrorKind::Conflict);
                 self.tally.unknown_outcomes += u64::from(error.kind() == ErrorKind::UnknownOutcome);
                 if error.kind() != ErrorKind::UnknownOutcome {
@@ -102,79 +148,32 @@ impl Judge {
                 }
                 self.check_explained(actor, &call, &error)
             }
-            _ => Ok(()),
         }
     }
 
-    /// A transaction must begin with a state that the table had during the call.
-    pub fn place_snapshot(&mut self, actor: usize, checkpoint: Time) -> Going {
-        let Some(call) = &self.calls[actor] else { return Ok(()) };
-        let moment = call.checkpoints.get(&checkpoint).copied();
-        call.notes.get().snapshot = moment;
-        let detail =
-            || format!("{} began a transaction at {checkpoint}, which was not the newest commit", self.name(actor));
-        if moment.is_some() { Ok(()) } else { self.fail(Invariant::Durable.broken(detail()), None) }
-    }
-
-    fn check_transaction_read(&mut self, call: &Call) -> Going {
-        let Notes { snapshot: Some(snapshot), seen: Some(answer), .. } = call.notes.get().clone() else {
-            return Ok(());
-        };
-        let is_cleaning = call.moments.iter().any(|moment| moment.is_cleaning);
-        self.check_read(Query::Snapshot, &[Moment { is_cleaning, ..Moment::at(snapshot) }], &answer)
-    }
-
-    /// The answer must be right for one of the `moments`. A listing may show what was pending at another of them.
-    fn check_read(&mut self, query: Query, moments: &[Moment], answer: &Answer) -> Going {
-        self.tally.reads_checked += 1;
-        let is_cleaning = moments.iter().any(|moment| moment.is_cleaning);
-        let mut candidates = moments.iter().flat_map(|seen| {
-            moments.iter().map(|other| Moment {
-                completed: seen.completed,
-                pending_write: other.pending_write,
-                is_cleaning,
-            })
-        });
-        if candidates.any(|moment| self.history.answer(query, moment).allows(answer)) {
+    /// What a writer is told of its commit. A row that goes to a log counts even if it loses there.
+    fn check_report(&mut self, call: &Call, commit: &Commit) -> Going {
+        let (Operation::Write(write), config) = (&call.operation, self.shape.config) else { return Ok(()) };
+        let (requested, completed) = (time_of(&commit.instant), time_of(&commit.completion).unwrap_or(0));
+        if !self.history.events().any(|event| (Some(event.requested), event.completed) == (requested, completed)) {
+            let detail = format!("write {} was said to have completed at {completed}", commit.instant);
+            return self.fail(Invariant::Clock.broken(detail), None);
+        }
+        if self.has_repeats || config.control == Control::NonBlocking {
             return Ok(());
         }
-        let failure = self.wrong_read(query, Moment { is_cleaning, ..moments[0] }, answer);
-        self.conclude(failure, self.stray)
-    }
-
-    fn wrong_read(&self, query: Query, moment: Moment, observed: &Answer) -> Failure {
-        let expected = self.history.answer(query, moment).answer;
-        let mut failure =
-            Failure { findings: Vec::new(), read: Some(WrongRead { observed: observed.clone(), expected }) };
-        failure.add(invariant::judge_read(&self.history, query, moment, observed));
-        failure
-    }
-
-    fn check_no_column_was_added(&mut self, call: &Call) -> Going {
-        let throughout = &self.history.committed(call.moments[0].completed) & &self.history.committed(Time::MAX);
-        let added = throughout.into_iter().find(|time| self.attempts.get(time).is_some_and(|it| it.write.adds_column));
-        let lost = |time| Invariant::Durable.broken(format!("the column that write {time} added is gone"));
-        added.map_or(Ok(()), |time| self.fail(lost(time), None))
-    }
-
-    fn check_feed(&mut self, actor: usize, query: Query, answer: Answer, checkpoint: Option<Time>) -> Going {
-        let consumer = &mut self.consumers[actor];
-        match answer {
-            // A restore has started the chain anew meanwhile.
-            _ if query != (Query::Incremental { since: consumer.checkpoint, until: None }) => Ok(()),
-            Ok(rows) => {
-                consumer.delivered.extend(rows);
-                let since = consumer.checkpoint;
-                consumer.checkpoint = checkpoint.unwrap_or(since);
-                let skipped = invariant::feed(&self.history, since, consumer.checkpoint, &consumer.delivered);
-                skipped.map_or(Ok(()), |violation| self.fail(violation, self.stray))
-            }
-            Err(_) => {
-                let newest = self.history.newest();
-                *consumer = Consumer { checkpoint: newest, delivered: Vec::new() };
-                Ok(())
-            }
+        let changes = self.history.changes(completed - 1, None, Moment::at(completed));
+        let count =
+            |sides| changes.iter().filter(|it| (it.before.is_some(), it.after.is_some()) == sides).count() as u64;
+        let made =
+            [count((false, true)), count((true, true)), if write.kind.replaces() { 0 } else { count((true, false)) }];
+        let told = [commit.inserted, commit.updated, commit.deleted];
+        let is_at_least = || told[0] == made[0] && told[1] >= made[1] && told[2] >= made[2];
+        if told == made || (config.table_type == TableType::MergeOnRead && is_at_least()) {
+            return Ok(());
         }
+        let detail = format!("write {} inserted, updated and deleted {made:?} rows, but said {told:?}", commit.instant);
+        self.fail(Invariant::Model.broken(detail), self.stray)
     }
 
     fn check_committed(&mut self, actor: usize, call: &Call, instant: Time) -> Going {
@@ -203,6 +202,12 @@ impl Judge {
     fn check_aborted(&mut self, actor: usize, call: &Call) -> Going {
         let own = self.attempts.iter_mut().filter(|(_, attempt)| attempt.call == call.number);
         let times: Vec<Time> = own.map(|(time, attempt)| (attempt.is_aborted = true, *time).1).collect();
+        if let Some(left) = times.iter().find(|time| self.table.timeline.get(**time).is_some_and(|it| it.is_pending()))
+            && self.is_calm
+            && call.met.is_empty()
+        {
+            return self.fail(Check::Tidy.finding(format!("write {left} was given up, but is still pending")), None);
+        }
         let Some(time) = times.into_iter().find(|time| self.has_completed(*time)) else { return Ok(()) };
         let detail = format!("{} was told that write {time} had aborted, but it has completed", self.name(actor));
         self.fail(Invariant::NoDirty.broken(detail), None)
@@ -211,33 +216,9 @@ impl Judge {
     pub(super) fn has_completed(&self, write: Time) -> bool {
         self.history.events().any(|event| event.is_write() && event.requested == write)
     }
+}
 
-    pub fn wants_audit(&self) -> bool {
-        self.unaudited.is_some()
-    }
-
-    /// An audit follows each change at once, so a wrong answer is the doing of that change.
-    pub fn audited(&mut self, outcome: Outcome) -> Going {
-        let service = self.unaudited.take().flatten();
-        self.tally.reads_checked += 1;
-        let expected = self.history.snapshot();
-        let failure = match outcome {
-            Outcome::Answered(Reading { answer: Ok(rows), .. }) if rows == expected => {
-                self.audited = rows;
-                return Ok(());
-            }
-            Outcome::Answered(Reading { answer, .. }) => {
-                let mut failure = self.wrong_read(Query::Snapshot, Moment::LATEST, &answer);
-                if let (Some(service), Ok(rows)) = (service, answer) {
-                    failure.add(invariant::neutral(&service, &self.audited, &rows, &expected));
-                }
-                failure
-            }
-            other => {
-                let findings = vec![Check::Holds(Invariant::Model).finding(format!("a snapshot read {other}"))];
-                Failure { findings, read: None }
-            }
-        };
-        self.conclude(failure, self.stray)
-    }
+/// The write that is `back` before the newest, or else the oldest.
+fn at(writes: &[(Time, Time)], back: u8) -> Option<(Time, Time)> {
+    writes.get(usize::from(back)).or(writes.last()).copied()
 }

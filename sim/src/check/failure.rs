@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use drawstring::ErrorKind;
 use drawstring_model::meaning::Answer;
 use drawstring_model::{Invariant, Violation};
 
@@ -18,6 +19,8 @@ pub enum Check {
     Progress,
     /// A recovery leaves no pending instant, and no file that nothing names.
     Tidy,
+    /// A service does what its policy and its trigger say, no more and no less.
+    Upkeep,
     NoPanic,
 }
 
@@ -28,6 +31,7 @@ impl Check {
             Self::Explained => "EXPLAINED",
             Self::Progress => "PROGRESS",
             Self::Tidy => "TIDY",
+            Self::Upkeep => "UPKEEP",
             Self::NoPanic => "NO-PANIC",
         }
     }
@@ -37,7 +41,7 @@ impl Check {
     }
 
     pub(crate) fn fails(self, detail: impl Into<String>) -> Stop {
-        Stop::Failed(Box::new(Failure { findings: vec![self.finding(detail)], read: None }))
+        Stop::Failed(Box::new(Failure { findings: vec![self.finding(detail)], ..Failure::default() }))
     }
 }
 
@@ -72,6 +76,8 @@ pub struct Failure {
     /// Never empty. The most telling comes first.
     pub findings: Vec<Finding>,
     pub read: Option<WrongRead>,
+    /// The kind of the error that nothing explains.
+    pub error: Option<ErrorKind>,
 }
 
 impl Failure {

@@ -5,43 +5,78 @@
 
 mod aborts;
 mod calls;
+mod cells;
 mod failure;
+mod policy;
 mod promises;
+mod reads;
 mod removal;
 mod returns;
 mod storage;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use bytes::Bytes;
 use drawstring_model::meaning::{History, Isolation, Moment, Query};
 use drawstring_model::stored::{self, Group, Instant};
 use drawstring_model::{Row, Time};
 use drawstring_oracle::Lifter;
 
+use self::aborts::Struck;
 pub use self::failure::{Check, Failure, Finding, WrongRead};
+use self::policy::Policy;
 pub(crate) use self::storage::Change;
 use crate::Rule;
-use crate::client::{Notes, Shape, VALUE};
+use crate::client::Notes;
+use crate::rows::{Evolution, Shape, VALUE};
 use crate::run::{Going, Stop, Tally};
 use crate::schedule::{Fault, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind};
-use crate::world::Shared;
+use crate::world::{Lane, Shared};
 
 /// An operation that has been invoked and has not returned.
 struct Call {
     number: u64,
     operation: Operation,
     query: Option<Query>,
+    /// The commit or savepoint that a service is about.
+    target: Option<Time>,
     notes: Shared<Notes>,
     /// Each state of the timeline since the invocation.
     moments: Vec<Moment>,
+    /// Each state of the table since then.
+    states: Vec<Arc<stored::Table>>,
     /// For each commit that was the newest in that time, by its completion, the last moment at which it was.
     checkpoints: BTreeMap<Time, Time>,
     /// The instants that were pending at some time since then, in their latest state.
     concurrent: BTreeMap<Time, Instant>,
     /// The file groups that it tried to write to.
     groups: BTreeSet<Group>,
-    suffered: BTreeSet<Fault>,
+    suffered: BTreeSet<(Fault, Struck)>,
     was_paused: bool,
+    /// The kinds of the operations that it overlapped with.
+    met: BTreeSet<&'static str>,
+    /// Whether anything but itself has changed the table meanwhile.
+    is_disturbed: bool,
+    /// Whether another has deleted a file of the metadata table meanwhile.
+    met_metadata_clean: bool,
+    /// The fewest commits that the table has been told to retain meanwhile.
+    least_retained: usize,
+    /// The pending plans that nobody had taken when it began.
+    unclaimed: BTreeSet<Time>,
+    /// The table's properties and settings when it began.
+    began_with: [Option<Bytes>; 2],
+}
+
+impl Call {
+    fn is_alone(&self) -> bool {
+        !self.is_disturbed && !self.was_paused && self.suffered.is_empty()
+    }
+
+    fn saw(&self, holds: impl Fn(&stored::Timeline) -> bool) -> bool {
+        self.states.iter().any(|state| holds(&state.timeline))
+    }
 }
 
 /// The transaction behind an instant time.
@@ -65,12 +100,19 @@ pub(crate) struct Judge {
     setup: Setup,
     shape: Shape,
     lifter: Lifter,
-    table: stored::Table,
+    policy: Policy,
+    table: Arc<stored::Table>,
     /// Data files that storage no longer holds, for the report.
     deleted: BTreeMap<stored::Name, stored::DataFile>,
     history: History,
     calls: Vec<Option<Call>>,
+    /// For each actor, all that its services in the background have been through.
+    backgrounds: Vec<Call>,
     invocations: u64,
+    /// The lane of the request that is being served.
+    lane: Lane,
+    /// The rows that writes were given, by their values.
+    inputs: BTreeMap<u32, Vec<(InputRow, Evolution)>>,
     attempts: BTreeMap<Time, Attempt>,
     consumers: Vec<Consumer>,
     /// The limit of Hudi's protocol that left a stray file, if one did.
@@ -90,6 +132,14 @@ pub(crate) struct Judge {
     demands_success: bool,
     /// Whether anyone has set out to change the table's settings.
     is_altered: bool,
+    /// Whether no fault and no pause has happened yet.
+    is_calm: bool,
+    /// Whether a key has ever had two rows.
+    has_repeats: bool,
+    /// Files that are none of the table's.
+    foreign: BTreeSet<String>,
+    /// The archived instants that storage has forgotten.
+    pruned: Vec<Instant>,
 }
 
 impl Judge {
@@ -98,11 +148,15 @@ impl Judge {
         Self {
             tally: Tally { runs: 1, ..Tally::default() },
             lifter: Lifter::new(Some(VALUE)),
-            table: stored::Table::default(),
+            policy: Policy::of(setup),
+            table: Arc::default(),
             deleted: BTreeMap::new(),
             history: History::new(shape.config),
             calls: setup.actors.iter().map(|_| None).collect(),
+            backgrounds: Vec::new(),
             invocations: 0,
+            lane: Lane::Main,
+            inputs: BTreeMap::new(),
             attempts: BTreeMap::new(),
             consumers: vec![Consumer::default(); setup.actors.len()],
             stray: None,
@@ -115,22 +169,45 @@ impl Judge {
             deferred: None,
             demands_success: false,
             is_altered: false,
+            is_calm: true,
+            has_repeats: false,
+            foreign: BTreeSet::new(),
+            pruned: Vec::new(),
             setup: setup.clone(),
             shape,
         }
     }
 
-    pub fn suffer(&mut self, actor: usize, fault: Fault) {
+    /// The operation of an actor, and its services in the background.
+    fn work_of(&mut self, actor: usize) -> impl Iterator<Item = &mut Call> {
+        self.calls[actor].iter_mut().chain(self.backgrounds.get_mut(actor))
+    }
+
+    pub fn suffer(&mut self, actor: usize, fault: Fault, path: Option<&str>) {
         *self.tally.faults.entry(fault.to_string()).or_default() += 1;
+        self.is_calm = false;
         if fault.kills() {
             self.tally.crashes += 1;
             self.calls[actor] = None;
         }
-        self.calls[actor].iter_mut().for_each(|call| _ = call.suffered.insert(fault));
+        self.work_of(actor).for_each(|call| _ = call.suffered.insert((fault, Struck::at(path))));
     }
 
     pub fn pause(&mut self, actor: usize) {
-        self.calls[actor].iter_mut().for_each(|call| call.was_paused = true);
+        self.is_calm = false;
+        self.work_of(actor).for_each(|call| call.was_paused = true);
+    }
+
+    pub fn serves(&mut self, lane: Lane) {
+        self.lane = lane;
+    }
+
+    pub fn add_foreign(&mut self, path: &str) {
+        self.foreign.insert(path.to_owned());
+    }
+
+    pub fn is_foreign(&self, path: &str) -> bool {
+        self.foreign.contains(path)
     }
 
     pub fn demand_success(&mut self) {
@@ -162,8 +239,9 @@ impl Judge {
     pub fn finish(mut self) -> (Tally, stored::Table, BTreeSet<stored::Name>) {
         self.deleted.retain(|name, _| !self.table.files.contains_key(name));
         let deleted = self.deleted.keys().cloned().collect();
-        self.table.files.append(&mut self.deleted);
-        (self.tally, self.table, deleted)
+        let mut table = Arc::unwrap_or_clone(self.table);
+        table.files.append(&mut self.deleted);
+        (self.tally, table, deleted)
     }
 
     fn name(&self, actor: usize) -> &str {
@@ -183,6 +261,6 @@ impl Judge {
     }
 
     fn fail(&mut self, finding: impl Into<Finding>, limit: Option<Rule>) -> Going {
-        self.conclude(Failure { findings: vec![finding.into()], read: None }, limit)
+        self.conclude(Failure { findings: vec![finding.into()], ..Failure::default() }, limit)
     }
 }

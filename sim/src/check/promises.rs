@@ -1,8 +1,9 @@
-//! Judging what ingestion and validators promise beyond a plain write.
+//! Judging what ingestion, validators and `if_unchanged_since` promise beyond a plain write.
 
 use std::collections::BTreeSet;
 
-use drawstring_model::{Time, Violation, invariant};
+use drawstring_model::stored::{Action, Instant};
+use drawstring_model::{Invariant, Time, Violation, invariant};
 
 use super::{Attempt, Call, Judge};
 use crate::run::Going;
@@ -25,9 +26,23 @@ impl Judge {
         let twice = (write.way == Way::Ingest).then(|| invariant::loaded_once(self.ingested(Time::MAX)));
         let unchecked = write.verdict.map(|verdict| {
             let passed = notes.get().foreseen.clone().filter(|_| verdict == Verdict::Pass);
-            invariant::validated(requested, passed.as_deref(), &self.history.snapshot())
+            invariant::validated(
+                requested,
+                passed.map(|rows| self.model_rows(&rows)).as_deref(),
+                &self.history.snapshot(),
+            )
         });
-        [twice, unchecked].into_iter().flatten().flatten().collect()
+        let unguarded = notes.get().unchanged_since.map(|since| self.changed_since(requested, since));
+        [twice, unchecked, unguarded].into_iter().flatten().flatten().collect()
+    }
+
+    /// A write that is tied to an earlier read may share no file group with one that completed after that.
+    fn changed_since(&self, requested: Time, since: Time) -> Option<Violation> {
+        let ours = self.table.timeline.get(requested)?;
+        let is_later = |other: &&Instant| other.requested != requested && other.completed() > Some(since);
+        let mut later = self.table.timeline.of(Action::Write).filter(is_later).filter(|it| !self.pruned.contains(it));
+        let other = later.find(|other| other.touched().any(|group| ours.touched().any(|own| own == group)))?;
+        Some(Invariant::Durable.broken(format!("{ours} committed, though {other} had changed its files since {since}")))
     }
 
     /// An ingestion that ends well has left no file out.

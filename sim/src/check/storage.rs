@@ -1,6 +1,7 @@
 //! Judging changes to storage.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use drawstring::env::join;
 use drawstring::format::file_name::PARTITION_METADATA;
@@ -12,9 +13,9 @@ use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
 use crate::Rule;
 use crate::client::Outcome;
 use crate::run::Going;
-use crate::schedule::{Keys, Operation, Write};
+use crate::schedule::{Keys, Operation, Service, Way, Write};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
-use crate::world::{Files, Request};
+use crate::world::{Files, Lane, Request};
 
 /// A put or a delete that had an effect.
 pub(crate) struct Change<'a> {
@@ -28,10 +29,15 @@ pub(crate) struct Change<'a> {
 
 impl Judge {
     pub fn created(&mut self, outcome: Outcome, files: &Files) -> Going {
+        let actors = self.calls.len();
         if let Outcome::Failed(error) = outcome {
             return Err(Check::Explained.fails(format!("the table could not be created: {error}")));
         }
-        self.table = self.lifter.lift(files.iter());
+        self.table = self.lifter.lift(files.iter()).into();
+        if self.setup.option("drawstring.services") == Some("background") {
+            let upkeep = |_| self.new_call(Operation::Service(Service::Clean), files);
+            self.backgrounds = (0..actors).map(upkeep).collect();
+        }
         Ok(())
     }
 
@@ -67,6 +73,13 @@ impl Judge {
     }
 
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
+        if self.is_foreign(change.path) {
+            return self.fail(
+                Invariant::Durable.broken(format!("{} was none of the table's, and is gone", change.path)),
+                None,
+            );
+        }
+        self.note_change(change, files);
         let subject = match change.kind {
             Kind::Instant(file) => {
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
@@ -91,6 +104,23 @@ impl Judge {
             _ => return Ok(()),
         };
         self.check_state(change, subject, files)
+    }
+
+    /// Tells the operations under way that they are not alone.
+    fn note_change(&mut self, change: &Change, files: &Files) {
+        if let Some(settings) = files.get(change.path).filter(|_| change.path == path::SETTINGS) {
+            self.policy.alter(settings);
+        }
+        let own = Some(change.actor).filter(|_| self.lane == Lane::Main);
+        let calls = self.calls.iter_mut().enumerate().filter_map(|(actor, call)| Some((Some(actor), call.as_mut()?)));
+        for (actor, call) in calls.chain(self.backgrounds.iter_mut().map(|call| (None, call))) {
+            let is_by_another = actor.is_none() || actor != own;
+            call.is_disturbed |= is_by_another && !matches!(change.kind, Kind::Lease | Kind::Heartbeat);
+            call.met_metadata_clean |=
+                is_by_another && !change.is_put && path::in_metadata_table(change.path).is_some();
+            call.least_retained = call.least_retained.min(self.policy.retained);
+            call.met.extend((change.path == path::SETTINGS).then_some("alter"));
+        }
     }
 
     /// Says whether a timeline file exists for the first time. Only the holder of the lock may create such a one.
@@ -131,8 +161,10 @@ impl Judge {
     /// Lifts storage into the model's terms, and checks the step to it and the state itself.
     fn check_state(&mut self, change: &Change, subject: Option<Time>, files: &Files) -> Going {
         self.tally.states_checked += 1;
-        let counted: Vec<_> = files.iter().filter(|(path, _)| !self.gone.has(path, &self.table.timeline)).collect();
-        let before = std::mem::replace(&mut self.table, self.lifter.lift(counted));
+        let counts = |path: &str| !self.gone.has(path, &self.table.timeline) && !self.foreign.contains(path);
+        let mut table = self.lifter.lift(files.iter().filter(|(path, _)| counts(path)));
+        self.pruned.iter().for_each(|instant| table.timeline.put(instant.clone()));
+        let before = std::mem::replace(&mut self.table, Arc::new(table));
         let (mut failure, mut limit) = (Failure::default(), None);
         let is_arrival = subject.is_some_and(|time| before.timeline.get(time).is_none());
         match stored::illegal_step(&before.timeline, &self.table.timeline) {
@@ -141,6 +173,8 @@ impl Judge {
             }
             illegal => failure.add(illegal),
         }
+        let arrival = subject.filter(|_| is_arrival).and_then(|time| self.table.timeline.get(time));
+        failure.add(arrival.and_then(|plan| self.overreach(change.actor, &before, plan)));
         let is_new = |instant: &&Instant| {
             let is_same = |old: &&Instant| old.action == instant.action && old.requested == instant.requested;
             !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)
@@ -176,10 +210,14 @@ impl Judge {
                 }
                 failure.add([defect.violation]);
             }
-            failure.add(self.unmarked_partition(files));
+            failure.add(self.misled_hudi(files));
             self.check_snapshot(&before, service.as_deref(), &mut failure);
         }
-        self.note_timeline(before);
+        let archived = |table: &stored::Table| table.timeline.commits().filter(|commit| commit.is_archived).count();
+        if archived(&self.table) > archived(&before) {
+            failure.add(self.overarchival(change.actor));
+        }
+        self.note_timeline(&before);
         self.unaudited = self.setup.audited.then_some(service);
         // A service that lists can take a stray file for data, and name it in a plan or a savepoint.
         let names_stray = |finding: &Finding| self.stray_paths.iter().any(|path| finding.detail.contains(path));
@@ -187,9 +225,20 @@ impl Judge {
         self.conclude(failure, limit.or(stray))
     }
 
-    /// We read what commits name, but Hudi takes a folder for a partition only if it has this file.
-    fn unmarked_partition(&self, files: &Files) -> Option<Violation> {
+    /// We read what commits name. Hudi lists folders, and takes one for a partition only if it has a certain file.
+    fn misled_hudi(&self, files: &Files) -> Option<Violation> {
         let slices = self.table.slices(Reader::Named, self.horizon());
+        // No writer can keep a listing from showing a stray file, or a write that is pending before the table's first commit.
+        let timeline = &self.table.timeline;
+        let is_early =
+            |pending: &Instant| pending.action == Action::Write && Some(pending.requested) < timeline.first_active();
+        let has_zombie = self.setup.repeats_tasks && self.attempts.values().any(|it| it.write.way == Way::Tasks);
+        if self.stray.is_none() && !has_zombie && !timeline.pending().any(is_early) {
+            let listed = self.table.slices(Reader::Listing, self.horizon());
+            if let Some(group) = slices.keys().chain(listed.keys()).find(|it| slices.get(*it) != listed.get(*it)) {
+                return Some(Invariant::Model.broken(format!("a reader that lists finds other files of {group}")));
+            }
+        }
         let mut markers = slices.keys().map(|group| join(&group.partition.to_string(), PARTITION_METADATA));
         let missing = markers.find(|marker| !files.contains(marker))?;
         Some(Invariant::Present.broken(format!("{missing} is missing, so Hudi does not see that partition's rows")))
@@ -197,14 +246,14 @@ impl Judge {
 
     fn check_snapshot(&self, before: &stored::Table, service: Option<&str>, failure: &mut Failure) {
         let (rows, expected) = match self.table.rows(Reader::Named, self.horizon()) {
-            Ok(rows) => (rows, self.history.snapshot()),
+            Ok(rows) => (self.stamped(rows), self.history.snapshot()),
             Err(violation) => return failure.add([violation]),
         };
         if rows != expected {
             let observed = Ok(rows.clone());
             failure.add(invariant::judge_read(&self.history, Query::Snapshot, Moment::LATEST, &observed));
             if let (Some(service), Ok(before)) = (service, before.snapshot()) {
-                failure.add(invariant::neutral(service, &before, &rows, &expected));
+                failure.add(invariant::neutral(service, &self.stamped(before), &rows, &expected));
             }
             failure.read = Some(WrongRead { observed, expected: Ok(expected) });
         }
@@ -249,6 +298,8 @@ impl Judge {
         let snapshot = attempt.notes.get().snapshot.unwrap_or(0);
         let folded = self.table.folded(requested, snapshot);
         self.history.record(Event::write(snapshot, requested, completed, operation).folding(folded));
+        let (rows, scope) = (self.history.snapshot(), self.shape.config.key_scope);
+        self.has_repeats |= !invariant::repeated(rows.iter().map(|row| &row.id), scope).is_empty();
         let anomalies = self.history.anomalies();
         failure.add(anomalies.iter().map(|anomaly| anomaly.violation()));
         failure.add(self.broken_promises(requested, attempt));
@@ -273,9 +324,10 @@ impl Judge {
     }
 
     /// Tells the operations under way what they are concurrent with.
-    fn note_timeline(&mut self, before: stored::Table) {
+    fn note_timeline(&mut self, before: &stored::Table) {
         let (moment, checkpoint, timeline) = (self.moment(), self.checkpoint(), &self.table.timeline);
-        for call in self.calls.iter_mut().flatten() {
+        for call in self.calls.iter_mut().flatten().chain(&mut self.backgrounds) {
+            call.states.push(self.table.clone());
             call.checkpoints.insert(checkpoint, moment.completed);
             if call.moments.last() != Some(&moment) {
                 call.moments.push(moment);
@@ -287,11 +339,12 @@ impl Judge {
             }
         }
         let archived = |table: &stored::Table| table.timeline.iter().filter(|instant| instant.is_archived).count();
-        if archived(&self.table) > archived(&before) {
+        if archived(&self.table) > archived(before) {
             *self.tally.services.entry("archival".to_owned()).or_default() += 1;
         }
         if before.files.len() > self.table.files.len() {
-            self.deleted.extend(before.files.into_iter().filter(|(name, _)| !self.table.files.contains_key(name)));
+            let gone = before.files.iter().filter(|(name, _)| !self.table.files.contains_key(name));
+            self.deleted.extend(gone.map(|(name, file)| (name.clone(), file.clone())));
         }
     }
 
@@ -322,7 +375,9 @@ impl Judge {
     }
 
     pub fn check_tidy(&mut self, files: &Files) -> Going {
-        if let Some(pending) = self.table.timeline.pending().next() {
+        // The last write may have left a plan for another process, as it was told to.
+        let is_for_another = |it: &Instant| it.state == stored::State::Requested && self.policy.only_plans(it.action);
+        if let Some(pending) = self.table.timeline.pending().find(|pending| !is_for_another(pending)) {
             return Err(Check::Tidy.fails(format!("{pending} outlived the recovery")));
         }
         let written = || self.table.timeline.commits().flat_map(|commit| &commit.detail.written);
@@ -336,7 +391,7 @@ impl Judge {
             Kind::Marker => !path::announced(path).is_some_and(is_awaited),
             kind => kind == Kind::Heartbeat,
         };
-        match files.iter().map(|(path, _)| path).find(is_orphan) {
+        match files.iter().map(|(path, _)| path).filter(|path| !self.is_foreign(path)).find(is_orphan) {
             Some(orphan) => self.fail(Check::Tidy.finding(format!("{orphan} outlived the recovery")), self.stray),
             None => Ok(()),
         }

@@ -1,7 +1,8 @@
 //! An actor's side of a run: a process that calls the engine's public API.
 
+mod options;
+mod reads;
 mod services;
-mod shape;
 mod tasks;
 mod validator;
 
@@ -9,21 +10,23 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use drawstring::env::lock::{LeaseLock, LeaseTerms};
 use drawstring::env::{Env, TableLock};
-use drawstring::{Commit, Error, ErrorKind, Filter, Ingest, Operation, Options, SourceFile, Table};
-use drawstring_model::meaning::{Answer, Isolation, Query, Refusal};
-use drawstring_model::{Row, Time};
-use drawstring_oracle::time_of;
-use futures::{StreamExt, TryStreamExt, stream};
+use drawstring::format::schema::{PARTITION_PATH, RECORD_KEY};
+use drawstring::{Commit, Error, Filter, Ingest, Operation, Options, SourceFile, Table};
+use drawstring_model::meaning::{Isolation, Query, Refusal};
+use drawstring_model::{RowId, Time};
+use futures::{StreamExt, stream};
 
-pub(crate) use self::shape::{PARTITIONS, Shape, VALUE};
+pub(crate) use self::options::settings;
+pub(crate) use self::reads::Reading;
+pub(crate) use self::services::RETAINED;
 use self::validator::Witness;
 use crate::Executor;
 use crate::Rule;
 use crate::planted::{Careless, Unfenced, plant_in};
-use crate::schedule::{InputRow, Lock, Service, Setup, Storage, Way, Write, WriteKind};
+use crate::rows::{Cell, Cells, Shape, VALUE, show};
+use crate::schedule::{InputRow, Lock, Question, Service, Setup, Storage, Way, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
 /// An operation with its times made absolute.
@@ -32,6 +35,7 @@ pub(crate) enum Job {
     Query(Query),
     /// A snapshot query, one task for each file group.
     QueryInTasks,
+    Question(Question, Query),
     /// With the commit or savepoint that it is about.
     Service(Service, Option<Time>),
 }
@@ -41,17 +45,20 @@ pub(crate) enum Job {
 pub(crate) struct Notes {
     /// The moment of the history at which its latest try began.
     pub snapshot: Option<Time>,
-    pub seen: Option<Answer>,
+    pub seen: Option<Reading>,
+    /// The completion time that it gives to `if_unchanged_since`.
+    pub unchanged_since: Option<Time>,
     /// The rows that its validator was last shown.
-    pub foreseen: Option<Vec<Row>>,
+    pub foreseen: Option<Vec<Cells>>,
     /// The files that its latest try chose to ingest.
     pub chosen: Option<Vec<InputRow>>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Outcome {
-    /// With the requested time.
-    Committed(Time),
+    Committed(Commit),
+    /// Its writer gave a write up.
+    Aborted,
     /// A write made no commit, since it changed nothing.
     Unchanged,
     Answered(Reading),
@@ -59,15 +66,6 @@ pub(crate) enum Outcome {
     Differences(Vec<String>),
     Done,
     Failed(Error),
-}
-
-/// What a query gave.
-#[derive(Clone, Debug)]
-pub(crate) struct Reading {
-    /// The sorted rows, or the named refusal.
-    pub answer: Answer,
-    pub checkpoint: Option<Time>,
-    pub has_added_column: bool,
 }
 
 #[derive(Clone)]
@@ -80,6 +78,8 @@ struct Session {
     env: Env,
     options: Options,
     shape: Shape,
+    /// How many commits the table was made to retain, if its policy counts them.
+    first_retained: Option<usize>,
     /// Kept between operations, as a long-lived process keeps its handle and what that has cached.
     table: Shared<Option<Table>>,
     ingest: Shared<Option<Ingest>>,
@@ -97,8 +97,8 @@ impl Client {
         actor: usize,
         life: u64,
     ) -> Self {
-        let process = Process::new(world, executor, setup, actor, life);
-        let store = Arc::new(GatedStore { process: process.clone(), storage: setup.storage });
+        let (process, location) = (Process::new(world, executor, setup, actor, life), world.get().location.clone());
+        let store = Arc::new(GatedStore { process: process.clone(), storage: setup.storage, location });
         let runtime = Arc::new(process.clone());
         let lock: Box<dyn TableLock> = match setup.lock {
             Lock::OperatingSystem => Box::new(OsLock(process.clone())),
@@ -125,8 +125,9 @@ impl Client {
         let lock = Arc::new(Watched { lock, process: process.clone() });
         let session = Session {
             env: plant_in(Env { store, runtime, lock, protocol: <_>::default() }, without, Some(process.clone())),
-            options: shape::options(setup),
+            options: settings(setup).into_iter().collect(),
             shape: Shape::new(setup),
+            first_retained: setup.option(services::RETAINED).and_then(|count| count.parse().ok()),
             table: Shared::default(),
             ingest: Shared::default(),
             has_zombies: setup.repeats_tasks && setup.isolation == Isolation::Strict,
@@ -147,24 +148,23 @@ impl Client {
         self.launch(|session| async move {
             let table = session.open().await?;
             match job {
+                Job::Write(write, notes) if write.way == Way::Ingest => {
+                    Ok(Box::pin(session.ingest(&table, &write, &notes)).await?.map_or(Outcome::Done, Outcome::from))
+                }
                 Job::Write(write, notes) => {
-                    let commit = match write.way {
-                        Way::Ingest => Box::pin(session.ingest(&table, &write, &notes)).await?,
-                        _ => Some(Box::pin(session.write(table, &write, &notes)).await?),
-                    };
-                    Ok(match commit {
-                        Some(commit) if commit.committed => Outcome::Committed(time_of(&commit.instant).unwrap_or(0)),
-                        Some(_) => Outcome::Unchanged,
-                        None => Outcome::Done,
-                    })
+                    Ok(Box::pin(session.write(table, &write, &notes)).await?.map_or(Outcome::Aborted, Outcome::from))
                 }
                 Job::QueryInTasks => {
-                    let batches = tasks::read(&table, table.read().with_meta_columns()).await;
-                    reading(batches.map(|batches| (batches, None))).map(Outcome::Answered)
+                    reads::in_tasks(&table, table.read().with_meta_columns()).await.map(Outcome::Answered)
                 }
-                Job::Query(query) => read(narrow(table.read(), query)).await.map(Outcome::Answered),
+                Job::Query(query) => reads::whole(table.read(), query).await.map(Outcome::Answered),
+                Job::Question(question, query) => {
+                    reads::ask(&table, &session.shape, &question, query).await.map(Outcome::Answered)
+                }
                 Job::Service(Service::CheckMetadata, _) => table.check_metadata().await.map(Outcome::Differences),
-                Job::Service(service, target) => services::run(&table, service, target).await.map(|()| Outcome::Done),
+                Job::Service(service, target) => {
+                    services::run(&session, &table, service, target).await.map(|()| Outcome::Done)
+                }
             }
         });
     }
@@ -206,9 +206,9 @@ impl Session {
         let file = |row: &InputRow| SourceFile::new(row.value.to_string(), 1);
         let read = |files: &[SourceFile]| {
             let rows: Vec<_> = write.rows.iter().copied().filter(|row| files.contains(&file(row))).collect();
-            let batch = self.shape.batch(&rows, write.adds_column);
+            let batches = self.shape.input(&rows, write.into());
             notes.get().chosen = Some(rows);
-            stream::iter([Ok(batch)]).boxed()
+            stream::iter(batches).map(Ok).boxed()
         };
         let kept = self.ingest.get().take();
         let mut ingest = kept.unwrap_or_else(|| table.ingest("folder")).operation(operation);
@@ -217,28 +217,37 @@ impl Session {
         Ok(loaded?.map(|loaded| loaded.commit))
     }
 
-    async fn write(&self, mut table: Table, write: &Write, notes: &Shared<Notes>) -> drawstring::Result<Commit> {
+    /// `None` if the write is given up.
+    async fn write(
+        &self,
+        mut table: Table,
+        write: &Write,
+        notes: &Shared<Notes>,
+    ) -> drawstring::Result<Option<Commit>> {
         if let Some(verdict) = write.verdict {
             let options = self.later_options().validator(Arc::new(Witness { verdict, notes: notes.clone() }));
             table = Table::open_in(self.env.clone(), options).await?;
         }
-        let (batch, change) = (self.shape.batch(&write.rows, write.adds_column), self.change(write)?);
+        let (batches, change) = (self.shape.input(&write.rows, write.into()), self.change(write)?);
         if let (Way::Tasks, Change::Rows(operation)) = (write.way, &change) {
-            return Box::pin(tasks::write(&table, *operation, batch, self.has_zombies)).await;
+            return Box::pin(tasks::write(&table, *operation, batches, self.has_zombies)).await.map(Some);
         }
-        let rows = stream::iter([Ok(batch)]);
+        let rows = stream::iter(batches).map(Ok);
         if write.retries {
-            return match change {
+            let commit = match change {
                 Change::Rows(operation) => table.write(operation, rows).await,
                 Change::Where(filter) => table.delete_where(filter).await,
                 Change::Partitions(paths) => table.drop_partitions(paths).await,
             };
+            return commit.map(Some);
         }
         let mut transaction = table.begin().await?;
         // So that it goes through the commit protocol even if it changes nothing. Writes of the other ways then do not.
         transaction.set_metadata("writer", "simulator")?;
+        let since = notes.get().unchanged_since;
+        since.iter().try_for_each(|time| transaction.if_unchanged_since(&time.to_string()))?;
         if write.reads_first {
-            let seen = read(transaction.read()).await?.answer;
+            let seen = reads::whole(transaction.read(), Query::Snapshot).await?;
             notes.get().seen = Some(seen);
         }
         match change {
@@ -246,7 +255,11 @@ impl Session {
             Change::Where(filter) => transaction.delete_where(filter).await?,
             Change::Partitions(paths) => transaction.drop_partitions(paths).await?,
         }
-        transaction.commit().await
+        if write.aborts {
+            transaction.abort().await;
+            return Ok(None);
+        }
+        transaction.commit().await.map(Some)
     }
 
     fn change(&self, write: &Write) -> drawstring::Result<Change> {
@@ -258,8 +271,7 @@ impl Session {
             WriteKind::Overwrite => Change::Rows(Operation::InsertOverwrite),
             WriteKind::OverwriteTable => Change::Rows(Operation::InsertOverwriteTable),
             WriteKind::DeleteWhere(condition) => {
-                let (column, bound) = shape::comparison(condition, write);
-                Change::Where(Filter::parse(&format!("{column} < {bound}"))?)
+                Change::Where(Filter::parse(&self.shape.deleted_where(condition, write).0.to_string())?)
             }
             WriteKind::DropPartition => {
                 Change::Partitions(write.rows.iter().map(|row| self.shape.partition(row).to_string()).collect())
@@ -275,61 +287,34 @@ enum Change {
     Partitions(Vec<String>),
 }
 
-fn narrow(read: drawstring::Read, query: Query) -> drawstring::Read {
-    match query {
-        Query::Snapshot => read,
-        Query::ReadOptimized => read.read_optimized(),
-        Query::AsOf(time) => read.as_of(time.to_string()),
-        Query::Incremental { since, until } => {
-            let read = read.since(if since == 0 { "earliest".to_owned() } else { since.to_string() });
-            until.into_iter().fold(read, |read, until| read.until(until.to_string()))
-        }
+impl From<Commit> for Outcome {
+    fn from(commit: Commit) -> Self {
+        if commit.committed { Self::Committed(commit) } else { Self::Unchanged }
     }
 }
 
-async fn read(query: drawstring::Read) -> drawstring::Result<Reading> {
-    let whole = async {
-        let rows = query.with_meta_columns().stream().await?;
-        let (mut batches, checkpoint) =
-            (vec![RecordBatch::new_empty(rows.schema())], rows.checkpoint().and_then(time_of));
-        batches.extend(rows.try_collect::<Vec<_>>().await?);
-        Ok((batches, checkpoint))
-    };
-    reading(whole.await)
-}
-
-/// Takes a query's batches, of which there is at least one, and its checkpoint.
-fn reading(result: drawstring::Result<(Vec<RecordBatch>, Option<Time>)>) -> drawstring::Result<Reading> {
-    let refused = |refusal| Ok(Reading { answer: Err(refusal), checkpoint: None, has_added_column: false });
-    match result {
-        Ok((batches, checkpoint)) => {
-            let has_added_column = batches[0].column_by_name(shape::ADDED).is_some();
-            Ok(Reading { answer: Ok(sorted_rows(&batches)), checkpoint, has_added_column })
-        }
-        Err(error) if error.kind() == ErrorKind::Cleaned => refused(Refusal::Cleaned),
-        Err(error) if error.kind() == ErrorKind::PendingWrite => refused(Refusal::PendingWrite),
-        Err(error) => Err(error),
+/// A whole row by its identity and value, and any other in full.
+fn brief(row: &Cells) -> String {
+    match [PARTITION_PATH, RECORD_KEY, VALUE].map(|name| Cell::at(row, name)) {
+        [Cell::Text(partition), Cell::Text(key), value] => format!("{}={value}", RowId::new(&**partition, &**key)),
+        _ => show(row),
     }
-}
-
-fn sorted_rows(batches: &[RecordBatch]) -> Vec<Row> {
-    let mut rows: Vec<_> = batches.iter().flat_map(shape::rows).collect();
-    rows.sort();
-    rows
 }
 
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Committed(time) => write!(f, "commits it as {time}"),
-            Self::Answered(Reading { answer: Ok(rows), .. }) => {
-                let rows: Vec<_> = rows.iter().map(|row| format!("{}={}", row.id, row.payload)).collect();
+            Self::Committed(commit) => write!(f, "commits it as {}", commit.instant),
+            Self::Aborted => f.write_str("gives it up"),
+            Self::Answered(Reading { rows: Ok(rows), .. }) => {
+                let mut rows: Vec<_> = rows.iter().map(brief).collect();
+                rows.sort();
                 write!(f, "reads [{}]", rows.join(", "))
             }
-            Self::Answered(Reading { answer: Err(Refusal::Cleaned), .. }) => {
+            Self::Answered(Reading { rows: Err(Refusal::Cleaned), .. }) => {
                 f.write_str("is told that its files are cleaned")
             }
-            Self::Answered(Reading { answer: Err(Refusal::PendingWrite), .. }) => {
+            Self::Answered(Reading { rows: Err(Refusal::PendingWrite), .. }) => {
                 f.write_str("is told that a write is pending")
             }
             Self::Differences(differences) => write!(f, "finds {} difference(s)", differences.len()),

@@ -3,11 +3,14 @@
 use drawstring::{Action, Alteration, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
-use super::VALUE;
+use super::Session;
+use crate::rows::VALUE;
 use crate::schedule::Service;
 
+pub(crate) const RETAINED: &str = "hoodie.clean.commits.retained";
+
 /// `target` is the commit to save, or the savepoint to delete or to go back to.
-pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -> Result<()> {
+pub(super) async fn run(session: &Session, table: &Table, service: Service, target: Option<Time>) -> Result<()> {
     let target = target.map(|time| time.to_string());
     let work = match service {
         Service::ScheduleCompaction => return table.schedule(&Work::Compaction).await.map(drop),
@@ -22,6 +25,11 @@ pub(super) async fn run(table: &Table, service: Service, target: Option<Time>) -
         Service::ToggleSecondaryIndex => {
             return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
         }
+        Service::ToggleColumnIndex => {
+            let column = session.shape.repeating_column();
+            return toggle_index(table, MetadataIndex::Secondary { name: column.clone(), column }).await;
+        }
+        Service::AlterRetention => return Box::pin(alter_retention(table, session.first_retained)).await,
         Service::Alter => return Box::pin(alter(table)).await,
         Service::CheckMetadata => None,
         Service::Clean => Some(Work::Clean),
@@ -49,6 +57,13 @@ async fn alter(table: &Table) -> Result<()> {
         _ => (LEVEL_SIZE, "2"),
     };
     table.alter(&Alteration::new().set(key, other)).await
+}
+
+async fn alter_retention(table: &Table, at_first: Option<usize>) -> Result<()> {
+    let Some(count) = at_first else { return Ok(()) };
+    let settings = table.describe().await?.settings;
+    let is_as_at_first = settings.iter().any(|setting| setting.key == RETAINED && setting.value == count.to_string());
+    table.alter(&Alteration::new().set(RETAINED, if is_as_at_first { count + 2 } else { count })).await
 }
 
 async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {

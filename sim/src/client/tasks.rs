@@ -1,6 +1,7 @@
 //! Distributed work, with one process as driver and workers. Every task and result passes through its wire form.
 
 use drawstring::arrow::array::RecordBatch;
+use drawstring::arrow::compute::concat_batches;
 use drawstring::distributed::{Compaction, DistributedWrite, WriteTask};
 use drawstring::{Commit, Operation, Read, Result, Table};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -19,7 +20,13 @@ fn is_repeated(table: &Table) -> bool {
 }
 
 /// With `has_zombie`, a run of the first task that was given up for dead goes on beside the commit.
-pub(super) async fn write(table: &Table, operation: Operation, rows: RecordBatch, has_zombie: bool) -> Result<Commit> {
+pub(super) async fn write(
+    table: &Table,
+    operation: Operation,
+    input: Vec<RecordBatch>,
+    has_zombie: bool,
+) -> Result<Commit> {
+    let rows = concat_batches(input[0].schema_ref(), &input).expect("the batches of one input have one schema");
     let mut write = DistributedWrite::begin(table, operation, rows.schema_ref(), SHARDS).await?;
     let (job, half) = (sent(write.job()), rows.num_rows() / 2);
     let mut blocks = Vec::new();

@@ -4,9 +4,8 @@ use std::fmt;
 
 use async_trait::async_trait;
 use drawstring::{Error, ErrorKind, Read, Result, Validator};
-use futures::TryStreamExt;
 
-use super::{Notes, sorted_rows};
+use super::{Notes, reads};
 use crate::schedule::Verdict;
 use crate::world::Shared;
 
@@ -18,8 +17,8 @@ pub(super) struct Witness {
 #[async_trait]
 impl Validator for Witness {
     async fn validate(&self, _before: Read, after: Read) -> Result<()> {
-        let batches: Vec<_> = after.with_meta_columns().stream().await?.try_collect().await?;
-        self.notes.get().foreseen = Some(sorted_rows(&batches));
+        let shown = reads::stream(after.with_meta_columns()).await?;
+        self.notes.get().foreseen = shown.rows.ok();
         match self.verdict {
             Verdict::Pass => Ok(()),
             Verdict::Fail => Err(Error::new(ErrorKind::Rejected, "the validator objects")),

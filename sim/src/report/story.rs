@@ -6,7 +6,7 @@ use std::fmt::Write;
 use drawstring_model::stored::Table;
 
 use crate::run::{Ending, Record, What};
-use crate::schedule::{Fault, Step};
+use crate::schedule::{Chore, Fault, Step};
 
 /// Short names for what is too long to read: `t1`, `t2` for instant times in order, and `g1`, `g2` for file ids.
 #[derive(Default)]
@@ -131,6 +131,11 @@ impl Record {
             }
             Step::Pause { millis, .. } => format!("freezes, and {} s pass.", *millis as f64 / 1000.0),
             Step::Wait { millis } => format!("{} s pass.", *millis as f64 / 1000.0),
+            Step::Chore { chore: Chore::Litter } => {
+                "Somebody leaves notes and a copy in the table's folder.".to_owned()
+            }
+            Step::Chore { chore: Chore::Move } => "Every process is killed, and the table is moved.".to_owned(),
+            Step::Chore { chore: Chore::Prune } => "Every process is killed, and the history is deleted.".to_owned(),
             Step::Land { .. } => {
                 let path = entries.find_map(|entry| entry.what.request()?.path()).unwrap_or_default();
                 format!("has a delayed put of {path} land.")

@@ -7,7 +7,7 @@ use super::{Going, Run};
 use crate::client::Client;
 use crate::schedule::{Fault, Step};
 use crate::world::path::{self, Kind};
-use crate::world::{Lane, Reply, Request, Response};
+use crate::world::{Injected, Lane, Reply, Request, Response};
 
 /// How many puts after the first a full disk refuses.
 const FULL_FOR: u32 = 4;
@@ -18,6 +18,7 @@ impl Run {
         self.decide(Step::Land { actor: self.name(actor) });
         let (request, turn) = self.members[actor].late.remove(0);
         self.trace(actor, Lane::Background, What::Lands(request.clone()));
+        self.judge.serves(Lane::Background);
         _ = self.perform(actor, &request, turn)?;
         self.settle().await
     }
@@ -36,11 +37,13 @@ impl Run {
         self.trace(actor, lane, What::Acts(request.clone(), if is_full { Some(Fault::FullDisk) } else { fault }));
         let is_overtaken = self.world.get().overtaker(turn).is_some();
         self.judge.attempt(actor, &request, is_overtaken);
-        let failure = |cause: &str| Ok(Some(Err(StoreError::failed(request.path().unwrap_or_default(), cause))));
+        let failure = |cause: &str| {
+            Ok(Some(Err(StoreError::failed(request.path().unwrap_or_default(), cause).with_source(Injected))))
+        };
         let Some(fault) = fault.or(is_full.then_some(Fault::FullDisk)) else {
             return self.perform(actor, &request, turn).map(Some);
         };
-        self.judge.suffer(actor, fault);
+        self.judge.suffer(actor, fault, request.path());
         match fault {
             Fault::Crash | Fault::TornFile => {
                 if let (Fault::TornFile, Request::Put { path, bytes, mode }) = (fault, &request) {
@@ -72,7 +75,7 @@ impl Run {
         }
     }
 
-    fn restart(&mut self, actor: usize) {
+    pub(super) fn restart(&mut self, actor: usize) {
         let member = &mut self.members[actor];
         member.client.process.kill();
         member.deaths += 1;

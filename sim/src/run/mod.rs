@@ -1,5 +1,6 @@
 //! One run: the moves that a scheduler can make, and the record of those it made.
 
+mod chores;
 mod faults;
 mod record;
 mod replay;
@@ -144,6 +145,10 @@ impl Run {
         self.judge.tally.commits
     }
 
+    pub fn is_at_rest(&self) -> bool {
+        self.actors().all(|actor| !self.is_busy(actor))
+    }
+
     pub fn keep_fingerprint(&self) {
         self.members.iter().for_each(|member| member.client.process.keep_fingerprint());
     }
@@ -179,7 +184,7 @@ impl Run {
     pub async fn start(&mut self, actor: usize, operation: Operation) -> Going {
         self.decide(Step::Run { actor: self.name(actor), start: Some(operation.clone()), through: None, fault: None });
         self.trace(actor, Lane::Main, What::Begins(operation.clone()));
-        let call = self.judge.invoke(actor, operation);
+        let call = self.judge.invoke(actor, operation, &self.files);
         let member = &mut self.members[actor];
         (member.taken, member.is_paused) = (Some(BTreeMap::new()), false);
         member.client.start(call);
@@ -352,6 +357,7 @@ impl Run {
             self.judge.pause(actor);
         }
         self.judge.tally.actions += 1;
+        self.judge.serves(lane);
         if let Some(answer) = self.answer(actor, lane, request, turn, fault)? {
             _ = reply.send(answer);
         }
@@ -395,10 +401,13 @@ impl Run {
             if let Some(checkpoint) = self.members[actor].client.process.take_began() {
                 self.judge.place_snapshot(actor, checkpoint)?;
             }
+            for (lane, error) in self.members[actor].client.process.take_tolerated() {
+                self.judge.tolerated(actor, lane, &error)?;
+            }
             if let Some(outcome) = self.members[actor].client.take_outcome() {
                 self.members[actor].taken = None;
                 self.trace(actor, Lane::Main, What::Ends(outcome.clone()));
-                self.judge.returned(actor, outcome)?;
+                self.judge.returned(actor, outcome, &self.files)?;
             }
         }
         Ok(())

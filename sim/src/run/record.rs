@@ -31,6 +31,11 @@ impl Record {
         if let Ending::Failed(failure) = &self.ending { Some(failure) } else { None }
     }
 
+    /// Whether it failed with rows that a user could see to be wrong.
+    pub fn shows_harm(&self) -> bool {
+        self.failure().is_some_and(|failure| failure.read.is_some())
+    }
+
     /// A hash of the history: every request in order, with its time and bytes, and every answer to a client.
     pub fn digest(&self) -> u64 {
         let mut hasher = DefaultHasher::new();

@@ -71,6 +71,7 @@ impl Run {
             }
             Step::Pause { millis, .. } => self.pause(actor()?, self.bounded(*millis)).await,
             Step::Wait { millis } => self.wait(self.bounded(*millis)).await,
+            Step::Chore { chore } => self.do_chore(*chore).await,
             Step::Land { .. } => {
                 require(self.has_late_put(actor()?), || "has no delayed put".to_owned())?;
                 self.land(actor()?).await

@@ -1,7 +1,9 @@
 //! A run as plain data: the table's setup and every decision of the scheduler, the workload among them.
 
 mod action;
+mod content;
 mod operation;
+mod question;
 mod setup;
 
 use std::fmt;
@@ -9,7 +11,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Point, Verb};
+pub use self::content::{Content, KeyValues, OrderingValues, PartitionValues, Type};
 pub use self::operation::{Condition, InputRow, Operation, Read, Service, Verdict, Way, Write, WriteKind};
+pub use self::question::{Predicate, Question, Test};
 pub use self::setup::{Actor, Concurrency, Index, Keys, Lock, Setup, Storage, Timing};
 pub(crate) use self::setup::{BUCKET_ENGINE, KEY_GENERATOR};
 use crate::Error;
@@ -95,6 +99,19 @@ pub enum Step {
     Wait { millis: u64 },
     /// The oldest of an actor's delayed puts takes effect.
     Land { actor: String },
+    /// Somebody handles the table's files without the engine.
+    Chore { chore: Chore },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chore {
+    /// Leaves stray notes and exports in the table's folders, and a copy of the whole table in a subfolder.
+    Litter,
+    /// Kills every process, and moves the table to another place.
+    Move,
+    /// Deletes the archived timeline.
+    Prune,
 }
 
 impl Step {
@@ -105,7 +122,7 @@ impl Step {
             | Self::Background { actor, .. }
             | Self::Pause { actor, .. }
             | Self::Land { actor } => Some(actor),
-            Self::Wait { .. } => None,
+            Self::Wait { .. } | Self::Chore { .. } => None,
         }
     }
 }

@@ -4,11 +4,14 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Question;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     Write(Write),
     Read(Read),
+    Question(Question),
     Service(Service),
 }
 
@@ -28,7 +31,7 @@ impl Operation {
                 WriteKind::OverwriteTable => "insert-overwrite-table",
                 WriteKind::DropPartition => "drop-partition",
             },
-            Self::Read(_) => "read",
+            Self::Read(_) | Self::Question(_) => "read",
             Self::Service(service) => match service {
                 Service::ScheduleCompaction => "schedule-compaction",
                 Service::RunCompaction => "compaction",
@@ -43,8 +46,11 @@ impl Operation {
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
                 Service::Restore => "restore",
-                Service::Alter => "alter",
-                Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::CheckMetadata => "index",
+                Service::Alter | Service::AlterRetention => "alter",
+                Service::ToggleIndex
+                | Service::ToggleSecondaryIndex
+                | Service::ToggleColumnIndex
+                | Service::CheckMetadata => "index",
             },
         }
     }
@@ -65,6 +71,15 @@ pub struct Write {
     /// Whether its rows have one more column than the table began with.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_column: bool,
+    /// Whether its ints are longs, and its structs have one more field.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub widens: bool,
+    /// It is to conflict also with what completed after this write, counted back from the newest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchanged_since: Option<u8>,
+    /// Whether it is given up in place of its commit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub aborts: bool,
     #[serde(default, skip_serializing_if = "Way::is_direct")]
     pub way: Way,
     /// What its validator says, if it has one.
@@ -99,7 +114,22 @@ pub enum Verdict {
 
 impl Write {
     pub(crate) fn new(kind: WriteKind, rows: Vec<InputRow>) -> Self {
-        Self { kind, rows, reads_first: false, retries: false, adds_column: false, way: Way::Direct, verdict: None }
+        Self {
+            kind,
+            rows,
+            reads_first: false,
+            retries: false,
+            adds_column: false,
+            widens: false,
+            unchanged_since: None,
+            aborts: false,
+            way: Way::Direct,
+            verdict: None,
+        }
+    }
+
+    pub(crate) fn evolves(&self) -> bool {
+        self.adds_column || self.widens
     }
 }
 
@@ -119,6 +149,11 @@ pub enum WriteKind {
 }
 
 impl WriteKind {
+    /// Whether it stores its input.
+    pub(crate) fn has_rows(self) -> bool {
+        !matches!(self, Self::Delete | Self::DeleteWhere(_) | Self::DropPartition)
+    }
+
     pub(crate) fn replaces(self) -> bool {
         matches!(self, Self::Overwrite | Self::OverwriteTable | Self::DropPartition)
     }
@@ -187,6 +222,10 @@ pub enum Service {
     ToggleIndex,
     /// Adds a secondary index of the values, with the record index that it needs, or drops it.
     ToggleSecondaryIndex,
+    /// The same for the first column of text or integers, or else the ordering values. Rows share those.
+    ToggleColumnIndex,
+    /// Stores that two more commits are retained than at first, or as many as at first.
+    AlterRetention,
     /// Stores the other of the bloom and the simple index, or with a third kind another size of the history's levels.
     Alter,
     /// Compares the metadata table with the data files.
@@ -200,6 +239,7 @@ impl fmt::Display for Operation {
         match self {
             Self::Write(write) => write.fmt(f),
             Self::Read(read) => read.fmt(f),
+            Self::Question(question) => question.fmt(f),
             Self::Service(service) => service.fmt(f),
         }
     }
@@ -229,6 +269,9 @@ impl fmt::Display for Write {
         }?;
         let notes = [
             (self.adds_column, " with a new column"),
+            (self.widens, " with wider types"),
+            (self.unchanged_since.is_some(), " if nothing has changed since an earlier write"),
+            (self.aborts, " that it then gives up"),
             (self.retries, " with retries"),
             (self.way == Way::Tasks, " in distributed tasks"),
             (self.way == Way::Ingest, " as files to ingest"),
@@ -283,6 +326,8 @@ impl fmt::Display for Service {
             Self::Restore => "a restore to the newest savepoint",
             Self::ToggleIndex => "the creation or removal of bloom filters",
             Self::ToggleSecondaryIndex => "the creation or removal of a secondary index",
+            Self::ToggleColumnIndex => "the creation or removal of an index on a column with repeats",
+            Self::AlterRetention => "a change of the retention",
             Self::CheckMetadata => "a check of the metadata table",
             Self::Alter => "a change of settings",
             Self::Recover => "a recovery",

@@ -6,6 +6,7 @@ use std::fmt;
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use serde::{Deserialize, Serialize};
 
+use super::{Content, Type};
 use crate::Error;
 
 pub(crate) const BUCKET_ENGINE: &str = "hoodie.index.bucket.engine";
@@ -39,6 +40,11 @@ pub struct Setup {
     /// Whether the engine reads the whole table, in no time, after every change to the timeline.
     pub audited: bool,
     pub actors: Vec<Actor>,
+    #[serde(default, skip_serializing_if = "Content::is_plain")]
+    pub content: Content,
+    /// Whether about half of the sizes that are built into the engine, such as those of batches and blocks, are tiny.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_tiny_sizes: bool,
 }
 
 /// A process, or the one that takes its place when it dies.
@@ -152,11 +158,26 @@ impl Setup {
             repeats_tasks: false,
             audited: false,
             actors: actors.iter().map(|name| Actor { name: (*name).to_owned(), skew_ms: 0 }).collect(),
+            content: Content::default(),
+            has_tiny_sizes: false,
         }
     }
 
+    pub(crate) fn option(&self, key: &str) -> Option<&str> {
+        self.options.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn is_on(&self, key: &str) -> bool {
+        self.option(key) == Some("true")
+    }
+
     pub(crate) fn has_metadata_table(&self) -> bool {
-        self.options.get("hoodie.metadata.enable").is_some_and(|value| value == "true")
+        self.is_on("hoodie.metadata.enable")
+    }
+
+    /// Whether rows are stored without their keys and commit times.
+    pub(crate) fn has_virtual_keys(&self) -> bool {
+        self.option("hoodie.populate.meta.fields") == Some("false")
     }
 
     /// Whether buckets lie on a hash ring, which clustering resizes.
@@ -179,6 +200,8 @@ impl Setup {
             "has a heartbeat or a lease of under 100 ms"
         } else if self.page_size == Some(0) {
             "has empty pages"
+        } else if !self.content.columns.iter().all(Type::is_valid) {
+            "has a struct without fields, or a decimal of the wrong size"
         } else {
             return Ok(());
         };

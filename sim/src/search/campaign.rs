@@ -17,6 +17,8 @@ use crate::run::{Record, Run, Tally};
 use crate::schedule::Setup;
 use crate::world::Shared;
 
+const SEEDS_FOR_HARM: u64 = 200;
+
 /// A search through a range of seeds, which stops at the first failure.
 #[derive(Clone, Debug)]
 pub struct Campaign {
@@ -92,6 +94,14 @@ impl Campaign {
             *tally += &record.tally;
             self.counts(&record).then_some(record)
         })
+    }
+
+    /// A failure after `seed` that shows wrong rows, if one comes soon. Two deletes of one key that both commit break a
+    /// rule, but teach nobody what it is for.
+    pub fn harmful_after(&self, seed: u64) -> Option<(u64, Record)> {
+        let seeds = seed.saturating_add(1)..self.seeds.end.min(seed.saturating_add(SEEDS_FOR_HARM));
+        let later = Self { seeds, shard: 0, shards: 1, ..self.clone() };
+        later.for_each_seed(|_| {}, |seed, _| Some(later.run_seed(seed)).filter(Record::shows_harm)).failure
     }
 
     pub(super) fn counts(&self, record: &Record) -> bool {

@@ -5,6 +5,8 @@ mod enumerate;
 mod hazards;
 mod marks;
 mod old_logs;
+mod options;
+mod questions;
 mod random;
 mod shrink;
 mod swarm;

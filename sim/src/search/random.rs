@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
-use crate::schedule::{Action, Concurrency, Fault, Lock, Operation, Setup};
+use crate::schedule::{Action, Chore, Concurrency, Fault, Lock, Operation, Setup};
 use crate::world::{Lane, Request};
 
 /// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
@@ -21,6 +21,8 @@ const AROUND_THE_LOCK: f64 = 3.0;
 const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 3), (1, 5), (3, 8)];
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
+
+const LULL_MS: u64 = 40 * 60_000;
 
 const PLAIN_UPSERTS: u32 = 10;
 
@@ -69,6 +71,9 @@ pub(super) struct RandomScheduler {
     /// How likely a stalled actor is to cut in, each time that another is about to take the lock or has left it.
     cut_ins: f64,
     longest_stall: u32,
+    /// How likely each of these is before an operation: a chore, or a wait of most of an hour.
+    chores: f64,
+    lulls: f64,
     kinds_of_fault: Vec<Fault>,
     standings: Vec<Standing>,
     begun: u32,
@@ -88,7 +93,7 @@ impl RandomScheduler {
             workload: Workload::new(&mut rng, setup),
             operations: weighted(&mut rng, &[(2, 8), (4, 14), (3, 24), (1, 40)]),
             warm_up: weighted(&mut rng, &[(3, 0), (3, 1), (1, 3)]),
-            looks_back: weighted(&mut rng, &[(3, 0), (1, 10)]),
+            looks_back: weighted(&mut rng, &[(1, 0), (2, 4), (1, 12)]),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
@@ -99,6 +104,12 @@ impl RandomScheduler {
             ambushes: weighted(&mut rng, &[(4, 0.0), (1, 0.1), (1, 0.25)]),
             cut_ins: weighted(&mut rng, &[(1, 0.0), (1, 0.15), (1, 0.4)]),
             surprises: weighted(&mut rng, &[(3, 0.0), (1, 0.05), (1, 0.1)]),
+            chores: weighted(&mut rng, &[(5, 0.0), (1, 0.15)]),
+            lulls: if setup.options.keys().any(|key| key.contains(".hours.") || key.ends_with(".seconds")) {
+                0.4
+            } else {
+                0.0
+            },
             familiar: BTreeSet::new(),
             begun: 0,
             unlucky: None,
@@ -109,7 +120,7 @@ impl RandomScheduler {
 
     /// The same workload, one operation at a time and with nothing going wrong.
     pub fn serial(self) -> Self {
-        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, surprises: 0.0, ..self }
+        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, surprises: 0.0, chores: 0.0, ..self }
     }
 
     /// Upserts alone, one at a time and with nothing going wrong.
@@ -136,7 +147,7 @@ impl RandomScheduler {
         let reader = run.actors().end - 1;
         for _ in 0..self.looks_back {
             let writes = u8::try_from(run.writes()).unwrap_or(u8::MAX);
-            undisturbed(run, reader, Workload::look_back(&mut self.rng, writes)).await?;
+            undisturbed(run, reader, self.workload.look_back(&mut self.rng, writes)).await?;
         }
         Ok(())
     }
@@ -277,10 +288,16 @@ impl RandomScheduler {
 
     /// Draws operations until one suits an idle actor. Says whether one began.
     async fn begin_operation(&mut self, run: &mut Run) -> Going<bool> {
+        if self.begun < self.operations && chance(&mut self.rng, self.chores) {
+            run.do_chore(weighted(&mut self.rng, &[(2, Chore::Litter), (1, Chore::Move), (2, Chore::Prune)])).await?;
+        }
+        if run.is_at_rest() && chance(&mut self.rng, self.lulls) {
+            run.wait(LULL_MS).await?;
+        }
         for _ in 0..if self.begun < self.operations { 4 } else { 0 } {
             let operation = self.workload.next(&mut self.rng);
             let role = match operation {
-                Operation::Read(_) => READER,
+                Operation::Read(_) | Operation::Question(_) => READER,
                 Operation::Service(_) if run.setup.concurrency != Concurrency::SingleWriter => SERVICE,
                 Operation::Service(_) | Operation::Write(_) => WRITER,
             };

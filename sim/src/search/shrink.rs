@@ -8,7 +8,7 @@ use drawstring_model::meaning::MergeMode;
 use crate::Executor;
 use crate::check::Check;
 use crate::run::{Fidelity, Record};
-use crate::schedule::{Keys, Operation, Schedule, Step, Way, WriteKind};
+use crate::schedule::{Keys, Operation, Predicate, Question, Schedule, Step, Way, Write, WriteKind};
 
 /// Bounds the work on a schedule that gives way only slowly.
 const MOST_REPLAYS: u32 = 3000;
@@ -16,13 +16,16 @@ const MOST_REPLAYS: u32 = 3000;
 struct Shrinker {
     best: Record,
     check: Check,
+    /// Whether the failure shows a wrong read, which it must then keep.
+    shows_harm: bool,
     executor: Executor,
     replays: u32,
 }
 
 /// The smallest run found that fails `check`, as `record` does.
 pub fn shrink(record: Record, check: Check, executor: Executor) -> Record {
-    let mut shrinker = Shrinker { best: record, check, executor, replays: 0 };
+    let shows_harm = record.shows_harm();
+    let mut shrinker = Shrinker { best: record, check, shows_harm, executor, replays: 0 };
     loop {
         let before = size(&shrinker.best.schedule);
         shrinker.drop_operations();
@@ -58,7 +61,9 @@ impl Shrinker {
         // A run without steps failed to create its table, because an option went that another needs.
         let is_better = |record: &Record| {
             !record.schedule.steps.is_empty()
+                && record.failure().map(|failure| failure.error) == self.best.failure().map(|failure| failure.error)
                 && record.failure().is_some_and(|failure| failure.breaks(self.check))
+                && (record.shows_harm() || !self.shows_harm)
                 && size(&record.schedule) < size(&self.best.schedule)
         };
         let better = candidate.replay(self.executor, Fidelity::Loose).ok().filter(is_better);
@@ -106,7 +111,14 @@ impl Shrinker {
     }
 
     fn simplify_setup(&mut self) {
-        let edits: [fn(&mut Schedule); 8] = [
+        let edits: [fn(&mut Schedule); 15] = [
+            |schedule| schedule.setup.has_tiny_sizes = false,
+            |schedule| schedule.setup.content = <_>::default(),
+            |schedule| schedule.setup.content.keys = <_>::default(),
+            |schedule| schedule.setup.content.partitions = <_>::default(),
+            |schedule| schedule.setup.content.ordering = <_>::default(),
+            |schedule| schedule.setup.content.varies_form = false,
+            |schedule| _ = schedule.setup.content.columns.pop(),
             |schedule| schedule.setup.page_size = None,
             |schedule| schedule.setup.actors.iter_mut().for_each(|actor| actor.skew_ms = 0),
             |schedule| schedule.setup.keys = Keys::Simple,
@@ -151,20 +163,35 @@ fn simpler_steps(record: &Record, index: usize) -> Vec<Vec<Step>> {
             variants.extend(simpler.map(|operation| run(Some(operation), through.clone(), *fault)));
         }
         Step::Pause { millis, .. } => variants.push(Step::Wait { millis: *millis }),
-        Step::Background { .. } | Step::Wait { .. } | Step::Land { .. } => {}
+        Step::Background { .. } | Step::Wait { .. } | Step::Land { .. } | Step::Chore { .. } => {}
     }
     variants.into_iter().map(|step| [&steps[..index], &[step], &steps[index + 1..]].concat()).collect()
 }
 
 fn simpler_operations(operation: &Operation) -> Vec<Operation> {
-    let Operation::Write(write) = operation else { return Vec::new() };
-    let mut variants = vec![write.clone(); 6];
+    match operation {
+        Operation::Write(write) => simpler_writes(write),
+        Operation::Question(question) => {
+            let parts = question.filter.iter().flat_map(Predicate::parts).cloned().map(Some);
+            let filtered = [None].into_iter().chain(parts).map(|filter| Question { filter, ..question.clone() });
+            let whole = Question { columns: Vec::new(), counts: false, ..question.clone() };
+            filtered.chain([whole]).map(Operation::Question).collect()
+        }
+        Operation::Read(_) | Operation::Service(_) => Vec::new(),
+    }
+}
+
+fn simpler_writes(write: &Write) -> Vec<Operation> {
+    let mut variants = vec![write.clone(); 9];
     variants[0].reads_first = false;
     variants[1].retries = false;
     variants[2].adds_column = false;
     variants[3].kind = WriteKind::Upsert;
     variants[4].way = Way::Direct;
     variants[5].verdict = None;
+    variants[6].widens = false;
+    variants[7].unchanged_since = None;
+    variants[8].aborts = false;
     for index in (0..write.rows.len()).filter(|_| write.rows.len() > 1) {
         variants.push(write.clone());
         variants.last_mut().into_iter().for_each(|variant| _ = variant.rows.remove(index));

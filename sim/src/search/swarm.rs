@@ -1,10 +1,9 @@
 //! The setup that a seed picks: the shipped defaults for half of them. Thresholds are tiny, so that every service has work within a few commits.
 
-use std::collections::BTreeMap;
-
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
+use super::options::{content, options};
 use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
 
 pub(super) const WRITER: &str = "writer";
@@ -20,6 +19,9 @@ const THRESHOLDS: &[&str] = &[
     "hoodie.keep.min.commits",
     "hoodie.keep.max.commits",
     "hoodie.timeline.compaction.batch.size",
+    "hoodie.parquet.block.size",
+    "hoodie.logfile.data.block.max.size",
+    "drawstring.memory.budget.bytes",
     "drawstring.ingest.full.checkpoint.commits",
 ];
 
@@ -59,6 +61,7 @@ fn by_default(rng: &mut Rng, isolation: Isolation) -> Setup {
         concurrency: Concurrency::Optimistic,
         index: Index::Bloom,
         hive_style: false,
+        content: content(rng, keys, &options),
         keys,
         options,
         ..drawn
@@ -80,7 +83,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             (u32::from(!is_non_blocking), Keys::Keyless),
         ],
     );
-    let has_metadata_table = chance(rng, 0.12);
+    let has_metadata_table = chance(rng, 0.3);
     let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,
@@ -115,7 +118,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         is_watched: lock == Lock::Lease && patience_ms > lease_ms && chance(rng, 0.7),
     };
     let is_merge_on_read = is_non_blocking || chance(rng, 0.55);
-    let mut options = options(rng, has_metadata_table, index);
+    let mut options = options(rng, has_metadata_table, index, keys, concurrency);
     let mut set = |pairs: &[(&str, &str)]| options.extend(pairs.iter().map(|&(key, value)| (key.into(), value.into())));
     match index {
         Index::Bucket { .. } if is_merge_on_read && !is_non_blocking && rng.bool() => {
@@ -138,6 +141,8 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         entropy: rng.u64(..1 << 48),
         table_type: if is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite },
         merge_mode: if keys == Keys::Keyless || rng.bool() { MergeMode::CommitTime } else { MergeMode::EventTime },
+        content: content(rng, keys, &options),
+        has_tiny_sizes: rng.bool(),
         options,
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
@@ -165,63 +170,52 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
     names.map(|name| Actor { name, skew_ms: rng.u32(..skew_ms) }).collect()
 }
 
-fn options(rng: &mut Rng, has_metadata_table: bool, index: Index) -> BTreeMap<String, String> {
-    let mut options = BTreeMap::new();
-    let mut draw = |probability: f64, key: &str, values: &[&'static str]| {
-        let value = chance(rng, probability).then(|| values[rng.usize(..values.len())]);
-        options.extend(value.map(|value| (key.to_owned(), value.to_owned())));
-        value
-    };
-    if has_metadata_table {
-        draw(1.0, "hoodie.metadata.enable", &["true"]);
-        draw(1.0, "hoodie.metadata.compact.max.delta.commits", &["1", "2", "4"]);
-        draw(0.3, "hoodie.metadata.index.bloom.filter.enable", &["true"]);
-        if draw(0.6, "hoodie.metadata.index.column.stats.enable", &["false"]).is_some() {
-            draw(1.0, "hoodie.metadata.index.partition.stats.enable", &["false"]);
-        }
-    }
-    if matches!(index, Index::Record { .. }) {
-        draw(1.0, "hoodie.metadata.record.index.enable", &["true"]);
-        draw(1.0, "hoodie.metadata.record.index.min.filegroup.count", &["1", "2"]);
-    }
-    // Without small-file filling every insert opens a file group, and with tiny files so does every row.
-    draw(0.5, "hoodie.parquet.small.file.limit", &["0"]);
-    draw(0.15, "hoodie.parquet.max.file.size", &["1"]);
-    draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
-    draw(0.1, "hoodie.logfile.data.block.max.size", &["1"]);
-    draw(0.1, "drawstring.memory.budget.bytes", &["1"]);
-    draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
-    draw(0.1, "hoodie.table.version", &["9"]);
-    draw(0.1, "hoodie.write.concurrency.early.conflict.detection.enable", &["true"]);
-    if draw(0.1, "hoodie.table.cdc.enabled", &["true"]).is_some() {
-        draw(0.7, "hoodie.table.cdc.supplemental.logging.mode", &["OP_KEY_ONLY", "DATA_BEFORE"]);
-    }
-    if draw(0.2, "drawstring.services", &["inline", "background"]).is_some() {
-        draw(1.0, "hoodie.compact.inline.max.delta.commits", &["1", "2", "3"]);
-        draw(0.2, "hoodie.log.compaction.inline", &["true"]);
-        draw(0.3, "hoodie.clustering.inline", &["true"]);
-        draw(1.0, "hoodie.clustering.inline.max.commits", &["2", "3"]);
-    }
-    draw(1.0, "hoodie.log.compaction.blocks.threshold", &["2"]);
-    draw(0.2, "hoodie.compaction.target.io", &["0.000001"]);
-    draw(0.3, "hoodie.clustering.updates.strategy", &["allow"]);
-    if draw(0.3, "hoodie.clustering.plan.strategy.sort.columns", &["value", "value,ordering"]).is_some() {
-        draw(0.5, "hoodie.layout.optimize.strategy", &["ZORDER", "HILBERT"]);
-    }
-    match draw(0.3, "hoodie.clean.policy", &["KEEP_LATEST_FILE_VERSIONS"]) {
-        Some(_) => draw(1.0, "hoodie.clean.fileversions.retained", &["1", "2"]),
-        None => draw(1.0, "hoodie.clean.commits.retained", &["1", "1", "2", "3"]),
-    };
-    let most = if draw(1.0, "hoodie.keep.min.commits", &["1", "1", "2"]) == Some("1") { "2" } else { "3" };
-    draw(1.0, "hoodie.keep.max.commits", &[most]);
-    draw(0.5, "hoodie.timeline.compaction.batch.size", &["2"]);
-    draw(0.5, "drawstring.ingest.full.checkpoint.commits", &["2", "3"]);
-    options
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Why some options are never drawn, and the starts of their names.
+    const NOT_DRAWN: &[(&str, &[&str])] = &[
+        (
+            "The table's spec gives it",
+            &[
+                "hoodie.table.name",
+                "hoodie.table.type",
+                "hoodie.table.recordkey.",
+                "hoodie.table.partition.fields",
+                "hoodie.table.precombine.",
+                "hoodie.table.ordering.",
+                "hoodie.table.keygenerator.",
+                "hoodie.table.timeline.",
+            ],
+        ),
+        (
+            "The simulated machine and lock stand in for it",
+            &[
+                "drawstring.threads",
+                "hoodie.memory.spillable.",
+                "hoodie.write.lock.provider",
+                "hoodie.write.lock.storage.",
+                "hoodie.write.lock.filesystem.",
+                "hoodie.write.lock.zookeeper.",
+                "hoodie.write.lock.dynamodb.",
+                "drawstring.lock.",
+            ],
+        ),
+        (
+            "It is a label, or says again what a drawn one says",
+            &[
+                "hoodie.database.name",
+                "hoodie.datasource.write.operation",
+                "hoodie.compaction.payload.class",
+                "hoodie.client.heartbeat.tolerable.",
+            ],
+        ),
+        (
+            "It changes only how a key is printed, which tests compare with Hudi",
+            &["hoodie.datasource.write.keygenerator.consistent.", "hoodie.write.complex.keygen.", "drawstring.keys."],
+        ),
+    ];
 
     #[test]
     fn half_of_the_seeds_run_the_shipped_defaults() {
@@ -232,5 +226,19 @@ mod tests {
         };
         let setups = (0..2000).map(|seed| setup(&mut Rng::with_seed(seed), Isolation::Strict));
         assert!(setups.filter(is_default).count() >= 1000);
+    }
+
+    #[test]
+    fn every_option_is_drawn_or_has_a_reason_not_to_be() {
+        let mut drawn = std::collections::BTreeSet::new();
+        for seed in 0..10_000 {
+            let setup = setup(&mut Rng::with_seed(seed), Isolation::Strict);
+            drawn.extend(crate::client::settings(&setup).into_keys());
+        }
+        for name in drawstring::option_names() {
+            let is_excused = NOT_DRAWN.iter().flat_map(|(_, starts)| *starts).any(|start| name.starts_with(start));
+            let is_drawn = drawn.iter().any(|key| name.ends_with(key.as_str()));
+            assert!(is_drawn != is_excused, "{name}: drawn is {is_drawn}, and listed as not drawn {is_excused}");
+        }
     }
 }

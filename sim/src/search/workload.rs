@@ -4,8 +4,9 @@
 use drawstring_model::meaning::{MergeMode, TableType};
 use fastrand::Rng;
 
+use super::questions::Questions;
 use super::swarm::{chance, weighted};
-use crate::client::PARTITIONS;
+use crate::rows::PARTITIONS;
 use crate::schedule::{
     Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Verdict, Way, Write, WriteKind,
 };
@@ -39,6 +40,15 @@ pub(super) struct Workload {
     reads_first: f64,
     retries: f64,
     adds_column: f64,
+    widens: f64,
+    /// Otherwise only a value that needs it widens a column, which no single task can decide.
+    widens_by_type: bool,
+    /// The share of transactions that are tied to an earlier write, and of those that are given up.
+    guards: f64,
+    aborts: f64,
+    questions: Questions,
+    /// Whether rows have the commit times that an incremental read goes by.
+    has_times: bool,
     in_tasks: f64,
     validates: f64,
     /// The files that are there to ingest.
@@ -61,18 +71,25 @@ impl Workload {
             _ => true,
         };
         let duplicates = may_duplicate && chance(rng, 0.1);
+        let (adds_column, is_wide) = (chance(rng, 0.15), chance(rng, 0.25));
         Self {
             mix: mix(rng, setup),
-            keys: rng.u32(1..=5),
+            keys: if is_wide { rng.u32(6..=FIRST_FRESH_KEY) } else { rng.u32(1..=5) },
             partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=PARTITIONS) },
-            most_rows: rng.u8(1..=4),
+            most_rows: if is_wide { rng.u8(4..=10) } else { rng.u8(1..=4) },
             orderings: weighted(rng, &[(1, 1), (2, 4)]),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
             ordered_deletes: if has_keys && !duplicates && rng.bool() { 0.25 } else { 0.0 },
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
-            adds_column: if chance(rng, 0.15) { 0.25 } else { 0.0 },
+            adds_column: if adds_column { 0.25 } else { 0.0 },
+            widens: if !setup.content.columns.is_empty() && chance(rng, 0.3) { 0.25 } else { 0.0 },
+            widens_by_type: setup.is_on("drawstring.schema.widen"),
+            guards: if chance(rng, 0.15) { 0.3 } else { 0.0 },
+            aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
+            questions: Questions::new(setup, adds_column),
+            has_times: !setup.has_virtual_keys(),
             in_tasks: if chance(rng, 0.08) { 0.5 } else { 0.0 },
             validates: if chance(rng, 0.08) { 0.5 } else { 0.0 },
             folder: Vec::new(),
@@ -85,7 +102,9 @@ impl Workload {
     /// The same rows, in plain upserts alone.
     pub fn only_upserts(self) -> Self {
         let mix = vec![(1, Kind::Write(WriteKind::Upsert))];
-        Self { mix, reads_first: 0.0, adds_column: 0.0, in_tasks: 0.0, validates: 0.0, ..self }
+        let (keys, most_rows) = (self.keys.min(5), self.most_rows.min(4));
+        let plain = Self { mix, keys, most_rows, reads_first: 0.0, in_tasks: 0.0, validates: 0.0, ..self };
+        Self { adds_column: 0.0, widens: 0.0, guards: 0.0, aborts: 0.0, ..plain }
     }
 
     /// A write of the run's commonest kind.
@@ -96,11 +115,22 @@ impl Workload {
         }
     }
 
-    /// A read of any point or stretch of a history that has this many writes.
-    pub fn look_back(rng: &mut Rng, writes: u8) -> Operation {
+    /// A read of the present, or of any point or stretch of a history that has this many writes.
+    pub fn look_back(&self, rng: &mut Rng, writes: u8) -> Operation {
         let back = rng.u8(..writes.max(1));
         let increment = Read::Incremental { back, writes: rng.u8(1..=4) };
-        Operation::Read(weighted(rng, &[(1, Read::AsOf { back }), (2, increment)]))
+        match weighted(rng, &[(3, Read::Snapshot), (1, Read::AsOf { back }), (2, increment)]) {
+            Read::Snapshot => Operation::Question(self.questions.about(rng, Read::Snapshot, self.duplicates)),
+            read => self.read(rng, read),
+        }
+    }
+
+    fn read(&self, rng: &mut Rng, read: Read) -> Operation {
+        match read {
+            Read::Incremental { .. } | Read::Follow if !self.has_times => self.read(rng, Read::Snapshot),
+            _ if read == Read::Follow || rng.bool() => Operation::Read(read),
+            _ => Operation::Question(self.questions.about(rng, read, self.duplicates)),
+        }
     }
 
     pub fn next(&mut self, rng: &mut Rng) -> Operation {
@@ -115,13 +145,16 @@ impl Workload {
                 self.folder.drain(..self.folder.len().saturating_sub(FILES_KEPT));
                 Operation::Write(Write { way: Way::Ingest, ..Write::new(kind, self.folder.clone()) })
             }
-            Kind::Read(Read::Snapshot) if chance(rng, self.in_tasks) => Operation::Read(Read::SnapshotInTasks),
+            Kind::Read(Read::Snapshot) if chance(rng, self.in_tasks) => self.read(rng, Read::SnapshotInTasks),
             Kind::Service(Service::RunCompaction) if chance(rng, self.in_tasks) => {
                 Operation::Service(Service::CompactInTasks)
             }
-            Kind::Read(Read::AsOf { .. }) => Operation::Read(Read::AsOf { back }),
-            Kind::Read(Read::Incremental { .. }) => Operation::Read(Read::Incremental { back, writes: rng.u8(1..=4) }),
-            Kind::Read(read) => Operation::Read(read),
+            Kind::Read(Read::AsOf { .. }) => self.read(rng, Read::AsOf { back }),
+            Kind::Read(Read::Incremental { .. }) => {
+                let writes = rng.u8(1..=4);
+                self.read(rng, Read::Incremental { back, writes })
+            }
+            Kind::Read(read) => self.read(rng, read),
             Kind::Service(service @ (Service::Restore | Service::DeleteSavepoint)) if self.has_savepoint => {
                 self.has_savepoint = service == Service::Restore;
                 Operation::Service(service)
@@ -146,13 +179,18 @@ impl Workload {
             }
         }
         let retries = chance(rng, self.retries);
-        let has_rows = !is_one && kind != WriteKind::Delete;
-        let adds_column = has_rows && chance(rng, self.adds_column);
+        let [adds_column, widens] = [self.adds_column, self.widens].map(|share| kind.has_rows() && chance(rng, share));
         let verdict = chance(rng, self.validates).then(|| weighted(rng, &[(4, Verdict::Pass), (1, Verdict::Fail)]));
-        let write = Write { adds_column, verdict, ..Write::new(kind, rows) };
+        let write = Write { adds_column, widens, verdict, ..Write::new(kind, rows) };
         match !is_one && chance(rng, self.in_tasks) {
-            true => Write { way: Way::Tasks, ..write },
-            false => Write { reads_first: !retries && chance(rng, self.reads_first), retries, ..write },
+            true => Write { way: Way::Tasks, widens: widens && self.widens_by_type, ..write },
+            false if retries => Write { retries, ..write },
+            false => Write {
+                reads_first: chance(rng, self.reads_first),
+                unchanged_since: chance(rng, self.guards).then(|| rng.u8(..4)),
+                aborts: chance(rng, self.aborts),
+                ..write
+            },
         }
     }
 
@@ -167,13 +205,15 @@ impl Workload {
             }
             _ => rng.u32(..self.keys),
         };
-        InputRow {
+        let row = InputRow {
             key,
             partition: rng.u8(..self.partitions),
             ordering: rng.u32(..self.orderings) + self.value / 16,
             value: if matches!(kind, WriteKind::DeleteWhere(_)) { rng.u32(..=self.value) } else { self.value },
             deleted: kind == WriteKind::Upsert && chance(rng, self.ordered_deletes),
-        }
+        };
+        self.questions.written.extend(kind.has_rows().then_some(row));
+        row
     }
 
     fn fresh_key(&mut self) -> u32 {
@@ -203,9 +243,13 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
     let savepoints = [service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)];
-    let families: [Family; 24] = [
+    let families: [Family; 25] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
-        (0.08, 18, &[Kind::Ingest(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
+        (
+            when(!setup.has_virtual_keys(), 0.08),
+            18,
+            &[Kind::Ingest(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })],
+        ),
         (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
         (0.2, 6, &[write(WriteKind::Insert)]),
         (0.1, 4, &[write(WriteKind::BulkInsert)]),
@@ -227,10 +271,11 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (clustering, 5, &[service(ScheduleClustering), service(RunClustering)]),
         (when(setup.has_metadata_table(), 0.3), 2, &[service(ToggleIndex)]),
         (when(setup.has_metadata_table() && has_keys, 0.3), 3, &[service(ToggleSecondaryIndex)]),
+        (when(setup.has_metadata_table() && has_keys, 0.2), 3, &[service(ToggleColumnIndex)]),
         (0.5, 6, &[service(Clean)]),
         (0.5, 6, &[service(Archive)]),
         (0.5, 4, &[service(RollBack)]),
-        (0.1, 3, &[service(Alter)]),
+        (0.1, 2, &[service(Alter), service(AlterRetention)]),
         (0.15, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;

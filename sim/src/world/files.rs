@@ -38,6 +38,10 @@ impl Files {
         self.by_path.contains_key(path)
     }
 
+    pub fn get(&self, path: &str) -> Option<&Bytes> {
+        self.by_path.get(path).map(|file| &file.bytes)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
         self.by_path.iter().map(|(path, file)| (path.as_str(), &file.bytes))
     }

@@ -15,7 +15,7 @@ use futures::channel::oneshot;
 pub(crate) use self::files::Files;
 pub(crate) use self::lock::{OsLock, Watched};
 pub(crate) use self::process::Process;
-pub(crate) use self::request::{Reply, Request, Response};
+pub(crate) use self::request::{Injected, Reply, Request, Response};
 pub(crate) use self::store::GatedStore;
 
 /// 2025-01-01 00:00:00 UTC, when every run begins.
@@ -46,6 +46,8 @@ pub(crate) struct Gate {
 /// What processes and the scheduler both see.
 pub(crate) struct World {
     pub now_ms: i64,
+    /// Where the table is.
+    pub location: String,
     pub gates: Vec<Gate>,
     /// The actor that has the operating system's lock.
     pub os_lock: Option<usize>,
@@ -65,6 +67,7 @@ impl World {
     pub fn new() -> Shared<Self> {
         Shared::new(Self {
             now_ms: EPOCH_MS,
+            location: "/table".to_owned(),
             gates: Vec::new(),
             os_lock: None,
             latest_turn: None,

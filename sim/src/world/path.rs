@@ -6,7 +6,8 @@ use drawstring_model::Time;
 pub(crate) const LOCKS: &str = ".hoodie/.locks/";
 const MARKERS: &str = ".hoodie/.temp";
 const METADATA_TABLE: &str = ".hoodie/metadata";
-const SETTINGS: &str = ".hoodie/drawstring.properties";
+pub(crate) const SETTINGS: &str = ".hoodie/drawstring.properties";
+pub(crate) const PROPERTIES: &str = ".hoodie/hoodie.properties";
 const TIMELINE: &str = ".hoodie/timeline";
 /// Ends the write token of a task that the simulator runs a second time.
 pub(crate) const SECOND_ATTEMPT: &str = "999";
@@ -76,6 +77,10 @@ pub(crate) fn kind(path: &str) -> Kind<'_> {
 /// The marker with which the instant at `time` announces the data file at `path`.
 pub(crate) fn marker(time: Time, path: &str) -> String {
     format!("{MARKERS}/{time}/{path}.marker.CREATE")
+}
+
+pub(crate) fn heartbeat(time: Time) -> String {
+    format!(".hoodie/.heartbeat/{time}")
 }
 
 /// The instant and the data file that a marker is about.

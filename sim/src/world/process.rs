@@ -7,6 +7,7 @@ use std::io::Cursor;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
+use drawstring::Error;
 use drawstring::env::{Runtime, SpillFile};
 use drawstring_model::Time;
 use drawstring_oracle::time_of;
@@ -44,6 +45,8 @@ struct Life {
     /// What its clock showed when its operation was invoked, and when it last asked for the lock.
     invoked_at: Option<i64>,
     asked_for_lock_at: i64,
+    /// The errors that the engine has passed over, until the judge takes them.
+    tolerated: Vec<(Lane, Error)>,
     /// A hash of every reply and clock reading, if anyone asked for one. It stands for the state of the process.
     seen: Option<DefaultHasher>,
 }
@@ -58,6 +61,8 @@ pub(crate) struct Process {
     skew_ms: i64,
     parallelism: usize,
     repeats_tasks: bool,
+    /// Chooses the sizes that are tiny, if any are.
+    tiny_sizes: Option<u64>,
 }
 
 impl Process {
@@ -72,6 +77,7 @@ impl Process {
             skew_ms: setup.actors.get(actor).map_or(0, |actor| actor.skew_ms.into()),
             parallelism: setup.parallelism.into(),
             repeats_tasks: setup.repeats_tasks,
+            tiny_sizes: setup.has_tiny_sizes.then_some(setup.entropy),
         }
     }
 
@@ -119,6 +125,10 @@ impl Process {
 
     pub fn take_began(&self) -> Option<Time> {
         self.life.get().began.take()
+    }
+
+    pub fn take_tolerated(&self) -> Vec<(Lane, Error)> {
+        std::mem::take(&mut self.life.get().tolerated)
     }
 
     fn clock_ms(&self) -> i64 {
@@ -245,6 +255,21 @@ impl Runtime for Process {
 
     fn began(&self, checkpoint: Option<&str>) {
         self.life.get().began = Some(checkpoint.and_then(time_of).unwrap_or(0));
+    }
+
+    fn tolerated(&self, error: &Error) {
+        self.life.get().tolerated.push((TASK.with(|task| task.lane), error.clone()));
+    }
+
+    fn size(&self, usual: usize, tiny: usize) -> usize {
+        let Some(entropy) = self.tiny_sizes else { return usual };
+        let mut rng = fastrand::Rng::with_seed(entropy ^ (usual as u64) << 8 ^ tiny as u64).fork();
+        if rng.bool() { usual } else { tiny * rng.usize(1..=3) }
+    }
+
+    /// Every process is in another zone, which must make no difference.
+    fn utc_offset(&self, _: i64) -> i32 {
+        self.actor as i32 % 3 * 7 * 3600 - 7 * 3600
     }
 
     fn duplicate_task(&self) -> bool {

@@ -64,6 +64,18 @@ impl Hash for Response {
 
 pub(crate) type Reply = StoreResult<Response>;
 
+/// The source of every error that a fault makes, by which the judge knows it again.
+#[derive(Debug)]
+pub(crate) struct Injected;
+
+impl fmt::Display for Injected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a simulated fault")
+    }
+}
+
+impl std::error::Error for Injected {}
+
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -14,6 +14,7 @@ use crate::schedule::Storage;
 pub(crate) struct GatedStore {
     pub process: Process,
     pub storage: Storage,
+    pub location: String,
 }
 
 impl GatedStore {
@@ -28,7 +29,7 @@ impl GatedStore {
 #[async_trait]
 impl Store for GatedStore {
     fn location(&self) -> &str {
-        "/table"
+        &self.location
     }
 
     fn is_local(&self) -> bool {

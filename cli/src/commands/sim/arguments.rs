@@ -56,6 +56,9 @@ pub struct Args {
     /// Run only upserts, on one partition without a metadata table or faults, to measure the cost of a commit
     #[arg(long, conflicts_with_all = ["replay", "hazards", "enumerate"])]
     plain: bool,
+    /// Fail if a rare path of the engine is never taken
+    #[arg(long, conflicts_with = "mode")]
+    pub(super) all_marks: bool,
     /// Print a hash of each seed's history and bytes
     #[arg(long, conflicts_with = "json")]
     pub(super) digests: bool,

@@ -42,6 +42,8 @@ pub fn run(args: Args) -> Result<Status> {
     let Summary { tally, elapsed, failure } =
         if args.sweep { campaign.sweep(progress) } else { campaign.run(progress) };
     let failure = failure.map(|(seed, record)| {
+        let looks_on = !args.without.is_empty() && !args.sweep && !record.shows_harm();
+        let (seed, record) = looks_on.then(|| campaign.harmful_after(seed)).flatten().unwrap_or((seed, record));
         bar.set_message(format!("shrinking the run of seed {seed}"));
         (seed, record.schedule.steps.len(), shrunk(record, &args))
     });
@@ -67,7 +69,11 @@ pub fn run(args: Args) -> Result<Status> {
     if args.json {
         print_json(&report)?;
     }
-    Ok(status(failure.is_some()))
+    let is_blind = args.all_marks && failure.is_none() && !tally.unreached_marks().is_empty();
+    if is_blind {
+        terminal::say("failed", "some coverage marks were never reached");
+    }
+    Ok(status(failure.is_some() || is_blind))
 }
 
 fn shrunk(record: Record, args: &Args) -> Record {

@@ -1,0 +1,173 @@
+//! Judging which rows a query gives.
+
+use drawstring_model::meaning::{Answer, Expected, Moment, Query, Refusal};
+use drawstring_model::stored::{self, Reader};
+use drawstring_model::{Invariant, Time, invariant};
+
+use super::{Call, Check, Consumer, Failure, Judge, WrongRead};
+use crate::client::{Notes, Outcome, Reading};
+use crate::run::Going;
+use crate::schedule::{Operation, Read};
+
+impl Judge {
+    pub(super) fn check_answer(&mut self, actor: usize, call: &Call, reading: Reading) -> Going {
+        let Some(query) = call.query else { return Ok(()) };
+        self.tally.reads_checked += 1;
+        if reading.rows == Err(Refusal::Cleaned) && self.may_need_pruned(query) {
+            return self.check_feed(actor, call, query, Err(Refusal::Cleaned), None);
+        }
+        if let Operation::Question(question) = &call.operation {
+            return self.check_question(call, question, query, &reading);
+        }
+        let answer = self.check_read(call, query, &call.moments, &reading)?;
+        if query == Query::Snapshot && answer.is_ok() && !reading.has_added_column() {
+            self.check_no_column_was_added(call)?;
+        }
+        self.check_feed(actor, call, query, answer, reading.checkpoint)
+    }
+
+    fn may_need_pruned(&self, query: Query) -> bool {
+        self.pruned.iter().any(|instant| match query {
+            Query::AsOf(time) => time <= instant.requested,
+            Query::Incremental { since, .. } => instant.completed() > Some(since),
+            Query::Snapshot | Query::ReadOptimized => false,
+        })
+    }
+
+    /// A transaction must begin with a state that the table had during the call.
+    pub fn place_snapshot(&mut self, actor: usize, checkpoint: Time) -> Going {
+        let Some(call) = &self.calls[actor] else { return Ok(()) };
+        let moment = call.checkpoints.get(&checkpoint).copied();
+        call.notes.get().snapshot = moment;
+        let detail =
+            || format!("{} began a transaction at {checkpoint}, which was not the newest commit", self.name(actor));
+        if moment.is_some() { Ok(()) } else { self.fail(Invariant::Durable.broken(detail()), None) }
+    }
+
+    pub(super) fn check_transaction_read(&mut self, call: &Call) -> Going {
+        let Notes { snapshot: Some(snapshot), seen: Some(reading), .. } = call.notes.get().clone() else {
+            return Ok(());
+        };
+        self.tally.reads_checked += 1;
+        let is_cleaning = call.moments.iter().any(|moment| moment.is_cleaning);
+        self.check_read(call, Query::Snapshot, &[Moment { is_cleaning, ..Moment::at(snapshot) }], &reading).map(drop)
+    }
+
+    /// What the model says that `query` gives at `moment`. Which copy of a repeated key is in a base file it does not
+    /// know, so there the files of each state have the word.
+    pub(super) fn expected(&self, call: &Call, query: Query, moment: Moment) -> Vec<Expected> {
+        let mut expected = self.history.answer(query, moment);
+        let open = std::mem::take(&mut expected.open);
+        if open.is_empty() || query != Query::ReadOptimized {
+            return vec![expected];
+        }
+        let known = || expected.answer.iter().flatten().filter(|row| !open.contains(&row.id)).cloned();
+        let in_state = |state: &stored::Table| {
+            let slices = state.slices(Reader::Named, state.timeline.restoring_to().unwrap_or(Time::MAX));
+            let stored = slices.values().flat_map(|slice| state.base_rows(slice).unwrap_or_default());
+            let rows = known().chain(stored.filter(|row| open.contains(&row.id)).cloned()).collect();
+            Expected { answer: Ok(self.stamped(rows)), ..expected.clone() }
+        };
+        call.states.iter().map(|state| in_state(state)).collect()
+    }
+
+    fn check_read(&mut self, call: &Call, query: Query, moments: &[Moment], reading: &Reading) -> Going<Answer> {
+        let answer = self.answer_of(reading);
+        let allows = |moment| self.expected(call, query, moment).iter().any(|expected| expected.allows(&answer));
+        if !candidates(moments).any(allows) {
+            let failure = self.wrong_read(query, candidates(moments).next().unwrap_or(Moment::LATEST), &answer);
+            self.conclude(failure, self.stray)?;
+        }
+        self.check_cells(reading.rows.as_deref().unwrap_or_default()).map(|()| answer)
+    }
+
+    fn answer_of(&self, reading: &Reading) -> Answer {
+        reading.rows.as_ref().map(|rows| self.model_rows(rows)).map_err(|refusal| *refusal)
+    }
+
+    fn wrong_read(&self, query: Query, moment: Moment, observed: &Answer) -> Failure {
+        let expected = Expected { open: Default::default(), ..self.history.answer(query, moment) };
+        let mut failure = Failure::default();
+        failure.add(invariant::judge_read(&self.history, query, moment, observed));
+        if failure.findings.is_empty() {
+            failure.add(invariant::model(query, &expected, observed));
+        }
+        Failure { read: Some(WrongRead { observed: observed.clone(), expected: expected.answer }), ..failure }
+    }
+
+    /// A write that added a column and stood throughout the call.
+    pub(super) fn column_adder(&self, call: &Call) -> Option<Time> {
+        let throughout = &self.history.committed(call.moments[0].completed) & &self.history.committed(Time::MAX);
+        throughout.into_iter().find(|time| self.attempts.get(time).is_some_and(|it| it.write.adds_column))
+    }
+
+    fn check_no_column_was_added(&mut self, call: &Call) -> Going {
+        let lost = |time| Invariant::Durable.broken(format!("the column that write {time} added is gone"));
+        self.column_adder(call).map_or(Ok(()), |time| self.fail(lost(time), None))
+    }
+
+    fn check_feed(
+        &mut self,
+        actor: usize,
+        call: &Call,
+        query: Query,
+        answer: Answer,
+        checkpoint: Option<Time>,
+    ) -> Going {
+        let consumer = &mut self.consumers[actor];
+        match answer {
+            _ if call.operation != Operation::Read(Read::Follow) => Ok(()),
+            // A restore has started the chain anew meanwhile.
+            _ if query != (Query::Incremental { since: consumer.checkpoint, until: None }) => Ok(()),
+            Ok(rows) => {
+                consumer.delivered.extend(rows);
+                let since = consumer.checkpoint;
+                consumer.checkpoint = checkpoint.unwrap_or(since);
+                let skipped = invariant::feed(&self.history, since, consumer.checkpoint, &consumer.delivered);
+                skipped.map_or(Ok(()), |violation| self.fail(violation, self.stray))
+            }
+            Err(_) => {
+                let newest = self.history.newest();
+                *consumer = Consumer { checkpoint: newest, delivered: Vec::new() };
+                Ok(())
+            }
+        }
+    }
+
+    pub fn wants_audit(&self) -> bool {
+        self.unaudited.is_some()
+    }
+
+    /// An audit follows each change at once, so a wrong answer is the doing of that change.
+    pub fn audited(&mut self, outcome: Outcome) -> Going {
+        let service = self.unaudited.take().flatten();
+        self.tally.reads_checked += 1;
+        let expected = self.history.snapshot();
+        let failure = match outcome {
+            Outcome::Answered(reading) => {
+                let answer = self.answer_of(&reading);
+                if answer.as_ref() == Ok(&expected) {
+                    self.audited = expected;
+                    return self.check_cells(&reading.rows.unwrap_or_default());
+                }
+                let mut failure = self.wrong_read(Query::Snapshot, Moment::LATEST, &answer);
+                if let (Some(service), Ok(rows)) = (service, answer) {
+                    failure.add(invariant::neutral(&service, &self.audited, &rows, &expected));
+                }
+                failure
+            }
+            other => {
+                let findings = vec![Check::Holds(Invariant::Model).finding(format!("a snapshot read {other}"))];
+                Failure { findings, ..Failure::default() }
+            }
+        };
+        self.conclude(failure, self.stray)
+    }
+}
+
+/// The moments that a reader may have seen. A listing may show what was pending at another of them.
+pub(super) fn candidates(moments: &[Moment]) -> impl Iterator<Item = Moment> {
+    let is_cleaning = moments.iter().any(|moment| moment.is_cleaning);
+    let at = move |seen: &Moment, other: &Moment| Moment { pending_write: other.pending_write, is_cleaning, ..*seen };
+    moments.iter().flat_map(move |seen| moments.iter().map(move |other| at(seen, other)))
+}

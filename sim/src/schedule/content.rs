@@ -1,0 +1,104 @@
+//! What the rows of a run are made of. A row's cells follow from its few numbers, so a schedule stays short.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Content {
+    /// Beside those that the model knows. They are named `c0`, `c1` and so on.
+    pub columns: Vec<Type>,
+    pub keys: KeyValues,
+    pub partitions: PartitionValues,
+    pub ordering: OrderingValues,
+    /// Whether input also comes a row at a time, with its columns reversed, or with text in Arrow's other forms.
+    pub varies_form: bool,
+}
+
+impl Content {
+    pub(crate) fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Type {
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    /// Precision and scale.
+    Decimal(u8, u8),
+    Text,
+    Binary,
+    Date,
+    Timestamp,
+    List(Box<Type>),
+    /// From text to this.
+    Map(Box<Type>),
+    /// Its fields are named `f0`, `f1` and so on.
+    Struct(Vec<Type>),
+}
+
+impl Type {
+    /// With long for every int, and one more field in every struct.
+    pub(crate) fn widened(&self) -> Self {
+        match self {
+            Self::Int => Self::Long,
+            Self::List(item) => Self::List(item.widened().into()),
+            Self::Map(value) => Self::Map(value.widened().into()),
+            Self::Struct(fields) => Self::Struct(fields.iter().map(Self::widened).chain([Self::Text]).collect()),
+            other => other.clone(),
+        }
+    }
+
+    pub(super) fn is_valid(&self) -> bool {
+        match self {
+            Self::Decimal(precision, scale) => (3..=38).contains(precision) && scale <= precision,
+            Self::List(inner) | Self::Map(inner) => inner.is_valid(),
+            Self::Struct(fields) => !fields.is_empty() && fields.iter().all(Self::is_valid),
+            _ => true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeyValues {
+    #[default]
+    Plain,
+    /// Text with signs that Hudi gives a meaning, and letters that sort differently in Java.
+    Awkward,
+    /// Longs, which sort differently as text.
+    Numbers,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PartitionValues {
+    #[default]
+    Plain,
+    /// Null, and one text that is the start of another.
+    Awkward,
+    /// Text that only a table which escapes its paths can hold.
+    Unsafe,
+    Numbers,
+    Dates,
+    /// Text with slashes.
+    Nested,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderingValues {
+    #[default]
+    Plain,
+    /// Longs, negative ones and nulls among them.
+    Sparse,
+    Ints,
+    Doubles,
+    Decimals,
+    Texts,
+    Timestamps,
+}

@@ -1,0 +1,193 @@
+//! The options and the columns that a seed picks. Thresholds are tiny, so that every service has work within a few commits.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::swarm::{chance, weighted};
+use crate::rows::DELETE_MARKER;
+use crate::schedule::{Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PartitionValues, Type};
+
+const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
+const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
+
+struct Drawn<'a> {
+    rng: &'a mut Rng,
+    options: BTreeMap<String, String>,
+}
+
+pub(super) fn options(
+    rng: &mut Rng,
+    has_metadata_table: bool,
+    index: Index,
+    keys: Keys,
+    concurrency: Concurrency,
+) -> BTreeMap<String, String> {
+    let mut drawn = Drawn { rng, options: BTreeMap::new() };
+    if has_metadata_table {
+        drawn.metadata_table(index);
+    }
+    drawn.table(index, keys, concurrency);
+    drawn.writes(index, keys, concurrency);
+    drawn.services(index);
+    drawn.retention();
+    drawn.options
+}
+
+impl Drawn<'_> {
+    /// With some probability, sets an option to one of `values`.
+    fn draw(&mut self, probability: f64, key: &str, values: &[&'static str]) -> Option<&'static str> {
+        let value = chance(self.rng, probability).then(|| values[self.rng.usize(..values.len())]);
+        self.options.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        value
+    }
+
+    fn metadata_table(&mut self, index: Index) {
+        self.draw(1.0, "hoodie.metadata.enable", &["true"]);
+        self.draw(1.0, "hoodie.metadata.compact.max.delta.commits", &["1", "2", "4"]);
+        if self.draw(0.3, "hoodie.metadata.index.bloom.filter.enable", &["true"]).is_some() {
+            self.draw(0.7, "hoodie.bloom.index.use.metadata", &["true"]);
+        }
+        if self.draw(0.3, "hoodie.metadata.index.column.stats.enable", &["false"]).is_some() {
+            self.draw(1.0, "hoodie.metadata.index.partition.stats.enable", &["false"]);
+        }
+        self.draw(0.15, "hoodie.metadata.index.column.stats.column.list", &["value,c0.f0,c0,added", "key,ordering"]);
+        self.draw(0.15, "hoodie.metadata.index.column.stats.max.columns.to.index", &["2", "4"]);
+        self.draw(0.2, "hoodie.metadata.index.column.stats.file.group.count", &["2", "3"]);
+        let share = if matches!(index, Index::Record { .. }) { 1.0 } else { 0.25 };
+        self.draw(share, "hoodie.metadata.record.index.enable", &["true"]);
+        self.draw(1.0, "hoodie.metadata.record.index.min.filegroup.count", &["1", "2"]);
+    }
+
+    /// What is fixed when the table is created.
+    fn table(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
+        self.draw(0.15, "hoodie.table.version", &["9"]);
+        self.draw(0.1, "drawstring.timeline.zone", &["Asia/Kolkata", "America/Los_Angeles"]);
+        if self.draw(0.05, "hoodie.payload.delete.field", &["op"]).is_some() {
+            self.draw(1.0, DELETE_MARKER, &["D"]);
+        }
+        if matches!(keys, Keys::Simple | Keys::Complex) {
+            self.draw(0.2, "hoodie.datasource.write.drop.partition.columns", &["true"]);
+            if self.draw(0.2, ESCAPES, &["true"]).is_none() && keys == Keys::Simple {
+                self.draw(0.1, SLASH_DATES, &["true"]);
+            }
+        }
+        let may_be_virtual = matches!(keys, Keys::Simple | Keys::NonPartitioned | Keys::Complex)
+            && matches!(index, Index::Simple | Index::Bloom)
+            && concurrency != Concurrency::NonBlocking;
+        if self.draw(if may_be_virtual { 0.2 } else { 0.0 }, "hoodie.populate.meta.fields", &["false"]).is_none()
+            && self.draw(0.3, "hoodie.table.cdc.enabled", &["true"]).is_some()
+        {
+            self.draw(0.5, "hoodie.table.cdc.supplemental.logging.mode", &["OP_KEY_ONLY", "DATA_BEFORE"]);
+        }
+    }
+
+    fn writes(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
+        // Without small-file filling every insert opens a file group, and with tiny files so does every row.
+        self.draw(0.4, "hoodie.parquet.small.file.limit", &["0"]);
+        self.draw(0.15, "hoodie.parquet.max.file.size", &["1", "1", "4000"]);
+        self.draw(0.1, "hoodie.copyonwrite.record.size.estimate", &["1", "60000000"]);
+        self.draw(0.15, "hoodie.parquet.block.size", &["1"]);
+        self.draw(0.1, "hoodie.parquet.compression.codec", &["zstd", "gzip", "none"]);
+        self.draw(0.15, "hoodie.index.bloom.fpp", &["0.5"]);
+        self.draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
+        self.draw(0.15, "hoodie.logfile.data.block.max.size", &["1"]);
+        self.draw(0.2, "drawstring.memory.budget.bytes", &["1", "1", "4000"]);
+        self.draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
+        self.draw(0.1, "hoodie.combine.before.insert", &["true"]);
+        self.draw(0.1, "drawstring.schema.widen", &["true"]);
+        self.draw(0.05, "hoodie.enable.data.skipping", &["false"]);
+        self.draw(0.1, "hoodie.write.concurrency.early.conflict.detection.enable", &["true"]);
+        self.draw(0.5, "drawstring.ingest.full.checkpoint.commits", &["2", "3"]);
+        if concurrency == Concurrency::SingleWriter {
+            self.draw(0.3, "hoodie.clean.failed.writes.policy", &["LAZY"]);
+        }
+        if matches!(index, Index::Bucket { .. }) {
+            self.draw(if keys == Keys::Complex { 0.5 } else { 0.0 }, "hoodie.bucket.index.hash.field", &["parity"]);
+            self.draw(0.15, "hoodie.bucket.index.partition.expressions", &["0,4;1,2"]);
+        }
+    }
+
+    fn services(&mut self, index: Index) {
+        if self.draw(0.3, "drawstring.services", &["inline", "inline", "background"]).is_some() {
+            self.draw(0.05, "hoodie.table.services.enabled", &["false"]);
+            self.draw(0.1, "hoodie.clean.automatic", &["false"]);
+            self.draw(0.1, "hoodie.archive.automatic", &["false"]);
+            self.draw(0.15, "hoodie.compact.inline", &["false"]);
+            self.draw(0.15, "hoodie.compact.schedule.inline", &["true"]);
+            self.draw(1.0, "hoodie.compact.inline.max.delta.commits", &["1", "2", "3", "5"]);
+            let strategies = ["TIME_ELAPSED", "NUM_AND_TIME", "NUM_OR_TIME"];
+            if self.draw(0.3, "hoodie.compact.inline.trigger.strategy", &strategies).is_some() {
+                self.draw(1.0, "hoodie.compact.inline.max.delta.seconds", &["1", "600"]);
+            }
+            self.draw(0.3, "hoodie.log.compaction.inline", &["true"]);
+            if !matches!(index, Index::Bucket { .. }) {
+                self.draw(0.3, "hoodie.clustering.inline", &["true"]);
+                self.draw(0.1, "hoodie.clustering.schedule.inline", &["true"]);
+            }
+            self.draw(1.0, "hoodie.clustering.inline.max.commits", &["2", "3"]);
+        }
+        self.draw(1.0, "hoodie.log.compaction.blocks.threshold", &["2"]);
+        self.draw(0.2, "hoodie.compaction.target.io", &["0.000001"]);
+        self.draw(0.3, "hoodie.clustering.updates.strategy", &["allow"]);
+        self.draw(0.05, "hoodie.clustering.plan.strategy.small.file.limit", &["3500"]);
+        self.draw(0.1, "hoodie.clustering.plan.strategy.target.file.max.bytes", &["3000"]);
+        self.draw(0.1, "hoodie.clustering.plan.strategy.max.bytes.per.group", &["8000"]);
+        self.draw(0.1, "hoodie.clustering.plan.strategy.max.num.groups", &["1"]);
+        if self.draw(0.3, "hoodie.clustering.plan.strategy.sort.columns", &["value", "value,ordering"]).is_some() {
+            self.draw(0.5, "hoodie.layout.optimize.strategy", &["ZORDER", "HILBERT"]);
+        }
+    }
+
+    fn retention(&mut self) {
+        let policies = ["KEEP_LATEST_FILE_VERSIONS", "KEEP_LATEST_FILE_VERSIONS", "KEEP_LATEST_BY_HOURS"];
+        match self.draw(0.4, "hoodie.clean.policy", &policies) {
+            Some("KEEP_LATEST_BY_HOURS") => self.draw(1.0, "hoodie.clean.hours.retained", &["1"]),
+            Some(_) => self.draw(1.0, "hoodie.clean.fileversions.retained", &["1", "2"]),
+            None => self.draw(1.0, "hoodie.clean.commits.retained", &["1", "1", "2", "3"]),
+        };
+        let most = if self.draw(1.0, "hoodie.keep.min.commits", &["1", "1", "2"]) == Some("1") { "2" } else { "3" };
+        self.draw(1.0, "hoodie.keep.max.commits", &[most, most, "4"]);
+        self.draw(0.5, "hoodie.timeline.compaction.batch.size", &["2"]);
+    }
+}
+
+pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, String>) -> Content {
+    use {OrderingValues as O, PartitionValues as P};
+    let is_escaped = options.contains_key(ESCAPES);
+    let has_one_level = matches!(keys, Keys::Simple | Keys::Keyless);
+    let partitions = [
+        (4, P::Plain),
+        (2, P::Awkward),
+        (1, P::Numbers),
+        (1, P::Dates),
+        (u32::from(has_one_level), P::Nested),
+        (8 * u32::from(is_escaped), P::Unsafe),
+    ];
+    let orderings = [O::Sparse, O::Ints, O::Doubles, O::Decimals, O::Texts, O::Timestamps].map(|values| (1, values));
+    Content {
+        columns: (0..weighted(rng, &[(4, 0), (3, 1), (2, 2), (1, 4)])).map(|_| column_type(rng, 2)).collect(),
+        keys: weighted(rng, &[(2, KeyValues::Plain), (1, KeyValues::Awkward), (1, KeyValues::Numbers)]),
+        partitions: if options.contains_key(SLASH_DATES) { P::Dates } else { weighted(rng, &partitions) },
+        ordering: if rng.bool() { O::Plain } else { weighted(rng, &orderings) },
+        varies_form: chance(rng, 0.3),
+    }
+}
+
+fn column_type(rng: &mut Rng, depth: u8) -> Type {
+    match rng.u8(..if depth == 0 { 12 } else { 17 }) {
+        0 => Type::Boolean,
+        1 | 2 => Type::Int,
+        3 => Type::Long,
+        4 => Type::Float,
+        5 => Type::Double,
+        6 => weighted(rng, &[(1, Type::Decimal(9, 2)), (1, Type::Decimal(18, 0)), (1, Type::Decimal(38, 10))]),
+        7 | 8 => Type::Text,
+        9 => Type::Binary,
+        10 => Type::Date,
+        11 => Type::Timestamp,
+        12 => Type::List(column_type(rng, depth - 1).into()),
+        13 => Type::Map(column_type(rng, depth - 1).into()),
+        _ => Type::Struct((0..rng.u8(1..=2)).map(|_| column_type(rng, depth - 1)).collect()),
+    }
+}
