@@ -60,7 +60,8 @@ fn escaped(text: &str) -> String {
     text.chars().map(|it| if is_special(it) { format!("%{:02X}", u32::from(it)) } else { it.to_string() }).collect()
 }
 
-fn key_part(name: &str, value: &Value) -> String {
+/// One field of a composite key.
+pub fn key_part(name: &str, value: &Value) -> String {
     match value {
         Value::Null => format!("{name}:__null__"),
         _ if is_blank(value) => format!("{name}:__empty__"),

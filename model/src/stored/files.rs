@@ -71,6 +71,22 @@ pub enum Content {
     Blocks(Vec<Block>),
 }
 
+impl Content {
+    /// The identity of each row and record.
+    pub fn ids(&self) -> impl Iterator<Item = &RowId> {
+        let (rows, blocks): (&[Row], &[Block]) = match self {
+            Self::Rows(rows) => (rows, &[]),
+            Self::Blocks(blocks) => (&[], blocks),
+            Self::Unread | Self::Unreadable(_) => (&[], &[]),
+        };
+        let records = blocks.iter().flat_map(|block| match block {
+            Block::Records { records, .. } => records.as_slice(),
+            Block::Rollback { .. } | Block::Torn { .. } => &[],
+        });
+        rows.iter().map(|row| &row.id).chain(records.map(|(id, _)| id))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Block {
     /// Data or deletes. A log compaction's block `supersedes` the blocks of other instants.

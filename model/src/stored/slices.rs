@@ -190,20 +190,6 @@ impl Table {
                 read.extend(self.slice(&seen, time.saturating_sub(1)).files());
             }
         }
-        let mut keys = BTreeSet::new();
-        for content in read.into_iter().filter_map(|name| self.content(name).ok()) {
-            match content {
-                Content::Rows(rows) => keys.extend(rows.iter().map(|row| row.id.clone())),
-                Content::Blocks(blocks) => {
-                    for block in blocks {
-                        if let Block::Records { records, .. } = block {
-                            keys.extend(records.iter().map(|(id, _)| id.clone()));
-                        }
-                    }
-                }
-                Content::Unread | Content::Unreadable(_) => {}
-            }
-        }
-        keys
+        read.into_iter().filter_map(|name| self.content(name).ok()).flat_map(Content::ids).cloned().collect()
     }
 }

@@ -8,6 +8,7 @@ use drawstring::format::log::{self, BlockDecoder, BlockKind, Deletes, OrderingVa
 use drawstring::format::parquet_file::ParquetFile;
 use drawstring::format::schema::{COMMIT_TIME, IS_DELETED, RECORD_KEY};
 use drawstring::{ErrorKind, Result};
+use drawstring_model::keys::key_part;
 use drawstring_model::merge::Version;
 use drawstring_model::stored::{Block, Content, Kind, Name};
 use drawstring_model::{Row, RowId, Time, Value};
@@ -117,7 +118,7 @@ impl DataDecoder {
             [] => Err(damaged("a row has no record key")),
             [only] => Ok(only[index].to_string()),
             _ => {
-                let named = self.key_fields.iter().zip(&parts).map(|(field, part)| format!("{field}:{}", part[index]));
+                let named = self.key_fields.iter().zip(&parts).map(|(field, part)| key_part(field, &part[index]));
                 Ok(named.collect::<Vec<_>>().join(","))
             }
         };

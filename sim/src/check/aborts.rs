@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use drawstring::{Error, ErrorKind, Reason};
 use drawstring_model::meaning::{KeyScope, Query};
-use drawstring_model::stored::{Action, Instant, Timeline};
+use drawstring_model::stored::{Action, Instant, Name, Timeline};
 use drawstring_model::{Invariant, Time, Value};
 
 use super::{Call, Check, Failure, Judge};
@@ -140,7 +140,11 @@ impl Judge {
             Operation::Service(Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::ToggleColumnIndex) => {
                 call.met.contains("index") || call.saw(has_no_schema) || !self.setup.has_metadata_table()
             }
-            Operation::Service(Service::ScheduleClustering) => {
+            Operation::Service(Service::RollBackNewest) => {
+                call.saw(|timeline| timeline.get(target).is_none_or(|instant| !instant.is_pending()))
+            }
+            Operation::Service(Service::AlterToBuckets) => !call.states.iter().all(|it| has_no_schema(&it.timeline)),
+            Operation::Service(Service::ScheduleClustering | Service::Cluster) => {
                 matches!(self.setup.index, Index::Bucket { .. }) && !self.setup.has_ring()
             }
             _ => false,
@@ -190,11 +194,25 @@ impl Judge {
                     || (share_partition && (share_key || by_partition || by_bucket || write.way == Way::Tasks))
             }
             Action::Compaction | Action::LogCompaction | Action::Clustering => {
-                other.files().iter().any(|name| is_ours(&name.group.partition))
+                // A write keeps new keys out of the groups of a plan that it can see.
+                let was_seen = call.states[0].timeline.get(other.requested).is_some();
+                let must_meet = |name: &Name| !was_seen || self.may_need_group_of(write, name);
+                other.files().iter().any(|name| is_ours(&name.group.partition) && must_meet(name))
             }
             Action::Clean | Action::Restore => true,
             Action::Rollback | Action::Savepoint | Action::Indexing => false,
         }
+    }
+
+    fn may_need_group_of(&self, write: &Write, name: &Name) -> bool {
+        let is_by_key =
+            matches!(write.kind, WriteKind::Upsert | WriteKind::Delete | WriteKind::Insert | WriteKind::BulkInsert);
+        let keys: Vec<_> = write.rows.iter().map(|row| self.shape.identify(row).key).collect();
+        let mut files = self.table.files.iter().chain(&self.deleted).filter(|(other, _)| other.group == name.group);
+        let has_key = files.any(|(_, file)| file.content.ids().any(|id| keys.contains(&id.key)));
+        let has_one_place =
+            matches!(self.setup.index, Index::Bucket { .. }) || write.rows.iter().any(|row| row.deleted);
+        !is_by_key || has_key || has_one_place
     }
 
     /// The partitions that a write may touch. `None` stands for all.

@@ -36,6 +36,7 @@ impl Judge {
             Job::Write(..) => {}
         }
         self.is_altered |= call.operation.kind() == "alter";
+        self.is_archived_by_hand |= matches!(call.operation, Operation::Service(Service::Archive | Service::Recover));
         for other in self.calls.iter_mut().flatten() {
             other.met.insert(call.operation.kind());
             call.met.insert(other.operation.kind());
@@ -111,6 +112,9 @@ impl Judge {
         let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
         match service {
             Service::Savepoint { back } => at(&self.writes(), back).map(|(requested, _)| requested),
+            Service::RollBackNewest => {
+                self.table.timeline.pending().filter(|it| it.action.is_commit()).map(|it| it.requested).max()
+            }
             Service::Restore => savepoints.next_back(),
             Service::Recover => self.table.timeline.of(Action::Restore).next_back().and_then(|it| it.detail.target),
             _ => savepoints.next(),

@@ -132,6 +132,8 @@ pub(crate) struct Judge {
     demands_success: bool,
     /// Whether anyone has set out to change the table's settings.
     is_altered: bool,
+    /// Whether anyone has asked for an archival, which no clean need precede.
+    is_archived_by_hand: bool,
     /// Whether no fault and no pause has happened yet.
     is_calm: bool,
     /// Whether a key has ever had two rows.
@@ -169,6 +171,7 @@ impl Judge {
             deferred: None,
             demands_success: false,
             is_altered: false,
+            is_archived_by_hand: false,
             is_calm: true,
             has_repeats: false,
             foreign: BTreeSet::new(),

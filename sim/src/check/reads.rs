@@ -20,8 +20,11 @@ impl Judge {
             return self.check_question(call, question, query, &reading);
         }
         let answer = self.check_read(call, query, &call.moments, &reading)?;
-        if query == Query::Snapshot && answer.is_ok() && !reading.has_added_column() {
-            self.check_no_column_was_added(call)?;
+        match query {
+            _ if answer.is_err() => {}
+            Query::Snapshot if !reading.has_added_column() => self.check_no_column_was_added(call)?,
+            Query::AsOf(time) if reading.has_added_column() => self.check_column_was_added_by(time)?,
+            _ => {}
         }
         self.check_feed(actor, call, query, answer, reading.checkpoint)
     }
@@ -104,6 +107,17 @@ impl Judge {
     fn check_no_column_was_added(&mut self, call: &Call) -> Going {
         let lost = |time| Invariant::Durable.broken(format!("the column that write {time} added is gone"));
         self.column_adder(call).map_or(Ok(()), |time| self.fail(lost(time), None))
+    }
+
+    /// A write takes over the columns of those that complete before it, though they may have begun later.
+    fn check_column_was_added_by(&mut self, time: Time) -> Going {
+        let writes = || self.history.events().filter(|event| event.is_write());
+        let end = writes().filter(|write| write.requested <= time).map(|write| write.completed).max();
+        let adds = |requested| self.attempts.get(&requested).is_some_and(|it| it.write.adds_column);
+        if writes().any(|write| Some(write.completed) <= end && adds(write.requested)) {
+            return Ok(());
+        }
+        self.fail(Invariant::Model.broken(format!("the table as of {time} has a column that was added later")), None)
     }
 
     fn check_feed(

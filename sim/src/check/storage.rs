@@ -13,7 +13,7 @@ use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
 use crate::Rule;
 use crate::client::Outcome;
 use crate::run::Going;
-use crate::schedule::{Keys, Operation, Service, Way, Write};
+use crate::schedule::{Index, Keys, Operation, Service, Way, Write};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
 use crate::world::{Files, Lane, Request};
 
@@ -79,6 +79,11 @@ impl Judge {
                 None,
             );
         }
+        if let Some(other) = change.overtaken_by.filter(|_| change.is_put && change.path == path::SETTINGS) {
+            let detail =
+                format!("{} replaced the settings after {} had the lock", self.name(change.actor), self.name(other));
+            self.fail(Invariant::Mutex.broken(detail), None)?;
+        }
         self.note_change(change, files);
         let subject = match change.kind {
             Kind::Instant(file) => {
@@ -110,6 +115,11 @@ impl Judge {
     fn note_change(&mut self, change: &Change, files: &Files) {
         if let Some(settings) = files.get(change.path).filter(|_| change.path == path::SETTINGS) {
             self.policy.alter(settings);
+            if String::from_utf8_lossy(settings).contains("hoodie.index.type=BUCKET")
+                && !matches!(self.setup.index, Index::Bucket { .. })
+            {
+                self.setup.index = Index::Bucket { buckets: 2 };
+            }
         }
         let own = Some(change.actor).filter(|_| self.lane == Lane::Main);
         let calls = self.calls.iter_mut().enumerate().filter_map(|(actor, call)| Some((Some(actor), call.as_mut()?)));
@@ -342,10 +352,8 @@ impl Judge {
         if archived(&self.table) > archived(before) {
             *self.tally.services.entry("archival".to_owned()).or_default() += 1;
         }
-        if before.files.len() > self.table.files.len() {
-            let gone = before.files.iter().filter(|(name, _)| !self.table.files.contains_key(name));
-            self.deleted.extend(gone.map(|(name, file)| (name.clone(), file.clone())));
-        }
+        let gone = before.files.iter().filter(|(name, _)| !self.table.files.contains_key(name));
+        self.deleted.extend(gone.map(|(name, file)| (name.clone(), file.clone())));
     }
 
     /// The last requested time that counts.

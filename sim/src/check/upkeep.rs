@@ -141,6 +141,13 @@ impl Judge {
             Service::RunCompaction => unrun(Action::Compaction),
             Service::RunLogCompaction => unrun(Action::LogCompaction),
             Service::RunClustering => unrun(Action::Clustering),
+            Service::Compact => unrun(Action::Compaction).or_else(|| self.unplanned(call, Action::Compaction, 1)),
+            Service::CompactLogs => self.unplanned(call, Action::LogCompaction, 2),
+            Service::Cluster => self.unplanned(call, Action::Clustering, 2),
+            Service::RollBackNewest => {
+                let left = self.table.timeline.get(call.target?).filter(|instant| instant.is_pending());
+                left.map(|instant| format!("{instant} is left"))
+            }
             Service::Clean if self.is_settled(files) => self.uncleaned(call),
             Service::Archive if self.is_settled(files) => self.unarchived(call),
             Service::ToggleIndex => untoggled("bloom_filters"),
@@ -196,7 +203,7 @@ impl Judge {
     }
 
     /// The services that follow a commit look only at what is recent, so they are not held to what a fault, a savepoint,
-    /// a cancelled plan or a new retention has left behind.
+    /// a cancelled plan, a new retention or an archival by hand has left behind.
     pub(super) fn check_upkeep_after_write(&mut self, call: &Call, files: &Files) -> Going {
         let timeline = &self.table.timeline;
         if !(self.policy.runs_inline() && call.is_alone() && self.is_calm && self.is_settled(files)) {
@@ -214,7 +221,8 @@ impl Judge {
         let plans =
             [(Action::Compaction, 1), (Action::LogCompaction, self.policy.logs_to_merge()), (Action::Clustering, 2)];
         let has_spared = self.published.iter().any(|path| path.contains(".savepoint") || path.contains(".rollback"));
-        let cleans = self.policy.follows_commit(Action::Clean) && !has_spared && !self.is_altered;
+        let cleans =
+            self.policy.follows_commit(Action::Clean) && !(has_spared || self.is_altered || self.is_archived_by_hand);
         let undone = (plans.into_iter().find_map(unplanned))
             .or_else(|| cleans.then(|| self.uncleaned(call)).flatten())
             .or_else(|| self.policy.archives_after_commit().then(|| self.unarchived(call)).flatten());

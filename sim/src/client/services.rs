@@ -9,13 +9,19 @@ use crate::schedule::Service;
 
 pub(crate) const RETAINED: &str = "hoodie.clean.commits.retained";
 
-/// `target` is the commit to save, or the savepoint to delete or to go back to.
+/// `target` is the commit to save, the instant to roll back, or the savepoint to delete or to go back to.
 pub(super) async fn run(session: &Session, table: &Table, service: Service, target: Option<Time>) -> Result<()> {
     let target = target.map(|time| time.to_string());
     let work = match service {
         Service::ScheduleCompaction => return table.schedule(&Work::Compaction).await.map(drop),
         Service::ScheduleLogCompaction => return table.schedule(&Work::LogCompaction).await.map(drop),
         Service::ScheduleClustering => return table.schedule(&Work::Clustering).await.map(drop),
+        Service::ScheduleClean => return table.schedule(&Work::Clean).await.map(drop),
+        Service::AlterToBuckets => {
+            let buckets =
+                Alteration::new().set("hoodie.index.type", "BUCKET").set("hoodie.bucket.index.num.buckets", 2);
+            return Box::pin(table.alter(&buckets)).await;
+        }
         Service::RunCompaction => return table.execute(&Work::Compaction).await.map(drop),
         Service::CompactInTasks => return Box::pin(super::tasks::compact(table)).await,
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
@@ -32,7 +38,11 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::AlterRetention => return Box::pin(alter_retention(table, session.first_retained)).await,
         Service::Alter => return Box::pin(alter(table)).await,
         Service::CheckMetadata => None,
+        Service::Compact => Some(Work::Compaction),
+        Service::CompactLogs => Some(Work::LogCompaction),
+        Service::Cluster => Some(Work::Clustering),
         Service::Clean => Some(Work::Clean),
+        Service::RollBackNewest => target.map(|time| Work::Rollback(Some(time))),
         Service::Archive => Some(Work::Archive),
         Service::RollBack => Some(Work::Rollback(None)),
         Service::Savepoint { .. } => target.map(|time| Work::Savepoint { instant: Some(time), comment: String::new() }),

@@ -130,7 +130,12 @@ impl Shape {
         let (key, place) = (row.key, usize::from(row.partition % PARTITIONS));
         let text = |text: String| (Type::Text, Cell::Text(text));
         let one_of = |texts: [&str; 3]| text(texts[place].to_owned());
+        // Composite keys then differ in a part that is null or empty.
+        let has_blanks = self.content.keys == KeyValues::Awkward && self.generator.key_fields.len() > 1;
         match (name, self.content.keys, self.content.partitions) {
+            (KEY, ..) if has_blanks => text(format!("k,{}", key / 3)),
+            (PARITY, ..) if has_blanks && key % 3 == 0 => (Type::Text, Cell::Null),
+            (PARITY, ..) if has_blanks => text("x".repeat(key as usize % 3 - 1)),
             (KEY, KeyValues::Plain, _) => text(format!("k{key}")),
             (KEY, KeyValues::Awkward, _) => text(format!("{}{key}", KEY_STARTS[key as usize % KEY_STARTS.len()])),
             (KEY, KeyValues::Numbers, _) => (Type::Long, Cell::Number(5 * i128::from(key) - 5)),
@@ -250,7 +255,7 @@ impl Shape {
         self.generator.identify(&fields, 0, 0).unwrap_or(RowId::new(Value::Null, Value::Null))
     }
 
-    fn identify(&self, row: &InputRow) -> RowId {
+    pub fn identify(&self, row: &InputRow) -> RowId {
         self.identify_by(|name| self.key_column(name, row).1)
     }
 

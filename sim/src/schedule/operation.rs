@@ -34,19 +34,19 @@ impl Operation {
             Self::Read(_) | Self::Question(_) => "read",
             Self::Service(service) => match service {
                 Service::ScheduleCompaction => "schedule-compaction",
-                Service::RunCompaction => "compaction",
+                Service::RunCompaction | Service::Compact => "compaction",
                 Service::CompactInTasks => "distributed-compaction",
                 Service::ScheduleLogCompaction => "schedule-log-compaction",
-                Service::RunLogCompaction => "log-compaction",
+                Service::RunLogCompaction | Service::CompactLogs => "log-compaction",
                 Service::ScheduleClustering => "schedule-clustering",
-                Service::RunClustering => "clustering",
-                Service::Clean => "clean",
+                Service::RunClustering | Service::Cluster => "clustering",
+                Service::Clean | Service::ScheduleClean => "clean",
                 Service::Archive => "archive",
-                Service::RollBack | Service::Recover => "rollback",
+                Service::RollBack | Service::RollBackNewest | Service::Recover => "rollback",
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
                 Service::Restore => "restore",
-                Service::Alter | Service::AlterRetention => "alter",
+                Service::Alter | Service::AlterRetention | Service::AlterToBuckets => "alter",
                 Service::ToggleIndex
                 | Service::ToggleSecondaryIndex
                 | Service::ToggleColumnIndex
@@ -210,9 +210,16 @@ pub enum Service {
     RunLogCompaction,
     ScheduleClustering,
     RunClustering,
+    /// These three plan and run in one call.
+    Compact,
+    CompactLogs,
+    Cluster,
     Clean,
+    ScheduleClean,
     Archive,
     RollBack,
+    /// Names the newest pending write, compaction or clustering, dead or not.
+    RollBackNewest,
     Savepoint {
         back: u8,
     },
@@ -226,6 +233,8 @@ pub enum Service {
     ToggleColumnIndex,
     /// Stores that two more commits are retained than at first, or as many as at first.
     AlterRetention,
+    /// Stores the bucket index, which only a table without rows can take.
+    AlterToBuckets,
     /// Stores the other of the bloom and the simple index, or with a third kind another size of the history's levels.
     Alter,
     /// Compares the metadata table with the data files.
@@ -318,7 +327,13 @@ impl fmt::Display for Service {
             Self::RunLogCompaction => "the pending log compactions",
             Self::ScheduleClustering => "the planning of a clustering",
             Self::RunClustering => "the pending clusterings",
+            Self::Compact => "a compaction",
+            Self::CompactLogs => "a log compaction",
+            Self::Cluster => "a clustering",
             Self::Clean => "a clean",
+            Self::ScheduleClean => "the planning of a clean",
+            Self::RollBackNewest => "a rollback of the newest pending instant",
+            Self::AlterToBuckets => "a change to the bucket index",
             Self::Archive => "an archival",
             Self::RollBack => "a rollback of failed writes",
             Self::Savepoint { back } => return write!(f, "a savepoint of {}", write_back(back)),

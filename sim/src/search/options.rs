@@ -76,7 +76,7 @@ impl Drawn<'_> {
             && matches!(index, Index::Simple | Index::Bloom)
             && concurrency != Concurrency::NonBlocking;
         if self.draw(if may_be_virtual { 0.2 } else { 0.0 }, "hoodie.populate.meta.fields", &["false"]).is_none()
-            && self.draw(0.3, "hoodie.table.cdc.enabled", &["true"]).is_some()
+            && self.draw(0.4, "hoodie.table.cdc.enabled", &["true"]).is_some()
         {
             self.draw(0.5, "hoodie.table.cdc.supplemental.logging.mode", &["OP_KEY_ONLY", "DATA_BEFORE"]);
         }

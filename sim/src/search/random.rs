@@ -53,6 +53,8 @@ pub(super) struct RandomScheduler {
     operations: u32,
     /// How many writes fill the table first, one at a time and with nothing going wrong.
     warm_up: u32,
+    /// How many operations of any kind then follow in the same way. Deep states take many, and faults undo most work.
+    calm: u32,
     /// How many reads of the past follow the last operation. They cost little, and the history is then at its richest.
     looks_back: u32,
     /// Rates, each per operation.
@@ -89,11 +91,17 @@ impl RandomScheduler {
             Fault::Error | Fault::LostReply | Fault::LatePut => 0.5,
             _ => 0.25,
         };
+        let workload = Workload::new(&mut rng, setup);
+        // A commit with a metadata table costs three without one.
+        let (dear, cheap) = if setup.has_metadata_table() { (3, 1) } else { (1, 2) };
+        let lengths = [(2 * dear, (0, 7)), (4, (0, 13)), (cheap, (0, 24)), (1 + cheap, (8, 8)), (cheap, (24, 5))];
+        let (calm, operations) = if workload.starts_empty() { (0, 7) } else { weighted(&mut rng, &lengths) };
         Self {
-            workload: Workload::new(&mut rng, setup),
-            operations: weighted(&mut rng, &[(2, 8), (4, 14), (3, 24), (1, 40)]),
-            warm_up: weighted(&mut rng, &[(3, 0), (3, 1), (1, 3)]),
-            looks_back: weighted(&mut rng, &[(1, 0), (2, 4), (1, 12)]),
+            warm_up: if workload.starts_empty() { 0 } else { weighted(&mut rng, &[(2, 0), (3, 1), (1, 3)]) },
+            workload,
+            operations,
+            calm,
+            looks_back: weighted(&mut rng, &[(2, 0), (3, 3), (1, 10)]),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
@@ -126,12 +134,16 @@ impl RandomScheduler {
     /// Upserts alone, one at a time and with nothing going wrong.
     pub fn plain(self) -> Self {
         let workload = self.workload.only_upserts();
-        Self { workload, operations: PLAIN_UPSERTS, warm_up: 0, looks_back: 0, ..self }.serial()
+        Self { workload, operations: PLAIN_UPSERTS, warm_up: 0, calm: 0, looks_back: 0, ..self }.serial()
     }
 
     pub async fn drive(&mut self, run: &mut Run) -> Going {
         for _ in 0..self.warm_up {
             undisturbed(run, 0, self.workload.next_plain(&mut self.rng)).await?;
+        }
+        for _ in 0..self.calm {
+            self.meddle(run).await?;
+            undisturbed(run, 0, self.workload.next(&mut self.rng)).await?;
         }
         for _ in 0..MOST_DECISIONS {
             if self.begun >= self.operations && !run.actors().any(|actor| run.is_busy(actor)) {
@@ -194,6 +206,10 @@ impl RandomScheduler {
             is_in_lock && run.setup.lock == Lock::Lease && run.peek(actor, lane, Request::deletes) == Some(true);
         if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
             return self.stall(run, actor, 1.0).await;
+        }
+        let is_between_pages = run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
+        if is_between_pages && !is_in_lock && chance(&mut self.rng, self.stalls / 2.0) {
+            return self.stall(run, actor, 0.0).await;
         }
         if self.is_surprised(run, actor, lane) {
             return self.suffer_surprise(run, actor, lane).await;
@@ -286,14 +302,20 @@ impl RandomScheduler {
         Ok(())
     }
 
-    /// Draws operations until one suits an idle actor. Says whether one began.
-    async fn begin_operation(&mut self, run: &mut Run) -> Going<bool> {
+    /// What may happen between two operations.
+    async fn meddle(&mut self, run: &mut Run) -> Going {
         if self.begun < self.operations && chance(&mut self.rng, self.chores) {
             run.do_chore(weighted(&mut self.rng, &[(2, Chore::Litter), (1, Chore::Move), (2, Chore::Prune)])).await?;
         }
         if run.is_at_rest() && chance(&mut self.rng, self.lulls) {
             run.wait(LULL_MS).await?;
         }
+        Ok(())
+    }
+
+    /// Draws operations until one suits an idle actor. Says whether one began.
+    async fn begin_operation(&mut self, run: &mut Run) -> Going<bool> {
+        self.meddle(run).await?;
         for _ in 0..if self.begun < self.operations { 4 } else { 0 } {
             let operation = self.workload.next(&mut self.rng);
             let role = match operation {

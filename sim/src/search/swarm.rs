@@ -83,7 +83,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             (u32::from(!is_non_blocking), Keys::Keyless),
         ],
     );
-    let has_metadata_table = chance(rng, 0.3);
+    let has_metadata_table = chance(rng, 0.25);
     let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,
@@ -147,7 +147,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
         newest_first: rng.bool(),
-        page_size: chance(rng, 0.15).then(|| rng.u8(4..=16)),
+        page_size: chance(rng, 0.2).then(|| rng.u8(4..=12)),
         repeats_tasks: chance(rng, 0.15),
         audited: chance(rng, 0.125),
         actors: actors(rng, concurrency, timing),

@@ -55,6 +55,8 @@ pub(super) struct Workload {
     folder: Vec<InputRow>,
     /// Whether one has been asked for. Until then a restore would only be refused.
     has_savepoint: bool,
+    /// Operations that come next, the last first.
+    queued: Vec<Operation>,
     fresh_key: u32,
     value: u32,
 }
@@ -72,8 +74,18 @@ impl Workload {
         };
         let duplicates = may_duplicate && chance(rng, 0.1);
         let (adds_column, is_wide) = (chance(rng, 0.15), chance(rng, 0.25));
+        let may_get_buckets = matches!(setup.index, Index::Simple | Index::Bloom)
+            && has_keys
+            && !duplicates
+            && !setup.has_virtual_keys()
+            && !setup.deletes_everywhere()
+            && !setup.options.keys().any(|key| key.starts_with("hoodie.clustering.") && key.ends_with("inline"));
+        let gets_buckets = may_get_buckets && chance(rng, 0.05);
+        let mut mix = mix(rng, setup);
+        mix.retain(|(_, kind)| !(gets_buckets && matches!(kind, Kind::Service(Service::Alter))));
         Self {
-            mix: mix(rng, setup),
+            mix,
+            queued: Vec::from_iter(gets_buckets.then_some(Operation::Service(Service::AlterToBuckets))),
             keys: if is_wide { rng.u32(6..=FIRST_FRESH_KEY) } else { rng.u32(1..=5) },
             partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=PARTITIONS) },
             most_rows: if is_wide { rng.u8(4..=10) } else { rng.u8(1..=4) },
@@ -103,8 +115,14 @@ impl Workload {
     pub fn only_upserts(self) -> Self {
         let mix = vec![(1, Kind::Write(WriteKind::Upsert))];
         let (keys, most_rows) = (self.keys.min(5), self.most_rows.min(4));
-        let plain = Self { mix, keys, most_rows, reads_first: 0.0, in_tasks: 0.0, validates: 0.0, ..self };
+        let plain =
+            Self { mix, keys, most_rows, queued: Vec::new(), reads_first: 0.0, in_tasks: 0.0, validates: 0.0, ..self };
         Self { adds_column: 0.0, widens: 0.0, guards: 0.0, aborts: 0.0, ..plain }
+    }
+
+    /// Whether its first operations are to meet an empty table.
+    pub fn starts_empty(&self) -> bool {
+        !self.queued.is_empty()
     }
 
     /// A write of the run's commonest kind.
@@ -134,6 +152,9 @@ impl Workload {
     }
 
     pub fn next(&mut self, rng: &mut Rng) -> Operation {
+        if let Some(operation) = rng.bool().then(|| self.queued.pop()).flatten() {
+            return operation;
+        }
         let back = weighted(rng, &[(3, 0), (3, 1), (2, 2), (1, 3), (1, 5)]);
         match weighted(rng, &self.mix) {
             Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
@@ -163,7 +184,16 @@ impl Workload {
                 self.has_savepoint = true;
                 Operation::Service(Service::Savepoint { back })
             }
-            Kind::Service(service) => Operation::Service(service),
+            Kind::Service(service) => {
+                let sequel = match service {
+                    Service::ScheduleCompaction => Some(Service::RunCompaction),
+                    Service::ScheduleLogCompaction => Some(Service::RunLogCompaction),
+                    Service::ScheduleClustering => Some(Service::RunClustering),
+                    _ => None,
+                };
+                self.queued.extend(sequel.filter(|_| chance(rng, 0.3)).map(Operation::Service));
+                Operation::Service(service)
+            }
         }
     }
 
@@ -243,14 +273,14 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
     let savepoints = [service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)];
-    let families: [Family; 25] = [
+    let families: [Family; 28] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (
             when(!setup.has_virtual_keys(), 0.08),
             18,
             &[Kind::Ingest(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })],
         ),
-        (when(has_keys, 0.5), 4, &[write(WriteKind::Delete)]),
+        (when(has_keys, 0.6), 9, &[write(WriteKind::Delete)]),
         (0.2, 6, &[write(WriteKind::Insert)]),
         (0.1, 4, &[write(WriteKind::BulkInsert)]),
         (0.08, 3, &[write(WriteKind::DeleteWhere(Condition::OrderingBelow))]),
@@ -262,20 +292,23 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (when(has_logs, 0.3), 2, &[read(Read::ReadOptimized)]),
         (0.5, 4, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
         (0.4, 8, &[read(Read::Follow)]),
-        (when(has_logs, 0.8), 6, &[service(ScheduleCompaction), service(RunCompaction)]),
+        (when(has_logs, 0.7), 4, &[service(ScheduleCompaction), service(RunCompaction), service(Compact)]),
         (
-            when(has_logs, if is_blocking { 0.2 } else { 0.7 }),
-            if is_blocking { 5 } else { 8 },
-            &[service(ScheduleLogCompaction), service(RunLogCompaction)],
+            when(has_logs, if is_blocking { 0.35 } else { 0.7 }),
+            if is_blocking { 4 } else { 6 },
+            &[service(ScheduleLogCompaction), service(RunLogCompaction), service(CompactLogs)],
         ),
-        (clustering, 5, &[service(ScheduleClustering), service(RunClustering)]),
+        (clustering, 4, &[service(ScheduleClustering), service(RunClustering), service(Cluster)]),
         (when(setup.has_metadata_table(), 0.3), 2, &[service(ToggleIndex)]),
         (when(setup.has_metadata_table() && has_keys, 0.3), 3, &[service(ToggleSecondaryIndex)]),
         (when(setup.has_metadata_table() && has_keys, 0.2), 3, &[service(ToggleColumnIndex)]),
         (0.5, 6, &[service(Clean)]),
         (0.5, 6, &[service(Archive)]),
-        (0.5, 4, &[service(RollBack)]),
-        (0.1, 2, &[service(Alter), service(AlterRetention)]),
+        (0.4, 3, &[service(RollBack)]),
+        (0.15, 3, &[service(RollBackNewest)]),
+        (0.15, 3, &[service(ScheduleClean)]),
+        (when(setup.has_metadata_table(), 0.15), 2, &[service(CheckMetadata)]),
+        (0.1, 3, &[service(Alter), service(AlterRetention)]),
         (0.15, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;

@@ -117,6 +117,10 @@ impl Request {
         matches!(self, Self::Lock { .. }) || matches!(self, Self::Get { path, .. } if path::kind(path) == Kind::Lease)
     }
 
+    pub fn turns_timeline_page(&self) -> bool {
+        matches!(self, Self::List { path, after: Some(_) } if path::kind(path) == Kind::Timeline)
+    }
+
     pub fn deletes(&self) -> bool {
         matches!(self, Self::Delete { .. })
     }
