@@ -67,7 +67,7 @@ async fn without_conditional_puts_a_table_needs_another_lock() {
     let place = Place::s3(&peer!("S3")).storage("conditional_put", "disabled");
     holds_a_table(place.clone().lock("provider", "in-process"), TableType::CopyOnWrite).await;
     let error = place.connect().lock.acquire(Default::default()).await.err().unwrap();
-    assert!(error.to_string().contains("needs conditional puts"), "{error}");
+    assert!(error.to_string().contains("lacks conditional puts"), "{error}");
 }
 
 async fn contract(new_place: impl Fn() -> Place) {

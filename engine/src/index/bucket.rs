@@ -12,8 +12,8 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::file_name::FIXED_BUCKET_PART;
 use crate::keys::java_hash;
-use crate::options::{BucketEngine, Concurrency};
-use crate::view::Snapshot;
+use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BucketEngine, Concurrency, INDEX_TYPE};
+use crate::view::{FileSlice, Snapshot};
 
 /// Digits of the bucket number at the start of a file id.
 const PREFIX_LENGTH: usize = 8;
@@ -162,6 +162,21 @@ fn for_each_hashed_value(key: &str, fields: &[String], mut visit: impl FnMut(Opt
     if !found {
         visit(Some(key));
     }
+}
+
+/// A key in a file group that is none of the buckets would not be found, and so be duplicated.
+pub(crate) fn check_groups_are_buckets(buckets: &BTreeMap<String, Buckets>, slices: &[FileSlice]) -> Result<()> {
+    for slice in slices {
+        if let Some(buckets) = buckets.get(&slice.partition).filter(|buckets| buckets.of_file(&slice.file_id).is_none())
+        {
+            let (file_id, count) = (&slice.file_id, buckets.count());
+            return Err(Error::invalid(format!(
+                "file group {file_id} is none of the table's {count} buckets; {INDEX_TYPE}, {BUCKET_COUNT} and \
+                 {BUCKET_ENGINE} must be those of its other writers"
+            )));
+        }
+    }
+    Ok(())
 }
 
 #[cfg(test)]

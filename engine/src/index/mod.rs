@@ -17,7 +17,9 @@ use std::sync::Arc;
 use arrow::array::StringArray;
 use async_trait::async_trait;
 
-pub(crate) use self::bucket::{BucketRule, Buckets, bucket_file_id, bucket_of_file, looks_like_bucket};
+pub(crate) use self::bucket::{
+    BucketRule, Buckets, bucket_file_id, bucket_of_file, check_groups_are_buckets, looks_like_bucket,
+};
 pub(crate) use self::key_table::KeyTable;
 pub(crate) use self::locate::{Found, Locator, Query, Stored};
 pub(crate) use self::partition_counts::PartitionCounts;

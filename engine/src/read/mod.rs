@@ -18,6 +18,7 @@ mod output;
 mod partition;
 mod plan;
 mod promote;
+mod pruned;
 mod query;
 mod renames;
 mod row_groups;

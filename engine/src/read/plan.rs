@@ -6,6 +6,7 @@ use std::sync::Arc;
 use drawstring_kernel::queries::may_lose;
 
 use super::output::Output;
+use super::pruned::{has_pruned_commit_after, refuse_if_unknown};
 use super::slice::{Instants, written_by};
 use crate::config::MergeMode;
 use crate::context::Context;
@@ -13,7 +14,7 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
-use crate::timeline::{Action, GroupId, History, Instant, InstantTime};
+use crate::timeline::{Action, GroupId, Instant, InstantTime};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -89,7 +90,7 @@ impl Increment {
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
         if let Some(until) = until {
-            refuse_before_history(latest, &snapshot, until).await?;
+            refuse_if_unknown(latest, &snapshot, until).await?;
         }
         Ok(Self { snapshot, since, commits, checkpoint, lacks_commits })
     }
@@ -145,38 +146,6 @@ impl Increment {
         snapshot.readable(narrowed).await?;
         Ok((slices, Some(Arc::new(instants))))
     }
-}
-
-/// Nothing tells which files the table had before the first commit that a pruned history knows.
-pub(super) async fn refuse_before_history(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
-    let is_known = latest.context.config.version == 6 || past.timeline.commits().next().is_some();
-    if is_known || !has_pruned_commit_after(latest, InstantTime::of(BEGINNING)).await? {
-        return Ok(());
-    }
-    Err(Error::new(ErrorKind::Cleaned, format!("the table at {time} is not known: its history has been pruned")))
-}
-
-/// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
-async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
-    let context = &latest.context;
-    if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time > since) {
-        return Ok(true);
-    }
-    let whole = latest.with_history().await?;
-    let is_pruned =
-        |time: InstantTime| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
-    let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
-    let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
-    if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {
-        return Ok(true);
-    }
-    let written: BTreeSet<_> = known.iter().flat_map(|commit| commit.write_stats()).map(|stat| &stat.file_id).collect();
-    let mut replaced = known.iter().flat_map(|commit| commit.partition_to_replace_file_ids.values().flatten());
-    if whole.starts_after(since) && replaced.any(|file_id| !written.contains(file_id)) {
-        return Ok(true);
-    }
-    let groups = metadata::listed_view(latest, Partitions::All).await?.groups;
-    Ok(groups.iter().flat_map(|group| group.files()).any(|file| is_pruned(file.time())))
 }
 
 /// Whether a version 6 table has archived anything.

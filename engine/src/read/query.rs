@@ -10,6 +10,7 @@ use futures::TryStreamExt;
 use super::gather::gather;
 use super::output::Output;
 use super::plan::{self, BEGINNING, Increment};
+use super::pruned::refuse_if_unknown;
 use super::schema::ReadSchema;
 use super::slice::{Instants, SliceReader};
 use super::{BatchStream, Follow, cdc};
@@ -195,6 +196,9 @@ impl Read {
         // As in Hudi, the result has the schema that the table has now.
         let (schema, checkpoint) = (ReadSchema::load(&latest).await?.for_queries(), increment.checkpoint);
         if self.cdc {
+            if !increment.commits.is_empty() && !increment.lacks_commits && **since != *plan::BEGINNING {
+                refuse_if_unknown(&latest, &latest.until(increment.since).await?, increment.since).await?;
+            }
             let output = self.output(&schema, self.filter.as_ref())?;
             let (schema, batches) = (output.schema.clone(), cdc::changes(increment, schema, output)?);
             return Ok(BatchStream { schema, checkpoint, batches });
@@ -210,7 +214,7 @@ impl Read {
         let (snapshot, checkpoint) = match self.as_of.as_deref().map(InstantTime::of) {
             Some(time) => {
                 let past = latest.as_of(time).await?;
-                plan::refuse_before_history(latest, &past, time).await?;
+                refuse_if_unknown(latest, &past, time).await?;
                 (past, None)
             }
             None => (latest.clone(), latest.timeline.checkpoint()),

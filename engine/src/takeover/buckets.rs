@@ -9,7 +9,7 @@ use super::Question;
 use super::rows::{Extent, stored_rows};
 use crate::config::TableType;
 use crate::format::file_name::is_fixed_bucket_id;
-use crate::index::{BucketRule, PartitionCounts, Ring, bucket_of_file, looks_like_bucket};
+use crate::index::{BucketRule, PartitionCounts, Ring, bucket_of_file, check_groups_are_buckets, looks_like_bucket};
 use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BUCKET_FIELDS, BUCKET_PATTERNS, CONCURRENCY, INDEX_TYPE, IndexType};
 use crate::rows::stored_keys;
 use crate::timeline::GroupId;
@@ -138,6 +138,13 @@ pub(crate) async fn check_buckets(
                 buckets.count()
             )));
         }
+    }
+    if extent == Extent::Whole {
+        // A group without rows would stop every later write too.
+        let slices = snapshot.slices(Partitions::All).await?;
+        let mut partitions: Vec<_> = slices.iter().map(|slice| slice.partition.clone()).collect();
+        partitions.dedup();
+        check_groups_are_buckets(&rule.in_partitions(snapshot, &partitions).await?, &slices)?;
     }
     Ok(())
 }

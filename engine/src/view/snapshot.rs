@@ -18,7 +18,7 @@ pub(crate) struct Snapshot {
     /// The active timeline as it was loaded.
     pub loaded: Arc<Timeline>,
     /// The time after which instants have been cut off, if any were.
-    pub(super) horizon: Option<InstantTime>,
+    pub(crate) horizon: Option<InstantTime>,
     /// Whether its user holds the table lock, so that no clean can start meanwhile.
     pub is_locked: bool,
     /// What its last commit wrote, if that has not been made yet. The cache has it for as long as this lives.

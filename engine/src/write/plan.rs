@@ -13,8 +13,8 @@ use crate::context::Context;
 use crate::env::at_once;
 use crate::error::{Error, Result};
 use crate::files::layout::FileLayout;
-use crate::index::{Buckets, Locator};
-use crate::options::{BUCKET_COUNT, BUCKET_ENGINE, BulkSort, ClusterUpdates, Concurrency, INDEX_TYPE, command_line};
+use crate::index::{Buckets, Locator, check_groups_are_buckets};
+use crate::options::{BulkSort, ClusterUpdates, Concurrency, command_line};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges;
 use crate::timeline::{Action, GroupId, Instant};
@@ -62,7 +62,7 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     let mut slices = Vec::new();
     if !operation.overwrites() {
         slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
-        check_index_fits(&buckets, &slices)?;
+        check_groups_are_buckets(&buckets, &slices)?;
     }
     Ok(Survey { view, buckets, slices })
 }
@@ -255,21 +255,6 @@ async fn yield_to_clustering(
             return Err(if is_lasting { Error::lasting_conflict(message) } else { Error::conflict(message) });
         }
         rollback::failed_writes(context, rollback::Targets::Expired).await?;
-    }
-    Ok(())
-}
-
-/// A key in a file group that is none of the buckets would not be found, and so be duplicated.
-fn check_index_fits(buckets: &BTreeMap<String, Buckets>, slices: &[FileSlice]) -> Result<()> {
-    for slice in slices {
-        if let Some(buckets) = buckets.get(&slice.partition).filter(|buckets| buckets.of_file(&slice.file_id).is_none())
-        {
-            let (file_id, count) = (&slice.file_id, buckets.count());
-            return Err(Error::invalid(format!(
-                "file group {file_id} is none of the table's {count} buckets; {INDEX_TYPE}, {BUCKET_COUNT} and \
-                 {BUCKET_ENGINE} must be those of its other writers"
-            )));
-        }
     }
     Ok(())
 }

@@ -1,0 +1,48 @@
+//! Queries of the past, on a table whose history has been pruned.
+
+use std::collections::BTreeSet;
+
+use crate::timeline::{Action, History, InstantTime};
+use crate::view::{Partitions, Snapshot};
+use crate::{Error, ErrorKind, Result, metadata};
+
+/// Only its commit shows that a file of `past` is gone. So where commits are missing, a query cannot reach before the
+/// first that is known, nor before a clean that has no boundary to say what it spared.
+pub(super) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
+    if latest.context.config.version == 6 || past.horizon.is_none() {
+        return Ok(());
+    }
+    let is_in_doubt = past.timeline.commits().next().is_none()
+        || (latest.clean_boundary().await?.is_none()
+            && latest.with_history().await?.last_time_of(Action::Clean) > time);
+    if is_in_doubt && has_pruned_commit_after(latest, InstantTime::default()).await? {
+        return Err(Error::new(
+            ErrorKind::Cleaned,
+            format!("the table at {time} is not known: its history has been pruned"),
+        ));
+    }
+    Ok(())
+}
+
+/// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
+pub(super) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
+    let context = &latest.context;
+    if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time > since) {
+        return Ok(true);
+    }
+    let whole = latest.with_history().await?;
+    let is_pruned =
+        |time: InstantTime| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
+    let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
+    let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
+    if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {
+        return Ok(true);
+    }
+    let written: BTreeSet<_> = known.iter().flat_map(|commit| commit.write_stats()).map(|stat| &stat.file_id).collect();
+    let mut replaced = known.iter().flat_map(|commit| commit.partition_to_replace_file_ids.values().flatten());
+    if whole.starts_after(since) && replaced.any(|file_id| !written.contains(file_id)) {
+        return Ok(true);
+    }
+    let groups = metadata::listed_view(latest, Partitions::All).await?.groups;
+    Ok(groups.iter().flat_map(|group| group.files()).any(|file| is_pruned(file.time())))
+}
