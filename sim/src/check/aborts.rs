@@ -40,6 +40,10 @@ impl Call {
         self.was_paused || self.suffered.iter().any(|(_, struck)| *struck == file)
     }
 
+    pub(super) fn read_damaged_bytes(&self) -> bool {
+        self.suffered.iter().any(|(fault, _)| *fault == Fault::Corruption)
+    }
+
     fn met_pending(&self, action: Action) -> bool {
         self.concurrent.values().any(|instant| instant.action == action)
     }
@@ -93,7 +97,7 @@ impl Judge {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.
             (ErrorKind::UnknownOutcome, _) | (_, Some(Reason::Unconfirmed)) => is_from_fault || may_have_lost_lock,
             (ErrorKind::Storage, _) => is_from_fault,
-            (ErrorKind::Damaged, _) => call.suffered.iter().any(|(fault, _)| *fault == Fault::Corruption),
+            (ErrorKind::Damaged, _) => call.read_damaged_bytes(),
             (_, Some(Reason::LockLost)) => may_have_lost_lock,
             (_, Some(Reason::LockBusy)) => !self.is_calm || !call.met.is_empty() || !self.backgrounds.is_empty(),
             (_, Some(Reason::Altered)) => call.met.contains("alter") || (self.is_altered && !self.is_calm),

@@ -62,6 +62,7 @@ impl Judge {
             was_paused: false,
             met: Default::default(),
             is_disturbed: false,
+            began_in_archival: !self.is_archival_finished(files),
             met_metadata_clean: false,
             least_retained: self.policy.retained,
             unclaimed: pending()
@@ -138,7 +139,7 @@ impl Judge {
             }
             Outcome::Unchanged => self.check_unchanged(actor, &call),
             Outcome::Aborted => self.check_aborted(actor, &call),
-            Outcome::Differences(differences) if differences.is_empty() => Ok(()),
+            Outcome::Differences(differences) if differences.is_empty() || call.read_damaged_bytes() => Ok(()),
             Outcome::Differences(differences) => {
                 let detail =
                     format!("the metadata table is not that of the committed files: {}", differences.join("; "));

@@ -63,6 +63,8 @@ struct Call {
     met_metadata_clean: bool,
     /// The fewest commits that the table has been told to retain meanwhile.
     least_retained: usize,
+    /// Whether commits that the history has were still on the timeline when it began.
+    began_in_archival: bool,
     /// The pending plans that nobody had taken when it began.
     unclaimed: BTreeSet<Time>,
     /// The table's properties and settings when it began.
@@ -118,6 +120,8 @@ pub(crate) struct Judge {
     /// The limit of Hudi's protocol that left a stray file, if one did.
     stray: Option<Rule>,
     stray_paths: Vec<String>,
+    /// The newest completion when the metadata table's indexes last changed.
+    indexed_at: Time,
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
     gone: returns::Gone,
@@ -163,6 +167,7 @@ impl Judge {
             consumers: vec![Consumer::default(); setup.actors.len()],
             stray: None,
             stray_paths: Vec::new(),
+            indexed_at: 0,
             gone: returns::Gone::default(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),

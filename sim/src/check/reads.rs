@@ -32,7 +32,7 @@ impl Judge {
     fn may_need_pruned(&self, query: Query) -> bool {
         self.pruned.iter().any(|instant| match query {
             Query::AsOf(time) => time <= instant.requested,
-            Query::Incremental { since, .. } => instant.completed() > Some(since),
+            Query::Incremental { since, .. } => instant.completed() >= Some(since),
             Query::Snapshot | Query::ReadOptimized => false,
         })
     }
@@ -61,8 +61,15 @@ impl Judge {
     pub(super) fn expected(&self, call: &Call, query: Query, moment: Moment) -> Vec<Expected> {
         let mut expected = self.history.answer(query, moment);
         let open = std::mem::take(&mut expected.open);
-        if open.is_empty() || query != Query::ReadOptimized {
-            return vec![expected];
+        match query {
+            Query::ReadOptimized if !open.is_empty() => {}
+            // One log record that has updated several copies may stand for them all.
+            Query::Incremental { .. } if !open.is_empty() => {
+                let mut once = expected.clone();
+                once.answer.iter_mut().for_each(Vec::dedup);
+                return vec![expected, once];
+            }
+            _ => return vec![expected],
         }
         let known = || expected.answer.iter().flatten().filter(|row| !open.contains(&row.id)).cloned();
         let in_state = |state: &stored::Table| {

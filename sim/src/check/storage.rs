@@ -121,6 +121,9 @@ impl Judge {
                 self.setup.index = Index::Bucket { buckets: 2 };
             }
         }
+        if change.path == path::PROPERTIES {
+            self.indexed_at = self.table.timeline.newest_completion();
+        }
         let own = Some(change.actor).filter(|_| self.lane == Lane::Main);
         let calls = self.calls.iter_mut().enumerate().filter_map(|(actor, call)| Some((Some(actor), call.as_mut()?)));
         for (actor, call) in calls.chain(self.backgrounds.iter_mut().map(|call| (None, call))) {
@@ -129,6 +132,7 @@ impl Judge {
             call.met_metadata_clean |=
                 is_by_another && !change.is_put && path::in_metadata_table(change.path).is_some();
             call.least_retained = call.least_retained.min(self.policy.retained);
+            call.met.extend((change.path == path::PROPERTIES).then_some("index"));
             call.met.extend((change.path == path::SETTINGS).then_some("alter"));
         }
     }
@@ -246,7 +250,7 @@ impl Judge {
         if self.stray.is_none() && !has_zombie && !timeline.pending().any(is_early) {
             let listed = self.table.slices(Reader::Listing, self.horizon());
             if let Some(group) = slices.keys().chain(listed.keys()).find(|it| slices.get(*it) != listed.get(*it)) {
-                return Some(Invariant::Model.broken(format!("a reader that lists finds other files of {group}")));
+                return Some(Invariant::NoDirty.broken(format!("a reader that lists finds other files of {group}")));
             }
         }
         let mut markers = slices.keys().map(|group| join(&group.partition.to_string(), PARTITION_METADATA));

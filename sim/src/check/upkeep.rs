@@ -191,7 +191,8 @@ impl Judge {
         let (timeline, (least, most)) = (&self.table.timeline, self.policy.active_commits(self.policy.retained));
         let is_by_hours = matches!(self.policy.retention(0, 0), Retention::Since(_));
         let may_wait_for_clean = timeline.active_commits().any(|commit| !commit.detail.replaced.is_empty());
-        if is_by_hours || may_wait_for_clean || !call.saw(|timeline| active(timeline) > most) {
+        let may_wait = may_wait_for_clean || self.indexed_at == timeline.newest_completion();
+        if is_by_hours || may_wait || call.began_in_archival || !call.saw(|timeline| active(timeline) > most) {
             return None;
         }
         let has_trigger =
@@ -216,7 +217,8 @@ impl Judge {
             let is_due = self.policy.is_triggered(action, writes.len(), start, shifted(timeline.newest(), -SKEW_MS));
             let has_logs = writes.iter().flat_map(|write| &write.detail.written).any(|file| file.name.is_log());
             let is_owed = self.policy.follows_commit(action) && is_due && (has_logs || action == Action::Clustering);
-            is_owed.then(|| self.unplanned(call, action, least)).flatten()
+            let was_taken = call.states[0].timeline.pending().any(|instant| instant.action.has_plan());
+            (is_owed && !was_taken).then(|| self.unplanned(call, action, least)).flatten()
         };
         let plans =
             [(Action::Compaction, 1), (Action::LogCompaction, self.policy.logs_to_merge()), (Action::Clustering, 2)];

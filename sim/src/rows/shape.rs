@@ -31,8 +31,8 @@ pub(crate) const KEY: &str = "key";
 pub(crate) const PART: &str = "part";
 const PARITY: &str = "parity";
 const DAY: &str = "day";
-/// The option that names the text by which the column `op` marks a delete.
-pub(crate) const DELETE_MARKER: &str = "hoodie.payload.delete.marker";
+/// The options by which `D` in the column `op` marks a delete.
+pub(crate) const DELETE_MARKER: [&str; 2] = ["hoodie.payload.delete.field", "hoodie.payload.delete.marker"];
 
 /// How the columns of a write differ from those that the table began with.
 #[derive(Clone, Copy, Debug, Default)]
@@ -94,7 +94,7 @@ impl Shape {
             content: setup.content.clone(),
             has_meta_columns: !setup.has_virtual_keys(),
             has_slash_dates: setup.is_on("hoodie.datasource.write.slash.separated.date.partitioning"),
-            has_own_marker: setup.option(DELETE_MARKER).is_some(),
+            has_own_marker: DELETE_MARKER.iter().all(|key| setup.option(key).is_some()),
             combines_inserts: setup.is_on("hoodie.combine.before.insert"),
             deletes_everywhere: setup.deletes_everywhere(),
         }

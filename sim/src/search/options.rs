@@ -63,8 +63,8 @@ impl Drawn<'_> {
     fn table(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
         self.draw(0.15, "hoodie.table.version", &["9"]);
         self.draw(0.1, "drawstring.timeline.zone", &["Asia/Kolkata", "America/Los_Angeles"]);
-        if self.draw(0.05, "hoodie.payload.delete.field", &["op"]).is_some() {
-            self.draw(1.0, DELETE_MARKER, &["D"]);
+        if self.draw(0.05, DELETE_MARKER[0], &["op"]).is_some() {
+            self.draw(1.0, DELETE_MARKER[1], &["D"]);
         }
         if matches!(keys, Keys::Simple | Keys::Complex) {
             self.draw(0.2, "hoodie.datasource.write.drop.partition.columns", &["true"]);
