@@ -63,19 +63,29 @@ impl Judge {
             });
             if !self.data_of(&row).any(|written| written == data) {
                 let written = self.data_of(&row).next().unwrap_or_default();
-                return Some(format!("{} was read as {}, but written as {}", row.id, show(&data), show(&written)));
+                let has_lost_column = written.keys().any(|name| !data.contains_key(name));
+                let broken = if has_lost_column { Invariant::Durable } else { Invariant::Model };
+                return Some(broken.broken(format!(
+                    "{} was read as {}, but written as {}",
+                    row.id,
+                    show(&data),
+                    show(&written)
+                )));
             }
             if !self.shape.has_meta_columns {
                 return None;
             }
             let is_shared = numbered.insert(number.clone(), row.payload.clone()).is_some_and(|it| it != row.payload);
             if is_shared || !number.starts_with(&format!("{time}_")) {
-                return Some(format!("{row} has the sequence number {number:?}, which is not its own"));
+                return Some(
+                    Invariant::Model.broken(format!("{row} has the sequence number {number:?}, which is not its own")),
+                );
             }
-            (!self.may_lie_in(&row, &file)).then(|| format!("{row} is said to lie in {file:?}, but does not"))
+            (!self.may_lie_in(&row, &file))
+                .then(|| Invariant::Model.broken(format!("{row} is said to lie in {file:?}, but does not")))
         };
         let found = rows.iter().find_map(&mut fault);
-        found.map_or(Ok(()), |detail| self.fail(Invariant::Model.broken(detail), self.stray))
+        found.map_or(Ok(()), |violation| self.fail(violation, self.stray))
     }
 
     /// A row of a base file names that, and a row of a log its file group.

@@ -130,7 +130,7 @@ pub(crate) struct Judge {
     unaudited: Option<Option<String>>,
     /// What the last audit read.
     audited: Vec<Row>,
-    /// An instant that was published out of order. The run goes on, to show what harm comes of it.
+    /// An instant that was published out of order, or a plan that takes too much. The run goes on, to show what harm comes of it.
     deferred: Option<Finding>,
     /// Whether faults have stopped and nothing is concurrent, so that no operation has a reason to fail.
     demands_success: bool,

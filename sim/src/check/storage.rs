@@ -188,7 +188,8 @@ impl Judge {
             illegal => failure.add(illegal),
         }
         let arrival = subject.filter(|_| is_arrival).and_then(|time| self.table.timeline.get(time));
-        failure.add(arrival.and_then(|plan| self.overreach(change.actor, &before, plan)));
+        let overreach = arrival.and_then(|plan| self.overreach(change.actor, &before, plan));
+        self.deferred = self.deferred.take().or(overreach);
         let is_new = |instant: &&Instant| {
             let is_same = |old: &&Instant| old.action == instant.action && old.requested == instant.requested;
             !instant.is_pending() && before.timeline.iter().find(is_same).is_none_or(Instant::is_pending)
