@@ -12,6 +12,7 @@ mod keys;
 mod library;
 mod operations;
 mod rings;
+mod round_trips;
 mod schema;
 mod spark_tables;
 mod support;

@@ -1,32 +1,54 @@
-//! Decoded timeline files. None of them changes once it is written.
+//! What a handle remembers of files. None of them changes once it is written, and no name is used twice.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::collections::BTreeMap;
+use std::hash::RandomState;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use clru::{CLruCache, WeightScale};
 
 use crate::Result;
+use crate::env::Env;
 
-/// Archived payloads are forgotten all at once when their encoded size passes this.
-const ARCHIVED_BYTES: usize = 32 << 20;
+/// The bound on what was recently used, by its stored size.
+const RECENT_BYTES: usize = 32 << 20;
 
 type Payload = Arc<dyn Any + Send + Sync>;
+type Key = (TypeId, String);
 
-#[derive(Default)]
 pub(crate) struct Cache(Mutex<Entries>);
 
-#[derive(Default)]
 struct Entries {
     timeline_files: BTreeMap<String, Payload>,
-    archived: BTreeMap<String, Payload>,
-    archived_bytes: usize,
     history_files: BTreeMap<String, Bytes>,
+    /// Archived commits, footers, small files and the indexes of HFiles, each with its size.
+    recent: CLruCache<Key, (Payload, usize), RandomState, BySize>,
     /// The last value of each type that was made from a text, with that text.
     derived: Vec<(Vec<u8>, Payload)>,
 }
 
+struct BySize;
+
+impl WeightScale<Key, (Payload, usize)> for BySize {
+    fn weight(&self, (_, name): &Key, (_, size): &(Payload, usize)) -> usize {
+        name.len() + size
+    }
+}
+
 impl Cache {
+    pub(crate) fn new(env: &Env) -> Self {
+        let bound = NonZeroUsize::new(env.size(RECENT_BYTES, 50_000)).unwrap_or(NonZeroUsize::MIN);
+        let (timeline_files, history_files, derived) = Default::default();
+        Self(Mutex::new(Entries {
+            timeline_files,
+            history_files,
+            recent: CLruCache::with_scale(bound, BySize),
+            derived,
+        }))
+    }
+
     fn entries(&self) -> MutexGuard<'_, Entries> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -61,18 +83,13 @@ impl Cache {
         Ok(made)
     }
 
-    pub(crate) fn archived<T: Any + Send + Sync>(&self, time: &str) -> Option<Arc<T>> {
-        self.entries().archived.get(time)?.clone().downcast().ok()
+    pub(crate) fn recent<T: Any + Send + Sync>(&self, name: &str) -> Option<Arc<T>> {
+        self.entries().recent.get(&(TypeId::of::<T>(), name.to_owned()))?.0.clone().downcast().ok()
     }
 
-    pub(crate) fn add_archived(&self, time: &str, payload: Payload, encoded_size: usize) {
-        let mut entries = self.entries();
-        entries.archived_bytes += encoded_size;
-        if entries.archived_bytes > ARCHIVED_BYTES {
-            entries.archived.clear();
-            entries.archived_bytes = encoded_size;
-        }
-        entries.archived.insert(time.to_owned(), payload);
+    /// A value that alone is over the bound is not kept.
+    pub(crate) fn add_recent<T: Any + Send + Sync>(&self, name: String, value: Arc<T>, size: usize) {
+        _ = self.entries().recent.put_with_weight((TypeId::of::<T>(), name), (value, size));
     }
 
     pub(crate) fn history_file(&self, name: &str) -> Option<Bytes> {

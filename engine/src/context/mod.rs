@@ -5,10 +5,12 @@ mod findings;
 mod properties_file;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use arrow::datatypes::{Schema, SchemaRef};
+use bytes::Bytes;
 use drawstring_kernel::Protocol;
 use drawstring_kernel::concurrency::Control;
 use tokio::sync::OnceCell;
@@ -24,6 +26,10 @@ use crate::{Error, Options, Result};
 
 /// Rows are joined into arrays with 32-bit offsets.
 pub(crate) const TASK_BYTES_MAX: usize = 512 << 20;
+/// What a task is taken to need: so many times the stored size of its rows, and at least the buffers of one encoder.
+const INFLATION: u64 = 32;
+const TASK_BYTES_MIN: u64 = 4 << 20;
+const KEPT_RANGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Context {
     pub env: Env,
@@ -99,7 +105,7 @@ impl Context {
         if given.iter().any(|(key, _)| key.starts_with("hoodie.write.lock.") && Sharing::of(key).is_some()) {
             env.lock.check()?;
         }
-        let (cache, findings, background) = Default::default();
+        let (cache, (findings, background)) = (Cache::new(&env), Default::default());
         Ok(Self { env, folder: "", config, settings, given, options, stored, cache, findings, background })
     }
 
@@ -161,6 +167,12 @@ impl Context {
         self.settings.clock_skew_ms.unwrap_or(if self.env.store.is_local() { 1 } else { 200 })
     }
 
+    /// How long after choosing a time the lock must stay held. Our writers go by the timeline, and only Hudi's by their
+    /// clocks, so the usual bound is waited out only under a lock that Hudi can take.
+    pub(crate) fn skew_to_wait_ms(&self) -> u64 {
+        if self.shares_lock_with_hudi() { self.clock_skew_ms() } else { self.settings.clock_skew_ms.unwrap_or(1) }
+    }
+
     /// Whether the lock is one that somebody chose, and that Hudi's writers can take too.
     pub(crate) fn shares_lock_with_hudi(&self) -> bool {
         match self.settings.lock_provider {
@@ -206,6 +218,30 @@ impl Context {
     /// What one of the tasks that run at once may hold of its rows. The spool has the other half of the budget.
     pub(crate) fn task_budget(&self) -> usize {
         (self.settings.memory_budget / 2 / self.env.parallelism()).clamp(1, TASK_BYTES_MAX)
+    }
+
+    /// How many tasks to run at once, if none handles more than `bytes` as stored. On an object store small ones mostly
+    /// wait, so there may be more of them than the `usual` number.
+    pub(crate) fn width(&self, usual: usize, bytes: u64) -> usize {
+        let affordable = self.settings.memory_budget as u64 / bytes.saturating_mul(INFLATION).max(TASK_BYTES_MIN);
+        let distant = if self.env.store.is_file_system() { 0 } else { self.env.io_parallelism() };
+        usual.max(distant.min(affordable as usize))
+    }
+
+    /// Bytes of a data file that were fetched or written not long ago.
+    pub(crate) fn kept_range(&self, path: &str, range: &Range<u64>) -> Option<Bytes> {
+        self.cache.recent::<Bytes>(&format!("{path} {range:?}")).as_deref().cloned()
+    }
+
+    /// Whether so many bytes are worth keeping. On local disk the operating system does that.
+    pub(crate) fn keeps(&self, length: usize) -> bool {
+        !self.env.store.is_local() && length <= KEPT_RANGE_BYTES
+    }
+
+    pub(crate) fn keep_range(&self, path: &str, start: u64, bytes: &[u8]) {
+        let range = start..start + bytes.len() as u64;
+        // A copy, since a slice would keep the whole of a larger buffer.
+        self.cache.add_recent(format!("{path} {range:?}"), Arc::new(Bytes::copy_from_slice(bytes)), bytes.len());
     }
 
     /// Those of `paths` that storage has.

@@ -32,6 +32,9 @@ pub use self::store::{FileInfo, Listing, Object, PutMode, Store, StoreError, Sto
 pub use self::subfolder::Subfolder;
 use crate::{Error, Result};
 
+/// On an object store a request is nearly all waiting. This many stay well within the usual limit of 1,024 open files.
+const REQUESTS_IN_FLIGHT: usize = 100;
+
 /// What the engine runs on, for one table.
 #[derive(Clone)]
 pub struct Env {
@@ -82,7 +85,11 @@ impl Env {
 
     /// How many small storage requests are worth having in flight.
     pub fn io_parallelism(&self) -> usize {
-        if self.store.is_local() { self.parallelism() } else { self.parallelism().pow(2).min(16) }
+        match self.store.is_file_system() {
+            true if self.store.is_local() => self.parallelism(),
+            true => self.parallelism().pow(2).min(16),
+            false => self.size(REQUESTS_IN_FLIGHT, 1),
+        }
     }
 
     /// Tells the simulator that a rare path was taken.

@@ -137,6 +137,11 @@ pub trait Store: Send + Sync {
         self.list(folder).await
     }
 
+    /// The files at any depth, named by their paths within `folder`. `None` where each folder would cost a request.
+    async fn list_flat(&self, _folder: &str) -> StoreResult<Option<Listing>> {
+        Ok(None)
+    }
+
     /// Does nothing where folders exist only through their files.
     async fn create_folder(&self, _folder: &str) -> StoreResult<()> {
         Ok(())
@@ -166,6 +171,9 @@ impl dyn Store + '_ {
 
     /// The paths of all files at any depth, relative to `folder`. It follows no link.
     pub async fn list_deep(&self, folder: &str) -> StoreResult<Vec<String>> {
+        if let Some(flat) = self.list_flat(folder).await? {
+            return Ok(flat.files.into_iter().map(|file| file.name).collect());
+        }
         let (mut paths, mut unvisited) = (Vec::new(), vec![String::new()]);
         while let Some(below) = unvisited.pop() {
             let listing = self.list_names(&join(folder, &below)).await?;

@@ -66,6 +66,10 @@ impl Store for Subfolder {
         self.parent.list_names(&join(&self.folder, folder)).await
     }
 
+    async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {
+        self.parent.list_flat(&join(&self.folder, folder)).await
+    }
+
     async fn create_folder(&self, folder: &str) -> StoreResult<()> {
         self.parent.create_folder(&join(&self.folder, folder)).await
     }

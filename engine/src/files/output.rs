@@ -22,9 +22,10 @@ pub(crate) const LIGHT_TASK_BYTES: usize = 1 << 20;
 type Turn = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
 
 /// How many tasks of these sizes to run at once: more than threads, so that one's wait is another's time to compute.
-pub(crate) fn task_width(env: &Env, mut bytes: impl Iterator<Item = usize>) -> usize {
-    let threads = env.parallelism();
-    if threads > 1 && bytes.all(|bytes| bytes < LIGHT_TASK_BYTES) { threads * 4 } else { env.overlapping_tasks() }
+pub(crate) fn task_width(context: &Context, bytes: impl Iterator<Item = usize>) -> usize {
+    let (threads, most) = (context.env.parallelism(), bytes.max().unwrap_or(0));
+    let usual = if threads > 1 && most < LIGHT_TASK_BYTES { threads * 4 } else { context.env.overlapping_tasks() };
+    context.width(usual, most as u64)
 }
 
 #[derive(Clone)]
@@ -73,6 +74,8 @@ impl TaskOutput {
             file_id: file_id.to_owned(),
             upload,
             size: 0,
+            context: self.context.clone(),
+            small: Vec::new(),
             turn: self.turn.clone(),
         })
     }
@@ -85,6 +88,9 @@ pub(crate) struct FileSink {
     file_id: String,
     upload: Box<dyn Upload>,
     size: usize,
+    context: Arc<Context>,
+    /// All its bytes, while they are few enough for the cache. The commit reads its footer.
+    small: Vec<Bytes>,
     turn: Turn,
 }
 
@@ -92,6 +98,11 @@ impl FileSink {
     pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
         if !bytes.is_empty() {
             self.size += bytes.len();
+            if self.context.keeps(self.size) {
+                self.small.push(bytes.clone())
+            } else {
+                self.small.clear()
+            }
             self.upload.write(bytes).await?;
         }
         Ok(())
@@ -104,8 +115,12 @@ impl FileSink {
             self.write(bytes).await?;
         }
         self.upload.finish().await?;
+        let path = join(&self.partition, &self.name);
+        if !self.small.is_empty() {
+            self.context.keep_range(&path, 0, &self.small.concat());
+        }
         Ok(WriteStat {
-            path: join(&self.partition, &self.name),
+            path,
             file_id: self.file_id,
             partition_path: self.partition,
             total_write_bytes: self.size as i64,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use drawstring_kernel::changes::{Effect, Transition};
 use drawstring_kernel::timing::Now;
+use futures::future::try_join;
 
 use super::owner;
 use crate::change::{Applied, apply};
@@ -32,6 +33,8 @@ pub(crate) struct Locked {
     hold: Box<dyn LockHold>,
     /// The newest time that this hold has seen or used, in the metadata table too.
     floor: Option<InstantTime>,
+    /// When every other writer's clock has passed the last time that was taken.
+    held_until_ms: i64,
 }
 
 /// What the lock is taken for.
@@ -61,7 +64,7 @@ async fn look_around(context: &Context, hold: &mut dyn LockHold, purpose: Purpos
         }
         hold.settle().await;
     }
-    let settings = SettingsFile::load(&context.env).await?;
+    let (settings, timeline) = try_join(SettingsFile::load(&context.env), context.active_timeline()).await?;
     if !settings.is_same_as(&context.stored.file) {
         let now = context.under(settings.clone())?;
         now.check_writable()?;
@@ -71,7 +74,6 @@ async fn look_around(context: &Context, hold: &mut dyn LockHold, purpose: Purpos
             return Err(altered());
         }
     }
-    let timeline = context.active_timeline().await?;
     if purpose != Purpose::Alter {
         takeover::find_clock(context).await?.settled(context)?;
     }
@@ -101,6 +103,10 @@ impl Locked {
                 format!("the table lock may have been lost, and then: {error}"),
             ));
         }
+        let runtime = &context.env.runtime;
+        if let wait_ms @ 1.. = locked.held_until_ms.saturating_sub(runtime.now_ms()) {
+            runtime.sleep(Duration::from_millis(context.skew_to_wait_ms().min(wait_ms as u64))).await;
+        }
         locked.hold.release().await;
         result
     }
@@ -112,7 +118,7 @@ impl Locked {
         match look_around(context, hold.as_mut(), purpose).await {
             Ok((timeline, settings)) => {
                 let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
-                Ok(Self { context, timeline, settings, change, commits, hold, floor })
+                Ok(Self { context, timeline, settings, change, commits, hold, floor, held_until_ms: i64::MIN })
             }
             Err(error) => {
                 hold.release().await;
@@ -143,15 +149,15 @@ impl Locked {
         Err(Error::conflict(format!("the restore at {time} has not ended; if its process died, run the restore again")))
     }
 
-    pub(crate) async fn next_time(&self) -> InstantTime {
-        self.take_time(|now| now.next_time()).await
+    pub(crate) fn next_time(&mut self) -> InstantTime {
+        self.take_time(|now| now.next_time())
     }
 
-    /// The time that `choose` gives. Once this returns, it is below any that another writer's clock can give.
-    pub(crate) async fn take_time(&self, choose: impl FnOnce(Now<'_>) -> InstantTime) -> InstantTime {
-        let time = choose(Now { timeline: &self.timeline, floor: self.floor, clock_ms: self.context.wall_clock_ms() });
-        self.context.env.runtime.sleep(Duration::from_millis(self.context.clock_skew_ms())).await;
-        time
+    /// The time that `choose` gives. Once the lock is free, it is below any that another writer's clock can give.
+    pub(crate) fn take_time(&mut self, choose: impl FnOnce(Now<'_>) -> InstantTime) -> InstantTime {
+        let context = &self.context;
+        self.held_until_ms = context.env.runtime.now_ms().saturating_add_unsigned(context.skew_to_wait_ms());
+        choose(Now { timeline: &self.timeline, floor: self.floor, clock_ms: context.wall_clock_ms() })
     }
 
     /// Makes later times of this hold exceed `time` too.
@@ -161,14 +167,14 @@ impl Locked {
 
     /// Publishes a plan under a new time. One that may yet appear commits nothing, so that is a plain failure.
     pub(crate) async fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Instant> {
-        let time = self.next_time().await;
+        let time = self.next_time();
         let instant = self.change.request(&mut self.timeline, time, action, plan.into());
         self.apply(format!("that the {action} at {time} was requested")).await.map(|()| instant)
     }
 
     /// Ends the change with the completion of a service, under a new time.
     pub(crate) async fn complete(&mut self, instant: &Instant, content: Vec<u8>) -> Result<Instant> {
-        let completion = self.next_time().await;
+        let completion = self.next_time();
         let completed = self.change.complete(&mut self.timeline, instant, completion, content.into());
         self.commit(instant.time).await.map(|()| completed)
     }

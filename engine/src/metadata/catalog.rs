@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, PropertiesFile};
+use crate::env::Env;
 use crate::options::split_list;
 use crate::timeline::InstantTime;
 use crate::{Error, Result};
@@ -96,9 +97,9 @@ impl Catalog {
         inside.map(Some).ok_or_else(|| Error::unsupported(format!("{DEFINITIONS_PATH} is outside .hoodie: {path}")))
     }
 
-    pub(crate) async fn definitions(&self, context: &Context) -> Result<Definitions> {
+    pub(crate) async fn definitions(&self, env: &Env) -> Result<Definitions> {
         let Some(path) = self.definitions_path()? else { return Ok(Definitions::default()) };
-        let file = context.env.store.find(path).await?.filter(|bytes| !bytes.is_empty());
+        let file = env.store.find(path).await?.filter(|bytes| !bytes.is_empty());
         let parsed = file.map(|bytes| serde_json::from_slice(&bytes)).transpose();
         Ok(parsed.map_err(|error| Error::damaged(format!("{path}: {error}")))?.unwrap_or_default())
     }

@@ -1,23 +1,26 @@
 //! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use drawstring_kernel::mirror;
+use futures::future::try_join;
+use tokio::sync::OnceCell;
 
-use super::catalog::{Catalog, FILES, RECORD_INDEX};
-use super::record::Record;
-use super::source::{self, Cache};
+use super::catalog::{Catalog, Definitions, FILES, RECORD_INDEX};
+use super::record::{Codec, Record};
+use super::source;
 use super::{FOLDER, keys};
 use crate::config::TableConfig;
-use crate::context::Context;
+use crate::context::{Cache, Context};
 use crate::env::{Env, Subfolder, at_once};
 use crate::format::hfile::Keys;
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::{self, PROPERTIES_PATH};
 use crate::options::{Isolation, Settings};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
-use crate::view::{DataFile, FileGroup, Partitions, Snapshot};
+use crate::view::{DataFile, FileGroup, Partitions, Snapshot, View, list_storage};
 use crate::{Error, Options, Result};
 
 /// The operation of a deltacommit that builds partitions.
@@ -36,7 +39,7 @@ fn is_build(metadata: &CommitMetadata) -> bool {
 
 pub(crate) struct Inner {
     pub context: Arc<Context>,
-    pub(super) cache: Mutex<Cache>,
+    pub(super) foreign_codecs: Mutex<Vec<Arc<Codec>>>,
 }
 
 impl Inner {
@@ -55,10 +58,10 @@ impl Inner {
             options: Options::new(),
             stored: Default::default(),
             findings: outer.findings.clone(),
-            cache: Default::default(),
+            cache: Cache::new(&outer.env),
             background: Default::default(),
         };
-        Ok(Self { context: Arc::new(context), cache: Mutex::default() })
+        Ok(Self { context: Arc::new(context), foreign_codecs: Mutex::default() })
     }
 
     pub(crate) async fn timeline(&self) -> Result<Timeline> {
@@ -105,17 +108,28 @@ pub(crate) struct Group {
     pub obsolete: Vec<String>,
 }
 
+impl Group {
+    pub(crate) fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).sum()
+    }
+}
+
 /// The metadata table as it describes one state of the outer table.
 pub(crate) struct Reader {
     pub(crate) catalog: Catalog,
     pub(crate) inner: Arc<Inner>,
-    pub(super) outer: Arc<Context>,
-    state: Arc<Timeline>,
+    outer: Env,
+    pub(super) state: Arc<Timeline>,
     /// Without the deltacommits whose outer instants had not completed in that state.
     pub(super) snapshot: Snapshot,
     /// False once later commits have been folded in. What is keyed by file is still right, and nothing else.
     pub(crate) is_exact: bool,
     groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
+    definitions: OnceCell<Definitions>,
+    /// How many times it has read what a build or a drop can change, and after how many it has last confirmed.
+    looks: AtomicUsize,
+    confirmed_looks: AtomicUsize,
+    is_locked: bool,
 }
 
 impl Reader {
@@ -125,17 +139,12 @@ impl Reader {
         if !catalog.has(FILES) {
             return Ok(None);
         }
-        Self::new(outer.context.clone(), outer.loaded.clone(), catalog, outer.is_locked).await.map(Some)
+        Self::new(&outer.context, outer.loaded.clone(), catalog, outer.is_locked).await.map(Some)
     }
 
-    pub(crate) async fn new(
-        outer: Arc<Context>,
-        state: Arc<Timeline>,
-        catalog: Catalog,
-        is_locked: bool,
-    ) -> Result<Self> {
-        let timeline = Inner::of(&outer, &catalog)?.timeline().await?;
-        let inner = Inner::of(&outer, &catalog)?;
+    pub(crate) async fn new(outer: &Context, state: Arc<Timeline>, catalog: Catalog, is_locked: bool) -> Result<Self> {
+        let inner = Inner::of(outer, &catalog)?;
+        let timeline = inner.timeline().await?;
         if timeline.commits().next().is_none() {
             let message = format!("{FOLDER} has no commit, though hoodie.properties lists partitions of it");
             return Err(Error::damaged(message));
@@ -162,13 +171,26 @@ impl Reader {
             is_exact &= timeline.start() <= state.start()
                 && unfinished.iter().all(|commit| commit.completed_after(compaction.time));
         }
-        // Our cleaning leaves no plan for the view to consult; `list_groups` has a check of its own.
+        // Our cleaning leaves no plan for the view to consult; `groups_in` has a check of its own.
         let mut snapshot = Snapshot::of(&inner.context, timeline).await?;
         snapshot.is_locked = true;
         for commit in unfinished {
             Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(commit.time, commit.action, State::Inflight));
         }
-        Ok(Self { catalog, inner, outer, state, snapshot, is_exact, groups: Default::default() })
+        let (outer, looks, (groups, definitions, confirmed_looks)) = (outer.env.clone(), 1.into(), Default::default());
+        Ok(Self {
+            catalog,
+            inner,
+            outer,
+            state,
+            snapshot,
+            is_exact,
+            groups,
+            definitions,
+            looks,
+            confirmed_looks,
+            is_locked,
+        })
     }
 
     /// The metadata table's own timeline, as it was loaded.
@@ -191,19 +213,43 @@ impl Reader {
     }
 
     /// The file groups of a partition, in order of id. There is at least one.
-    #[crate::boxed]
     pub(crate) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
-        let mut known = self.groups.lock().await;
-        if let Some(groups) = known.get(partition) {
-            return Ok(groups.clone());
-        }
-        let groups = Arc::new(self.list_groups(partition).await?);
-        known.insert(partition.to_owned(), groups.clone());
-        Ok(groups)
+        Ok(self.groups_of(vec![partition.to_owned()]).await?.remove(0))
     }
 
-    async fn list_groups(&self, partition: &str) -> Result<Vec<Group>> {
-        let view = self.snapshot.view(Partitions::These(&[partition.to_owned()])).await?;
+    /// The same for every partition that is ready.
+    pub(crate) async fn all_groups(&self) -> Result<Vec<Arc<Vec<Group>>>> {
+        self.groups_of(self.catalog.ready.iter().cloned().collect()).await
+    }
+
+    /// The same for several partitions, whose folders are listed at once.
+    #[crate::boxed]
+    pub(crate) async fn groups_of(&self, partitions: Vec<String>) -> Result<Vec<Arc<Vec<Group>>>> {
+        let mut known = self.groups.lock().await;
+        let unknown: Vec<_> = partitions.iter().filter(|name| !known.contains_key(*name)).cloned().collect();
+        if !unknown.is_empty() {
+            let (context, commits) = (&self.inner.context, Vec::from_iter(self.snapshot.timeline.commits()));
+            let listing = list_storage(context, Partitions::These(&unknown));
+            let (mut listed, _) = try_join(listing, context.commit_metadata_of(&commits)).await?;
+            self.looks.fetch_add(1, Ordering::SeqCst);
+            for name in unknown {
+                let own = listed.remove_entry(&name).into_iter().collect();
+                let view = self.snapshot.assemble(own, Partitions::These(std::slice::from_ref(&name))).await?;
+                let groups = self.groups_in(&name, &view).await?;
+                known.insert(name, Arc::new(groups));
+            }
+        }
+        Ok(partitions.iter().map(|name| known[name].clone()).collect())
+    }
+
+    pub(crate) async fn definitions(&self) -> Result<&Definitions> {
+        let load = async || {
+            self.catalog.definitions(&self.outer).await.inspect(|_| _ = self.looks.fetch_add(1, Ordering::SeqCst))
+        };
+        self.definitions.get_or_try_init(load).await
+    }
+
+    async fn groups_in(&self, partition: &str, view: &View) -> Result<Vec<Group>> {
         let newest = self.snapshot.loaded.newest_time().unwrap_or_default();
         let mut groups = BTreeMap::new();
         let built = self.last_build(partition).await?;
@@ -288,7 +334,9 @@ impl Reader {
         let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
         let asked: Vec<_> = asked.map(|(group, keys)| (group, Keys::points(keys))).collect();
         let look_ups: Vec<_> = asked.iter().map(|(group, keys)| self.records(group, keys)).collect();
-        Ok(at_once(self.outer.env.parallelism(), look_ups).await?.into_iter().flatten().collect())
+        let width =
+            self.inner.context.width(self.outer.parallelism(), groups.iter().map(Group::size).max().unwrap_or(0));
+        Ok(at_once(width, look_ups).await?.into_iter().flatten().collect())
     }
 
     /// The records with `keys`, from every group.
@@ -313,9 +361,14 @@ impl Reader {
 
     /// Fails if a partition was dropped or rebuilt while it was being read, which can look like an empty one.
     pub(crate) async fn confirm(&self) -> Result<()> {
-        match self.outer.env.store.find(PROPERTIES_PATH).await?.unwrap_or_default() == self.catalog.stamp() {
-            true => Ok(()),
-            false => Err(Error::conflict("the metadata table's partitions changed while it was being read")),
+        let looks = self.looks.load(Ordering::SeqCst);
+        if self.is_locked || self.confirmed_looks.load(Ordering::SeqCst) >= looks {
+            return Ok(());
         }
+        if self.outer.store.find(PROPERTIES_PATH).await?.unwrap_or_default() != self.catalog.stamp() {
+            return Err(Error::conflict("the metadata table's partitions changed while it was being read"));
+        }
+        self.confirmed_looks.fetch_max(looks, Ordering::SeqCst);
+        Ok(())
     }
 }

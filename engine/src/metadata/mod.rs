@@ -1,6 +1,7 @@
 //! Reading the metadata table: a merge-on-read table inside `.hoodie/metadata` that lists the table's files and indexes
 //! them. `mirror` writes it.
 
+mod asking;
 pub(crate) mod catalog;
 pub(crate) mod inner;
 pub(crate) mod keys;
@@ -10,6 +11,7 @@ mod skipping;
 pub(crate) mod source;
 mod views;
 
+pub(crate) use self::asking::unless_storage_failed;
 pub(crate) use self::inner::Reader;
 pub(crate) use self::skipping::{Locations, bloom_filters, indexed_files, listed_view, locations_of, pruned_view};
 

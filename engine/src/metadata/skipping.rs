@@ -3,29 +3,31 @@
 //! Storage has the last word. Whatever the metadata table cannot tell for certain is listed, or kept.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use arrow::array::{Array, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 
+use super::asking::ask;
 use super::catalog::{BLOOM_FILTERS, COLUMN_STATS, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX};
 use super::inner::Reader;
 use super::keys;
 use super::record::{Record, Stats};
 use super::scalar::Scalar;
+use crate::Result;
 use crate::config::{TableConfig, TableType};
 use crate::env::FileInfo;
 use crate::expr::{Column, ColumnStats, Predicate};
 use crate::format::bloom::BloomFilter;
-use crate::format::file_name::{BaseFormat, split_path};
+use crate::format::file_name::split_path;
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
 use crate::format::schema::RECORD_KEY;
 use crate::keys::{TimestampText, java_text};
 use crate::timeline::{Action, GroupId, cleaned_files};
 use crate::view::{DataFile, Listed, ListedPartition, Partitions, Snapshot, Source, View};
-use crate::{ErrorKind, Result};
 
 /// A composite key is looked up only while its fields' values make at most this many combinations.
 const MAX_KEY_COMBINATIONS: usize = 10_000;
@@ -45,7 +47,7 @@ pub(crate) async fn pruned_view(
     is_read_optimized: bool,
 ) -> Result<View> {
     let predicate = predicate.filter(|_| snapshot.context.settings.data_skipping);
-    match or_without(snapshot, Box::pin(plan(snapshot, partitions, predicate, is_read_optimized)).await)? {
+    match ask(snapshot, |reader| plan(reader, snapshot, partitions, predicate, is_read_optimized)).await? {
         Some(view) => Ok(view),
         None => snapshot.view(partitions).await,
     }
@@ -56,16 +58,22 @@ pub(crate) fn indexed_files<'a>(
     snapshot: &'a Snapshot,
     partitions: Partitions<'a>,
 ) -> BoxFuture<'a, Result<Option<Listed>>> {
-    let found = async move {
-        let Some(reader) = open(snapshot).await? else { return Ok(None) };
+    indexed_files_in_step(snapshot, partitions).map_ok(|found| found.map(|(listed, _)| listed)).boxed()
+}
+
+/// Also says whether they are just those of the snapshot, with none that a later clean has taken left out.
+pub(super) async fn indexed_files_in_step(
+    snapshot: &Snapshot,
+    partitions: Partitions<'_>,
+) -> Result<Option<(Listed, bool)>> {
+    let question = |reader: Arc<Reader>| async move {
         let chosen = match partitions {
             Partitions::These(named) => named.iter().cloned().collect(),
             _ => reader.partitions().await?.into_iter().filter(|partition| partitions.contains(partition)).collect(),
         };
-        let listed = uncleaned_files(&reader, snapshot, &chosen).await?;
-        reader.confirm().await.map(|()| Some(listed))
+        Ok(Some((uncleaned_files(&reader, snapshot, &chosen).await?, is_in_step(&reader, snapshot))))
     };
-    found.map(|found| or_without(snapshot, found)).boxed()
+    ask(snapshot, question).await
 }
 
 /// What the record index says about some keys.
@@ -78,31 +86,24 @@ pub(crate) struct Locations {
 
 /// `None` if the record index cannot tell.
 pub(crate) async fn locations_of(snapshot: &Snapshot, keys: &StringArray) -> Result<Option<Locations>> {
-    let found = async {
-        let Some(reader) = open(snapshot).await? else { return Ok(None) };
-        if !knows_keys(&reader, snapshot).await?
-            || !reader.catalog.definitions(&snapshot.context).await?.is_understood(RECORD_INDEX)
-        {
+    let question = |reader: Arc<Reader>| async move {
+        if !knows_keys(&reader, snapshot).await? || !reader.definitions().await?.is_understood(RECORD_INDEX) {
             return Ok(None);
         }
         let by_group = locate(&reader, &keys.iter().flatten().collect::<Vec<_>>()).await?;
-        let is_vouched_for = reader.has_checked_keys().await?;
-        reader.confirm().await.map(|()| Some(Locations { by_group, is_vouched_for }))
+        Ok(Some(Locations { by_group, is_vouched_for: reader.has_checked_keys().await? }))
     };
-    or_without(snapshot, Box::pin(found).await)
+    ask(snapshot, question).await
 }
 
 /// The bloom filter of each of `files`, where the metadata table has it.
 pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> Result<Vec<Option<BloomFilter>>> {
     let key = |file: &&DataFile| keys::bloom_filter(split_path(&file.path).0, file.file_name());
-    let keys: Vec<String> = files.iter().map(key).collect();
-    let found = async {
-        let Some(reader) = open(snapshot).await?.filter(|reader| reader.catalog.has(BLOOM_FILTERS)) else {
-            return Ok(None);
-        };
-        reader.get(BLOOM_FILTERS, &keys).await.map(Some)
+    let keys: &Vec<String> = &files.iter().map(key).collect();
+    let question = |reader: Arc<Reader>| async move {
+        if reader.catalog.has(BLOOM_FILTERS) { reader.get(BLOOM_FILTERS, keys).await.map(Some) } else { Ok(None) }
     };
-    let found: BTreeMap<_, _> = or_without(snapshot, Box::pin(found).await)?.into_iter().flatten().collect();
+    let found: BTreeMap<_, _> = ask(snapshot, question).await?.into_iter().flatten().collect();
     let filter = |key| match found.get(key)? {
         Record::BloomFilter { type_code, text, .. } => BloomFilter::decode(text, Some(type_code)).ok(),
         _ => None,
@@ -110,34 +111,9 @@ pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> R
     Ok(keys.iter().map(filter).collect())
 }
 
-async fn open(snapshot: &Snapshot) -> Result<Option<Reader>> {
-    // The metadata table of version 6 does not keep up with logs that grow.
-    let context = &snapshot.context;
-    let may_have_one = context.config.version > 6
-        && context.config.base_format != BaseFormat::HFile
-        && !context.is_yet_to_be_created();
-    let is_usable = context.settings.metadata_enable && may_have_one && snapshot.tentative.is_none();
-    if is_usable { Reader::open(snapshot).await } else { Ok(None) }
-}
-
-/// A metadata table that is damaged, or changes while it is read, costs a query time and nothing else.
-fn or_without<T>(snapshot: &Snapshot, result: Result<Option<T>>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == ErrorKind::Storage => Err(error),
-        Err(error) => {
-            snapshot.context.env.mark("metadata-table-passed-over");
-            if error.kind() != ErrorKind::Conflict {
-                snapshot.context.env.tolerate("listing storage in place of the metadata table", &error);
-            }
-            Ok(None)
-        }
-        found => found,
-    }
-}
-
 /// Whether the metadata table describes just this snapshot's rows, and not an earlier or a later state.
 fn is_in_step(reader: &Reader, snapshot: &Snapshot) -> bool {
-    reader.is_exact && std::sync::Arc::ptr_eq(&snapshot.timeline, &snapshot.loaded)
+    reader.is_exact && Arc::ptr_eq(&snapshot.timeline, &snapshot.loaded)
 }
 
 /// The record index has one group for a key, so it is of use only where a key is in one group.
@@ -153,12 +129,13 @@ async fn knows_keys(reader: &Reader, snapshot: &Snapshot) -> Result<bool> {
 }
 
 async fn plan(
+    reader: Arc<Reader>,
     snapshot: &Snapshot,
     partitions: Partitions<'_>,
     predicate: Option<&Predicate>,
     is_read_optimized: bool,
 ) -> Result<Option<View>> {
-    let Some(reader) = &open(snapshot).await? else { return Ok(None) };
+    let (reader, config) = (&*reader, &snapshot.context.config);
     // Statistics and indexes go by name, and under a schema history a name can pass to another column.
     let predicate = match predicate {
         Some(_) if snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()) => None,
@@ -166,7 +143,7 @@ async fn plan(
     };
     let by_key = match predicate {
         Some(predicate) if !is_read_optimized && knows_keys(reader, snapshot).await? => {
-            groups_by_index(reader, predicate).await?
+            groups_by_index(reader, config, predicate).await?
         }
         _ => None,
     };
@@ -178,22 +155,23 @@ async fn plan(
     };
     chosen.retain(|partition| partitions.contains(partition));
     // Under a pending compaction Hudi sums a partition up from its newest files alone, and leaves no sign of that.
-    let has_sound_sums = snapshot.context.config.table_type == TableType::CopyOnWrite
+    let has_sound_sums = config.table_type == TableType::CopyOnWrite
         && is_in_step(reader, snapshot)
         && reader.catalog.has(PARTITION_STATS);
     if let Some(predicate) = predicate.filter(|_| chosen.len() > 1 && has_sound_sums) {
-        prune_partitions(reader, predicate, &mut chosen).await?;
+        prune_partitions(reader, config, predicate, &mut chosen).await?;
     }
     let listed = uncleaned_files(reader, snapshot, &chosen).await?;
     // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
     let is_gone = |name: &str| known.as_ref().is_some_and(|known| !known.contains(name)) && partitions.contains(name);
-    let mut view =
-        snapshot.assemble(listed, Partitions::Matching(&|name| chosen.contains(name) || is_gone(name))).await?;
+    let wanted = |name: &str| chosen.contains(name) || is_gone(name);
+    let wanted = Partitions::Matching(&wanted);
+    let removed = if is_in_step(reader, snapshot) { BTreeSet::new() } else { snapshot.removed_since(wanted).await? };
+    let mut view = snapshot.assemble_expecting(listed, removed, wanted, indexed_files).await?;
     view.groups.retain(|group| by_key.as_ref().is_none_or(|groups| groups.contains(&group.id())));
     if let Some(predicate) = predicate.filter(|_| reader.catalog.has(COLUMN_STATS)) {
-        prune_groups(reader, predicate, &mut view).await?;
+        prune_groups(reader, config, predicate, &mut view).await?;
     }
-    reader.confirm().await?;
     snapshot.context.env.mark("planned-through-metadata-table");
     Ok(Some(view))
 }
@@ -255,16 +233,20 @@ async fn locate(reader: &Reader, keys: &[impl AsRef<str>]) -> Result<BTreeMap<Gr
 }
 
 /// The groups with the rows that `predicate` names by record key, or by a column that has a secondary index.
-async fn groups_by_index(reader: &Reader, predicate: &Predicate) -> Result<Option<BTreeSet<GroupId>>> {
-    let mut keys = record_keys(&reader.outer.config, predicate);
+async fn groups_by_index(
+    reader: &Reader,
+    config: &TableConfig,
+    predicate: &Predicate,
+) -> Result<Option<BTreeSet<GroupId>>> {
+    let mut keys = record_keys(config, predicate);
     let secondary: Vec<_> = reader.catalog.ready.iter().filter(|name| name.starts_with(SECONDARY_PREFIX)).collect();
     if keys.is_none() && secondary.is_empty() {
         return Ok(None);
     }
-    let definitions = reader.catalog.definitions(&reader.outer).await?;
+    let definitions = reader.definitions().await?;
     for name in secondary {
         if let ([column], None) = (definitions.columns(name), &keys)
-            && is_shown_as_stored(reader, column)
+            && is_shown_as_stored(config, column)
             && let Some(values) = required_texts(predicate, column)
         {
             let prefixes: Vec<_> =
@@ -278,13 +260,13 @@ async fn groups_by_index(reader: &Reader, predicate: &Predicate) -> Result<Optio
 }
 
 /// A query shows a partition column with its path's value, which under a global index a row may not have.
-fn is_shown_as_stored(reader: &Reader, column: &str) -> bool {
-    reader.outer.config.partition_fields.iter().all(|field| field != column)
+fn is_shown_as_stored(config: &TableConfig, column: &str) -> bool {
+    config.partition_fields.iter().all(|field| field != column)
 }
 
 /// The columns of `predicate` whose statistics describe what a query sees.
-fn stored_columns<'a>(reader: &Reader, predicate: &'a Predicate) -> Vec<&'a Column> {
-    predicate.columns().iter().filter(|column| is_shown_as_stored(reader, &column.to_string())).collect()
+fn stored_columns<'a>(config: &TableConfig, predicate: &'a Predicate) -> Vec<&'a Column> {
+    predicate.columns().iter().filter(|column| is_shown_as_stored(config, &column.to_string())).collect()
 }
 
 /// The values, one of which `column` has in every row that passes. Only for types that every writer prints alike.
@@ -323,13 +305,18 @@ fn record_keys(config: &TableConfig, predicate: &Predicate) -> Option<Vec<String
     Some(keys)
 }
 
-async fn prune_partitions(reader: &Reader, predicate: &Predicate, partitions: &mut BTreeSet<String>) -> Result<()> {
+async fn prune_partitions(
+    reader: &Reader,
+    config: &TableConfig,
+    predicate: &Predicate,
+    partitions: &mut BTreeSet<String>,
+) -> Result<()> {
     // Hudi sums a partition up without the files whose long values or NaNs left them with no bounds.
     let is_reliable = |column: &Column| {
         !column.data_type.is_floating() && !matches!(column.data_type, DataType::Utf8 | DataType::Binary)
     };
     let key = |column: &Column, partition: &str| keys::partition_stats(&column.to_string(), partition);
-    let columns = stored_columns(reader, predicate).into_iter().filter(|column| is_reliable(column));
+    let columns = stored_columns(config, predicate).into_iter().filter(|column| is_reliable(column));
     let wanted: Vec<_> = columns.flat_map(|column| partitions.iter().map(|partition| key(column, partition))).collect();
     let known = reader.statistics(PARTITION_STATS, &wanted).await?;
     partitions.retain(|partition| {
@@ -342,11 +329,11 @@ async fn prune_partitions(reader: &Reader, predicate: &Predicate, partitions: &m
     Ok(())
 }
 
-async fn prune_groups(reader: &Reader, predicate: &Predicate, view: &mut View) -> Result<()> {
+async fn prune_groups(reader: &Reader, config: &TableConfig, predicate: &Predicate, view: &mut View) -> Result<()> {
     let keys_of = |slice: &crate::view::FileSlice, column: &Column| -> Vec<String> {
         slice.files().map(|file| keys::column_stats(&column.to_string(), &slice.partition, file.file_name())).collect()
     };
-    let columns = stored_columns(reader, predicate);
+    let columns = stored_columns(config, predicate);
     let slices = view.groups.iter().filter_map(|group| group.current.as_ref());
     let wanted: Vec<_> = slices.flat_map(|slice| columns.iter().flat_map(|column| keys_of(slice, column))).collect();
     let known = reader.statistics(COLUMN_STATS, &wanted).await?;

@@ -1,8 +1,7 @@
 //! Reading the files of one group of the metadata table, and merging what they say about each key.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -22,8 +21,6 @@ const SMALL_FILE_BYTES: u64 = 1 << 20;
 const GUESS_BYTES: u64 = 64 << 10;
 /// Inflating this much is worth a trip to another thread.
 const OFFLOAD_BYTES: usize = 64 << 10;
-/// Kept files are forgotten all at once when they pass this.
-const CACHE_BYTES: u64 = 16 << 20;
 
 /// One version of a key, still encoded.
 pub(crate) struct Version {
@@ -65,7 +62,7 @@ enum Content {
 }
 
 /// A file whose indexes have been read.
-struct Opened {
+pub(super) struct Opened {
     source: Source,
     parts: Vec<Part>,
 }
@@ -73,14 +70,6 @@ struct Opened {
 struct Source {
     path: String,
     whole: Option<Bytes>,
-}
-
-/// Opened files and compiled schemas. No file changes once it is written, save a log of table version 6 that grows.
-#[derive(Default)]
-pub(super) struct Cache {
-    files: BTreeMap<(String, u64), Arc<Opened>>,
-    bytes: u64,
-    foreign_codecs: Vec<Arc<Codec>>,
 }
 
 impl Reader {
@@ -130,29 +119,21 @@ impl Reader {
 }
 
 impl Inner {
-    fn lock(&self) -> MutexGuard<'_, Cache> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn open_all(&self, files: &[DataFile]) -> Result<Vec<Arc<Opened>>> {
+    pub(super) async fn open_all(&self, files: &[DataFile]) -> Result<Vec<Arc<Opened>>> {
         let opening: Vec<_> = files.iter().map(|file| self.open(file)).collect();
         stream::iter(opening).buffered(self.context.env.io_parallelism()).try_collect().await
     }
 
     async fn open(&self, file: &DataFile) -> Result<Arc<Opened>> {
-        let id = (file.path.clone(), file.size);
-        if let Some(opened) = self.lock().files.get(&id) {
-            return Ok(opened.clone());
+        // A log of table version 6 grows.
+        let id = format!("{} {}", file.path, file.size);
+        if let Some(opened) = self.context.cache.recent(&id) {
+            return Ok(opened);
         }
         let mut source = Source { path: file.path.clone(), whole: None };
         let parts = self.read_parts(&mut source, file).await.map_err(|error| source.blame(error))?;
         let opened = Arc::new(Opened { source, parts });
-        let mut cached = self.lock();
-        cached.bytes += file.size.min(SMALL_FILE_BYTES);
-        if cached.bytes > self.context.env.size(CACHE_BYTES as usize, 50_000) as u64 {
-            (cached.files, cached.bytes) = Default::default();
-        }
-        cached.files.insert(id, opened.clone());
+        self.context.cache.add_recent(id, opened.clone(), file.size.min(SMALL_FILE_BYTES) as usize);
         Ok(opened)
     }
 
@@ -214,12 +195,12 @@ impl Inner {
 
     fn codec(&self, text: &str) -> Result<Arc<Codec>> {
         let ours = Codec::of_table(self.context.config.version);
-        let mut cached = self.lock();
-        if let Some(known) = [&ours].into_iter().chain(&cached.foreign_codecs).find(|codec| codec.text == text) {
+        let mut foreign = self.foreign_codecs.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = [&ours].into_iter().chain(foreign.iter()).find(|codec| codec.text == text) {
             return Ok(known.clone());
         }
         let codec = Codec::foreign(text)?;
-        cached.foreign_codecs.push(codec.clone());
+        foreign.push(codec.clone());
         Ok(codec)
     }
 }

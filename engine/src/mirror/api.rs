@@ -66,7 +66,7 @@ impl Table {
     /// The partitions of the metadata table, by name.
     pub async fn indexes(&self) -> Result<Vec<IndexInfo>> {
         let catalog = Catalog::load(&self.context).await?;
-        let definitions = catalog.definitions(&self.context).await?;
+        let definitions = catalog.definitions(&self.context.env).await?;
         let names: BTreeSet<String> =
             catalog.ready.union(&catalog.pending).cloned().chain(catalog.inflight()).collect();
         let info = |name: String| {
@@ -115,7 +115,7 @@ impl Table {
     }
 
     async fn definitions_with(&self, index: &MetadataIndex, catalog: &Catalog) -> Result<Definitions> {
-        let mut definitions = catalog.definitions(&self.context).await?;
+        let mut definitions = catalog.definitions(&self.context.env).await?;
         if let MetadataIndex::Secondary { column, .. } = index {
             let (name, columns) = (index.partition(), vec![column.clone()]);
             if !catalog.has(&name) {

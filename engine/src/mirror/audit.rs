@@ -51,7 +51,7 @@ async fn compare(snapshot: &Snapshot) -> Result<Vec<String>> {
     let Some(reader) = Reader::open(snapshot).await?.filter(|_| !is_restoring) else { return Ok(Vec::new()) };
     let stored = list_storage(&snapshot.context, Partitions::All).await?;
     let view = snapshot.assemble(stored.clone(), Partitions::All).await?;
-    let definitions = reader.catalog.definitions(&snapshot.context).await?;
+    let definitions = reader.definitions().await?.clone();
     let mut audit =
         Audit { state: TableState::new(snapshot.clone(), &view).await?, reader, definitions, found: Vec::new() };
     let outcome = audit.run(&stored, &view).await;

@@ -11,7 +11,7 @@ use super::commit::{locked_reader, new_file_entries};
 use super::derive::{Change, Memo, TableState};
 use super::encode::{Sizes, base_file};
 use super::entries::{Entries, Shard};
-use super::publish::Commit;
+use super::publish::{Commit, ENTRY_BYTES};
 use super::stats;
 use crate::Result;
 use crate::context::Context;
@@ -124,9 +124,10 @@ pub(super) async fn build(
     let mut files = Vec::new();
     for (name, entries) in entries {
         let count = group_count(&context, &name, entries.len() + coming_keys);
+        let bytes = entries.len() as u64 * ENTRY_BYTES;
         let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
         let tasks = shards.map(|(index, shard)| first_file(&commit, &name, index, shard)).collect();
-        let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+        let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks, bytes).await?.into_iter().unzip();
         files.extend(stats);
         if name == RECORD_INDEX {
             catalog.has_duplicate_keys = clashes.contains(&true);
@@ -244,7 +245,7 @@ pub(super) async fn drop_partition(locked: &mut Locked, name: &str) -> Result<Ve
     if !names.is_empty() {
         catalog.pending.retain(|other| !names.contains(other));
         catalog.dropped.insert(name.to_owned());
-        let mut definitions = catalog.definitions(context).await?;
+        let mut definitions = catalog.definitions(&context.env).await?;
         remove(locked, &mut catalog, &names).await?;
         if definitions.by_name.extract_if(.., |other, _| names.contains(other)).count() > 0 {
             catalog.store_definitions(locked, &definitions).await?;
@@ -261,7 +262,7 @@ pub(crate) async fn suspend(locked: &mut Locked) -> Result<()> {
     if names.is_empty() {
         return Ok(());
     }
-    let definitions = catalog.definitions(&locked.context).await?;
+    let definitions = catalog.definitions(&locked.context.env).await?;
     catalog.pending = names.iter().filter(|name| definitions.is_understood(name)).cloned().collect();
     remove(locked, &mut catalog, &with_prerequisites(names)).await
 }

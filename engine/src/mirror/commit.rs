@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures::future::{OptionFuture, join};
+
 use super::derive::{Change, Memo, TableState};
 use super::encode::{Sizes, log_file};
 use super::entries::{Entries, Shard};
 use super::held::HeldRows;
-use super::publish::Commit;
+use super::publish::{Commit, ENTRY_BYTES};
 use super::{build, maintain, stats};
 use crate::format::file_name::{FileKind, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
@@ -16,8 +18,8 @@ use crate::index::TableIndex;
 use crate::locked::Locked;
 use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
 use crate::metadata::inner::Reader;
-use crate::metadata::keys;
 use crate::metadata::record::{Codec, Names, Record};
+use crate::metadata::{keys, unless_storage_failed};
 use crate::timeline::{Action, GroupId, Instant, InstantTime, State};
 use crate::view::{Partitions, list_storage};
 use crate::{Error, Result};
@@ -110,7 +112,9 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
     if wanted.is_empty() && !catalog.has(FILES) {
         return Ok(None);
     }
-    let mut definitions = catalog.definitions(&context).await?;
+    let reader = OptionFuture::from(wanted.is_empty().then(|| locked_reader(locked, catalog.clone())));
+    let (definitions, reader) = join(catalog.definitions(&context.env), reader).await;
+    let mut definitions = definitions?;
     let foreign = catalog.ready.iter().find(|name| !definitions.is_understood(name));
     if let Some(partition) = foreign.or(catalog.inflight().first()) {
         return Err(Error::unsupported(format!(
@@ -118,9 +122,10 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
              building: {partition}; `drawstring index drop` removes it"
         )));
     }
-    if !wanted.is_empty() {
-        build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
+    if let Some(reader) = reader {
+        return Ok(Some((reader?, definitions)));
     }
+    build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
     Ok(Some((locked_reader(locked, catalog).await?, definitions)))
 }
 
@@ -132,7 +137,7 @@ pub(crate) async fn resume(locked: &mut Locked) {
 }
 
 pub(super) async fn locked_reader(locked: &Locked, catalog: Catalog) -> Result<Reader> {
-    Reader::new(locked.context.clone(), Arc::new(locked.timeline.clone()), catalog, true).await
+    Reader::new(&locked.context, Arc::new(locked.timeline.clone()), catalog, true).await
 }
 
 /// The entries of every partition but `files`, from the touched partitions as they are and as they will be.
@@ -147,7 +152,8 @@ async fn derive(
 ) -> Result<BTreeMap<String, Entries>> {
     let context = &locked.context.clone();
     let chosen = Partitions::These(partitions);
-    let listed = list_storage(context, chosen).await?;
+    let (listed, groups) = join(list_storage(context, chosen), reader.all_groups()).await;
+    let listed = unless_storage_failed(groups).and(listed)?;
     let earlier = locked.snapshot().await?;
     let indexes_keys = reader.catalog.ready.iter().any(|name| name.contains("_index"));
     let view = if indexes_keys { earlier.assemble(listed.clone(), chosen).await? } else { Default::default() };
@@ -197,14 +203,16 @@ async fn mirror(
     locked: &mut Locked,
     mut reader: Reader,
     time: InstantTime,
-    entries: BTreeMap<String, Entries>,
+    mut entries: BTreeMap<String, Entries>,
     looks_up_keys: bool,
 ) -> Result<Mirrored> {
     let context = locked.context.clone();
     let has_checked_keys = reader.has_checked_keys().await?;
     let mut logs = Vec::new();
-    for (partition, entries) in entries.into_iter().filter(|(_, entries)| !entries.is_empty()) {
-        let groups = reader.groups(&partition).await?;
+    entries.retain(|_, entries| !entries.is_empty());
+    let bytes = entries.values().map(Entries::len).sum::<usize>() as u64 * ENTRY_BYTES;
+    let groups = reader.groups_of(entries.keys().cloned().collect()).await?;
+    for ((partition, entries), groups) in entries.into_iter().zip(groups) {
         let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
         for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
             logs.push(((partition.clone(), group.file_id.clone()), shard));
@@ -217,7 +225,7 @@ async fn mirror(
     let mut commit = Commit::start_mirror(&reader.inner, time).await?;
     commit.vouch_for_keys(has_checked_keys);
     let tasks = logs.into_iter().map(|log| write_log(&commit, &reader, log, looks_up_keys)).collect();
-    let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks).await?.into_iter().unzip();
+    let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks, bytes).await?.into_iter().unzip();
     if duplicates.contains(&true) {
         context.env.mark("record-index-met-duplicate-keys");
         reader.catalog.has_duplicate_keys = true;

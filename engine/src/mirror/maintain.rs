@@ -67,7 +67,7 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
 #[crate::boxed]
 async fn keep_up(locked: &mut Locked) -> Result<bool> {
     let catalog = Catalog::load(&locked.context).await?;
-    let definitions = catalog.definitions(&locked.context).await?;
+    let definitions = catalog.definitions(&locked.context.env).await?;
     let mut reader = locked_reader(locked, catalog.clone()).await?;
     if sweep(&reader, locked).await? {
         reader = locked_reader(locked, catalog.clone()).await?;
@@ -79,10 +79,9 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
     };
     compact(locked, &reader, time).await?;
     let reader = locked_reader(locked, catalog).await?;
-    for partition in &reader.catalog.ready {
-        let obsolete: Vec<_> = reader.groups(partition).await?.iter().flat_map(|it| it.obsolete.clone()).collect();
-        reader.inner.context.delete_all(obsolete).await?;
-    }
+    let groups = reader.all_groups().await?;
+    let obsolete: Vec<_> = groups.iter().flat_map(|groups| groups.iter()).flat_map(|it| it.obsolete.clone()).collect();
+    reader.inner.context.delete_all(obsolete).await?;
     archive(locked, &reader, time).await.map(|()| true)
 }
 
@@ -135,8 +134,7 @@ const HUDI_COMPACTION_MS: i64 = 3_600_000;
 async fn compact(locked: &mut Locked, reader: &Reader, time: InstantTime) -> Result<()> {
     locked.context.env.mark("metadata-compacted");
     let mut logged = Vec::new();
-    for partition in &reader.catalog.ready {
-        let groups = reader.groups(partition).await?;
+    for (partition, groups) in reader.catalog.ready.iter().zip(reader.all_groups().await?) {
         logged.extend(groups.iter().map(|group| (operation(partition, group), partition, group.clone())));
     }
     logged.retain(|(operation, ..)| !operation.delta_file_paths.is_empty());
@@ -148,7 +146,7 @@ async fn compact(locked: &mut Locked, reader: &Reader, time: InstantTime) -> Res
     };
     let commit = Commit::start_own(locked, &reader.inner, time, Action::Compaction, "COMPACT", plan.encode()?).await?;
     let tasks = logged.iter().map(|(_, partition, group)| compact_group(&commit, reader, partition, group)).collect();
-    let files = commit.run(tasks).await?;
+    let files = commit.run(tasks, logged.iter().map(|(.., group)| group.size()).max().unwrap_or(0)).await?;
     commit.complete(locked, reader.timeline(), files)?;
     locked.apply("that the metadata table was compacted").await
 }

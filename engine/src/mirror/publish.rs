@@ -18,6 +18,9 @@ use crate::metadata::record::Codec;
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::TableSchema;
 
+/// About what a record takes in a file.
+pub(super) const ENTRY_BYTES: u64 = 100;
+
 async fn announce(inner: &Inner, time: InstantTime, action: Action, state: State) -> Result<()> {
     inner.context.put(&inner.context.timeline_path(&InstantName::pending(time, action, state).to_string()), "").await
 }
@@ -102,9 +105,10 @@ impl Commit {
         Ok(stat)
     }
 
-    /// Runs tasks that each make a file. All end before an error is passed on, so that a rollback finds every file.
-    pub(super) async fn run<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-        all_to_the_end(self.context.env.parallelism(), tasks).await
+    /// Runs tasks that each make a file of at most about `bytes`. All end before an error is passed on, so that a
+    /// rollback finds every file.
+    pub(super) async fn run<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>, bytes: u64) -> Result<Vec<T>> {
+        all_to_the_end(self.context.width(self.context.env.parallelism(), bytes), tasks).await
     }
 
     /// Adds its completion to the holder's change. `timeline` is the metadata table's.

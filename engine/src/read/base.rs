@@ -17,7 +17,7 @@ use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use super::promote::in_millis;
 use super::shape::Shape;
 use super::stream::computed;
-use super::{BATCH_ROWS, Batches, fetch, row_groups};
+use super::{BATCH_ROWS, Batches, fetch, fetch_and_keep, row_groups};
 use crate::expr::{Column, ColumnStats};
 use crate::format::file_name::{BaseFormat, FileKind};
 use crate::format::hfile::HFileRecords;
@@ -88,7 +88,7 @@ impl OpenBase {
         let env = &snapshot.context.env;
         let is_small = size <= env.size(SMALL_FILE_BYTES, 1) as u64;
         let start = if is_small { 0 } else { size.saturating_sub(env.size(FOOTER_GUESS_BYTES, 500) as u64) };
-        let tail = fetch(snapshot, path, start..size).await?;
+        let tail = fetch_and_keep(snapshot, path, start..size).await?;
         let ending = tail.last_chunk::<FOOTER_SIZE>().and_then(|ending| FooterTail::try_new(ending).ok());
         let ending = ending.ok_or_else(|| damaged("it does not end as a Parquet file does"))?;
         if ending.is_encrypted_footer() {
@@ -99,7 +99,7 @@ impl OpenBase {
         let footer_start = footer_start.ok_or_else(|| damaged("its footer is longer than the file"))?;
         let footer = match footer_start.checked_sub(start) {
             Some(within) => tail.slice(within as usize..tail.len() - FOOTER_SIZE),
-            None => fetch(snapshot, path, footer_start..end).await?,
+            None => fetch_and_keep(snapshot, path, footer_start..end).await?,
         };
         let (metadata, seal) = parse_footer(&footer, size).map_err(|error| error.context(path))?;
         Ok(Self { snapshot: snapshot.clone(), path: path.to_owned(), size, tail, metadata, seal: Arc::new(seal) })

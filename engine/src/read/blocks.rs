@@ -7,7 +7,7 @@ use bytes::Bytes;
 use drawstring_kernel::merging;
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::fetch;
+use super::{fetch, fetch_and_keep};
 use crate::env::Env;
 use crate::format::log::{self, Block, BlockKind};
 use crate::timeline::InstantTime;
@@ -82,7 +82,7 @@ async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> 
     while next < file.size {
         let window = next..file.size.min(next.saturating_add(window_size));
         let is_last = window.end == file.size;
-        let bytes = fetch(snapshot, &path, window.clone()).await?;
+        let bytes = fetch_and_keep(snapshot, &path, window.clone()).await?;
         for entry in log::scan(bytes.clone()) {
             let span = next..next + entry.length as u64;
             // The window's edge makes a whole block look torn.

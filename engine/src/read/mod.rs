@@ -53,6 +53,18 @@ const BATCH_ROWS: usize = 8192;
 
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
+/// [`fetch`], for what the next query or write is likely to need too: a footer, or a small file.
+async fn fetch_and_keep(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Bytes> {
+    let context = &snapshot.context;
+    if !context.keeps((range.end - range.start) as usize) {
+        return fetch(snapshot, path, range).await;
+    }
+    if let Some(bytes) = context.kept_range(path, &range) {
+        return Ok(bytes);
+    }
+    fetch(snapshot, path, range.clone()).await.inspect(|bytes| context.keep_range(path, range.start, bytes))
+}
+
 /// Exactly the bytes `range` of a committed file.
 async fn fetch(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Bytes> {
     if range.is_empty() {

@@ -17,6 +17,7 @@ use super::{BatchStream, Follow, cdc};
 use crate::context::Context;
 use crate::expr::{Column, Filter, Predicate};
 use crate::format::schema::is_meta_column;
+use crate::metadata::catalog::{COLUMN_STATS, FILES, PARTITION_STATS};
 use crate::timeline::{GroupId, InstantTime};
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result};
@@ -182,9 +183,18 @@ impl Read {
         }
     }
 
+    async fn prepared_snapshot(&self) -> Result<Snapshot> {
+        if self.pinned.is_some() || self.since.is_some() {
+            return self.snapshot().await;
+        }
+        self.context.config.check_readable()?;
+        let skips = self.filter.is_some() && self.context.settings.data_skipping;
+        Snapshot::prepared(&self.context, if skips { &[FILES, COLUMN_STATS, PARTITION_STATS] } else { &[FILES] }).await
+    }
+
     #[crate::boxed]
     pub(super) async fn run(self) -> Result<BatchStream> {
-        let latest = self.snapshot().await?;
+        let latest = self.prepared_snapshot().await?;
         let Some(since) = &self.since else { return scan(self.plan_scan(&latest).await?).await };
         let until = self.until.as_deref().map(InstantTime::of);
         let increment = Increment::new(&latest, InstantTime::of(since), until).await?;
@@ -258,7 +268,7 @@ fn both(first: Option<Filter>, second: Filter) -> Filter {
     }
 }
 
-/// Reads slices side by side: as many as there are cores, unless their logs would then have to spill.
+/// Reads slices side by side: as many as there are cores, unless they are small or their logs would then have to spill.
 async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }: Scan) -> Result<BatchStream> {
     if let Some(file) = slices.iter().flat_map(FileSlice::files).next().filter(|_| !schema.is_known) {
         let message = format!("no commit records the table's schema, though it has the file {}", file.path);
@@ -268,7 +278,8 @@ async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }:
     let budget = context.settings.memory_budget;
     let log_bytes = slices.iter().map(|slice| slice.logs.iter().map(|log| log.size).sum::<u64>()).max();
     let affordable = budget as u64 / log_bytes.unwrap_or(0).saturating_mul(2).max(1);
-    let width = (context.env.parallelism() as u64).min(affordable.max(2)).min(slices.len().max(1) as u64) as usize;
+    let usual = (context.env.parallelism() as u64).min(affordable.max(2)) as usize;
+    let width = context.width(usual, slices.iter().map(FileSlice::size).max().unwrap_or(0)).min(slices.len().max(1));
 
     let result_schema = output.schema.clone();
     let mut reader = SliceReader::with_output(&snapshot, Arc::new(schema), output).await?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, schedule};
+use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, run_new_plan, schedule};
 use crate::context::Context;
 use crate::locked::{Owner, PlanFor};
 use crate::options::ServiceMode;
@@ -127,7 +127,13 @@ async fn take_step(context: &Arc<Context>, step: Step, shared: &mut Option<Snaps
                 execute(context, &plan).await?;
             }
         }
-        Step::Clean if clean::is_due(&snapshot).await? => drop(clean::run(context, Cause::Automatic).await?),
+        Step::Clean if clean::is_due(&snapshot).await? => match clean::is_routine(&snapshot) {
+            true => {
+                run_new_plan(context, Action::Clean, Cause::Automatic).await?;
+                *shared = Some(snapshot);
+            }
+            false => drop(clean::run(context, Cause::Automatic).await?),
+        },
         Step::Archive if archive::is_due(&snapshot) => drop(archive::run(context).await?),
         Step::Clean | Step::Archive => *shared = Some(snapshot),
     }

@@ -290,8 +290,13 @@ async fn execute_pending(
 
 async fn run_planned(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Vec<ServiceReport>> {
     let mut reports = execute_pending(context, &context.active_timeline().await?, action, cause).await?;
-    if let Some((plan, _)) = schedule(context, action, cause, PlanFor::Planner).await? {
-        reports.extend(execute(context, &plan).await?);
-    }
+    reports.extend(run_new_plan(context, action, cause).await?);
     Ok(reports)
+}
+
+async fn run_new_plan(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Option<ServiceReport>> {
+    match schedule(context, action, cause, PlanFor::Planner).await? {
+        Some((plan, _)) => execute(context, &plan).await,
+        None => Ok(None),
+    }
 }

@@ -74,8 +74,10 @@ impl Table {
     #[doc(hidden)]
     pub async fn open_in(env: Env, options: Options) -> Result<Self> {
         options.warn_of_catalog_sync();
-        let (options, config) = (options.canonical()?, TableConfig::load(&env).await?);
-        let stored = Stored::new(SettingsFile::load(&env).await?, &config);
+        let options = options.canonical()?;
+        let (config, settings) = futures::future::join(TableConfig::load(&env), SettingsFile::load(&env)).await;
+        let config = config?;
+        let stored = Stored::new(settings?, &config);
         Ok(Self::of(Context::new(env, config, stored, options)?))
     }
 

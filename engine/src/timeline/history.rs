@@ -123,11 +123,25 @@ impl History {
         stream::iter(reads).buffered(context.env.io_parallelism()).try_concat().await
     }
 
-    /// Those of the instants on `timeline` that it has too.
-    pub(super) async fn among(context: &Context, timeline: &Timeline) -> Result<Vec<Instant>> {
-        let files = context.env.store.list_names(&context.config.history_folder).await?.files;
-        let newest = files.iter().filter_map(|file| HistoryFileName::parse(&file.name)).map(|file| file.max_time).max();
-        match perhaps_archived(timeline, newest.unwrap_or_default()).as_slice() {
+    /// The newest time that the files with these names hold.
+    pub(super) fn newest_among(names: impl Iterator<Item = String>) -> InstantTime {
+        names.filter_map(|name| HistoryFileName::parse(&name)).map(|file| file.max_time).max().unwrap_or_default()
+    }
+
+    /// Those of the instants on `timeline` that it has too. `newest` is its newest time, if that is known.
+    pub(super) async fn among(
+        context: &Context,
+        timeline: &Timeline,
+        newest: Option<InstantTime>,
+    ) -> Result<Vec<Instant>> {
+        let newest = match newest {
+            Some(time) => time,
+            None => {
+                let files = context.env.store.list_names(&context.config.history_folder).await?.files;
+                Self::newest_among(files.into_iter().map(|file| file.name))
+            }
+        };
+        match perhaps_archived(timeline, newest).as_slice() {
             [] => Ok(Vec::new()),
             times => Ok(Self::rows(context, Some(times), false).await?.iter().filter_map(instant_of).collect()),
         }
@@ -149,7 +163,7 @@ impl History {
         let mut found = ArchivedCommits::new();
         let mut unknown = Vec::new();
         for time in only.unwrap_or_default() {
-            match context.cache.archived::<(Instant, Arc<CommitMetadata>)>(time) {
+            match context.cache.recent::<(Instant, Arc<CommitMetadata>)>(time) {
                 Some(cached) => drop(found.insert(*time, cached.as_ref().clone())),
                 None => unknown.push(*time),
             }
@@ -167,7 +181,7 @@ impl History {
             };
             instant.action = super::payloads::action_of(instant.action, &metadata);
             let entry = (instant, Arc::new(metadata));
-            context.cache.add_archived(&row.instant_time, Arc::new(entry.clone()), bytes.len());
+            context.cache.add_recent(row.instant_time.into(), Arc::new(entry.clone()), bytes.len());
             found.insert(row.instant_time, entry);
         }
         Ok(found)

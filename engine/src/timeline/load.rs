@@ -7,7 +7,7 @@ use drawstring_kernel::timing::whole_prefix;
 
 use super::{Action, History, Instant, InstantTime, Timeline};
 use crate::context::Context;
-use crate::env::{Listing, join};
+use crate::env::join;
 use crate::format::instant::InstantName;
 use crate::format::payload::RestorePlan;
 use crate::{Error, Result};
@@ -17,7 +17,8 @@ const LISTINGS: usize = 20;
 #[derive(PartialEq)]
 struct Listed {
     names: BTreeSet<String>,
-    may_have_history: bool,
+    /// The newest time in the history, if the listing shows that.
+    archived_until: Option<InstantTime>,
 }
 
 impl Context {
@@ -30,7 +31,7 @@ impl Context {
                 timeline = returns::without_withdrawn(&timeline.folder, &listed.names, &self.withdrawn().await?);
                 timeline.leftovers.iter().for_each(|_| self.env.mark("withdrawn-instant-set-aside"));
             }
-            let archived = if listed.may_have_history { History::among(self, &timeline).await? } else { Vec::new() };
+            let archived = History::among(self, &timeline, listed.archived_until).await?;
             if returns::may_be_overtaken(&timeline, &archived) {
                 let earlier = std::mem::replace(&mut listed, consistent_listing(self).await?);
                 if earlier != listed {
@@ -76,10 +77,27 @@ fn keeps_changing(context: &Context) -> Error {
 
 /// Also says whether the listing shows one moment.
 async fn list(context: &Context) -> Result<(Listed, bool)> {
-    let config = &context.config;
-    let Listing { files, folders, atomic, .. } = context.env.store.list_names(&config.timeline_folder).await?;
-    let names = files.into_iter().map(|file| file.name).filter(|name| InstantName::parse(name).is_some()).collect();
-    Ok((Listed { names, may_have_history: config.version > 6 && !folders.is_empty() }, atomic))
+    let (config, store) = (&context.config, &context.env.store);
+    let folder = &config.timeline_folder;
+    // The timeline of version 6 is `.hoodie` itself, with all that lies below that.
+    let flat = if config.version > 6 { store.list_flat(folder).await? } else { None };
+    let (listing, archived_until) = match flat {
+        Some(flat) => {
+            let paths = flat.files.iter().map(|file| join(folder, &file.name));
+            let names =
+                paths.filter_map(|path| Some(path.strip_prefix(&config.history_folder)?.strip_prefix('/')?.to_owned()));
+            let newest = flat.atomic.then(|| History::newest_among(names));
+            (flat, newest)
+        }
+        None => {
+            let listing = store.list_names(folder).await?;
+            let has_none = config.version == 6 || listing.folders.is_empty();
+            (listing, has_none.then(InstantTime::default))
+        }
+    };
+    let names = listing.files.into_iter().map(|file| file.name);
+    let names = names.filter(|name| !name.contains('/') && InstantName::parse(name).is_some()).collect();
+    Ok((Listed { names, archived_until }, listing.atomic))
 }
 
 async fn consistent_listing(context: &Context) -> Result<Listed> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use drawstring_kernel::failure::{Forfeit, Standing};
+use futures::future::join;
 
 use super::conflict::{self, Checks};
 use super::validate::validate;
@@ -10,6 +11,7 @@ use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
 use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, SIGNATURE};
+use crate::metadata::catalog::FILES;
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
 use crate::timeline::{Action, Instant, InstantTime};
@@ -19,7 +21,7 @@ use crate::{Error, ErrorKind, Reason, Result};
 /// The snapshot that a write reads, and is checked against when it commits.
 #[crate::boxed]
 pub(crate) async fn begin(context: &Arc<Context>) -> Result<Snapshot> {
-    let snapshot = Snapshot::latest(context).await?;
+    let snapshot = Snapshot::prepared(context, &[FILES]).await?;
     context.env.runtime.began(snapshot.timeline.checkpoint().as_deref());
     Ok(snapshot)
 }
@@ -50,7 +52,7 @@ impl Attempt {
         let yields_early = settings.early_conflict_detection && settings.concurrency == Concurrency::Optimistic;
         let pending_writes = locked.timeline.pending().filter(|instant| yields_early && instant.is_write());
         let earlier_writes = pending_writes.map(|write| write.time).collect();
-        let time = locked.take_time(|now| context.protocol().requested_time(now)).await;
+        let time = locked.take_time(|now| context.protocol().requested_time(now));
         let (requested, inflight) = match action {
             Action::ReplaceCommit => {
                 let signed =
@@ -181,9 +183,10 @@ pub(super) async fn complete_commit(
     let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
     let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
     let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
-    let completion = locked.take_time(|now| locked.context.protocol().completion_time(now)).await;
+    let context = locked.context.clone();
+    let completion = locked.take_time(|now| context.protocol().completion_time(now));
     let completed = locked.change.complete(&mut locked.timeline, instant, completion, content.into());
-    locked.remember(&locked.context.clone(), completed, metadata);
+    locked.remember(&context, completed, metadata);
     locked.commit(instant.time).await?;
     crate::mirror::after_commit(locked, mirrored).await;
     Ok(completion)
@@ -191,8 +194,7 @@ pub(super) async fn complete_commit(
 
 /// The commit stands whether or not this succeeds; cleaning removes what is left.
 pub(super) async fn tidy_up(context: &Context, markers: Markers, heartbeat: Heartbeat) {
-    if let Err(error) = markers.delete(context).await {
+    if let (Err(error), ()) = join(markers.delete(context), heartbeat.stop()).await {
         context.env.tolerate("markers are left for the next clean", &error);
     }
-    heartbeat.stop().await;
 }

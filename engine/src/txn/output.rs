@@ -106,11 +106,13 @@ impl Output {
     /// Announces a file with a marker and opens it. `is_rewrite` is for a new version of an existing base file.
     pub(crate) async fn create(&self, partition: &str, name: &FileName, is_rewrite: bool) -> Result<Box<dyn Upload>> {
         self.yield_to_earlier_writes(partition, &name.file_id).await?;
-        self.ensure_partition(partition).await?;
         let path = join(partition, &name.to_string());
         let marker = marker_path(self.time, &path, is_rewrite);
-        self.context.put(&marker, "").await?;
+        let (announced, is_marked) =
+            futures::future::join(self.context.put(&marker, ""), self.ensure_partition(partition)).await;
+        announced?;
         self.created().insert(path.clone(), marker);
+        is_marked?;
         self.context.upload(&path).await
     }
 

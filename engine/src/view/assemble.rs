@@ -115,7 +115,7 @@ impl Snapshot {
                 replaced.extend(ids.iter().map(|id| ((partition.clone(), id.clone()), commit.time)));
             }
         }
-        expected.extend(named.0.keys().cloned().chain(self.removed_since(partitions).await?));
+        expected.extend(named.0.keys().cloned());
         for path in expected {
             if let Some(file) = files.get_mut(&path) {
                 file.is_vouched_for = true;

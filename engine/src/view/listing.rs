@@ -1,6 +1,6 @@
 //! Finding partitions and their files on storage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -56,13 +56,13 @@ pub(crate) async fn inside_other_tables(context: &Context, folders: &[String]) -
     for folder in folders {
         folder.match_indices('/').for_each(|(end, _)| by_outer.entry(&folder[..end]).or_default().push(folder));
     }
-    let mut inside = BTreeMap::new();
-    for (outer, folders) in by_outer {
-        if context.env.store.find_info(&join(outer, crate::format::properties::PROPERTIES_PATH)).await?.is_some() {
-            inside.extend(folders.into_iter().map(|folder| (folder.clone(), outer.to_owned())));
-        }
-    }
-    Ok(inside)
+    let sign = |outer: &str| join(outer, crate::format::properties::PROPERTIES_PATH);
+    let signs: Vec<_> = by_outer.keys().map(|outer| sign(outer)).collect();
+    let found: BTreeSet<_> = context.stored_among(signs).await?;
+    let tables = by_outer.into_iter().filter(|(outer, _)| found.contains(&sign(outer)));
+    Ok(tables
+        .flat_map(|(outer, folders)| folders.into_iter().map(|folder| (folder.clone(), outer.to_owned())))
+        .collect())
 }
 
 /// Unlike Hudi this looks below a partition too: a value with a slash puts `ops/eu` inside `ops`.

@@ -35,8 +35,8 @@ impl Snapshot {
     }
 
     /// A restore takes effect for readers when its plan appears, so that they never see it half done.
-    pub(crate) async fn of(context: &Arc<Context>, loaded: Timeline) -> Result<Self> {
-        let loaded = Arc::new(loaded);
+    pub(crate) async fn of(context: &Arc<Context>, loaded: impl Into<Arc<Timeline>>) -> Result<Self> {
+        let loaded: Arc<Timeline> = loaded.into();
         let mut timeline = loaded.clone();
         for restore in loaded.pending_of(Action::Restore) {
             let Some(plan) = context.plan::<RestorePlan>(restore).await? else { continue };

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::TableConfig;
 use crate::context::Context;
-use crate::env::join;
+use crate::env::{all_to_the_end, join};
 use crate::error::{Error, Result};
 use crate::format::file_name::PARTITION_METADATA;
 use crate::read::is_printed;
@@ -33,7 +33,7 @@ pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, vie
     if let Some((partition, table)) = inside_other_tables(context, &first_written).await?.first_key_value() {
         return is_foreign(partition, table);
     }
-    for partition in partitions.difference(&existing).filter(|partition| !partition.is_empty() && !config.url_encode) {
+    let check_new = async |partition: &String| {
         check_spark_parses(config, partition)?;
         let ends = partition.match_indices('/').skip(config.partition_fields.len().saturating_sub(1));
         let outer_folders: Vec<_> = ends.map(|(end, _)| partition[..end].to_owned()).collect();
@@ -43,11 +43,12 @@ pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, vie
             }
         }
         let below = store.list_deep(partition).await?;
-        if let Some(inner) = below.iter().find_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/')) {
-            return nested(partition, &join(partition, inner));
-        }
-    }
-    Ok(())
+        let inner = below.iter().find_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/'));
+        inner.map_or(Ok(()), |inner| nested(partition, &join(partition, inner)))
+    };
+    let new = partitions.difference(&existing).filter(|partition| !partition.is_empty() && !config.url_encode);
+    let checks: Vec<_> = new.map(|partition| check_new(partition)).collect();
+    all_to_the_end(context.env.io_parallelism(), checks).await.map(drop)
 }
 
 /// Spark takes the values of partition columns from the path, as if they had been escaped.

@@ -17,6 +17,7 @@ use crate::index::{Buckets, Locator, check_groups_are_buckets};
 use crate::options::{BulkSort, ClusterUpdates, Concurrency, command_line};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges;
+use crate::spool::total_bytes;
 use crate::timeline::{Action, GroupId, Instant};
 use crate::txn::rollback;
 use crate::view::{FileSlice, Partitions, Snapshot, View};
@@ -194,7 +195,10 @@ async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey
         |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };
     let scopes: Vec<_> =
         staged.scopes.iter().map(|(scope, chunks)| router.route(scope, chunks, slices_of(scope))).collect();
-    let mut routes: Routes = at_once(context.env.parallelism(), scopes).await?.into_iter().flatten().collect();
+    let stored = |scope: &str| slices_of(scope).iter().map(|slice| slice.size()).sum::<u64>();
+    let most = staged.scopes.iter().map(|(scope, chunks)| stored(scope) + total_bytes(chunks) as u64).max();
+    let width = context.width(context.env.parallelism(), most.unwrap_or(0));
+    let mut routes: Routes = at_once(width, scopes).await?.into_iter().flatten().collect();
 
     if staged.operation == Operation::BulkInsert
         && context.settings.bulk_sort != BulkSort::None

@@ -95,7 +95,7 @@ impl Runner<'_> {
             has_failed.fetch_or(result.is_err(), Ordering::Relaxed);
             result
         };
-        let width = task_width(&self.files.context.env, tasks.iter().map(Task::bytes));
+        let width = task_width(&self.files.context, tasks.iter().map(Task::bytes));
         let runs: Vec<_> = tasks.iter().enumerate().map(run).collect();
         Ok(all_to_the_end(width, runs).await?.into_iter().flatten().collect())
     }

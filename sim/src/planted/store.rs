@@ -92,6 +92,10 @@ impl Store for Misleading {
         self.store.list(folder).await
     }
 
+    async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {
+        self.store.list_flat(folder).await
+    }
+
     async fn create_folder(&self, folder: &str) -> StoreResult<()> {
         self.store.create_folder(folder).await
     }

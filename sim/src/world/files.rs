@@ -62,7 +62,7 @@ impl Files {
             Request::Head { path } => {
                 Ok(Response::Info(self.file(path)?.info(path.rsplit('/').next().unwrap_or(path))))
             }
-            Request::List { path, after } => Ok(self.page(path, after.as_deref())),
+            Request::List { path, after, is_flat } => Ok(self.page(path, after.as_deref(), *is_flat)),
             Request::Put { path, bytes, mode } => self.put(path, bytes, mode, now_ms),
             Request::Delete { path } => {
                 self.changes += u64::from(self.by_path.remove(path).is_some());
@@ -95,7 +95,7 @@ impl Files {
         Ok(Response::Version(version.to_string()))
     }
 
-    fn page(&self, folder: &str, after: Option<&str>) -> Response {
+    fn page(&self, folder: &str, after: Option<&str>, is_flat: bool) -> Response {
         let prefix = if folder.is_empty() { String::new() } else { format!("{folder}/") };
         let mut listing = Listing { atomic: after.is_none(), ..Listing::default() };
         let mut cursor = after.map_or_else(|| prefix.clone(), str::to_owned);
@@ -105,7 +105,7 @@ impl Files {
                 return Response::Page(Listing { atomic: false, ..listing }, Some(cursor));
             }
             let name = &path[prefix.len()..];
-            if let Some((subfolder, _)) = name.split_once('/') {
+            if let Some((subfolder, _)) = name.split_once('/').filter(|_| !is_flat) {
                 listing.folders.push(subfolder.to_owned());
                 cursor = format!("{prefix}{subfolder}/{}", char::MAX);
                 entries = self.after(&cursor);
@@ -137,7 +137,9 @@ mod tests {
     }
 
     fn page(files: &mut Files, after: Option<String>) -> (Vec<String>, bool, Option<String>) {
-        let Ok(Response::Page(listing, next)) = files.serve(&Request::List { path: "t".into(), after }, 0) else {
+        let Ok(Response::Page(listing, next)) =
+            files.serve(&Request::List { path: "t".into(), after, is_flat: false }, 0)
+        else {
             panic!("a listing gives a page");
         };
         let names = listing.files.into_iter().map(|file| file.name).chain(listing.folders);

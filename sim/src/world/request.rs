@@ -23,6 +23,8 @@ pub(crate) enum Request {
     List {
         path: String,
         after: Option<String>,
+        /// Whether it has the files of subfolders, in place of their names.
+        is_flat: bool,
     },
     Put {
         path: String,
@@ -118,7 +120,7 @@ impl Request {
     }
 
     pub fn turns_timeline_page(&self) -> bool {
-        matches!(self, Self::List { path, after: Some(_) } if path::kind(path) == Kind::Timeline)
+        matches!(self, Self::List { path, after: Some(_), .. } if path::kind(path) == Kind::Timeline)
     }
 
     pub fn deletes(&self) -> bool {

@@ -24,6 +24,21 @@ impl GatedStore {
             other => unreachable!("a get was answered with {other:?}"),
         }
     }
+
+    async fn list_pages(&self, folder: &str, is_flat: bool) -> StoreResult<Listing> {
+        let (mut whole, mut after) = (Listing::default(), None);
+        loop {
+            let response = self.process.ask(Request::List { path: folder.to_owned(), after, is_flat }).await?;
+            let Response::Page(page, next) = response else { unreachable!("a list was answered with {response:?}") };
+            whole.files.extend(page.files);
+            whole.folders.extend(page.folders);
+            if next.is_none() {
+                whole.folders.sort_unstable();
+                return Ok(Listing { atomic: page.atomic, ..whole });
+            }
+            after = next;
+        }
+    }
 }
 
 #[async_trait]
@@ -82,18 +97,11 @@ impl Store for GatedStore {
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
-        let (mut whole, mut after) = (Listing::default(), None);
-        loop {
-            let response = self.process.ask(Request::List { path: folder.to_owned(), after }).await?;
-            let Response::Page(page, next) = response else { unreachable!("a list was answered with {response:?}") };
-            whole.files.extend(page.files);
-            whole.folders.extend(page.folders);
-            if next.is_none() {
-                whole.folders.sort_unstable();
-                return Ok(Listing { atomic: page.atomic, ..whole });
-            }
-            after = next;
-        }
+        self.list_pages(folder, false).await
+    }
+
+    async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {
+        if self.is_file_system() { Ok(None) } else { self.list_pages(folder, true).await.map(Some) }
     }
 }
 

@@ -68,8 +68,10 @@ pub(super) fn checked_page(xml: &[u8]) -> Result<Vec<u8>, String> {
 }
 
 fn is_odd(element: &str) -> bool {
-    let entry = quick_xml::de::from_str::<Entry>(element).ok();
-    entry.and_then(|entry| entry.key.or(entry.prefix).or(entry.name)).is_some_and(|name| Path::parse(name).is_err())
+    let Ok(Entry { key, prefix, name }) = quick_xml::de::from_str(element) else { return false };
+    // Hadoop marks a folder with an empty object, which would pass for a file without its slash.
+    key.as_ref().is_some_and(|key| key.ends_with('/'))
+        || key.or(prefix).or(name).is_some_and(|name| Path::parse(name).is_err())
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ use bytes::Bytes;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutOptions, UpdateVersion};
+use tokio::sync::Semaphore;
 
 use self::listing::ListingRequest;
 pub(super) use self::secrets::Secrets;
@@ -25,7 +26,7 @@ use self::upload::CloudUpload;
 pub(super) use self::{config::Config, config::check_endpoint, transport::root_cause};
 use super::location::{BucketUrl, Service};
 use super::store::absent_as_none;
-use super::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};
+use super::{FileInfo, Listing, Object, PutMode, REQUESTS_IN_FLIGHT, Store, StoreError, StoreResult, Upload, join};
 use crate::{Options, Result};
 
 trait Client: ObjectStore + PaginatedListStore {}
@@ -56,6 +57,8 @@ pub(super) struct CloudStore {
     folder: String,
     location: String,
     secrets: Secrets,
+    /// Tasks that run at once each ask for several ranges at once, and every request takes a socket.
+    ranged_reads: Arc<Semaphore>,
 }
 
 impl CloudStore {
@@ -68,7 +71,8 @@ impl CloudStore {
             }
         };
         let location = join(&format!("{}://{}", url.scheme, url.authority), &url.folder);
-        Ok(Self { client, pages, service: url.service, folder: url.folder.clone(), location, secrets })
+        let ranged_reads = Arc::new(Semaphore::new(REQUESTS_IN_FLIGHT));
+        Ok(Self { client, pages, service: url.service, folder: url.folder.clone(), location, secrets, ranged_reads })
     }
 
     /// `Path::from` would percent-encode, and so rename, a partition such as `a%b` or `c#d`.
@@ -116,6 +120,40 @@ impl CloudStore {
         Ok(in_order(Listing { files: files.collect(), folders, ..Listing::default() }))
     }
 
+    async fn list_pages(&self, pages: &dyn PaginatedListStore, folder: &str, is_flat: bool) -> StoreResult<Listing> {
+        let key = self.key(folder)?;
+        let prefix = if key.as_ref().is_empty() { String::new() } else { format!("{key}/") };
+        let child = |key: &Path| key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty()).map(str::to_owned);
+        let mut listing = Listing { atomic: true, ..Listing::default() };
+        let (mut page_token, mut tokens) = (None, std::collections::BTreeSet::new());
+        loop {
+            let delimiter = (!is_flat).then(|| "/".into());
+            let mut options = PaginatedListOptions { delimiter, page_token, ..Default::default() };
+            options.extensions.insert(ListingRequest);
+            let page = pages.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
+            let page = page.map_err(|error| self.failed(folder, &error))?;
+            let mut keys = page.result.objects.iter().map(|meta| &meta.location).chain(&page.result.common_prefixes);
+            if let Some(stray) =
+                keys.find(|it| **it != key && child(it).is_none_or(|name| !is_flat && name.contains('/')))
+            {
+                let cause = format!("the reply is not a listing of this folder: it has {stray}");
+                return Err(self.failed(folder, &cause));
+            }
+            let files = page.result.objects.iter().filter_map(|meta| Some(file_info(&child(&meta.location)?, meta)));
+            listing.files.extend(files);
+            listing.folders.extend(page.result.common_prefixes.iter().filter_map(child));
+            page_token = page.page_token.filter(|token| !token.is_empty());
+            if page_token.is_none() {
+                break;
+            }
+            if !tokens.insert(page_token.clone()) {
+                return Err(self.failed(folder, &"the listing repeats a page, and would never end"));
+            }
+            listing.atomic = false;
+        }
+        Ok(in_order(listing))
+    }
+
     /// For a store whose user has switched conditional puts off. Only the table lock makes this exclusive.
     async fn create_by_looking_first(&self, path: &str, bytes: Bytes) -> StoreResult<String> {
         match absent_as_none(self.head(path).await)? {
@@ -146,6 +184,7 @@ impl Store for CloudStore {
             return self.head(path).await.map(|_| Bytes::new());
         }
         let range = range.start..range.end.min(i64::MAX as u64);
+        let _turn = self.ranged_reads.acquire().await;
         let found = self.client.get_range(&self.key(path)?, range.clone()).await;
         match found.map_err(|error| self.absent_or_failed(path, error)) {
             // A range that starts past the end is refused, by each service in its own words.
@@ -203,36 +242,15 @@ impl Store for CloudStore {
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
-        let key = self.key(folder)?;
-        let Some(pages) = &self.pages else { return self.list_at_once(folder, &key).await };
-        let prefix = if key.as_ref().is_empty() { String::new() } else { format!("{key}/") };
-        // Hadoop marks a folder with an empty object of the folder's own name, which is no child.
-        let child = |key: &Path| key.as_ref().strip_prefix(&prefix).filter(|name| !name.is_empty()).map(str::to_owned);
-        let mut listing = Listing { atomic: true, ..Listing::default() };
-        let (mut page_token, mut tokens) = (None, std::collections::BTreeSet::new());
-        loop {
-            let mut options = PaginatedListOptions { delimiter: Some("/".into()), page_token, ..Default::default() };
-            options.extensions.insert(ListingRequest);
-            let page = pages.list_paginated(Some(prefix.as_str()).filter(|it| !it.is_empty()), options).await;
-            let page = page.map_err(|error| self.failed(folder, &error))?;
-            let mut keys = page.result.objects.iter().map(|meta| &meta.location).chain(&page.result.common_prefixes);
-            if let Some(stray) = keys.find(|it| **it != key && child(it).is_none_or(|name| name.contains('/'))) {
-                let cause = format!("the reply is not a listing of this folder: it has {stray}");
-                return Err(self.failed(folder, &cause));
-            }
-            let files = page.result.objects.iter().filter_map(|meta| Some(file_info(&child(&meta.location)?, meta)));
-            listing.files.extend(files);
-            listing.folders.extend(page.result.common_prefixes.iter().filter_map(child));
-            page_token = page.page_token.filter(|token| !token.is_empty());
-            if page_token.is_none() {
-                break;
-            }
-            if !tokens.insert(page_token.clone()) {
-                return Err(self.failed(folder, &"the listing repeats a page, and would never end"));
-            }
-            listing.atomic = false;
+        match &self.pages {
+            Some(pages) => self.list_pages(pages.as_ref(), folder, false).await,
+            None => self.list_at_once(folder, &self.key(folder)?).await,
         }
-        Ok(in_order(listing))
+    }
+
+    async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {
+        let Some(pages) = &self.pages else { return Ok(None) };
+        self.list_pages(pages.as_ref(), folder, true).await.map(Some)
     }
 }
 

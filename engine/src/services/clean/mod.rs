@@ -23,6 +23,11 @@ fn is_thorough(snapshot: &Snapshot, cause: Cause) -> bool {
     cause == Cause::Asked || archive::is_due(snapshot)
 }
 
+/// Whether an automatic clean has nothing to resume, roll back or sweep, and no archival follows it.
+pub(super) fn is_routine(snapshot: &Snapshot) -> bool {
+    snapshot.loaded.pending().next().is_none() && !is_thorough(snapshot, Cause::Automatic)
+}
+
 pub(super) async fn is_due(snapshot: &Snapshot) -> Result<bool> {
     let timeline = &snapshot.loaded;
     Ok(timeline.pending().any(|instant| matches!(instant.action, Action::Clean | Action::Rollback))

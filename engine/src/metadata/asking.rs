@@ -1,0 +1,122 @@
+//! Opening the metadata table for a snapshot in few round trips, and doing without it where it cannot answer.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use futures::future::{join, try_join, try_join_all};
+
+use super::Reader;
+use super::catalog::{Catalog, FILES};
+use crate::context::Context;
+use crate::format::file_name::BaseFormat;
+use crate::view::Snapshot;
+use crate::{ErrorKind, Result};
+
+/// The reader of a handle's newest snapshot. It serves for as long as the timeline and the properties stay as they are.
+#[derive(Default)]
+struct Kept(Mutex<Option<Arc<Reader>>>);
+
+fn with_kept<T>(context: &Context, act: impl FnOnce(&mut Option<Arc<Reader>>) -> T) -> Result<T> {
+    let kept = context.cache.derived_from(&[], || Ok(Kept::default()))?;
+    Ok(act(&mut kept.0.lock().unwrap_or_else(PoisonError::into_inner)))
+}
+
+fn is_usable(context: &Context) -> bool {
+    // The metadata table of version 6 does not keep up with logs that grow.
+    context.settings.metadata_enable
+        && context.config.version > 6
+        && context.config.base_format != BaseFormat::HFile
+        && !context.is_yet_to_be_created()
+}
+
+/// For work that is done ahead of need. Whoever needs it meets any other error again, and knows what that means.
+pub(crate) fn unless_storage_failed<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::Storage => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
+impl Snapshot {
+    /// [`Self::latest`], with all that finding its files will need fetched side by side. `partitions` are those of the
+    /// metadata table that will be asked.
+    #[crate::boxed]
+    pub(crate) async fn prepared<'a>(context: &'a Arc<Context>, partitions: &'a [&'a str]) -> Result<Self> {
+        let catalog =
+            async { if is_usable(context) { unless_storage_failed(Catalog::load(context).await) } else { Ok(None) } };
+        let (timeline, catalog) = try_join(context.active_timeline(), catalog).await?;
+        let catalog = catalog.filter(|catalog| catalog.has(FILES));
+        let still_serves = |reader: &Arc<Reader>| {
+            *reader.state == timeline && catalog.as_ref().is_some_and(|now| now.stamp() == reader.catalog.stamp())
+        };
+        let kept = with_kept(context, |kept| kept.clone())?.filter(still_serves);
+        let state = kept.as_ref().map_or_else(|| Arc::new(timeline), |reader| reader.state.clone());
+        let snapshot = Self::of(context, state.clone()).await?;
+        let opening = async {
+            let reader = match (kept, catalog) {
+                (Some(reader), _) => reader,
+                (None, Some(catalog)) => Arc::new(Reader::new(context, state, catalog, false).await?),
+                (None, None) => return Ok(None),
+            };
+            reader.prepare(partitions).await.map(|()| Some(reader))
+        };
+        let commits: Vec<_> = snapshot.timeline.commits().collect();
+        let (reader, fetched) = join(opening, context.commit_metadata_of(&commits)).await;
+        unless_storage_failed(fetched)?;
+        let reader = unless_storage_failed(reader)?.flatten();
+        with_kept(context, |kept| *kept = reader)?;
+        Ok(snapshot)
+    }
+}
+
+impl Reader {
+    async fn prepare(&self, partitions: &[&str]) -> Result<()> {
+        let ready = partitions.iter().filter(|name| self.catalog.has(name)).map(|name| (*name).to_owned());
+        let groups = self.groups_of(ready.collect()).await?;
+        // On local disk a file that is opened when it is needed keeps nobody waiting.
+        let is_distant = !self.inner.context.env.store.is_local();
+        let groups = groups.iter().flat_map(|groups| groups.iter()).filter(|_| is_distant);
+        let files: Vec<_> = groups.map(|group| self.inner.open_all(&group.files)).collect();
+        try_join(try_join_all(files), self.confirm()).await.map(drop)
+    }
+}
+
+/// What `question` finds out. `None` if there is no metadata table to ask: one that is damaged, or changes while it is
+/// read, costs a query time and nothing else.
+pub(super) async fn ask<T, F: Future<Output = Result<Option<T>>>>(
+    snapshot: &Snapshot,
+    question: impl Fn(Arc<Reader>) -> F,
+) -> Result<Option<T>> {
+    let context = &snapshot.context;
+    if !is_usable(context) || snapshot.tentative.is_some() {
+        return Ok(None);
+    }
+    let confirmed = |reader: Arc<Reader>| {
+        let answer = Box::pin(question(reader.clone()));
+        async move {
+            let Some(answer) = answer.await? else { return Ok(None) };
+            reader.confirm().await.map(|()| Some(answer))
+        }
+    };
+    let is_its_own = |reader: &Arc<Reader>| Arc::ptr_eq(&reader.state, &snapshot.loaded);
+    if let Some(reader) = with_kept(context, |kept| kept.clone())?.filter(is_its_own) {
+        if let Some(answer) = unless_storage_failed(confirmed(reader).await)? {
+            return Ok(answer);
+        }
+        // It may only have grown old.
+        with_kept(context, |kept| kept.take_if(|reader| is_its_own(reader)))?;
+    }
+    let answer = match Reader::open(snapshot).await {
+        Ok(Some(reader)) => confirmed(Arc::new(reader)).await,
+        other => other.map(|_| None),
+    };
+    match answer {
+        Err(error) if error.kind() != ErrorKind::Storage => {
+            context.env.mark("metadata-table-passed-over");
+            if error.kind() != ErrorKind::Conflict {
+                context.env.tolerate("listing storage in place of the metadata table", &error);
+            }
+            Ok(None)
+        }
+        answer => answer,
+    }
+}

@@ -1,0 +1,91 @@
+//! What everyday work costs on an object store, and that what a handle keeps to save requests is never stale.
+
+use std::sync::Arc;
+
+use drawstring::{Filter, MetadataIndex, Operation, Options, Service, Table, TableType};
+use drawstring_tests::distant::{Cost, DistantStore};
+
+use crate::support::*;
+
+async fn create(store: &Arc<DistantStore>, table_type: TableType) -> Table {
+    Table::create_in(store.env(), &spec(table_type), Options::new()).await.unwrap()
+}
+
+async fn open(store: &Arc<DistantStore>) -> Table {
+    Table::open_in(store.env(), Options::new()).await.unwrap()
+}
+
+/// Writes a row into each partition.
+async fn upsert(table: &Table, partitions: usize, ts: i64) {
+    let names: Vec<_> = (0..partitions).map(|number| (format!("k{number}"), format!("p{number}"))).collect();
+    let rows: Vec<Row<'_>> = names.iter().map(|(key, part)| (key.as_str(), part.as_str(), ts, "x")).collect();
+    table.write(Operation::Upsert, input([batch(&rows)])).await.unwrap();
+}
+
+async fn expect_key(table: &Table, ts: i64) {
+    let query = table.read().filter(Filter::parse("id = 'k1'").unwrap()).columns(["id", "ts"]);
+    assert_eq!(sorted_text(query).await, [format!("k1 {ts}")]);
+}
+
+#[track_caller]
+fn assert_within(cost: Cost, requests: usize, in_a_row: u128) {
+    assert!(cost.requests <= requests && cost.in_a_row <= in_a_row, "{cost:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_read_and_written_in_few_round_trips() {
+    for table_type in BOTH_TYPES {
+        let store = DistantStore::new();
+        let table = create(&store, table_type).await;
+        for ts in 1..=32 {
+            upsert(&table, 4, ts).await;
+        }
+        assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 102, 7);
+        expect_key(&table, 32).await;
+        assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
+        // On copy-on-write a clean follows.
+        let (requests, in_a_row) = if table_type == TableType::CopyOnWrite { (190, 62) } else { (137, 36) };
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 33).await }).await, requests, in_a_row);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_partitions_are_loaded_and_scanned_side_by_side() {
+    for table_type in BOTH_TYPES {
+        let store = DistantStore::new();
+        assert_within(
+            store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await,
+            3000,
+            100,
+        );
+        let scan = async { assert_eq!(sorted_text(open(&store).await.read()).await.len(), 200) };
+        assert_within(store.cost_of(scan).await, 212, 9);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handle_sees_what_others_commit_restore_and_create_anew() {
+    for table_type in BOTH_TYPES {
+        let store = DistantStore::new();
+        let (writer, reader) = (create(&store, table_type).await, open(&store).await);
+        upsert(&writer, 2, 1).await;
+        expect_key(&reader, 1).await;
+        let saved = writer.run(&Service::Savepoint { instant: None, comment: String::new() }).await.unwrap();
+        upsert(&writer, 2, 2).await;
+        expect_key(&reader, 2).await;
+        writer.run(&Service::Restore(saved[0].instant.clone().unwrap())).await.unwrap();
+        expect_key(&reader, 1).await;
+
+        writer.drop_index("column_stats").await.unwrap();
+        expect_key(&reader, 1).await;
+        writer.create_index(&MetadataIndex::ColumnStats).await.unwrap();
+        expect_key(&reader, 1).await;
+
+        let files = store.env().store;
+        for path in files.list_deep("").await.unwrap() {
+            files.delete(&path).await.unwrap();
+        }
+        upsert(&create(&store, table_type).await, 2, 3).await;
+        expect_key(&reader, 3).await;
+    }
+}
