@@ -138,7 +138,7 @@ impl Judge {
                 target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
-            Operation::Service(Service::Restore) => {
+            Operation::Service(Service::Restore | Service::RestoreOldest) => {
                 call.saw(|timeline| savepoint(timeline).is_none_or(|it| it.is_pending()))
             }
             Operation::Service(Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::ToggleColumnIndex) => {

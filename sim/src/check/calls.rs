@@ -100,6 +100,10 @@ impl Judge {
             Read::Snapshot | Read::SnapshotInTasks => Query::Snapshot,
             Read::ReadOptimized => Query::ReadOptimized,
             Read::AsOf { back } => at(&writes, back).map_or(Query::Snapshot, |(requested, _)| Query::AsOf(requested)),
+            Read::AsOfInstant { back } => {
+                let instant = self.table.timeline.iter().rev().nth(back.into());
+                instant.map_or(Query::Snapshot, |instant| Query::AsOf(instant.requested))
+            }
             Read::Incremental { back, writes: count } => {
                 writes.sort_by_key(|(_, completed)| std::cmp::Reverse(*completed));
                 let since = writes.get(usize::from(back) + usize::from(count)).map_or(0, |(_, completed)| *completed);

@@ -122,6 +122,8 @@ pub(crate) struct Judge {
     stray_paths: Vec<String>,
     /// The newest completion when the metadata table's indexes last changed.
     indexed_at: Time,
+    /// The lines of the settings, since the first alteration.
+    settings: Option<BTreeSet<String>>,
     /// Every timeline file that has ever existed.
     published: BTreeSet<String>,
     gone: returns::Gone,
@@ -168,6 +170,7 @@ impl Judge {
             stray: None,
             stray_paths: Vec::new(),
             indexed_at: 0,
+            settings: None,
             gone: returns::Gone::default(),
             published: BTreeSet::new(),
             untouched: removal::Untouched::default(),

@@ -16,6 +16,7 @@ impl Judge {
         if reading.rows == Err(Refusal::Cleaned) && self.may_need_pruned(query) {
             return self.check_feed(actor, call, query, Err(Refusal::Cleaned), None);
         }
+        self.check_checkpoint(query, &reading)?;
         if let Operation::Question(question) = &call.operation {
             return self.check_question(call, question, query, &reading);
         }
@@ -27,6 +28,19 @@ impl Judge {
             _ => {}
         }
         self.check_feed(actor, call, query, answer, reading.checkpoint)
+    }
+
+    /// The next increment starts at the checkpoint, so no write may lie between that and the end of this one.
+    fn check_checkpoint(&mut self, query: Query, reading: &Reading) -> Going {
+        let (Query::Incremental { until: Some(until), .. }, Some(checkpoint)) = (query, reading.checkpoint) else {
+            return Ok(());
+        };
+        let is_skipped = |completed: &Time| until < *completed && *completed <= checkpoint;
+        let skipped =
+            self.history.events().filter(|event| event.is_write()).map(|event| event.completed).find(is_skipped);
+        let detail =
+            |time| format!("an increment until {until} gave the checkpoint {checkpoint}, past a write at {time}");
+        skipped.map_or(Ok(()), |time| self.fail(Invariant::Feed.broken(detail(time)), None))
     }
 
     fn may_need_pruned(&self, query: Query) -> bool {

@@ -12,6 +12,7 @@ use drawstring_model::{Invariant, Time, Violation, invariant};
 use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
 use crate::Rule;
 use crate::client::Outcome;
+use crate::client::RETAINED;
 use crate::run::Going;
 use crate::schedule::{Index, Keys, Operation, Service, Way, Write};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
@@ -84,6 +85,9 @@ impl Judge {
                 format!("{} replaced the settings after {} had the lock", self.name(change.actor), self.name(other));
             self.fail(Invariant::Mutex.broken(detail), None)?;
         }
+        if let Some(settings) = files.get(change.path).filter(|_| change.path == path::SETTINGS) {
+            self.check_alteration(settings)?;
+        }
         self.note_change(change, files);
         let subject = match change.kind {
             Kind::Instant(file) => {
@@ -109,6 +113,19 @@ impl Judge {
             _ => return Ok(()),
         };
         self.check_state(change, subject, files)
+    }
+
+    /// No operation alters the retention together with anything else, so that would take another's alteration back.
+    fn check_alteration(&mut self, settings: &[u8]) -> Going {
+        let text = String::from_utf8_lossy(settings);
+        let now: BTreeSet<_> = text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect();
+        let before = self.settings.replace(now.clone()).unwrap_or_else(|| now.clone());
+        let changed: Vec<_> = before.symmetric_difference(&now).collect();
+        let retentions = changed.iter().filter(|line| line.starts_with(RETAINED)).count();
+        if retentions == 0 || retentions == changed.len() {
+            return Ok(());
+        }
+        self.fail(Invariant::Durable.broken(format!("one alteration changed all of {changed:?}")), None)
     }
 
     /// Tells the operations under way that they are not alone.
@@ -231,6 +248,7 @@ impl Judge {
         let archived = |table: &stored::Table| table.timeline.commits().filter(|commit| commit.is_archived).count();
         if archived(&self.table) > archived(&before) {
             failure.add(self.overarchival(change.actor));
+            self.deferred = self.deferred.take().or(self.passed_savepoint());
         }
         self.note_timeline(&before);
         self.unaudited = self.setup.audited.then_some(service);

@@ -78,6 +78,14 @@ impl Judge {
         is_wrong.then(|| Check::Upkeep.finding(detail()))
     }
 
+    /// A restore can take nothing out of the history.
+    pub(super) fn passed_savepoint(&self) -> Option<Finding> {
+        let timeline = &self.table.timeline;
+        let saved = timeline.of(Action::Savepoint).find(|savepoint| !savepoint.is_pending())?.requested;
+        let commit = timeline.commits().find(|commit| commit.is_archived && commit.requested >= saved)?;
+        Some(Check::Upkeep.finding(format!("{commit} was archived, though there is a savepoint at {saved}")))
+    }
+
     /// Whether the history has no instant whose files are still on the timeline.
     pub fn is_archival_finished(&self, files: &Files) -> bool {
         let newest = self.lifter.newest_in_history();
@@ -113,7 +121,9 @@ impl Judge {
         let is_kept = match service {
             Service::Savepoint { .. } => call.saw(|timeline| savepoint(timeline).is_some_and(|it| !it.is_pending())),
             Service::DeleteSavepoint => call.saw(|timeline| savepoint(timeline).is_none()),
-            Service::Restore => restores(&self.table.timeline) > restores(&call.states[0].timeline),
+            Service::Restore | Service::RestoreOldest => {
+                restores(&self.table.timeline) > restores(&call.states[0].timeline)
+            }
             _ => true,
         };
         (!is_kept).then(|| format!("nothing came of it for {target}"))

@@ -85,6 +85,7 @@ struct Session {
     ingest: Shared<Option<Ingest>>,
     /// Only strict isolation keeps the late file of a task out of sight.
     has_zombies: bool,
+    reopens: bool,
     outcome: Shared<Option<Outcome>>,
 }
 
@@ -131,6 +132,7 @@ impl Client {
             table: Shared::default(),
             ingest: Shared::default(),
             has_zombies: setup.repeats_tasks && setup.isolation == Isolation::Strict,
+            reopens: setup.reopens,
             outcome: Shared::default(),
         };
         Self { process, session: Arc::new(session) }
@@ -193,7 +195,7 @@ impl Session {
     }
 
     async fn open(&self) -> drawstring::Result<Table> {
-        if let Some(table) = self.table.get().clone() {
+        if let Some(table) = self.table.get().clone().filter(|_| !self.reopens) {
             return Ok(table);
         }
         let table = Table::open_in(self.env.clone(), self.later_options()).await?;
@@ -210,7 +212,7 @@ impl Session {
             notes.get().chosen = Some(rows);
             stream::iter(batches).map(Ok).boxed()
         };
-        let kept = self.ingest.get().take();
+        let kept = self.ingest.get().take().filter(|_| !self.reopens);
         let mut ingest = kept.unwrap_or_else(|| table.ingest("folder")).operation(operation);
         let loaded = ingest.load(&write.rows.iter().map(file).collect::<Vec<_>>(), read).await;
         *self.ingest.get() = Some(ingest);

@@ -47,7 +47,7 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::RollBack => Some(Work::Rollback(None)),
         Service::Savepoint { .. } => target.map(|time| Work::Savepoint { instant: Some(time), comment: String::new() }),
         Service::DeleteSavepoint => target.map(Work::DeleteSavepoint),
-        Service::Restore => target.map(Work::Restore),
+        Service::Restore | Service::RestoreOldest => target.map(Work::Restore),
     };
     match work {
         Some(work) => table.run(&work).await.map(drop),

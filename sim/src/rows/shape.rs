@@ -353,7 +353,9 @@ impl Shape {
             }
         };
         let records = || ids().zip(&write.rows).map(record).collect::<Vec<_>>();
-        let inserted = || if self.combines_inserts { self.config.combine(&records()) } else { records() };
+        // A write that looks nothing up leaves out the rows that are marked as deleted.
+        let live = || ids().zip(&write.rows).filter(|(_, row)| !row.deleted).map(record).collect::<Vec<_>>();
+        let inserted = || if self.combines_inserts { self.config.combine(&live()) } else { live() };
         match write.kind {
             WriteKind::Upsert => Operation::Upsert(records()),
             WriteKind::Insert | WriteKind::BulkInsert => Operation::Insert(inserted()),

@@ -45,7 +45,7 @@ impl Operation {
                 Service::RollBack | Service::RollBackNewest | Service::Recover => "rollback",
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
-                Service::Restore => "restore",
+                Service::Restore | Service::RestoreOldest => "restore",
                 Service::Alter | Service::AlterRetention | Service::AlterToBuckets => "alter",
                 Service::ToggleIndex
                 | Service::ToggleSecondaryIndex
@@ -190,6 +190,10 @@ pub enum Read {
     AsOf {
         back: u8,
     },
+    /// As of an instant of any kind, pending or not, counted back from the newest.
+    AsOfInstant {
+        back: u8,
+    },
     /// The `writes` that end with that one.
     Incremental {
         back: u8,
@@ -225,6 +229,7 @@ pub enum Service {
     },
     DeleteSavepoint,
     Restore,
+    RestoreOldest,
     /// Adds bloom filters to the metadata table, or drops them.
     ToggleIndex,
     /// Adds a secondary index of the values, with the record index that it needs, or drops it.
@@ -309,6 +314,7 @@ impl fmt::Display for Read {
             Self::SnapshotInTasks => f.write_str("a snapshot read in distributed tasks"),
             Self::ReadOptimized => f.write_str("a read-optimized read"),
             Self::AsOf { back } => write!(f, "a read as of {}", write_back(back)),
+            Self::AsOfInstant { back } => write!(f, "a read as of the instant {back} before the newest"),
             Self::Incremental { back, writes } => {
                 write!(f, "an incremental read of {writes} write(s) up to {}", write_back(back))
             }
@@ -339,6 +345,7 @@ impl fmt::Display for Service {
             Self::Savepoint { back } => return write!(f, "a savepoint of {}", write_back(back)),
             Self::DeleteSavepoint => "the deletion of the oldest savepoint",
             Self::Restore => "a restore to the newest savepoint",
+            Self::RestoreOldest => "a restore to the oldest savepoint",
             Self::ToggleIndex => "the creation or removal of bloom filters",
             Self::ToggleSecondaryIndex => "the creation or removal of a secondary index",
             Self::ToggleColumnIndex => "the creation or removal of an index on a column with repeats",

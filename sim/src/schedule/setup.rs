@@ -45,6 +45,9 @@ pub struct Setup {
     /// Whether about half of the sizes that are built into the engine, such as those of batches and blocks, are tiny.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_tiny_sizes: bool,
+    /// Whether each operation opens the table anew, as the command does, and so has nothing cached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reopens: bool,
 }
 
 /// A process, or the one that takes its place when it dies.
@@ -160,6 +163,7 @@ impl Setup {
             actors: actors.iter().map(|name| Actor { name: (*name).to_owned(), skew_ms: 0 }).collect(),
             content: Content::default(),
             has_tiny_sizes: false,
+            reopens: false,
         }
     }
 

@@ -45,16 +45,15 @@ impl Drawn<'_> {
     fn metadata_table(&mut self, index: Index) {
         self.draw(1.0, "hoodie.metadata.enable", &["true"]);
         self.draw(1.0, "hoodie.metadata.compact.max.delta.commits", &["1", "2", "4"]);
-        if self.draw(0.3, "hoodie.metadata.index.bloom.filter.enable", &["true"]).is_some() {
-            self.draw(0.7, "hoodie.bloom.index.use.metadata", &["true"]);
-        }
+        self.draw(0.3, "hoodie.metadata.index.bloom.filter.enable", &["true"]);
+        self.draw(0.5, "hoodie.bloom.index.use.metadata", &["true"]);
         if self.draw(0.3, "hoodie.metadata.index.column.stats.enable", &["false"]).is_some() {
             self.draw(1.0, "hoodie.metadata.index.partition.stats.enable", &["false"]);
         }
         self.draw(0.15, "hoodie.metadata.index.column.stats.column.list", &["value,c0.f0,c0,added", "key,ordering"]);
         self.draw(0.15, "hoodie.metadata.index.column.stats.max.columns.to.index", &["2", "4"]);
         self.draw(0.2, "hoodie.metadata.index.column.stats.file.group.count", &["2", "3"]);
-        let share = if matches!(index, Index::Record { .. }) { 1.0 } else { 0.25 };
+        let share = if matches!(index, Index::Record { .. }) { 1.0 } else { 0.4 };
         self.draw(share, "hoodie.metadata.record.index.enable", &["true"]);
         self.draw(1.0, "hoodie.metadata.record.index.min.filegroup.count", &["1", "2"]);
     }
@@ -144,7 +143,7 @@ impl Drawn<'_> {
         match self.draw(0.4, "hoodie.clean.policy", &policies) {
             Some("KEEP_LATEST_BY_HOURS") => self.draw(1.0, "hoodie.clean.hours.retained", &["1"]),
             Some(_) => self.draw(1.0, "hoodie.clean.fileversions.retained", &["1", "2"]),
-            None => self.draw(1.0, "hoodie.clean.commits.retained", &["1", "1", "2", "3"]),
+            None => self.draw(1.0, "hoodie.clean.commits.retained", &["1", "1", "2", "3", "10"]),
         };
         let most = if self.draw(1.0, "hoodie.keep.min.commits", &["1", "1", "2"]) == Some("1") { "2" } else { "3" };
         self.draw(1.0, "hoodie.keep.max.commits", &[most, most, "4"]);

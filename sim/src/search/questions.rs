@@ -14,7 +14,7 @@ pub(super) struct Questions {
     /// What can be tested, with weights. The columns that have an index or a path weigh most.
     tested: Vec<(u32, String)>,
     names: Vec<String>,
-    has_changes: bool,
+    pub has_changes: bool,
     pub written: Vec<InputRow>,
 }
 
@@ -46,11 +46,22 @@ impl Questions {
             let filter = (!has_repeats && chance(rng, 0.2)).then(|| self.test(rng, side));
             return Question { of_changes: true, filter, ..whole };
         }
-        let filter = chance(rng, 0.85).then(|| self.predicate(rng, 2));
+        let filter = match rng.u8(..10) {
+            0 => None,
+            1 | 2 => Some(self.look_up(rng)),
+            _ => Some(self.predicate(rng, 2)),
+        };
         let count = weighted(rng, &[(5, 0), (2, 1), (2, 2), (1, 3)]);
         let mut columns = rng.choose_multiple(self.names.iter().cloned(), count);
         rng.shuffle(&mut columns);
         Question { filter, columns, counts: chance(rng, 0.15), ..whole }
+    }
+
+    /// The commonest question: one row by its key, or by another column that can have an index.
+    fn look_up(&self, rng: &mut Rng) -> Predicate {
+        let has_key = self.names.iter().any(|name| name == KEY);
+        let column = weighted(rng, &[(3 * u32::from(has_key), KEY), (1, VALUE)]).to_owned();
+        Predicate::Test { column, test: Test::Equal, like: [rng.choice(&self.written).copied().unwrap_or_default(); 2] }
     }
 
     fn predicate(&self, rng: &mut Rng, depth: u8) -> Predicate {

@@ -73,6 +73,12 @@ pub(super) struct RandomScheduler {
     /// How likely a stalled actor is to cut in, each time that another is about to take the lock or has left it.
     cut_ins: f64,
     longest_stall: u32,
+    /// How many further operations pass, undisturbed, during one long stall that is still to come.
+    absence: u32,
+    /// Nothing goes wrong until this many operations have begun.
+    quiet_until: u32,
+    /// How likely delayed requests are to land before an operation.
+    landings: f64,
     /// How likely each of these is before an operation: a chore, or a wait of most of an hour.
     chores: f64,
     lulls: f64,
@@ -101,12 +107,15 @@ impl RandomScheduler {
             workload,
             operations,
             calm,
-            looks_back: weighted(&mut rng, &[(2, 0), (3, 3), (1, 10)]),
+            looks_back: weighted(&mut rng, &[(1, 3), (2, 8), (1, 20)]),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
             longest_stall: weighted(&mut rng, &[(3, 2), (2, 5), (3, 12)]),
+            absence: weighted(&mut rng, &[(3, 0), (1, 10)]),
+            quiet_until: 0,
+            landings: weighted(&mut rng, &[(2, 0.3), (1, 0.03)]),
             kinds_of_fault: Fault::ALL.into_iter().filter(|fault| chance(&mut rng, likelihood(*fault))).collect(),
             standings: vec![Standing::default(); setup.actors.len()],
             ambushes: weighted(&mut rng, &[(4, 0.0), (1, 0.1), (1, 0.25)]),
@@ -187,6 +196,9 @@ impl RandomScheduler {
     }
 
     async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
+        if self.begun < self.quiet_until {
+            return run.step(actor, lane, None).await;
+        }
         let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
         let only_reads = run.setup.actors[actor].name.starts_with(READER);
         let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
@@ -275,6 +287,11 @@ impl RandomScheduler {
 
     async fn stall(&mut self, run: &mut Run, actor: usize, pauses: f64) -> Going {
         self.standings[actor].stalled_until = self.begun + 1 + self.rng.u32(1..=self.longest_stall);
+        if self.absence > 0 && !run.is_in_lock(actor) && self.rng.bool() {
+            self.operations = self.operations.max(self.begun) + self.absence;
+            self.quiet_until = self.begun + std::mem::take(&mut self.absence);
+            self.standings[actor].stalled_until = self.quiet_until + 1;
+        }
         if chance(&mut self.rng, pauses) {
             run.pause(actor, run.setup.timing.expiry_ms()).await?;
         }
@@ -328,7 +345,7 @@ impl RandomScheduler {
                 self.begun += 1;
                 self.standings[actor] =
                     Standing { priority: self.rng.i64(0..), doing: operation.kind(), ..Standing::default() };
-                if chance(&mut self.rng, 0.3) {
+                if chance(&mut self.rng, self.landings) {
                     self.land_late_puts(run).await?;
                 }
                 return run.start(actor, operation).await.map(|()| true);

@@ -111,7 +111,7 @@ impl Shrinker {
     }
 
     fn simplify_setup(&mut self) {
-        let edits: [fn(&mut Schedule); 15] = [
+        let edits: [fn(&mut Schedule); 16] = [
             |schedule| schedule.setup.has_tiny_sizes = false,
             |schedule| schedule.setup.content = <_>::default(),
             |schedule| schedule.setup.content.keys = <_>::default(),
@@ -119,6 +119,7 @@ impl Shrinker {
             |schedule| schedule.setup.content.ordering = <_>::default(),
             |schedule| schedule.setup.content.varies_form = false,
             |schedule| _ = schedule.setup.content.columns.pop(),
+            |schedule| schedule.setup.reopens = false,
             |schedule| schedule.setup.page_size = None,
             |schedule| schedule.setup.actors.iter_mut().for_each(|actor| actor.skew_ms = 0),
             |schedule| schedule.setup.keys = Keys::Simple,

@@ -53,7 +53,7 @@ fn by_default(rng: &mut Rng, isolation: Isolation) -> Setup {
     set("drawstring.services", &["inline"]);
     set("hoodie.metadata.compact.max.delta.commits", &["2", "4", "10"]);
     set("hoodie.compact.inline.max.delta.commits", &["2", "3", "5"]);
-    set("hoodie.clean.commits.retained", &["1", "2", "3"]);
+    set("hoodie.clean.commits.retained", &["1", "1", "2", "3", "10"]);
     Setup {
         table_type: weighted(rng, &[(1, TableType::CopyOnWrite), (1, TableType::MergeOnRead)]),
         merge_mode: if keys == Keys::Keyless { MergeMode::CommitTime } else { drawn.merge_mode },
@@ -143,6 +143,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         merge_mode: if keys == Keys::Keyless || rng.bool() { MergeMode::CommitTime } else { MergeMode::EventTime },
         content: content(rng, keys, &options),
         has_tiny_sizes: rng.bool(),
+        reopens: chance(rng, 0.15),
         options,
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),

@@ -73,7 +73,7 @@ impl Workload {
             _ => true,
         };
         let duplicates = may_duplicate && chance(rng, 0.1);
-        let (adds_column, is_wide) = (chance(rng, 0.15), chance(rng, 0.25));
+        let (adds_column, is_wide) = (chance(rng, 0.3), chance(rng, 0.25));
         let may_get_buckets = matches!(setup.index, Index::Simple | Index::Bloom)
             && has_keys
             && !duplicates
@@ -92,7 +92,7 @@ impl Workload {
             orderings: weighted(rng, &[(1, 1), (2, 4)]),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
-            ordered_deletes: if has_keys && !duplicates && rng.bool() { 0.25 } else { 0.0 },
+            ordered_deletes: if has_keys && !duplicates && chance(rng, 0.6) { 0.25 } else { 0.0 },
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
             adds_column: if adds_column { 0.25 } else { 0.0 },
@@ -135,10 +135,16 @@ impl Workload {
 
     /// A read of the present, or of any point or stretch of a history that has this many writes.
     pub fn look_back(&self, rng: &mut Rng, writes: u8) -> Operation {
-        let back = rng.u8(..writes.max(1));
+        // What is recent is less likely to have been cleaned.
+        let back = rng.u8(..writes.max(1)).min(rng.u8(..writes.max(1)));
         let increment = Read::Incremental { back, writes: rng.u8(1..=4) };
-        match weighted(rng, &[(3, Read::Snapshot), (1, Read::AsOf { back }), (2, increment)]) {
-            Read::Snapshot => Operation::Question(self.questions.about(rng, Read::Snapshot, self.duplicates)),
+        let increments = if self.questions.has_changes { 8 } else { 2 };
+        let reads =
+            [(3, Read::Snapshot), (2, Read::AsOf { back }), (1, Read::AsOfInstant { back }), (increments, increment)];
+        match weighted(rng, &reads) {
+            read if !matches!(read, Read::Incremental { .. }) && chance(rng, 0.8) => {
+                Operation::Question(self.questions.about(rng, read, self.duplicates))
+            }
             read => self.read(rng, read),
         }
     }
@@ -170,12 +176,16 @@ impl Workload {
             Kind::Service(Service::RunCompaction) if chance(rng, self.in_tasks) => {
                 Operation::Service(Service::CompactInTasks)
             }
+            Kind::Read(Read::AsOf { .. }) if rng.bool() => self.read(rng, Read::AsOfInstant { back }),
             Kind::Read(Read::AsOf { .. }) => self.read(rng, Read::AsOf { back }),
             Kind::Read(Read::Incremental { .. }) => {
                 let writes = rng.u8(1..=4);
                 self.read(rng, Read::Incremental { back, writes })
             }
             Kind::Read(read) => self.read(rng, read),
+            Kind::Service(Service::Restore) if self.has_savepoint && rng.bool() => {
+                Operation::Service(Service::RestoreOldest)
+            }
             Kind::Service(service @ (Service::Restore | Service::DeleteSavepoint)) if self.has_savepoint => {
                 self.has_savepoint = service == Service::Restore;
                 Operation::Service(service)
@@ -207,6 +217,13 @@ impl Workload {
             if !is_repeat || self.duplicates || kind == WriteKind::Upsert {
                 rows.push(row);
             }
+        }
+        // Only beside a live row, so that the write has the same partitions without it.
+        if let [first, .., last] = rows.as_mut_slice()
+            && kind.has_rows()
+            && first.partition == last.partition
+        {
+            last.deleted |= kind != WriteKind::Upsert && chance(rng, 2.0 * self.ordered_deletes);
         }
         let retries = chance(rng, self.retries);
         let [adds_column, widens] = [self.adds_column, self.widens].map(|share| kind.has_rows() && chance(rng, share));
@@ -309,7 +326,7 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.15, 3, &[service(ScheduleClean)]),
         (when(setup.has_metadata_table(), 0.15), 2, &[service(CheckMetadata)]),
         (0.1, 3, &[service(Alter), service(AlterRetention)]),
-        (0.15, 3, &savepoints[..rng.usize(2..=3)]),
+        (0.2, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;
     let is_service = |kinds: &[Kind]| matches!(kinds[0], Kind::Service(_));
