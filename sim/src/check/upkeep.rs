@@ -2,6 +2,7 @@
 //! success, may not do less.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use drawstring_model::Time;
@@ -94,8 +95,16 @@ impl Judge {
         })
     }
 
+    /// The judge remembers the history, except for the groups that it replaced. Nothing is left of those, so their ids are free.
     pub fn note_pruning(&mut self) {
         self.pruned = self.table.timeline.iter().filter(|instant| instant.is_archived).cloned().collect();
+        let gone: Vec<_> = self.pruned.iter().flat_map(|instant| instant.detail.replaced.clone()).collect();
+        for instant in &mut self.pruned {
+            let detail = Arc::make_mut(&mut instant.detail);
+            detail.replaced.clear();
+            detail.written.retain(|file| !gone.contains(&file.name.group));
+            Arc::make_mut(&mut self.table).timeline.put(instant.clone());
+        }
     }
 
     fn is_settled(&self, files: &Files) -> bool {

@@ -61,6 +61,8 @@ pub(super) struct RandomScheduler {
     switches: f64,
     stalls: f64,
     faults: f64,
+    /// The share of reads of data files that fail. Whoever takes that for the end of the rows loses the rest.
+    bad_reads: f64,
     /// The share of the most delicate requests that meet an outage or a pause. Faults at random seldom hit them.
     ambushes: f64,
     /// The share of first times that meet a stall or a fault. An action that few operations take is thus tried as
@@ -111,6 +113,7 @@ impl RandomScheduler {
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
+            bad_reads: weighted(&mut rng, &[(5, 0.0), (1, 0.08)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
             longest_stall: weighted(&mut rng, &[(3, 2), (2, 5), (3, 12)]),
             absence: weighted(&mut rng, &[(3, 0), (1, 10)]),
@@ -137,7 +140,16 @@ impl RandomScheduler {
 
     /// The same workload, one operation at a time and with nothing going wrong.
     pub fn serial(self) -> Self {
-        Self { switches: 0.0, stalls: 0.0, faults: 0.0, ambushes: 0.0, surprises: 0.0, chores: 0.0, ..self }
+        Self {
+            switches: 0.0,
+            stalls: 0.0,
+            faults: 0.0,
+            bad_reads: 0.0,
+            ambushes: 0.0,
+            surprises: 0.0,
+            chores: 0.0,
+            ..self
+        }
     }
 
     /// Upserts alone, one at a time and with nothing going wrong.
@@ -228,6 +240,10 @@ impl RandomScheduler {
         }
         if lane == Lane::Main && self.is_in_outage(run, actor) {
             return self.suffer_outage(run, actor).await;
+        }
+        if run.peek(actor, lane, Request::reads_data) == Some(true) && chance(&mut self.rng, self.bad_reads) {
+            let fault = draw_fault(&mut self.rng, &[Fault::Error, Fault::Corruption], run, actor, lane);
+            return run.step(actor, lane, fault).await;
         }
         let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
         let is_struck = is_in_burst || chance(&mut self.rng, self.faults * share);

@@ -83,9 +83,13 @@ impl Workload {
         let gets_buckets = may_get_buckets && chance(rng, 0.05);
         let mut mix = mix(rng, setup);
         mix.retain(|(_, kind)| !(gets_buckets && matches!(kind, Kind::Service(Service::Alter))));
+        // An index that comes early lives through most of the run.
+        let index = weighted(rng, &[(1, Service::ToggleSecondaryIndex), (1, Service::ToggleColumnIndex)]);
+        let gets_index = setup.has_metadata_table() && has_keys && chance(rng, 0.15);
+        let first = if gets_buckets { Some(Service::AlterToBuckets) } else { gets_index.then_some(index) };
         Self {
             mix,
-            queued: Vec::from_iter(gets_buckets.then_some(Operation::Service(Service::AlterToBuckets))),
+            queued: Vec::from_iter(first.map(Operation::Service)),
             keys: if is_wide { rng.u32(6..=FIRST_FRESH_KEY) } else { rng.u32(1..=5) },
             partitions: if setup.keys == Keys::NonPartitioned { 1 } else { rng.u8(1..=PARTITIONS) },
             most_rows: if is_wide { rng.u8(4..=10) } else { rng.u8(1..=4) },
@@ -122,7 +126,7 @@ impl Workload {
 
     /// Whether its first operations are to meet an empty table.
     pub fn starts_empty(&self) -> bool {
-        !self.queued.is_empty()
+        self.queued == [Operation::Service(Service::AlterToBuckets)]
     }
 
     /// A write of the run's commonest kind.

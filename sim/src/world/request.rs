@@ -123,6 +123,10 @@ impl Request {
         matches!(self, Self::List { path, after: Some(_), .. } if path::kind(path) == Kind::Timeline)
     }
 
+    pub fn reads_data(&self) -> bool {
+        matches!(self, Self::Get { path, .. } if matches!(path::kind(path), Kind::Data(_)))
+    }
+
     pub fn deletes(&self) -> bool {
         matches!(self, Self::Delete { .. })
     }
