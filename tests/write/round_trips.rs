@@ -53,11 +53,7 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
 async fn many_partitions_are_loaded_and_scanned_side_by_side() {
     for table_type in BOTH_TYPES {
         let store = DistantStore::new();
-        assert_within(
-            store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await,
-            3000,
-            100,
-        );
+        assert_within(store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await, 1870, 80);
         let scan = async { assert_eq!(sorted_text(open(&store).await.read()).await.len(), 200) };
         assert_within(store.cost_of(scan).await, 212, 9);
     }

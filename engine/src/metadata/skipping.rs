@@ -165,9 +165,8 @@ async fn plan(
     // An earlier snapshot may need a partition that has been cleaned away, and must then fail.
     let is_gone = |name: &str| known.as_ref().is_some_and(|known| !known.contains(name)) && partitions.contains(name);
     let wanted = |name: &str| chosen.contains(name) || is_gone(name);
-    let wanted = Partitions::Matching(&wanted);
-    let removed = if is_in_step(reader, snapshot) { BTreeSet::new() } else { snapshot.removed_since(wanted).await? };
-    let mut view = snapshot.assemble_expecting(listed, removed, wanted, indexed_files).await?;
+    let (wanted, is_in_step) = (Partitions::Matching(&wanted), is_in_step(reader, snapshot));
+    let mut view = snapshot.assemble_expecting(listed, BTreeSet::new(), is_in_step, wanted, indexed_files).await?;
     view.groups.retain(|group| by_key.as_ref().is_none_or(|groups| groups.contains(&group.id())));
     if let Some(predicate) = predicate.filter(|_| reader.catalog.has(COLUMN_STATS)) {
         prune_groups(reader, config, predicate, &mut view).await?;

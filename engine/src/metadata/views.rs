@@ -21,17 +21,13 @@ impl Snapshot {
     pub(crate) async fn checked_view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
         let (indexed, is_in_step) = indexed_files_in_step(self, partitions).await?.unwrap_or_default();
         let expected = indexed.iter().flat_map(|(folder, it)| it.files.iter().map(|file| join(folder, &file.name)));
-        let mut expected: BTreeSet<_> = expected.collect();
-        let listed = list_storage(&self.context, partitions).await?;
-        if !is_in_step {
-            expected.extend(self.removed_since(partitions).await?);
-        }
-        self.assemble_expecting(listed, expected, partitions, indexed_files).await
+        let (expected, listed) = (expected.collect(), list_storage(&self.context, partitions).await?);
+        self.assemble_expecting(listed, expected, is_in_step, partitions, indexed_files).await
     }
 
     /// `listed` must have been taken after the snapshot was.
     pub(crate) async fn assemble(&self, listed: Listed, partitions: Partitions<'_>) -> Result<View> {
-        self.assemble_expecting(listed, self.removed_since(partitions).await?, partitions, indexed_files).await
+        self.assemble_expecting(listed, BTreeSet::new(), false, partitions, indexed_files).await
     }
 
     /// What a query reads, by partition and file id. Fails if one of the files is gone.

@@ -78,12 +78,14 @@ struct Elsewhere {
 }
 
 impl Snapshot {
-    /// `expected` are the paths of files that storage must have.
+    /// `expected` are the paths of files that storage must have. `is_in_step` says that those, or the listed ones, are
+    /// from the metadata table as it was at this snapshot, so that no later clean can have hidden one.
     #[crate::boxed]
     pub(crate) async fn assemble_expecting<'a>(
         &'a self,
         listed: Listed,
         mut expected: BTreeSet<String>,
+        is_in_step: bool,
         partitions: Partitions<'a>,
         index: FileIndex,
     ) -> Result<View> {
@@ -116,6 +118,9 @@ impl Snapshot {
             }
         }
         expected.extend(named.0.keys().cloned());
+        if !is_in_step {
+            expected.extend(self.removed_since(partitions).await?);
+        }
         for path in expected {
             if let Some(file) = files.get_mut(&path) {
                 file.is_vouched_for = true;

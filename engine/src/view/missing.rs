@@ -13,7 +13,7 @@ impl Snapshot {
     /// The files that cleans have set out to delete since the snapshot was taken.
     ///
     /// A listing made afterwards lacks them, and if their commit is archived nothing else shows that they existed.
-    pub(crate) async fn removed_since(&self, partitions: Partitions<'_>) -> Result<BTreeSet<String>> {
+    pub(super) async fn removed_since(&self, partitions: Partitions<'_>) -> Result<BTreeSet<String>> {
         let mut paths = BTreeSet::new();
         if self.is_locked {
             return Ok(paths);
