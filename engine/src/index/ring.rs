@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::context::Context;
 use crate::env::join;
 use crate::error::{Error, Result};
+use crate::format::file_name::split_path;
 use crate::timeline::{Instant, InstantTime};
-use crate::view::Snapshot;
+use crate::view::{Snapshot, Undone};
 
 const FOLDER: &str = ".hoodie/.bucket_index/consistent_hashing_metadata";
 const RING_SUFFIX: &str = ".hashing_meta";
@@ -85,8 +86,10 @@ impl Ring {
             let counts = match snapshot.timeline.writer_of(instant) {
                 Some(clustering) => clustering.is_completed(),
                 None if time == FIRST_INSTANT => true,
-                // The history may have been pruned.
-                None if snapshot.is_before_start(instant) && has_file(&format!("{time}{COMMITTED_SUFFIX}")) => true,
+                // The history may have been pruned. A writer that a restore has overtaken can still leave the sign.
+                None if snapshot.is_before_start(instant) && has_file(&format!("{time}{COMMITTED_SUFFIX}")) => {
+                    !Undone::on(&snapshot.context, &snapshot.loaded).await?.is_for_good(instant)
+                }
                 None => snapshot.with_history().await?.writer_of(instant).is_some_and(Instant::is_completed),
             };
             if counts {
@@ -96,6 +99,15 @@ impl Ring {
             }
         }
         Ok(None)
+    }
+
+    /// The files of the rings that the clusterings at `times` have made, in any partition.
+    pub async fn files_of(context: &Context, times: &[InstantTime]) -> Result<Vec<String>> {
+        let is_theirs = |path: &&String| {
+            let time = path.strip_suffix(RING_SUFFIX).or(path.strip_suffix(COMMITTED_SUFFIX));
+            time.and_then(|path| InstantTime::parse(split_path(path).1)).is_some_and(|time| times.contains(&time))
+        };
+        Ok(context.env.store.list_deep(FOLDER).await?.iter().filter(is_theirs).map(|path| join(FOLDER, path)).collect())
     }
 
     /// The number of buckets that a new partition starts with.

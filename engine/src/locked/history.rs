@@ -36,6 +36,10 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
         manifest.files.push(write_file(context, rows, 0).await?);
         stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
         merge_levels(context, &mut manifest, &mut stored, &pruned).await?;
+        let first = chosen.iter().find(|one| one.action.writes_files());
+        if let Some(first) = first.filter(|_| version == 0 && context.folder.is_empty()) {
+            locked.change.create(History::beginning_path(first.time), Default::default());
+        }
         version += 1;
         locked.change.create(in_table(&history::manifest_name(version)), manifest.encode().into());
     }

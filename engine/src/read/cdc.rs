@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::adapt::batch_of;
 use super::blocks::{self, LogFile, StoredBlock};
-use super::diff::{Changes, Diff};
+use super::diff::{Changes, Diff, Returned};
 use super::gather::gather;
 use super::output::Output;
 use super::partition::PathColumns;
@@ -27,8 +27,11 @@ use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::format::schema::{COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant, InstantTime};
-use crate::view::{Partitions, Snapshot};
+use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result};
+
+/// A slice, with the reader of its snapshot.
+type Rows = (SliceReader, FileSlice);
 
 const OP: &str = "op";
 const BEFORE: &str = "before";
@@ -110,7 +113,7 @@ impl Commit {
     }
 
     /// The rows that each of `groups` had at a completion time, as [`Diff`] takes them.
-    async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Batches>> {
+    async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Rows>> {
         let Query { snapshot, table, .. } = self.query.as_ref();
         let snapshot = snapshot.until(time).await?;
         let mut partitions: Vec<String> = groups.iter().map(|(partition, _)| partition.clone()).collect();
@@ -124,34 +127,43 @@ impl Commit {
         let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
         let output = Output::new(&Schema::empty(), columns, None);
         let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
-        Ok(slices.iter().map(|slice| (slice.group_id(), reader.read(slice))).collect())
+        Ok(slices.into_iter().map(|slice| (slice.group_id(), (reader.clone(), slice))).collect())
     }
 
-    async fn compare(self: Arc<Self>, before: Option<Batches>, after: Option<Batches>) -> Result<Batches> {
+    async fn compare(self: Arc<Self>, before: Option<Rows>, after: Option<Rows>) -> Result<Batches> {
         let env = self.query.snapshot.context.env.clone();
         let fields = self.query.table.data_fields();
-        let mut after = after.unwrap_or_else(|| stream::empty().boxed());
-        let Some(before) = before else {
+        let read = |rows: &Option<Rows>| rows.as_ref().map(|(reader, slice)| reader.read(slice));
+        let read_after = || read(&after).unwrap_or_else(|| stream::empty().boxed());
+        // Nothing is read until a stream is polled, and the second seldom is.
+        let (mut after, again) = (read_after(), read_after());
+        let Some(before) = read(&before) else {
             return Ok(after.map(move |rows| self.result(Changes::inserts(&fields, &rows?)?)).boxed());
         };
         let mut diff = Diff::new(self.instant.time, &fields);
         while let Some(rows) = after.try_next().await? {
             diff = env.compute(move || diff.add_after(&rows).map(|()| diff)).await?;
         }
-        let rows = stream::try_unfold(Some((before, diff)), move |state| {
+        let rows = stream::try_unfold(Some((before, again, diff)), move |state| {
             let (commit, env) = (self.clone(), env.clone());
             async move {
-                let Some((mut before, mut diff)) = state else { return Ok::<_, Error>(None) };
+                let Some((mut before, again, mut diff)) = state else { return Ok::<_, Error>(None) };
                 let Some(rows) = before.try_next().await? else {
+                    let returned = diff.take_returned().map(|returned| commit.clone().inserts_of(returned, again));
                     let inserts = diff.into_inserts().map(move |inserts| commit.result(inserts?));
-                    return Ok(Some((computed(&env, inserts), None)));
+                    return Ok(Some((computed(&env, inserts).chain(stream::iter(returned).flatten()).boxed(), None)));
                 };
                 let (changes, diff) =
                     env.compute(move || Ok((commit.result(diff.compare_before(&rows)?), diff))).await?;
-                Ok(Some((stream::iter([changes]).boxed(), Some((before, diff)))))
+                Ok(Some((stream::iter([changes]).boxed(), Some((before, again, diff)))))
             }
         });
         Ok(rows.try_flatten().boxed())
+    }
+
+    fn inserts_of(self: Arc<Self>, mut returned: Returned, after: Batches) -> Batches {
+        let fields = self.query.table.data_fields();
+        after.map(move |rows| self.result(returned.among(&fields, &rows?)?)).boxed()
     }
 
     /// The records of a change log.

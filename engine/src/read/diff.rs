@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, StructArray, new_null_array};
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::{DataType, Fields};
@@ -37,12 +37,29 @@ impl Changes {
     }
 }
 
+type Counts = HashMap<(Box<str>, Box<str>), u32, FixedState>;
+
+/// Base rows that a commit brought back: under non-blocking control a record can replace a delete, and then lose to them.
+pub(super) struct Returned(Counts);
+
+impl Returned {
+    /// Those among `rows`, as inserts.
+    pub(super) fn among(&mut self, fields: &Fields, rows: &RecordBatch) -> Result<Changes> {
+        let is_back: BooleanArray = identities(rows).map(|identity| Some(take_one(&mut self.0, &identity))).collect();
+        Changes::inserts(fields, &filter_record_batch(rows, &is_back).map_err(Error::damaged)?)
+    }
+}
+
+fn take_one(counts: &mut Counts, identity: &(Box<str>, Box<str>)) -> bool {
+    counts.get_mut(identity).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+}
+
 /// Takes all the rows after the commit, then all the rows before it. It holds the keys and the written rows.
 pub(super) struct Diff {
     time: InstantTime,
     fields: Fields,
     /// How many rows were carried over, by key and sequence number. Inserts can leave a key with several.
-    kept: HashMap<(Box<str>, Box<str>), u32, FixedState>,
+    kept: Counts,
     /// The places in `written` of each key's rows that have not replaced an earlier one yet.
     unmatched: HashMap<Box<str>, Vec<(usize, usize)>, FixedState>,
     /// Images. The first array holds the null that stands for a deleted row.
@@ -76,8 +93,7 @@ impl Diff {
     pub(super) fn compare_before(&mut self, rows: &RecordBatch) -> Result<Changes> {
         let (mut ops, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
         for (row, identity) in identities(rows).enumerate() {
-            if let Some(count) = self.kept.get_mut(&identity).filter(|count| **count > 0) {
-                *count -= 1;
+            if take_one(&mut self.kept, &identity) {
                 continue;
             }
             let successor = self.unmatched.get_mut(&identity.0).and_then(Vec::pop);
@@ -89,6 +105,12 @@ impl Diff {
         }
         let before = interleave(&[&images(&self.fields, rows)?], &before).map_err(Error::damaged)?;
         Ok(Changes { ops: Arc::new(StringArray::from(ops)), before, after: self.written_at(&after)? })
+    }
+
+    /// Once all the earlier rows have been compared, takes the old rows that were not among them.
+    pub(super) fn take_returned(&mut self) -> Option<Returned> {
+        self.kept.retain(|_, count| *count > 0);
+        (!self.kept.is_empty()).then(|| Returned(std::mem::take(&mut self.kept)))
     }
 
     pub(super) fn into_inserts(self) -> impl Iterator<Item = Result<Changes>> {

@@ -13,8 +13,7 @@ pub(super) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
         return Ok(());
     }
     let is_in_doubt = past.timeline.commits().next().is_none()
-        || (latest.clean_boundary().await?.is_none()
-            && latest.with_history().await?.last_time_of(Action::Clean) > time);
+        || (latest.clean_boundary().await?.is_none() && may_be_cleaned(latest, time).await?);
     if is_in_doubt && has_pruned_commit_after(latest, InstantTime::default()).await? {
         return Err(Error::new(
             ErrorKind::Cleaned,
@@ -24,15 +23,31 @@ pub(super) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
     Ok(())
 }
 
-/// Whether a commit later than `since` has left its mark on the table, and is in neither of its timelines.
+/// For a table whose active timeline has no clean with a boundary.
+async fn may_be_cleaned(latest: &Snapshot, time: InstantTime) -> Result<bool> {
+    if latest.with_history().await?.last_time_of(Action::Clean) <= time {
+        return Ok(false);
+    }
+    let is_archived = latest.loaded.of(Action::Clean).next().is_none();
+    let boundary = if is_archived { latest.archived_clean_boundary().await? } else { None };
+    Ok(boundary.is_none_or(|boundary| latest.context.protocol().is_cleaned(time, boundary)))
+}
+
+/// Whether a commit later than `since` may be in neither timeline, going by the marks that such commits leave.
 pub(super) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     let context = &latest.context;
-    if History::load(context).await?.pruned_files(context).await?.iter().any(|file| file.max_time > since) {
+    let listed = History::load(context).await?.pruned_files(context).await?;
+    if listed.iter().any(|file| file.max_time > since) {
         return Ok(true);
     }
     let whole = latest.with_history().await?;
+    // Without a manifest that says where the gap ends, any mark of it may hide later commits that have left none.
+    let since = if listed.is_empty() && whole.starts_after(since) { InstantTime::default() } else { since };
     let is_pruned =
         |time: InstantTime| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
+    if History::beginnings(context).await?.into_iter().any(is_pruned) {
+        return Ok(true);
+    }
     let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
     let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
     if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {

@@ -206,8 +206,10 @@ impl Read {
         // As in Hudi, the result has the schema that the table has now.
         let (schema, checkpoint) = (ReadSchema::load(&latest).await?.for_queries(), increment.checkpoint);
         if self.cdc {
-            if !increment.commits.is_empty() && !increment.lacks_commits && **since != *plan::BEGINNING {
-                refuse_if_unknown(&latest, &latest.until(increment.since).await?, increment.since).await?;
+            // A clean that keeps the first commit keeps the slices before it too.
+            let first = increment.commits.first().filter(|_| !increment.lacks_commits && **since != *plan::BEGINNING);
+            if let Some((first, _)) = first {
+                refuse_if_unknown(&latest, &latest.until(increment.since).await?, first.time).await?;
             }
             let output = self.output(&schema, self.filter.as_ref())?;
             let (schema, batches) = (output.schema.clone(), cdc::changes(increment, schema, output)?);

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::FileName;
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
+use crate::index::Ring;
 use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner, Purpose};
 use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline};
 use crate::txn::Markers;
@@ -114,6 +115,8 @@ async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) 
     let instants = plan.undone();
     let files = files_of(context, &context.active_timeline().await?, &instants).await?;
     context.delete_all(files.clone()).await?;
+    // Hudi would go on using the ring of an undone resize.
+    context.delete_all(Ring::files_of(context, &instants).await?).await?;
     for &time in &instants {
         Markers::read(context, time).await?.delete(context).await?;
         context.delete_all([join(HEARTBEAT_FOLDER, &time)]).await?;

@@ -16,6 +16,9 @@ use crate::{Error, Result};
 /// The archiver may remove a file between our learning its name and reading it.
 const TRIES: u32 = 5;
 
+/// Has an empty file that is named after the first commit of a history. Nothing else need show that it was deleted whole.
+const BEGINNINGS: &str = ".hoodie/.drawstring/archived";
+
 /// One version of the history.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
@@ -75,6 +78,16 @@ impl History {
             pruned.extend(context.env.store.find_info(&path).await?.is_none().then_some(file));
         }
         Ok(pruned)
+    }
+
+    pub(crate) fn beginning_path(first: InstantTime) -> String {
+        join(BEGINNINGS, &first)
+    }
+
+    /// The commits with which we have begun a history.
+    pub(crate) async fn beginnings(context: &Context) -> Result<Vec<InstantTime>> {
+        let files = context.env.store.list_names(BEGINNINGS).await?.files;
+        Ok(files.iter().filter_map(|file| InstantTime::parse(&file.name)).collect())
     }
 
     /// The files that the manifest names, oldest first.

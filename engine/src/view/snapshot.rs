@@ -122,7 +122,7 @@ impl Snapshot {
     }
 
     /// The same for the last clean in the history.
-    async fn archived_clean_boundary(&self) -> Result<Option<InstantTime>> {
+    pub(crate) async fn archived_clean_boundary(&self) -> Result<Option<InstantTime>> {
         let cleans = History::instants(&self.context).await?.into_iter().filter(|one| one.action == Action::Clean);
         let last = cleans.filter(|clean| self.loaded.follows(clean)).map(|clean| clean.time).max();
         let Some(time) = last else { return Ok(None) };

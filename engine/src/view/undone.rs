@@ -68,6 +68,11 @@ impl Undone {
         if is_write { &mut self.for_good } else { &mut self.runs }.insert(target.time());
     }
 
+    /// Whether nothing under `time` counts, whatever it had completed.
+    pub(crate) fn is_for_good(&self, time: InstantTime) -> bool {
+        self.for_good.contains(&time)
+    }
+
     /// Whether any attempt at `time` was undone.
     pub(crate) fn names(&self, time: InstantTime) -> bool {
         self.for_good.contains(&time) || self.runs.contains(&time)

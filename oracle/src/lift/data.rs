@@ -23,6 +23,7 @@ pub(crate) struct DataDecoder {
     key_fields: Vec<String>,
     ordering_fields: Vec<String>,
     payload_column: Option<String>,
+    delete_marker: Option<(String, String)>,
     /// The top-level columns to decode; `None` for all.
     columns: Option<Vec<String>>,
     blocks: BlockDecoder,
@@ -32,13 +33,15 @@ impl DataDecoder {
     /// With `decodes_all`, damage shows even in columns that the model ignores.
     pub fn new(settings: &Settings, payload_column: Option<&str>, decodes_all: bool) -> Self {
         let fields = settings.key_fields.iter().chain(&settings.ordering_fields).map(String::as_str);
-        let roots = fields.chain(payload_column).filter_map(|field| field.split('.').next());
+        let marked = settings.delete_marker.as_ref().map(|(column, _)| column.as_str());
+        let roots = fields.chain(payload_column).chain(marked).filter_map(|field| field.split('.').next());
         let wanted: Vec<&str> = roots.chain([COMMIT_TIME, RECORD_KEY, IS_DELETED]).collect();
         let columns = (!decodes_all).then_some(wanted);
         Self {
             key_fields: settings.key_fields.clone(),
             ordering_fields: settings.ordering_fields.clone(),
             payload_column: payload_column.map(str::to_owned),
+            delete_marker: settings.delete_marker.clone(),
             blocks: BlockDecoder::new(columns.as_deref(), BATCH_ROWS),
             columns: columns.map(|columns| columns.into_iter().map(str::to_owned).collect()),
         }
@@ -91,8 +94,14 @@ impl DataDecoder {
             BlockKind::Avro | BlockKind::Parquet | BlockKind::HFile => {
                 for batch in self.blocks.decode(block)? {
                     let deleted = batch.column_by_name(IS_DELETED).and_then(|column| column.as_boolean_opt());
+                    let marks = self
+                        .delete_marker
+                        .as_ref()
+                        .and_then(|(column, mark)| Some((batch.column_by_name(column)?.as_string_opt::<i32>()?, mark)));
                     for (index, row) in self.rows(&batch, name, instant)?.into_iter().enumerate() {
-                        let is_deleted = deleted.is_some_and(|column| column.is_valid(index) && column.value(index));
+                        let is_deleted = deleted.is_some_and(|column| column.is_valid(index) && column.value(index))
+                            || marks
+                                .is_some_and(|(column, mark)| column.is_valid(index) && column.value(index) == mark);
                         let id = row.id.clone();
                         records.push((
                             id,

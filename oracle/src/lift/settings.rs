@@ -17,6 +17,8 @@ pub(crate) struct Settings {
     pub history_folder: String,
     pub key_fields: Vec<String>,
     pub ordering_fields: Vec<String>,
+    /// A column, and the text in it that marks a record as a delete.
+    pub delete_marker: Option<(String, String)>,
     /// The partitions of the metadata table that readers may use.
     pub metadata_partitions: Vec<String>,
     pub is_from_backup: bool,
@@ -52,6 +54,7 @@ impl Settings {
         let get = |key: &str| properties.get(&format!("hoodie.{key}")).map(String::as_str).filter(|v| !v.is_empty());
         let list =
             |value: Option<&str>| value.into_iter().flat_map(|v| v.split(',')).map(|v| v.trim().into()).collect();
+        let of_merger = |key: &str| get(&format!("record.merge.property.hoodie.{key}")).or(get(key)).map(str::to_owned);
         let is_commit_time = match get("record.merge.mode") {
             Some(mode) => mode == "COMMIT_TIME_ORDERING",
             None => get("compaction.payload.class").is_none_or(|class| class.contains("OverwriteWithLatest")),
@@ -72,6 +75,7 @@ impl Settings {
             timeline_folder,
             key_fields: list(get("table.recordkey.fields")),
             ordering_fields: list(get("table.ordering.fields").or(get("table.precombine.field"))),
+            delete_marker: of_merger("payload.delete.field").zip(of_merger("payload.delete.marker")),
             metadata_partitions: list(get("table.metadata.partitions")),
             is_from_backup: false,
         }

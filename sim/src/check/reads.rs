@@ -1,8 +1,8 @@
 //! Judging which rows a query gives.
 
-use drawstring_model::meaning::{Answer, Expected, Moment, Query, Refusal};
+use drawstring_model::meaning::{Answer, Expected, Moment, Query, Refusal, TableType};
 use drawstring_model::stored::{self, Reader};
-use drawstring_model::{Invariant, Time, invariant};
+use drawstring_model::{Invariant, Row, Time, invariant};
 
 use super::{Call, Check, Consumer, Failure, Judge, WrongRead};
 use crate::client::{Notes, Outcome, Reading};
@@ -77,11 +77,15 @@ impl Judge {
         let open = std::mem::take(&mut expected.open);
         match query {
             Query::ReadOptimized if !open.is_empty() => {}
-            // One log record that has updated several copies may stand for them all.
-            Query::Incremental { .. } if !open.is_empty() => {
-                let mut once = expected.clone();
-                once.answer.iter_mut().for_each(Vec::dedup);
-                return vec![expected, once];
+            // One log record that has updated several copies in a file group may stand for them all.
+            Query::Incremental { .. } if !open.is_empty() && self.setup.table_type == TableType::MergeOnRead => {
+                let Ok(rows) = &expected.answer else { return vec![expected] };
+                let answers = rows.chunk_by(PartialEq::eq).fold(vec![Vec::new()], |starts: Vec<Vec<Row>>, copies| {
+                    let extended =
+                        |count| starts.iter().map(move |start| [start.as_slice(), &copies[..count]].concat());
+                    (1..=copies.len()).rev().flat_map(extended).collect()
+                });
+                return answers.into_iter().map(|rows| Expected { answer: Ok(rows), ..expected.clone() }).collect();
             }
             _ => return vec![expected],
         }

@@ -366,7 +366,12 @@ impl Judge {
                 call.moments.push(moment);
             }
             for instant in timeline.iter().filter(|instant| instant.action != Action::Savepoint) {
-                if instant.is_pending() || call.concurrent.contains_key(&instant.requested) {
+                let known = call.concurrent.get(&instant.requested);
+                // A plan that is being cancelled has lost its files by its last step.
+                let says_less = known.is_some_and(|it| it.detail.files.is_some())
+                    && instant.is_pending()
+                    && instant.files().is_empty();
+                if (instant.is_pending() || known.is_some()) && !says_less {
                     call.concurrent.insert(instant.requested, instant.clone());
                 }
             }

@@ -125,7 +125,7 @@ pub(crate) fn describe(path: &str) -> String {
         Kind::Lease => "the lease",
         Kind::Properties => "the properties",
         Kind::PartitionMarker => "a partition's metadata",
-        Kind::Bookkeeping if path.starts_with(".hoodie/.drawstring/") => "the withdrawn instants",
+        Kind::Bookkeeping if path.starts_with(".hoodie/.drawstring/withdrawn") => "the withdrawn instants",
         Kind::Bookkeeping if path == SETTINGS => "the settings",
         Kind::Bookkeeping => "other metadata",
         Kind::Folder => "a data folder",

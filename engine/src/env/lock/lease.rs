@@ -99,7 +99,7 @@ impl LeaseLock {
                     }
                     _ => return Ok(Swap::Lost { doubtful: failure.is_some() }),
                 },
-                Err(error) => failure = Some(error),
+                Err(error) => failure = failure.or(Some(error)),
             }
         }
         Err(failure.map_or_else(|| Error::storage(format!("{LEASE_PATH} keeps changing")), Error::from))
