@@ -37,8 +37,9 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
             return Err(Error::invalid(format!("instant {time} has completed; restore a savepoint to undo it")));
         }
         if Heartbeat::is_live(context, time).await? {
+            let seconds = context.settings.heartbeat_timeout_ms() / 1000;
             return Err(Error::conflict(format!(
-                "the owner of instant {time} is alive: its heartbeat has not expired"
+                "the owner of instant {time} is alive, or has died within the {seconds} s that its heartbeat lasts"
             )));
         }
         return Ok(vec![target.clone()]);

@@ -100,7 +100,12 @@ impl Snapshot {
     }
 
     async fn newest_schema(&self, timeline: &Timeline, with_services: bool) -> Result<Option<TableSchema>> {
-        for commit in timeline.commits().rev() {
+        let mut commits: Vec<_> = timeline.commits().collect();
+        // The past has rows of writes that began early and ended late, and the last to end has the columns of all.
+        if self.horizon.is_some() {
+            commits.sort_by_key(|commit| commit.completion);
+        }
+        for commit in commits.into_iter().rev() {
             if commit.is_write() || with_services {
                 let metadata = self.context.commit_metadata(commit).await?;
                 if (with_services || !action_of(commit.action, &metadata).reorganises())

@@ -133,7 +133,9 @@ impl History {
             let is_copy = |origin: Time, version: Version| match version {
                 Version::Live(_) => true,
                 Version::Tombstone(ordering) => {
-                    ordering.is_some() && [first, second].iter().any(|write| write.event.requested == origin)
+                    ordering.is_some()
+                        && self.config.merge_mode == MergeMode::EventTime
+                        && [first, second].iter().any(|write| write.event.requested == origin)
                 }
             };
             let is_duplicate = |identity: &RowId| {

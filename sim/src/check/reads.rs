@@ -44,8 +44,9 @@ impl Judge {
     }
 
     fn may_need_pruned(&self, query: Query) -> bool {
+        let first_known = self.table.timeline.commits().find(|commit| !self.pruned.contains(commit));
         self.pruned.iter().any(|instant| match query {
-            Query::AsOf(time) => time <= instant.requested,
+            Query::AsOf(time) => time <= instant.requested || first_known.is_some_and(|first| time < first.requested),
             Query::Incremental { since, .. } => instant.completed() >= Some(since),
             Query::Snapshot | Query::ReadOptimized => false,
         })
@@ -139,7 +140,8 @@ impl Judge {
         let writes = || self.history.events().filter(|event| event.is_write());
         let end = writes().filter(|write| write.requested <= time).map(|write| write.completed).max();
         let adds = |requested| self.attempts.get(&requested).is_some_and(|it| it.write.adds_column);
-        if writes().any(|write| Some(write.completed) <= end && adds(write.requested)) {
+        // Before its first write a table has no columns of its own, and no rows.
+        if end.is_none() || writes().any(|write| Some(write.completed) <= end && adds(write.requested)) {
             return Ok(());
         }
         self.fail(Invariant::Model.broken(format!("the table as of {time} has a column that was added later")), None)
