@@ -124,3 +124,15 @@ async fn a_time_in_whole_seconds_never_makes_a_file_look_older() {
     let file = Place::s3(&mock.address).connect().store.head("heartbeat").await.unwrap();
     assert_eq!(file.modified_ms, 1_709_618_828_999);
 }
+
+#[tokio::test]
+async fn reads_that_nobody_polls_hold_no_other_back() {
+    let mock = Mock::replying(&[status(404)]);
+    let store = Place::s3(&mock.address).at("s3://lake/t").connect().store;
+    let mut forgotten: Vec<_> = (0..120).map(|_| store.get_range("file", 0..1)).collect();
+    for read in &mut forgotten {
+        assert!(futures::poll!(read).is_pending());
+    }
+    let another = tokio::time::timeout(Duration::from_secs(60), store.get_range("file", 0..1)).await;
+    assert_eq!(another.unwrap(), Err(StoreError::NotFound("file".to_owned())));
+}

@@ -11,7 +11,7 @@ use crate::env::join;
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
 use crate::timeline::{Action, History, Instant, InstantTime, State};
-use crate::{Error, Result};
+use crate::{Error, Reason, Result};
 
 /// Readers may still be using the manifests before the newest.
 const MANIFESTS_KEPT: u64 = 3;
@@ -84,7 +84,7 @@ async fn content(context: &Context, instant: &Instant, state: State) -> Result<O
         Some(bytes) if bytes.is_empty() => Ok(None),
         // The original is about to be deleted.
         Some(bytes) => payload::check_whole(&bytes).map(|()| Some(bytes)).map_err(|error| error.context(&path)),
-        None => Err(Error::conflict(format!("another process archived {name} meanwhile"))),
+        None => Err(Error::conflict_for(Reason::LockLost, format!("another process archived {name} meanwhile"))),
     }
 }
 

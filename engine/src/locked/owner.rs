@@ -9,6 +9,7 @@ pub(crate) use drawstring_kernel::failure::Owner;
 
 use super::{Heartbeat, Purpose, SIGNATURE};
 use crate::context::Context;
+use crate::env::FileInfo;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
 use crate::timeline::{Action, Instant, State, Timeline};
@@ -62,14 +63,17 @@ impl Context {
     }
 
     async fn was_begun_by_drawstring(&self, instant: &Instant) -> Result<bool> {
-        Ok(match instant.action {
-            action if action.reorganises() => Heartbeat::was_given_up(self, instant.time).await?,
-            Action::ReplaceCommit => PlanFor::of(self, instant).await?.is_some(),
-            _ => {
-                let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
-                self.env.store.find_info(&requested).await?.is_none_or(|file| file.size == SIGNATURE.len() as u64)
-            }
-        })
+        if instant.action.reorganises() {
+            return Heartbeat::was_given_up(self, instant.time).await;
+        }
+        let is_replace = instant.action == Action::ReplaceCommit;
+        if is_replace && PlanFor::of(self, instant).await?.is_some() {
+            return Ok(true);
+        }
+        // One that has gone since the listing is not at work either.
+        let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
+        let is_signed = |file: FileInfo| !is_replace && file.size == SIGNATURE.len() as u64;
+        Ok(self.env.store.find_info(&requested).await?.is_none_or(is_signed))
     }
 
     /// Whether a plan's runner has died, or its planner before it could become that.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::config::TableType;
 use crate::context::Context;
+use crate::format::instant::InstantName;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan};
 use crate::timeline::{Action, History, InstantTime, Timeline};
 
@@ -85,10 +86,15 @@ impl Undone {
         times: &BTreeSet<InstantTime>,
     ) -> Result<BTreeSet<InstantTime>> {
         let mut dead = times & &self.for_good;
-        let rest = times - &dead;
-        if rest.is_empty() {
+        if dead.len() == times.len() {
             return Ok(dead);
         }
+        // A plan that was cancelled has no later run.
+        let withdrawn = context.withdrawn().await?;
+        let plans =
+            withdrawn.iter().filter_map(|file| InstantName::parse(file)).filter(|name| name.completion.is_none());
+        dead.extend(plans.map(|name| name.time).filter(|time| self.runs.contains(time) && times.contains(time)));
+        let rest = times - &dead;
         let history = History::load(context).await?;
         if history.has_newest_manifest(context).await? {
             let pruned = history.pruned_files(context).await?;

@@ -141,7 +141,8 @@ impl Judge {
     fn left_undone(&self, call: &Call, service: Service, files: &Files) -> Option<String> {
         let unrun = |action| {
             let mut left = self.table.timeline.of(action).filter(|plan| plan.is_pending());
-            left.find(|plan| call.unclaimed.contains(&plan.requested)).map(|plan| format!("{plan} is left"))
+            let is_free = |time: Time| call.unclaimed.contains(&time) && !files.contains(&path::heartbeat(time));
+            left.find(|plan| is_free(plan.requested)).map(|plan| format!("{plan} is left"))
         };
         let is_unchanged = |at: usize, path| self.is_calm && call.began_with[at].as_ref() == files.get(path);
         let untoggled = |name: &str| {

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::FutureExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutOptions, UpdateVersion};
@@ -184,9 +185,16 @@ impl Store for CloudStore {
             return self.head(path).await.map(|_| Bytes::new());
         }
         let range = range.start..range.end.min(i64::MAX as u64);
-        let _turn = self.ranged_reads.acquire().await;
-        let found = self.client.get_range(&self.key(path)?, range.clone()).await;
-        match found.map_err(|error| self.absent_or_failed(path, error)) {
+        let (client, turns, key, wanted) =
+            (self.client.clone(), self.ranged_reads.clone(), self.key(path)?, range.clone());
+        let request = async move {
+            let _turn = turns.acquire().await;
+            client.get_range(&key, wanted).await
+        };
+        // In a task of its own, or a query that nobody is polling would keep its turns from all others.
+        let (task, found) = request.remote_handle();
+        tokio::spawn(task);
+        match found.await.map_err(|error| self.absent_or_failed(path, error)) {
             // A range that starts past the end is refused, by each service in its own words.
             Err(StoreError::Failed { .. }) if self.head(path).await.is_ok_and(|file| file.size <= range.start) => {
                 Ok(Bytes::new())
