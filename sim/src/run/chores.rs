@@ -20,7 +20,7 @@ impl Run {
                 self.world.get().location.push_str("-moved");
                 self.stop_everyone();
             }
-            Chore::Prune if !self.judge.is_archival_finished(&self.files) => {}
+            Chore::Prune if !self.judge.is_archival_finished(&self.files) || self.has_decided_archival() => {}
             Chore::Prune => {
                 self.stop_everyone();
                 let history = self.files.iter().filter(|(path, _)| path::kind(path) == Kind::History);
@@ -30,6 +30,12 @@ impl Run {
             }
         }
         self.settle().await
+    }
+
+    /// Whether the lease may hold an archival that is yet to be applied, and so to show the judge what it has taken.
+    fn has_decided_archival(&self) -> bool {
+        let mut leases = self.files.iter().filter(|(path, _)| path::kind(path) == Kind::Lease);
+        leases.any(|(_, lease)| str::from_utf8(lease).is_ok_and(|lease| lease.contains("history/manifest")))
     }
 
     /// Their requests that are under way never land.
