@@ -129,15 +129,18 @@ impl<C: Default> Transition<C> {
         self.remove(timeline, instant, State::Requested);
     }
 
-    /// S3: removes instants that the history has by now, and all leftovers. Completed files go last and oldest first:
-    /// otherwise Hudi would take a commit for failed, or the files of one for uncommitted.
-    pub fn archive(&mut self, timeline: &mut Timeline, chosen: &[Instant]) {
+    /// S3: removes instants that the history has by now, and all leftovers. Completed files go last, and oldest first
+    /// unless an instant `is_spent`, so that no reader needs a file of it. Otherwise Hudi would take a commit for failed,
+    /// or the files of one for uncommitted.
+    pub fn archive(&mut self, timeline: &mut Timeline, chosen: &[Instant], is_spent: impl Fn(&Instant) -> bool) {
         let mut gone = std::mem::take(&mut timeline.leftovers);
         gone.extend_from_slice(chosen);
         gone.sort_by_key(Instant::id);
         let pending = |one| [State::Inflight, State::Requested].map(|state| path_of(timeline, one, state));
         self.delete(gone.iter().flat_map(pending).flatten());
-        gone.iter().for_each(|instant| self.delete(path_of(timeline, instant, State::Completed)));
+        let (spent, in_order): (Vec<_>, Vec<_>) = gone.iter().partition(|instant| is_spent(instant));
+        self.delete(spent.into_iter().filter_map(|instant| path_of(timeline, instant, State::Completed)));
+        in_order.into_iter().for_each(|instant| self.delete(path_of(timeline, instant, State::Completed)));
         timeline.retain(|instant| !chosen.contains(instant));
     }
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::terms::{DataFile, FileSlice, Instant, InstantTime, Timeline};
+use crate::Protocol;
+use crate::files::{GroupFacts, slice_group};
+use crate::terms::{DataFile, FileGroup, FileSlice, Instant, InstantTime, Timeline};
 
 pub trait Queries {
     /// S2: whether a query of the table at `time` is too late. A clean that is still pending binds too.
@@ -46,6 +48,12 @@ pub trait Queries {
 /// Q2: a write that could still change the table as of `time`.
 pub fn unsettled_write(timeline: &Timeline, time: InstantTime) -> Option<&Instant> {
     timeline.pending().find(|instant| instant.is_write() && instant.time <= time)
+}
+
+/// What a query read of `group` when the commits completed by `time` were all there were, unless one had replaced it.
+pub fn slice_until(protocol: &dyn Protocol, group: &FileGroup, time: InstantTime) -> Option<FileSlice> {
+    let files = group.files().filter(|file| file.completion <= Some(time)).cloned().collect();
+    slice_group(protocol, group.id(), GroupFacts { files, ..GroupFacts::default() }, true).current
 }
 
 /// Q4: whether a record that `instants` logged in `slice` can lose to one from outside the range, so that the whole slice

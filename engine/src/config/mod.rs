@@ -200,6 +200,11 @@ impl TableConfig {
         self.utc_timeline && self.saved_at.is_none()
     }
 
+    /// As far as the properties said when they were read.
+    pub(crate) fn has_metadata_table(&self) -> bool {
+        self.get("hoodie.table.metadata.partitions").is_some()
+    }
+
     /// Whether the table once had version 6, whose archive does not name files or completion times.
     pub(crate) fn began_before_version_8(&self) -> bool {
         self.get("hoodie.table.initial.version").and_then(|text| text.parse().ok()).unwrap_or(self.version) < 8

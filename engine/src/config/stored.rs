@@ -3,9 +3,12 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use futures::future::try_join;
+
 use super::TableConfig;
 use crate::env::{Env, join};
 use crate::format::file_name::PARTITION_METADATA;
+use crate::format::instant::InstantName;
 use crate::format::properties::{self, PROPERTIES_PATH, SavedAt};
 use crate::{Error, ErrorKind, Result};
 
@@ -90,11 +93,6 @@ async fn other_hudi_data(env: &Env) -> Result<Option<String>> {
 }
 
 async fn has_instants(env: &Env) -> Result<bool> {
-    for folder in [".hoodie/timeline", ".hoodie"] {
-        let listing = env.store.list(folder).await?;
-        if listing.files.iter().any(|file| crate::format::instant::InstantName::parse(&file.name).is_some()) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    let (newer, older) = try_join(env.store.list(".hoodie/timeline"), env.store.list(".hoodie")).await?;
+    Ok(newer.files.iter().chain(&older.files).any(|file| InstantName::parse(&file.name).is_some()))
 }

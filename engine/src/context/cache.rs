@@ -6,7 +6,6 @@ use std::hash::RandomState;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
 use clru::{CLruCache, WeightScale};
 
 use crate::Result;
@@ -22,8 +21,7 @@ pub(crate) struct Cache(Mutex<Entries>);
 
 struct Entries {
     timeline_files: BTreeMap<String, Payload>,
-    history_files: BTreeMap<String, Bytes>,
-    /// Archived commits, footers, small files and the indexes of HFiles, each with its size.
+    /// Archived commits, files of the history, footers, small files and the indexes of HFiles, each with its size.
     recent: CLruCache<Key, (Payload, usize), RandomState, BySize>,
     /// The last value of each type that was made from a text, with that text.
     derived: Vec<(Vec<u8>, Payload)>,
@@ -39,14 +37,12 @@ impl WeightScale<Key, (Payload, usize)> for BySize {
 
 impl Cache {
     pub(crate) fn new(env: &Env) -> Self {
-        let bound = NonZeroUsize::new(env.size(RECENT_BYTES, 50_000)).unwrap_or(NonZeroUsize::MIN);
-        let (timeline_files, history_files, derived) = Default::default();
-        Self(Mutex::new(Entries {
-            timeline_files,
-            history_files,
-            recent: CLruCache::with_scale(bound, BySize),
-            derived,
-        }))
+        Self::within(env.size(RECENT_BYTES, 50_000))
+    }
+
+    pub(crate) fn within(recent_bytes: usize) -> Self {
+        let recent = CLruCache::with_scale(NonZeroUsize::new(recent_bytes).unwrap_or(NonZeroUsize::MIN), BySize);
+        Self(Mutex::new(Entries { timeline_files: BTreeMap::new(), recent, derived: Vec::new() }))
     }
 
     fn entries(&self) -> MutexGuard<'_, Entries> {
@@ -90,17 +86,5 @@ impl Cache {
     /// A value that alone is over the bound is not kept.
     pub(crate) fn add_recent<T: Any + Send + Sync>(&self, name: String, value: Arc<T>, size: usize) {
         _ = self.entries().recent.put_with_weight((TypeId::of::<T>(), name), (value, size));
-    }
-
-    pub(crate) fn history_file(&self, name: &str) -> Option<Bytes> {
-        self.entries().history_files.get(name).cloned()
-    }
-
-    pub(crate) fn add_history_file(&self, name: &str, bytes: Bytes) {
-        self.entries().history_files.insert(name.to_owned(), bytes);
-    }
-
-    pub(crate) fn keep_history_files(&self, keep: impl Fn(&str) -> bool) {
-        self.entries().history_files.retain(|name, _| keep(name));
     }
 }

@@ -220,9 +220,10 @@ impl Context {
         (self.settings.memory_budget / 2 / self.env.parallelism()).clamp(1, TASK_BYTES_MAX)
     }
 
-    /// How many tasks to run at once, if none handles more than `bytes` as stored. On an object store small ones mostly
+    /// How many tasks to run at once, given the stored `sizes` that they handle. On an object store small ones mostly
     /// wait, so there may be more of them than the `usual` number.
-    pub(crate) fn width(&self, usual: usize, bytes: u64) -> usize {
+    pub(crate) fn width(&self, usual: usize, sizes: impl IntoIterator<Item = u64>) -> usize {
+        let bytes = sizes.into_iter().max().unwrap_or(0);
         let affordable = self.settings.memory_budget as u64 / bytes.saturating_mul(INFLATION).max(TASK_BYTES_MIN);
         let distant = if self.env.store.is_file_system() { 0 } else { self.env.io_parallelism() };
         usual.max(distant.min(affordable as usize))

@@ -50,6 +50,10 @@ impl Store for Subfolder {
         self.parent.put(&join(&self.folder, path), bytes, mode).await
     }
 
+    async fn prepare_replacement(&self, path: &str, bytes: Bytes) -> StoreResult<Option<String>> {
+        self.parent.prepare_replacement(&join(&self.folder, path), bytes).await
+    }
+
     async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>> {
         self.parent.upload(&join(&self.folder, path)).await
     }

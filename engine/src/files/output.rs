@@ -25,7 +25,7 @@ type Turn = Arc<Mutex<Option<OwnedSemaphorePermit>>>;
 pub(crate) fn task_width(context: &Context, bytes: impl Iterator<Item = usize>) -> usize {
     let (threads, most) = (context.env.parallelism(), bytes.max().unwrap_or(0));
     let usual = if threads > 1 && most < LIGHT_TASK_BYTES { threads * 4 } else { context.env.overlapping_tasks() };
-    context.width(usual, most as u64)
+    context.width(usual, [most as u64])
 }
 
 #[derive(Clone)]

@@ -7,12 +7,13 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, Int32Array, RecordBatc
 use bytes::Bytes;
 use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, ZstdLevel};
-use parquet::file::metadata::{KeyValue, RowGroupMetaData};
+use parquet::file::metadata::{KeyValue, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use serde::{Deserialize, Serialize};
 
 use super::avro::{int, nullable, record, string};
-use super::parquet_file::ParquetFile;
+use super::parquet_file::{ParquetFile, guarded};
+use super::parquet_seal::footer_span;
 use crate::format::instant::InstantTime;
 use crate::{Error, Result};
 
@@ -208,12 +209,21 @@ pub fn decode_rows(file: Bytes, only: Option<&[InstantTime]>, with_payloads: boo
     Ok(rows)
 }
 
+/// The greatest completion time in a history file, if the `tail` of the file has a footer that says it.
+pub(crate) fn newest_completion(tail: &[u8]) -> Option<InstantTime> {
+    let footer =
+        guarded(|| ParquetMetaDataReader::decode_metadata(&tail[footer_span(tail).unwrap_or_default()])).ok()?;
+    let newest = |group: &RowGroupMetaData| InstantTime::parse(str::from_utf8(bounds(group, COLUMNS[1])?.1).ok()?);
+    footer.row_groups().iter().try_fold(InstantTime::default(), |before, group| Some(before.max(newest(group)?)))
+}
+
+fn bounds<'a>(group: &'a RowGroupMetaData, name: &str) -> Option<(&'a [u8], &'a [u8])> {
+    let stats = group.columns().iter().find(|column| column.column_descr().name() == name)?.statistics()?;
+    stats.min_bytes_opt().zip(stats.max_bytes_opt())
+}
+
 fn may_hold(group: &RowGroupMetaData, sorted_times: &[InstantTime]) -> bool {
-    let column = group.columns().iter().find(|column| column.column_descr().name() == COLUMNS[0]);
-    let bounds = column
-        .and_then(|column| column.statistics())
-        .and_then(|stats| stats.min_bytes_opt().zip(stats.max_bytes_opt()));
-    bounds.is_none_or(|(min, max)| {
+    bounds(group, COLUMNS[0]).is_none_or(|(min, max)| {
         let first_candidate = sorted_times.get(sorted_times.partition_point(|time| time.as_bytes() < min));
         first_candidate.is_some_and(|time| time.as_bytes() <= max)
     })

@@ -99,8 +99,8 @@ impl Locator {
         let candidates = slices.iter().zip(verdicts).filter(|(slice, may_hold)| *may_hold || may_hold_off(slice));
         let searches: Vec<_> =
             candidates.map(|(slice, may_be_live)| self.search(query, slice, may_be_live, indexed.as_ref())).collect();
-        let most = slices.iter().map(|slice| slice.size()).max().unwrap_or(0);
-        let mut found = at_once(self.context.width(self.context.env.parallelism(), most), searches).await?;
+        let width = self.context.width(self.context.env.parallelism(), slices.iter().map(|slice| slice.size()));
+        let mut found = at_once(width, searches).await?;
         found.retain(|group| !group.live.is_empty() || !group.tombstones.is_empty());
         Ok(found)
     }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::try_join4;
 
 use super::Locked;
 use crate::context::Context;
-use crate::env::join;
+use crate::env::{at_once, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
-use crate::timeline::{Action, History, Instant, InstantTime, State};
+use crate::timeline::{Action, History, Instant, InstantTime, Landmark, State};
 use crate::{Error, Reason, Result};
 
 /// Readers may still be using the manifests before the newest.
@@ -21,9 +21,11 @@ const MERGE_LIMIT_BYTES: u64 = 8 << 20;
 /// Adds to the change that the history of `context` gets the completed ones of `chosen`, for Hudi's readers too.
 pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chosen: &[Instant]) -> Result<()> {
     let in_table = |name: &str| join(context.folder, &path_of(context, name));
-    let history = History::load(context).await?;
     let fetches: Vec<_> = chosen.iter().filter(|one| one.is_completed()).map(|one| row(context, one)).collect();
-    let rows: Vec<_> = stream::iter(fetches).buffered(context.env.io_parallelism()).try_collect().await?;
+    let rows = at_once(context.env.io_parallelism(), fetches);
+    let landmarks = async { if context.folder.is_empty() { Landmark::all(context).await } else { Ok(Vec::new()) } };
+    let (history, rows, pointer, landmarks) =
+        try_join4(History::load(context), rows, History::pointer(context), landmarks).await?;
 
     let (mut manifest, mut version) = (history.manifest.clone(), history.version);
     let pruned = history.pruned_files(context).await?;
@@ -36,20 +38,38 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
         manifest.files.push(write_file(context, rows, 0).await?);
         stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
         merge_levels(context, &mut manifest, &mut stored, &pruned).await?;
-        let first = chosen.iter().find(|one| one.action.writes_files());
-        if let Some(first) = first.filter(|_| version == 0 && context.folder.is_empty()) {
-            locked.change.create(History::beginning_path(first.time), Default::default());
+        if context.folder.is_empty() {
+            set_landmarks(locked, chosen, version == 0);
         }
         version += 1;
         locked.change.create(in_table(&history::manifest_name(version)), manifest.encode().into());
     }
-    if History::pointer(context).await? < version {
+    if pointer < version {
         locked.replace(&in_table(history::VERSION_FILE), history::encode_version(version).into()).await?;
     }
     if version > history.version {
-        locked.change.delete(unused(context, version, &manifest, stored).await?.iter().map(|name| in_table(name)));
+        let unused = unused(context, version, &manifest, stored).await?;
+        let passed = landmarks.into_iter().filter(|landmark| lies_within_a_file(*landmark, &manifest));
+        locked.change.delete(unused.iter().map(|name| in_table(name)).chain(passed.map(Landmark::path)));
     }
     Ok(())
+}
+
+fn set_landmarks(locked: &mut Locked, chosen: &[Instant], is_first: bool) {
+    let commits = chosen.iter().filter(|one| one.action.writes_files());
+    let next = commits.clone().next_back().and_then(|last| locked.timeline.commits().find(|it| it.time > last.time));
+    let last_to_end = commits.clone().max_by_key(|commit| commit.completion);
+    let overlapping = last_to_end.filter(|commit| next.is_some_and(|next| commit.completed_after(next.time)));
+    let beginning = commits.clone().next().filter(|_| is_first);
+    for landmark in beginning.map(Landmark::beginning).into_iter().chain(overlapping.map(Landmark::overlapping)) {
+        locked.change.create(landmark.path(), Default::default());
+    }
+}
+
+/// Then the write cannot be pruned without all that it overlapped.
+fn lies_within_a_file(Landmark { time, completion }: Landmark, manifest: &Manifest) -> bool {
+    let mut files = manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name));
+    files.any(|file| file.min_time <= time && completion.is_some_and(|completion| completion <= file.max_time))
 }
 
 fn path_of(context: &Context, name: &str) -> String {

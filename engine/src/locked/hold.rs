@@ -6,19 +6,19 @@ use std::time::Duration;
 use bytes::Bytes;
 use drawstring_kernel::changes::{Effect, Transition};
 use drawstring_kernel::timing::Now;
-use futures::future::try_join;
+use futures::future::{BoxFuture, OptionFuture, join};
 
-use super::owner;
+use super::look::{Look, Purpose, altered};
 use crate::change::{Applied, apply};
 use crate::config::SettingsFile;
 use crate::context::Context;
 use crate::env::lock::{Content, Record};
 use crate::env::{Decision, LockHold};
 use crate::format::payload::CommitMetadata;
-use crate::options::Sharing;
+use crate::metadata::{Ahead, Opening};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::view::Snapshot;
-use crate::{Error, ErrorKind, Reason, Result, takeover};
+use crate::{Error, ErrorKind, Reason, Result};
 
 pub(crate) struct Locked {
     pub context: Arc<Context>,
@@ -26,6 +26,8 @@ pub(crate) struct Locked {
     pub timeline: Timeline,
     /// Read under the lock too.
     pub settings: SettingsFile,
+    /// And so was this, which stands until the first change.
+    opening: Option<Opening>,
     /// What is to be decided next.
     pub change: Transition<Content>,
     /// The commits of `change` with their tables, whose caches get them once they exist.
@@ -37,52 +39,8 @@ pub(crate) struct Locked {
     held_until_ms: i64,
 }
 
-/// What the lock is taken for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
-    /// A new piece of work.
-    Begin,
-    /// Going on with the instant at this time.
-    Continue(InstantTime),
-    /// Taking back what can never commit, which harms no other writer.
-    Undo,
-    Alter,
-}
-
-fn altered() -> Error {
-    Error::conflict_for(Reason::Altered, "the table's settings were altered meanwhile")
-}
-
-/// What a new holder must know, and make sure of, before it changes anything.
-async fn look_around(context: &Context, hold: &mut dyn LockHold, purpose: Purpose) -> Result<(Timeline, SettingsFile)> {
-    if let Some(record) = hold.unfinished().await {
-        if record.stands(&context.active_timeline().await?) {
-            context.env.mark("change-finished-by-next-holder");
-            if let Applied::Perhaps(error) = apply(&context.env, &record.transition, true).await? {
-                return Err(error);
-            }
-        }
-        hold.settle().await;
-    }
-    let (settings, timeline) = try_join(SettingsFile::load(&context.env), context.active_timeline()).await?;
-    if !settings.is_same_as(&context.stored.file) {
-        let now = context.under(settings.clone())?;
-        now.check_writable()?;
-        let is_misplaced = purpose != Purpose::Undo && now.differs_from(context, Sharing::Placement);
-        if is_misplaced || now.differs_from(context, Sharing::Coordination) {
-            context.env.mark("altered-under-writer");
-            return Err(altered());
-        }
-    }
-    if purpose != Purpose::Alter {
-        takeover::find_clock(context).await?.settled(context)?;
-    }
-    if let Purpose::Begin | Purpose::Continue(_) = purpose {
-        owner::refuse_to_race(context, &timeline, purpose).await?;
-        takeover::timeline_ahead(context, &timeline).into_iter().for_each(|ahead| context.findings.warn_once(ahead));
-    }
-    Ok((timeline, settings))
-}
+/// Gives the lock up, once it is polled.
+pub(crate) type Release = BoxFuture<'static, ()>;
 
 impl Locked {
     /// Does `work` in one hold of the lock.
@@ -91,6 +49,17 @@ impl Locked {
         purpose: Purpose,
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
+        let (value, release) = Self::hold_on(context, purpose, work).await?;
+        release.await;
+        Ok(value)
+    }
+
+    /// The same, for a caller that has requests to send beside the one that gives the lock up.
+    pub(crate) async fn hold_on<T>(
+        context: &Arc<Context>,
+        purpose: Purpose,
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(T, Release)> {
         let mut locked = Self::acquire(context, purpose).await?;
         let mut result = work(&mut locked).await;
         // The work of a successor can look like damage, or like Hudi's.
@@ -103,22 +72,36 @@ impl Locked {
                 format!("the table lock may have been lost, and then: {error}"),
             ));
         }
-        let runtime = &context.env.runtime;
-        if let wait_ms @ 1.. = locked.held_until_ms.saturating_sub(runtime.now_ms()) {
-            runtime.sleep(Duration::from_millis(context.skew_to_wait_ms().min(wait_ms as u64))).await;
+        match result {
+            Ok(value) => Ok((value, Box::pin(locked.release()))),
+            Err(error) => {
+                locked.release().await;
+                Err(error)
+            }
         }
-        locked.hold.release().await;
-        result
+    }
+
+    async fn release(self) {
+        let runtime = &self.context.env.runtime;
+        if let wait_ms @ 1.. = self.held_until_ms.saturating_sub(runtime.now_ms()) {
+            runtime.sleep(Duration::from_millis(self.context.skew_to_wait_ms().min(wait_ms as u64))).await;
+        }
+        self.hold.release().await;
     }
 
     #[crate::boxed]
     async fn acquire(context: &Arc<Context>, purpose: Purpose) -> Result<Self> {
         context.finish_creation().await?;
-        let mut hold = context.env.lock.acquire(Duration::from_millis(context.settings.lock_wait_ms)).await?;
-        match look_around(context, hold.as_mut(), purpose).await {
-            Ok((timeline, settings)) => {
+        let (lock, patience) = (&context.env.lock, Duration::from_millis(context.settings.lock_wait_ms));
+        let seen = lock.last_seen();
+        let early = OptionFuture::from(seen.is_some().then(|| Look::take(context, purpose)));
+        let (hold, early) = join(lock.acquire(patience), early).await;
+        let mut hold = hold?;
+        let early = early.filter(|_| seen.is_some_and(|seen| hold.follows(&seen)));
+        match Look::around(context, hold.as_mut(), purpose, early).await {
+            Ok(Look { timeline, settings, opening }) => {
                 let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
-                Ok(Self { context, timeline, settings, change, commits, hold, floor, held_until_ms: i64::MIN })
+                Ok(Self { context, timeline, settings, opening, change, commits, hold, floor, held_until_ms: i64::MIN })
             }
             Err(error) => {
                 hold.release().await;
@@ -137,9 +120,15 @@ impl Locked {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Snapshot> {
-        let mut snapshot = Snapshot::of(&self.context, self.timeline.clone()).await?;
-        snapshot.is_locked = true;
-        Ok(snapshot)
+        Snapshot::locked(&self.context, self.timeline.clone(), self.opening.as_ref()).await
+    }
+
+    /// The metadata table as it is now.
+    pub(crate) async fn opening(&self) -> Result<Opening> {
+        match &self.opening {
+            Some(opening) => Ok(opening.clone()),
+            None => Opening::load(&self.context, Ahead::All).await,
+        }
     }
 
     pub(crate) fn refuse_during_restore(&self) -> Result<()> {
@@ -211,6 +200,7 @@ impl Locked {
         if transition.steps.is_empty() {
             return Ok(());
         }
+        self.opening = None;
         self.keep_times_above(self.timeline.newest_time());
         let record = Record { transition, newest: self.floor };
         let is_recorded = match self.hold.decide(&record).await {

@@ -3,9 +3,11 @@
 mod heartbeat;
 mod history;
 mod hold;
+mod look;
 mod owner;
 
 pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat, SIGNATURE};
 pub(crate) use self::history::add_to_history;
-pub(crate) use self::hold::{Locked, Purpose};
+pub(crate) use self::hold::{Locked, Release};
+pub(crate) use self::look::Purpose;
 pub(crate) use self::owner::{Owner, PlanFor, is_for_automatic_runs};

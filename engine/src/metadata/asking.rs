@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::{join, try_join, try_join_all};
 
-use super::Reader;
-use super::catalog::{Catalog, FILES};
+use super::catalog::FILES;
+use super::{Ahead, Opening, Reader};
 use crate::context::Context;
 use crate::format::file_name::BaseFormat;
+use crate::timeline::Timeline;
 use crate::view::Snapshot;
 use crate::{ErrorKind, Result};
 
@@ -41,29 +42,47 @@ impl Snapshot {
     /// metadata table that will be asked.
     #[crate::boxed]
     pub(crate) async fn prepared<'a>(context: &'a Arc<Context>, partitions: &'a [&'a str]) -> Result<Self> {
-        let catalog =
-            async { if is_usable(context) { unless_storage_failed(Catalog::load(context).await) } else { Ok(None) } };
-        let (timeline, catalog) = try_join(context.active_timeline(), catalog).await?;
-        let catalog = catalog.filter(|catalog| catalog.has(FILES));
-        let still_serves = |reader: &Arc<Reader>| {
-            *reader.state == timeline && catalog.as_ref().is_some_and(|now| now.stamp() == reader.catalog.stamp())
+        let kept = with_kept(context, |kept| kept.clone())?.filter(|reader| !reader.is_locked);
+        let opening = async {
+            match is_usable(context) {
+                true if kept.is_some() => unless_storage_failed(Opening::load(context, Ahead::Nothing).await),
+                true => unless_storage_failed(Opening::load(context, Ahead::These(partitions)).await),
+                false => Ok(None),
+            }
         };
-        let kept = with_kept(context, |kept| kept.clone())?.filter(still_serves);
+        let (timeline, opening) = try_join(context.active_timeline(), opening).await?;
+        let opening = opening.filter(|it| it.catalog.has(FILES)).map(|opening| opening.unless_behind(&timeline));
+        let kept = kept.filter(|reader| {
+            *reader.state == timeline
+                && opening.as_ref().is_some_and(|now| now.catalog.stamp() == reader.catalog.stamp())
+        });
         let state = kept.as_ref().map_or_else(|| Arc::new(timeline), |reader| reader.state.clone());
         let snapshot = Self::of(context, state.clone()).await?;
-        let opening = async {
-            let reader = match (kept, catalog) {
+        let reader = async {
+            let reader = match (kept, opening) {
                 (Some(reader), _) => reader,
-                (None, Some(catalog)) => Arc::new(Reader::new(context, state, catalog, false).await?),
+                (None, Some(opening)) => Arc::new(Reader::new(context, state, opening, false).await?),
                 (None, None) => return Ok(None),
             };
             reader.prepare(partitions).await.map(|()| Some(reader))
         };
         let commits: Vec<_> = snapshot.timeline.commits().collect();
-        let (reader, fetched) = join(opening, context.commit_metadata_of(&commits)).await;
+        let (reader, fetched) = join(reader, context.commit_metadata_of(&commits)).await;
         unless_storage_failed(fetched)?;
         let reader = unless_storage_failed(reader)?.flatten();
         with_kept(context, |kept| *kept = reader)?;
+        Ok(snapshot)
+    }
+
+    /// The table for the holder of the lock, who has read `opening` under it too.
+    pub(crate) async fn locked(context: &Arc<Context>, timeline: Timeline, opening: Option<&Opening>) -> Result<Self> {
+        let mut snapshot = Self::of(context, timeline).await?;
+        snapshot.is_locked = true;
+        if let Some(opening) = opening.filter(|opening| opening.listings.is_some()) {
+            let reader = Reader::new(context, snapshot.loaded.clone(), opening.clone(), true).await;
+            let reader = unless_storage_failed(reader)?.map(Arc::new);
+            with_kept(context, |kept| *kept = reader)?;
+        }
         Ok(snapshot)
     }
 }
@@ -71,6 +90,10 @@ impl Snapshot {
 impl Reader {
     async fn prepare(&self, partitions: &[&str]) -> Result<()> {
         let ready = partitions.iter().filter(|name| self.catalog.has(name)).map(|name| (*name).to_owned());
+        if partitions == [FILES] && self.was_listed_ahead(FILES) {
+            // Its files can wait for the question, and be fetched beside whatever else that needs.
+            return try_join(self.groups(FILES), self.confirm()).await.map(drop);
+        }
         let groups = self.groups_of(ready.collect()).await?;
         // On local disk a file that is opened when it is needed keeps nobody waiting.
         let is_distant = !self.inner.context.env.store.is_local();
@@ -97,7 +120,8 @@ pub(super) async fn ask<T, F: Future<Output = Result<Option<T>>>>(
             reader.confirm().await.map(|()| Some(answer))
         }
     };
-    let is_its_own = |reader: &Arc<Reader>| Arc::ptr_eq(&reader.state, &snapshot.loaded);
+    let is_its_own =
+        |reader: &Arc<Reader>| Arc::ptr_eq(&reader.state, &snapshot.loaded) && reader.is_locked == snapshot.is_locked;
     if let Some(reader) = with_kept(context, |kept| kept.clone())?.filter(is_its_own) {
         if let Some(answer) = unless_storage_failed(confirmed(reader).await)? {
             return Ok(answer);

@@ -1,6 +1,7 @@
 //! Which partitions the metadata table has, as `hoodie.properties` and `index.json` say.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -43,13 +44,32 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) async fn load(context: &Context) -> Result<Self> {
-        let hudis = PropertiesFile::load(context).await?;
+        let catalog = Self::of(PropertiesFile::load(context).await?);
+        catalog.note_seen(context);
+        Ok(catalog)
+    }
+
+    /// The last that this handle has read or written. It may be stale.
+    pub(super) fn last_seen(context: &Context) -> Arc<Self> {
+        let opened = || PropertiesFile { properties: context.config.properties.clone(), bytes: Bytes::new() };
+        context.cache.recent("").unwrap_or_else(|| Arc::new(Self::of(opened())))
+    }
+
+    fn note_seen(&self, context: &Context) {
+        context.cache.add_recent(String::new(), Arc::new(self.clone()), self.hudis.bytes.len());
+    }
+
+    pub(super) fn says_the_same_as(&self, other: &Self) -> bool {
+        self.hudis.properties == other.hudis.properties
+    }
+
+    fn of(hudis: PropertiesFile) -> Self {
         let properties = &hudis.properties;
         let list = |key| properties.get(key).map(|list| split_list(list)).unwrap_or_default().into_iter().collect();
         let (ready, pending, dropped) = (list(READY), list(PENDING), list(DROPPED));
         let has_duplicate_keys = properties.contains_key(DUPLICATES);
         let last_build = properties.get(LAST_BUILD).map(|time| InstantTime::of(time)).unwrap_or_default();
-        Ok(Self { ready, pending, dropped, has_duplicate_keys, last_build, hudis })
+        Self { ready, pending, dropped, has_duplicate_keys, last_build, hudis }
     }
 
     /// Equal for two loads only if nothing was built or dropped between them.
@@ -85,7 +105,9 @@ impl Catalog {
             self.hudis.properties.remove(key);
             self.hudis.properties.extend((!value.is_empty()).then(|| (key.to_owned(), value)));
         }
-        self.hudis.encode(context)
+        let bytes = self.hudis.encode(context);
+        self.note_seen(context);
+        bytes
     }
 
     fn definitions_path(&self) -> Result<Option<&str>> {

@@ -9,6 +9,7 @@ use futures::future::try_join;
 use tokio::sync::OnceCell;
 
 use super::catalog::{Catalog, Definitions, FILES, RECORD_INDEX};
+use super::opening::{Ahead, Listings, Opening};
 use super::record::{Codec, Record};
 use super::source;
 use super::{FOLDER, keys};
@@ -20,7 +21,7 @@ use crate::format::payload::CommitMetadata;
 use crate::format::properties::{self, PROPERTIES_PATH};
 use crate::options::{Isolation, Settings};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
-use crate::view::{DataFile, FileGroup, Partitions, Snapshot, View, list_storage};
+use crate::view::{DataFile, FileGroup, Listed, Partitions, Snapshot, View, list_storage};
 use crate::{Error, Options, Result};
 
 /// The operation of a deltacommit that builds partitions.
@@ -33,7 +34,7 @@ pub(crate) const COVERS: &str = "drawstring.covers";
 pub(crate) const KEYS_CHECKED: &str = "drawstring.keys.checked";
 
 /// Hudi 1.1 adds `_PREPPED`.
-fn is_build(metadata: &CommitMetadata) -> bool {
+pub(crate) fn is_build(metadata: &CommitMetadata) -> bool {
     metadata.operation_type.as_deref().is_some_and(|operation| operation.starts_with(BUILD))
 }
 
@@ -124,27 +125,32 @@ pub(crate) struct Reader {
     pub(super) snapshot: Snapshot,
     /// False once later commits have been folded in. What is keyed by file is still right, and nothing else.
     pub(crate) is_exact: bool,
+    listed_ahead: Listed,
     groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
     definitions: OnceCell<Definitions>,
     /// How many times it has read what a build or a drop can change, and after how many it has last confirmed.
     looks: AtomicUsize,
     confirmed_looks: AtomicUsize,
-    is_locked: bool,
+    pub(super) is_locked: bool,
 }
 
 impl Reader {
     /// `None` if the table has no metadata table.
     pub(crate) async fn open(outer: &Snapshot) -> Result<Option<Self>> {
-        let catalog = Catalog::load(&outer.context).await?;
-        if !catalog.has(FILES) {
+        let opening = Opening::load(&outer.context, Ahead::Nothing).await?;
+        if !opening.catalog.has(FILES) {
             return Ok(None);
         }
-        Self::new(&outer.context, outer.loaded.clone(), catalog, outer.is_locked).await.map(Some)
+        Self::new(&outer.context, outer.loaded.clone(), opening, outer.is_locked).await.map(Some)
     }
 
-    pub(crate) async fn new(outer: &Context, state: Arc<Timeline>, catalog: Catalog, is_locked: bool) -> Result<Self> {
+    pub(crate) async fn new(outer: &Context, state: Arc<Timeline>, opening: Opening, is_locked: bool) -> Result<Self> {
+        let Opening { catalog, listings } = opening;
         let inner = Inner::of(outer, &catalog)?;
-        let timeline = inner.timeline().await?;
+        let Listings { timeline, folders: listed_ahead, definitions } = match listings {
+            Some(listings) => listings,
+            None => Listings { timeline: inner.timeline().await?, folders: Listed::new(), definitions: None },
+        };
         if timeline.commits().next().is_none() {
             let message = format!("{FOLDER} has no commit, though hoodie.properties lists partitions of it");
             return Err(Error::damaged(message));
@@ -177,7 +183,7 @@ impl Reader {
         for commit in unfinished {
             Arc::make_mut(&mut snapshot.timeline).insert(Instant::pending(commit.time, commit.action, State::Inflight));
         }
-        let (outer, looks, (groups, definitions, confirmed_looks)) = (outer.env.clone(), 1.into(), Default::default());
+        let (outer, looks, (groups, confirmed_looks)) = (outer.env.clone(), 1.into(), Default::default());
         Ok(Self {
             catalog,
             inner,
@@ -185,8 +191,9 @@ impl Reader {
             state,
             snapshot,
             is_exact,
+            listed_ahead,
             groups,
-            definitions,
+            definitions: OnceCell::new_with(definitions),
             looks,
             confirmed_looks,
             is_locked,
@@ -212,6 +219,10 @@ impl Reader {
         }
     }
 
+    pub(super) fn was_listed_ahead(&self, partition: &str) -> bool {
+        self.listed_ahead.contains_key(partition)
+    }
+
     /// The file groups of a partition, in order of id. There is at least one.
     pub(crate) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
         Ok(self.groups_of(vec![partition.to_owned()]).await?.remove(0))
@@ -229,11 +240,13 @@ impl Reader {
         let unknown: Vec<_> = partitions.iter().filter(|name| !known.contains_key(*name)).cloned().collect();
         if !unknown.is_empty() {
             let (context, commits) = (&self.inner.context, Vec::from_iter(self.snapshot.timeline.commits()));
-            let listing = list_storage(context, Partitions::These(&unknown));
+            let unlisted: Vec<_> = unknown.iter().filter(|it| !self.was_listed_ahead(it)).cloned().collect();
+            let listing = list_storage(context, Partitions::These(&unlisted));
             let (mut listed, _) = try_join(listing, context.commit_metadata_of(&commits)).await?;
-            self.looks.fetch_add(1, Ordering::SeqCst);
+            self.looks.fetch_add(usize::from(!unlisted.is_empty()), Ordering::SeqCst);
             for name in unknown {
-                let own = listed.remove_entry(&name).into_iter().collect();
+                let own = listed.remove(&name).or_else(|| self.listed_ahead.get(&name).cloned());
+                let own = own.map(|folder| (name.clone(), folder)).into_iter().collect();
                 let view = self.snapshot.assemble(own, Partitions::These(std::slice::from_ref(&name))).await?;
                 let groups = self.groups_in(&name, &view).await?;
                 known.insert(name, Arc::new(groups));
@@ -334,8 +347,7 @@ impl Reader {
         let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
         let asked: Vec<_> = asked.map(|(group, keys)| (group, Keys::points(keys))).collect();
         let look_ups: Vec<_> = asked.iter().map(|(group, keys)| self.records(group, keys)).collect();
-        let width =
-            self.inner.context.width(self.outer.parallelism(), groups.iter().map(Group::size).max().unwrap_or(0));
+        let width = self.inner.context.width(self.outer.parallelism(), groups.iter().map(Group::size));
         Ok(at_once(width, look_ups).await?.into_iter().flatten().collect())
     }
 

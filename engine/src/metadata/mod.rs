@@ -5,6 +5,7 @@ mod asking;
 pub(crate) mod catalog;
 pub(crate) mod inner;
 pub(crate) mod keys;
+mod opening;
 pub(crate) mod record;
 pub(crate) mod scalar;
 mod skipping;
@@ -13,6 +14,7 @@ mod views;
 
 pub(crate) use self::asking::unless_storage_failed;
 pub(crate) use self::inner::Reader;
+pub(crate) use self::opening::{Ahead, Opening};
 pub(crate) use self::skipping::{Locations, bloom_filters, indexed_files, listed_view, locations_of, pruned_view};
 
 /// Where the metadata table lives, relative to the table.

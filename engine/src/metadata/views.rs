@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use futures::future::try_join;
+
 use super::skipping::{indexed_files, indexed_files_in_step};
 use crate::Result;
 use crate::env::join;
@@ -19,10 +21,11 @@ impl Snapshot {
     /// so that a lost file fails the work, which would otherwise go on without it and erase the last sign of it.
     #[crate::boxed]
     pub(crate) async fn checked_view<'a>(&'a self, partitions: Partitions<'a>) -> Result<View> {
-        let (indexed, is_in_step) = indexed_files_in_step(self, partitions).await?.unwrap_or_default();
+        let (indexed, listed) =
+            try_join(indexed_files_in_step(self, partitions), list_storage(&self.context, partitions)).await?;
+        let (indexed, is_in_step) = indexed.unwrap_or_default();
         let expected = indexed.iter().flat_map(|(folder, it)| it.files.iter().map(|file| join(folder, &file.name)));
-        let (expected, listed) = (expected.collect(), list_storage(&self.context, partitions).await?);
-        self.assemble_expecting(listed, expected, is_in_step, partitions, indexed_files).await
+        self.assemble_expecting(listed, expected.collect(), is_in_step, partitions, indexed_files).await
     }
 
     /// `listed` must have been taken after the snapshot was.

@@ -15,7 +15,7 @@ use super::publish::{Commit, ENTRY_BYTES};
 use super::stats;
 use crate::Result;
 use crate::context::Context;
-use crate::env::join;
+use crate::env::{all_to_the_end, join};
 use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
 use crate::format::payload::WriteStat;
 use crate::format::properties::{self, PROPERTIES_PATH, PartitionMetadata};
@@ -102,7 +102,7 @@ pub(super) async fn build(
     locked.apply("that a build of the metadata table has begun").await?;
 
     let inner = Inner::of(&context, catalog)?;
-    let reader = if is_fresh { None } else { Some(locked_reader(locked, catalog.clone()).await?) };
+    let reader = if is_fresh { None } else { Some(locked_reader(locked, locked.opening().await?).await?) };
     let known_stats = reader.as_ref().filter(|reader| reader.catalog.has(COLUMN_STATS));
     let entries = derive_all(locked.snapshot().await?, definitions, &names, known_stats, memo).await?;
     let has_checked_keys = match &reader {
@@ -110,30 +110,30 @@ pub(super) async fn build(
         _ => names.contains(RECORD_INDEX),
     };
 
+    let mark = |name: &String| (join(name, PARTITION_METADATA), PartitionMetadata::new(time, name).encode());
+    let mut fixtures: Vec<_> = entries.keys().map(mark).collect();
     if is_fresh {
         inner.context.env.store.create_folder(&inner.context.config.history_folder).await?;
-        inner.context.put(PROPERTIES_PATH, properties::write(&inner.context.config.properties)).await?;
+        fixtures.push((PROPERTIES_PATH.to_owned(), properties::write(&inner.context.config.properties)));
     }
-    for name in entries.keys() {
-        inner.context.put(&join(name, PARTITION_METADATA), PartitionMetadata::new(time, name).encode()).await?;
-    }
+    let puts = fixtures.iter().map(|(path, bytes)| inner.context.put(path, bytes.clone())).collect();
+    all_to_the_end(context.env.io_parallelism(), puts).await?;
     let mut commit = Commit::start_own(locked, &inner, time, Action::DeltaCommit, BUILD, Vec::new()).await?;
     let covers = locked.timeline.newest_completion().unwrap_or_default();
     commit.metadata.extra_metadata.insert(COVERS.to_owned(), covers.into());
     commit.vouch_for_keys(has_checked_keys);
-    let mut files = Vec::new();
+    let (mut tasks, bytes) = (Vec::new(), entries.values().map(Entries::len).max().unwrap_or(0) as u64 * ENTRY_BYTES);
     for (name, entries) in entries {
         let count = group_count(&context, &name, entries.len() + coming_keys);
-        let bytes = entries.len() as u64 * ENTRY_BYTES;
         let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
-        let tasks = shards.map(|(index, shard)| first_file(&commit, &name, index, shard)).collect();
-        let (stats, clashes): (Vec<_>, Vec<_>) = commit.run(tasks, bytes).await?.into_iter().unzip();
-        files.extend(stats);
-        if name == RECORD_INDEX {
-            catalog.has_duplicate_keys = clashes.contains(&true);
-        }
+        tasks.extend(shards.map(|(index, shard)| first_file(&commit, name.clone(), index, shard)));
     }
-    commit.complete(locked, &timeline, files)?;
+    let files = commit.run(tasks, bytes).await?;
+    if names.contains(RECORD_INDEX) {
+        catalog.has_duplicate_keys =
+            files.iter().any(|(stat, clashes)| *clashes && stat.partition_path == RECORD_INDEX);
+    }
+    commit.complete(locked, &timeline, files.into_iter().map(|(stat, _)| stat).collect())?;
 
     if names.iter().any(|name| definitions.by_name.contains_key(name)) {
         catalog.store_definitions(locked, definitions).await?;
@@ -145,11 +145,11 @@ pub(super) async fn build(
 }
 
 /// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
-async fn first_file(commit: &Commit, name: &str, index: usize, shard: Shard) -> Result<(WriteStat, bool)> {
+async fn first_file(commit: &Commit, name: String, index: usize, shard: Shard) -> Result<(WriteStat, bool)> {
     let (codec, sizes) = (commit.codec.clone(), Sizes::of(&commit.context.env));
     let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries, sizes)?, entries.has_clash)));
     let (file, has_clash) = commit.context.env.compute(encode).await?;
-    let stat = commit.put((name, &file_id(name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
+    let stat = commit.put((&name, &file_id(&name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
     Ok((stat, has_clash))
 }
 
@@ -163,7 +163,8 @@ pub(super) async fn derive_all(
     memo: &Memo,
 ) -> Result<BTreeMap<String, Entries>> {
     let version = snapshot.context.config.version;
-    let view = snapshot.view(Partitions::All).await?;
+    let has_commits = snapshot.timeline.commits().next().is_some();
+    let view = if has_commits { snapshot.view(Partitions::All).await? } else { Default::default() };
     let after = TableState::new(snapshot, &view).await?;
     if names.contains(COLUMN_STATS) {
         let columns =

@@ -11,6 +11,7 @@ use super::entries::{Entries, Shard};
 use super::held::HeldRows;
 use super::publish::{Commit, ENTRY_BYTES};
 use super::{build, maintain, stats};
+use crate::env::FileInfo;
 use crate::format::file_name::{FileKind, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
 use crate::format::properties::PROPERTIES_PATH;
@@ -19,9 +20,9 @@ use crate::locked::Locked;
 use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
 use crate::metadata::inner::Reader;
 use crate::metadata::record::{Codec, Names, Record};
-use crate::metadata::{keys, unless_storage_failed};
+use crate::metadata::{Opening, keys, unless_storage_failed};
 use crate::timeline::{Action, GroupId, Instant, InstantTime, State};
-use crate::view::{Partitions, list_storage};
+use crate::view::{Listed, Partitions, list_storage};
 use crate::{Error, Result};
 
 /// Proof that an instant has been mirrored, for [`super::after_commit`].
@@ -53,11 +54,14 @@ pub(crate) async fn mirror_commit(
     let touched = added.keys().copied().chain(metadata.partition_to_replace_file_ids.keys().map(String::as_str));
     let partitions: Vec<String> = touched.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
     let mut entries = BTreeMap::from([(FILES.to_owned(), new_file_entries(added))]);
-    if reader.catalog.ready.len() > 1 {
-        entries.extend(derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions).await?);
-    }
+    let (inner, has_indexes) = (reader.inner.clone(), reader.catalog.ready.len() > 1);
+    let derived = derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions);
+    let (commit, derived) =
+        join(Commit::start_mirror(&inner, instant.time), OptionFuture::from(has_indexes.then_some(derived))).await;
+    let commit = commit?;
+    entries.extend(derived.transpose()?.unwrap_or_default());
     let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
-    mirror(locked, reader, instant.time, entries, looks_up_keys).await
+    mirror(locked, reader, commit, entries, looks_up_keys).await
 }
 
 /// Records a clean that is about to complete in this hold of the lock.
@@ -86,7 +90,8 @@ pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> 
     let all = [(FILES, file_entries(removed, emptied)), (COLUMN_STATS, statistics), (BLOOM_FILTERS, filters)];
     let mut entries = BTreeMap::from(all.map(|(name, entries)| (name.to_owned(), entries)));
     entries.retain(|name, _| reader.catalog.has(name));
-    mirror(locked, reader, time, entries, false).await
+    let commit = Commit::start_mirror(&reader.inner, time).await?;
+    mirror(locked, reader, commit, entries, false).await
 }
 
 /// The entries of `files` that add these files, and their partitions.
@@ -107,13 +112,14 @@ fn file_entries(by_partition: BTreeMap<&str, Names>, partitions: Names) -> Entri
 /// The metadata table with every partition built that should be. `None` if there is to be none.
 async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
     let context = locked.context.clone();
-    let mut catalog = Catalog::load(&context).await?;
+    let opening = locked.opening().await?;
+    let mut catalog = opening.catalog.clone();
     let wanted = build::wanted(&context, &catalog);
     if wanted.is_empty() && !catalog.has(FILES) {
         return Ok(None);
     }
-    let reader = OptionFuture::from(wanted.is_empty().then(|| locked_reader(locked, catalog.clone())));
-    let (definitions, reader) = join(catalog.definitions(&context.env), reader).await;
+    let reader = OptionFuture::from(wanted.is_empty().then(|| locked_reader(locked, opening.clone())));
+    let (definitions, reader) = join(opening.definitions(&context), reader).await;
     let mut definitions = definitions?;
     let foreign = catalog.ready.iter().find(|name| !definitions.is_understood(name));
     if let Some(partition) = foreign.or(catalog.inflight().first()) {
@@ -126,7 +132,7 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
         return Ok(Some((reader?, definitions)));
     }
     build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
-    Ok(Some((locked_reader(locked, catalog).await?, definitions)))
+    Ok(Some((locked_reader(locked, locked.opening().await?).await?, definitions)))
 }
 
 /// Builds again what [`super::suspend`] removed. If that fails, the next commit does it.
@@ -136,8 +142,8 @@ pub(crate) async fn resume(locked: &mut Locked) {
     }
 }
 
-pub(super) async fn locked_reader(locked: &Locked, catalog: Catalog) -> Result<Reader> {
-    Reader::new(&locked.context, Arc::new(locked.timeline.clone()), catalog, true).await
+pub(super) async fn locked_reader(locked: &Locked, opening: Opening) -> Result<Reader> {
+    Reader::new(&locked.context, Arc::new(locked.timeline.clone()), opening, true).await
 }
 
 /// The entries of every partition but `files`, from the touched partitions as they are and as they will be.
@@ -152,7 +158,9 @@ async fn derive(
 ) -> Result<BTreeMap<String, Entries>> {
     let context = &locked.context.clone();
     let chosen = Partitions::These(partitions);
-    let (listed, groups) = join(list_storage(context, chosen), reader.all_groups()).await;
+    let is_first = locked.timeline.commits().next().is_none();
+    let listed = async { if is_first { Ok(as_listed(metadata)) } else { list_storage(context, chosen).await } };
+    let (listed, groups) = join(listed, reader.all_groups()).await;
     let listed = unless_storage_failed(groups).and(listed)?;
     let earlier = locked.snapshot().await?;
     let indexes_keys = reader.catalog.ready.iter().any(|name| name.contains("_index"));
@@ -166,13 +174,13 @@ async fn derive(
         let indexed = definitions.columns(COLUMN_STATS);
         let columns = stats::columns_to_index(&after, indexed, &before.schema, definitions.is_v2(COLUMN_STATS));
         if columns != indexed {
-            let is_first = !definitions.by_name.contains_key(COLUMN_STATS);
+            let is_undefined = !definitions.by_name.contains_key(COLUMN_STATS);
             definitions.set_columns(COLUMN_STATS, columns, context.config.version);
             reader.catalog.store_definitions(locked, definitions).await?;
-            if is_first {
+            if is_undefined {
                 reader.catalog.store(locked).await?;
+                locked.apply("that columns are indexed").await?;
             }
-            locked.apply("that more columns are indexed").await?;
         }
     }
     let change = Change {
@@ -189,6 +197,18 @@ async fn derive(
     change.entries(&reader.catalog.ready).await
 }
 
+/// The files of a commit, as a listing of a table that has no others would show them.
+fn as_listed(metadata: &CommitMetadata) -> Listed {
+    let mut listed = Listed::new();
+    for stat in metadata.write_stats() {
+        let ((partition, name), size) = (split_path(&stat.path), stat.file_size_in_bytes.max(0) as u64);
+        let folder = listed.entry(partition.to_owned()).or_default();
+        folder.has_metadata_file = true;
+        folder.files.push(FileInfo { name: name.to_owned(), size, modified_ms: 0 });
+    }
+    listed
+}
+
 /// Whether the keys that a commit adds may be in another file group too, for all that its write has found out.
 fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
     let context = &locked.context;
@@ -202,7 +222,7 @@ fn may_duplicate_keys(locked: &Locked, metadata: &CommitMetadata) -> bool {
 async fn mirror(
     locked: &mut Locked,
     mut reader: Reader,
-    time: InstantTime,
+    mut commit: Commit,
     mut entries: BTreeMap<String, Entries>,
     looks_up_keys: bool,
 ) -> Result<Mirrored> {
@@ -219,10 +239,9 @@ async fn mirror(
         }
     }
     // An earlier run of a plan can have left one, whose put landed after its rollback.
-    if let Some(earlier) = reader.timeline().find(time, Action::DeltaCommit) {
+    if let Some(earlier) = reader.timeline().find(commit.time, Action::DeltaCommit) {
         locked.change.remove(&mut reader.timeline().clone(), earlier, State::Completed);
     }
-    let mut commit = Commit::start_mirror(&reader.inner, time).await?;
     commit.vouch_for_keys(has_checked_keys);
     let tasks = logs.into_iter().map(|log| write_log(&commit, &reader, log, looks_up_keys)).collect();
     let (files, duplicates): (Vec<_>, Vec<_>) = commit.run(tasks, bytes).await?.into_iter().unzip();

@@ -182,9 +182,9 @@ impl Change<'_> {
     }
 
     pub(super) async fn run_all<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
-        let (context, most) = (&self.after.snapshot.context, self.after.slices.iter().map(FileSlice::size).max());
-        let gone = self.before.iter().flat_map(|before| &before.slices).map(FileSlice::size).max();
-        at_once(context.width(context.env.parallelism(), most.max(gone).unwrap_or(0)), tasks).await
+        let (context, before) = (&self.after.snapshot.context, self.before.iter().flat_map(|before| &before.slices));
+        let width = context.width(context.env.parallelism(), before.chain(&self.after.slices).map(FileSlice::size));
+        at_once(width, tasks).await
     }
 
     async fn statistics(&self, with_partitions: bool) -> Result<(Entries, Entries)> {

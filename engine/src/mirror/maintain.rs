@@ -1,6 +1,7 @@
 //! The metadata table's own rollback, compaction, cleaning and archival.
 
 use drawstring_kernel::mirror;
+use futures::future::join;
 
 use super::commit::{Mirrored, locked_reader};
 use super::encode::Sizes;
@@ -12,7 +13,7 @@ use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, Write
 use crate::locked::{Locked, add_to_history};
 use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
-use crate::metadata::inner::{Group, Inner, Reader};
+use crate::metadata::inner::{Group, Inner, Reader, is_build};
 use crate::timeline::{Action, Instant, InstantTime, State};
 
 /// Marks a compaction plan that was run within one hold of the lock, so that one found pending has died.
@@ -66,23 +67,23 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
 /// False if the compaction has to wait.
 #[crate::boxed]
 async fn keep_up(locked: &mut Locked) -> Result<bool> {
-    let catalog = Catalog::load(&locked.context).await?;
-    let definitions = catalog.definitions(&locked.context.env).await?;
-    let mut reader = locked_reader(locked, catalog.clone()).await?;
+    let opening = locked.opening().await?;
+    let definitions = opening.definitions(&locked.context).await?;
+    let mut reader = locked_reader(locked, opening).await?;
     if sweep(&reader, locked).await? {
-        reader = locked_reader(locked, catalog.clone()).await?;
+        reader = locked_reader(locked, locked.opening().await?).await?;
     }
     let time = mirror::compaction_time(locked.context.protocol(), &locked.timeline, reader.timeline());
-    let Some(time) = time.filter(|_| catalog.ready.iter().all(|name| definitions.is_understood(name))) else {
+    let Some(time) = time.filter(|_| reader.catalog.ready.iter().all(|name| definitions.is_understood(name))) else {
         locked.context.env.mark("metadata-compaction-put-off");
         return Ok(false);
     };
     compact(locked, &reader, time).await?;
-    let reader = locked_reader(locked, catalog).await?;
+    let reader = locked_reader(locked, locked.opening().await?).await?;
     let groups = reader.all_groups().await?;
     let obsolete: Vec<_> = groups.iter().flat_map(|groups| groups.iter()).flat_map(|it| it.obsolete.clone()).collect();
-    reader.inner.context.delete_all(obsolete).await?;
-    archive(locked, &reader, time).await.map(|()| true)
+    let (deleted, archived) = join(reader.inner.context.delete_all(obsolete), archive(locked, &reader, time)).await;
+    deleted.and(archived).map(|()| true)
 }
 
 /// Archives instants that the compaction at `compacted` has folded in, and that the table has archived too.
@@ -98,7 +99,11 @@ async fn archive(locked: &mut Locked, reader: &Reader, compacted: InstantTime) -
     }
     locked.context.env.mark("metadata-archived");
     add_to_history(locked, &reader.inner.context, &chosen).await?;
-    locked.change.archive(&mut timeline.clone(), &chosen);
+    // The compaction has folded in the logs of every mirror.
+    let commits: Vec<_> = chosen.iter().filter(|one| one.action == Action::DeltaCommit).collect();
+    let mut mirrors = reader.inner.context.with_metadata(&commits).await?;
+    mirrors.retain(|(_, wrote)| !is_build(wrote));
+    locked.change.archive(&mut timeline.clone(), &chosen, |one| mirrors.iter().any(|(it, _)| it.time == one.time));
     locked.apply("that instants of the metadata table were archived").await
 }
 
@@ -177,10 +182,10 @@ pub(crate) async fn lets_archive(locked: &mut Locked, instants: &[Instant]) -> R
     if instants.is_empty() {
         return Ok(true);
     }
-    let catalog = Catalog::load(&locked.context).await?;
-    if !catalog.has(FILES) {
+    let opening = locked.opening().await?;
+    if !opening.catalog.has(FILES) {
         return Ok(true);
     }
-    let timeline = Inner::of(&locked.context, &catalog)?.timeline().await?;
+    let timeline = opening.timeline(&locked.context).await?;
     Ok(!mirror::holds_back(&timeline, instants) || keep_up(locked).await?)
 }

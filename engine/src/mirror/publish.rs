@@ -38,8 +38,10 @@ pub(super) struct Commit {
 impl Commit {
     /// Starts the deltacommit of the table's instant at `time`, which nothing else can use.
     pub(super) async fn start_mirror(inner: &Inner, time: InstantTime) -> Result<Self> {
-        announce(inner, time, Action::DeltaCommit, State::Requested).await?;
-        Self::after_request(inner, time, Action::DeltaCommit, "UPSERT_PREPPED").await
+        let requested = announce(inner, time, Action::DeltaCommit, State::Requested);
+        let started = Self::after_request(inner, time, Action::DeltaCommit, "UPSERT_PREPPED");
+        let (requested, started) = futures::future::join(requested, started).await;
+        requested.and(started)
     }
 
     /// Starts a build or a compaction. The next holder of the lock could choose the same time, so this is fenced.
@@ -108,7 +110,7 @@ impl Commit {
     /// Runs tasks that each make a file of at most about `bytes`. All end before an error is passed on, so that a
     /// rollback finds every file.
     pub(super) async fn run<T>(&self, tasks: Vec<impl Future<Output = Result<T>>>, bytes: u64) -> Result<Vec<T>> {
-        all_to_the_end(self.context.width(self.context.env.parallelism(), bytes), tasks).await
+        all_to_the_end(self.context.width(self.context.env.parallelism(), [bytes]), tasks).await
     }
 
     /// Adds its completion to the holder's change. `timeline` is the metadata table's.

@@ -254,6 +254,10 @@ impl Settings {
         requirements.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, message)| Err(Error::invalid(message)))
     }
 
+    pub(crate) fn has_default_retention(&self) -> bool {
+        self.clean_policy == CleanPolicy::Commits && self.clean_commits == 10
+    }
+
     pub(crate) fn is_strict(&self) -> bool {
         self.isolation == Isolation::Strict
     }

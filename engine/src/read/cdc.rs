@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::sync::OnceCell;
 
 use super::adapt::batch_of;
 use super::blocks::{self, LogFile, StoredBlock};
@@ -16,22 +17,18 @@ use super::diff::{Changes, Diff, Returned};
 use super::gather::gather;
 use super::output::Output;
 use super::partition::PathColumns;
+use super::past_slices::{PastSlices, Rows};
 use super::plan::Increment;
 use super::schema::{Medium, ReadSchema};
 use super::shape::Shape;
-use super::slice::SliceReader;
 use super::stream::{computed, deferred};
 use super::{BATCH_ROWS, Batches};
 use crate::config::CdcMode;
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::format::schema::{COMMIT_SEQNO, COMMIT_TIME, RECORD_KEY};
 use crate::timeline::{GroupId, Instant, InstantTime};
-use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
-
-/// A slice, with the reader of its snapshot.
-type Rows = (SliceReader, FileSlice);
 
 const OP: &str = "op";
 const BEFORE: &str = "before";
@@ -44,8 +41,8 @@ pub(super) fn change_schema(table: &ReadSchema) -> Schema {
 }
 
 /// The changes of the range, one commit after another in order of completion.
-pub(super) fn changes(increment: Increment, table: ReadSchema, output: Output) -> Result<Batches> {
-    let Increment { snapshot, since, mut commits, lacks_commits, .. } = increment;
+pub(super) fn changes(snapshot: Snapshot, increment: Increment, table: ReadSchema, output: Output) -> Result<Batches> {
+    let Increment { since, mut commits, lacks_commits, .. } = increment;
     if snapshot.context.config.cdc.is_none() {
         return Err(Error::invalid(
             "the table does not capture changes: it was created without hoodie.table.cdc.enabled",
@@ -57,7 +54,11 @@ pub(super) fn changes(increment: Increment, table: ReadSchema, output: Output) -
         );
         return Err(Error::new(ErrorKind::Cleaned, message));
     }
-    let query = Arc::new(Query { schema: Arc::new(change_schema(&table)), table: Arc::new(table), snapshot, output });
+    let written = commits.iter().flat_map(|(_, it)| it.write_stats()).map(|stat| split_path(&stat.path).0);
+    let replaced = commits.iter().flat_map(|(_, it)| it.partition_to_replace_file_ids.keys()).map(String::as_str);
+    let partitions = BTreeSet::from_iter(written.chain(replaced)).into_iter().map(str::to_owned).collect();
+    let (schema, table, slices) = (Arc::new(change_schema(&table)), Arc::new(table), OnceCell::new());
+    let query = Arc::new(Query { snapshot, table, schema, output, since, partitions, slices });
     commits.sort_by_key(|(commit, _)| commit.completion);
     let mut previous = since;
     let each_commit = commits.into_iter().filter_map(move |(instant, metadata)| {
@@ -69,11 +70,16 @@ pub(super) fn changes(increment: Increment, table: ReadSchema, output: Output) -
 }
 
 struct Query {
+    /// The table now.
     snapshot: Snapshot,
     table: Arc<ReadSchema>,
     /// All four columns.
     schema: SchemaRef,
     output: Output,
+    since: InstantTime,
+    /// Those that the commits of the range touch.
+    partitions: Vec<String>,
+    slices: OnceCell<PastSlices>,
 }
 
 struct Commit {
@@ -114,20 +120,12 @@ impl Commit {
 
     /// The rows that each of `groups` had at a completion time, as [`Diff`] takes them.
     async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Rows>> {
-        let Query { snapshot, table, .. } = self.query.as_ref();
-        let snapshot = snapshot.until(time).await?;
-        let mut partitions: Vec<String> = groups.iter().map(|(partition, _)| partition.clone()).collect();
-        partitions.dedup();
-        let view = crate::metadata::listed_view(&snapshot, Partitions::These(&partitions)).await?;
-        let slices =
-            view.groups.into_iter().filter(|group| groups.contains(&group.id())).filter_map(|group| group.current);
-        let slices = snapshot.readable(slices.collect()).await?;
-
-        let meta = [COMMIT_TIME, RECORD_KEY, COMMIT_SEQNO].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
-        let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();
-        let output = Output::new(&Schema::empty(), columns, None);
-        let reader = SliceReader::with_output(&snapshot, table.clone(), output).await?;
-        Ok(slices.into_iter().map(|slice| (slice.group_id(), (reader.clone(), slice))).collect())
+        let Query { snapshot, table, since, partitions, slices, .. } = self.query.as_ref();
+        // The commits of table version 6 share logs, so each time takes a snapshot of its own.
+        if snapshot.context.config.version == 6 {
+            return PastSlices::of(snapshot.until(time).await?, partitions, table).await?.at(groups, time).await;
+        }
+        slices.get_or_try_init(|| PastSlices::since(snapshot, *since, partitions, table)).await?.at(groups, time).await
     }
 
     async fn compare(self: Arc<Self>, before: Option<Rows>, after: Option<Rows>) -> Result<Batches> {

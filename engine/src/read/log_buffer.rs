@@ -98,7 +98,7 @@ impl LogBuffer {
         Ok(Box::new(decoder.decode(block)?.into_iter().map(Ok)))
     }
 
-    fn add(&mut self, rows: LogRows) -> Result<()> {
+    pub(super) fn add(&mut self, rows: LogRows) -> Result<()> {
         let held = match &mut self.rows {
             Buffered::InMemory(held) => held,
             Buffered::Spilled(spill) => {

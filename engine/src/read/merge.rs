@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{filter_record_batch, interleave, take_record_batch};
+use arrow::compute::{filter_record_batch, interleave, interleave_record_batch, take_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 pub(super) use drawstring_kernel::merging::Kind;
 use drawstring_kernel::merging::{holds_off, survives};
@@ -19,7 +19,9 @@ use foldhash::fast::FixedState;
 
 use super::adapt::batch_of;
 use super::ordering::OrderingValues;
+use crate::context::TASK_BYTES_MAX;
 use crate::keys::KeyIndex;
+use crate::spool::batch_bytes;
 use crate::{Error, Result};
 
 /// Keys whose last word in a slice's logs is a delete.
@@ -154,14 +156,33 @@ impl Merger {
         self.gather(&picks, None)
     }
 
+    /// The last word on each key. `None` if partial updates make earlier ones matter too, or if they are too many.
+    pub(super) fn surviving_rows(&self) -> Result<Option<LogRows>> {
+        let batches: Vec<_> = self.sources.iter().map(|source| &source.rows.batch).collect();
+        let bytes: usize = batches.iter().map(|batch| batch_bytes(batch)).sum();
+        if self.has_partial_rows || batches.is_empty() || bytes > TASK_BYTES_MAX {
+            return Ok(None);
+        }
+        let versions = (0..)
+            .zip(&batches)
+            .flat_map(|(source, it)| (0..it.num_rows() as u32).map(move |row| Version { source, row }));
+        let (places, kinds): (Vec<_>, _) =
+            versions.filter(|it| self.survives(*it)).map(|it| (it.indices(), self.kind(it))).unzip();
+        let batch = interleave_record_batch(&batches, &places).map_err(Error::damaged)?;
+        Ok(Some(LogRows { batch, kinds: Some(kinds), assigned: None }))
+    }
+
+    fn survives(&self, version: Version) -> bool {
+        self.survivors.find(self.key(version), |it| self.key(it)) == Some(version)
+    }
+
     /// The deletes that no later record has replaced, by log source. `is_whole` keeps their output columns.
     pub(super) fn tombstones(&self, is_whole: bool) -> Result<Vec<Tombstones>> {
         let (key, mut found) = (self.output.fields().len(), Vec::new());
         for (source, Source { rows: logged, .. }) in (0..).zip(&self.sources) {
-            let deletes = (0..).zip(logged.kinds.iter().flatten()).filter(|&(row, kind)| {
-                let version = Version { source, row };
-                *kind != Kind::Record && self.survivors.find(self.key(version), |it| self.key(it)) == Some(version)
-            });
+            let deletes = (0..)
+                .zip(logged.kinds.iter().flatten())
+                .filter(|&(row, kind)| *kind != Kind::Record && self.survives(Version { source, row }));
             let (rows, is_plain): (Vec<u32>, _) = deletes.map(|(row, kind)| (row, *kind == Kind::PlainDelete)).unzip();
             if !rows.is_empty() {
                 let batch = take_record_batch(&logged.batch, &UInt32Array::from(rows)).map_err(Error::damaged)?;

@@ -3,6 +3,7 @@
 mod adapt;
 mod base;
 mod blocks;
+mod carry;
 mod cdc;
 mod columns;
 mod defaults;
@@ -16,6 +17,7 @@ mod merge;
 mod ordering;
 mod output;
 mod partition;
+mod past_slices;
 mod plan;
 mod promote;
 mod pruned;

@@ -14,7 +14,7 @@ use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
-use crate::timeline::{Action, GroupId, Instant, InstantTime};
+use crate::timeline::{Action, GroupId, Instant, InstantTime, Timeline};
 use crate::view::{FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -73,15 +73,25 @@ impl Increment {
             Some(until) => latest.until(until).await?,
             None => latest.clone(),
         };
-        let commits = snapshot.commits_after(since).await?;
+        let later = Timeline::new(latest.completed_after(since).await?);
+        let is_in_range = |commit: &&Instant| {
+            protocol.is_in_increment(commit, since) && until.is_none_or(|until| !commit.completed_after(until))
+        };
+        let commits = context.with_metadata(&Vec::from_iter(later.commits().filter(is_in_range))).await?;
         let floor = Some(since).filter(|since| **since != *BEGINNING);
         let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor);
 
         let lacks_commits = match context.config.version {
-            _ if !latest.timeline.starts_after(since) => false,
-            6 => has_archive(context).await?,
+            6 => latest.timeline.starts_after(since) && has_archive(context).await?,
             _ => has_pruned_commit_after(latest, since).await?,
         };
+        // Rows have only requested times, and a write that was requested before `since` may have completed after it.
+        if lacks_commits && context.config.version > 6 && since.wall_ms().is_some() {
+            let message = format!(
+                "what completed after {since} is not known, since the history has been pruned; start from `earliest`"
+            );
+            return Err(Error::new(ErrorKind::Cleaned, message));
+        }
         if lacks_commits
             && let (Some(until), Some(boundary)) = (until, latest.clean_boundary().await?)
             && protocol.is_cleaned(until, boundary)

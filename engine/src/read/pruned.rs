@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::timeline::{Action, History, InstantTime};
+use crate::timeline::{Action, History, InstantTime, Landmark, Timeline};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -25,37 +25,48 @@ pub(super) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
 
 /// For a table whose active timeline has no clean with a boundary.
 async fn may_be_cleaned(latest: &Snapshot, time: InstantTime) -> Result<bool> {
-    if latest.with_history().await?.last_time_of(Action::Clean) <= time {
+    let later = Timeline::new([latest.completed_after(time).await?.as_slice(), latest.loaded.all()].concat());
+    if later.last_time_of(Action::Clean) <= time {
         return Ok(false);
     }
-    let is_archived = latest.loaded.of(Action::Clean).next().is_none();
-    let boundary = if is_archived { latest.archived_clean_boundary().await? } else { None };
+    let boundary = latest.clean_boundary_for(time).await?;
     Ok(boundary.is_none_or(|boundary| latest.context.protocol().is_cleaned(time, boundary)))
 }
 
-/// Whether a commit later than `since` may be in neither timeline, going by the marks that such commits leave.
+/// Whether a commit that completed after `since` may be in neither timeline, going by the marks that such commits leave.
 pub(super) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     let context = &latest.context;
-    let listed = History::load(context).await?.pruned_files(context).await?;
-    if listed.iter().any(|file| file.max_time > since) {
+    let mut landmarks = Landmark::all(context).await?;
+    landmarks.retain(|it| latest.timeline.starts_after(it.time) && latest.loaded.writer_of(it.time).is_none());
+    let overlapping: Vec<_> = landmarks.iter().filter(|it| it.completion > Some(since)).map(|it| it.time).collect();
+    if !overlapping.is_empty() && History::rows(context, Some(&overlapping), false).await?.len() < overlapping.len() {
         return Ok(true);
     }
-    let whole = latest.with_history().await?;
+    if !latest.timeline.starts_after(since) {
+        return Ok(false);
+    }
+    let (listed, whole) = (History::load(context).await?.pruned_files(context).await?, latest.with_history().await?);
+    let next_known = |time: InstantTime| whole.commits().map(|commit| commit.time).find(|next| *next > time);
+    if listed.iter().any(|file| next_known(file.max_time).is_none_or(|next| since < next)) {
+        return Ok(true);
+    }
     // Without a manifest that says where the gap ends, any mark of it may hide later commits that have left none.
-    let since = if listed.is_empty() && whole.starts_after(since) { InstantTime::default() } else { since };
+    let is_before_all = next_known(InstantTime::default()) > Some(since);
+    let since = if listed.is_empty() && is_before_all { InstantTime::default() } else { since };
     let is_pruned =
         |time: InstantTime| since < time && Some(time) < latest.timeline.start() && whole.writer_of(time).is_none();
-    if History::beginnings(context).await?.into_iter().any(is_pruned) {
+    if landmarks.iter().any(|landmark| is_pruned(landmark.time)) {
         return Ok(true);
     }
-    let known = context.commit_metadata_of(&whole.commits().collect::<Vec<_>>()).await?;
+    let later: Vec<_> = whole.commits().filter(|commit| commit.time > since).collect();
+    let known = context.commit_metadata_of(&later).await?;
     let mut rewrites = known.iter().flat_map(|commit| commit.write_stats()).filter(|stat| !stat.path.contains(".log."));
     if rewrites.any(|stat| is_pruned(InstantTime::of(&stat.prev_commit))) {
         return Ok(true);
     }
     let written: BTreeSet<_> = known.iter().flat_map(|commit| commit.write_stats()).map(|stat| &stat.file_id).collect();
     let mut replaced = known.iter().flat_map(|commit| commit.partition_to_replace_file_ids.values().flatten());
-    if whole.starts_after(since) && replaced.any(|file_id| !written.contains(file_id)) {
+    if is_before_all && listed.is_empty() && replaced.any(|file_id| !written.contains(file_id)) {
         return Ok(true);
     }
     let groups = metadata::listed_view(latest, Partitions::All).await?.groups;

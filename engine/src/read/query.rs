@@ -212,7 +212,7 @@ impl Read {
                 refuse_if_unknown(&latest, &latest.until(increment.since).await?, first.time).await?;
             }
             let output = self.output(&schema, self.filter.as_ref())?;
-            let (schema, batches) = (output.schema.clone(), cdc::changes(increment, schema, output)?);
+            let (schema, batches) = (output.schema.clone(), cdc::changes(latest, increment, schema, output)?);
             return Ok(BatchStream { schema, checkpoint, batches });
         }
         let output = self.output(&schema, Some(&both(self.filter.clone(), increment.row_filter()?)))?;
@@ -281,7 +281,7 @@ async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }:
     let log_bytes = slices.iter().map(|slice| slice.logs.iter().map(|log| log.size).sum::<u64>()).max();
     let affordable = budget as u64 / log_bytes.unwrap_or(0).saturating_mul(2).max(1);
     let usual = (context.env.parallelism() as u64).min(affordable.max(2)) as usize;
-    let width = context.width(usual, slices.iter().map(FileSlice::size).max().unwrap_or(0)).min(slices.len().max(1));
+    let width = context.width(usual, slices.iter().map(FileSlice::size)).min(slices.len().max(1));
 
     let result_schema = output.schema.clone();
     let mut reader = SliceReader::with_output(&snapshot, Arc::new(schema), output).await?;

@@ -11,6 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::base::{self, Transform};
 use super::blocks::{self, LogFile, StoredBlock};
+use super::carry::{Carried, Carry, only_adds};
 use super::columns::MergeColumns;
 use super::log_buffer::{Buffered, LogBuffer, Note, read_back};
 use super::merge::{Merger, Tombstones, keys_of};
@@ -40,6 +41,7 @@ pub(crate) struct SliceReader {
     columns: Arc<MergeColumns>,
     /// What one slice may hold of its logs.
     pub(super) memory: usize,
+    pub(super) carry: Option<Carry>,
     /// Where each active commit appended to the logs of a version 6 table, which several commits can share.
     appended: Arc<BTreeMap<String, Vec<Range<u64>>>>,
 }
@@ -67,6 +69,7 @@ impl SliceReader {
             schema,
             output: Arc::new(output),
             memory: context.settings.memory_budget / context.env.parallelism(),
+            carry: None,
             appended: Arc::new(appended),
         })
     }
@@ -88,11 +91,20 @@ impl SliceReader {
                 blocks.retain(|block| instants.contains(&block.instant()));
                 // A partial update means nothing without the versions beneath it.
                 if !blocks.iter().any(|stored| stored.block.header.is_partial) {
-                    return reader.merge(&narrowed, blocks).await;
+                    return reader.merge(&narrowed, None, blocks).await;
+                }
+            }
+            if let Some(earlier) = reader.carry.as_ref().and_then(|carry| carry.find(&slice)) {
+                let later = slice.with_files(None, slice.logs[earlier.slice.logs.len()..].to_vec());
+                let blocks = reader.blocks(&later).await?;
+                let is_matched_alike = !earlier.by_position || have_positions(&slice, &blocks);
+                if is_matched_alike && blocks.iter().all(|stored| only_adds(&stored.block.header)) {
+                    reader.env().mark("merged-on-from-earlier-logs");
+                    return reader.merge(&slice, Some(&earlier), blocks).await;
                 }
             }
             let blocks = reader.blocks(&slice).await?;
-            reader.merge(&slice, blocks).await
+            reader.merge(&slice, None, blocks).await
         })
     }
 
@@ -117,7 +129,7 @@ impl SliceReader {
         let wanted =
             if is_whole { self.output.input.clone() } else { Arc::new(Schema::new(self.columns.ordering_roots())) };
         let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema.columns, &wanted)?);
-        let logs = Self { columns, ..self.clone() }.buffer(slice, blocks, false).await?;
+        let logs = Self { columns, ..self.clone() }.buffer(slice, None, blocks, false).await?;
         let find = move || {
             let mut found = Vec::new();
             for logs in logs.into_parts() {
@@ -144,24 +156,25 @@ impl SliceReader {
         blocks::applicable(self.env(), blocks, &|time| self.snapshot.is_visible(time))
     }
 
-    async fn merge(&self, slice: &FileSlice, blocks: Vec<StoredBlock>) -> Result<Batches> {
-        if blocks.is_empty() {
+    /// `blocks` are those of the logs that `earlier` does not stand for.
+    async fn merge(&self, slice: &FileSlice, earlier: Option<&Carried>, blocks: Vec<StoredBlock>) -> Result<Batches> {
+        if blocks.is_empty() && earlier.is_none() {
             let Some(base) = &slice.base else { return Ok(stream::empty().boxed()) };
             let (shape, output) =
                 (self.shape(&self.output.input, &slice.partition, base.time(), Medium::Base)?, self.output.clone());
             let transform = Arc::new(move |rows, _| output.apply(rows));
             return base::scan(&self.snapshot, base, shape, &|stats| self.may_match(stats), transform).await;
         }
-        // Positions tell apart base rows that share a key. One block without them puts the whole slice on keys.
-        let by_position = blocks.iter().map(|stored| &stored.block.header).all(|header| {
-            let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(&base.time());
-            header.record_positions.is_some() && slice.base.as_ref().is_some_and(is_for_base)
-        });
+        let by_position = earlier.is_none_or(|earlier| earlier.by_position) && have_positions(slice, &blocks);
         let output = self.output.clone();
-        match self.buffer(slice, blocks, by_position).await? {
+        match self.buffer(slice, earlier, blocks, by_position).await? {
             Buffered::InMemory(logs) => {
-                let columns = output.input.clone();
-                let merger = Arc::new(self.env().compute(move || Merger::new(columns, logs)).await?);
+                let (columns, carry) = (output.input.clone(), self.carry.clone().map(|carry| (carry, slice.clone())));
+                let index = move || {
+                    let merger = Merger::new(columns, logs)?;
+                    carry.map_or(Ok(()), |(carry, slice)| carry.keep(slice, by_position, &merger)).map(|()| merger)
+                };
+                let merger = Arc::new(self.env().compute(index).await?);
                 let unmet = computed(self.env(), unmet_rows(merger.clone(), output.clone()));
                 let merged = self.base_input(slice, by_position, move |rows| output.apply(merger.merge_base(&rows)?));
                 Ok(merged.await?.chain(unmet).boxed())
@@ -191,9 +204,18 @@ impl SliceReader {
         })
     }
 
-    async fn buffer(&self, slice: &FileSlice, blocks: Vec<StoredBlock>, by_position: bool) -> Result<Buffered> {
+    async fn buffer(
+        &self,
+        slice: &FileSlice,
+        earlier: Option<&Carried>,
+        blocks: Vec<StoredBlock>,
+        by_position: bool,
+    ) -> Result<Buffered> {
         let total_bytes = blocks.iter().map(StoredBlock::size).sum();
         let mut buffer = LogBuffer::new(self.env(), self.columns.clone(), by_position, self.memory, total_bytes);
+        if let Some(rows) = earlier.map(|earlier| earlier.rows.clone()) {
+            buffer = self.env().compute(move || buffer.add(rows).map(|()| buffer)).await?;
+        }
         for stored in blocks {
             let stored = stored.load(&self.snapshot).await?;
             let shape = self.shape(&self.columns.stored, &slice.partition, stored.instant(), Medium::Log)?;
@@ -241,6 +263,14 @@ impl SliceReader {
     fn env(&self) -> &Env {
         &self.snapshot.context.env
     }
+}
+
+/// Positions tell apart base rows that share a key. One block without them puts the whole slice on keys.
+fn have_positions(slice: &FileSlice, blocks: &[StoredBlock]) -> bool {
+    blocks.iter().map(|stored| &stored.block.header).all(|header| {
+        let is_for_base = |base: &DataFile| header.positions_base_instant_time.as_deref() == Some(&base.time());
+        header.record_positions.is_some() && slice.base.as_ref().is_some_and(is_for_base)
+    })
 }
 
 /// The files of `slice` that `instants` may have written. A version 6 log does not name its writers.

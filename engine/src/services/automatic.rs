@@ -4,27 +4,28 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, run_new_plan, schedule};
+use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, schedule};
 use crate::context::Context;
 use crate::locked::{Owner, PlanFor};
 use crate::options::ServiceMode;
-use crate::timeline::Action;
+use crate::timeline::{Action, Timeline};
 use crate::view::Snapshot;
 use crate::{Result, Table, takeover};
 
-/// The commit stands whatever happens here, so failures are logged, and returned if the services run inline.
-pub(crate) async fn after_commit(context: &Arc<Context>) -> Vec<String> {
+/// The commit, which left `timeline`, stands whatever happens here. So failures are logged, and returned if the services
+/// run inline.
+pub(crate) async fn after_commit(context: &Arc<Context>, timeline: Timeline) -> Vec<String> {
     match context.settings.services {
         _ if !context.settings.services_enabled => {}
         ServiceMode::Off => {}
-        ServiceMode::Inline => return maintain(context).await,
+        ServiceMode::Inline => return maintain(context, Snapshot::of(context, timeline).await.ok()).await,
         ServiceMode::Background => {
             if !context.background.is_queued.swap(true, Ordering::SeqCst) {
                 let (runtime, context) = (&context.env.runtime, context.clone());
                 runtime.spawn(Box::pin(async move {
                     let _running = context.background.running.lock().await;
                     context.background.is_queued.store(false, Ordering::SeqCst);
-                    maintain(&context).await;
+                    maintain(&context, None).await;
                 }));
             }
         }
@@ -63,7 +64,7 @@ impl std::fmt::Display for Step {
 }
 
 #[crate::boxed]
-async fn maintain(context: &Arc<Context>) -> Vec<String> {
+async fn maintain(context: &Arc<Context>, mut snapshot: Option<Snapshot>) -> Vec<String> {
     let settings = &context.settings;
     let reorganise =
         |action, executes, schedules: bool| (executes || schedules).then_some(Step::Reorganise { action, executes });
@@ -75,7 +76,7 @@ async fn maintain(context: &Arc<Context>) -> Vec<String> {
         settings.clean_automatic.then_some(Step::Clean),
         settings.archive_automatic.then_some(Step::Archive),
     ];
-    let (mut snapshot, mut warnings) = (None, Vec::new());
+    let mut warnings = Vec::new();
     for step in steps.into_iter().flatten() {
         if let Err(error) = take_step(context, step, &mut snapshot).await {
             let outcome = format!("the commit stands, but the {step} after it failed and is left for later");
@@ -127,13 +128,11 @@ async fn take_step(context: &Arc<Context>, step: Step, shared: &mut Option<Snaps
                 execute(context, &plan).await?;
             }
         }
-        Step::Clean if clean::is_due(&snapshot).await? => match clean::is_routine(&snapshot) {
-            true => {
-                run_new_plan(context, Action::Clean, Cause::Automatic).await?;
-                *shared = Some(snapshot);
-            }
-            false => drop(clean::run(context, Cause::Automatic).await?),
-        },
+        Step::Clean if clean::is_due(&snapshot).await? => {
+            clean::run(&snapshot, Cause::Automatic).await?;
+            // A clean leaves the commits as they are, and only their number makes archival due.
+            *shared = Some(snapshot);
+        }
         Step::Archive if archive::is_due(&snapshot) => drop(archive::run(context).await?),
         Step::Clean | Step::Archive => *shared = Some(snapshot),
     }

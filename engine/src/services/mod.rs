@@ -124,8 +124,8 @@ impl Table {
             Service::Rollback(time) => {
                 roll_back(context, rollback_targets(context, time.as_deref())?, Cause::Asked).await?
             }
-            Service::Clean => return clean::run(context, Cause::Asked).await,
-            planned => return run_planned(context, planned.planned_action()?, Cause::Asked).await,
+            Service::Clean => return clean::run(&Snapshot::latest(context).await?, Cause::Asked).await,
+            planned => return run_planned(context, planned.planned_action()?).await,
         };
         Ok(Vec::from_iter(report))
     }
@@ -288,9 +288,9 @@ async fn execute_pending(
     Ok(reports)
 }
 
-async fn run_planned(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Vec<ServiceReport>> {
-    let mut reports = execute_pending(context, &context.active_timeline().await?, action, cause).await?;
-    reports.extend(run_new_plan(context, action, cause).await?);
+async fn run_planned(context: &Arc<Context>, action: Action) -> Result<Vec<ServiceReport>> {
+    let mut reports = execute_pending(context, &context.active_timeline().await?, action, Cause::Asked).await?;
+    reports.extend(run_new_plan(context, action, Cause::Asked).await?);
     Ok(reports)
 }
 

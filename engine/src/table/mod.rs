@@ -107,6 +107,11 @@ impl Table {
         Self { latest: Arc::new(Mutex::new(context.clone())), context }
     }
 
+    /// The table under the settings that it had when this handle last looked.
+    pub(crate) fn last_seen(&self) -> Arc<Context> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// The table under the settings that it has now, which another process may have altered.
     pub(crate) async fn current(&self) -> Result<Arc<Context>> {
         if self.context.is_yet_to_be_created() {

@@ -2,6 +2,7 @@
 
 use arrow::datatypes::SchemaRef;
 
+use crate::metadata::catalog::FILES;
 use crate::view::Snapshot;
 use crate::{Read, Result, Table, read};
 
@@ -18,7 +19,8 @@ impl Table {
 
     /// The same, with Arrow's null type for columns that have only held nulls. Those take the first type that comes.
     pub async fn input_schema(&self) -> Result<Option<SchemaRef>> {
-        read::input_schema(&Snapshot::latest(&self.context).await?).await
+        // A write follows, and then finds what it needs at hand.
+        read::input_schema(&Snapshot::prepared(&self.context, &[FILES]).await?).await
     }
 }
 

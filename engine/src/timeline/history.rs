@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use drawstring_kernel::returns::perhaps_archived;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Action, Instant, InstantTime, Timeline};
 use crate::context::Context;
-use crate::env::{FileInfo, join};
+use crate::env::{FileInfo, StoreError, at_once, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload::{CommitMetadata, Payload};
 use crate::{Error, Result};
@@ -16,8 +17,8 @@ use crate::{Error, Result};
 /// The archiver may remove a file between our learning its name and reading it.
 const TRIES: u32 = 5;
 
-/// Has an empty file that is named after the first commit of a history. Nothing else need show that it was deleted whole.
-const BEGINNINGS: &str = ".hoodie/.drawstring/archived";
+/// Enough for the footer of a file with some 20,000 instants.
+const TAIL_BYTES: usize = 128 << 10;
 
 /// One version of the history.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +50,6 @@ impl History {
             path = join(&context.config.history_folder, &history::manifest_name(version));
             let Some(bytes) = context.env.store.find(&path).await? else { continue };
             let manifest = Manifest::decode(&bytes).map_err(|error| error.context(&path))?;
-            context.cache.keep_history_files(|name| manifest.files.iter().any(|file| file.file_name == name));
             return Ok(Self { version, manifest, folder });
         }
         Err(Error::damaged(format!("{path} does not exist")))
@@ -80,16 +80,6 @@ impl History {
         Ok(pruned)
     }
 
-    pub(crate) fn beginning_path(first: InstantTime) -> String {
-        join(BEGINNINGS, &first)
-    }
-
-    /// The commits with which we have begun a history.
-    pub(crate) async fn beginnings(context: &Context) -> Result<Vec<InstantTime>> {
-        let files = context.env.store.list_names(BEGINNINGS).await?.files;
-        Ok(files.iter().filter_map(|file| InstantTime::parse(&file.name)).collect())
-    }
-
     /// The files that the manifest names, oldest first.
     pub(crate) fn files(&self) -> Vec<HistoryFileName> {
         let names = self.manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name));
@@ -101,6 +91,16 @@ impl History {
     /// The rows with one of the requested times `only`, or all rows.
     pub(crate) async fn rows(
         context: &Context,
+        only: Option<&[InstantTime]>,
+        payloads: bool,
+    ) -> Result<Vec<HistoryRow>> {
+        Self::rows_after(context, None, only, payloads).await
+    }
+
+    /// With a time, passes over the files in which nothing completed after it.
+    async fn rows_after(
+        context: &Context,
+        time: Option<InstantTime>,
         only: Option<&[InstantTime]>,
         payloads: bool,
     ) -> Result<Vec<HistoryRow>> {
@@ -117,6 +117,11 @@ impl History {
                 let in_range = |time: &InstantTime| (file.min_time..=file.max_time).contains(time);
                 only.is_none_or(|times| times.iter().any(in_range))
             });
+            if let Some(time) = time {
+                let looks = files.iter().map(|file| history.may_reach_past(context, file, time)).collect();
+                let mut verdicts = at_once(context.env.io_parallelism(), looks).await?.into_iter();
+                files.retain(|_| verdicts.next() == Some(true));
+            }
             match Self::read_files(context, files, only, payloads).await {
                 Err(error) if error.kind() == crate::ErrorKind::Damaged && version != Some(history.version) => {
                     version = Some(history.version);
@@ -124,6 +129,25 @@ impl History {
                 result => return result,
             }
         }
+    }
+
+    /// A file's name has only requested times, and a write can complete long after it was requested.
+    async fn may_reach_past(&self, context: &Context, file: &HistoryFileName, time: InstantTime) -> Result<bool> {
+        let name = file.to_string();
+        let Some(size) = self.folder.iter().find(|it| it.name == name && file.max_time <= time).map(|it| it.size)
+        else {
+            return Ok(true);
+        };
+        if let Some(newest) = context.cache.recent::<InstantTime>(&name) {
+            return Ok(*newest > time);
+        }
+        let (path, tail) = (join(&context.config.history_folder, &name), context.env.size(TAIL_BYTES, 2000) as u64);
+        let newest = match context.env.store.get_range(&path, size.saturating_sub(tail)..size).await {
+            Err(StoreError::NotFound(_)) => None,
+            tail => history::newest_completion(&tail?),
+        };
+        newest.into_iter().for_each(|newest| context.cache.add_recent(name.clone(), Arc::new(newest), name.len()));
+        Ok(newest.is_none_or(|newest| newest > time))
     }
 
     pub(crate) async fn read_files(
@@ -171,6 +195,12 @@ impl History {
         Ok(Self::rows(context, None, false).await?.iter().filter_map(instant_of).collect())
     }
 
+    /// The archived instants that completed after `time`.
+    pub(crate) async fn completed_after(context: &Context, time: InstantTime) -> Result<Vec<Instant>> {
+        let rows = Self::rows_after(context, Some(time), None, false).await?;
+        Ok(rows.iter().filter_map(instant_of).filter(|instant| instant.completed_after(time)).collect())
+    }
+
     /// The archived commits with the given requested times, or all of them.
     pub(crate) async fn commits(context: &Context, only: Option<&[InstantTime]>) -> Result<ArchivedCommits> {
         let mut found = ArchivedCommits::new();
@@ -212,12 +242,12 @@ async fn read_file(
 ) -> Result<Vec<HistoryRow>> {
     let name = file.to_string();
     let path = join(&context.config.history_folder, &name);
-    let bytes = match context.cache.history_file(&name) {
+    let bytes = match context.cache.recent::<Bytes>(&name) {
         Some(bytes) => bytes,
-        None => context.env.store.get(&path).await?.bytes,
+        None => Arc::new(context.env.store.get(&path).await?.bytes),
     };
-    let rows = history::decode_rows(bytes.clone(), only, payloads).map_err(|error| error.context(&path))?;
-    context.cache.add_history_file(&name, bytes);
+    let rows = history::decode_rows(Bytes::clone(&bytes), only, payloads).map_err(|error| error.context(&path))?;
+    context.cache.add_recent(name, bytes.clone(), bytes.len());
     Ok(rows)
 }
 

@@ -1,6 +1,7 @@
 //! The timeline in storage: listing it, and reading what its instants hold.
 
 mod history;
+mod landmarks;
 mod load;
 mod payloads;
 mod time;
@@ -9,6 +10,7 @@ pub use drawstring_kernel::terms::{Action, State};
 pub(crate) use drawstring_kernel::terms::{GroupId, Instant, InstantTime, Timeline};
 
 pub(crate) use self::history::History;
+pub(crate) use self::landmarks::Landmark;
 pub(crate) use self::payloads::{action_of, cleaned_files};
 pub use self::time::Time;
 pub(crate) use self::time::parse_user_time;

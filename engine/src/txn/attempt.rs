@@ -3,27 +3,38 @@
 use std::sync::Arc;
 
 use drawstring_kernel::failure::{Forfeit, Standing};
-use futures::future::join;
+use futures::FutureExt;
+use futures::future::{join, join3};
 
 use super::conflict::{self, Checks};
 use super::validate::validate;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
-use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, SIGNATURE};
+use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, Release, SIGNATURE};
 use crate::metadata::catalog::FILES;
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
-use crate::timeline::{Action, Instant, InstantTime};
+use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::view::Snapshot;
-use crate::{Error, ErrorKind, Reason, Result};
+use crate::{Error, ErrorKind, Reason, Result, Table};
 
 /// The snapshot that a write reads, and is checked against when it commits.
 #[crate::boxed]
-pub(crate) async fn begin(context: &Arc<Context>) -> Result<Snapshot> {
-    let snapshot = Snapshot::prepared(context, &[FILES]).await?;
+pub(crate) async fn begin(table: &Table) -> Result<Snapshot> {
+    let expected = table.last_seen();
+    let (context, snapshot) = join(table.writable(), Snapshot::prepared(&expected, &[FILES])).await;
+    let context = context?;
+    let snapshot =
+        if Arc::ptr_eq(&context, &expected) { snapshot? } else { Snapshot::prepared(&context, &[FILES]).await? };
     context.env.runtime.began(snapshot.timeline.checkpoint().as_deref());
     Ok(snapshot)
+}
+
+pub(crate) struct Committed {
+    pub completion: InstantTime,
+    /// As the commit left it.
+    pub timeline: Timeline,
 }
 
 /// A pending write that this process owns. If it is dropped, the write is left for lazy rollback.
@@ -36,13 +47,13 @@ pub(crate) struct Attempt {
 
 impl Attempt {
     /// Publishes the instant. `action` is a commit, a deltacommit or a replacecommit.
-    pub(crate) async fn start(snapshot: &Snapshot, action: Action) -> Result<Self> {
+    pub(crate) async fn start(snapshot: &Snapshot, action: Action) -> Result<(Self, Release)> {
         let context = &snapshot.context;
         context.check_writable()?;
         if context.settings.rolls_back_eagerly() && snapshot.loaded.pending().next().is_some() {
             rollback::failed_writes(context, rollback::Targets::AllPending).await?;
         }
-        Locked::hold(context, Purpose::Begin, async |locked| Self::publish(locked, snapshot, action).await).await
+        Locked::hold_on(context, Purpose::Write, async |locked| Self::publish(locked, snapshot, action).await).await
     }
 
     async fn publish(locked: &mut Locked, snapshot: &Snapshot, action: Action) -> Result<Self> {
@@ -61,10 +72,13 @@ impl Attempt {
             }
             _ => (SIGNATURE.to_vec(), Vec::new()),
         };
-        let heartbeat = Heartbeat::start(&context, time).await?;
         let instant = locked.change.request(&mut locked.timeline, time, action, requested.into());
         let instant = locked.change.start(&mut locked.timeline, &instant, inflight.into());
-        if let Err(error) = locked.apply(format!("that the {action} at {time} was requested")).await {
+        // Nobody acts on the lack of a heartbeat before having the lock.
+        let published = locked.apply(format!("that the {action} at {time} was requested"));
+        let (heartbeat, published) = join(Heartbeat::start(&context, time), published).await;
+        let heartbeat = heartbeat?;
+        if let Err(error) = published {
             // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
             if !locked.may_be_lost().await {
                 heartbeat.stop().await;
@@ -74,17 +88,17 @@ impl Attempt {
         Ok(Self { output: Output::new(&context, time, earlier_writes), snapshot: snapshot.clone(), instant, heartbeat })
     }
 
-    /// Returns the completion time. After any error but `UnknownOutcome` the write has been aborted.
+    /// After any error but `UnknownOutcome` the write has been aborted.
     pub(crate) async fn commit(
         self,
         metadata: CommitMetadata,
         checks: Checks<'_>,
         held: &HeldRows,
-    ) -> Result<InstantTime> {
+    ) -> Result<Committed> {
         match self.try_commit(metadata, checks, held).await {
-            Ok((completion, markers)) => {
-                tidy_up(&self.output.context, markers, self.heartbeat).await;
-                Ok(completion)
+            Ok(((committed, markers), release)) => {
+                tidy_up(&self.output.context, release, markers, self.heartbeat).await;
+                Ok(committed)
             }
             Err(error) if error.kind() == ErrorKind::UnknownOutcome => {
                 self.output.context.env.mark("commit-outcome-unknown");
@@ -108,11 +122,16 @@ impl Attempt {
         mut metadata: CommitMetadata,
         checks: Checks<'_>,
         held: &HeldRows,
-    ) -> Result<(InstantTime, Markers)> {
+    ) -> Result<((Committed, Markers), Release)> {
         let (Self { snapshot, instant, .. }, context) = (self, &self.output.context);
-        let markers = self.output.reconcile(&metadata).await?;
-        validate(snapshot, instant, &metadata).await?;
+        // It goes on beside the wait for the lock, unless validators are to see its outcome.
+        let reconciled = self.output.reconcile(&metadata).shared();
+        if !context.options.validators().is_empty() {
+            reconciled.clone().await?;
+            validate(snapshot, instant, &metadata).await?;
+        }
         let complete = async |locked: &mut Locked| {
+            let markers = reconciled.clone().await?;
             check_still_owned(locked, instant, &self.heartbeat, instant.time).await?;
             conflict::check(locked, snapshot, instant, &mut metadata, checks).await?;
             if !context.options.validators().is_empty() {
@@ -122,9 +141,10 @@ impl Attempt {
                     validate(&now, instant, &metadata).await?;
                 }
             }
-            complete_commit(locked, instant, metadata, held).await
+            let completion = complete_commit(locked, instant, metadata, held).await?;
+            Ok((Committed { completion, timeline: locked.timeline.clone() }, markers))
         };
-        Ok((Locked::hold(context, Purpose::Continue(instant.time), complete).await?, markers))
+        join(reconciled.clone(), Locked::hold_on(context, Purpose::Continue(instant.time), complete)).await.1
     }
 
     /// Rolls the write back. It can never commit, whatever happens here; what is left over, lazy rollback removes.
@@ -193,8 +213,8 @@ pub(super) async fn complete_commit(
 }
 
 /// The commit stands whether or not this succeeds; cleaning removes what is left.
-pub(super) async fn tidy_up(context: &Context, markers: Markers, heartbeat: Heartbeat) {
-    if let (Err(error), ()) = join(markers.delete(context), heartbeat.stop()).await {
+pub(super) async fn tidy_up(context: &Context, release: Release, markers: Markers, heartbeat: Heartbeat) {
+    if let ((), Err(error), ()) = join3(release, markers.delete(context), heartbeat.stop()).await {
         context.env.tolerate("markers are left for the next clean", &error);
     }
 }

@@ -10,7 +10,7 @@ use super::conflict::footprint;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
-use crate::locked::{Heartbeat, Locked, Purpose};
+use crate::locked::{Heartbeat, Locked, Purpose, Release};
 use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
@@ -79,8 +79,8 @@ impl Claim {
     pub(crate) async fn finish(self, work: Result<CommitMetadata>) -> Result<InstantTime> {
         let context = &self.output.context;
         let error = match self.try_commit(work).await {
-            Ok((completion, markers)) => {
-                tidy_up(context, markers, self.heartbeat).await;
+            Ok((completion, markers, release)) => {
+                tidy_up(context, release, markers, self.heartbeat).await;
                 return Ok(completion);
             }
             Err(error) if error.kind() == ErrorKind::UnknownOutcome => return Err(error),
@@ -101,7 +101,7 @@ impl Claim {
         Err(error)
     }
 
-    async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(InstantTime, Markers)> {
+    async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(InstantTime, Markers, Release)> {
         let metadata = work?;
         let markers = self.output.reconcile(&metadata).await?;
         let complete = async |locked: &mut Locked| {
@@ -113,7 +113,9 @@ impl Claim {
             }
             complete_commit(locked, &self.instant, metadata, &Default::default()).await
         };
-        Ok((Locked::hold(&self.output.context, Purpose::Continue(self.instant.time), complete).await?, markers))
+        let purpose = Purpose::Continue(self.instant.time);
+        let (completion, release) = Locked::hold_on(&self.output.context, purpose, complete).await?;
+        Ok((completion, markers, release))
     }
 
     /// Our writers yield to a pending clustering, but Hudi's can be told not to.

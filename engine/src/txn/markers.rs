@@ -14,6 +14,7 @@ pub(super) fn marker_path(instant: InstantTime, data_path: &str, is_rewrite: boo
 }
 
 /// The markers of one instant.
+#[derive(Clone)]
 pub(crate) struct Markers {
     pub instant: InstantTime,
     /// Each file in the instant's marker folder, with the data files that it announces.

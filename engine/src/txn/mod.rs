@@ -8,7 +8,7 @@ mod output;
 pub(crate) mod rollback;
 mod validate;
 
-pub(crate) use self::attempt::{Attempt, begin};
+pub(crate) use self::attempt::{Attempt, Committed, begin};
 pub(crate) use self::claim::Claim;
 pub(crate) use self::conflict::{CHECKPOINT_PREFIX, Checks, Concurrent, ConcurrentCheck};
 pub(crate) use self::markers::{MARKER_FOLDER, Markers};

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::Markers;
 use super::markers::marker_path;
 use crate::context::Context;
-use crate::env::{Upload, join};
+use crate::env::{Upload, all_to_the_end, join};
 use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
@@ -116,19 +118,38 @@ impl Output {
         self.context.upload(&path).await
     }
 
+    fn known_partitions(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.known_partitions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Takes on to give `partitions` their metadata files, so that no task waits for that. The commit must wait.
+    /// `are_new` says that none is likely to have one.
+    pub(crate) fn mark_partitions<'a>(
+        &'a self,
+        partitions: BTreeSet<&'a str>,
+        are_new: bool,
+    ) -> BoxFuture<'a, Result<()>> {
+        self.known_partitions().extend(partitions.iter().map(ToString::to_string));
+        let marks = partitions.into_iter().map(|partition| self.mark_partition(partition, are_new)).collect();
+        Box::pin(all_to_the_end(self.context.env.io_parallelism(), marks).map_ok(drop))
+    }
+
     async fn ensure_partition(&self, partition: &str) -> Result<()> {
-        let known = || self.known_partitions.lock().unwrap_or_else(PoisonError::into_inner);
-        if known().contains(partition) {
-            return Ok(());
+        if !self.known_partitions().contains(partition) {
+            self.mark_partition(partition, false).await?;
+            self.known_partitions().insert(partition.to_owned());
         }
+        Ok(())
+    }
+
+    async fn mark_partition(&self, partition: &str, is_new: bool) -> Result<()> {
         let (store, path) = (&self.context.env.store, join(partition, PARTITION_METADATA));
         let in_base_format = self.context.config.get("hoodie.partition.metafile.use.base.format") == Some("true");
-        let is_marked = store.find_info(&path).await?.is_some()
+        let is_marked = (!is_new && store.find_info(&path).await?.is_some())
             || (in_base_format && store.find_info(&format!("{path}.parquet")).await?.is_some());
         if !is_marked {
             self.context.put_once(&path, PartitionMetadata::new(self.time, partition).encode().into()).await?;
         }
-        known().insert(partition.to_owned());
         Ok(())
     }
 
@@ -150,13 +171,17 @@ impl Output {
 
     /// Deletes the files that this attempt announced and `metadata` does not name: those of tasks that ran twice.
     /// Returns the markers that are not needed after the commit.
-    pub(super) async fn reconcile(&self, metadata: &CommitMetadata) -> Result<Markers> {
-        let markers = Markers::read(&self.context, self.time).await?.only(|path| self.owns(path));
+    pub(super) fn reconcile<'a>(&'a self, metadata: &CommitMetadata) -> BoxFuture<'a, Result<Markers>> {
         let mut named = BTreeSet::new();
         for stat in metadata.write_stats() {
             named.extend(stat.log_files.iter().map(|log| join(&stat.partition_path, log)));
             named.extend(stat.cdc_stats.keys().chain([&stat.path]).cloned());
         }
+        Box::pin(self.delete_all_but(named))
+    }
+
+    async fn delete_all_but(&self, named: BTreeSet<String>) -> Result<Markers> {
+        let markers = Markers::read(&self.context, self.time).await?.only(|path| self.owns(path));
         let surplus = self.context.protocol().surplus(&mut markers.data_files(), &named);
         if !surplus.is_empty() {
             self.context.env.mark("surplus-file-deleted-before-commit");

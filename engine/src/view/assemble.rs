@@ -7,7 +7,7 @@ use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
 use super::copies::namesakes;
 use super::listing::{Listed, ListedPartition, Source};
 use super::unexplained::FileIndex;
-use super::{DataFile, OtherFile, Partitions, Snapshot, View, Written};
+use super::{DataFile, FileSlice, OtherFile, Partitions, Snapshot, View, Written};
 use crate::Result;
 use crate::env::join;
 use crate::format::file_name::{FileKind, FileName, split_path};
@@ -82,6 +82,30 @@ impl Snapshot {
     /// from the metadata table as it was at this snapshot, so that no later clean can have hidden one.
     #[crate::boxed]
     pub(crate) async fn assemble_expecting<'a>(
+        &'a self,
+        listed: Listed,
+        expected: BTreeSet<String>,
+        is_in_step: bool,
+        partitions: Partitions<'a>,
+        index: FileIndex,
+    ) -> Result<View> {
+        let Some(abridged) = &self.abridged else {
+            return self.sort_files(listed, expected, is_in_step, partitions, index).await;
+        };
+        let removed = abridged.removed.iter().filter(|path| partitions.contains(split_path(path).0));
+        let all = expected.iter().chain(removed).cloned().collect();
+        let view = self.sort_files(listed.clone(), all, is_in_step, partitions, index).await?;
+        let is_whole = |slice: &FileSlice| slice.files().all(|file| file.present);
+        if self.horizon.is_none() || view.groups.iter().flat_map(|group| &group.current).all(is_whole) {
+            self.context.env.mark("past-read-without-early-history");
+            return Ok(view);
+        }
+        // A commit that was left out may have replaced that group.
+        self.unabridged().await?.sort_files(listed, expected, is_in_step, partitions, index).await
+    }
+
+    #[crate::boxed]
+    async fn sort_files<'a>(
         &'a self,
         listed: Listed,
         mut expected: BTreeSet<String>,
@@ -187,7 +211,7 @@ impl Snapshot {
 
     /// Asks the history about files whose instant is not on the timeline.
     async fn look_up(&self, files: &BTreeMap<String, Found>, named: &mut Named) -> Result<Elsewhere> {
-        let newest = self.loaded.newest_time().unwrap_or_default();
+        let newest = self.loaded.newest_time().into_iter().chain(self.horizon).min().unwrap_or_default();
         let is_unknown = |&time: &InstantTime| {
             time <= newest && self.timeline.writer_of(time).is_none() && self.loaded.writer_of(time).is_none()
         };
@@ -199,8 +223,8 @@ impl Snapshot {
         let times = Vec::from_iter(times);
         let found = History::commits(&self.context, Some(&times)).await?;
         for (commit, metadata) in found.values() {
-            // A snapshot of the past already has the archived commits that belong to it.
-            if self.horizon.is_some() {
+            // A snapshot of the past already has the archived commits that belong to it, unless they are too old.
+            if self.horizon.is_some() && !self.is_abridged_away(commit) {
                 elsewhere.cut_off.insert(commit.time);
             } else if self.loaded.follows(commit) {
                 self.context.env.mark("file-of-archived-commit");

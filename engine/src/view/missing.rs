@@ -15,7 +15,7 @@ impl Snapshot {
     /// A listing made afterwards lacks them, and if their commit is archived nothing else shows that they existed.
     pub(super) async fn removed_since(&self, partitions: Partitions<'_>) -> Result<BTreeSet<String>> {
         let mut paths = BTreeSet::new();
-        if self.is_locked {
+        if self.is_locked || self.loaded.commits().next().is_none() {
             return Ok(paths);
         }
         let now = self.context.active_timeline().await?;
@@ -74,7 +74,8 @@ impl Snapshot {
             return Ok(Error::conflict_for(crate::Reason::Disowned, message));
         }
         // An archived clean can only be to blame if the snapshot is not the newest one.
-        if self.horizon.is_some() || now.checkpoint() != self.loaded.checkpoint() {
+        let reaches_back = self.horizon.is_some() || self.timeline.all().iter().any(|instant| instant.archived);
+        if reaches_back || now.checkpoint() != self.loaded.checkpoint() {
             let is_later_clean = |instant: &Instant| instant.action == Action::Clean && instant.time > written_at;
             let archived = History::instants(&self.context).await?.into_iter().rfind(is_later_clean);
             if let Some(time) = has_unread_plan.or(archived.map(|clean| clean.time)) {

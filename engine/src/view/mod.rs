@@ -4,6 +4,7 @@ mod assemble;
 mod copies;
 mod listing;
 mod missing;
+mod past;
 pub(crate) mod public;
 mod schema;
 mod snapshot;

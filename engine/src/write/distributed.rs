@@ -71,7 +71,7 @@ enum Role {
 impl DistributedWrite {
     /// Pins the snapshot, and checks that rows of the schema `input` fit the table.
     pub async fn begin(table: &Table, operation: Operation, input: &Schema, shards: usize) -> Result<Self> {
-        let snapshot = txn::begin(&table.writable().await?).await?;
+        let snapshot = txn::begin(table).await?;
         operation.check_agrees_with(&snapshot.context)?;
         let job = WriteJob::new(&snapshot, operation, input, shards)?;
         job.blank(table).await.map_err(Error::cleaned_as_conflict)?;
@@ -126,8 +126,7 @@ impl DistributedWrite {
                 return Err(error);
             }
         }
-        let commit = write.commit(BTreeMap::new(), None).await?;
-        Ok(Commit { warnings: crate::services::after_commit(&self.snapshot.context).await, ..commit })
+        write.commit(BTreeMap::new(), None).await
     }
 
     /// Gives the write up and removes its files.

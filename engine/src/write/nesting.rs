@@ -11,7 +11,12 @@ use crate::read::is_printed;
 use crate::view::{View, inside_other_tables};
 
 /// Hudi does not look for partitions inside a partition, so it would not see the rows of `ops/eu` beside `ops`.
-pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, view: &View) -> Result<()> {
+pub(super) async fn check(
+    context: &Context,
+    partitions: &BTreeSet<&String>,
+    view: &View,
+    is_vacant: bool,
+) -> Result<()> {
     let (config, store) = (&context.config, &context.env.store);
     let nested = |outer: &str, inner: &str| {
         Err(Error::invalid(format!(
@@ -42,7 +47,7 @@ pub(super) async fn check(context: &Context, partitions: &BTreeSet<&String>, vie
                 return nested(&outer, partition);
             }
         }
-        let below = store.list_deep(partition).await?;
+        let below = if is_vacant { Vec::new() } else { store.list_deep(partition).await? };
         let inner = below.iter().find_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/'));
         inner.map_or(Ok(()), |inner| nested(partition, &join(partition, inner)))
     };

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::future::{OptionFuture, join};
 
 use super::new_keys::NewKeys;
 use super::plan::{Plan, live_groups, plan};
@@ -22,7 +23,7 @@ use crate::keys::check_partition_path;
 use crate::mirror::HeldRows;
 use crate::spool::Chunk;
 use crate::timeline::{Action, InstantTime};
-use crate::txn::{Attempt, Checks, Concurrent, ConcurrentCheck, Output};
+use crate::txn::{Attempt, Checks, Committed, Concurrent, ConcurrentCheck, Output};
 use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
 
 pub(super) struct PendingWrite {
@@ -64,11 +65,7 @@ impl PendingWrite {
         staged: Staged,
         must_commit: bool,
     ) -> Result<Option<Self>> {
-        let Some((mut write, tasks)) = Self::plan(snapshot, schema, staged, None, must_commit).await? else {
-            return Ok(None);
-        };
-        let result = write.run(&tasks).await.map(|written| write.accept(written));
-        write.unless_failed(result).await.map(Some)
+        Ok(Self::plan(snapshot, schema, staged, None, must_commit).await?.map(|(write, _)| write))
     }
 
     /// For a commit that has nothing but its extra metadata.
@@ -76,12 +73,12 @@ impl PendingWrite {
     pub async fn of_no_rows(snapshot: &Snapshot) -> Result<Self> {
         let schema = FoundSchema::load(snapshot).await?;
         let action = action_of(&snapshot.context, Operation::Upsert);
-        let mut write = Self::start(snapshot, action, Operation::Upsert.hudi_name()).await?;
-        let result = write.record_schema(&schema, None, schema.notes()).await;
-        write.unless_failed(result).await
+        let record = async |write: &mut Self| write.record_schema(&schema, None, schema.notes()).await;
+        Self::start(snapshot, action, Operation::Upsert.hudi_name(), record).await
     }
 
-    /// Starts the instant, and returns the tasks that are to write its files. All that can be refused is refused before.
+    /// Starts the instant. All that can be refused is refused before. Runs its tasks too, unless the rows were `routed`
+    /// by other processes, which then do that.
     #[crate::boxed]
     pub async fn plan(
         snapshot: &Snapshot,
@@ -92,19 +89,25 @@ impl PendingWrite {
     ) -> Result<Option<(Self, Vec<Task>)>> {
         let context = &snapshot.context;
         let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
-        let Plan { tasks, replaced } =
-            plan(snapshot, &staged, &layout, routed, schema.is_retyped_by(staged.schema.as_ref())).await?;
+        let (has_rows, retypes) = (routed.is_none(), schema.is_retyped_by(staged.schema.as_ref()));
+        let glance = OptionFuture::from((!context.is_yet_to_be_created()).then(|| context.env.lock.glance()));
+        let Plan { tasks, replaced } = join(glance, plan(snapshot, &staged, &layout, routed, retypes)).await.1?;
         let changes_no_rows = tasks.is_empty() && replaced.values().all(Vec::is_empty);
         if !must_commit && changes_no_rows && schema.is_kept_by(staged.schema.as_ref(), &staged.notes) {
             return Ok(None);
         }
-        let action = action_of(context, staged.operation);
-        let mut write = Self::start(snapshot, action, staged.operation.hudi_name()).await?;
-        write.metadata.partition_to_replace_file_ids = replaced;
-        let notes = staged.notes.clone();
-        write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
-        let result = write.record_schema(schema, avro.as_deref(), notes).await;
-        Ok(Some((write.unless_failed(result).await?, tasks)))
+        let (operation, notes) = (staged.operation, staged.notes.clone());
+        let fill = async |write: &mut Self| {
+            write.metadata.partition_to_replace_file_ids = replaced;
+            write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
+            write.record_schema(schema, avro.as_deref(), notes).await?;
+            if has_rows {
+                let written = write.run(&tasks).await?;
+                write.accept(written);
+            }
+            Ok(())
+        };
+        Ok(Some((Self::start(snapshot, action_of(context, operation), operation.hudi_name(), fill).await?, tasks)))
     }
 
     async fn run(&self, tasks: &[Task]) -> Result<Vec<Written>> {
@@ -113,7 +116,11 @@ impl PendingWrite {
         };
         let source = staged.keying.source_for(snapshot, layout, tasks).await?;
         let precedence = staged.precedence(&snapshot.context);
-        Runner { files: self.output(), layout, staged, precedence, source }.run_all(tasks).await
+        let runner = Runner { files: self.output(), layout, staged, precedence, source };
+        let partitions = tasks.iter().map(|task| task.partition.as_str()).collect();
+        let marking = self.output().mark_partitions(partitions, snapshot.timeline.commits().next().is_none());
+        let (marked, written) = join(marking, runner.run_all(tasks)).await;
+        marked.and(written)
     }
 
     pub fn output(&self) -> &Arc<Output> {
@@ -145,17 +152,28 @@ impl PendingWrite {
         if !must_commit && replaced.values().all(Vec::is_empty) {
             return Ok(None);
         }
-        let mut write = Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION").await?;
-        write.metadata.partition_to_replace_file_ids = replaced;
-        let result = write.record_schema(&schema, None, schema.notes()).await;
-        write.unless_failed(result).await.map(Some)
+        let fill = async |write: &mut Self| {
+            write.metadata.partition_to_replace_file_ids = replaced;
+            write.record_schema(&schema, None, schema.notes()).await
+        };
+        Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION", fill).await.map(Some)
     }
 
-    async fn start(snapshot: &Snapshot, action: Action, operation: &str) -> Result<Self> {
-        let attempt = Attempt::start(snapshot, action).await?;
+    /// Publishes the instant and lets `fill` store its files. If that fails, the write is aborted.
+    async fn start(
+        snapshot: &Snapshot,
+        action: Action,
+        operation: &str,
+        fill: impl AsyncFnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Self> {
+        let (attempt, release) = Attempt::start(snapshot, action).await?;
         let (snapshot, time) = (snapshot.clone(), attempt.output.time);
         let metadata = CommitMetadata { operation_type: Some(operation.to_owned()), ..CommitMetadata::default() };
-        Ok(Self { attempt, metadata, last_checks: LastChecks { snapshot, time, new_keys: None, with_ids: None } })
+        let last_checks = LastChecks { snapshot, time, new_keys: None, with_ids: None };
+        let mut write = Self { attempt, metadata, last_checks };
+        let ((), Err(error)) = join(release, fill(&mut write)).await else { return Ok(write) };
+        write.abort().await;
+        Err(error)
     }
 
     async fn record_schema(&mut self, found: &FoundSchema, avro: Option<&str>, notes: SchemaNotes) -> Result<()> {
@@ -169,16 +187,11 @@ impl PendingWrite {
         Ok(())
     }
 
-    async fn unless_failed(self, result: Result<()>) -> Result<Self> {
-        let Err(error) = result else { return Ok(self) };
-        self.abort().await;
-        Err(error)
-    }
-
     pub fn time(&self) -> &str {
         &self.last_checks.time
     }
 
+    /// Then runs the table services that are due.
     #[crate::boxed]
     pub async fn commit(
         self,
@@ -197,16 +210,19 @@ impl PendingWrite {
             replaced_file_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
             ..Commit::default()
         };
-        let context = &last_checks.snapshot.context;
+        let context = &last_checks.snapshot.context.clone();
         let held = last_checks.new_keys.as_ref().map(|write| held_rows(context, write)).unwrap_or_default();
-        commit.completion =
-            attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, &held).await?.into();
+        let Committed { completion, timeline } =
+            attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, &held).await?;
+        commit.completion = completion.into();
         if last_checks.with_ids.is_some()
             && let Err(error) = prune_history_files(context, last_checks.time).await
         {
             context.env.tolerate("old copies of the schema history are left for the next write", &error);
         }
-        Ok(commit)
+        // The services need the memory that the rows have.
+        drop((held, last_checks));
+        Ok(Commit { warnings: crate::services::after_commit(context, timeline).await, ..commit })
     }
 
     #[crate::boxed]

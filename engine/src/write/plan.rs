@@ -45,6 +45,8 @@ struct Survey {
     buckets: BTreeMap<String, Buckets>,
     /// Those that the write may change; none for an overwrite.
     slices: Vec<FileSlice>,
+    /// Whether the table's folder is known to hold no partition and no other table.
+    is_vacant: bool,
 }
 
 async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
@@ -54,7 +56,9 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
         return Err(Error::unsupported("an overwrite under non-blocking concurrency control needs strict isolation"));
     }
     let names: Vec<String> = staged.scopes.keys().cloned().collect();
-    let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable;
+    // One listing shows that a new table's folder is empty, where each partition would take one.
+    let is_first = snapshot.timeline.commits().next().is_none() && !context.env.store.is_file_system();
+    let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable || is_first;
     let view = snapshot.checked_view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
     let buckets = match staged.keying.index.buckets() {
         Some(rule) => rule.in_partitions(snapshot, &names).await?,
@@ -65,7 +69,8 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
         slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
         check_groups_are_buckets(&buckets, &slices)?;
     }
-    Ok(Survey { view, buckets, slices })
+    let is_vacant = is_first && view.partitions.is_empty() && view.foreign.is_empty();
+    Ok(Survey { view, buckets, slices, is_vacant })
 }
 
 /// Where the staged rows go, for another process to [`plan`] with.
@@ -83,13 +88,13 @@ pub(super) async fn plan(
     retypes: bool,
 ) -> Result<Plan> {
     let (context, operation, mut plan) = (&snapshot.context, staged.operation, Plan::default());
-    let survey @ Survey { view, buckets, slices } = &survey(snapshot, staged).await?;
+    let survey @ Survey { view, buckets, slices, is_vacant } = &survey(snapshot, staged).await?;
     let routes = match routed {
         Some(routes) => routes,
         None => route(snapshot, staged, layout, survey).await?,
     };
     let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
-    super::nesting::check(context, &partitions, view).await?;
+    super::nesting::check(context, &partitions, view, *is_vacant).await?;
     let rings: Vec<_> = partitions.iter().filter_map(|partition| buckets.get(*partition)?.ring.clone()).collect();
     for ring in rings {
         ring.publish(context).await?;
@@ -196,8 +201,8 @@ async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey
     let scopes: Vec<_> =
         staged.scopes.iter().map(|(scope, chunks)| router.route(scope, chunks, slices_of(scope))).collect();
     let stored = |scope: &str| slices_of(scope).iter().map(|slice| slice.size()).sum::<u64>();
-    let most = staged.scopes.iter().map(|(scope, chunks)| stored(scope) + total_bytes(chunks) as u64).max();
-    let width = context.width(context.env.parallelism(), most.unwrap_or(0));
+    let sizes = staged.scopes.iter().map(|(scope, chunks)| stored(scope) + total_bytes(chunks) as u64);
+    let width = context.width(context.env.parallelism(), sizes);
     let mut routes: Routes = at_once(width, scopes).await?.into_iter().flatten().collect();
 
     if staged.operation == Operation::BulkInsert

@@ -26,7 +26,7 @@ const BACKOFF_LIMIT: Duration = Duration::from_secs(5);
 impl Table {
     /// Starts a transaction on the table as it is now.
     pub async fn begin(&self) -> Result<Transaction> {
-        let snapshot = txn::begin(&self.writable().await?).await?;
+        let snapshot = txn::begin(self).await?;
         Ok(Transaction { snapshot, state: State::Open, metadata: BTreeMap::new(), unchanged_since: None })
     }
 
@@ -209,8 +209,7 @@ impl Transaction {
             _ if self.metadata.is_empty() => return Commit::of_nothing(&self.snapshot).await,
             _ => PendingWrite::of_no_rows(&self.snapshot).await.map_err(Error::cleaned_as_conflict)?,
         };
-        let commit = write.commit(self.metadata, self.unchanged_since).await?;
-        Ok(Commit { warnings: crate::services::after_commit(&self.snapshot.context).await, ..commit })
+        write.commit(self.metadata, self.unchanged_since).await
     }
 
     /// Gives the write up and removes its files. What storage refuses to remove is left for a later clean.

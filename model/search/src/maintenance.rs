@@ -50,7 +50,7 @@ pub(crate) fn archive(view: &View) -> Option<Decision> {
     let archived = view.storage.history().iter().cloned().chain(rows).collect();
     let (mut decision, version) = (Decision::on(view), view.storage.in_folder(HISTORY).count());
     decision.change.create(format!("{HISTORY}/{version}"), Shared::new(Payload { archived, ..Payload::default() }));
-    decision.change.archive(&mut decision.timeline, &chosen);
+    decision.change.archive(&mut decision.timeline, &chosen, |one| !one.action.writes_files());
     Some(decision)
 }
 

@@ -6,7 +6,7 @@ use drawstring_model::stored::{Action, Instant, Retention, Timeline};
 use drawstring_oracle::time_of;
 
 use crate::client::RETAINED;
-use crate::schedule::Setup;
+use crate::schedule::{Setup, Storage};
 
 const VERSIONS: &str = "hoodie.clean.fileversions.retained";
 const HOURS: &str = "hoodie.clean.hours.retained";
@@ -91,6 +91,16 @@ impl Policy {
 
     pub fn archives_after_commit(&self) -> bool {
         self.is_on("hoodie.archive.automatic", true)
+    }
+
+    /// Whether an automatic clean of a small table waits until archival is due.
+    pub fn lets_clean_wait(&self) -> bool {
+        let is_default = self.retention(self.retained, 0) == Retention::Commits(10);
+        is_default && self.setup.storage == Storage::ObjectStore && self.archives_after_commit()
+    }
+
+    pub fn is_archival_due(&self, timeline: &Timeline) -> bool {
+        timeline.active_commits().count() > self.active_commits(self.retained).1
     }
 
     pub fn compacts_after(&self) -> usize {

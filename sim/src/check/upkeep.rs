@@ -243,8 +243,9 @@ impl Judge {
         let plans =
             [(Action::Compaction, 1), (Action::LogCompaction, self.policy.logs_to_merge()), (Action::Clustering, 2)];
         let has_spared = self.published.iter().any(|path| path.contains(".savepoint") || path.contains(".rollback"));
-        let cleans =
-            self.policy.follows_commit(Action::Clean) && !(has_spared || self.is_altered || self.is_archived_by_hand);
+        let waits = self.policy.lets_clean_wait() && !call.saw(|timeline| self.policy.is_archival_due(timeline));
+        let is_excused = has_spared || waits || self.is_altered || self.is_archived_by_hand;
+        let cleans = self.policy.follows_commit(Action::Clean) && !is_excused;
         let undone = (plans.into_iter().find_map(unplanned))
             .or_else(|| cleans.then(|| self.uncleaned(call)).flatten())
             .or_else(|| self.policy.archives_after_commit().then(|| self.unarchived(call)).flatten());

@@ -54,6 +54,14 @@ impl TableLock for Watched {
         }
         Ok(Box::new(WatchedHold { hold, turn }))
     }
+
+    async fn glance(&self) {
+        self.lock.glance().await;
+    }
+
+    fn last_seen(&self) -> Option<String> {
+        self.lock.last_seen()
+    }
 }
 
 struct Turn {
@@ -76,6 +84,10 @@ struct WatchedHold {
 impl LockHold for WatchedHold {
     fn is_fenced(&self) -> bool {
         self.hold.is_fenced()
+    }
+
+    fn follows(&self, seen: &str) -> bool {
+        self.hold.follows(seen)
     }
 
     async fn unfinished(&self) -> Option<Record> {

@@ -8,13 +8,15 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use http::StatusCode;
+use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService, ReqwestConnector,
 };
 
 use super::listing::{ListingRequest, checked_page};
+use crate::env::lock::PROBE_PATH;
 
 /// How long the pool may take to notice that a server has closed a connection.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -70,7 +72,12 @@ impl Watching {
         self.unpooled.get_or_init(connect).as_ref().unwrap_or(&self.pooled)
     }
 
-    async fn put(&self, request: HttpRequest, doubt: &Doubt) -> Result<HttpResponse, HttpError> {
+    async fn put(&self, mut request: HttpRequest, doubt: &Doubt) -> Result<HttpResponse, HttpError> {
+        // Every process has a probe refused, and should not pay for that with a new connection for each put.
+        let is_probe = request.uri().path().ends_with(PROBE_PATH);
+        if is_probe {
+            request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         let mut outcome = self.client_for_put().execute(request).await;
         let is_clear = match &outcome {
             Ok(response) => !response.status().is_server_error() && response.status() != StatusCode::REQUEST_TIMEOUT,
@@ -80,7 +87,9 @@ impl Watching {
         if let Ok(response) = &mut outcome
             && response.status().is_client_error()
         {
-            *self.last_refusal() = Some(Instant::now());
+            if !is_probe {
+                *self.last_refusal() = Some(Instant::now());
+            }
             if self.conflict_means_busy && response.status() == StatusCode::CONFLICT {
                 *response.status_mut() = StatusCode::TOO_MANY_REQUESTS;
             }

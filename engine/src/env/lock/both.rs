@@ -28,6 +28,10 @@ impl TableLock for BothLocks {
             }
         }
     }
+
+    async fn glance(&self) {
+        self.inner.glance().await;
+    }
 }
 
 /// `outer` is given up last, also when this is dropped.
@@ -40,6 +44,10 @@ pub(super) struct BothHolds {
 impl LockHold for BothHolds {
     fn is_fenced(&self) -> bool {
         self.inner.is_fenced()
+    }
+
+    fn follows(&self, seen: &str) -> bool {
+        self.inner.follows(seen)
     }
 
     async fn unfinished(&self) -> Option<Record> {

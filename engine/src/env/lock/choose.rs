@@ -65,6 +65,16 @@ impl TableLock for ChosenLock {
         Ok(Box::new(BothHolds { inner: hold?, outer: Box::new(Busy::now()) }))
     }
 
+    async fn glance(&self) {
+        if let Ok(lock) = &self.lock {
+            lock.glance().await;
+        }
+    }
+
+    fn last_seen(&self) -> Option<String> {
+        self.lock.as_ref().ok()?.last_seen()
+    }
+
     fn for_options(&self, options: &Options) -> Option<Arc<dyn TableLock>> {
         Some(Arc::new(Self::new(self.place.clone(), options)))
     }

@@ -3,7 +3,7 @@
 //! It also [fences](drawstring_kernel::fencing) its holder, which makes it safe to take a lease over early. A holder may
 //! promise to write it every few seconds, and a waiter that has watched it stay unchanged for longer then takes it.
 
-use std::sync::Arc;
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -52,6 +52,8 @@ pub struct LeaseLock {
     store: Arc<dyn Store>,
     runtime: Arc<dyn Runtime>,
     terms: LeaseTerms,
+    /// The lease and its version, if it was released when last seen. One put then takes it, unless another has since.
+    released: Arc<std::sync::Mutex<Option<(Lease, String)>>>,
 }
 
 enum Swap {
@@ -64,7 +66,11 @@ enum Swap {
 
 impl LeaseLock {
     pub fn new(store: Arc<dyn Store>, runtime: Arc<dyn Runtime>, terms: LeaseTerms) -> Self {
-        Self { store, runtime, terms }
+        Self { store, runtime, terms, released: Arc::default() }
+    }
+
+    fn released(&self) -> MutexGuard<'_, Option<(Lease, String)>> {
+        self.released.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn valid_until(&self) -> i64 {
@@ -76,7 +82,9 @@ impl LeaseLock {
             true => NumberedLease(self.store.as_ref()).newest().await?,
             false => self.store.find_object(LEASE_PATH).await?,
         };
-        found.map(|object| Ok((decode_lease(&object.bytes)?, object.version))).transpose()
+        let found = found.map(|object| decode_lease(&object.bytes).map(|lease| (lease, object.version))).transpose()?;
+        *self.released() = found.clone().filter(|(lease, _)| lease.expired);
+        Ok(found)
     }
 
     /// Puts `lease` in place, reading back to learn what became of a request that gave no answer.
@@ -86,10 +94,10 @@ impl LeaseLock {
         for _ in 0..PUT_TRIES {
             let put = match self.terms.is_numbered {
                 true => NumberedLease(self.store.as_ref()).replace(bytes.clone(), mode.clone()).await,
-                false => self.store.put(LEASE_PATH, bytes.clone(), mode.clone()).await,
+                false => self.store.put(LEASE_PATH, bytes.clone(), mode.clone()).await.map(Some),
             };
             match put {
-                Ok(version) => return Ok(Swap::Done(version)),
+                Ok(version) => return Ok(version.map_or(Swap::Lost { doubtful: true }, Swap::Done)),
                 // A client's own retry can be refused because its first request went through, so look here too.
                 Err(StoreError::Precondition(_) | StoreError::NotFound(_)) => match self.read().await? {
                     Some((found, version)) if found == *lease => return Ok(Swap::Done(version)),
@@ -106,8 +114,10 @@ impl LeaseLock {
     }
 
     /// `None` if another has the lease, or has it by then.
-    async fn try_acquire(&self, owner: &str, seen: &mut Sighting) -> Result<Option<Held>> {
-        let (old, version) = self.read().await?.unzip();
+    async fn try_acquire(&self, owner: &str, seen: &mut Sighting) -> Result<Option<LeaseHold>> {
+        let known = self.released().clone();
+        let (old, version) = if known.is_some() { known } else { self.read().await? }.unzip();
+        *self.released() = None;
         if let (Some(old), Some(version)) = (old.as_ref().filter(|old| !old.expired), &version) {
             let now = self.runtime.now_ms();
             seen.take_if(|(earlier, _)| earlier != version);
@@ -122,8 +132,11 @@ impl LeaseLock {
         }
         let mut lease = Lease::taken(old, owner.to_owned());
         (lease.valid_until, lease.silence_ms) = (self.valid_until(), self.terms.silence_ms(lease.decided.as_ref()));
-        let swap = self.swap(&lease, version.map_or(PutMode::Create, PutMode::Replace)).await?;
-        Ok(if let Swap::Done(version) = swap { Some(Held { lock: self.clone(), lease, version }) } else { None })
+        let swap = self.swap(&lease, version.clone().map_or(PutMode::Create, PutMode::Replace)).await?;
+        let Swap::Done(ours) = swap else { return Ok(None) };
+        let held = Arc::new(Mutex::new(Held { lock: self.clone(), lease, version: ours }));
+        let renewal = Background::spawn(self.runtime.as_ref(), renew(self.clone(), held.clone()));
+        Ok(Some(LeaseHold { held, renewal, predecessor: version }))
     }
 }
 
@@ -133,21 +146,28 @@ impl TableLock for LeaseLock {
         let owner = random_uuid(self.runtime.as_ref()).to_string();
         let deadline = self.runtime.now_ms().saturating_add(patience.as_millis() as i64);
         let (mut tries, mut seen) = (0, None);
-        let held = loop {
+        loop {
             let busy = Busy::begin().await;
-            if let Some(held) = self.try_acquire(&owner, &mut seen).await? {
-                break held;
+            if let Some(hold) = self.try_acquire(&owner, &mut seen).await? {
+                return Ok(Box::new(hold));
             }
             drop(busy);
             if self.runtime.now_ms() > deadline {
                 return Err(timed_out(patience));
             }
-            back_off(self.runtime.as_ref(), tries, self.terms.renew_every / 10).await;
-            tries += 1;
-        };
-        let held = Arc::new(Mutex::new(held));
-        let renewal = Background::spawn(self.runtime.as_ref(), renew(self.clone(), held.clone()));
-        Ok(Box::new(LeaseHold { held, renewal }))
+            if self.last_seen().is_none() {
+                back_off(self.runtime.as_ref(), tries, self.terms.renew_every / 10).await;
+                tries += 1;
+            }
+        }
+    }
+
+    async fn glance(&self) {
+        _ = self.read().await;
+    }
+
+    fn last_seen(&self) -> Option<String> {
+        self.released().as_ref().map(|(_, version)| version.clone())
     }
 }
 
@@ -177,8 +197,10 @@ impl Held {
 
     async fn release(&mut self) {
         self.lease.expired = true;
-        if let Err(error) = self.write().await {
-            log::warn!("the table lock stays taken until its lease ends: {error}");
+        match self.write().await {
+            Ok(Swap::Done(version)) => *self.lock.released() = Some((self.lease.clone(), version)),
+            Ok(Swap::Lost { .. }) => {}
+            Err(error) => log::warn!("the table lock stays taken until its lease ends: {error}"),
         }
     }
 }
@@ -199,12 +221,18 @@ async fn renew(lock: LeaseLock, held: Arc<Mutex<Held>>) {
 struct LeaseHold {
     held: Arc<Mutex<Held>>,
     renewal: Background,
+    /// The version of the lease that this hold replaced.
+    predecessor: Option<String>,
 }
 
 #[async_trait]
 impl LockHold for LeaseHold {
     fn is_fenced(&self) -> bool {
         true
+    }
+
+    fn follows(&self, seen: &str) -> bool {
+        self.predecessor.as_deref() == Some(seen)
     }
 
     async fn unfinished(&self) -> Option<Record> {

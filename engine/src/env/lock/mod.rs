@@ -26,6 +26,8 @@ use async_trait::async_trait;
 use self::choose::Site;
 pub(super) use self::choose::{ChosenLock, Place};
 pub use self::lease::{LEASE_PATH, LeaseLock, LeaseTerms};
+#[cfg(feature = "cloud")]
+pub(super) use self::probed::PROBE_PATH;
 pub(crate) use self::record::decode_lease;
 pub use self::record::{Content, Record};
 pub use self::stopping::{is_any_held, stop_locking};
@@ -35,6 +37,14 @@ use crate::{Error, Options, Reason, Result};
 pub trait TableLock: Send + Sync {
     /// Waits for the lock, for at most `patience`.
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>>;
+
+    /// Finds out ahead of need what [`Self::acquire`] would have to ask first. That meets any failure again.
+    async fn glance(&self) {}
+
+    /// Names the state in which the lock was last seen free, for [`LockHold::follows`].
+    fn last_seen(&self) -> Option<String> {
+        None
+    }
 
     /// The lock that `options` choose for the same table. `None` if this one does not depend on options.
     fn for_options(&self, _options: &Options) -> Option<Arc<dyn TableLock>> {
@@ -65,6 +75,11 @@ pub enum Decision {
 pub trait LockHold: Send + Sync {
     /// Whether it records changes.
     fn is_fenced(&self) -> bool {
+        false
+    }
+
+    /// Whether nobody has had the lock between the state `seen` and this hold. What was read since then still stands.
+    fn follows(&self, _seen: &str) -> bool {
         false
     }
 

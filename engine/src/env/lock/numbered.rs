@@ -16,10 +16,6 @@ fn path_of(number: u64) -> String {
     join(FOLDER, &format!("{number:020}"))
 }
 
-fn failed(cause: &str) -> StoreError {
-    StoreError::failed(FOLDER, cause)
-}
-
 impl NumberedLease<'_> {
     /// In ascending order. They are few enough for one page.
     async fn numbers(&self) -> StoreResult<Vec<u64>> {
@@ -37,10 +33,11 @@ impl NumberedLease<'_> {
                 return Ok(Some(Object { bytes, version: number.to_string() }));
             }
         }
-        Err(failed("the lease keeps changing"))
+        Err(StoreError::failed(FOLDER, "the lease keeps changing"))
     }
 
-    pub async fn replace(&self, bytes: Bytes, mode: PutMode) -> StoreResult<String> {
+    /// The new version. `None` if a later one is in place already, which may or may not have followed this one.
+    pub async fn replace(&self, bytes: Bytes, mode: PutMode) -> StoreResult<Option<String>> {
         let newest = self.numbers().await?.pop();
         let holds = match mode {
             PutMode::Overwrite => true,
@@ -55,11 +52,11 @@ impl NumberedLease<'_> {
         // After a long pause the number may have been used and deleted, and only a higher one shows that.
         let numbers = self.numbers().await?;
         if numbers.last() != Some(&number) {
-            return Err(failed("the lease moved on while it was written"));
+            return Ok(None);
         }
         for old in numbers.into_iter().filter(|old| *old < number) {
             _ = self.0.delete(&path_of(old)).await;
         }
-        Ok(number.to_string())
+        Ok(Some(number.to_string()))
     }
 }

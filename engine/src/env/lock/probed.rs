@@ -13,7 +13,7 @@ use super::{LeaseLock, LockHold, TableLock};
 use crate::env::{PutMode, Store, StoreError};
 use crate::{Error, Result};
 
-const PROBE_PATH: &str = ".hoodie/.locks/drawstring.probe";
+pub(in crate::env) const PROBE_PATH: &str = ".hoodie/.locks/drawstring.probe";
 
 /// A well-formed version on every service, which no file has.
 const NO_FILES_VERSION: &str = "1000000001";
@@ -64,6 +64,14 @@ impl TableLock for ProbedLease {
                  set hoodie.write.lock.provider to zookeeper, dynamodb or, if there is one writing process, in-process",
             )),
         }
+    }
+
+    async fn glance(&self) {
+        _ = futures::future::join(self.honours_conditions.get_or_try_init(|| self.probe()), self.lease.glance()).await;
+    }
+
+    fn last_seen(&self) -> Option<String> {
+        self.lease.last_seen()
     }
 }
 

@@ -38,7 +38,7 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !chosen.is_empty() || !locked.timeline.leftovers.is_empty() {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
-        locked.change.archive(&mut locked.timeline, &chosen);
+        locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());
         locked.apply("that the instants were archived").await?;
     }
     Ok(completed_times(&chosen))

@@ -10,39 +10,54 @@ use std::sync::Arc;
 pub(super) use self::execute::execute;
 pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
-use super::{Cause, ServiceReport, archive, roll_back, run_planned, texts};
+use super::{Cause, ServiceReport, archive, execute_pending, roll_back, run_new_plan, texts};
 use crate::Result;
-use crate::context::Context;
 use crate::format::payload::{CleanerPlan, Payload};
 use crate::timeline::Action;
 use crate::txn::rollback::{self, Targets};
 use crate::view::Snapshot;
+
+/// A clean may wait while the active commits have rewritten less than this.
+const WAITING_BYTES: i64 = 256 << 20;
 
 /// Looking at every partition after every commit would cost too much, so an automatic clean does it before archival.
 fn is_thorough(snapshot: &Snapshot, cause: Cause) -> bool {
     cause == Cause::Asked || archive::is_due(snapshot)
 }
 
-/// Whether an automatic clean has nothing to resume, roll back or sweep, and no archival follows it.
-pub(super) fn is_routine(snapshot: &Snapshot) -> bool {
-    snapshot.loaded.pending().next().is_none() && !is_thorough(snapshot, Cause::Automatic)
+/// On an object store a clean takes as many round trips as a commit. So under the default retention it waits for
+/// archival, as long as it could free only a little.
+async fn can_wait(snapshot: &Snapshot) -> Result<bool> {
+    let (context, settings) = (&snapshot.context, &snapshot.context.settings);
+    if context.env.store.is_file_system() || !settings.has_default_retention() || !settings.archive_automatic {
+        return Ok(false);
+    }
+    let commits = context.commit_metadata_of(&snapshot.timeline.commits().collect::<Vec<_>>()).await?;
+    let rewritten = commits.iter().flat_map(|commit| plan::rewrites(commit)).map(|stat| stat.file_size_in_bytes);
+    let replaces = commits.iter().any(|commit| !commit.partition_to_replace_file_ids.is_empty());
+    Ok(!replaces && rewritten.fold(0, i64::saturating_add) < WAITING_BYTES)
 }
 
 pub(super) async fn is_due(snapshot: &Snapshot) -> Result<bool> {
     let timeline = &snapshot.loaded;
     Ok(timeline.pending().any(|instant| matches!(instant.action, Action::Clean | Action::Rollback))
         || is_thorough(snapshot, Cause::Automatic)
-        || (snapshot.context.has_retention() && !plan::recently_superseded(snapshot).await?.is_empty())
+        || (snapshot.context.has_retention()
+            && !can_wait(snapshot).await?
+            && !plan::recently_superseded(snapshot).await?.is_empty())
         || !rollback::find(&snapshot.context, timeline, Targets::Expired).await?.is_empty())
 }
 
 #[crate::boxed]
-pub(super) async fn run(context: &Arc<Context>, cause: Cause) -> Result<Vec<ServiceReport>> {
-    let mut reports = Vec::from_iter(roll_back(context, Targets::Expired, cause).await?);
-    reports.extend(run_planned(context, Action::Clean, cause).await?);
-    let snapshot = Snapshot::latest(context).await?;
-    if is_thorough(&snapshot, cause) {
-        let files = Litter::find(&snapshot, &[]).await?.delete(context).await?;
+pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<ServiceReport>> {
+    let (context, mut reports) = (&snapshot.context, Vec::new());
+    if cause == Cause::Asked || snapshot.loaded.pending().next().is_some() {
+        reports.extend(roll_back(context, Targets::Expired, cause).await?);
+        reports.extend(execute_pending(context, &context.active_timeline().await?, Action::Clean, cause).await?);
+    }
+    reports.extend(run_new_plan(context, Action::Clean, cause).await?);
+    if is_thorough(snapshot, cause) {
+        let files = Litter::find(&Snapshot::latest(context).await?, &[]).await?.delete(context).await?;
         reports.extend((!files.is_empty()).then(|| ServiceReport { files, ..Default::default() }));
     }
     Ok(reports)

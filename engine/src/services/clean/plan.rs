@@ -9,7 +9,7 @@ use crate::Result;
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
-use crate::format::payload::{ActionInstant, CleanFileInfo, CleanerPlan, Payload};
+use crate::format::payload::{ActionInstant, CleanFileInfo, CleanerPlan, CommitMetadata, Payload, WriteStat};
 use crate::options::CleanPolicy;
 use crate::services::rewrite::planned_slices;
 use crate::services::{Cause, Draft, savepoint, texts};
@@ -32,6 +32,11 @@ fn boundary(snapshot: &Snapshot) -> Option<&Instant> {
     context.protocol().clean_boundary(timeline, window)
 }
 
+/// The base files of a commit that supersede a slice.
+pub(super) fn rewrites(commit: &CommitMetadata) -> impl Iterator<Item = &WriteStat> {
+    commit.write_stats().filter(|stat| stat.prev_commit != "null" && !stat.path.contains(".log."))
+}
+
 /// The partitions where a commit that the last clean did not consider has made a slice obsolete.
 pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<String>> {
     let timeline = &snapshot.timeline;
@@ -46,9 +51,9 @@ pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<Strin
     };
     let mut partitions = BTreeSet::new();
     for metadata in snapshot.context.commit_metadata_of(&commits).await? {
-        let rewrites = metadata.write_stats().filter(|stat| stat.prev_commit != "null" && !stat.path.contains(".log."));
         let replaces = metadata.partition_to_replace_file_ids.iter().filter(|(_, ids)| !ids.is_empty());
-        partitions.extend(rewrites.map(|stat| &stat.partition_path).chain(replaces.map(|(name, _)| name)).cloned());
+        let rewritten = rewrites(&metadata).map(|stat| &stat.partition_path);
+        partitions.extend(rewritten.chain(replaces.map(|(name, _)| name)).cloned());
     }
     Ok(Vec::from_iter(partitions))
 }

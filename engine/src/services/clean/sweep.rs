@@ -37,8 +37,9 @@ impl Litter {
                 markers.push(Markers::read(context, time).await?);
             }
         }
-        let view = snapshot.view(Partitions::All).await?;
-        let heartbeats = store.list(HEARTBEAT_FOLDER).await?.files;
+        let (view, heartbeats) =
+            futures::future::join(snapshot.view(Partitions::All), store.list(HEARTBEAT_FOLDER)).await;
+        let (view, heartbeats) = (view?, heartbeats?.files);
         // An instant is published before its files, so a timeline read after the listings knows the owner of each.
         let now = context.active_timeline().await?;
         if now.pending_of(Action::Restore).next().is_some() {

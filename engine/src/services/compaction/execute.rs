@@ -22,7 +22,7 @@ pub(in crate::services) async fn execute(claim: &Claim) -> Result<(CommitMetadat
     let has_room = slices.iter().all(|slice| slice.size() as usize <= context.task_budget().max(LIGHT_TASK_BYTES));
     // One more can write its file out, while those that have their turn share the memory budget.
     let takes_turns = has_room && !logs_only && env.store.is_local() && env.parallelism() > 1;
-    let width = env.parallelism() + usize::from(takes_turns);
+    let width = context.width(env.parallelism() + usize::from(takes_turns), slices.iter().map(FileSlice::size));
     let stats = at_once(width, tasks).await?;
     Ok((metadata_of(&rewriter, stats, logs_only), paths_of(&slices)))
 }
