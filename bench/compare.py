@@ -6,13 +6,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from engines import HERE, Cost, Drawstring, Engine, HudiRs, Spark
+from engines import AS_HUDI_PEERS, HERE, Cost, DeltaRs, Drawstring, Engine, HudiRs, Spark, plain_step
 
 SMALL_COMMITS = 50
 SCANS = 3
+KINDS = {"cow": "copy-on-write", "mor": "merge-on-read"}
+PEERS = ["delta-rs", "hudi-rs", "spark"]
+
+Costs = dict[str, Cost]
 
 
 def fingerprint(mode: str, *paths: Path) -> str:
@@ -29,11 +33,13 @@ def verify(engine: Engine, table: Path, written: list[Path], after: str) -> None
     shutil.rmtree(rows) if rows.is_dir() else rows.unlink()
 
 
-def steps(engine: Engine, inputs: Path, scratch: Path, small_commits: int) -> Iterator[tuple[str, Cost]]:
+def steps(
+    engine: Engine, inputs: Path, scratch: Path, kinds: Iterable[str] = KINDS, small_commits: int = SMALL_COMMITS
+) -> Iterator[tuple[str, Cost]]:
     load, upserts = inputs / "load.parquet", sorted(inputs.glob("upsert-*.parquet"))
     small = sorted(inputs.glob("small-*.parquet"))[:small_commits]
-    for kind, words in [("cow", "copy-on-write"), ("mor", "merge-on-read")]:
-        table = scratch / f"{engine.name}-{kind}"
+    for kind in kinds:
+        words, table = KINDS[kind], scratch / f"{engine.name}-{kind}"
         # Earlier steps' files must not be flushed at this one's expense.
         os.sync()
         yield f"Bulk load, {words}", engine.load(table, load, kind)
@@ -53,7 +59,15 @@ def show(cost: Cost) -> str:
     return f"{cost.seconds:.2f} s{usage}"
 
 
-def print_table(costs: dict[str, dict[str, Cost]]) -> None:
+def run(engine: Engine, timed: Iterator[tuple[str, Cost]]) -> Costs:
+    costs = {}
+    for step, cost in timed:
+        print(f"{engine.name}: {step}: {show(cost)}", file=sys.stderr)
+        costs[step] = cost
+    return costs
+
+
+def print_table(costs: dict[str, Costs]) -> None:
     ours, *peers = costs
     header = ["Step", ours, *(f"{peer} | Ratio" for peer in peers)]
     print(f"| {' | '.join(header)} |\n|{'---|' * (2 + 2 * len(peers))}")
@@ -65,7 +79,7 @@ def print_table(costs: dict[str, dict[str, Cost]]) -> None:
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--peers", nargs="*", choices=["hudi-rs", "spark"], default=["hudi-rs", "spark"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
     parser.add_argument("--workload", type=Path, default=HERE / "workload.py", help="makes the input")
     parser.add_argument("--input", type=Path, help="a folder that the workload has filled already")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="an option for Drawstring")
@@ -75,6 +89,28 @@ def arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def beside_hudi(given: argparse.Namespace, inputs: Path, scratch: Path) -> None:
+    ours = Drawstring(AS_HUDI_PEERS + given.set)
+    costs = {ours.name: run(ours, steps(ours, inputs, scratch))}
+    if "hudi-rs" in given.peers:
+        hudi_rs = HudiRs()
+        costs[hudi_rs.name] = run(hudi_rs, steps(hudi_rs, inputs, scratch))
+    if "spark" in given.peers:
+        spark = Spark(scratch, inputs / "upsert-1.parquet")
+        costs[spark.name] = run(spark, steps(spark, inputs, scratch, small_commits=given.spark_commits))
+    print_table(costs)
+    rewrite = plain_step("rewrite", inputs / "load.parquet", scratch / "rewritten.parquet").seconds
+    upserts = costs[ours.name]["5 upserts, merge-on-read"].seconds
+    print(f"\npyarrow rewrites the loaded file in {rewrite:.2f} s.", end=" ")
+    print(f"The merge-on-read upserts take {upserts / rewrite:.1f} times that.")
+
+
+def beside_delta(given: argparse.Namespace, inputs: Path, scratch: Path) -> None:
+    engines: list[Engine] = [Drawstring(given.set), DeltaRs()]
+    print("\nAt default settings:\n")
+    print_table({engine.name: run(engine, steps(engine, inputs, scratch, ["cow"])) for engine in engines})
+
+
 def main() -> None:
     given = arguments()
     with tempfile.TemporaryDirectory(prefix="drawstring-bench-") as folder:
@@ -82,17 +118,9 @@ def main() -> None:
         inputs = given.input.resolve() if given.input else scratch / "input"
         if not given.input:
             subprocess.run([sys.executable, given.workload, inputs, str(given.rows)], check=True)
-        costs: dict[str, dict[str, Cost]] = {}
-        for name in ["drawstring", *given.peers]:
-            engine: Engine
-            if name == "spark":
-                engine = Spark(scratch, inputs / "upsert-1.parquet")
-            else:
-                engine = Drawstring(given.set) if name == "drawstring" else HudiRs()
-            for step, cost in steps(engine, inputs, scratch, given.spark_commits if name == "spark" else SMALL_COMMITS):
-                print(f"{name}: {step}: {show(cost)}", file=sys.stderr)
-                costs.setdefault(name, {})[step] = cost
-    print_table(costs)
+        beside_hudi(given, inputs, scratch)
+        if "delta-rs" in given.peers:
+            beside_delta(given, inputs, scratch)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
-"""The programs that are compared. Each keeps the same metadata table: files, statistics and the record index."""
+"""The programs that are compared. Each of Hudi's keeps the same metadata table: files, statistics and the record index."""
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 HERE = Path(__file__).resolve().parent
+AS_HUDI_PEERS = ["hoodie.index.type=RECORD_INDEX", "hoodie.compact.inline=false"]
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,7 @@ class Drawstring:
 
     def __init__(self, options: list[str]) -> None:
         self.program = os.environ["DRAWSTRING_BIN"]
-        same_as_peers = ["hoodie.index.type=RECORD_INDEX", "hoodie.compact.inline=false"]
-        self.options = [f"--set={option}" for option in same_as_peers + options]
+        self.options = [f"--set={option}" for option in options]
 
     def load(self, table: Path, file: Path, kind: str) -> Cost:
         layout = ["--type", kind, "--key", "id", "--partition-by", "part", "--ordering", "ts"]
@@ -88,6 +89,31 @@ class HudiRs:
 
     def scan(self, table: Path, output: Path | None) -> Cost:
         return measure(self.program, "scan", table, output=output)
+
+
+def plain_step(*arguments: str | Path) -> Cost:
+    with tempfile.NamedTemporaryFile() as printed:
+        whole = measure(sys.executable, HERE / "plain_steps.py", *arguments, output=Path(printed.name))
+        seconds = float(printed.read())
+    return Cost(seconds, whole.cpu_seconds * seconds / whole.seconds, whole.peak_bytes)
+
+
+class DeltaRs:
+    """One process for each commit. Its tables are copy-on-write."""
+
+    name = "delta-rs"
+
+    def load(self, table: Path, file: Path, kind: str) -> Cost:
+        return plain_step("load", table, file)
+
+    def upsert(self, table: Path, file: Path) -> Cost:
+        return plain_step("upsert", table, file)
+
+    def compact(self, table: Path) -> Cost:
+        raise NotImplementedError("a table of delta-rs has no logs")
+
+    def scan(self, table: Path, output: Path | None) -> Cost:
+        return plain_step("scan", table, output or os.devnull)
 
 
 class Spark:

@@ -6,6 +6,7 @@ mod change_log;
 mod concurrency;
 mod distributed;
 mod files;
+mod growth;
 mod indexes;
 mod ingest;
 mod keys;

@@ -29,6 +29,7 @@ async fn expect_key(table: &Table, ts: i64) {
 
 #[track_caller]
 fn assert_within(cost: Cost, requests: usize, in_a_row: u128) {
+    eprintln!("COST {cost:?}");
     assert!(cost.requests <= requests && cost.in_a_row <= in_a_row, "{cost:?}");
 }
 
@@ -43,9 +44,25 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 102, 7);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        // On copy-on-write a clean follows.
-        let (requests, in_a_row) = if table_type == TableType::CopyOnWrite { (190, 62) } else { (137, 36) };
-        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 33).await }).await, requests, in_a_row);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 190, 62);
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 190, 62);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_clean_waits_for_archival_unless_a_retention_was_chosen() {
+    for (retained, files_after_twenty) in [("10", 20), ("9", 10)] {
+        let store = DistantStore::new();
+        let retention = Options::from_iter([("hoodie.clean.commits.retained", retained)]);
+        let table = Table::create_in(store.env(), &spec(TableType::CopyOnWrite), retention).await.unwrap();
+        let mut counts = Vec::new();
+        for ts in 1..=31 {
+            upsert(&table, 1, ts).await;
+            let files = store.env().store.list("p0").await.unwrap().files;
+            counts.push(files.iter().filter(|file| file.name.ends_with(".parquet")).count());
+        }
+        assert_eq!(counts[19], files_after_twenty);
+        assert_eq!(counts[30], retained.parse::<usize>().unwrap() + 1);
     }
 }
 
