@@ -86,6 +86,7 @@ pub fn log_content(data: &[u8]) {
 
 /// The content of a timeline file or of a schema history.
 pub fn timeline(data: &[u8]) {
+    let _ = crate::format::bootstrap::decode(data);
     fn check<T: Payload + Debug>(data: &[u8]) {
         if let Ok(value) = T::decode(data) {
             assert_same(value.encode().and_then(|bytes| T::decode(&bytes)), &value);

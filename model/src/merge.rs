@@ -1,4 +1,4 @@
-//! Which of two versions of a row wins.
+//! Which of two versions of a row wins, and what it takes from the other.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,15 @@ pub enum MergeMode {
     EventTime,
     /// The later write wins.
     CommitTime,
+    /// The higher ordering value wins, and the earlier write on a tie.
+    #[serde(skip)]
+    FirstValue,
+    /// As event time, but a record that loses to an earlier one fills none of its gaps.
+    #[serde(skip)]
+    EventTimeDroppingLate,
+    /// The later write wins, and within one write the higher ordering value.
+    #[serde(skip)]
+    SortedWrites,
 }
 
 /// A row, or the tombstone of one.
@@ -26,9 +35,13 @@ impl Version {
     /// What `record` becomes when the write requested at `written` stores it under `id`.
     pub fn of(record: &Record, id: &RowId, written: Time) -> Self {
         match record {
-            Record::Put { ordering, payload, .. } => {
-                Self::Live(Row { id: id.clone(), ordering: ordering.clone(), payload: payload.clone(), written })
-            }
+            Record::Put { ordering, payload, fillable, .. } => Self::Live(Row {
+                id: id.clone(),
+                ordering: ordering.clone(),
+                payload: payload.clone(),
+                fillable: fillable.clone(),
+                written,
+            }),
             Record::Delete { ordering, .. } => Self::Tombstone(ordering.clone()),
         }
     }
@@ -49,25 +62,70 @@ impl Version {
 }
 
 impl MergeMode {
+    /// Whether ordering values decide between two writes.
+    pub fn is_ordered(self) -> bool {
+        matches!(self, Self::EventTime | Self::FirstValue | Self::EventTimeDroppingLate)
+    }
+
+    /// The mode among the records of one write.
+    #[must_use]
+    pub fn within_write(self) -> Self {
+        if self == Self::SortedWrites { Self::EventTime } else { self }
+    }
+
     /// Whether `later` replaces `earlier`. A plain delete beats everything before it, and yields to any row after it.
     pub fn replaces(self, earlier: &Version, later: &Version) -> bool {
-        match (self, earlier.ordering(), later.ordering()) {
+        match (earlier.ordering(), later.ordering()) {
+            _ if !self.is_ordered() => true,
             // Were an ordered delete to take its place, it might lose to the base row and so bring that back.
-            (Self::EventTime, None, Some(_)) => later.row().is_some(),
-            (Self::EventTime, Some(earlier), Some(later)) => later >= earlier,
+            (None, Some(_)) => later.row().is_some(),
+            (Some(earlier), Some(later)) => later > earlier || (later == earlier && self != Self::FirstValue),
             _ => true,
         }
     }
 
-    /// The survivor of `versions`, taken in order.
-    pub fn survivor<'a>(self, versions: impl IntoIterator<Item = &'a Version>) -> Option<&'a Version> {
-        versions.into_iter().reduce(|earlier, later| if self.replaces(earlier, later) { later } else { earlier })
+    /// The winner. If both are rows with fillable columns, the loser fills its gaps, and it counts as written by `later`.
+    pub fn meet(self, earlier: &Version, later: &Version) -> Version {
+        let (winner, loser) = match self.replaces(earlier, later) {
+            true => (later, earlier),
+            false if self == Self::EventTimeDroppingLate => return earlier.clone(),
+            false => (earlier, later),
+        };
+        match (winner.row(), loser.row(), later.row()) {
+            (Some(winner), Some(loser), Some(last)) if !winner.fillable.is_empty() => {
+                let fill = |(own, other): (&Value, &Value)| if *own == Value::Null { other } else { own }.clone();
+                let fillable = winner.fillable.iter().zip(&loser.fillable).map(fill).collect();
+                Version::Live(Row { fillable, written: last.written, ..winner.clone() })
+            }
+            _ => winner.clone(),
+        }
     }
 
-    /// Logs merge among themselves first, and only their survivor meets the base row.
+    /// What stands after `versions`, taken in order.
+    pub fn survivor<'a>(self, versions: impl IntoIterator<Item = &'a Version>) -> Option<Version> {
+        self.standing(versions).last()
+    }
+
+    /// What stands after each of `versions`.
+    fn standing<'a>(self, versions: impl IntoIterator<Item = &'a Version>) -> impl Iterator<Item = Version> {
+        versions.into_iter().scan(None, move |standing: &mut Option<Version>, later| {
+            *standing = Some(standing.as_ref().map_or_else(|| later.clone(), |earlier| self.meet(earlier, later)));
+            standing.clone()
+        })
+    }
+
+    /// Logs merge among themselves first, and only their survivor meets the base row. A base row that they have deleted
+    /// on the way fills no gaps.
     pub fn merge<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>) -> Option<Version> {
-        let base = base.cloned().map(Version::Live);
-        self.survivor(base.iter().chain(self.survivor(logs))).cloned()
+        let (base, mut standing) = (base.cloned().map(Version::Live), Vec::from_iter(self.standing(logs)));
+        let (logged, delete) = (standing.pop(), standing.iter().rfind(|version| version.row().is_none()));
+        match (base, logged) {
+            (Some(base), Some(logged)) => {
+                let is_gone = self.replaces(&base, &logged) && delete.is_some_and(|it| self.replaces(&base, it));
+                Some(if is_gone { logged } else { self.meet(&base, &logged) })
+            }
+            (base, logged) => base.or(logged),
+        }
     }
 
     /// The row that a reader sees, if any.

@@ -74,13 +74,18 @@ pub struct Row {
     pub id: RowId,
     pub ordering: Value,
     pub payload: Value,
+    /// Under a merge rule that blends, the columns that may come from another version. Null stands for a gap.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fillable: Vec<Value>,
     /// The requested time of the write that last changed it: `_hoodie_commit_time`.
     pub written: Time,
 }
 
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}={} (ordering {}, written at {})", self.id, self.payload, self.ordering, self.written)
+        write!(f, "{}={}", self.id, self.payload)?;
+        self.fillable.iter().try_for_each(|value| write!(f, "|{value}"))?;
+        write!(f, " (ordering {}, written at {})", self.ordering, self.written)
     }
 }
 
@@ -92,17 +97,25 @@ pub enum Record {
         id: RowId,
         ordering: Value,
         payload: Value,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        fillable: Vec<Value>,
     },
     /// Without an ordering value this is a *plain* delete, which always wins.
-    Delete {
-        id: RowId,
-        ordering: Option<Value>,
-    },
+    Delete { id: RowId, ordering: Option<Value> },
 }
 
 impl Record {
     pub fn put(id: RowId, ordering: impl Into<Value>, payload: impl Into<Value>) -> Self {
-        Self::Put { id, ordering: ordering.into(), payload: payload.into() }
+        Self::Put { id, ordering: ordering.into(), payload: payload.into(), fillable: Vec::new() }
+    }
+
+    /// This record with columns that take another version's values where they are null.
+    #[must_use]
+    pub fn with_fillable(mut self, values: Vec<Value>) -> Self {
+        if let Self::Put { fillable, .. } = &mut self {
+            *fillable = values;
+        }
+        self
     }
 
     pub fn delete(id: RowId) -> Self {

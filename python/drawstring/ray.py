@@ -6,7 +6,8 @@ this package, and must reach the table under the same location.
 
 import random
 import time
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -89,16 +90,18 @@ def _write_once(table: Table, blocks: list[Any], schema: pa.Schema, operation: O
     with _ending(driver) as running:
         split = _split_block.options(num_returns=shards + 1)
         parts = [split.remote(origin, driver.job, number, block) for number, block in enumerate(blocks)]
-        # The last part only says that the block was taken, so the driver can learn of a bad row without any rows.
+        # The last part has only the checksums of the others, so the driver can learn of a bad row without any rows.
         running += [of_block.pop() for of_block in parts]
-        ray.get(running)
-        routers = [_route_shard.remote(origin, driver.job, *of_shard) for of_shard in zip(*parts, strict=True)]
+        by_shard = zip(zip(*ray.get(running), strict=True), zip(*parts, strict=True), strict=True)
+        routers = [_route_shard.remote(origin, driver.job, sums, *of_shard) for sums, of_shard in by_shard]
         running += routers
         routed = [list(router) for router in routers]
         ray.get([router.completed() for router in routers])
-        tasks = driver.plan(ray.get([routing for routing, *_ in routed]))
-        needs = [(task, [routed[shard][1 + number] for shard, number in parcels]) for task, parcels in tasks]
-        writers = [_write_group.remote(origin, task, *parcels) for task, parcels in needs]
+        routings, sums = zip(*ray.get([of_shard[-1] for of_shard in routed]), strict=True)
+        writers = [
+            _write_group.remote(origin, task, [sums[s][n] for s, n in parcels], *(routed[s][n] for s, n in parcels))
+            for task, parcels in driver.plan(list(routings))
+        ]
         running += writers
         return parse(Commit, driver.commit(ray.get(writers)))
 
@@ -124,6 +127,14 @@ def _worker(origin: Origin) -> _native.Worker:
     return _native.Worker(_native.Table.open(location, options | {"drawstring.threads": "1"}, []))
 
 
+def _verified(buffers: Iterable[pa.Buffer], checksums: Iterable[int]) -> Iterator[bytes]:
+    """Ray rebuilds what it has lost, and a block may then have other rows than those that the write was planned for."""
+    for buffer, checksum in zip(buffers, checksums, strict=True):
+        if zlib.crc32(buffer) != checksum:
+            raise ConflictError("Ray rebuilt a lost block of the dataset with other rows", "conflict")
+        yield bytes(buffer)
+
+
 def _read_groups(tasks: Any, origin: Origin) -> Iterator[pa.Table]:
     for task in tasks["task"].to_pylist():
         with reading(_worker(origin).read(task)) as batches:
@@ -136,21 +147,26 @@ def _schema_of(block: pa.Table) -> pa.Schema:
 
 
 @_task
-def _split_block(origin: Origin, job: str, number: int, block: pa.Table) -> list[pa.Buffer]:
+def _split_block(origin: Origin, job: str, number: int, block: pa.Table) -> list[pa.Buffer | list[int]]:
+    parts = _worker(origin).split(job, number, block)
     # Unlike bytes, a buffer stays in Ray's shared memory until the task that takes it gets to it.
-    return [pa.py_buffer(part) for part in [*_worker(origin).split(job, number, block), b""]]
+    return [*map(pa.py_buffer, parts), [zlib.crc32(part) for part in parts]]
 
 
 @_task
-def _route_shard(origin: Origin, job: str, *parts: pa.Buffer) -> Iterator[str | pa.Buffer]:
-    routing, parcels = _worker(origin).route(job, map(bytes, parts))
-    yield routing
-    yield from (pa.py_buffer(parcel.encode()) for parcel in parcels)
+def _route_shard(origin: Origin, job: str, checksums: Iterable[int], *parts: pa.Buffer) -> Iterator[Any]:
+    """Gives the parcels, and then their routing with their checksums."""
+    routing, parcels = _worker(origin).route(job, _verified(parts, checksums))
+    made = []
+    for encoded in (parcel.encode() for parcel in parcels):
+        made.append(zlib.crc32(encoded))
+        yield pa.py_buffer(encoded)
+    yield routing, made
 
 
 @_task
-def _write_group(origin: Origin, task: str, *parcels: pa.Buffer) -> bytes:
-    return _worker(origin).write(task, map(bytes, parcels))
+def _write_group(origin: Origin, task: str, checksums: Iterable[int], *parcels: pa.Buffer) -> bytes:
+    return _worker(origin).write(task, _verified(parcels, checksums))
 
 
 @_task

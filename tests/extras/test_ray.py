@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 
 import drawstring
 import psutil
+import pyarrow as pa
 import pytest
 
 ROWS = int(os.environ.get("DRAWSTRING_TEST_ROWS", "20000"))
@@ -144,3 +145,20 @@ def test_a_bad_row_on_a_worker_is_an_input_error_and_commits_nothing(ray, tmp_pa
         drawstring.ray.write(table, ray.data.from_items([{"id": 1}, {"id": None}], override_num_blocks=1))
     assert [instant for instant in table.timeline() if instant.action != "rollback"] == []
     assert drawstring.ray.read(table).count() == 0
+
+
+@pytest.mark.parametrize("stage", ["_route_shard", "_write_group"])
+def test_rows_that_differ_from_those_planned_for_are_a_conflict(ray, tmp_path, monkeypatch, stage):
+    task = getattr(drawstring.ray, stage)
+
+    class WithOtherRows:
+        @staticmethod
+        def remote(origin, job, checksums, *buffers):
+            rebuilt = (pa.py_buffer(bytes(buffer).replace(b"first", b"other")) for buffer in ray.get(list(buffers)))
+            return task.remote(origin, job, checksums, *rebuilt)
+
+    monkeypatch.setattr(drawstring.ray, stage, WithOtherRows)
+    table = drawstring.Table.create(tmp_path / "orders", key="id")
+    with pytest.raises(drawstring.ConflictError, match="other rows"):
+        drawstring.ray.write(table, ray.data.from_items([{"id": 1, "item": "first"}]), retries=0)
+    assert table.read().count() == 0

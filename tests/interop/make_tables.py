@@ -7,7 +7,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
-from peers import HUDI_VERSION, IDENTITY, NEW_FILE_EACH_TIME, Spark, Spec, orders
+from peers import IDENTITY, NEW_FILE_EACH_TIME, TABLE_VERSION, Spark, Spec, orders
 
 FOLDER = Path(__file__).parent.parent / "tables"
 QUERY_TYPE = "hoodie.datasource.query.type"
@@ -19,9 +19,10 @@ def answers(spark):
     """A snapshot, its base files, and the states and increments on both sides of each write."""
     queries = [({}, {}), ({"read_optimized": True}, {QUERY_TYPE: "read_optimized"})]
     action = {"cow": "commit", "mor": "deltacommit"}[spark.spec.kind]
-    for file in sorted((spark.path / ".hoodie/timeline").glob(f"[0-9]*_*.{action}"))[:-1]:
-        requested, completed = file.stem.split("_")
-        since = str(int(completed) + 1)
+    timeline = spark.path / (".hoodie" if TABLE_VERSION == 6 else ".hoodie/timeline")
+    for file in sorted(timeline.glob(f"[0-9]*.{action}"))[:-1]:
+        times = file.stem.split("_")
+        requested, since = times[0], str(int(times[-1]) + 1)
         queries.append(({"as_of": requested}, {"as.of.instant": requested}))
         incremental = {QUERY_TYPE: "incremental", "hoodie.datasource.read.begin.instanttime": since}
         queries.append(({"since": since}, incremental))
@@ -29,9 +30,9 @@ def answers(spark):
     return [{"query": query, "rows": spark.read(options, meta)} for query, options in queries]
 
 
-@pytest.mark.hudi("1.0.2", "1.2.0")
+@pytest.mark.hudi("0.15.0", "1.0.2", "1.2.0")
 def test_make(session, kind):
-    name = f"v{8 if HUDI_VERSION == '1.0.2' else 9}_{kind}_shops"
+    name = f"v{TABLE_VERSION}_{kind}_shops"
     # Plans hold absolute paths, so the folder's name must tell nothing of its user.
     path = Path(tempfile.mkdtemp()) / name
     spark = Spark(path, Spec(kind, options=NEW_FILE_EACH_TIME | INDEXED, keeps_version_8=False), session)

@@ -19,6 +19,7 @@ Row = dict[str, Any]
 Options = Mapping[str, str]
 
 HUDI_VERSION = os.environ["HUDI_BUNDLE"].removesuffix(".jar").rsplit("-", 1)[1]
+TABLE_VERSION = 6 if HUDI_VERSION < "1" else 8 if HUDI_VERSION < "1.1" else 9
 SPARK_ZONE = os.environ.get("SPARK_ZONE", "UTC")
 IDENTITY = ("_hoodie_record_key", "_hoodie_partition_path")
 # Without this, a merge-on-read write that also inserts rewrites a small base file and leaves no log.
@@ -151,7 +152,7 @@ class Spark(Peer):
             "hoodie.embed.timeline.server": "false",
             "hoodie.datasource.compaction.async.enable": "false",
         }
-        if HUDI_VERSION != "1.0.2" and self.spec.keeps_version_8:
+        if HUDI_VERSION == "1.2.0" and self.spec.keeps_version_8:
             layout |= {"hoodie.write.table.version": "8", "hoodie.write.auto.upgrade": "false"}
         return {key: value for key, value in layout.items() if value}
 

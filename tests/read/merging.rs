@@ -194,12 +194,9 @@ async fn what_only_java_can_merge_is_refused_by_name() {
         vec![Block { kind: BlockKind::Delete, content: vec![0, 0, 0, 2, 0, 0, 0, 0].into(), ..write.deletes(&[]) }]
     });
     let with = |setting| table_of(&[setting], &[(1, 1, "a")]);
-    let tables = [
-        (kryo, "Kryo"),
-        (with(("compaction.payload.class", "com.example.Mine")), "com.example.Mine"),
-        (with(("table.base.file.format", "ORC")), "ORC"),
-        (with(("bootstrap.base.path", "/elsewhere")), "bootstrap"),
-    ];
+    let mut custom = with(("compaction.payload.class", "com.example.Mine"));
+    custom.commit_log(|write| vec![write.deletes(&[])]);
+    let tables = [(kryo, "Kryo"), (custom, "com.example.Mine"), (with(("table.base.file.format", "ORC")), "ORC")];
     for (forge, name) in tables {
         let error = rows(forge.open(&[]).await.read()).await.unwrap_err();
         assert!(error.kind() == ErrorKind::Unsupported && error.to_string().contains(name), "{error}");

@@ -13,6 +13,7 @@ mod rollback;
 #[allow(dead_code)]
 #[path = "../write/support.rs"]
 mod support;
+mod upgrade;
 
 use drawstring::{Action, Operation, Service, ServiceReport, State, Table, Transaction};
 use support::{Fixture, Row, batch, input};

@@ -12,7 +12,8 @@ const SHORT_TIMELINE: Settings<'_> =
 async fn rows_and_reads(fixture: &Fixture, part: &str, query: impl FnOnce(Read) -> Read) -> (Vec<String>, usize) {
     let (table, store) = CountingStore::open(fixture.path().to_str().unwrap(), Options::new()).await;
     let rows = sorted_text(query(table.read())).await;
-    let is_counted = |(kind, path): &&(&str, String)| *kind == "get" && path.contains(part) && !path.contains("metadata");
+    let is_counted =
+        |(kind, path): &&(&str, String)| *kind == "get" && path.contains(part) && !path.contains("metadata");
     (rows, store.take().iter().filter(is_counted).count())
 }
 
@@ -29,21 +30,23 @@ async fn a_change_query_reads_each_log_a_few_times() {
 }
 
 #[tokio::test]
-async fn time_travel_within_the_active_timeline_does_not_grow_with_the_history() {
-    let unmerged = [SHORT_TIMELINE, &[("hoodie.timeline.compaction.batch.size", "1000")]].concat();
-    let fixture = Fixture::of(&spec(TableType::CopyOnWrite), unmerged.into_iter().collect()).await;
-    let mut reads = Vec::new();
-    for round in 0..3 {
-        let mut commits = Vec::new();
-        for ts in 20 * round..20 * (round + 1) {
-            commits.push(fixture.upsert(&[("a", "p", ts, "x")]).await);
-        }
-        let past = |read: Read| read.as_of(&commits[18].instant).columns(["ts"]);
-        let (rows, count) = rows_and_reads(&fixture, "history/2", past).await;
-        assert_eq!(rows, [(20 * round + 18).to_string()]);
-        reads.push(count);
+async fn time_travel_does_not_decode_the_history_before_its_time() {
+    let fixture = Fixture::of(&spec(TableType::CopyOnWrite), SHORT_TIMELINE.iter().copied().collect()).await;
+    let mut commits = Vec::new();
+    for ts in 0..12 {
+        commits.push(fixture.upsert(&[("a", "p", ts, "x")]).await);
     }
-    assert!(reads[2] <= reads[0], "{reads:?}");
+    let history = std::fs::read_dir(fixture.path().join(".hoodie/timeline/history")).unwrap();
+    let files =
+        history.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "parquet"));
+    let oldest = files.min().unwrap();
+    let mut bytes = std::fs::read(&oldest).unwrap();
+    bytes[4..200].fill(0xff);
+    std::fs::write(oldest, bytes).unwrap();
+
+    let table = fixture.reopen(Options::new()).await;
+    assert_eq!(sorted_text(table.read().as_of(&commits[10].instant).columns(["ts"])).await, ["10"]);
+    assert_eq!(table.history().await.unwrap_err().kind(), ErrorKind::Damaged);
 }
 
 #[tokio::test]

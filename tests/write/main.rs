@@ -11,6 +11,7 @@ mod indexes;
 mod ingest;
 mod keys;
 mod library;
+mod merge_rules;
 mod operations;
 mod rings;
 mod round_trips;

@@ -29,7 +29,6 @@ async fn expect_key(table: &Table, ts: i64) {
 
 #[track_caller]
 fn assert_within(cost: Cost, requests: usize, in_a_row: u128) {
-    eprintln!("COST {cost:?}");
     assert!(cost.requests <= requests && cost.in_a_row <= in_a_row, "{cost:?}");
 }
 
@@ -41,11 +40,11 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         for ts in 1..=32 {
             upsert(&table, 4, ts).await;
         }
-        assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 102, 7);
+        assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 81, 6);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 190, 62);
-        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 190, 62);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 56, 15);
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 130, 19);
     }
 }
 
@@ -70,9 +69,9 @@ async fn a_small_clean_waits_for_archival_unless_a_retention_was_chosen() {
 async fn many_partitions_are_loaded_and_scanned_side_by_side() {
     for table_type in BOTH_TYPES {
         let store = DistantStore::new();
-        assert_within(store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await, 1870, 80);
+        assert_within(store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await, 866, 48);
         let scan = async { assert_eq!(sorted_text(open(&store).await.read()).await.len(), 200) };
-        assert_within(store.cost_of(scan).await, 212, 9);
+        assert_within(store.cost_of(scan).await, 212, 8);
     }
 }
 

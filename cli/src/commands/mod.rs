@@ -18,6 +18,7 @@ mod sim;
 mod sql;
 mod table;
 mod timeline;
+mod upgrade;
 mod write;
 
 use clap::Subcommand;
@@ -38,6 +39,8 @@ pub enum Command {
     Describe(describe::Args),
     /// Change the settings that a table stores
     Alter(alter::Args),
+    /// Give a table another table version, up or down
+    Upgrade(upgrade::Args),
     /// List a table's instants, oldest first
     Timeline(timeline::Args),
     /// List a table's file slices
@@ -85,6 +88,7 @@ impl Command {
             Self::Ingest(args) => block_on(ingest::run(*args)),
             Self::Describe(args) => block_on(describe::run(args)),
             Self::Alter(args) => block_on(alter::run(args)),
+            Self::Upgrade(args) => block_on(upgrade::run(args)),
             Self::Timeline(args) => block_on(timeline::run(args)),
             Self::Files(args) => block_on(files::run(args)),
             Self::Inspect(args) => inspect::run(args),

@@ -105,7 +105,14 @@ impl<C: Default> Transition<C> {
     /// T3: the file by which an instant takes effect. It comes last, so that all else is in place by then.
     pub fn complete(&mut self, timeline: &mut Timeline, instant: &Instant, time: InstantTime, content: C) -> Instant {
         debug_assert!(!instant.is_completed());
-        self.advance(timeline, instant.completed_at(time), content)
+        let mut completed = instant.completed_at(time);
+        // The timeline of version 6 is `.hoodie` itself, and its names have no completion time.
+        if timeline.folder == ".hoodie" {
+            completed.completion = Some(instant.time);
+            completed.files[State::Completed as usize] =
+                Some(InstantName::completed(instant.time, None, instant.action).to_string());
+        }
+        self.advance(timeline, completed, content)
     }
 
     /// R3: deletes the files of an instant from its furthest state down to `down_to`, so that it is never half there.

@@ -15,6 +15,14 @@ pub enum Kind {
     PlainDelete,
 }
 
+/// M1: who wins between equal ordering values.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tie {
+    #[default]
+    ToLater,
+    ToEarlier,
+}
+
 /// One block of a log file.
 pub enum Block {
     /// Records or deletes that the instant at `time` wrote. Those of a log compaction supersede other instants' blocks.
@@ -43,10 +51,16 @@ pub trait Merging {
 }
 
 /// M1 and M2: whether an `earlier` version holds off a `later` one, given their ordering values as bytes that compare.
-/// Under commit-time ordering, or for a plain delete, there is none, and the later write wins. It wins a tie too.
+/// Under commit-time ordering, or for a plain delete, there is none, and the later write wins.
 #[inline]
-pub fn holds_off(earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
-    earlier.zip(later).is_some_and(|(earlier, later)| earlier > later)
+pub fn holds_off(tie: Tie, earlier: Option<&[u8]>, later: Option<&[u8]>) -> bool {
+    earlier.zip(later).is_some_and(|(earlier, later)| earlier > later || (tie == Tie::ToEarlier && earlier == later))
+}
+
+/// M1: whether a base row may fill the gaps of a logged record, which has replaced a delete of the kind `replaced`. The
+/// values of a deleted row must not come back, as they do in Hudi. `by_value` is [`holds_off`] for the row and the delete.
+pub fn shows_through(replaced: Option<Kind>, by_value: impl FnOnce() -> bool) -> bool {
+    replaced.is_none_or(|delete| delete == Kind::OrderedDelete && by_value())
 }
 
 /// M3: whether the `earlier` of two logged versions survives. `by_value` is [`holds_off`] for them.

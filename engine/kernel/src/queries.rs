@@ -56,10 +56,10 @@ pub fn slice_until(protocol: &dyn Protocol, group: &FileGroup, time: InstantTime
     slice_group(protocol, group.id(), GroupFacts { files, ..GroupFacts::default() }, true).current
 }
 
-/// Q4: whether a record that `instants` logged in `slice` can lose to one from outside the range, so that the whole slice
-/// must be merged. Hudi returns such a record all the same.
-pub fn may_lose(slice: &FileSlice, instants: &BTreeSet<InstantTime>, has_ordering: bool, by_completion: bool) -> bool {
+/// Q4: whether a record that `instants` logged in `slice` can lose to one from outside the range, or take values from it,
+/// so that the whole slice must be merged. Hudi returns such a record all the same.
+pub fn may_lose(slice: &FileSlice, instants: &BTreeSet<InstantTime>, meets_older: bool, by_completion: bool) -> bool {
     // A non-blocking write that completes last may still merge first.
     let mut from_first = slice.logs.iter().map(|log| instants.contains(&log.time())).skip_while(|is_new| !is_new);
-    (has_ordering && !slice.logs.is_empty()) || (by_completion && from_first.any(|is_new| !is_new))
+    (meets_older && !slice.logs.is_empty()) || (by_completion && from_first.any(|is_new| !is_new))
 }

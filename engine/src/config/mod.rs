@@ -2,19 +2,26 @@
 
 mod agreement;
 mod initial;
+mod merge_properties;
+mod merge_rule;
+mod payload;
 mod settings_file;
 mod spec;
 mod stored;
+mod versions;
 
 use std::collections::BTreeMap;
 
 pub(crate) use self::agreement::check_agreement;
 pub(crate) use self::initial::{complete_bucket_settings, initial_settings};
+pub use self::merge_rule::RecordMerger;
+pub(crate) use self::merge_rule::{Gaps, MergeRule, Ranking};
 pub(crate) use self::settings_file::{SETTINGS_PATH, SettingsFile};
 pub use self::spec::TableSpec;
 pub(crate) use self::stored::table_exists;
 use crate::format::file_name::BaseFormat;
 use crate::format::properties::SavedAt;
+use crate::options::property::VERSION;
 use crate::options::{SLASH_DATES, split_list};
 use crate::{Error, Result};
 
@@ -38,15 +45,6 @@ impl TableType {
     }
 }
 
-/// Which of two versions of a record wins.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum MergeMode {
-    EventTime,
-    CommitTime,
-    /// Decided by the named Java class or strategy.
-    Custom(String),
-}
-
 /// What a change log holds besides the operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CdcMode {
@@ -55,8 +53,16 @@ pub(crate) enum CdcMode {
     BeforeAndAfter,
 }
 
-const EVENT_TIME_PAYLOAD: &str = "org.apache.hudi.common.model.DefaultHoodieRecordPayload";
-const COMMIT_TIME_PAYLOAD: &str = "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload";
+/// The starts of the properties that Hudi wrote before it had table versions.
+const OF_VERSION_0: [&str; 7] = [
+    "hoodie.table.name",
+    "hoodie.table.type",
+    "hoodie.table.ro.",
+    "hoodie.table.rt.",
+    "hoodie.archivelog.folder",
+    "hoodie.compaction.payload.class",
+    "hoodie.timeline.layout.version",
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct TableConfig {
@@ -67,7 +73,7 @@ pub(crate) struct TableConfig {
     /// Column names, without the `:TYPE` that the custom key generator adds in `hoodie.table.partition.fields`.
     pub partition_fields: Vec<String>,
     pub ordering_fields: Vec<String>,
-    pub merge_mode: MergeMode,
+    pub rule: MergeRule,
     pub base_format: BaseFormat,
     pub hive_style: bool,
     pub url_encode: bool,
@@ -82,6 +88,8 @@ pub(crate) struct TableConfig {
     pub properties: BTreeMap<String, String>,
     /// When Hudi last saved the file, if it has.
     pub saved_at: Option<SavedAt>,
+    /// An upgrade may compact a table that is otherwise read-only.
+    pub is_being_upgraded: bool,
 }
 
 struct Properties<'a>(&'a BTreeMap<String, String>);
@@ -108,36 +116,29 @@ impl Properties<'_> {
         self.choice(key, default, &[("true", true), ("false", false)])
     }
 
-    fn required(&self, key: &str) -> Result<&str> {
-        self.get(key).ok_or_else(|| Error::damaged(format!("{key} is missing")))
+    /// Version 0 has no property for it. Nor has a file that was cut short, but that has properties of later versions.
+    fn version(&self) -> Result<u32> {
+        let is_later = |key: &String| !OF_VERSION_0.iter().any(|start| key.starts_with(start));
+        if self.get(VERSION).is_none() && !self.0.keys().any(is_later) {
+            return Ok(0);
+        }
+        let version = self.required(VERSION)?;
+        version
+            .parse()
+            .ok()
+            .filter(|version| matches!(version, 0..=6 | 8 | 9))
+            .ok_or_else(|| Error::unsupported(format!("table version {version} is not supported; 0 to 6, 8 and 9 are")))
     }
 
-    fn merge_mode(&self) -> MergeMode {
-        let payload = self.get("hoodie.compaction.payload.class");
-        let by_payload = || match payload {
-            None | Some(COMMIT_TIME_PAYLOAD) => MergeMode::CommitTime,
-            Some(EVENT_TIME_PAYLOAD | "org.apache.hudi.common.model.EventTimeAvroPayload") => MergeMode::EventTime,
-            Some(class) => MergeMode::Custom(class.to_owned()),
-        };
-        let strategy =
-            self.get("hoodie.record.merge.strategy.id").or(self.get("hoodie.compaction.record.merger.strategy"));
-        match (self.get("hoodie.record.merge.mode"), strategy) {
-            (Some("EVENT_TIME_ORDERING"), _) => MergeMode::EventTime,
-            (Some("COMMIT_TIME_ORDERING"), _) => MergeMode::CommitTime,
-            (None, None | Some(spec::EVENT_TIME_STRATEGY | spec::COMMIT_TIME_STRATEGY)) => by_payload(),
-            (_, Some("00000000-0000-0000-0000-000000000000")) if payload.is_some() => by_payload(),
-            (mode, strategy) => MergeMode::Custom(format!("strategy {}", strategy.or(mode).unwrap_or_default())),
-        }
+    fn required(&self, key: &str) -> Result<&str> {
+        self.get(key).ok_or_else(|| Error::damaged(format!("{key} is missing")))
     }
 }
 
 impl TableConfig {
     pub(crate) fn from_properties(properties: BTreeMap<String, String>) -> Result<Self> {
         let given = Properties(&properties);
-        let version = given.required("hoodie.table.version")?;
-        let Ok(version @ (6 | 8 | 9)) = version.parse::<u32>() else {
-            return Err(Error::unsupported(format!("table version {version} is not supported; 6, 8 and 9 are")));
-        };
+        let version = given.version()?;
         given.required("hoodie.table.type")?;
         let types = [TableType::CopyOnWrite, TableType::MergeOnRead].map(|kind| (kind.name(), kind));
         let base_format = given.get("hoodie.table.base.file.format").or(given.get("hoodie.table.ro.file.format"));
@@ -150,11 +151,12 @@ impl TableConfig {
         let cdc_mode =
             given.choice("hoodie.table.cdc.supplemental.logging.mode", CdcMode::BeforeAndAfter, &cdc_modes)?;
         let timeline_folder = match version {
-            6 => ".hoodie".to_owned(),
+            ..=6 => ".hoodie".to_owned(),
             _ => format!(".hoodie/{}", given.get("hoodie.timeline.path").unwrap_or("timeline")),
         };
         let history = given.get("hoodie.timeline.history.path").unwrap_or("history");
         let ordering = given.get("hoodie.table.ordering.fields").or(given.get("hoodie.table.precombine.field"));
+        let ordering_fields = split_list(ordering.unwrap_or_default());
         let column = |field: &String| field.split(':').next().unwrap_or_default().to_owned();
         // Spark records its option for this only through the extractor that it infers from it.
         let extractor = given.get("hoodie.table.partition_extractor_class").unwrap_or_default();
@@ -163,13 +165,14 @@ impl TableConfig {
         Ok(Self {
             slash_dates,
             saved_at: None,
+            is_being_upgraded: false,
             name: given.required("hoodie.table.name")?.to_owned(),
             table_type: given.choice("hoodie.table.type", TableType::CopyOnWrite, &types)?,
             version,
             key_fields: given.list("hoodie.table.recordkey.fields"),
             partition_fields: given.list("hoodie.table.partition.fields").iter().map(column).collect(),
-            ordering_fields: split_list(ordering.unwrap_or_default()),
-            merge_mode: given.merge_mode(),
+            rule: MergeRule::of(&given, &ordering_fields, version),
+            ordering_fields,
             base_format: BaseFormat::parse(base_format)
                 .ok_or_else(|| Error::unsupported(format!("base file format {base_format} is not supported")))?,
             hive_style: given.flag("hoodie.datasource.write.hive_style_partitioning", false)?,
@@ -189,12 +192,6 @@ impl TableConfig {
         self.properties.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// The column, besides `_hoodie_is_deleted`, that makes a row a delete, and the text that it then prints as.
-    pub(crate) fn delete_marker(&self) -> Option<(&str, &str)> {
-        let setting = |name: &str| self.get(&format!("hoodie.record.merge.property.{name}")).or(self.get(name));
-        setting("hoodie.payload.delete.field").zip(setting("hoodie.payload.delete.marker"))
-    }
-
     /// Whether Drawstring created the table, as far as its properties show: Hudi leaves a comment in them.
     pub(crate) fn is_untouched_by_hudi(&self) -> bool {
         self.utc_timeline && self.saved_at.is_none()
@@ -205,9 +202,28 @@ impl TableConfig {
         self.get("hoodie.table.metadata.partitions").is_some()
     }
 
+    /// Whether it has version 6 or below: no completion times, logs that commits share, and an archive that we do not read.
+    pub(crate) fn has_old_timeline(&self) -> bool {
+        self.version <= 6
+    }
+
+    /// The folder of Parquet files that the table was made of, and that still has their rows.
+    pub(crate) fn bootstrap_folder(&self) -> Option<&str> {
+        self.get("hoodie.bootstrap.base.path")
+    }
+
+    /// Whether a log can have blocks of other commits than the one that it is named after.
+    pub(crate) fn may_share_logs(&self) -> bool {
+        self.table_type == TableType::MergeOnRead && self.began_before_version_8()
+    }
+
     /// Whether the table once had version 6, whose archive does not name files or completion times.
     pub(crate) fn began_before_version_8(&self) -> bool {
-        self.get("hoodie.table.initial.version").and_then(|text| text.parse().ok()).unwrap_or(self.version) < 8
+        self.get("hoodie.table.initial.version")
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(self.version)
+            .min(self.version)
+            < 8
     }
 
     /// Refuses a table whose rows we cannot work out. Its timeline and files can still be listed.
@@ -216,34 +232,26 @@ impl TableConfig {
         if matches!(self.base_format, BaseFormat::Orc | BaseFormat::Lance) {
             return refuse(format!("the table's base file format is {}", self.base_format.extension().to_uppercase()));
         }
-        if self.get("hoodie.bootstrap.base.path").is_some() {
-            return refuse("the table is bootstrapped (hoodie.bootstrap.base.path)".to_owned());
-        }
         if let Some(format) = self.get("hoodie.table.format").filter(|format| !format.eq_ignore_ascii_case("native")) {
             return refuse(format!("hoodie.table.format is {format}"));
         }
-        if let Some(layout) = self.get("hoodie.timeline.layout.version").filter(|it| self.version > 6 && *it != "2") {
+        if let Some(layout) =
+            self.get("hoodie.timeline.layout.version").filter(|it| !self.has_old_timeline() && *it != "2")
+        {
             return refuse(format!("hoodie.timeline.layout.version is {layout}"));
         }
-        if self.table_type == TableType::MergeOnRead { self.check_mergeable() } else { Ok(()) }
-    }
-
-    fn check_mergeable(&self) -> Result<()> {
-        if let MergeMode::Custom(merger) = &self.merge_mode {
-            return Err(Error::unsupported(format!("the table merges records with custom Java code ({merger})")));
-        }
-        match self.get("hoodie.table.partial.update.mode") {
-            None | Some("NONE") => Ok(()),
-            Some(mode) => Err(Error::unsupported(format!("hoodie.table.partial.update.mode {mode} is not supported"))),
-        }
+        Ok(())
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        if self.version == 6 {
-            return Err(Error::unsupported(
-                "table version 6 is read-only; to upgrade it, write to it once with Hudi 1.0 or later, \
-                 or run Spark SQL `call upgrade_table(table => 'NAME', to_version => 'EIGHT')`",
-            ));
+        if self.has_old_timeline() && !self.is_being_upgraded {
+            return Err(Error::unsupported(format!(
+                "table version {} is read-only; `drawstring upgrade TABLE --to 8` makes it writable, for Hudi 1.0 and later too",
+                self.version
+            )));
+        }
+        if self.bootstrap_folder().is_some() {
+            return Err(Error::unsupported("a bootstrapped table (hoodie.bootstrap.base.path) is read-only"));
         }
         if let Some(class) = self.get("hoodie.keygen.datetime.parser.class")
             && class != "org.apache.hudi.keygen.parser.HoodieDateTimeParser"
@@ -252,7 +260,6 @@ impl TableConfig {
                 "the table's partition paths come from custom Java code ({class})"
             )));
         }
-        self.check_readable()?;
-        self.check_mergeable()
+        self.check_readable()
     }
 }

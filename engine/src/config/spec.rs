@@ -4,27 +4,25 @@ use std::collections::BTreeMap;
 
 use arrow::datatypes::Schema;
 
+use super::merge_rule::MergeMode;
+use super::payload::{COMMIT_TIME_PAYLOAD, EVENT_TIME_PAYLOADS, LEGACY_PAYLOAD, has_own_ordering};
 use super::stored::CHECKSUM;
-use super::{COMMIT_TIME_PAYLOAD, EVENT_TIME_PAYLOAD, MergeMode, TableConfig, TableType};
+use super::{TableConfig, TableType, merge_properties};
 use crate::format::schema;
 use crate::keys::generator_kind;
 use crate::options::property::{
-    GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9, PARTITION_FIELDS, PAYLOAD,
-    TIMELINE, VERSION, table_property,
+    GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9, PARTIAL_UPDATE_MODE,
+    PARTITION_FIELDS, PAYLOAD, TIMELINE, VERSION, table_property,
 };
 use crate::options::{
     CONCURRENCY, KEY_SINGLE_FIELD, LAYOUT_OPTIONS, PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
 };
 use crate::{Error, ErrorKind, Options, Result};
 
-pub(super) const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
-pub(super) const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
-
 const GLOBAL_DELETE: &str = "GLOBAL_DELETE";
-const LEGACY_PAYLOAD: &str = "hoodie.table.legacy.payload.class";
 const BARE_KEYS: &str = "hoodie.write.complex.keygen.new.encoding";
 
-const GENERATORS: &[(&str, &str)] = &[
+pub(super) const GENERATORS: &[(&str, &str)] = &[
     ("SIMPLE", "SimpleKeyGenerator"),
     ("COMPLEX", "ComplexKeyGenerator"),
     ("NON_PARTITION", "NonpartitionedKeyGenerator"),
@@ -50,7 +48,7 @@ fn table_properties(options: &Options) -> impl Iterator<Item = (&str, String, &'
     options.iter().filter_map(|(key, value)| {
         let (property, absent) = table_property(key)?;
         // Hudi's default payload goes by the ordering field, as a table with no stated merge mode does.
-        if property == PAYLOAD && value == EVENT_TIME_PAYLOAD {
+        if property == PAYLOAD && EVENT_TIME_PAYLOADS.contains(&value) {
             return None;
         }
         let class = value.strip_prefix("org.apache.hudi.keygen.");
@@ -58,9 +56,14 @@ fn table_properties(options: &Options) -> impl Iterator<Item = (&str, String, &'
             (GENERATOR_CLASS, Some((kind, _))) => (GENERATOR_TYPE, (*kind).to_owned(), absent),
             (PAYLOAD, _) if value == COMMIT_TIME_PAYLOAD => (MERGE_MODE, "COMMIT_TIME_ORDERING".to_owned(), absent),
             (ORDERING_V9, _) => (ORDERING, value.to_owned(), absent),
-            (GENERATOR_TYPE | MERGE_MODE | "hoodie.table.type" | "hoodie.table.cdc.supplemental.logging.mode", _) => {
-                (property, value.to_ascii_uppercase(), absent)
-            }
+            (
+                GENERATOR_TYPE
+                | MERGE_MODE
+                | PARTIAL_UPDATE_MODE
+                | "hoodie.table.type"
+                | "hoodie.table.cdc.supplemental.logging.mode",
+                _,
+            ) => (property, value.to_ascii_uppercase(), absent),
             _ => (property, value.to_owned(), absent),
         })
     })
@@ -137,6 +140,7 @@ impl TableSpec {
         let mut config = self.properties(options).and_then(TableConfig::from_properties).map_err(as_input)?;
         config.properties.insert(CHECKSUM.to_owned(), config.checksum());
         config.check_writable()?;
+        config.rule.check_known(options)?;
         Ok(config)
     }
 
@@ -169,9 +173,6 @@ impl TableSpec {
             }
         }
         all.retain(|_, value| !value.is_empty());
-        if let Some(class) = all.get(PAYLOAD) {
-            return Err(Error::unsupported(format!("the payload {class} is custom Java code")));
-        }
         // Without a zone, each of Hudi's writers would file a time under the date in its own.
         let time_type = all.get("hoodie.keygen.timebased.timestamp.type").map(String::as_str);
         if time_type.is_some_and(|kind| !matches!(kind, "DATE_STRING" | "MIXED"))
@@ -208,21 +209,11 @@ impl TableSpec {
             all.insert("hoodie.write.complex.keygen.validation.enable", "false".to_owned());
             all.insert("hoodie.write.auto.upgrade", "false".to_owned());
         }
-        let has_ordering = all.contains_key(ORDERING);
-        let default_mode = if has_ordering { "EVENT_TIME_ORDERING" } else { "COMMIT_TIME_ORDERING" };
-        let (strategy, payload) = match all.entry(MERGE_MODE).or_insert_with(|| default_mode.to_owned()).as_str() {
-            "EVENT_TIME_ORDERING" if has_ordering => (EVENT_TIME_STRATEGY, EVENT_TIME_PAYLOAD),
-            "EVENT_TIME_ORDERING" => return Err(Error::invalid("EVENT_TIME_ORDERING needs an ordering field")),
-            "COMMIT_TIME_ORDERING" => (COMMIT_TIME_STRATEGY, COMMIT_TIME_PAYLOAD),
-            other => return Err(Error::unsupported(format!("{MERGE_MODE} {other} is not supported"))),
-        };
         let version = all.get(VERSION).cloned().unwrap_or_default();
+        merge_properties::complete(&mut all, version.parse().unwrap_or(0), options)?;
         if version == "9" {
             let ordering = all.remove(ORDERING).map(|fields| (ORDERING_V9, fields));
             all.extend(ordering.into_iter().chain([("hoodie.table.format", "native".to_owned())]));
-        } else {
-            all.insert("hoodie.record.merge.strategy.id", strategy.to_owned());
-            all.insert(PAYLOAD, payload.to_owned());
         }
         all.insert("hoodie.table.initial.version", version);
         Ok(all.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
@@ -238,7 +229,11 @@ impl TableConfig {
     pub(crate) fn check_agrees_with(&self, options: &Options) -> Result<()> {
         // Hudi's global-delete generator is a way to delete from any table, not a property of one.
         for (property, given, absent) in lasting_properties(options).filter(|(key, ..)| Sharing::of(key).is_none()) {
-            let stored = match (property, &self.merge_mode) {
+            let class = self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD));
+            let stored = match (property, &self.rule.mode) {
+                (ORDERING, _) if class.is_some_and(has_own_ordering) => continue,
+                (MERGE_MODE, _) if given == "CUSTOM" && self.get(LEGACY_PAYLOAD).is_some() => continue,
+                (MERGE_MODE, _) if self.get(MERGE_MODE) == Some(&given) => continue,
                 (ORDERING, _) => &self.ordering_fields.join(","),
                 (MERGE_MODE, MergeMode::EventTime) => "EVENT_TIME_ORDERING",
                 (MERGE_MODE, MergeMode::CommitTime) => "COMMIT_TIME_ORDERING",
@@ -246,7 +241,7 @@ impl TableConfig {
                     self.get(GENERATOR_CLASS).or(self.get(GENERATOR_TYPE)).unwrap_or(absent)
                 }
                 (SLASH_DATES, _) => &self.slash_dates.to_string(),
-                (PAYLOAD, _) => self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD)).unwrap_or(absent),
+                (PAYLOAD, _) => class.unwrap_or(absent),
                 _ => {
                     let unprefixed = property.trim_start_matches("hoodie.record.merge.property.");
                     self.get(property).or(self.get(unprefixed)).unwrap_or(absent)

@@ -44,6 +44,14 @@ impl TableConfig {
             .unwrap_or_else(|| Error::damaged(format!("{PROPERTIES_PATH} is missing, but the table has a timeline"))))
     }
 
+    /// Fails if an upgrade has made this configuration obsolete.
+    pub(crate) async fn check_version(&self, env: &Env) -> Result<()> {
+        match Self::load(env).await?.version {
+            now if now == self.version => Ok(()),
+            now => Err(Error::invalid(format!("the table has had version {now} since it was opened; open it again"))),
+        }
+    }
+
     fn decode(bytes: &[u8]) -> Result<Self> {
         let config = Self { saved_at: SavedAt::find(bytes), ..Self::from_properties(properties::parse(bytes)?)? };
         match config.get(CHECKSUM) {

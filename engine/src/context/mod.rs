@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 pub(crate) use self::cache::Cache;
 pub(crate) use self::findings::Findings;
 pub(crate) use self::properties_file::PropertiesFile;
-use crate::config::{MergeMode, SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
+use crate::config::{SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
 use crate::env::{Env, join};
 use crate::format::schema::{IS_DELETED, avro_to_arrow, is_meta_column};
 use crate::options::{Concurrency, DECLARED, IndexType, LockProvider, Settings, Sharing, TIMELINE_ZONE};
@@ -132,7 +132,12 @@ impl Context {
 
     pub(crate) fn check_writable(&self) -> Result<()> {
         self.config.check_writable()?;
+        self.check_mergeable()?;
         self.stored.fault.clone().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_mergeable(&self) -> Result<()> {
+        self.config.rule.check_known(&self.given)
     }
 
     /// An option, a stored setting or a property of the table.
@@ -199,15 +204,12 @@ impl Context {
 
     /// Whether a row with these columns can be a delete.
     pub(crate) fn can_mark_deletes(&self, columns: &Schema) -> bool {
-        columns.column_with_name(IS_DELETED).is_some() || self.config.delete_marker().is_some()
+        columns.column_with_name(IS_DELETED).is_some() || self.config.rule.delete_marker.is_some()
     }
 
     /// Whether the table's logs can hold a delete that competes by an ordering value.
     pub(crate) fn keeps_ordered_deletes(&self) -> bool {
-        let config = &self.config;
-        config.table_type == TableType::MergeOnRead
-            && config.merge_mode == MergeMode::EventTime
-            && !config.ordering_fields.is_empty()
+        self.config.table_type == TableType::MergeOnRead && !self.config.rule.ordering.is_empty()
     }
 
     /// The form that plans give a path in.

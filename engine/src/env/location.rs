@@ -108,6 +108,19 @@ impl HdfsUrl {
     }
 }
 
+/// Whether both locations are on local disk, in one HDFS cluster, or reached through one endpoint of an object store.
+pub(crate) fn is_same_service(one: &str, other: &str) -> bool {
+    let account = |url: &BucketUrl| url.authority.split_once('@').map(|(_, host)| host.to_owned());
+    match (Location::parse(one), Location::parse(other)) {
+        (Ok(Location::Local(_)), Ok(Location::Local(_))) => true,
+        (Ok(Location::Hdfs(one)), Ok(Location::Hdfs(other))) => one.cluster == other.cluster,
+        (Ok(Location::Bucket(one)), Ok(Location::Bucket(other))) => {
+            one.service == other.service && account(&one) == account(&other)
+        }
+        _ => false,
+    }
+}
+
 fn tidy(folder: &str) -> String {
     folder.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/")
 }

@@ -26,6 +26,7 @@ use futures::future::{AbortHandle, Abortable};
 
 pub(crate) use self::at_once::{all_to_the_end, at_once};
 pub use self::local::{LocalStore, STAGING_FOLDER};
+pub(crate) use self::location::is_same_service;
 pub use self::lock::{Decision, LockHold, TableLock};
 pub use self::runtime::{Runtime, SpillFile};
 pub use self::store::{FileInfo, Listing, Object, PutMode, Store, StoreError, StoreResult, Upload, join};

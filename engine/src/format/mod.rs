@@ -5,6 +5,7 @@
 pub mod arrays;
 pub(crate) mod avro;
 pub mod bloom;
+pub(crate) mod bootstrap;
 mod cursor;
 mod datums;
 pub mod hfile;

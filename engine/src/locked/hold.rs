@@ -72,13 +72,12 @@ impl Locked {
                 format!("the table lock may have been lost, and then: {error}"),
             ));
         }
-        match result {
-            Ok(value) => Ok((value, Box::pin(locked.release()))),
-            Err(error) => {
-                locked.release().await;
-                Err(error)
-            }
+        // A file system has no round trip to save.
+        if result.is_ok() && !context.env.store.is_file_system() {
+            return Ok((result?, Box::pin(locked.release())));
         }
+        locked.release().await;
+        Ok((result?, Box::pin(async {})))
     }
 
     async fn release(self) {

@@ -74,6 +74,7 @@ impl Look {
     async fn check(&self, context: &Context, purpose: Purpose) -> Result<()> {
         let Self { settings, timeline, .. } = self;
         if !settings.is_same_as(&context.stored.file) {
+            context.config.check_version(&context.env).await?;
             let now = context.under(settings.clone())?;
             now.check_writable()?;
             let is_misplaced = purpose != Purpose::Undo && now.differs_from(context, Sharing::Placement);

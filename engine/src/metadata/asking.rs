@@ -24,7 +24,7 @@ fn with_kept<T>(context: &Context, act: impl FnOnce(&mut Option<Arc<Reader>>) ->
 fn is_usable(context: &Context) -> bool {
     // The metadata table of version 6 does not keep up with logs that grow.
     context.settings.metadata_enable
-        && context.config.version > 6
+        && !context.config.has_old_timeline()
         && context.config.base_format != BaseFormat::HFile
         && !context.is_yet_to_be_created()
 }

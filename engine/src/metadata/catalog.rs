@@ -162,13 +162,17 @@ pub(crate) struct Definition {
     version: Option<String>,
 }
 
+fn index_version(name: &str, table_version: u32) -> Option<String> {
+    (table_version >= 9).then(|| if name == RECORD_INDEX { "V1" } else { "V2" }.to_owned())
+}
+
 impl Definitions {
     /// Defines a partition as Hudi does in a table of this version.
     pub(crate) fn define(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
-        let (index_type, function, version) = match name {
-            COLUMN_STATS => (name, name, "V2"),
-            RECORD_INDEX => (name, "", "V1"),
-            _ => ("secondary_index", "identity", "V2"),
+        let (index_type, function) = match name {
+            COLUMN_STATS => (name, name),
+            RECORD_INDEX => (name, ""),
+            _ => ("secondary_index", "identity"),
         };
         let options = (name == RECORD_INDEX).then(|| ("isPartitioned".into(), "false".into()));
         let definition = Definition {
@@ -177,9 +181,14 @@ impl Definitions {
             index_function: Some(function.to_owned()),
             source_fields,
             index_options: Some(options.into_iter().collect()),
-            version: (table_version >= 9).then(|| version.to_owned()),
+            version: index_version(name, table_version),
         };
         self.by_name.insert(name.to_owned(), definition);
+    }
+
+    /// Gives each definition the version that it would get in a table of this version.
+    pub(crate) fn restate(&mut self, table_version: u32) {
+        self.by_name.iter_mut().for_each(|(name, definition)| definition.version = index_version(name, table_version));
     }
 
     /// Changes the columns of a definition, and keeps its version.

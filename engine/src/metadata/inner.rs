@@ -273,7 +273,7 @@ impl Reader {
         let has_start = |group: &Group| {
             group.files[0].name.is_base() || view.others.iter().any(|other| other.name.file_id == group.file_id)
         };
-        let headless = groups.values().find(|group| !has_start(group) && self.inner.context.config.version > 6);
+        let headless = groups.values().find(|group| !has_start(group) && !self.inner.context.config.has_old_timeline());
         if let Some(Group { file_id, .. }) = headless {
             return Err(Error::damaged(format!("{FOLDER}/{partition}: the first file of group {file_id} is missing")));
         }
@@ -311,7 +311,7 @@ impl Reader {
     /// Commits also name files that are gone with good reason: those from before `built`, and compacted ones.
     fn current_files(&self, group: &FileGroup, built: Option<InstantTime>) -> Result<Group> {
         let mut current = Group { file_id: group.file_id.clone(), ..Group::default() };
-        if self.inner.context.config.version == 6 {
+        if self.inner.context.config.has_old_timeline() {
             current.files = group.current.iter().flat_map(|slice| slice.files().cloned()).collect();
             return Ok(current);
         }

@@ -46,7 +46,11 @@ pub(crate) async fn pruned_view(
     predicate: Option<&Predicate>,
     is_read_optimized: bool,
 ) -> Result<View> {
-    let predicate = predicate.filter(|_| snapshot.context.settings.data_skipping);
+    let config = &snapshot.context.config;
+    // A custom merge can give values that no file has, and so can the source of a bootstrapped table.
+    let is_opaque = config.rule.is_custom() && config.table_type == TableType::MergeOnRead && !is_read_optimized;
+    let is_opaque = is_opaque || config.bootstrap_folder().is_some();
+    let predicate = predicate.filter(|_| snapshot.context.settings.data_skipping && !is_opaque);
     match ask(snapshot, |reader| plan(reader, snapshot, partitions, predicate, is_read_optimized)).await? {
         Some(view) => Ok(view),
         None => snapshot.view(partitions).await,

@@ -145,7 +145,7 @@ impl Table {
     ///
     /// Options do not bring a dropped partition back; [`Table::create_index`] does.
     pub async fn drop_index(&self, name: &str) -> Result<Vec<String>> {
-        if self.context.config.version == 6 {
+        if self.context.config.has_old_timeline() {
             self.context.config.check_writable()?;
         }
         let remove = async |locked: &mut Locked| build::drop_partition(locked, name).await;

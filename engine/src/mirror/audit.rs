@@ -69,7 +69,8 @@ struct Audit {
 impl Audit {
     async fn run(&mut self, stored: &Listed, view: &View) -> Result<()> {
         self.files(stored, view).await?;
-        if self.state.snapshot.context.config.check_readable().is_err() {
+        let context = &self.state.snapshot.context;
+        if context.config.check_readable().and(context.check_mergeable()).is_err() {
             return Ok(());
         }
         for name in self.reader.catalog.ready.clone() {
@@ -103,7 +104,7 @@ impl Audit {
             being_cleaned.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
         }
         // In version 6 a log's name does not tell who wrote to it, so only its absence can be wrong.
-        let is_shared_log = |path: &str| snapshot.context.config.version == 6 && path.contains(".log.");
+        let is_shared_log = |path: &str| snapshot.context.config.has_old_timeline() && path.contains(".log.");
         for path in committed.iter().chain(listed.keys()).collect::<BTreeSet<_>>() {
             let problem = match (listed.get(path), stored.get(path)) {
                 _ if being_cleaned.contains(path) => continue,

@@ -13,7 +13,6 @@ use super::encode::{Sizes, base_file};
 use super::entries::{Entries, Shard};
 use super::publish::{Commit, ENTRY_BYTES};
 use super::stats;
-use crate::Result;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
 use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
@@ -29,12 +28,16 @@ use crate::metadata::record::Names;
 use crate::options::IndexType;
 use crate::timeline::{Action, InstantTime, Timeline};
 use crate::view::{Partitions, Snapshot};
+use crate::{Error, Result};
 
 /// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
 const KEYS_PER_GROUP: usize = 1 << 19;
 
 /// The partitions that the options or an unfinished build ask for, and that are not ready.
 pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
+    if context.config.has_old_timeline() {
+        return BTreeSet::new();
+    }
     let settings = &context.settings;
     let has_stats = settings.column_stats_index && !catalog.dropped.contains(COLUMN_STATS);
     let by_option = [
@@ -266,6 +269,30 @@ pub(crate) async fn suspend(locked: &mut Locked) -> Result<()> {
     let definitions = catalog.definitions(&locked.context.env).await?;
     catalog.pending = names.iter().filter(|name| definitions.is_understood(name)).cloned().collect();
     remove(locked, &mut catalog, &with_prerequisites(names)).await
+}
+
+/// Removes the metadata table, and defines its partitions as the next build is to make them in a table of `version`.
+pub(crate) async fn suspend_for(locked: &mut Locked, version: u32) -> Result<()> {
+    suspend(locked).await?;
+    locked.apply("that the metadata table was removed").await?;
+    let mut catalog = Catalog::load(&locked.context).await?;
+    let mut definitions = catalog.definitions(&locked.context.env).await?;
+    if !definitions.by_name.is_empty() {
+        definitions.restate(version);
+        catalog.store_definitions(locked, &definitions).await?;
+    }
+    locked.apply("that its indexes were defined anew").await
+}
+
+/// Refuses a table with a partition that [`suspend`] would lose.
+pub(crate) async fn check_rebuildable(context: &Context) -> Result<()> {
+    let catalog = Catalog::load(context).await?;
+    let definitions = catalog.definitions(&context.env).await?;
+    catalog.ready.iter().find(|name| !definitions.is_understood(name)).map_or(Ok(()), |name| {
+        Err(Error::unsupported(format!(
+            "Drawstring cannot build the index {name} anew; `drawstring index drop` removes it"
+        )))
+    })
 }
 
 async fn remove(locked: &mut Locked, catalog: &mut Catalog, names: &BTreeSet<String>) -> Result<()> {

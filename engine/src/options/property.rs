@@ -11,6 +11,10 @@ pub(crate) const VERSION: &str = "hoodie.table.version";
 
 pub(crate) const TIME_BASED: &str = "hoodie.keygen.timebased.";
 pub(crate) const PAYLOAD: &str = "hoodie.compaction.payload.class";
+pub(crate) const DELETE_FIELD: &str = "hoodie.record.merge.property.hoodie.payload.delete.field";
+pub(crate) const DELETE_MARKER: &str = "hoodie.record.merge.property.hoodie.payload.delete.marker";
+pub(crate) const PARTIAL_UPDATE_MODE: &str = "hoodie.table.partial.update.mode";
+pub(crate) const UNAVAILABLE_VALUE: &str = "hoodie.record.merge.property.hoodie.write.partial.update.unavailable.value";
 pub(crate) const TIMELINE: &str = "hoodie.table.timeline.timezone";
 pub(crate) const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
 
@@ -36,8 +40,10 @@ const TABLE_OPTIONS: &[(&str, &str, &str)] = &[
     (TIMELINE, "LOCAL", ""),
     (SLASH_DATES, "false", ""),
     (PAYLOAD, "", "hoodie.datasource.write.payload.class"),
-    ("hoodie.record.merge.property.hoodie.payload.delete.field", "", "hoodie.payload.delete.field"),
-    ("hoodie.record.merge.property.hoodie.payload.delete.marker", "", "hoodie.payload.delete.marker"),
+    (DELETE_FIELD, "", "hoodie.payload.delete.field"),
+    (DELETE_MARKER, "", "hoodie.payload.delete.marker"),
+    (PARTIAL_UPDATE_MODE, "", ""),
+    (UNAVAILABLE_VALUE, "", "hoodie.write.partial.update.unavailable.value"),
 ];
 
 pub(crate) fn is_table_option(key: &str) -> bool {

@@ -17,7 +17,7 @@ use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use super::promote::in_millis;
 use super::shape::Shape;
 use super::stream::computed;
-use super::{BATCH_ROWS, Batches, fetch, fetch_and_keep, row_groups};
+use super::{BATCH_ROWS, Batches, bootstrap, fetch, fetch_and_keep, row_groups};
 use crate::expr::{Column, ColumnStats};
 use crate::format::file_name::{BaseFormat, FileKind};
 use crate::format::hfile::HFileRecords;
@@ -50,6 +50,9 @@ pub(super) async fn scan(
     wanted: Selector<'_>,
     transform: Transform,
 ) -> Result<Batches> {
+    if let Some(folder) = bootstrap::source_folder(&snapshot.context, file) {
+        return bootstrap::scan(snapshot, folder, file, shape, wanted, transform).await;
+    }
     if file.name.kind != FileKind::Base(BaseFormat::HFile) {
         return OpenBase::open(snapshot, file).await?.scan(shape, wanted, transform);
     }
@@ -119,7 +122,7 @@ impl OpenBase {
         entries.iter().find(|entry| entry.key == key)?.value.as_deref()
     }
 
-    fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
+    pub(super) fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
         let (mut indices, mut spans, mut next_row) = (Vec::new(), VecDeque::new(), 0);
         for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
             let span = next_row..next_row + group.num_rows().unsigned_abs();

@@ -6,10 +6,12 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt64Arr
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::adapt::{batch_of, nullable};
+use super::blend::Blend;
 use super::deletes::ordering_column;
 use super::merge::{Kind, LogRows};
 use super::promote::cast;
-use crate::config::MergeMode;
+use super::schema::ReadSchema;
+use crate::config::Ranking;
 use crate::context::Context;
 use crate::expr::Column;
 use crate::format::log::{Deletes, OrderingValue};
@@ -26,16 +28,21 @@ pub(super) struct MergeColumns {
     /// Computes the keys of a table that does not store them.
     virtual_keys: Option<BuiltinKeys>,
     ordering: Vec<Column>,
-    /// Columns that make a log record a delete, each with the text that it then prints as.
-    delete_markers: Vec<(Column, String)>,
+    /// Columns that make a log record a delete, each with the texts that it then prints as.
+    delete_markers: Vec<(Column, Vec<String>)>,
     /// The kind of a delete that has an ordering value.
     ordered_delete: Kind,
+    ranks_delete_blocks: bool,
+    pub(super) ranking: Ranking,
+    /// Whether a base row competes by its ordering value too.
+    pub(super) ranks_base: bool,
+    pub(super) blend: Option<Blend>,
 }
 
 impl MergeColumns {
-    /// `table` has the meta columns. Where `output` gives a column another type, that type is used throughout.
-    pub(super) fn new(context: &Context, table: &Schema, output: &SchemaRef) -> Result<Self> {
-        let config = &context.config;
+    /// Where `output` gives a column another type than `schema`, that type is used throughout.
+    pub(super) fn new(context: &Context, schema: &ReadSchema, output: &SchemaRef) -> Result<Self> {
+        let (config, table) = (&context.config, schema.columns.as_ref());
         // Deletes and partial updates leave even required columns empty until the merge is done.
         let loosened = |field: &FieldRef| Arc::new(Field::clone(field).with_nullable(true));
         let mut stored: Vec<FieldRef> = output.fields().iter().map(loosened).collect();
@@ -55,11 +62,10 @@ impl MergeColumns {
             Some(BuiltinKeys::new(&|key| config.get(key).map(str::to_owned))?)
         };
         // Hudi's default ordering field is `ts`, whether or not the table has one.
-        let ordering_fields = config.ordering_fields.iter().filter(|_| config.merge_mode == MergeMode::EventTime);
-        let ordering: Vec<Column> = ordering_fields.filter_map(|field| include(field)).collect();
-        let markers = [Some((IS_DELETED, "true")), config.delete_marker()];
-        let markers = markers.into_iter().flatten().filter_map(|(name, text)| Some((include(name)?, text.to_owned())));
-        let delete_markers = markers.collect();
+        let ordering: Vec<Column> = config.rule.ordering_in_logs.iter().filter_map(|field| include(field)).collect();
+        let markers = [Some((IS_DELETED.to_owned(), vec!["true".to_owned()])), config.rule.delete_marker.clone()];
+        let delete_markers =
+            markers.into_iter().flatten().filter_map(|(name, texts)| Some((include(&name)?, texts))).collect();
         // The logs of Flink's changelog have it, though the table's schema does not.
         if stored.iter().all(|field| field.name() != OPERATION) {
             stored.push(Arc::new(Field::new(OPERATION, DataType::Utf8, true)));
@@ -78,6 +84,10 @@ impl MergeColumns {
             ordering,
             delete_markers,
             ordered_delete: context.protocol().delete_with_value(),
+            ranks_delete_blocks: config.rule.ranks_delete_blocks,
+            ranks_base: !config.rule.ordering.is_empty(),
+            ranking: config.rule.ranking,
+            blend: schema.blend.clone(),
         })
     }
 
@@ -124,8 +134,9 @@ impl MergeColumns {
                 kinds.get_or_insert_with(|| vec![Kind::Record; stored.num_rows()])[row] = self.ordered_delete;
             }
         };
-        for (column, marker) in &self.delete_markers {
-            mark(&java_text(&column.values(stored)?, TimestampText::Number)?, &[marker]);
+        for (column, markers) in &self.delete_markers {
+            let markers: Vec<_> = markers.iter().map(String::as_str).collect();
+            mark(&java_text(&column.values(stored)?, TimestampText::Number)?, &markers);
         }
         let operations = stored.column_by_name(OPERATION).filter(|column| column.null_count() < column.len());
         if let Some(operations) = operations.and_then(|column| column.as_string_opt()) {
@@ -147,7 +158,7 @@ impl MergeColumns {
         // A value of the wrong kind cannot compete, and in Hudi the delete then wins.
         let kind = |(row, value): (usize, &OrderingValue)| match value {
             OrderingValue::Plain => Kind::PlainDelete,
-            _ if ordering.iter().all(|column| column.is_null(row)) => Kind::PlainDelete,
+            _ if !self.ranks_delete_blocks || ordering.iter().all(|column| column.is_null(row)) => Kind::PlainDelete,
             _ => self.ordered_delete,
         };
         let kinds = deletes.ordering.iter().enumerate().map(kind).collect();

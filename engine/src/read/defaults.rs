@@ -11,11 +11,12 @@ use arrow::array::{
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Fields};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::promote::cast;
 use super::renames::{Renames, struct_within};
 use crate::format::wrapper::unscaled_from_bytes;
+use crate::{Error, Result};
 
 /// Those of the Avro `record`, which has `fields`. In a base file only a column that cannot be null takes its default.
 pub(super) fn of(record: &Value, fields: &Fields, in_base_file: bool) -> Renames {
@@ -30,6 +31,13 @@ pub(super) fn of(record: &Value, fields: &Fields, in_base_file: bool) -> Renames
     found
 }
 
+/// Those of the columns of a schema that are not null, by name.
+pub(super) fn top_level(avro: &str) -> Result<Map<String, Value>> {
+    let record: Value = serde_json::from_str(avro).map_err(Error::damaged)?;
+    let fields = record["fields"].as_array().into_iter().flatten().filter(|field| !field["default"].is_null());
+    Ok(fields.filter_map(|field| Some((field["name"].as_str()?.to_owned(), field["default"].clone()))).collect())
+}
+
 fn record_within(kind: &Value) -> Option<&Value> {
     match kind {
         Value::Array(branches) => branches.iter().find_map(record_within),
@@ -39,7 +47,7 @@ fn record_within(kind: &Value) -> Option<&Value> {
 }
 
 /// An array of one value. As in Hudi, a default that does not fit its type counts for none.
-fn value(json: &Value, data_type: &DataType) -> Option<ArrayRef> {
+pub(super) fn value(json: &Value, data_type: &DataType) -> Option<ArrayRef> {
     let bytes = || json.as_str()?.chars().map(|letter| u8::try_from(letter).ok()).collect::<Option<Vec<u8>>>();
     let all = |items: Vec<&Value>, data_type: &DataType| {
         let items = items.into_iter().map(|item| value(item, data_type)).collect::<Option<Vec<_>>>()?;

@@ -14,11 +14,14 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave, interleave_record_batch, take_record_batch};
 use arrow::datatypes::{Schema, SchemaRef};
 pub(super) use drawstring_kernel::merging::Kind;
-use drawstring_kernel::merging::{holds_off, survives};
+use drawstring_kernel::merging::{shows_through, survives};
 use foldhash::fast::FixedState;
 
 use super::adapt::batch_of;
+use super::blend::{Blend, Stack};
+use super::columns::MergeColumns;
 use super::ordering::OrderingValues;
+use crate::config::Ranking;
 use crate::context::TASK_BYTES_MAX;
 use crate::keys::KeyIndex;
 use crate::spool::batch_bytes;
@@ -66,19 +69,31 @@ pub(super) struct Merger {
     output: SchemaRef,
     sources: Vec<Source>,
     survivors: KeyIndex<Version>,
-    /// Under partial updates, the versions that show through each survivor, strongest first.
-    beneath: hashbrown::HashMap<Version, Vec<Version>, FixedState>,
-    has_partial_rows: bool,
+    ranking: Ranking,
+    ranks_base: bool,
+    blend: Option<Blend>,
+    /// Whether a row may have columns of several versions.
+    has_layers: bool,
+    /// If so, what lies beneath each survivor that has met another version.
+    beneath: hashbrown::HashMap<Version, Beneath, FixedState>,
+}
+
+struct Beneath {
+    stack: Stack<Version>,
+    /// The delete that the first of those records replaced.
+    delete: Option<Version>,
 }
 
 impl Merger {
     /// `logs` are in the order in which they apply.
-    pub(super) fn new(output: SchemaRef, logs: Vec<LogRows>) -> Result<Self> {
-        let has_partial_rows = logs.iter().any(|rows| rows.assigned.is_some());
+    pub(super) fn new(columns: &MergeColumns, logs: Vec<LogRows>) -> Result<Self> {
+        let (output, ranking, ranks_base) = (columns.output.clone(), columns.ranking, columns.ranks_base);
+        let blend = columns.blend.clone().filter(|_| !output.fields().is_empty());
+        let has_layers = blend.is_some() || logs.iter().any(|rows| rows.assigned.is_some());
         let mut survivors = KeyIndex::with_capacity(logs.iter().map(|rows| rows.batch.num_rows()).sum());
-        let sources = logs.into_iter().map(|rows| Source::new(&output, rows)).collect::<Result<Vec<_>>>()?;
-        let mut merger =
-            Self { output, sources, survivors: KeyIndex::with_capacity(0), beneath: <_>::default(), has_partial_rows };
+        let sources = logs.into_iter().map(|rows| Source::new(&output, ranking, rows)).collect::<Result<Vec<_>>>()?;
+        let (none_yet, beneath) = (KeyIndex::with_capacity(0), <_>::default());
+        let mut merger = Self { output, sources, survivors: none_yet, ranking, ranks_base, blend, has_layers, beneath };
         for source in 0..merger.sources.len() as u32 {
             for row in 0..merger.sources[source as usize].keys.len() as u32 {
                 let new = Version { source, row };
@@ -102,12 +117,12 @@ impl Merger {
         if met.is_empty() {
             return self.output_columns(base);
         }
-        let base_ordering = ordering_of(&self.output, base)?;
-        // In a loop of its own the processor overlaps the cache misses.
-        let base_is_newer = |&(row, logged): &(usize, Version)| {
-            holds_off(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
+        let base_ordering = if self.ranks_base { ordering_of(&self.output, self.ranking, base)? } else { None };
+        let holds_off = |row: usize, logged: Version| {
+            self.ranking.holds_off(base_ordering.as_ref().map(|values| values.get(row)), self.ordering(logged))
         };
-        let verdicts: Vec<bool> = met.iter().map(base_is_newer).collect();
+        // In a loop of its own the processor overlaps the cache misses.
+        let verdicts: Vec<bool> = met.iter().map(|&(row, logged)| holds_off(row, logged)).collect();
         let mut met = met.into_iter().zip(verdicts).peekable();
         let source = self.sources.len() as u32;
         let mut picks = Picks::with_capacity(base.num_rows());
@@ -121,11 +136,17 @@ impl Merger {
             let kind = self.kind(logged);
             let base_wins = kind != Kind::PlainDelete && base_is_newer;
             match (kind, base_wins) {
-                (Kind::Record, true) if self.has_partial_rows => {
-                    picks.push_layered(stored, self.layers(logged).collect());
-                }
-                (Kind::Record, false) if self.has_partial_rows => {
-                    picks.push_layered(logged, self.layers(logged).skip(1).chain([stored]).collect());
+                (Kind::Record, _) if self.has_layers && (!base_wins || self.takes_late()) => {
+                    let mut stack = self.stack(logged);
+                    let delete = self.beneath.get(&logged).and_then(|beneath| beneath.delete);
+                    if base_wins {
+                        stack.versions.push_front(stored);
+                    } else if shows_through(delete.map(|it| self.kind(it)), || {
+                        delete.is_some_and(|it| holds_off(row, it))
+                    }) {
+                        stack.versions.push_back(stored);
+                    }
+                    picks.push_layered(stack);
                 }
                 (_, true) => picks.push(stored),
                 (Kind::Record, false) => picks.push(logged),
@@ -143,7 +164,7 @@ impl Merger {
     pub(super) fn unmet_rows(&self, source: usize) -> Result<RecordBatch> {
         let Source { rows, unmet, .. } = &self.sources[source];
         let unmet = BooleanBuffer::collect_bool(unmet.len(), |row| unmet[row].load(Relaxed));
-        if !self.has_partial_rows {
+        if !self.has_layers {
             let keep = BooleanArray::from(unmet);
             // Deletes are null in required columns, so they go first.
             return self.output_columns(&filter_record_batch(&rows.batch, &keep).map_err(Error::damaged)?);
@@ -151,16 +172,16 @@ impl Merger {
         let mut picks = Picks::with_capacity(unmet.count_set_bits());
         for row in unmet.set_indices() {
             let version = Version { source: source as u32, row: row as u32 };
-            picks.push_layered(version, self.layers(version).skip(1).collect());
+            picks.push_layered(self.stack(version));
         }
         self.gather(&picks, None)
     }
 
-    /// The last word on each key. `None` if partial updates make earlier ones matter too, or if they are too many.
+    /// The last word on each key. `None` if earlier ones matter too, or if they are too many.
     pub(super) fn surviving_rows(&self) -> Result<Option<LogRows>> {
         let batches: Vec<_> = self.sources.iter().map(|source| &source.rows.batch).collect();
         let bytes: usize = batches.iter().map(|batch| batch_bytes(batch)).sum();
-        if self.has_partial_rows || batches.is_empty() || bytes > TASK_BYTES_MAX {
+        if self.has_layers || batches.is_empty() || bytes > TASK_BYTES_MAX {
             return Ok(None);
         }
         let versions = (0..)
@@ -196,37 +217,66 @@ impl Merger {
 
     /// Decides between two log versions of a key, and returns the survivor.
     fn contest(&mut self, old: Version, new: Version) -> Version {
-        let old_wins = survives(self.kind(old), self.kind(new), || holds_off(self.ordering(old), self.ordering(new)));
-        let (winner, loser) = if old_wins { (old, new) } else { (new, old) };
-        if self.has_partial_rows {
-            let mut layers = self.beneath.remove(&old).unwrap_or_default();
-            if self.kind(winner) == Kind::Record && self.kind(loser) == Kind::Record {
-                layers.insert(if old_wins { layers.len() } else { 0 }, loser);
+        let by_value = || self.ranking.holds_off(self.ordering(old), self.ordering(new));
+        let old_wins = survives(self.kind(old), self.kind(new), by_value);
+        let winner = if old_wins { old } else { new };
+        if self.has_layers {
+            let mut beneath =
+                self.beneath.remove(&old).unwrap_or_else(|| Beneath { stack: Stack::of(old), delete: None });
+            match (self.kind(old), self.kind(new)) {
+                (_, Kind::Record) if old_wins && !self.takes_late() => {}
+                (Kind::Record, Kind::Record) => beneath.stack.add(new, !old_wins),
+                (_, Kind::Record) => beneath = Beneath { stack: Stack::of(new), delete: Some(old) },
+                _ => {}
             }
-            if self.kind(winner) == Kind::Record && !layers.is_empty() {
-                self.beneath.insert(winner, layers);
+            if self.kind(winner) == Kind::Record {
+                self.beneath.insert(winner, beneath);
             }
         }
         winner
     }
 
-    /// `version`, then the versions that show through it.
-    fn layers(&self, version: Version) -> impl Iterator<Item = Version> {
-        std::iter::once(version).chain(self.beneath.get(&version).into_iter().flatten().copied())
+    fn takes_late(&self) -> bool {
+        self.blend.as_ref().is_none_or(|blend| blend.takes_late)
+    }
+
+    /// A surviving record, with those that show through it.
+    fn stack(&self, survivor: Version) -> Stack<Version> {
+        self.beneath.get(&survivor).map_or_else(|| Stack::of(survivor), |beneath| beneath.stack.clone())
     }
 
     fn gather(&self, picks: &Picks, base: Option<&RecordBatch>) -> Result<RecordBatch> {
         let batches: Vec<&RecordBatch> = self.sources.iter().map(|source| &source.rows.batch).chain(base).collect();
+        let layered = picks.layered.iter().copied().zip(&picks.stacks);
+        let rows = self.overlay(&batches, &picks.tops, &Vec::from_iter(layered), 0)?;
+        let Some(blend) = self.blend.as_ref().filter(|_| !picks.stacks.is_empty()) else { return Ok(rows) };
+        let blended = blend.rows(&picks.stacks, |stacks, depth| {
+            let tops: Vec<_> = stacks.iter().map(|stack| stack.versions[depth].indices()).collect();
+            self.overlay(&batches, &tops, &Vec::from_iter(stacks.iter().copied().enumerate()), depth)
+        })?;
+        let mut places: Vec<_> = (0..rows.num_rows()).map(|row| (0, row)).collect();
+        picks.layered.iter().enumerate().for_each(|(row, &position)| places[position] = (1, row));
+        interleave_record_batch(&[&rows, &blended], &places).map_err(Error::damaged)
+    }
+
+    /// The rows `tops`. Where one is a partial update at `depth` of a stack, the other columns come from beneath it.
+    fn overlay(
+        &self,
+        batches: &[&RecordBatch],
+        tops: &[(usize, usize)],
+        stacks: &[(usize, &Stack<Version>)],
+        depth: usize,
+    ) -> Result<RecordBatch> {
         let gather_column = |column: usize| -> Result<ArrayRef> {
             let arrays: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
             let is_given = |&(source, _): &(usize, usize)| {
                 let assigned = self.sources.get(source).and_then(|source| source.rows.assigned.as_ref());
                 assigned.is_none_or(|assigned| assigned[column])
             };
-            let mut tops = std::borrow::Cow::Borrowed(&picks.tops);
-            for (position, layers) in &picks.layers {
+            let mut tops = std::borrow::Cow::Borrowed(tops);
+            for (position, stack) in stacks {
                 if !is_given(&tops[*position])
-                    && let Some(given) = layers.iter().map(|version| version.indices()).find(is_given)
+                    && let Some(given) = stack.versions.range(depth..).map(|version| version.indices()).find(is_given)
                 {
                     tops.to_mut()[*position] = given;
                 }
@@ -234,7 +284,7 @@ impl Merger {
             interleave(&arrays, &tops).map_err(Error::damaged)
         };
         let columns = (0..self.output.fields().len()).map(gather_column).collect::<Result<_>>()?;
-        batch_of(&self.output, columns, picks.tops.len())
+        batch_of(&self.output, columns, tops.len())
     }
 
     fn output_columns(&self, batch: &RecordBatch) -> Result<RecordBatch> {
@@ -253,7 +303,7 @@ impl Merger {
     fn ordering(&self, version: Version) -> Option<&[u8]> {
         let own =
             |v: Version| self.sources[v.source as usize].ordering.as_ref().map(|values| values.get(v.row as usize));
-        own(version).or_else(|| self.layers(version).find_map(own))
+        own(version).or_else(|| self.beneath.get(&version)?.stack.versions.iter().copied().find_map(own))
     }
 
     fn set_unmet(&self, version: Version, unmet: bool) {
@@ -262,11 +312,11 @@ impl Merger {
 }
 
 impl Source {
-    fn new(output: &Schema, rows: LogRows) -> Result<Self> {
+    fn new(output: &Schema, ranking: Ranking, rows: LogRows) -> Result<Self> {
         let has_ordering = rows.assigned.as_ref().is_none_or(|it| !it[output.fields().len() + 1..].contains(&false));
         Ok(Self {
             keys: keys_of(output, &rows.batch).clone(),
-            ordering: if has_ordering { ordering_of(output, &rows.batch)? } else { None },
+            ordering: if has_ordering { ordering_of(output, ranking, &rows.batch)? } else { None },
             unmet: (0..rows.batch.num_rows()).map(|_| AtomicBool::new(false)).collect(),
             rows,
         })
@@ -282,22 +332,26 @@ impl Version {
 /// The versions that make up a result, row by row.
 struct Picks {
     tops: Vec<(usize, usize)>,
-    /// For some positions in `tops`, the versions that fill what the top one leaves out.
-    layers: Vec<(usize, Vec<Version>)>,
+    /// The positions in `tops` whose rows have several versions, and those versions.
+    layered: Vec<usize>,
+    stacks: Vec<Stack<Version>>,
 }
 
 impl Picks {
     fn with_capacity(rows: usize) -> Self {
-        Self { tops: Vec::with_capacity(rows), layers: Vec::new() }
+        Self { tops: Vec::with_capacity(rows), layered: Vec::new(), stacks: Vec::new() }
     }
 
     fn push(&mut self, version: Version) {
         self.tops.push(version.indices());
     }
 
-    fn push_layered(&mut self, top: Version, layers: Vec<Version>) {
-        self.layers.push((self.tops.len(), layers));
-        self.push(top);
+    fn push_layered(&mut self, stack: Stack<Version>) {
+        self.push(stack.winner());
+        if stack.versions.len() > 1 {
+            self.layered.push(self.tops.len() - 1);
+            self.stacks.push(stack);
+        }
     }
 }
 
@@ -305,7 +359,6 @@ pub(super) fn keys_of<'a>(output: &Schema, batch: &'a RecordBatch) -> &'a String
     batch.column(output.fields().len()).as_string()
 }
 
-fn ordering_of(output: &Schema, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
-    let columns = &batch.columns()[output.fields().len() + 1..];
-    (!columns.is_empty()).then(|| OrderingValues::new(columns)).transpose()
+fn ordering_of(output: &Schema, ranking: Ranking, batch: &RecordBatch) -> Result<Option<OrderingValues>> {
+    ranking.values(&batch.columns()[output.fields().len() + 1..])
 }

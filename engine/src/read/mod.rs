@@ -2,7 +2,9 @@
 
 mod adapt;
 mod base;
+mod blend;
 mod blocks;
+mod bootstrap;
 mod carry;
 mod cdc;
 mod columns;
@@ -37,6 +39,7 @@ use bytes::Bytes;
 use futures::stream::BoxStream;
 
 pub(crate) use self::base::OpenBase;
+pub(crate) use self::blend::{Blend, Stack};
 pub use self::distributed::ReadTask;
 pub use self::follow::Follow;
 pub(crate) use self::merge::Tombstones;

@@ -13,7 +13,7 @@ use crate::expr::{Column, ColumnStats, Predicate};
 use crate::{Error, Result};
 
 pub(super) struct Output {
-    /// What the stage takes: the columns of `schema`, then those that only the filter looks at.
+    /// What the stage takes: the columns of `schema`, then those that only the filter or the merge looks at.
     pub(super) input: SchemaRef,
     pub(super) schema: SchemaRef,
     pub(super) predicate: Option<Arc<Predicate>>,
@@ -38,6 +38,12 @@ impl Output {
         Self { input: Arc::new(Schema::new(columns)), schema, predicate, path_columns: Some(<_>::default()) }
     }
 
+    /// This stage, taking `columns` too.
+    pub(super) fn also_taking(self, mut columns: Vec<FieldRef>) -> Self {
+        columns.retain(|field| self.input.index_of(field.name()).is_err());
+        Self { input: Arc::new(Schema::new([self.input.fields().as_ref(), &columns].concat())), ..self }
+    }
+
     /// This stage for the rows of one partition.
     pub(super) fn in_partition(&self, config: &TableConfig, partition: &str) -> Self {
         let path_columns = self.path_columns.as_ref().map(|_| PathColumns::new(config, partition, &self.input));
@@ -55,8 +61,11 @@ impl Output {
         if let Some(path_columns) = &self.path_columns {
             rows = path_columns.correct(rows).map_err(Error::damaged)?;
         }
-        let Some(predicate) = &self.predicate else { return Ok(rows) };
+        if self.predicate.is_none() && self.input.fields().len() == self.schema.fields().len() {
+            return Ok(rows);
+        }
         let chosen = batch_of(&self.schema, rows.columns()[..self.schema.fields().len()].to_vec(), rows.num_rows())?;
+        let Some(predicate) = &self.predicate else { return Ok(chosen) };
         filter_record_batch(&chosen, &predicate.evaluate(&rows)?).map_err(Error::invalid)
     }
 }

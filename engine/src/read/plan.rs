@@ -8,7 +8,6 @@ use drawstring_kernel::queries::may_lose;
 use super::output::Output;
 use super::pruned::{has_pruned_commit_after, refuse_if_unknown};
 use super::slice::{Instants, written_by};
-use crate::config::MergeMode;
 use crate::context::Context;
 use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
@@ -66,7 +65,7 @@ impl Increment {
         let context = &latest.context;
         let protocol = context.protocol();
         let until = match context.config.version {
-            6 => protocol.end_by_requested_time(&latest.timeline, since, until),
+            ..=6 => protocol.end_by_requested_time(&latest.timeline, since, until),
             _ => until,
         };
         let snapshot = match until {
@@ -82,11 +81,11 @@ impl Increment {
         let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor);
 
         let lacks_commits = match context.config.version {
-            6 => latest.timeline.starts_after(since) && has_archive(context).await?,
+            ..=6 => latest.timeline.starts_after(since) && has_archive(context).await?,
             _ => has_pruned_commit_after(latest, since).await?,
         };
         // Rows have only requested times, and a write that was requested before `since` may have completed after it.
-        if lacks_commits && context.config.version > 6 && since.wall_ms().is_some() {
+        if lacks_commits && !context.config.has_old_timeline() && since.wall_ms().is_some() {
             let message = format!(
                 "what completed after {since} is not known, since the history has been pruned; start from `earliest`"
             );
@@ -147,19 +146,22 @@ impl Increment {
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);
         let config = &snapshot.context.config;
-        let has_ordering = config.merge_mode == MergeMode::EventTime && !config.ordering_fields.is_empty();
-        let needs_older_files = slices.iter().any(|slice| may_lose(slice, &instants, has_ordering, config.version > 6));
+        let meets_older = !config.rule.ordering_in_logs.is_empty() || config.rule.blends();
+        let needs_older_files =
+            slices.iter().any(|slice| may_lose(slice, &instants, meets_older, !config.has_old_timeline()));
         if lacks_own_file || needs_older_files || (is_whole && has_archived) {
             return Ok((snapshot.readable(slices).await?, None));
         }
-        let narrowed = slices.iter().map(|slice| written_by(slice, &instants, config.version)).collect();
+        let narrowed = slices.iter().map(|slice| written_by(slice, &instants, config)).collect();
         snapshot.readable(narrowed).await?;
         Ok((slices, Some(Arc::new(instants))))
     }
 }
 
-/// Whether a version 6 table has archived anything.
+/// Whether a table of version 6 has archived anything, then or before a downgrade.
 async fn has_archive(context: &Context) -> Result<bool> {
     let folder = context.config.get("hoodie.archivelog.folder").unwrap_or("archived");
-    Ok(!context.env.store.list(&format!(".hoodie/{folder}")).await?.files.is_empty())
+    let is_empty =
+        async |folder| context.env.store.list(&format!(".hoodie/{folder}")).await.map(|it| it.files.is_empty());
+    Ok(!is_empty(folder).await? || !is_empty("timeline/history").await?)
 }

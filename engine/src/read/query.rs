@@ -277,6 +277,9 @@ async fn scan(Scan { snapshot, schema, output, slices, written_by, checkpoint }:
         return Err(Error::damaged(message));
     }
     let context = &snapshot.context;
+    if slices.iter().any(|slice| !slice.logs.is_empty()) {
+        context.check_mergeable()?;
+    }
     let budget = context.settings.memory_budget;
     let log_bytes = slices.iter().map(|slice| slice.logs.iter().map(|log| log.size).sum::<u64>()).max();
     let affordable = budget as u64 / log_bytes.unwrap_or(0).saturating_mul(2).max(1);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::adapt::nullable;
+use super::blend::Blend;
 use super::renames::Renames;
 use super::shape::Shape;
 use super::{defaults, partition};
@@ -40,6 +41,7 @@ pub(crate) struct ReadSchema {
     /// For a table without a schema history: in logs, and in base files.
     defaults: [Arc<Renames>; 2],
     notes: SchemaNotes,
+    pub(super) blend: Option<Blend>,
 }
 
 /// Where rows are stored.
@@ -96,7 +98,8 @@ impl ReadSchema {
             None => <_>::default(),
         };
         let notes = stored.as_ref().map(|schema| schema.notes.clone()).unwrap_or_default();
-        Ok(Self { columns, is_known: stored.is_some(), from_path, renames, defaults, notes })
+        let blend = stored.as_ref().map_or(Ok(None), |schema| Blend::of(&snapshot.context, &schema.avro))?;
+        Ok(Self { columns, is_known: stored.is_some(), from_path, renames, defaults, notes, blend })
     }
 
     /// With the columns as users gave them.

@@ -21,6 +21,7 @@ use super::shape::Shape;
 use super::spill::{Part, Spill};
 use super::stream::{computed, deferred};
 use super::{BATCH_ROWS, Batches};
+use crate::config::TableConfig;
 use crate::env::Env;
 use crate::expr::{Column, ColumnStats};
 use crate::format::log::{Block, BlockKind};
@@ -42,7 +43,7 @@ pub(crate) struct SliceReader {
     /// What one slice may hold of its logs.
     pub(super) memory: usize,
     pub(super) carry: Option<Carry>,
-    /// Where each active commit appended to the logs of a version 6 table, which several commits can share.
+    /// Where each active commit appended to the logs of version 6, which several commits can share.
     appended: Arc<BTreeMap<String, Vec<Range<u64>>>>,
 }
 
@@ -56,16 +57,17 @@ impl SliceReader {
     pub(super) async fn with_output(snapshot: &Snapshot, schema: Arc<ReadSchema>, output: Output) -> Result<Self> {
         let context = &snapshot.context;
         let mut appended: BTreeMap<String, Vec<Range<u64>>> = BTreeMap::new();
-        if context.config.version == 6 {
+        if context.config.may_share_logs() {
             let commits: Vec<_> = snapshot.timeline.commits().collect();
             for stat in context.commit_metadata_of(&commits).await?.iter().flat_map(|commit| commit.write_stats()) {
                 let [start, end] = [stat.log_offset, stat.file_size_in_bytes].map(|at| at.max(0).unsigned_abs());
                 appended.entry(stat.path.clone()).or_default().push(start..end);
             }
         }
+        let output = output.also_taking(schema.blend.iter().flat_map(|blend| blend.needs(&schema.columns)).collect());
         Ok(Self {
             snapshot: snapshot.clone(),
-            columns: Arc::new(MergeColumns::new(context, &schema.columns, &output.input)?),
+            columns: Arc::new(MergeColumns::new(context, &schema, &output.input)?),
             schema,
             output: Arc::new(output),
             memory: context.settings.memory_budget / context.env.parallelism(),
@@ -86,7 +88,7 @@ impl SliceReader {
         let (reader, slice) = (Self { output, ..self.clone() }, slice.clone());
         deferred(async move {
             if let Some(instants) = instants {
-                let narrowed = written_by(&slice, &instants, reader.snapshot.context.config.version);
+                let narrowed = written_by(&slice, &instants, &reader.snapshot.context.config);
                 let mut blocks = reader.blocks(&narrowed).await?;
                 blocks.retain(|block| instants.contains(&block.instant()));
                 // A partial update means nothing without the versions beneath it.
@@ -128,21 +130,22 @@ impl SliceReader {
         }
         let wanted =
             if is_whole { self.output.input.clone() } else { Arc::new(Schema::new(self.columns.ordering_roots())) };
-        let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema.columns, &wanted)?);
-        let logs = Self { columns, ..self.clone() }.buffer(slice, None, blocks, false).await?;
+        let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema, &wanted)?);
+        let logs = Self { columns: columns.clone(), ..self.clone() }.buffer(slice, None, blocks, false).await?;
         let find = move || {
             let mut found = Vec::new();
             for logs in logs.into_parts() {
-                found.extend(Merger::new(wanted.clone(), logs?)?.tombstones(is_whole)?);
+                found.extend(Merger::new(&columns, logs?)?.tombstones(is_whole)?);
             }
             Ok(found)
         };
         self.env().compute(find).await
     }
 
-    /// Whether a log of the slice sets only some columns of its records.
+    /// Whether a record in the logs of the slice may leave columns to the versions beneath it.
     pub(crate) async fn has_partial_updates(&self, slice: &FileSlice) -> Result<bool> {
-        Ok(self.blocks(slice).await?.iter().any(|stored| stored.block.header.is_partial))
+        Ok(self.snapshot.context.config.rule.blends()
+            || self.blocks(slice).await?.iter().any(|stored| stored.block.header.is_partial))
     }
 
     async fn blocks(&self, slice: &FileSlice) -> Result<Vec<StoredBlock>> {
@@ -169,9 +172,9 @@ impl SliceReader {
         let output = self.output.clone();
         match self.buffer(slice, earlier, blocks, by_position).await? {
             Buffered::InMemory(logs) => {
-                let (columns, carry) = (output.input.clone(), self.carry.clone().map(|carry| (carry, slice.clone())));
+                let (columns, carry) = (self.columns.clone(), self.carry.clone().map(|carry| (carry, slice.clone())));
                 let index = move || {
-                    let merger = Merger::new(columns, logs)?;
+                    let merger = Merger::new(&columns, logs)?;
                     carry.map_or(Ok(()), |(carry, slice)| carry.keep(slice, by_position, &merger)).map(|()| merger)
                 };
                 let merger = Arc::new(self.env().compute(index).await?);
@@ -195,9 +198,9 @@ impl SliceReader {
     }
 
     fn merge_part(&self, logs: Part<Note>, base: Part<()>) -> Batches {
-        let (env, columns, output) = (self.env().clone(), self.output.input.clone(), self.output.clone());
+        let (env, columns, output) = (self.env().clone(), self.columns.clone(), self.output.clone());
         deferred(async move {
-            let merger = Arc::new(env.compute(move || Merger::new(columns, read_back(logs)?)).await?);
+            let merger = Arc::new(env.compute(move || Merger::new(&columns, read_back(logs)?)).await?);
             let unmet = unmet_rows(merger.clone(), output.clone());
             let base = full_batches(base.into_iter().map(|(chunk, ())| chunk.load()));
             Ok(computed(&env, base.map(move |rows| output.apply(merger.merge_base(&rows?)?)).chain(unmet)))
@@ -211,6 +214,7 @@ impl SliceReader {
         blocks: Vec<StoredBlock>,
         by_position: bool,
     ) -> Result<Buffered> {
+        self.snapshot.context.check_mergeable()?;
         let total_bytes = blocks.iter().map(StoredBlock::size).sum();
         let mut buffer = LogBuffer::new(self.env(), self.columns.clone(), by_position, self.memory, total_bytes);
         if let Some(rows) = earlier.map(|earlier| earlier.rows.clone()) {
@@ -274,10 +278,10 @@ fn have_positions(slice: &FileSlice, blocks: &[StoredBlock]) -> bool {
 }
 
 /// The files of `slice` that `instants` may have written. A version 6 log does not name its writers.
-pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<InstantTime>, version: u32) -> FileSlice {
+pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<InstantTime>, config: &TableConfig) -> FileSlice {
     let mut narrowed = slice.clone();
     narrowed.base.take_if(|base| !instants.contains(&base.time()));
-    narrowed.logs.retain(|log| instants.contains(&log.time()) || version == 6);
+    narrowed.logs.retain(|log| instants.contains(&log.time()) || config.may_share_logs());
     narrowed
 }
 

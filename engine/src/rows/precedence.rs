@@ -7,10 +7,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::cast;
 use arrow::compute::kernels::cmp::eq;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use drawstring_kernel::merging::holds_off;
 
 use super::ranges::Loaded;
-use crate::config::TableConfig;
+use crate::config::{Ranking, TableConfig};
 use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, RECORD_KEY};
 use crate::keys::{TimestampText, column_at, java_text};
@@ -23,6 +22,7 @@ pub(crate) struct Precedence {
     /// Whether a row marked as deleted competes by its ordering value.
     pub deletes_compete: bool,
     pub marks: DeleteMarks,
+    pub ranking: Ranking,
 }
 
 /// The standing of each input row.
@@ -31,6 +31,7 @@ pub(crate) struct Contenders {
     ordering_types: Vec<DataType>,
     deleted: Option<BooleanBuffer>,
     deletes_compete: bool,
+    ranking: Ranking,
 }
 
 impl Precedence {
@@ -50,7 +51,7 @@ impl Precedence {
     }
 
     pub fn values(&self, rows: &RecordBatch) -> Result<Option<OrderingValues>> {
-        (!self.fields.is_empty()).then(|| OrderingValues::new(&self.columns(rows)?)).transpose()
+        self.ranking.values(&self.columns(rows)?)
     }
 
     pub(crate) fn contenders(&self, rows: &Loaded) -> Result<Contenders> {
@@ -62,10 +63,11 @@ impl Precedence {
         };
         let flags = rows.names().any(|name| self.marks.reads(name)).then(|| rows.column(flags_of));
         Ok(Contenders {
-            ordering: (!columns.is_empty()).then(|| OrderingValues::new(&columns)).transpose()?,
+            ordering: self.ranking.values(&columns)?,
             ordering_types: columns.iter().map(|column| column.data_type().clone()).collect(),
             deleted: flags.transpose()?.and_then(|flags| true_rows(flags.as_boolean())),
             deletes_compete: self.deletes_compete,
+            ranking: self.ranking,
         })
     }
 }
@@ -84,23 +86,22 @@ impl Contenders {
     pub fn comparable(&self, stored: &[ArrayRef]) -> Result<Option<OrderingValues>> {
         let columns =
             stored.iter().zip(&self.ordering_types).map(|(column, to)| cast(column, to).map_err(Error::damaged));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        (!columns.is_empty()).then(|| OrderingValues::new(&columns)).transpose()
+        self.ranking.values(&columns.collect::<Result<Vec<_>>>()?)
     }
 
-    /// Whether `row` replaces an earlier version. It does unless both have a value and the earlier one's is greater.
+    /// Whether `row` replaces an earlier version. It does unless both have a value and the earlier one's wins.
     pub fn replaces(&self, earlier: Option<&[u8]>, row: usize) -> bool {
-        !holds_off(earlier, self.value(row))
+        !self.ranking.holds_off(earlier, self.value(row))
     }
 }
 
-/// What makes a row a delete: `_hoodie_is_deleted`, and a column and text of the table's own choice.
+/// What makes a row a delete: `_hoodie_is_deleted`, and a column and texts of the table's own choice.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct DeleteMarks(Option<(String, String)>);
+pub(crate) struct DeleteMarks(Option<(String, Vec<String>)>);
 
 impl DeleteMarks {
     pub fn of(config: &TableConfig) -> Self {
-        Self(config.delete_marker().map(|(column, text)| (column.to_owned(), text.to_owned())))
+        Self(config.rule.delete_marker.clone())
     }
 
     /// Whether the column `name` holds marks.
@@ -112,12 +113,14 @@ impl DeleteMarks {
     pub fn deleted_rows(&self, rows: &RecordBatch) -> Result<Option<BooleanBuffer>> {
         let flags = rows.column_by_name(IS_DELETED).and_then(|flags| flags.as_boolean_opt());
         let mut deleted = flags.and_then(true_rows);
-        if let Some((path, marker)) = &self.0
+        if let Some((path, markers)) = &self.0
             && let Ok(column) = column_at(rows, path)
         {
             let texts = java_text(&column, TimestampText::Number)?;
-            let marked = true_rows(&eq(&texts, &StringArray::new_scalar(marker)).map_err(Error::invalid)?);
-            deleted = deleted.into_iter().chain(marked).reduce(|flagged, marked| &flagged | &marked);
+            for marker in markers {
+                let marked = true_rows(&eq(&texts, &StringArray::new_scalar(marker)).map_err(Error::invalid)?);
+                deleted = deleted.into_iter().chain(marked).reduce(|flagged, marked| &flagged | &marked);
+            }
         }
         Ok(deleted)
     }

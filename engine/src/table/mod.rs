@@ -102,7 +102,7 @@ impl Table {
         Ok(Self::of(context))
     }
 
-    fn of(context: Context) -> Self {
+    pub(crate) fn of(context: Context) -> Self {
         let context = Arc::new(context);
         Self { latest: Arc::new(Mutex::new(context.clone())), context }
     }
@@ -118,6 +118,9 @@ impl Table {
             return Ok(self.context.clone());
         }
         let file = SettingsFile::load(&self.context.env).await?;
+        if !file.is_same_as(&self.last_seen().stored.file) {
+            self.context.config.check_version(&self.context.env).await?;
+        }
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         if !file.is_same_as(&latest.stored.file) {
             *latest = Arc::new(latest.under(file)?);

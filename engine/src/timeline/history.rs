@@ -34,7 +34,7 @@ impl History {
     /// Takes the highest manifest, not the one in `_version_`: manifests are created exclusively, so they never regress.
     #[crate::boxed]
     pub(crate) async fn load(context: &Context) -> Result<Self> {
-        if context.config.version == 6 {
+        if context.config.has_old_timeline() {
             return Ok(Self::default());
         }
         let mut path = String::new();

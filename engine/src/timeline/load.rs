@@ -13,6 +13,8 @@ use crate::format::payload::RestorePlan;
 use crate::{Error, Result};
 
 const LISTINGS: usize = 20;
+/// Left in the timeline's folder by a downgrade to version 6, or an open handle would take the table for empty.
+pub(crate) const DOWNGRADED: &str = "downgraded";
 
 #[derive(PartialEq)]
 struct Listed {
@@ -27,7 +29,7 @@ impl Context {
         let mut listed = consistent_listing(self).await?;
         for _ in 0..LISTINGS {
             let mut timeline = self.timeline_of(listed.names.clone()).await?;
-            if self.config.version > 6 && returns::may_have_withdrawn(&timeline) && self.folder.is_empty() {
+            if !self.config.has_old_timeline() && returns::may_have_withdrawn(&timeline) && self.folder.is_empty() {
                 timeline = returns::without_withdrawn(&timeline.folder, &listed.names, &self.withdrawn().await?);
                 timeline.leftovers.iter().for_each(|_| self.env.mark("withdrawn-instant-set-aside"));
             }
@@ -40,7 +42,8 @@ impl Context {
             }
             self.cache.keep_timeline_files(|name| listed.names.contains(name));
             returns::set_aside_archived(&mut timeline, &archived);
-            let restores = timeline.of(Action::Restore).filter(|one| one.is_completed() && self.config.version > 6);
+            let restores =
+                timeline.of(Action::Restore).filter(|one| one.is_completed() && !self.config.has_old_timeline());
             for restore in Vec::from_iter(restores.cloned()) {
                 let plan = self.plan::<RestorePlan>(&restore).await?.unwrap_or_default();
                 let savepoint = plan.savepoint_to_restore_timestamp.as_deref().map_or(restore.time, InstantTime::of);
@@ -60,7 +63,7 @@ impl Context {
     pub(crate) async fn timeline_of(&self, names: BTreeSet<String>) -> Result<Timeline> {
         let mut timeline = Timeline::of_files(&join(self.folder, &self.config.timeline_folder), names);
         // Version 6 calls a pending clustering a replacecommit, and only its plan tells it from an overwrite.
-        let is_suspect = |one: &&Instant| self.config.version == 6 && one.action == Action::ReplaceCommit;
+        let is_suspect = |one: &&Instant| self.config.has_old_timeline() && one.action == Action::ReplaceCommit;
         for mut instant in Vec::from_iter(timeline.pending().filter(is_suspect).cloned()) {
             if self.clustering_plan(&instant).await?.is_some() {
                 instant.action = Action::Clustering;
@@ -80,7 +83,7 @@ async fn list(context: &Context) -> Result<(Listed, bool)> {
     let (config, store) = (&context.config, &context.env.store);
     let folder = &config.timeline_folder;
     // The timeline of version 6 is `.hoodie` itself, with all that lies below that.
-    let flat = if config.version > 6 { store.list_flat(folder).await? } else { None };
+    let flat = if !config.has_old_timeline() { store.list_flat(folder).await? } else { None };
     let (listing, archived_until) = match flat {
         Some(flat) => {
             let paths = flat.files.iter().map(|file| join(folder, &file.name));
@@ -91,10 +94,21 @@ async fn list(context: &Context) -> Result<(Listed, bool)> {
         }
         None => {
             let listing = store.list_names(folder).await?;
-            let has_none = config.version == 6 || listing.folders.is_empty();
+            if config.has_old_timeline() && listing.folders.iter().any(|name| name == "timeline") {
+                config.check_version(&context.env).await?;
+                if config.version == 0 {
+                    return Err(Error::damaged(
+                        "hoodie.properties gives no table version, but the table has a newer timeline",
+                    ));
+                }
+            }
+            let has_none = config.has_old_timeline() || listing.folders.is_empty();
             (listing, has_none.then(InstantTime::default))
         }
     };
+    if listing.files.iter().any(|file| file.name == DOWNGRADED) {
+        config.check_version(&context.env).await?;
+    }
     let names = listing.files.into_iter().map(|file| file.name);
     let names = names.filter(|name| !name.contains('/') && InstantName::parse(name).is_some()).collect();
     Ok((Listed { names, archived_until }, listing.atomic))
@@ -112,7 +126,7 @@ async fn consistent_listing(context: &Context) -> Result<Listed> {
         }
         context.env.mark("timeline-changed-between-listings");
         // Version 6 has no completion times to cut at.
-        if let Some(names) = whole_prefix(&earlier.names, &later.names).filter(|_| context.config.version > 6) {
+        if let Some(names) = whole_prefix(&earlier.names, &later.names).filter(|_| !context.config.has_old_timeline()) {
             return Ok(Listed { names, ..later });
         }
         earlier = later;

@@ -11,6 +11,7 @@ pub(crate) use drawstring_kernel::terms::{GroupId, Instant, InstantTime, Timelin
 
 pub(crate) use self::history::History;
 pub(crate) use self::landmarks::Landmark;
+pub(crate) use self::load::DOWNGRADED;
 pub(crate) use self::payloads::{action_of, cleaned_files};
 pub use self::time::Time;
 pub(crate) use self::time::parse_user_time;

@@ -200,8 +200,7 @@ pub(super) async fn complete_commit(
     metadata: CommitMetadata,
     held: &HeldRows,
 ) -> Result<InstantTime> {
-    let is_replace = instant.action.completes_as() == Action::ReplaceCommit;
-    let content = if is_replace { metadata.encode_replace()? } else { metadata.encode()? };
+    let content = metadata.encode_for(instant.action, locked.context.config.has_old_timeline())?;
     let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));

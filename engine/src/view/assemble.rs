@@ -168,7 +168,7 @@ impl Snapshot {
             let writer = self.timeline.writer_of(time);
             let unnamed = || Unnamed {
                 writer,
-                is_shared_log: is_log && context.config.version == 6,
+                is_shared_log: is_log && context.config.has_old_timeline(),
                 is_cut_off: elsewhere.cut_off.contains(&time),
                 is_old: self.loaded.writer_of(time).is_none() && self.is_before_start(time),
                 may_be_pruned: adopted.contains(&path),
@@ -201,7 +201,7 @@ impl Snapshot {
         }
         for (id, mut facts) in groups.into_iter().filter(|(_, facts)| !facts.files.is_empty()) {
             facts.replaced_by = replaced.get(&id).copied();
-            view.groups.push(slice_group(protocol, id, facts, context.config.version > 6));
+            view.groups.push(slice_group(protocol, id, facts, !context.config.has_old_timeline()));
         }
         // One copied file does not make a copy of a partition that commits have written to.
         view.foreign.retain(|folder| view.groups.binary_search_by(|group| group.partition.cmp(folder)).is_err());

@@ -76,8 +76,13 @@ impl Snapshot {
         match (self.timeline.writer_of(time), self.loaded.writer_of(time)) {
             (Some(instant), _) => instant.is_completed(),
             (None, Some(_)) => false,
-            // From version 8 on a file has the blocks of one instant, and the file has been judged.
-            (None, None) => self.context.config.version > 6 || self.is_before_start(time),
+            (None, None) => {
+                // From version 8 on a file has the blocks of one instant, and the file has been judged. An upgrade leaves
+                // shared logs only in the past.
+                let config = &self.context.config;
+                let may_be_shared = config.has_old_timeline() || (config.may_share_logs() && self.horizon.is_some());
+                !may_be_shared || self.is_before_start(time)
+            }
         }
     }
 

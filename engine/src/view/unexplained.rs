@@ -43,7 +43,7 @@ impl Snapshot {
         } else {
             let times = doubtful.iter().map(|(_, file)| file.name.time).collect();
             let dead = match context.config.version {
-                6 => BTreeSet::new(),
+                ..=6 => BTreeSet::new(),
                 _ => Undone::ever(context, &self.loaded, &times).await?.never_completed(context, &times).await?,
             };
             let mut foreign = foreign.clone();

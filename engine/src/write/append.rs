@@ -33,7 +33,7 @@ pub(super) async fn append(
         *(if is_new { &mut inserted } else { &mut updated }) += rows.num_rows() - deletes;
         deleted += deletes;
         match marked {
-            Some(marked) => write_with_deletes(&mut log, &rows, &marked, job.precedence).await?,
+            Some(marked) => write_with_deletes(job, &mut log, &rows, &marked).await?,
             None => log.write(&rows).await?,
         }
     }
@@ -54,12 +54,15 @@ pub(super) async fn append(
 /// Rows marked as deleted go to a delete block with their ordering values. Such a block would turn a null or the int 0
 /// into a delete that always wins, and cannot hold every type, so those rows stay records and keep their mark.
 async fn write_with_deletes(
+    job: &Job<'_>,
     log: &mut LogWriter,
     rows: &RecordBatch,
     marked: &BooleanBuffer,
-    precedence: &Precedence,
 ) -> Result<()> {
-    let mut values = delete_values(rows, precedence)?;
+    if !job.output.context.config.rule.ranks_delete_blocks {
+        return log.write(rows).await;
+    }
+    let mut values = delete_values(rows, job.precedence)?;
     let in_block = BooleanBuffer::collect_bool(rows.num_rows(), |row| marked.value(row) && values[row].is_some());
     let ordering = in_block.set_indices().filter_map(|row| values[row].take()).collect();
     let select = |keep: BooleanBuffer| filter_record_batch(rows, &BooleanArray::from(keep)).map_err(Error::invalid);

@@ -26,6 +26,7 @@ mod new_keys;
 mod operation;
 mod pending;
 mod plan;
+mod reduce;
 mod rewrite;
 mod route;
 mod scope;

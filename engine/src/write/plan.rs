@@ -6,6 +6,7 @@ use std::sync::Arc;
 use drawstring_kernel::concurrency::Footprint;
 
 use super::Operation;
+use super::reduce::Reducer;
 use super::route::{Load, Router, Routes, Target};
 use super::sizing::{Sizer, Task, TaskKind};
 use super::stage::Staged;
@@ -194,7 +195,8 @@ async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey
     let precedence = &staged.precedence(context);
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
     let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };
-    let router = Router { context, staged, precedence, locator: locator.as_ref(), buckets };
+    let reducer = Reducer::of(context, staged, layout)?;
+    let router = Router { context, staged, precedence, reducer, locator: locator.as_ref(), buckets };
     let (all, partitions): (Vec<&FileSlice>, _) = (slices.iter().collect(), by_partition(slices));
     let slices_of =
         |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };

@@ -16,7 +16,7 @@ use crate::files::layout::{KEY_COLUMN, Stamp};
 use crate::files::offload::Offloaded;
 use crate::format::payload::WriteStat;
 use crate::index::KeyTable;
-use crate::read::OrderingValues;
+use crate::read::{Blend, OrderingValues, Stack};
 use crate::rows::ranges::{self, KeyRange, Loaded};
 use crate::rows::{Contenders, Precedence, Source};
 use crate::spool::{Chunk, Spool, total_bytes};
@@ -41,8 +41,8 @@ pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, l
         context.env.mark("rewrite-in-several-passes");
     }
     for pass in passes {
-        let precedence = job.precedence.clone();
-        let merger = Arc::new(job.stamp.run(move |stamp| Merger::new(pass, precedence, stamp)).await?);
+        let (precedence, blend) = (job.precedence.clone(), Blend::of(context, &output.layout.avro)?);
+        let merger = Arc::new(job.stamp.run(move |stamp| Merger::new(pass, precedence, blend, stamp)).await?);
         let mut stored = source.rows(slice);
         while let Some(rows) = stored.try_next().await? {
             let merger = merger.clone();
@@ -115,6 +115,7 @@ impl Pass {
 
 struct Merger {
     precedence: Precedence,
+    blend: Option<Blend>,
     updates: Option<Updates>,
     deletes: Option<KeyTable>,
     lower_bound: Option<Vec<u8>>,
@@ -128,7 +129,7 @@ struct Updates {
 }
 
 impl Merger {
-    fn new(pass: Pass, precedence: Precedence, stamp: &mut Stamp) -> Result<Self> {
+    fn new(pass: Pass, precedence: Precedence, blend: Option<Blend>, stamp: &mut Stamp) -> Result<Self> {
         let table = |keys: &StringArray| KeyTable::new(keys.clone(), |_, _| true);
         let (mut updates, mut deletes) = (None, None);
         if !pass.updates.is_empty() {
@@ -140,10 +141,10 @@ impl Merger {
         if !pass.deletes.is_empty() {
             deletes = Some(table(Loaded::new(&pass.deletes)?.concat()?.column(0).as_string()));
         }
-        Ok(Self { precedence, updates, deletes, lower_bound: pass.lower_bound, upper_bound: pass.upper_bound })
+        Ok(Self { precedence, blend, updates, deletes, lower_bound: pass.lower_bound, upper_bound: pass.upper_bound })
     }
 
-    /// The rows that take the place of `stored`, and how they differ. A row that does not lose keeps its commit time.
+    /// The rows that take the place of `stored`, and how they differ. A row that neither loses nor blends keeps its commit time.
     fn merge(&self, stored: RecordBatch) -> Result<(RecordBatch, Changes)> {
         const STORED: usize = 0;
         const UPDATES: usize = 1;
@@ -152,7 +153,7 @@ impl Merger {
         let sort_keys = is_bounded.then(|| OrderingValues::new(&[stored.column(KEY_COLUMN).clone()])).transpose()?;
         let mut ordering = None;
         let mut met = self.updates.iter().flat_map(|updates| updates.keys.find_all(keys)).peekable();
-        let (mut picks, mut pairs) = (Vec::with_capacity(stored.num_rows()), Vec::new());
+        let (mut picks, mut pairs, mut stacks) = (Vec::with_capacity(stored.num_rows()), Vec::new(), Vec::new());
         for row in 0..stored.num_rows() {
             let update = met.next_if(|(at, _)| *at == row);
             if sort_keys.as_ref().is_some_and(|sort_keys| !self.covers(sort_keys.get(row))) {
@@ -169,8 +170,16 @@ impl Merger {
                     Some(values) => values,
                     None => ordering.insert(self.precedence.values(&stored)?),
                 };
-                if updates.contenders.replaces(values.as_ref().map(|values| values.get(row)), update as usize) {
-                    let after = (!updates.contenders.is_delete(update as usize)).then_some(update);
+                let wins = updates.contenders.replaces(values.as_ref().map(|values| values.get(row)), update as usize);
+                let mut after = (!updates.contenders.is_delete(update as usize)).then_some(update);
+                let blends = after.is_some() && self.blend.as_ref().is_some_and(|blend| wins || blend.takes_late);
+                if blends {
+                    let mut stack = Stack::of((STORED, row));
+                    stack.add((UPDATES, update as usize), wins);
+                    after = Some(stacks.len() as u32);
+                    stacks.push(stack);
+                }
+                if wins || blends {
                     picks.extend(after.map(|update| (UPDATES, update as usize)));
                     pairs.push((Some(row as u32), after));
                     continue;
@@ -178,7 +187,10 @@ impl Merger {
             }
             picks.push((STORED, row));
         }
-        let after = self.updates.as_ref().map_or(&stored, |updates| &updates.rows).clone();
+        let mut after = self.updates.as_ref().map_or(&stored, |updates| &updates.rows).clone();
+        if let Some(blend) = self.blend.as_ref().filter(|_| !stacks.is_empty()) {
+            after = blend.rows_of(&[&stored, &after], &stacks)?;
+        }
         let merged = match pairs.is_empty() && picks.len() == stored.num_rows() {
             true => stored.clone(),
             false => splice([&stored, &after], &picks).map_err(Error::invalid)?,

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Operation;
 use super::deciding::{Deciding, Input};
+use super::reduce::Reducer;
 use super::stage::Staged;
 use crate::context::{Context, TASK_BYTES_MAX};
 use crate::env::at_once;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::index::{Buckets, Found, Locator, Query, Stored};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges::{Loaded, windows};
@@ -69,6 +70,7 @@ pub(super) struct Router<'a> {
     pub context: &'a Context,
     pub staged: &'a Staged,
     pub precedence: &'a Precedence,
+    pub reducer: Option<Reducer>,
     /// Absent if there is nothing to look up.
     pub locator: Option<&'a Locator>,
     /// By partition; empty without the bucket index.
@@ -92,8 +94,15 @@ impl Router<'_> {
         // Each range takes a search of the table, so there are as few as the budget allows.
         let idle_tasks = if staged.scopes.len() == 1 { env.parallelism() } else { 1 };
         let limit = (self.context.task_budget() * idle_tasks).min(TASK_BYTES_MAX);
-        let (spool, chunks, columns) = (staged.spool.clone(), chunks.to_vec(), deciding.clone());
-        let ranges = env.compute(move || columns.ranges(&spool, chunks, limit, window_bytes)).await?;
+        let (spool, mut chunks, columns, reducer) =
+            (staged.spool.clone(), chunks.to_vec(), deciding.clone(), self.reducer.clone());
+        let cut = move || {
+            if let Some(reducer) = reducer {
+                chunks = reducer.reduce(&spool, chunks, window_bytes)?;
+            }
+            columns.ranges(&spool, chunks, limit, window_bytes)
+        };
+        let ranges = env.compute(cut).await?;
         let mut routes = Routes::new();
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
             let (deciding, chunks, buckets) = (deciding.clone(), range.clone(), buckets.cloned());
@@ -111,6 +120,9 @@ impl Router<'_> {
                 moves_records: staged.keying.index.moves_records(),
                 input,
             };
+            if self.context.config.rule.blends() {
+                sorter.refuse_moves(&found)?;
+            }
             let sorted = env.compute(move || Ok(Arc::new(sorter.sort(&found)))).await?;
             for loads in self.copy_rows(&range, &sorted, idle_tasks).await? {
                 for ((target, _), load) in sorted.iter().zip(loads) {
@@ -214,10 +226,7 @@ impl Sorter {
         let losers = group.live.iter().filter(|stored| self.moves_records && !stored.is_beaten);
         let losers: BTreeSet<u32> = losers.map(|stored| stored.row).collect();
         for &Stored { row, .. } in &group.live {
-            let moves = self.moves_records
-                && !self.input.query.contenders.is_delete(row as usize)
-                && self.partition(row) != group.partition;
-            let (change, fate) = meet_live_row(match moves {
+            let (change, fate) = meet_live_row(match self.moves(row, group) {
                 _ if self.is_delete => Intent::Delete,
                 true => Intent::Move { beats_every_copy: !losers.contains(&row) },
                 false => Intent::Merge,
@@ -227,6 +236,27 @@ impl Sorter {
             fates[row as usize] = fates[row as usize].max(fate);
         }
         rows
+    }
+
+    fn moves(&self, row: u32, from: &Found) -> bool {
+        self.moves_records
+            && !self.is_delete
+            && !self.input.query.contenders.is_delete(row as usize)
+            && self.partition(row) != from.partition
+    }
+
+    /// A moving row would not meet the stored one, and so lose the values that it is to take from it.
+    fn refuse_moves(&self, found: &[Found]) -> Result<()> {
+        let mut stored = found.iter().flat_map(|group| group.live.iter().map(move |stored| (stored.row, group)));
+        stored.find(|(row, group)| self.moves(*row, group)).map_or(Ok(()), |(row, group)| {
+            Err(Error::unsupported(format!(
+                "key {:?} would move from partition {:?} to {:?}, which is not supported where the merge rule combines \
+                 records; delete the row first",
+                self.input.query.keys.key(row),
+                group.partition,
+                self.partition(row)
+            )))
+        })
     }
 
     fn partition(&self, row: u32) -> &str {

@@ -18,7 +18,6 @@ use super::keying::Keying;
 use super::table_schema::FoundSchema;
 use super::windows::windows;
 use super::{ABSENT_COLUMN, Operation};
-use crate::config::MergeMode;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped, zoneless};
@@ -49,6 +48,8 @@ pub(super) struct Staged {
     pub absent: Vec<String>,
     paths: Paths,
     symbols: Symbols,
+    /// Whether a null erases no stored value, so that the input may lack columns.
+    ignores_nulls: bool,
 }
 
 impl Staged {
@@ -113,6 +114,7 @@ impl Staged {
             schema: table.columns.clone(),
             notes: table.notes(),
             symbols: table.symbols()?,
+            ignores_nulls: table.blend(context)?.is_some_and(|blend| blend.ignores_nulls()),
             keying,
             spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
             absent: Vec::new(),
@@ -180,14 +182,23 @@ impl Staged {
     }
 
     pub fn precedence(&self, context: &Context) -> Precedence {
+        self.precedence_by(context, &context.config.rule.ordering)
+    }
+
+    pub fn precedence_by(&self, context: &Context, ordering: &[String]) -> Precedence {
         let Some(schema) = self.schema.as_ref().filter(|_| self.operation != Operation::Delete) else {
             return Precedence::default();
         };
         // Hudi's default ordering field is `ts`, whether or not the table has one.
         let rows = RecordBatch::new_empty(Arc::new(schema.clone()));
-        let fields = ordering_fields(context).filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
+        let fields = ordering.iter().filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
         let deletes_compete = context.protocol().delete_with_value() == Kind::OrderedDelete;
-        Precedence { fields, deletes_compete, marks: DeleteMarks::of(&context.config) }
+        Precedence {
+            fields,
+            deletes_compete,
+            marks: DeleteMarks::of(&context.config),
+            ranking: context.config.rule.ranking,
+        }
     }
 
     /// Whether the last column of the staged rows is their partition path.
@@ -235,14 +246,14 @@ impl Staged {
     fn intake(&mut self, context: &Context, input: &Schema, longs: &[String], follows_another: bool) -> Result<Intake> {
         let mut generator = self.keying.generator.clone();
         let absent = input.fields().iter().filter(|field| field.metadata().contains_key(ABSENT_COLUMN));
-        self.absent.extend(absent.map(|field| field.name().clone()));
+        self.absent.extend(absent.filter(|_| !self.ignores_nulls).map(|field| field.name().clone()));
         let (data, only_for_keys): (Fields, Vec<FieldRef>) = if self.operation == Operation::Delete {
             (Fields::empty(), self.delete_fields(context, input, &mut generator)?)
         } else {
             let is_dropped = |field: &FieldRef| context.is_dropped_column(field.name());
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let mut evolution = self.evolution(context, longs);
-            evolution.fills_missing_columns = context.settings.fill_missing_columns;
+            evolution.fills_missing_columns = context.settings.fill_missing_columns || self.ignores_nulls;
             let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));
             let schema =
                 schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
@@ -303,15 +314,11 @@ impl Staged {
     }
 }
 
-fn ordering_fields(context: &Context) -> impl Iterator<Item = &String> {
-    context.config.ordering_fields.iter().filter(|_| context.config.merge_mode == MergeMode::EventTime)
-}
-
 fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> Result<()> {
     if schema.field_with_name(IS_DELETED).is_ok_and(|field| field.data_type() != &DataType::Boolean) {
         return Err(Error::invalid(format!("column `{IS_DELETED}` must be a boolean")));
     }
-    for field in ordering_fields(context).filter(|_| is_first) {
+    for field in context.config.rule.ordering_in_write.iter().filter(|_| is_first) {
         let column = column_at(&RecordBatch::new_empty(Arc::new(schema.clone())), field);
         if column.map_err(|error| error.context("the ordering field"))?.data_type().is_nested() {
             return Err(Error::invalid(format!("the ordering field `{field}` must hold single values")));

@@ -15,6 +15,7 @@ use crate::format::schema::{
     OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column, strip_meta_columns, untyped,
 };
 use crate::format::schema_history::{VersionedSchema, write_history};
+use crate::read::Blend;
 use crate::timeline::InstantTime;
 use crate::view::{SCHEMA_FOLDER, SchemaNotes, Snapshot, TableSchema};
 
@@ -44,6 +45,10 @@ impl FoundSchema {
 
     pub fn symbols(&self) -> Result<Symbols> {
         self.avro.as_deref().map_or_else(|| Ok(Symbols::default()), Symbols::of)
+    }
+
+    pub fn blend(&self, context: &Context) -> Result<Option<Blend>> {
+        Blend::of(context, self.avro.as_deref().unwrap_or(NO_COLUMNS))
     }
 
     /// Whether `columns` give another type than text to one that had none.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
-use drawstring_kernel::merging::{self, Kind, block_order, holds_off, survives};
+use drawstring_kernel::merging::{self, Kind, Tie, block_order, holds_off, survives};
 use drawstring_kernel::queries::unsettled_write;
 use drawstring_kernel::returns::{self, WITHDRAWN};
 use drawstring_kernel::terms::file_name::{BaseFormat, FileKind, FileName};
@@ -222,7 +222,7 @@ impl<'a> View<'a> {
             }
             _ => None,
         };
-        holds_off(bytes(earlier).as_ref().map(|it| &it[..]), bytes(later).as_ref().map(|it| &it[..]))
+        holds_off(Tie::ToLater, bytes(earlier).as_ref().map(|it| &it[..]), bytes(later).as_ref().map(|it| &it[..]))
     }
 
     pub fn live_rows(&self, files: &[Name]) -> Result<Vec<Row>, Violation> {

@@ -74,7 +74,7 @@ impl Cells {
                 Effect::MergeLogs(before) => {
                     let logs = cell.take_logs(*before);
                     if let (Some(last), Some(version)) = (logs.last(), mode.survivor(logs.iter().map(|l| &l.version))) {
-                        cell.add(Logged { version: version.clone(), ..last.clone() });
+                        cell.add(Logged { version, ..last.clone() });
                     }
                 }
             }

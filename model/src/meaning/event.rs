@@ -57,15 +57,18 @@ pub struct Config {
 impl Config {
     /// One record for each identity. The input merges as a log would: in order, by the table's merge mode.
     pub fn combine(self, records: &[Record]) -> Vec<Record> {
-        let version = |record: &Record| Version::of(record, record.id(), 0);
+        let (mode, version) = (self.merge_mode.within_write(), |record: &Record| Version::of(record, record.id(), 0));
         let mut survivors = BTreeMap::new();
-        for record in records {
-            let survivor = survivors.entry(self.key_scope.identity(record.id())).or_insert(record);
-            if self.merge_mode.replaces(&version(survivor), &version(record)) {
-                *survivor = record;
-            }
+        for later in records {
+            let meet = |earlier: &mut Record| {
+                let [old, new] = [&*earlier, later].map(version);
+                let fillable = mode.meet(&old, &new).row().map(|row| row.fillable.clone()).unwrap_or_default();
+                let winner = if mode.replaces(&old, &new) { later.clone() } else { earlier.clone() };
+                *earlier = winner.with_fillable(fillable);
+            };
+            survivors.entry(self.key_scope.identity(later.id())).and_modify(meet).or_insert_with(|| later.clone());
         }
-        survivors.into_values().cloned().collect()
+        survivors.into_values().collect()
     }
 }
 
@@ -181,6 +184,17 @@ impl Event {
             Change::Clean { .. } | Change::Savepoint { .. } | Change::Restore { .. } => {}
         }
         self
+    }
+
+    /// Whether it writes records whose gaps other versions fill.
+    pub(super) fn blends(&self) -> bool {
+        use Operation::{Insert, Overwrite, OverwriteTable, Upsert};
+        let Change::Write { operation: Upsert(all) | Insert(all) | Overwrite(all) | OverwriteTable(all), .. } =
+            &self.change
+        else {
+            return false;
+        };
+        all.iter().any(|record| matches!(record, Record::Put { fillable, .. } if !fillable.is_empty()))
     }
 
     pub fn is_write(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::cells::{Cells, Effect};
 use super::event::{Change, Config, Control, Event, Isolation, Operation, TableType};
 use super::resolve::{Resolved, Write};
-use crate::merge::{MergeMode, Version};
+use crate::merge::Version;
 use crate::{Invariant, Row, RowId, Time, Violation};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -134,7 +134,7 @@ impl History {
                 Version::Live(_) => true,
                 Version::Tombstone(ordering) => {
                     ordering.is_some()
-                        && self.config.merge_mode == MergeMode::EventTime
+                        && self.config.merge_mode.is_ordered()
                         && [first, second].iter().any(|write| write.event.requested == origin)
                 }
             };
@@ -191,8 +191,8 @@ impl History {
         let resolved = match &event.change {
             &Change::Write { snapshot, ref operation, ref folded, forgets_deletes } => {
                 let (config, seen, out) = (self.config, self.cells_at(snapshot), Resolved::default());
-                let keeps_deletes = !forgets_deletes
-                    && (config.table_type, config.merge_mode) == (TableType::MergeOnRead, MergeMode::EventTime);
+                let keeps_deletes =
+                    !forgets_deletes && config.table_type == TableType::MergeOnRead && config.merge_mode.is_ordered();
                 Write { config, seen, snapshot, requested, completed, folded, keeps_deletes, out }.resolve(operation)
             }
             Change::Compact { folded } => on_each(folded, Effect::Fold(requested)),

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::cells::Effect;
 use super::event::{Change, Control, Event, TableType};
 use super::history::History;
-use crate::merge::MergeMode;
 use crate::{Row, RowId, Time};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -139,8 +138,9 @@ impl History {
         let cells = self.replay(self.prefix(moment.completed), |event| event.completed <= until);
         let rows = cells.rows(mode).into_iter().filter(is_new).collect();
         // A boundary goes by requested time, so it does not spare the files that a compaction was still folding when
-        // the range ended. Only a record that an older row could defeat makes the answer depend on them.
-        let can_lose = mode == MergeMode::EventTime || self.config().control == Control::NonBlocking;
+        // the range ended. Only a record that an older row could defeat or fill makes the answer depend on them.
+        let blends = || self.events().any(Event::blends);
+        let can_lose = mode.is_ordered() || blends() || self.config().control == Control::NonBlocking;
         let needs_older_logs = can_lose && cells.0.values().any(|cell| !cell.logs.is_empty());
         let is_unfinished = |event: &&Event| {
             needs_older_logs && matches!(event.change, Change::Compact { .. }) && event.completed > until

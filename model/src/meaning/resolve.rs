@@ -153,15 +153,18 @@ impl Write<'_> {
 
     /// A tombstone still holds off a lower ordering value in the very write that folds it.
     fn update(&mut self, id: &CellId, current: &Version, incoming: Version) {
-        let wins = self.config.merge_mode.replaces(current, &incoming);
-        if wins {
+        let merged = self.config.merge_mode.meet(current, &incoming);
+        let changes = self.config.merge_mode.replaces(current, &incoming) || merged != *current;
+        if changes {
             self.out.changed.insert(id.clone());
             if current.row().is_none() {
                 self.out.inserted.insert(self.config.key_scope.identity(&id.row));
             }
         }
-        if wins || !self.writes_base(&id.row) {
+        if !self.writes_base(&id.row) {
             self.store(id.clone(), incoming);
+        } else if changes {
+            self.store(id.clone(), merged);
         }
     }
 

@@ -40,7 +40,7 @@ struct Audit<'a> {
 /// Audits the table in `store`.
 ///
 /// # Errors
-/// If there is no table, its version is not 6, 8 or 9, or storage fails. Damage is not an error but a finding.
+/// If there is no table, its version is 7 or above 9, or storage fails. Damage is not an error but a finding.
 pub async fn check(store: &dyn Store, options: &Options) -> Result<Report> {
     let (mut report, mut seen) = audit(store, options).await?;
     // Timeline and files are read at different moments, so beside a writer only what persists is real.
@@ -77,8 +77,8 @@ async fn audit(store: &dyn Store, options: &Options) -> Result<(Report, Fetched)
         report.skipped.push("everything else, for want of the table's properties".into());
         return Ok((report, fetched));
     };
-    if ![6, 8, 9].contains(&settings.version) {
-        return Err(unsupported(format!("table version {}: check knows 6, 8 and 9", settings.version)));
+    if !matches!(settings.version, 0..=6 | 8 | 9) {
+        return Err(unsupported(format!("table version {}: check knows 0 to 6, 8 and 9", settings.version)));
     }
     table.files = fetched.unread_files();
     (report.table_version, report.data_files) = (Some(settings.version), table.files.len());

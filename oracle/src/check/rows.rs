@@ -25,7 +25,7 @@ type Scope = Vec<(Row, Arc<Name>)>;
 impl Audit<'_> {
     pub(super) async fn check_rows(&mut self, options: &Options) -> Result<()> {
         let key_scope = if options.global_keys { KeyScope::GlobalMoving } else { KeyScope::Partition };
-        let mut decoder = DataDecoder::new(&self.settings, None, true);
+        let mut decoder = DataDecoder::new(&self.settings, None, &[], true);
         let (mut scope, mut partition, mut count, mut unread) = (Scope::new(), Value::Null, 0, 0);
         for (group, work) in self.work() {
             if !options.global_keys && group.partition != partition {

@@ -13,7 +13,7 @@ use drawstring_model::merge::Version;
 use drawstring_model::stored::{Block, Content, Kind, Name};
 use drawstring_model::{Row, RowId, Time, Value};
 
-use super::settings::Settings;
+use super::settings::{BINLOG_POSITION, Settings};
 use super::time_of;
 use crate::{damaged, unsupported};
 
@@ -23,6 +23,9 @@ pub(crate) struct DataDecoder {
     key_fields: Vec<String>,
     ordering_fields: Vec<String>,
     payload_column: Option<String>,
+    fillable_columns: Vec<String>,
+    /// What stands for a gap in those.
+    gap: Value,
     delete_marker: Option<(String, String)>,
     /// The top-level columns to decode; `None` for all.
     columns: Option<Vec<String>>,
@@ -31,8 +34,14 @@ pub(crate) struct DataDecoder {
 
 impl DataDecoder {
     /// With `decodes_all`, damage shows even in columns that the model ignores.
-    pub fn new(settings: &Settings, payload_column: Option<&str>, decodes_all: bool) -> Self {
-        let fields = settings.key_fields.iter().chain(&settings.ordering_fields).map(String::as_str);
+    pub fn new(
+        settings: &Settings,
+        payload_column: Option<&str>,
+        fillable_columns: &[String],
+        decodes_all: bool,
+    ) -> Self {
+        let fields =
+            settings.key_fields.iter().chain(&settings.ordering_fields).chain(fillable_columns).map(String::as_str);
         let marked = settings.delete_marker.as_ref().map(|(column, _)| column.as_str());
         let roots = fields.chain(payload_column).chain(marked).filter_map(|field| field.split('.').next());
         let wanted: Vec<&str> = roots.chain([COMMIT_TIME, RECORD_KEY, IS_DELETED]).collect();
@@ -41,6 +50,8 @@ impl DataDecoder {
             key_fields: settings.key_fields.clone(),
             ordering_fields: settings.ordering_fields.clone(),
             payload_column: payload_column.map(str::to_owned),
+            fillable_columns: fillable_columns.to_vec(),
+            gap: settings.unavailable.as_deref().map_or(Value::Null, Value::from),
             delete_marker: settings.delete_marker.clone(),
             blocks: BlockDecoder::new(columns.as_deref(), BATCH_ROWS),
             columns: columns.map(|columns| columns.into_iter().map(str::to_owned).collect()),
@@ -87,7 +98,7 @@ impl DataDecoder {
             BlockKind::Delete => {
                 let Deletes { keys, ordering, .. } = block.deletes()?;
                 for (key, ordering) in keys.iter().flatten().zip(&ordering) {
-                    let ordering = (*ordering != OrderingValue::Plain).then(|| comparable(ordering));
+                    let ordering = (*ordering != OrderingValue::Plain).then(|| self.rank(ordering));
                     records.push((RowId::new(name.group.partition.clone(), key), Version::Tombstone(ordering)));
                 }
             }
@@ -123,6 +134,8 @@ impl DataDecoder {
         let parts = self.key_fields.iter().filter(|_| is_virtual).map(|f| column(f)).collect::<Result<Vec<_>>>()?;
         let payloads = column(self.payload_column.as_deref().unwrap_or_default())?;
         let orderings = self.orderings(batch)?;
+        let fillable = self.fillable_columns.iter().map(|name| column(name)).collect::<Result<Vec<_>>>()?;
+        let unless_gap = |value: &Value| if *value == self.gap { Value::Null } else { value.clone() };
         let virtual_key = |index: usize| match parts.as_slice() {
             [] => Err(damaged("a row has no record key")),
             [only] => Ok(only[index].to_string()),
@@ -135,9 +148,20 @@ impl DataDecoder {
             let key = if key == Value::Null { virtual_key(index)?.into() } else { key };
             let written = if let Value::Text(time) = &times[index] { time_of(time) } else { None };
             let id = RowId { partition: name.group.partition.clone(), key };
-            Ok(Row { id, ordering, payload, written: written.unwrap_or(instant) })
+            let fillable = fillable.iter().map(|column: &Vec<Value>| unless_gap(&column[index])).collect();
+            Ok(Row { id, ordering, payload, fillable, written: written.unwrap_or(instant) })
         };
         keys.into_iter().zip(orderings).zip(payloads).enumerate().map(row).collect()
+    }
+
+    fn rank(&self, ordering: &OrderingValue) -> Value {
+        match ordering {
+            OrderingValue::String(text) if self.ordering_fields == [BINLOG_POSITION] => {
+                let numbers = text.split('.').map(|number| OrderingValue::Long(number.parse().unwrap_or(0)));
+                comparable(&OrderingValue::Array(numbers.collect()))
+            }
+            _ => comparable(ordering),
+        }
     }
 
     fn orderings(&self, batch: &RecordBatch) -> Result<Vec<Value>> {
@@ -148,7 +172,7 @@ impl DataDecoder {
         let fields = self.ordering_fields.iter().map(of_field).collect::<Result<Vec<_>>>()?;
         let of_row = |index: usize| match fields.as_slice() {
             [] => Value::Null,
-            [only] => comparable(&only[index]),
+            [only] => self.rank(&only[index]),
             _ => comparable(&OrderingValue::Array(fields.iter().map(|field| field[index].clone()).collect())),
         };
         Ok((0..batch.num_rows()).map(of_row).collect())

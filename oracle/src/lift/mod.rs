@@ -79,6 +79,7 @@ fn is_same(a: &Bytes, b: &Bytes) -> bool {
 #[derive(Default)]
 pub struct Lifter {
     payload_column: Option<String>,
+    fillable_columns: Vec<String>,
     /// The properties that `settings` and `decoder` come from.
     properties: Bytes,
     settings: Settings,
@@ -91,6 +92,12 @@ impl Lifter {
     /// Rows get the value of `payload_column` as their payload, or null.
     pub fn new(payload_column: Option<&str>) -> Self {
         Self { payload_column: payload_column.map(str::to_owned), ..Self::default() }
+    }
+
+    /// Rows also get the values of these columns, as those that another version may fill.
+    #[must_use]
+    pub fn with_fillable(self, fillable_columns: Vec<String>) -> Self {
+        Self { fillable_columns, ..self }
     }
 
     /// The table that consists of `files`, by path within its folder. What does not decode is marked unreadable.
@@ -139,7 +146,8 @@ impl Lifter {
             return Some((name.clone(), file.clone()));
         }
         let name = name_of(path)?;
-        let new_decoder = || DataDecoder::new(&self.settings, self.payload_column.as_deref(), false);
+        let new_decoder =
+            || DataDecoder::new(&self.settings, self.payload_column.as_deref(), &self.fillable_columns, false);
         let content: Content = self.decoder.get_or_insert_with(new_decoder).decode(&name, bytes.clone());
         let file = DataFile { size: bytes.len() as u64, content: Arc::new(content) };
         self.data.insert(path.to_owned(), (bytes.clone(), name.clone(), file.clone()));

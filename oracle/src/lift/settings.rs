@@ -7,6 +7,8 @@ use drawstring::format::properties;
 use drawstring_model::meaning::{Config, MergeMode, TableType};
 
 pub(crate) const PROPERTIES: &str = ".hoodie/hoodie.properties";
+/// Debezium's column with a file number and an offset of MySQL's binary log.
+pub(crate) const BINLOG_POSITION: &str = "_event_seq";
 const BACKUP: &str = ".hoodie/hoodie.properties.backup";
 
 #[derive(Clone, Debug)]
@@ -19,6 +21,8 @@ pub(crate) struct Settings {
     pub ordering_fields: Vec<String>,
     /// A column, and the text in it that marks a record as a delete.
     pub delete_marker: Option<(String, String)>,
+    /// The text that stands for a gap, if null does not.
+    pub unavailable: Option<String>,
     /// The partitions of the metadata table that readers may use.
     pub metadata_partitions: Vec<String>,
     pub is_from_backup: bool,
@@ -46,7 +50,9 @@ impl Settings {
         if get("hoodie.table.checksum").is_some_and(|stored| stored != checksum) {
             return Err(format!("its checksum is not {checksum}, that of the table's name"));
         }
-        let version = get("hoodie.table.version").and_then(|version| version.parse().ok());
+        // Every release that stores a checksum also stores a version.
+        let unstated = get("hoodie.table.checksum").is_none().then_some("0");
+        let version = get("hoodie.table.version").or(unstated).and_then(|version| version.parse().ok());
         Ok(Self::of(&properties, version.ok_or("it gives no table version")?))
     }
 
@@ -55,10 +61,23 @@ impl Settings {
         let list =
             |value: Option<&str>| value.into_iter().flat_map(|v| v.split(',')).map(|v| v.trim().into()).collect();
         let of_merger = |key: &str| get(&format!("record.merge.property.hoodie.{key}")).or(get(key)).map(str::to_owned);
-        let is_commit_time = match get("record.merge.mode") {
-            Some(mode) => mode == "COMMIT_TIME_ORDERING",
-            None => get("compaction.payload.class").is_none_or(|class| class.contains("OverwriteWithLatest")),
+        let mode = get("record.merge.mode").filter(|mode| *mode != "CUSTOM");
+        let class =
+            get("compaction.payload.class").filter(|_| mode.is_none()).and_then(|class| class.rsplit('.').next());
+        let merge_mode = match (mode, class) {
+            (Some("COMMIT_TIME_ORDERING"), _) | (None, None) => MergeMode::CommitTime,
+            (_, Some("FirstValueAvroPayload" | "MySqlDebeziumAvroPayload")) => MergeMode::FirstValue,
+            (_, Some("PostgresDebeziumAvroPayload")) => MergeMode::EventTimeDroppingLate,
+            (_, Some(class)) if class.starts_with("Overwrite") || class.starts_with("AWSDms") => MergeMode::CommitTime,
+            _ => MergeMode::EventTime,
         };
+        let (own_ordering, own_marker) = match class {
+            Some("AWSDmsAvroPayload") => (None, Some(("Op", "D"))),
+            Some("MySqlDebeziumAvroPayload") => (Some(BINLOG_POSITION), Some(("_change_operation_type", "d"))),
+            Some("PostgresDebeziumAvroPayload") => (Some("_event_lsn"), Some(("_change_operation_type", "d"))),
+            _ => (None, None),
+        };
+        let stated_marker = of_merger("payload.delete.field").zip(of_merger("payload.delete.marker"));
         let is_merge_on_read = get("table.type") == Some("MERGE_ON_READ");
         let timeline_folder = match version {
             ..8 => ".hoodie".to_owned(),
@@ -68,14 +87,15 @@ impl Settings {
             version,
             config: Config {
                 table_type: if is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite },
-                merge_mode: if is_commit_time { MergeMode::CommitTime } else { MergeMode::EventTime },
+                merge_mode,
                 ..Config::default()
             },
             history_folder: format!("{timeline_folder}/{}", get("timeline.history.path").unwrap_or("history")),
             timeline_folder,
             key_fields: list(get("table.recordkey.fields")),
-            ordering_fields: list(get("table.ordering.fields").or(get("table.precombine.field"))),
-            delete_marker: of_merger("payload.delete.field").zip(of_merger("payload.delete.marker")),
+            ordering_fields: list(own_ordering.or(get("table.ordering.fields")).or(get("table.precombine.field"))),
+            delete_marker: own_marker.map(|(column, text)| (column.to_owned(), text.to_owned())).or(stated_marker),
+            unavailable: of_merger("write.partial.update.unavailable.value"),
             metadata_partitions: list(get("table.metadata.partitions")),
             is_from_backup: false,
         }

@@ -48,8 +48,12 @@ impl Judge {
     /// The data columns that a row must have. A schedule that is written out may give several rows one value.
     fn data_of(&self, row: &Row) -> impl Iterator<Item = Cells> {
         let value = if let Value::Int(value) = row.payload { u32::try_from(value).ok() } else { None };
-        let inputs = value.and_then(|value| self.inputs.get(&value)).into_iter().flatten();
-        inputs.map(|(input, evolution)| self.shape.stored(input, *evolution, &row.id.partition))
+        let given = move |value: u32| {
+            let inputs = self.inputs.get(&value).into_iter().flatten();
+            inputs.map(|(input, evolution)| self.shape.stored(input, *evolution, &row.id.partition))
+        };
+        let fill = move |cells| self.shape.merging.fill(cells, &row.fillable, |value| given(value).next());
+        value.into_iter().flat_map(given).map(fill)
     }
 
     /// For whole rows, which the model has accepted.

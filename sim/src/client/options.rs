@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use drawstring_model::meaning::{Isolation, MergeMode};
 
+use crate::rows::PAYLOAD;
 use crate::schedule::{Concurrency, Index, Keys, Setup};
 
 pub(crate) fn settings(setup: &Setup) -> BTreeMap<String, String> {
@@ -47,8 +48,9 @@ pub(crate) fn settings(setup: &Setup) -> BTreeMap<String, String> {
         ("hoodie.client.heartbeat.interval_in_ms", setup.timing.heartbeat_ms),
         ("hoodie.write.lock.wait_time_ms", setup.timing.patience_ms),
     ];
-    let texts =
-        always.into_iter().chain(by_day.into_iter().filter(|_| matches!(setup.keys, Keys::Timestamp | Keys::Custom)));
+    let is_implied = |key: &str| key == "hoodie.record.merge.mode" && setup.option(PAYLOAD).is_some();
+    let always = always.into_iter().filter(|(key, _)| !is_implied(key));
+    let texts = always.chain(by_day.into_iter().filter(|_| matches!(setup.keys, Keys::Timestamp | Keys::Custom)));
     (texts.map(|(key, value)| (key.to_owned(), value.to_owned())))
         .chain(timing.map(|(key, millis)| (key.to_owned(), millis.to_string())))
         .chain(own.map(|(key, value)| (format!("hoodie.{key}"), value)))

@@ -17,6 +17,7 @@ use fastrand::Rng;
 use super::arrays::array;
 use super::cell::{Cell, Cells};
 use super::filter::Condition;
+use super::merging::Merging;
 use crate::schedule::{
     self, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues, Predicate, Setup,
     Test, Type, Write, WriteKind,
@@ -31,8 +32,6 @@ pub(crate) const KEY: &str = "key";
 pub(crate) const PART: &str = "part";
 const PARITY: &str = "parity";
 const DAY: &str = "day";
-/// The options by which `D` in the column `op` marks a delete.
-pub(crate) const DELETE_MARKER: [&str; 2] = ["hoodie.payload.delete.field", "hoodie.payload.delete.marker"];
 
 /// How the columns of a write differ from those that the table began with.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +53,7 @@ pub(crate) struct Shape {
     generator: KeyGenerator,
     content: Content,
     has_slash_dates: bool,
-    has_own_marker: bool,
+    pub merging: Merging,
     combines_inserts: bool,
     deletes_everywhere: bool,
 }
@@ -83,8 +82,9 @@ impl Shape {
         let is_non_blocking = setup.concurrency == Concurrency::NonBlocking;
         let control = if is_non_blocking { Control::NonBlocking } else { Control::Optimistic };
         let key_fields = key_fields.iter().map(ToString::to_string).collect();
+        let merging = Merging::of(setup);
         Self {
-            config: Config { table_type: setup.table_type, merge_mode: setup.merge_mode, control, key_scope },
+            config: Config { table_type: setup.table_type, merge_mode: merging.mode, control, key_scope },
             generator: KeyGenerator {
                 key_fields,
                 partition_fields,
@@ -94,7 +94,7 @@ impl Shape {
             content: setup.content.clone(),
             has_meta_columns: !setup.has_virtual_keys(),
             has_slash_dates: setup.is_on("hoodie.datasource.write.slash.separated.date.partitioning"),
-            has_own_marker: DELETE_MARKER.iter().all(|key| setup.option(key).is_some()),
+            merging,
             combines_inserts: setup.is_on("hoodie.combine.before.insert"),
             deletes_everywhere: setup.deletes_everywhere(),
         }
@@ -172,9 +172,9 @@ impl Shape {
     fn columns(&self, row: &InputRow, evolution: Evolution) -> Vec<(String, (Type, Cell))> {
         let keys: BTreeMap<_, _> = self.key_names().map(|name| (name.clone(), self.key_column(name, row))).collect();
         let value = || (Type::Long, Cell::Number(row.value.into()));
-        let marker = match self.has_own_marker {
-            true => ("op", (Type::Text, Cell::Text(if row.deleted { "D" } else { "U" }.to_owned()))),
-            false => ("_hoodie_is_deleted", (Type::Boolean, Cell::Boolean(row.deleted))),
+        let marker = match self.merging.marker {
+            Some(name) => (name, (Type::Text, Cell::Text(if row.deleted { "D" } else { "U" }.to_owned()))),
+            None => ("_hoodie_is_deleted", (Type::Boolean, Cell::Boolean(row.deleted))),
         };
         let known = [(ORDERING, self.ordering_column(row)), (VALUE, value()), marker];
         let drawn = self.content.columns.iter().zip(0..).map(|(kind, at): (_, u64)| {
@@ -183,7 +183,10 @@ impl Shape {
             (format!("c{at}"), (kind, cell))
         });
         let added = evolution.adds_column.then(|| (ADDED.to_owned(), value()));
-        keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).chain(added).collect()
+        let mut columns: Vec<_> =
+            keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).collect();
+        columns.extend(self.merging.columns(row.value, &columns).into_iter().chain(added));
+        columns
     }
 
     /// The dotted paths that a filter can test, with their types.
@@ -282,6 +285,7 @@ impl Shape {
             },
             ordering: self.ordering_value(Cell::at(cells, ORDERING)),
             payload: value(VALUE),
+            fillable: self.merging.values(cells),
             written: value(COMMIT_TIME).to_string().parse().unwrap_or(0),
         }
     }
@@ -349,6 +353,10 @@ impl Shape {
             let ordering = self.ordering_value(&self.ordering_column(row).1);
             match row.deleted {
                 true => Record::ordered_delete(id, ordering),
+                false if self.merging.blends() => {
+                    let fillable = self.merging.values(&self.stored(row, write.into(), &id.partition));
+                    Record::put(id, ordering, i64::from(row.value)).with_fillable(fillable)
+                }
                 false => Record::put(id, ordering, i64::from(row.value)),
             }
         };

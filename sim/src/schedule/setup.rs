@@ -219,10 +219,7 @@ impl fmt::Display for Setup {
             TableType::CopyOnWrite => "copy-on-write",
             TableType::MergeOnRead => "merge-on-read",
         };
-        let merge_mode = match self.merge_mode {
-            MergeMode::EventTime => "event",
-            MergeMode::CommitTime => "commit",
-        };
+        let merge_mode = if self.merge_mode.is_ordered() { "event" } else { "commit" };
         let keys = match self.keys {
             Keys::NonPartitioned => "non-partitioned",
             Keys::Simple => "simple",

@@ -31,9 +31,9 @@ pub const MARKS: &[&str] = &[
     "history-level-merged",
     "lease-taken-over",
     "located-by-record-index-alone",
+    "looked-while-taking-the-lock",
     "lost-reply-resolved-by-reading-back",
     "merge-spilled",
-    "looked-while-taking-the-lock",
     "merged-on-from-earlier-logs",
     "metadata-archived",
     "metadata-commit-rolled-back",
@@ -65,6 +65,7 @@ pub const MARKS: &[&str] = &[
     "tombstone-forces-rewrite",
     "tombstones-outlive-rewrite",
     "validated-again-under-lock",
+    "versions-blended",
     "withdrawn-instant-set-aside",
     "write-retried",
 ];

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use drawstring_model::meaning::MergeMode;
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
-use crate::rows::DELETE_MARKER;
-use crate::schedule::{Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PartitionValues, Type};
+use crate::rows::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
+use crate::schedule::{Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PartitionValues, Setup, Type};
 
 const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
 const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
@@ -149,6 +150,45 @@ impl Drawn<'_> {
         self.draw(1.0, "hoodie.keep.max.commits", &[most, most, "4"]);
         self.draw(0.5, "hoodie.timeline.compaction.batch.size", &["2"]);
     }
+}
+
+/// Gives a fifth of the tables with keys a payload class or a partial-update mode.
+pub(super) fn with_merge_rule(mut setup: Setup) -> Setup {
+    let mut drawn = Drawn { rng: &mut Rng::with_seed(setup.entropy), options: setup.options.clone() };
+    if setup.keys == Keys::Keyless || !chance(drawn.rng, 0.2) {
+        return setup;
+    }
+    let moves = matches!(
+        setup.index,
+        Index::GlobalBloom { moves: true } | Index::GlobalSimple { moves: true } | Index::Record { moves: true }
+    );
+    // The judge finds the commit time of a virtual key by the row's value, which is the winner's alone.
+    let (may_blend, is_version_9) =
+        (!moves && !setup.has_virtual_keys(), setup.option("hoodie.table.version").is_some());
+    let classes = [
+        (1, "AWSDms"),
+        (u32::from(!is_version_9), "FirstValue"),
+        (2 * u32::from(may_blend), "PartialUpdate"),
+        (u32::from(may_blend), "OverwriteNonDefaultsWithLatest"),
+    ];
+    if may_blend && chance(drawn.rng, 0.3) {
+        drawn.draw(1.0, "hoodie.table.version", &["9"]);
+        if drawn.draw(1.0, PARTIAL_UPDATE_MODE, &["IGNORE_DEFAULTS", "FILL_UNAVAILABLE"]) == Some("FILL_UNAVAILABLE") {
+            drawn.draw(1.0, UNAVAILABLE_VALUE, &["unavailable"]);
+        }
+    } else {
+        let class = weighted(drawn.rng, &classes);
+        drawn.options.insert(PAYLOAD.to_owned(), format!("org.apache.hudi.common.model.{class}AvroPayload"));
+        drawn.options.retain(|key, _| !DELETE_MARKER.contains(&key.as_str()));
+    }
+    setup.options = drawn.options;
+    let merging = Merging::of(&setup);
+    setup.merge_mode = if merging.mode.is_ordered() { MergeMode::EventTime } else { MergeMode::CommitTime };
+    // In the model an ordering value is never a gap.
+    if merging.blends() && setup.content.ordering == OrderingValues::Sparse {
+        setup.content.ordering = OrderingValues::Plain;
+    }
+    setup
 }
 
 pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, String>) -> Content {

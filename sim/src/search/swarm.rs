@@ -3,7 +3,7 @@
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
-use super::options::{content, options};
+use super::options::{content, options, with_merge_rule};
 use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
 
 pub(super) const WRITER: &str = "writer";
@@ -37,7 +37,7 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 }
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
-    if chance(rng, DEFAULTS_SHARE) { by_default(rng, isolation) } else { with_options(rng, isolation) }
+    if chance(rng, DEFAULTS_SHARE) { by_default(rng, isolation) } else { with_merge_rule(with_options(rng, isolation)) }
 }
 
 /// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.
@@ -205,12 +205,7 @@ mod tests {
         ),
         (
             "It is a label, or says again what a drawn one says",
-            &[
-                "hoodie.database.name",
-                "hoodie.datasource.write.operation",
-                "hoodie.compaction.payload.class",
-                "hoodie.client.heartbeat.tolerable.",
-            ],
+            &["hoodie.database.name", "hoodie.datasource.write.operation", "hoodie.client.heartbeat.tolerable."],
         ),
         (
             "It changes only how a key is printed, which tests compare with Hudi",

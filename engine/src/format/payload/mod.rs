@@ -12,6 +12,7 @@ use std::sync::LazyLock;
 
 pub use clean::*;
 pub use commit::{CommitMetadata, RuntimeStats, WriteStat};
+use drawstring_kernel::terms::Action;
 pub use plans::*;
 pub use undo::*;
 
@@ -73,6 +74,18 @@ static COMMIT: LazyLock<Container> = LazyLock::new(|| Container::new(&schemas::c
 static REPLACE: LazyLock<Container> = LazyLock::new(|| Container::new(&schemas::replace_commit_metadata()));
 
 impl CommitMetadata {
+    /// The completed file of `action`. Version 6 has it `as_json`.
+    pub(crate) fn encode_for(&self, action: Action, as_json: bool) -> Result<Vec<u8>> {
+        let partition_to_replace_file_ids = &self.partition_to_replace_file_ids;
+        match (action.completes_as() == Action::ReplaceCommit, as_json) {
+            (true, false) => self.encode_replace(),
+            (false, false) => self.encode(),
+            (true, true) => serde_json::to_vec(&commit::ReplaceRecord { commit: self, partition_to_replace_file_ids })
+                .map_err(Error::invalid),
+            (false, true) => serde_json::to_vec(self).map_err(Error::invalid),
+        }
+    }
+
     /// The completed file of a replacecommit.
     pub fn encode_replace(&self) -> Result<Vec<u8>> {
         let partition_to_replace_file_ids = &self.partition_to_replace_file_ids;

@@ -13,7 +13,7 @@ use drawstring::format::instant::InstantTime;
 use drawstring::format::properties::{self, PartitionMetadata};
 use drawstring::{Error, ErrorKind, Result};
 use drawstring_model::Time;
-use drawstring_model::meaning::{Control, MergeMode, TableType};
+use drawstring_model::meaning::{Control, TableType};
 use serde_json::{Value, json};
 
 pub(super) use self::schema::avro_schema;
@@ -111,11 +111,9 @@ impl Builder<'_> {
     }
 
     fn add_properties(&mut self) {
-        let (mode, strategy, payload) = match self.setup.merge_mode {
-            MergeMode::EventTime => ("EVENT_TIME_ORDERING", EVENT_TIME_STRATEGY, "DefaultHoodieRecordPayload"),
-            MergeMode::CommitTime => {
-                ("COMMIT_TIME_ORDERING", "ce9acb64-bde0-424c-9b91-f6ebba25356d", "OverwriteWithLatestAvroPayload")
-            }
+        let (mode, strategy, payload) = match self.setup.merge_mode.is_ordered() {
+            true => ("EVENT_TIME_ORDERING", EVENT_TIME_STRATEGY, "DefaultHoodieRecordPayload"),
+            false => ("COMMIT_TIME_ORDERING", "ce9acb64-bde0-424c-9b91-f6ebba25356d", "OverwriteWithLatestAvroPayload"),
         };
         let (payload, schema) = (format!("org.apache.hudi.common.model.{payload}"), self.avro_at(0));
         let checksum = properties::checksum("", TABLE_NAME).to_string();

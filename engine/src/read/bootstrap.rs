@@ -1,0 +1,145 @@
+//! The first base files of a bootstrapped table. Each has the meta columns for the rows of a Parquet file elsewhere.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+
+use super::adapt::batch_of;
+use super::base::{OpenBase, Selector, Transform};
+use super::shape::Shape;
+use super::{Batches, partition};
+use crate::context::{Context, Stored};
+use crate::env::{Env, StoreError, is_same_service};
+use crate::format::bootstrap::{self, INDEX_PATH, SKELETON_TIME, SourceFile};
+use crate::format::file_name::split_path;
+use crate::format::schema::is_meta_column;
+use crate::view::{DataFile, Snapshot};
+use crate::{Error, Result};
+
+/// Where the rows of `file` are, if it is a skeleton.
+pub(super) fn source_folder<'a>(context: &'a Context, file: &DataFile) -> Option<&'a str> {
+    context.config.bootstrap_folder().filter(|_| *file.time() == *SKELETON_TIME)
+}
+
+/// [`super::base::scan`] for a skeleton whose rows are in `folder`.
+#[crate::boxed]
+pub(super) async fn scan<'a>(
+    snapshot: &'a Snapshot,
+    folder: &'a str,
+    file: &'a DataFile,
+    mut shape: Shape,
+    wanted: Selector<'a>,
+    transform: Transform,
+) -> Result<Batches> {
+    let (config, partition) = (&snapshot.context.config, split_path(&file.path).0);
+    let in_source = |error: Error| error.context(format!("the table's source {folder}"));
+    let source = open_source(snapshot, folder, file).await.map_err(in_source)?;
+    let skeleton = OpenBase::open(snapshot, file).await?;
+    if source.rows() != skeleton.rows() {
+        return Err(in_source(Error::damaged(format!(
+            "it no longer has the {} rows of {}",
+            skeleton.rows(),
+            file.path
+        ))));
+    }
+    // A partitioned folder has its partition columns in its paths alone.
+    let is_in_path =
+        |name: &String| config.partition_fields.contains(name) && source.parquet().schema().index_of(name).is_err();
+    let in_path = shape.target.fields().iter().filter(|field| is_in_path(field.name()));
+    shape.constants = in_path
+        .map(|field| Ok((field.name().clone(), partition::value(config, partition, field)?)))
+        .collect::<Result<_>>()?;
+
+    let meta: Vec<_> = shape.target.fields().iter().filter(|field| is_meta_column(field.name())).cloned().collect();
+    if meta.is_empty() {
+        return source.scan(shape, wanted, transform);
+    }
+    let whole = |file: OpenBase, shape| file.scan(shape, &|_| true, Arc::new(|rows, _| Ok(rows)));
+    let meta = whole(skeleton, Shape { target: Arc::new(Schema::new(meta)), ..shape.clone() })?;
+    let pairs = stream::try_unfold([(whole(source, shape)?, None), (meta, None)], next_pair);
+    let (env, mut next_row) = (snapshot.context.env.clone(), 0);
+    let stitch = move |[data, meta]: [RecordBatch; 2]| {
+        let (env, transform, first_row) = (env.clone(), transform.clone(), next_row);
+        next_row += data.num_rows() as u64;
+        let fields = data.schema_ref().fields().iter().zip(data.columns());
+        let columns = fields.map(|(field, own)| meta.column_by_name(field.name()).unwrap_or(own).clone()).collect();
+        async move {
+            env.compute(move || transform(batch_of(data.schema_ref(), columns, data.num_rows())?, first_row)).await
+        }
+    };
+    Ok(pairs.and_then(stitch).boxed())
+}
+
+/// Two streams of as many rows, each with what is left of its last batch.
+type Sides = [(Batches, Option<RecordBatch>); 2];
+
+/// The next rows of both, which may cut their batches in other places.
+async fn next_pair(mut sides: Sides) -> Result<Option<([RecordBatch; 2], Sides)>> {
+    for (batches, rest) in &mut sides {
+        if rest.as_ref().is_none_or(|rows| rows.num_rows() == 0) {
+            *rest = batches.try_next().await?;
+        }
+    }
+    let [(_, Some(data)), (_, Some(meta))] = &mut sides else { return Ok(None) };
+    let count = data.num_rows().min(meta.num_rows());
+    let take =
+        |rows: &mut RecordBatch| std::mem::replace(rows, rows.slice(count, rows.num_rows() - count)).slice(0, count);
+    Ok(Some(([take(data), take(meta)], sides)))
+}
+
+async fn open_source(snapshot: &Snapshot, folder: &str, skeleton: &DataFile) -> Result<OpenBase> {
+    let sources = sources_of(&snapshot.context, split_path(&skeleton.path).0).await?;
+    let unlisted = || Error::damaged(format!("{INDEX_PATH} names no file for {}", skeleton.path));
+    let SourceFile { path, size } = sources.get(&skeleton.name.file_id).ok_or_else(unlisted)?;
+    let context = source_context(&snapshot.context, folder)?;
+    match context.env.store.head(path).await {
+        Ok(found) if found.size == *size => {}
+        Ok(_) => return Err(Error::damaged(format!("{path} has changed since the table was bootstrapped"))),
+        Err(StoreError::NotFound(_)) => return Err(Error::damaged(format!("{path} is gone"))),
+        Err(error) => return Err(error.into()),
+    }
+    let mut there = snapshot.clone();
+    there.context = context;
+    OpenBase::open(&there, &DataFile { path: path.clone(), size: *size, ..skeleton.clone() }).await
+}
+
+async fn sources_of(context: &Context, partition: &str) -> Result<Arc<BTreeMap<String, SourceFile>>> {
+    if let Some(known) = context.cache.recent(partition) {
+        return Ok(known);
+    }
+    let index = match context.cache.recent::<Bytes>(INDEX_PATH) {
+        Some(index) => index,
+        None => Arc::new(
+            context
+                .env
+                .store
+                .find(INDEX_PATH)
+                .await?
+                .ok_or_else(|| Error::damaged(format!("{INDEX_PATH} is missing")))?,
+        ),
+    };
+    context.cache.add_recent(INDEX_PATH.to_owned(), index.clone(), index.len());
+    let sources = Arc::new(bootstrap::sources(&index, partition).map_err(|error| error.context(INDEX_PATH))?);
+    let size = sources.iter().map(|(file_id, source)| file_id.len() + source.path.len()).sum();
+    context.cache.add_recent(partition.to_owned(), sources.clone(), size);
+    Ok(sources)
+}
+
+/// The table's context, but on the store of `folder`.
+fn source_context(context: &Context, folder: &str) -> Result<Arc<Context>> {
+    if let Some(known) = context.cache.recent(folder) {
+        return Ok(known);
+    }
+    // A table must not lead its reader to the reader's own disk, or send its credentials to a host that it has not named.
+    if !is_same_service(folder, context.env.store.location()) {
+        return Err(Error::unsupported("it lies on other storage than the table"));
+    }
+    let env = Env { store: Env::connect(folder, &context.given)?.store, ..context.env.clone() };
+    let source = Arc::new(Context::new(env, context.config.clone(), Stored::default(), context.given.of_this_run())?);
+    context.cache.add_recent(folder.to_owned(), source.clone(), size_of::<Context>());
+    Ok(source)
+}

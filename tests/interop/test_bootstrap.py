@@ -1,0 +1,35 @@
+"""A table that Hudi has made of a folder of Parquet files, without copying them."""
+
+import subprocess
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from peers import ORDERS, Spec, Tables, assert_both_read, canonical, latest, orders
+
+# Hudi keeps no statistics of a bootstrapped table.
+OPTIONS = {"hoodie.datasource.write.hive_style_partitioning": "true", "hoodie.metadata.index.column.stats.enable": "false"}
+
+
+def test_we_read_it_before_and_after_hudi_updates_it(tables: Tables, kind: str) -> None:
+    source, rows = tables.folder / "source", orders(range(20_000), 1)
+    layout = {"partition_cols": ["shop"], "row_group_size": 3000, "basename_template": "part {i}.parquet"}
+    pq.write_to_dataset(pa.Table.from_pylist(rows, ORDERS), source, **layout)
+    ours, spark = tables.new(Spec(kind, options=OPTIONS))
+    options = {"hoodie.datasource.write.operation": "bootstrap", "hoodie.bootstrap.base.path": str(source)}
+    frame = tables.session.read.parquet(str(source)).limit(0)
+    frame.write.format("hudi").options(**spark.table_options(), **OPTIONS, **options).mode("overwrite").save(str(ours.path))
+    assert_both_read(ours, spark, rows)
+
+    spark.write(orders([1, 19_999], 2))
+    expected = latest(rows, orders([1, 19_999], 2))
+    assert_both_read(ours, spark, expected)
+    for low, high in [(0, 4), (19_998, 20_000)]:
+        found = ours.run(ours.command("read", "--format=arrow", f"--where=price >= {low} AND price < {high}"))
+        assert canonical(pa.ipc.open_stream(found).read_all().to_pylist()) == [
+            row for row in expected if low <= row["price"] < high
+        ]
+    ours.check()
+
+    (source / "shop=a/part 0.parquet").unlink()
+    failed = subprocess.run(ours.command("read", "--count"), capture_output=True, check=False)
+    assert (failed.returncode, b"shop=a/part 0.parquet is gone" in failed.stderr) == (4, True)
