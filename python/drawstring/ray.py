@@ -127,12 +127,11 @@ def _worker(origin: Origin) -> _native.Worker:
     return _native.Worker(_native.Table.open(location, options | {"drawstring.threads": "1"}, []))
 
 
-def _verified(buffers: Iterable[pa.Buffer], checksums: Iterable[int]) -> Iterator[bytes]:
+def _verified(buffers: tuple[pa.Buffer, ...], checksums: Iterable[int]) -> Iterator[bytes]:
     """Ray rebuilds what it has lost, and a block may then have other rows than those that the write was planned for."""
-    for buffer, checksum in zip(buffers, checksums, strict=True):
-        if zlib.crc32(buffer) != checksum:
-            raise ConflictError("Ray rebuilt a lost block of the dataset with other rows", "conflict")
-        yield bytes(buffer)
+    if [zlib.crc32(buffer) for buffer in buffers] != list(checksums):
+        raise ConflictError("Ray rebuilt a lost block of the dataset with other rows", "conflict")
+    return map(bytes, buffers)
 
 
 def _read_groups(tasks: Any, origin: Origin) -> Iterator[pa.Table]:
