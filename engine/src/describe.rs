@@ -28,6 +28,8 @@ pub struct Description {
     pub partition_by: Vec<String>,
     /// The columns that order the versions of a record.
     pub ordering: Vec<String>,
+    /// What becomes of two versions of a record, in words.
+    pub merge_rule: String,
     /// The data columns; `None` until the table has a schema.
     #[serde(skip)]
     pub schema: Option<arrow::datatypes::SchemaRef>,
@@ -127,6 +129,7 @@ impl Table {
             key: config.key_fields.clone(),
             partition_by: config.partition_fields.clone(),
             ordering: config.ordering_fields.clone(),
+            merge_rule: config.rule.to_string(),
             schema: crate::read::data_schema(&snapshot).await?,
             partitions: current.iter().map(|slice| &slice.partition).collect::<BTreeSet<_>>().len() as u64,
             file_groups: current.len() as u64,

@@ -110,7 +110,7 @@ fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, warn
     }
     let entries = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| unreadable(error).context(folder.display()))?;
-    paths.sort();
+    paths.sort_by_cached_key(|path| (!is_full_load(path), path.clone()));
     let mut found = Vec::new();
     for path in paths {
         let (name, file_name) = (path.display().to_string(), path.file_name().unwrap_or_default().to_string_lossy());
@@ -128,6 +128,13 @@ fn walk(folder: &Path, values: &[(String, String)], options: &InputOptions, warn
         }
     }
     Ok(found)
+}
+
+/// AWS DMS names its full load `LOAD00000001.parquet`, and the changes after it by their time.
+fn is_full_load(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let number = name.strip_prefix("LOAD").and_then(|rest| rest.split('.').next());
+    number.is_some_and(|number| number.len() == 8 && number.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 fn folder_value(folder: &str) -> Option<(String, String)> {

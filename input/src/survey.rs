@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
-use drawstring::format::schema::IS_DELETED;
 
 use super::builder::type_name;
 use super::csv::{Layout, Rows};
@@ -81,7 +80,7 @@ impl<'a> Survey<'a> {
     fn column(&mut self, name: &str) -> Result<Option<usize>> {
         let position = match self.index.find(name) {
             Some(position) => position,
-            None if names::is_meta(name) || self.target.schema.is_some() && self.keeps_schema() => return Ok(None),
+            None if names::is_meta(name) || self.leaves_out_new(name) => return Ok(None),
             None if self.columns.len() == FIELDS_MAX => {
                 return Err(invalid(format!("the input has more than {FIELDS_MAX} columns")));
             }
@@ -102,6 +101,12 @@ impl<'a> Survey<'a> {
             column.in_input = true;
         }
         Ok(Some(position))
+    }
+
+    fn leaves_out_new(&self, name: &str) -> bool {
+        self.target.schema.is_some()
+            && self.keeps_schema()
+            && (self.target.is_delete || !self.target.marks_deletes(name))
     }
 
     fn keeps_schema(&self) -> bool {
@@ -262,9 +267,10 @@ impl<'a> Survey<'a> {
             let found = found.join(", ");
             return Err(invalid(format!("there is no column {name}, which the write needs; found {found}{advice}")));
         }
-        let absent = stored().map(|field| field.name()).filter(is_absent).filter(|&name| name != IS_DELETED);
+        let absent =
+            stored().map(|field| field.name()).filter(is_absent).filter(|name| !self.target.marks_deletes(name));
         let absent = absent.map(String::as_str).collect::<Vec<_>>().join(", ");
-        if absent.is_empty() || self.options.null_missing_columns {
+        if absent.is_empty() || self.options.null_missing_columns || self.target.keeps_absent {
             return Ok(());
         }
         // JSON commonly leaves its nulls out. In a header, a missing name is more often a mistake.
@@ -304,11 +310,12 @@ impl<'a> Survey<'a> {
                     .infer(name, &notation)
                     .map_err(|problem| invalid(format!("{problem}; --column-type {name}=string keeps it as text")))?,
             };
-            if column.stored.is_none() && self.target.schema.is_some() {
+            let is_marker = self.target.marks_deletes(name);
+            if column.stored.is_none() && self.target.schema.is_some() && !is_marker {
                 log::warn!("column {name} ({}) is new to the table (see --ignore-new-columns)", type_name(&data_type));
             }
             let field = match &column.stored {
-                Some(stored) if !column.in_input && !self.options.null_missing_columns && name != IS_DELETED => {
+                Some(stored) if !column.in_input && !self.options.null_missing_columns && !is_marker => {
                     let mark = [(drawstring::ABSENT_COLUMN.to_owned(), String::new())];
                     Arc::new(Field::clone(stored).with_metadata(std::collections::HashMap::from(mark)))
                 }

@@ -1,7 +1,11 @@
 //! What the rows are for.
 
 use arrow::datatypes::SchemaRef;
+use drawstring::format::schema::IS_DELETED;
 use drawstring::{Operation, Result, Table};
+
+/// Debezium's place in MySQL's log. As numbers, `1.900` would come after `1.1000`.
+const BINLOG_POSITION: &str = "_event_seq";
 
 /// What a table asks of its input.
 #[derive(Debug, Default)]
@@ -13,6 +17,10 @@ pub struct Target {
     pub also_needed: Vec<String>,
     /// A delete takes only those of the table's columns that the input has.
     pub is_delete: bool,
+    /// The column in which the table's merge rule finds deletes.
+    pub delete_marker: Option<String>,
+    /// Whether a column that a file lacks keeps its stored values.
+    pub keeps_absent: bool,
     /// New columns that stay text, whatever their values look like.
     pub texts: Vec<String>,
 }
@@ -32,8 +40,15 @@ impl Target {
         let mut target = Self::new(table.key_fields(), table.partition_fields(), table.ordering_fields(), time_type);
         target.schema = table.input_schema().await?;
         target.is_delete = operation == Operation::Delete;
+        target.delete_marker = table.delete_marker_column().map(str::to_owned);
+        target.keeps_absent = operation == Operation::Upsert && table.ignores_nulls().await?;
         target.also_needed.retain(|_| operation != Operation::Delete);
         Ok(target)
+    }
+
+    /// Such a column is never left out, and no file needs it.
+    pub(crate) fn marks_deletes(&self, column: &str) -> bool {
+        self.delete_marker.as_deref().into_iter().chain([IS_DELETED]).any(|it| it.eq_ignore_ascii_case(column.trim()))
     }
 
     /// For a table with these fields, and no schema yet.
@@ -44,7 +59,7 @@ impl Target {
         Self {
             key: key.to_vec(),
             also_needed: partitions.iter().map(column).chain(ordering.iter().cloned()).collect(),
-            texts: partitions.iter().filter(is_parsed).map(column).collect(),
+            texts: partitions.iter().filter(is_parsed).map(column).chain([BINLOG_POSITION.to_owned()]).collect(),
             ..Self::default()
         }
     }

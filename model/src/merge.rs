@@ -15,7 +15,7 @@ pub enum MergeMode {
     /// The higher ordering value wins, and the earlier write on a tie.
     #[serde(skip)]
     FirstValue,
-    /// As event time, but a record that loses to an earlier one fills none of its gaps.
+    /// As event time, but a record that loses to an earlier write fills none of its gaps.
     #[serde(skip)]
     EventTimeDroppingLate,
     /// The later write wins, and within one write the higher ordering value.
@@ -70,7 +70,7 @@ impl MergeMode {
     /// The mode among the records of one write.
     #[must_use]
     pub fn within_write(self) -> Self {
-        if self == Self::SortedWrites { Self::EventTime } else { self }
+        if matches!(self, Self::SortedWrites | Self::EventTimeDroppingLate) { Self::EventTime } else { self }
     }
 
     /// Whether `later` replaces `earlier`. A plain delete beats everything before it, and yields to any row after it.

@@ -7,6 +7,7 @@ mod credentials;
 mod deletion;
 mod ingest;
 mod input;
+mod merge_rules;
 #[allow(dead_code)]
 #[path = "../storage/mock.rs"]
 mod mock;

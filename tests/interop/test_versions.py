@@ -1,6 +1,7 @@
 """Tables of versions 0 to 5, and tables that Drawstring has given another version."""
 
 from pathlib import Path
+from shutil import copytree
 from zipfile import ZipFile
 
 import pytest
@@ -17,13 +18,17 @@ def version_of(table: Path) -> int:
 
 @pytest.mark.hudi("0.15.0")
 def test_we_read_each_version_that_hudi_downgrades_to(tables: Tables, kind: str) -> None:
-    ours, spark = tables.new(Spec(kind, options=NEW_FILE_EACH_TIME))
+    spec = Spec(kind, options=NEW_FILE_EACH_TIME)
+    original, spark = tables.new(spec)
     writes = [orders(range(8), 1), orders(range(5, 11), 2)]
     for rows in writes:
         spark.write(rows)
     spark.write(orders([1], 3), "delete")
     expected = [row for row in latest(*writes) if row["id"] != 1]
-    for version, name in reversed(list(enumerate(["ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE"]))):
+    for version, name in enumerate(["ZERO", "ONE", "TWO", "THREE", "FOUR", "FIVE"]):
+        # Each starts from version 6, since Hudi upgrades a merge-on-read table again as it downgrades a second time.
+        copytree(original.path, tables.folder / name)
+        ours, spark = tables.new(spec, name)
         spark.call("downgrade_table", to_version=name)
         assert version_of(ours.path) == version
         assert ours.read() == expected

@@ -58,6 +58,7 @@ fn print_summary(table: &Description) -> Result<()> {
         ("key", list(&table.key)),
         ("partition by", list(&table.partition_by)),
         ("ordering", list(&table.ordering)),
+        ("merge rule", table.merge_rule.clone()),
         ("partitions", table.partitions.to_string()),
         ("file groups", format!("{}, with {} of base files", table.file_groups, bytes(table.base_bytes))),
         ("logs", format!("{}, with {}", table.log_files, bytes(table.log_bytes))),

@@ -33,8 +33,8 @@ pub struct Layout {
     #[arg(long, value_name = "F,..", value_delimiter = ',')]
     partition_by: Vec<String>,
     /// The column whose greater value wins between versions of a record. Without it the later write wins
-    #[arg(long, value_name = "F")]
-    ordering: Option<String>,
+    #[arg(long, value_name = "F,..", value_delimiter = ',')]
+    ordering: Vec<String>,
     /// An Avro schema, in place of inferred types. On an existing table, the schema to evolve to
     #[arg(long, value_name = "FILE.avsc")]
     schema: Option<PathBuf>,
@@ -69,7 +69,7 @@ impl Layout {
             ("hoodie.table.type", table_type.unwrap_or_default().to_owned()),
             ("hoodie.table.recordkey.fields", joined(&self.key)),
             ("hoodie.table.partition.fields", joined(&self.partition_by)),
-            ("hoodie.table.precombine.field", joined(self.ordering.as_slice())),
+            ("hoodie.table.precombine.field", joined(&self.ordering)),
         ];
         let given = layout.into_iter().filter(|(_, value)| !value.is_empty());
         Ok(given.fold(table.options()?, |options, (key, value)| options.set(key, value)))
@@ -98,8 +98,7 @@ impl Layout {
 
     /// What rows must have for the table that is to be created.
     pub fn target(&self, table: &TableArgs, schema: Option<&GivenSchema>) -> Target {
-        let target =
-            Target::new(&self.key, &self.partition_by, self.ordering.as_slice(), table.given(Target::TIME_TYPE));
+        let target = Target::new(&self.key, &self.partition_by, &self.ordering, table.given(Target::TIME_TYPE));
         Target { schema: schema.map(|given| given.columns.clone()), ..target }
     }
 
@@ -143,8 +142,8 @@ impl Layout {
             .table_type(table_type)
             .key(self.key.iter().map(|field| spelling(field)))
             .partition_by(self.partition_by.iter().map(partition));
-        if let Some(field) = &self.ordering {
-            spec = spec.ordering(spelling(field));
+        if !self.ordering.is_empty() {
+            spec = spec.ordering(self.ordering.iter().map(|field| spelling(field)).collect::<Vec<_>>().join(","));
         }
         if let Some(schema) = schema {
             spec = spec.avro_schema(&schema.avro);

@@ -1,5 +1,6 @@
 //! How the versions of a record become one row.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -80,7 +81,7 @@ pub(crate) struct MergeRule {
     /// False if `ordering` is not the table's ordering field, whose values are those that Hudi puts in delete blocks.
     pub ranks_delete_blocks: bool,
     pub gaps: Option<Gaps>,
-    /// Whether a record fills the gaps of an earlier one that it loses to.
+    /// Whether a record fills the gaps of an earlier write that it loses to.
     pub late_records_fill: bool,
     /// The column, besides `_hoodie_is_deleted`, that makes a row a delete, and the texts that it then prints as.
     pub delete_marker: Option<(String, Vec<String>)>,
@@ -130,6 +131,11 @@ impl MergeRule {
         self.gaps.is_some() || self.is_custom()
     }
 
+    /// The column that marks deletes, besides `_hoodie_is_deleted`.
+    pub(crate) fn marker_column(&self) -> Option<&str> {
+        self.delete_marker.as_ref().map(|(column, _)| column.as_str())
+    }
+
     pub(crate) fn is_custom(&self) -> bool {
         matches!(self.mode, MergeMode::Custom(_))
     }
@@ -138,12 +144,33 @@ impl MergeRule {
     pub(crate) fn check_known(&self, options: &Options) -> Result<()> {
         match (&self.mode, options.own_merger().map(|merger| merger.name())) {
             (MergeMode::Custom(name), own) if own != Some(name) => {
-                Err(Error::unsupported(format!("the table merges records with custom Java code ({name})")))
+                let known = Payload::resembling(name).map(|class| format!("; Hudi's own class is {class}"));
+                let known = known.unwrap_or_default();
+                Err(Error::unsupported(format!("the table merges records with custom Java code ({name}){known}")))
             }
             (MergeMode::EventTime | MergeMode::CommitTime, Some(own)) => {
                 Err(Error::invalid(format!("the table does not merge records with {own}")))
             }
             _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Display for MergeRule {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.mode {
+            MergeMode::Custom(name) => write!(out, "by {name}")?,
+            _ if self.ordering.is_empty() => write!(out, "the later write wins")?,
+            _ => write!(out, "the greater {} wins", self.ordering.join(", "))?,
+        }
+        if let Some((column, texts)) = &self.delete_marker {
+            write!(out, "; {} in {column} deletes", texts.join(" or "))?;
+        }
+        match &self.gaps {
+            Some(Gaps::Nulls) => write!(out, "; nulls take the loser's values"),
+            Some(Gaps::Defaults) => write!(out, "; defaults and nulls take the loser's values"),
+            Some(Gaps::Unavailable(text)) => write!(out, "; {text} takes the loser's value"),
+            None => Ok(()),
         }
     }
 }

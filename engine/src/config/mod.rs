@@ -16,6 +16,7 @@ pub(crate) use self::agreement::check_agreement;
 pub(crate) use self::initial::{complete_bucket_settings, initial_settings};
 pub use self::merge_rule::RecordMerger;
 pub(crate) use self::merge_rule::{Gaps, MergeRule, Ranking};
+pub(crate) use self::payload::DEBEZIUM_OPERATION;
 pub(crate) use self::settings_file::{SETTINGS_PATH, SettingsFile};
 pub use self::spec::TableSpec;
 pub(crate) use self::stored::table_exists;

@@ -4,6 +4,7 @@ use drawstring_kernel::merging::Tie;
 
 use super::merge_rule::{Gaps, MergeMode, Ranking};
 
+const PACKAGE: &str = "org.apache.hudi.common.model.";
 pub(super) const LEGACY_PAYLOAD: &str = "hoodie.table.legacy.payload.class";
 pub(super) const EVENT_TIME_PAYLOADS: [&str; 2] =
     ["org.apache.hudi.common.model.DefaultHoodieRecordPayload", "org.apache.hudi.common.model.EventTimeAvroPayload"];
@@ -14,6 +15,7 @@ pub(super) const OLD_STRATEGY: &str = "hoodie.compaction.record.merger.strategy"
 pub(super) const EVENT_TIME_STRATEGY: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
 pub(super) const COMMIT_TIME_STRATEGY: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 pub(super) const PAYLOAD_STRATEGY: &str = "00000000-0000-0000-0000-000000000000";
+pub(crate) const DEBEZIUM_OPERATION: &str = "_change_operation_type";
 pub(super) const DEBEZIUM_UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 /// A payload class that ships with Hudi, other than those that are a merge mode and no more.
@@ -28,16 +30,24 @@ pub(super) enum Payload {
 }
 
 impl Payload {
+    const CLASSES: [(&str, Self); 6] = [
+        ("AWSDmsAvroPayload", Self::AwsDms),
+        ("debezium.MySqlDebeziumAvroPayload", Self::MySqlDebezium),
+        ("debezium.PostgresDebeziumAvroPayload", Self::PostgresDebezium),
+        ("PartialUpdateAvroPayload", Self::PartialUpdate),
+        ("OverwriteNonDefaultsWithLatestAvroPayload", Self::OverwriteNonDefaults),
+        ("FirstValueAvroPayload", Self::FirstValue),
+    ];
+
     pub(super) fn named(class: &str) -> Option<Self> {
-        Some(match class.strip_prefix("org.apache.hudi.common.model.")? {
-            "AWSDmsAvroPayload" => Self::AwsDms,
-            "debezium.MySqlDebeziumAvroPayload" => Self::MySqlDebezium,
-            "debezium.PostgresDebeziumAvroPayload" => Self::PostgresDebezium,
-            "PartialUpdateAvroPayload" => Self::PartialUpdate,
-            "OverwriteNonDefaultsWithLatestAvroPayload" => Self::OverwriteNonDefaults,
-            "FirstValueAvroPayload" => Self::FirstValue,
-            _ => return None,
-        })
+        let class = class.strip_prefix(PACKAGE)?;
+        Self::CLASSES.iter().find(|(known, _)| *known == class).map(|(_, payload)| *payload)
+    }
+
+    /// The full name of the class that differs from `class` only in its package.
+    pub(super) fn resembling(class: &str) -> Option<String> {
+        let found = Self::CLASSES.iter().find(|(known, _)| known.rsplit('.').next() == class.rsplit('.').next());
+        found.map(|(known, _)| format!("{PACKAGE}{known}"))
     }
 
     pub(super) fn mode(self) -> MergeMode {
@@ -82,7 +92,7 @@ impl Payload {
     pub(super) fn delete_marker(self) -> Option<(&'static str, &'static str)> {
         match self {
             Self::AwsDms => Some(("Op", "D")),
-            Self::MySqlDebezium | Self::PostgresDebezium => Some(("_change_operation_type", "d")),
+            Self::MySqlDebezium | Self::PostgresDebezium => Some((DEBEZIUM_OPERATION, "d")),
             _ => None,
         }
     }

@@ -52,7 +52,7 @@ impl<V: Copy> Stack<V> {
 pub(crate) struct Blend {
     env: Env,
     way: Arc<Way>,
-    /// Whether a record fills the gaps of an earlier one that it loses to.
+    /// Whether a record fills the gaps of an earlier write that it loses to.
     pub takes_late: bool,
 }
 

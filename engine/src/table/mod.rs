@@ -170,6 +170,11 @@ impl Table {
         &self.context.config.ordering_fields
     }
 
+    /// The column in which the merge rule finds deletes, besides `_hoodie_is_deleted`.
+    pub fn delete_marker_column(&self) -> Option<&str> {
+        self.context.config.rule.marker_column()
+    }
+
     /// `hoodie.properties` as it was when the table was opened.
     pub fn properties(&self) -> &BTreeMap<String, String> {
         &self.context.config.properties

@@ -17,7 +17,17 @@ impl Table {
         read::data_schema(&Snapshot::latest(&self.context).await?).await
     }
 
-    /// The same, with Arrow's null type for columns that have only held nulls. Those take the first type that comes.
+    /// Whether the merge rule keeps a stored value where an upsert has null, so that an upsert may leave columns out.
+    pub async fn ignores_nulls(&self) -> Result<bool> {
+        if self.context.config.rule.gaps.is_none() {
+            return Ok(false);
+        }
+        let snapshot = Snapshot::latest(&self.context).await?;
+        let Some(schema) = snapshot.schema().await? else { return Ok(false) };
+        Ok(read::Blend::of(&self.context, &schema.avro)?.is_some_and(|blend| blend.ignores_nulls()))
+    }
+
+    /// As [`Self::schema`], with Arrow's null type for columns that have only held nulls. Those take the first type that comes.
     pub async fn input_schema(&self) -> Result<Option<SchemaRef>> {
         // A write follows, and then finds what it needs at hand.
         read::input_schema(&Snapshot::prepared(&self.context, &[FILES]).await?).await

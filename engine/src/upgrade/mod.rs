@@ -69,6 +69,9 @@ impl Table {
             (context.config.clone(), slices_with_logs(&snapshot).await?, Vec::new());
         for to in versions {
             let next = config.in_version(to)?;
+            if next.rule.ordering != config.rule.ordering {
+                refuse_missing_ordering(&snapshot, &next).await?;
+            }
             let compacted_slices = if needs_compaction(&config, &next) { std::mem::take(&mut logged) } else { 0 };
             if compacted_slices > 0 {
                 context.check_mergeable()?;
@@ -108,8 +111,20 @@ async fn refuse_unless_resumable(context: &Context, pending: &Instant) -> Result
 
 fn not_ended(Instant { action, time, .. }: &Instant) -> Error {
     Error::lasting_conflict(format!(
-        "the {action} at {time} has not ended; wait for it, or have its engine roll it back"
+        "the {action} at {time} has not ended; wait for it, or have its engine roll it back. After a killed upgrade, \
+         try again in two minutes"
     ))
+}
+
+async fn refuse_missing_ordering(snapshot: &Snapshot, next: &TableConfig) -> Result<()> {
+    let Some(schema) = snapshot.schema().await? else { return Ok(()) };
+    let columns = snapshot.context.columns_of(&schema.avro)?;
+    next.rule.ordering.iter().find(|field| columns.index_of(field).is_err()).map_or(Ok(()), |field| {
+        Err(Error::unsupported(format!(
+            "version {} orders these records by {field}, which the table lacks",
+            next.version
+        )))
+    })
 }
 
 async fn refuse_what_version_6_misreads(snapshot: &Snapshot) -> Result<()> {

@@ -21,6 +21,8 @@ pub(super) struct Evolution<'a> {
     pub key_columns: &'a [String],
     /// Whether the input may leave out a nullable column.
     pub fills_missing_columns: bool,
+    /// Top-level columns that it may leave out in any case.
+    pub optional: &'a [String],
     /// The top-level columns whose ints become longs, which changes no value. The others keep their types, and each
     /// value must fit exactly. If the settings widen columns, any goes from int to long, and from a number to double.
     pub longs: &'a [String],
@@ -31,6 +33,7 @@ impl Evolution<'_> {
     /// the null type stands for none yet.
     pub fn apply(&self, table: Option<&Schema>, input: &Schema) -> Result<Schema> {
         let is_stored = |name: &str| table.is_some_and(|table| table.fields().find(name).is_some());
+        let marker = self.context.config.rule.marker_column();
         // Spark ignores letter case, so Hudi's names are Hudi's in any.
         let as_hudi_has_it = |field: &FieldRef| match field.name().to_ascii_lowercase().as_str() {
             name if is_meta_column(name) => None,
@@ -38,7 +41,10 @@ impl Evolution<'_> {
                 let data_type = Some(field.data_type()).filter(|it| !it.is_null()).unwrap_or(&DataType::Boolean);
                 Some(Arc::new(Field::new(IS_DELETED, data_type.clone(), field.is_nullable())))
             }
-            _ => Some(field.clone()),
+            name => match marker.filter(|marker| marker.eq_ignore_ascii_case(name) && !is_stored(field.name())) {
+                Some(marker) => Some(Arc::new(Field::clone(field).with_name(marker))),
+                None => Some(field.clone()),
+            },
         };
         let data: Fields = input.fields().iter().filter_map(as_hudi_has_it).collect();
         match table {
@@ -67,14 +73,14 @@ impl Evolution<'_> {
         let mut matched = vec![false; input.len()];
         for field in table {
             let path = format!("{parent}{}", field.name());
+            let marks_deletes = path == IS_DELETED || self.context.config.rule.marker_column() == Some(&path);
+            let may_be_absent = self.fills_missing_columns || marks_deletes || self.optional.contains(&path);
             match find_field(input, field.name(), table) {
                 Some(index) => {
                     matched[index] = true;
                     merged.push(self.merge_field(field, &input[index], &path)?);
                 }
-                None if field.is_nullable() && (self.fills_missing_columns || path == IS_DELETED) => {
-                    merged.push(Field::clone(field));
-                }
+                None if field.is_nullable() && may_be_absent => merged.push(Field::clone(field)),
                 None if field.is_nullable() => {
                     return Err(Error::invalid(format!(
                         "the input lacks column `{path}`; add it, or set \

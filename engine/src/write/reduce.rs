@@ -64,8 +64,7 @@ impl Reducer {
             };
             let (earlier, later) = (stack.winner() as usize, row as usize);
             let wins = contenders.replaces(contenders.value(earlier), later);
-            let blends = self.blend.as_ref().is_some_and(|blend| wins || blend.takes_late);
-            if blends && !contenders.is_delete(earlier) && !contenders.is_delete(later) {
+            if self.blend.is_some() && !contenders.is_delete(earlier) && !contenders.is_delete(later) {
                 stack.add(row, wins);
                 // The only meta columns here are the key and the partition, which is the winner's.
                 stack.latest = stack.winner();

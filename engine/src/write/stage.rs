@@ -18,6 +18,7 @@ use super::keying::Keying;
 use super::table_schema::FoundSchema;
 use super::windows::windows;
 use super::{ABSENT_COLUMN, Operation};
+use crate::config::DEBEZIUM_OPERATION;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped, zoneless};
@@ -48,8 +49,8 @@ pub(super) struct Staged {
     pub absent: Vec<String>,
     paths: Paths,
     symbols: Symbols,
-    /// Whether a null erases no stored value, so that the input may lack columns.
-    ignores_nulls: bool,
+    /// The columns in which a null erases no stored value, so that the input may lack them.
+    optional: Vec<String>,
 }
 
 impl Staged {
@@ -106,6 +107,12 @@ impl Staged {
             false if keying.is_unpartitioned() => Paths::Ignored,
             false => Paths::Split,
         };
+        let ignores_nulls =
+            operation == Operation::Upsert && table.blend(context)?.is_some_and(|it| it.ignores_nulls());
+        let orders =
+            |name: &str| context.config.rule.ordering_in_write.iter().any(|it| it.split('.').next() == Some(name));
+        let names = table.columns.iter().filter(|_| ignores_nulls).flat_map(Schema::fields).map(|field| field.name());
+        let optional = names.filter(|name| !keying.uses_column(name) && !orders(name)).cloned().collect();
         Ok(Self {
             operation,
             scopes: BTreeMap::new(),
@@ -114,7 +121,7 @@ impl Staged {
             schema: table.columns.clone(),
             notes: table.notes(),
             symbols: table.symbols()?,
-            ignores_nulls: table.blend(context)?.is_some_and(|blend| blend.ignores_nulls()),
+            optional,
             keying,
             spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
             absent: Vec::new(),
@@ -223,7 +230,13 @@ impl Staged {
     }
 
     fn evolution<'a>(&'a self, context: &'a Context, longs: &'a [String]) -> Evolution<'a> {
-        Evolution { context, key_columns: &self.keying.columns, fills_missing_columns: true, longs }
+        Evolution {
+            context,
+            key_columns: &self.keying.columns,
+            fills_missing_columns: true,
+            optional: &self.optional,
+            longs,
+        }
     }
 
     /// The columns with ints for which `window` has a value that only a long can hold.
@@ -246,14 +259,14 @@ impl Staged {
     fn intake(&mut self, context: &Context, input: &Schema, longs: &[String], follows_another: bool) -> Result<Intake> {
         let mut generator = self.keying.generator.clone();
         let absent = input.fields().iter().filter(|field| field.metadata().contains_key(ABSENT_COLUMN));
-        self.absent.extend(absent.filter(|_| !self.ignores_nulls).map(|field| field.name().clone()));
+        self.absent.extend(absent.map(|field| field.name().clone()).filter(|name| !self.optional.contains(name)));
         let (data, only_for_keys): (Fields, Vec<FieldRef>) = if self.operation == Operation::Delete {
             (Fields::empty(), self.delete_fields(context, input, &mut generator)?)
         } else {
             let is_dropped = |field: &FieldRef| context.is_dropped_column(field.name());
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let mut evolution = self.evolution(context, longs);
-            evolution.fills_missing_columns = context.settings.fill_missing_columns || self.ignores_nulls;
+            evolution.fills_missing_columns = context.settings.fill_missing_columns;
             let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));
             let schema =
                 schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
@@ -318,10 +331,18 @@ fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> 
     if schema.field_with_name(IS_DELETED).is_ok_and(|field| field.data_type() != &DataType::Boolean) {
         return Err(Error::invalid(format!("column `{IS_DELETED}` must be a boolean")));
     }
-    for field in context.config.rule.ordering_in_write.iter().filter(|_| is_first) {
-        let column = column_at(&RecordBatch::new_empty(Arc::new(schema.clone())), field);
-        if column.map_err(|error| error.context("the ordering field"))?.data_type().is_nested() {
+    let (rule, no_rows) = (&context.config.rule, RecordBatch::new_empty(Arc::new(schema.clone())));
+    // Debezium names the operation of every event, so without the column deletes would pass for rows.
+    if is_first && rule.marker_column() == Some(DEBEZIUM_OPERATION) {
+        column_at(&no_rows, DEBEZIUM_OPERATION).map_err(|error| error.context("the column that marks deletes"))?;
+    }
+    for field in rule.ordering_in_write.iter().filter(|_| is_first) {
+        let column = column_at(&no_rows, field).map_err(|error| error.context("the ordering field"))?;
+        if column.data_type().is_nested() {
             return Err(Error::invalid(format!("the ordering field `{field}` must hold single values")));
+        }
+        if rule.ranking.is_binlog_position && !column.data_type().is_string() {
+            return Err(Error::invalid(format!("the ordering field `{field}` must be text, such as 000003.154")));
         }
     }
     Ok(())
