@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 import pytest
-from peers import HUDI_VERSION, NEW_FILE_EACH_TIME, TABLE_VERSION, Row, Spec, Tables
+from peers import HUDI_VERSION, NEW_FILE_EACH_TIME, TABLE_VERSION, Row, Spark, Spec, Tables
 
 SEED = int(os.environ.get("DRAWSTRING_SEED", "0"))
 BINLOG_POSITION = "_event_bin_file,_event_pos" if TABLE_VERSION == 9 else "_event_seq"
@@ -82,6 +82,16 @@ def history(rule: Rule, rng: random.Random) -> list[list[Row]]:
     return writes
 
 
+def compact(spark: Spark, rule: Rule) -> None:
+    due = "hoodie.compact.inline.max.delta.commits"
+    if "," in rule.ordering:
+        # Spark's catalog takes no table with two ordering fields, not even Hudi's own.
+        options = f"{due}=1,hoodie.metadata.enable=false,hoodie.embed.timeline.server=false"
+        spark.session.sql(f"call run_compaction(op => 'scheduleandexecute', path => '{spark.path}', options => '{options}')")
+    else:
+        spark.call("run_compaction", {due: "1"}, op="scheduleandexecute")
+
+
 @pytest.mark.hudi("0.15.0", "1.0.2", "1.2.0")
 @pytest.mark.parametrize("name", [name for name in RULES if name != "first-value" or HUDI_VERSION == "1.0.2"])
 def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
@@ -115,5 +125,5 @@ def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
         ours.write(rows)
     assert spark.read() == ours.read() == expected
     if kind == "mor":
-        spark.call("run_compaction", {"hoodie.compact.inline.max.delta.commits": "1"}, op="scheduleandexecute")
+        compact(spark, rule)
         assert ours.read("--read-optimized") == expected

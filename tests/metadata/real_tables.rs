@@ -48,11 +48,12 @@ async fn listings_and_look_ups_equal_those_from_storage() {
         let listed = store.take().into_iter().find(|(kind, path)| *kind == "list" && !path.starts_with(".hoodie"));
         assert!(listed.is_none() || name.starts_with("v6"), "{name} listed {listed:?}");
     }
-    let expected = WITH_A_KEY_LEFT_OUT.map(|name| format!("{name}: record_index: key \"6\" is in a"));
+    let flawed = std::iter::once("v6_mor_shops").chain(WITH_A_KEY_LEFT_OUT);
+    let expected: Vec<_> = flawed.map(|name| format!("{name}: record_index: key \"6\" is in a")).collect();
     assert_eq!(Vec::from_iter(differences.iter().filter_map(|line| line.split('/').next())), expected);
 }
 
-/// Hudi deleted the key 6 of these and wrote it again, and its record index lacks it.
+/// Hudi deleted the key 6 of these and wrote it again, and its record index lacks it. So did Hudi 0.15 in version 6.
 const WITH_A_KEY_LEFT_OUT: [&str; 2] = ["v8_mor_shops", "v9_mor_shops"];
 
 #[tokio::test]

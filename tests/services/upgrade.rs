@@ -53,8 +53,8 @@ async fn an_old_table_keeps_its_answers_and_takes_writes() {
         }
         let table = open(&real).await;
         assert_eq!(version(&table), 9);
-        // Version 6 may not store how a timestamp becomes a partition.
-        if name.contains("timebased") {
+        // Version 6 may not store how a timestamp becomes a partition, or how many buckets there are.
+        if name.contains("timebased") || name.contains("bucket") {
             continue;
         }
         let rows = table.read().count().await.unwrap();
