@@ -7,7 +7,10 @@ import pyarrow.parquet as pq
 from peers import ORDERS, Spec, Tables, assert_both_read, canonical, latest, orders
 
 # Hudi keeps no statistics of a bootstrapped table.
-OPTIONS = {"hoodie.datasource.write.hive_style_partitioning": "true", "hoodie.metadata.index.column.stats.enable": "false"}
+OPTIONS = {
+    "hoodie.datasource.write.hive_style_partitioning": "true",
+    "hoodie.metadata.index.column.stats.enable": "false",
+}
 
 
 def test_we_read_it_before_and_after_hudi_updates_it(tables: Tables, kind: str) -> None:
@@ -17,7 +20,9 @@ def test_we_read_it_before_and_after_hudi_updates_it(tables: Tables, kind: str) 
     ours, spark = tables.new(Spec(kind, options=OPTIONS))
     options = {"hoodie.datasource.write.operation": "bootstrap", "hoodie.bootstrap.base.path": str(source)}
     frame = tables.session.read.parquet(str(source)).limit(0)
-    frame.write.format("hudi").options(**spark.table_options(), **OPTIONS, **options).mode("overwrite").save(str(ours.path))
+    frame.write.format("hudi").options(**spark.table_options(), **OPTIONS, **options).mode("overwrite").save(
+        str(ours.path)
+    )
     assert_both_read(ours, spark, rows)
 
     spark.write(orders([1, 19_999], 2))

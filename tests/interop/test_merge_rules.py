@@ -42,7 +42,9 @@ RULES = {
     "overwrite": Rule("OverwriteWithLatestAvroPayload"),
     "dms": Rule("AWSDmsAvroPayload", has_deletes=True),
     "mysql": Rule("debezium.MySqlDebeziumAvroPayload", BINLOG_POSITION, has_deletes=True, is_wrong_in_old_logs=True),
-    "postgres": Rule("debezium.PostgresDebeziumAvroPayload", "_event_lsn", UNAVAILABLE, has_deletes=True, is_wrong_in_old_logs=True),
+    "postgres": Rule(
+        "debezium.PostgresDebeziumAvroPayload", "_event_lsn", UNAVAILABLE, has_deletes=True, is_wrong_in_old_logs=True
+    ),
     "partial-update": Rule("PartialUpdateAvroPayload"),
     "non-defaults": Rule("OverwriteNonDefaultsWithLatestAvroPayload", is_wrong_in_old_logs=True),
     "first-value": Rule("FirstValueAvroPayload", has_ties=True),
@@ -87,7 +89,9 @@ def compact(spark: Spark, rule: Rule) -> None:
     if "," in rule.ordering:
         # Spark's catalog takes no table with two ordering fields, not even Hudi's own.
         options = f"{due}=1,hoodie.metadata.enable=false,hoodie.embed.timeline.server=false"
-        spark.session.sql(f"call run_compaction(op => 'scheduleandexecute', path => '{spark.path}', options => '{options}')")
+        spark.session.sql(
+            f"call run_compaction(op => 'scheduleandexecute', path => '{spark.path}', options => '{options}')"
+        )
     else:
         spark.call("run_compaction", {due: "1"}, op="scheduleandexecute")
 
