@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{FileSlice, Partitions, Snapshot, Undone};
 use crate::env::join;
-use crate::format::file_name::{FileName, split_path};
+use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::CleanerPlan;
 use crate::timeline::{Action, History, Instant, cleaned_files};
 use crate::{Error, ErrorKind, Result};
@@ -68,13 +68,16 @@ impl Snapshot {
                 None => has_unread_plan = Some(clean.time),
             }
         }
-        let written_at = FileName::in_path(path).map(|name| name.time).unwrap_or_default();
+        let name = FileName::in_path(path);
+        let written_at = name.as_ref().map(|name| name.time).unwrap_or_default();
         if Undone::on(&self.context, &now).await?.names(written_at) {
             let message = format!("{path} was removed by a restore or a rollback while it was being read");
             return Ok(Error::conflict_for(crate::Reason::Disowned, message));
         }
-        // An archived clean can only be to blame if the snapshot is not the newest one.
-        let reaches_back = self.horizon.is_some() || self.timeline.all().iter().any(|instant| instant.archived);
+        // An archived clean can only be to blame for a file that the newest snapshot does not need.
+        let is_change_log = name.is_some_and(|name| matches!(name.kind, FileKind::Cdc { .. }));
+        let reaches_back =
+            is_change_log || self.horizon.is_some() || self.timeline.all().iter().any(|instant| instant.archived);
         if reaches_back || now.checkpoint() != self.loaded.checkpoint() {
             let is_later_clean = |instant: &Instant| instant.action == Action::Clean && instant.time > written_at;
             let archived = History::instants(&self.context).await?.into_iter().rfind(is_later_clean);

@@ -79,7 +79,9 @@ impl Judge {
             if !self.shape.has_meta_columns {
                 return None;
             }
-            let is_shared = numbered.insert(number.clone(), row.payload.clone()).is_some_and(|it| it != row.payload);
+            // The copies of a repeated key share the number of the record that wrote to them, or that blended with them.
+            let origin = (row.id.clone(), (!self.shape.merging.blends()).then(|| row.payload.clone()));
+            let is_shared = numbered.insert(number.clone(), origin.clone()).is_some_and(|it| it != origin);
             if is_shared || !number.starts_with(&format!("{time}_")) {
                 return Some(
                     Invariant::Model.broken(format!("{row} has the sequence number {number:?}, which is not its own")),

@@ -14,7 +14,7 @@ use crate::Rule;
 use crate::client::Outcome;
 use crate::client::RETAINED;
 use crate::run::Going;
-use crate::schedule::{Index, Keys, Operation, Service, Way, Write};
+use crate::schedule::{Index, Keys, Lock, Operation, Service, Way, Write};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
 use crate::world::{Files, Lane, Request};
 
@@ -54,7 +54,7 @@ impl Judge {
             Kind::Heartbeat => path.rsplit('/').next().and_then(|name| name.parse().ok()),
             // Another's requested file may pass through here, when a lease is taken over.
             Kind::Instant(InstantFile { requested, state: State::Requested, .. }) => {
-                Some(requested).filter(|time| !self.attempts.contains_key(time))
+                Some(requested).filter(|time| self.setup.lock != Lock::Lease || !self.attempts.contains_key(time))
             }
             _ => None,
         };
