@@ -80,7 +80,7 @@ pub(super) fn restate(all: &mut BTreeMap<&str, String>, table: &TableConfig, ver
     if legacy.is_some() {
         let has_own_ordering = legacy.is_some_and(has_own_ordering);
         all.retain(|key, _| {
-            ![PARTIAL_UPDATE_MODE, UNAVAILABLE_VALUE].contains(key) && !(has_own_ordering && *key == ORDERING)
+            !([PARTIAL_UPDATE_MODE, UNAVAILABLE_VALUE].contains(key) || (has_own_ordering && *key == ORDERING))
         });
     } else if let (None, Some((column, texts)), 9) = (class, &rule.delete_marker, version) {
         all.extend([(DELETE_FIELD, column.clone()), (DELETE_MARKER, texts.concat())]);
