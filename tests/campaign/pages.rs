@@ -19,7 +19,7 @@ fn failure_page() -> String {
 
 fn page_with_markup_in_its_names() -> String {
     let group = Group { partition: MARKUP.into(), id: MARKUP.into() };
-    let name = Name { group, time: 1, kind: Kind::Base, path: MARKUP.into() };
+    let name = Name { group, time: 1, kind: Kind::Base, path: MARKUP.into(), slice: None };
     let files = [(name, DataFile { size: 0, content: Arc::new(Content::Unread) })].into();
     table_page(MARKUP, &Table { files, ..Table::default() })
 }

@@ -109,6 +109,7 @@ class Drawstring(Peer):
     def write_command(self, file: Path, op: str = "upsert", options: Options | None = None) -> list[str]:
         spec = self.spec
         layout = {"--type": spec.kind, "--key": spec.key, "--partition-by": spec.partition, "--ordering": spec.ordering}
+        layout["--set"] = "hoodie.table.version=6" if TABLE_VERSION == 6 and spec.keeps_version_8 else ""
         flags = [] if self.path.exists() else [f"{flag}={value}" for flag, value in layout.items() if value]
         return self.command("write", file, f"--op={op}", *flags, options=self.write_options(options))
 

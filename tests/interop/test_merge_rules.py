@@ -116,10 +116,6 @@ def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
     expected = spark.read()
     assert ours.read() == expected
     ours.check()
-    if TABLE_VERSION == 6:
-        ours.report("upgrade", "--to=8")
-        assert ours.read() == expected
-        return
     if kind == "mor":
         ours.report("compact")
         assert spark.read() == ours.read("--read-optimized") == expected

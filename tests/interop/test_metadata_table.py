@@ -1,8 +1,9 @@
 """Spark trusts the metadata table that we maintain, and we maintain the one that Spark made."""
 
 import pytest
-from peers import Spec, assert_both_read, latest, orders
+from peers import TABLE_VERSION, Spec, assert_both_read, latest, orders
 
+pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 RECORD_INDEX = {"hoodie.metadata.record.index.enable": "true", "hoodie.index.type": "RECORD_INDEX"}
 BLOOM_FILTERS = {
     "hoodie.metadata.index.bloom.filter.enable": "true",
@@ -57,7 +58,7 @@ def test_engines_take_turns_without_a_rebuild(tables, kind, options, creator):
     (ours if creator == "ours" else spark).write(writes[0])
     ours.write(writes[1])
     began = origins(ours.path)
-    assert {file.parent.name for file in began} > {"files", "column_stats", "partition_stats"}
+    assert {file.parent.name for file in began} > {"files", *(["column_stats", "partition_stats"] * (TABLE_VERSION > 6))}
 
     spark.write(writes[2])
     ours.write(writes[3])
@@ -70,7 +71,7 @@ def test_engines_take_turns_without_a_rebuild(tables, kind, options, creator):
 def test_spark_carries_on_after_we_compact_clean_and_archive_it(tables, kind):
     brisk = {
         "hoodie.metadata.compact.max.delta.commits": "2",
-        "hoodie.clean.commits.retained": "1",
+        "hoodie.cleaner.commits.retained": "1",
         "hoodie.keep.min.commits": "2",
         "hoodie.keep.max.commits": "3",
     }

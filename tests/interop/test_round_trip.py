@@ -5,8 +5,9 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from peers import NEW_FILE_EACH_TIME, ORDERS, Spec, assert_both_read, canonical, latest, orders, read_with_hudi_rs
+from peers import NEW_FILE_EACH_TIME, ORDERS, TABLE_VERSION, Spec, assert_both_read, canonical, latest, orders, read_with_hudi_rs
 
+pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 INCREMENTAL = {"hoodie.datasource.query.type": "incremental"}
 BEGIN = "hoodie.datasource.read.begin.instanttime"
 
@@ -58,9 +59,10 @@ def test_sparks_other_queries_agree_with_ours(tables, kind):
 
     assert spark.read({"as.of.instant": one["requested"]}) == ours.read("--as-of", one["requested"]) == latest(first)
     # Hudi 1.0.2 includes the start of the range, and we do not.
-    assert (
-        spark.read(INCREMENTAL | {BEGIN: two["completed"]}) == ours.read("--since", one["completed"]) == latest(second)
-    )
+    begin = one["requested"] if TABLE_VERSION == 6 else two["completed"]
+    assert spark.read(INCREMENTAL | {BEGIN: begin}) == ours.read("--since", one["completed"]) == latest(second)
+    if TABLE_VERSION == 6:
+        assert ours.read("--since", one["requested"], "--until", two["requested"]) == latest(second)
     optimized = latest(first) if kind == "mor" else latest(first, second)
     assert spark.read({"hoodie.datasource.query.type": "read_optimized"}) == ours.read("--read-optimized") == optimized
 

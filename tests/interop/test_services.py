@@ -4,12 +4,14 @@ import subprocess
 import time
 
 import pytest
-from peers import NEW_FILE_EACH_TIME, Spec, assert_both_read, latest, orders, read_with_hudi_rs
+from peers import NEW_FILE_EACH_TIME, TABLE_VERSION, Spec, assert_both_read, latest, orders, read_with_hudi_rs
 
+pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 READ_OPTIMIZED = {"hoodie.datasource.query.type": "read_optimized"}
+COMPACT = {"hoodie.compact.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"}
 SCHEDULE_COMPACTION = {"hoodie.compact.schedule.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"}
 SCHEDULE_CLUSTERING = {"hoodie.clustering.schedule.inline": "true", "hoodie.clustering.async.max.commits": "1"}
-SHORT_HISTORY = {"hoodie.clean.commits.retained": "1", "hoodie.keep.min.commits": "2", "hoodie.keep.max.commits": "3"}
+SHORT_HISTORY = {"hoodie.cleaner.commits.retained": "1", "hoodie.keep.min.commits": "2", "hoodie.keep.max.commits": "3"}
 
 
 class History:
@@ -87,7 +89,7 @@ def test_spark_runs_its_services_on_our_table(history, kind):
     ours, spark = history.ours, history.spark
     history.fill(ours)
     if kind == "mor":
-        history.write(spark, [0], {"hoodie.compact.inline": "true", "hoodie.compact.inline.max.delta.commits": "1"})
+        history.write(spark, [0], COMPACT)
         assert ours.read("--read-optimized") == latest(*history.writes)
         history.write(ours, [0, 7])
 
@@ -119,8 +121,12 @@ def test_either_engine_restores_either_savepoint(history, saver, restorer):
         ours.report("restore", saved)
     else:
         assert spark.call("rollback_to_savepoint", instant_time=saved) == [{"rollback_savepoint_result": True}]
-    assert history.data_files() == files
+    # In version 6 Hudi cancels a log by another.
+    if (TABLE_VERSION, ours.spec.kind, restorer) != (6, "mor", "spark"):
+        assert history.data_files() == files
+    ours.report("clean")
     history.write(ours, [2, 10])
+    history.write(spark, [1], COMPACT if ours.spec.kind == "mor" else None)
     history.verify()
 
 

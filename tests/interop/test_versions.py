@@ -37,7 +37,7 @@ def test_we_read_each_version_that_hudi_downgrades_to(tables: Tables, kind: str)
 
 @pytest.mark.hudi("0.15.0")
 def test_hudi_reads_and_writes_what_we_downgrade(tables: Tables, kind: str) -> None:
-    ours, spark = tables.new(Spec(kind))
+    ours, spark = tables.new(Spec(kind, keeps_version_8=False))
     writes = [orders(range(8), 1), orders(range(5, 11), 2), orders([0, 12], 3), orders([0, 13], 4)]
     ours.write(writes[0])
     ours.write(writes[1], options=NEW_FILE_EACH_TIME)

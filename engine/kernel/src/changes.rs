@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::layout::{Layout, noted};
 use crate::returns::WITHDRAWN;
 use crate::terms::{Action, Instant, InstantName, InstantTime, State, Timeline};
 
@@ -51,7 +52,20 @@ impl<C> Default for Transition<C> {
 
 fn path_of(timeline: &Timeline, instant: &Instant, state: State) -> Option<String> {
     debug_assert!(!timeline.folder.is_empty(), "only a listed timeline can change");
-    Some(format!("{}/{}", timeline.folder, instant.file(state)?))
+    Some(format!("{}/{}", timeline.folder, timeline.layout.stored(instant.file(state)?)))
+}
+
+/// V1: a note comes before its completed file, and goes after it.
+fn note_path(timeline: &Timeline, instant: &Instant) -> Option<String> {
+    Some(format!("{}/{}", timeline.folder, timeline.layout.note(instant.file(State::Completed)?)?))
+}
+
+/// Takes the stray notes off `timeline` whose instants `are_spent`, and gives their paths.
+fn take_notes(timeline: &mut Timeline, are_spent: impl Fn(&Timeline, InstantName) -> bool) -> Vec<String> {
+    let notes = std::mem::take(&mut timeline.stray_notes).into_iter();
+    let (spent, rest) = notes.partition(|note| noted(note).is_some_and(|name| are_spent(timeline, name)));
+    timeline.stray_notes = rest;
+    spent.iter().map(|note| format!("{}/{note}", timeline.folder)).collect()
 }
 
 /// The methods that take a timeline keep it in step.
@@ -105,12 +119,11 @@ impl<C: Default> Transition<C> {
     /// T3: the file by which an instant takes effect. It comes last, so that all else is in place by then.
     pub fn complete(&mut self, timeline: &mut Timeline, instant: &Instant, time: InstantTime, content: C) -> Instant {
         debug_assert!(!instant.is_completed());
-        let mut completed = instant.completed_at(time);
-        // The timeline of version 6 is `.hoodie` itself, and its names have no completion time.
-        if timeline.folder == ".hoodie" {
-            completed.completion = Some(instant.time);
-            completed.files[State::Completed as usize] =
-                Some(InstantName::completed(instant.time, None, instant.action).to_string());
+        let completed = instant.completed_at(time);
+        if let Some(note) = note_path(timeline, &completed) {
+            let earlier_tries = take_notes(timeline, |_, name| (name.time, name.action) == instant.id());
+            self.delete(earlier_tries.into_iter().filter(|other| *other != note));
+            self.create(note, C::default());
         }
         self.advance(timeline, completed, content)
     }
@@ -120,6 +133,7 @@ impl<C: Default> Transition<C> {
         let mut left = instant.clone();
         for state in [State::Completed, State::Inflight, State::Requested].into_iter().filter(|it| *it >= down_to) {
             self.delete(path_of(timeline, instant, state));
+            self.delete(note_path(timeline, instant).filter(|_| state == State::Completed));
             left.files[state as usize] = None;
         }
         timeline.retain(|other| other.id() != instant.id());
@@ -130,7 +144,9 @@ impl<C: Default> Transition<C> {
     /// returns is void.
     pub fn withdraw(&mut self, timeline: &mut Timeline, instant: &Instant) {
         let decisive = if instant.action == Action::Savepoint { State::Completed } else { State::Requested };
-        if let Some(name) = instant.file(decisive) {
+        // Hudi could make its savepoint again under the same name, and no put of ours can bring that back.
+        let is_hudis = timeline.layout == Layout::Old && instant.lacks_completion_time();
+        if let Some(name) = instant.file(decisive).filter(|_| !is_hudis) {
             self.create(format!("{WITHDRAWN}/{name}"), C::default());
         }
         self.remove(timeline, instant, State::Requested);
@@ -148,6 +164,8 @@ impl<C: Default> Transition<C> {
         let (spent, in_order): (Vec<_>, Vec<_>) = gone.iter().partition(|instant| is_spent(instant));
         self.delete(spent.into_iter().filter_map(|instant| path_of(timeline, instant, State::Completed)));
         in_order.into_iter().for_each(|instant| self.delete(path_of(timeline, instant, State::Completed)));
+        let strays = take_notes(timeline, |timeline, name| timeline.find(name.time, name.action).is_none_or(Instant::is_completed));
+        self.delete(gone.iter().filter_map(|instant| note_path(timeline, instant)).chain(strays));
         timeline.retain(|instant| !chosen.contains(instant));
     }
 

@@ -1,8 +1,9 @@
 //! Concurrency: whether a write may commit, given what has happened since its snapshot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Protocol;
+use crate::layout::hidden_log;
 use crate::terms::{Action, GroupId, Instant, InstantTime, Timeline};
 
 /// The parts of a table that a commit changes.
@@ -10,6 +11,8 @@ use crate::terms::{Action, GroupId, Instant, InstantTime, Timeline};
 pub struct Footprint {
     /// Groups that get a log.
     pub logged: BTreeSet<GroupId>,
+    /// The slice that each of those logs names, in table version 6.
+    pub slices: BTreeMap<GroupId, InstantTime>,
     /// Groups that get a base file.
     pub based: BTreeSet<GroupId>,
     pub replaced: BTreeSet<GroupId>,
@@ -110,8 +113,9 @@ pub trait Concurrency {
         match service.action {
             // It replaces the group with the rows that were there when it was planned.
             Action::Clustering => ours.groups().find(is_taken),
-            // Its base file would be the newer one, without this write in it. A log is safe, since F2 places it.
-            Action::Compaction if service.time > time => ours.based.iter().find(is_taken),
+            // Its base file would be the newer one, without this write in it. A log is safe where F2 places it.
+            Action::Compaction => (ours.based.iter().find(is_taken).filter(|_| service.time > time))
+                .or_else(|| hidden_log(&ours.slices, service, groups)),
             // Its log would join this write's slice, and put older values over the new base file.
             Action::LogCompaction => ours.based.iter().find(is_taken),
             _ => None,
@@ -133,7 +137,7 @@ pub trait Concurrency {
     fn needs_validating_again(&self, seen: &Timeline, now: &Timeline) -> bool {
         let [then, since] =
             [seen, now].map(|it| it.all().iter().filter(|one| one.is_pending_plan()).map(|one| one.time));
-        seen.checkpoint() != now.checkpoint() || then.ne(since)
+        seen.checkpoint() != now.checkpoint() || now.commits().any(|commit| !seen.has(commit)) || then.ne(since)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Files: which of them count, and how they form slices.
 
 use crate::Protocol;
+use crate::layout::Layout;
 use crate::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant, InstantTime};
 
 /// A listed data file that no commit of the snapshot names.
@@ -8,7 +9,7 @@ use crate::terms::{Action, DataFile, FileGroup, FileSlice, GroupId, Instant, Ins
 pub struct Unnamed<'a> {
     /// The snapshot's instant with the time in the file's name.
     pub writer: Option<&'a Instant>,
-    /// Whether it is a log of table version 6, which is named after its slice and not after its writers.
+    /// Whether it is one of Hudi's logs of table version 6, which is named after its slice and not after its writers.
     pub is_shared_log: bool,
     /// Whether its instant is known, and later than a snapshot of the past.
     pub is_cut_off: bool,
@@ -61,7 +62,8 @@ pub trait Files {
 
     /// F3: a pending compaction starts no slice. Until its base file exists, the slice before it holds those rows.
     fn spanning(&self, input: &FileSlice, output: &FileSlice) -> FileSlice {
-        input.with_files(input.base.clone(), [input.logs.as_slice(), &output.logs].concat())
+        let both = input.with_files(input.base.clone(), [input.logs.as_slice(), &output.logs].concat());
+        FileSlice { pending_compaction: Some(output.base_time), ..both }
     }
 
     /// F4: a replaced group is never read again, so its file id is spent. A bucket whose id follows from its number
@@ -71,8 +73,8 @@ pub trait Files {
     }
 }
 
-/// F2 to F5. `by_completion` is false for table version 6, whose logs carry the base time of their slice.
-pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_completion: bool) -> FileGroup {
+/// F2 to F5. In the old layout a log names its slice.
+pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, layout: Layout) -> FileGroup {
     let ((partition, file_id), GroupFacts { files, uncommitted_logs, replaced_by, pending_compaction }) = (id, facts);
     let open = |base_time, base| FileSlice {
         partition: partition.clone(),
@@ -80,6 +82,7 @@ pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_c
         base_time,
         base,
         logs: Vec::new(),
+        pending_compaction: None,
     };
     let (mut bases, mut logs): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.name.is_base());
     // Of two base files with one time, prefer the one that a commit names.
@@ -95,10 +98,11 @@ pub fn slice_group(protocol: &dyn Protocol, id: GroupId, facts: GroupFacts, by_c
     let in_order = |logs: &mut Vec<DataFile>| logs.sort_by(|a, b| protocol.log_order(a).cmp(&protocol.log_order(b)));
     in_order(&mut logs);
     for log in logs {
-        let joins_at = if by_completion { protocol.joins_at(&log) } else { log.time() };
+        let named = log.name.slice_time();
+        let joins_at = if layout == Layout::New { protocol.joins_at(&log) } else { named };
         let mut after = slices.partition_point(|slice| slice.base_time <= joins_at);
-        if after == 0 || (!by_completion && slices[after - 1].base_time != log.time()) {
-            slices.insert(after, open(log.time(), None));
+        if after == 0 || (layout == Layout::Old && slices[after - 1].base_time != named) {
+            slices.insert(after, open(named, None));
             after += 1;
         }
         slices[after - 1].logs.push(log);
@@ -130,7 +134,7 @@ mod tests {
     fn current(files: Vec<DataFile>, pending_compaction: Option<&str>) -> Vec<String> {
         let facts =
             GroupFacts { files, pending_compaction: pending_compaction.map(InstantTime::of), ..Default::default() };
-        let group = slice_group(&Shipped, (String::new(), "g".into()), facts, true);
+        let group = slice_group(&Shipped, (String::new(), "g".into()), facts, Layout::New);
         group.current.unwrap().files().map(|file| file.path.clone()).collect()
     }
 

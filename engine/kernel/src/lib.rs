@@ -17,6 +17,7 @@
 //! | [`services`] | S | What may be compacted, cleaned, archived and restored |
 //! | [`mirror`] | S6 | What counts in the metadata table, and its times |
 //! | [`queries`] | Q | What a query of the past reads |
+//! | [`layout`] | V | How table version 6 stores all that |
 //! | [`changes`], [`fencing`], [`returns`] | L | What a change does to storage, and why no pause undoes it |
 //!
 //! Most decisions are provided methods of a trait, which [`Shipped`] takes as they are. That lets the simulator replace
@@ -27,6 +28,7 @@ pub mod concurrency;
 pub mod failure;
 pub mod fencing;
 pub mod files;
+pub mod layout;
 pub mod merging;
 pub mod mirror;
 pub mod queries;

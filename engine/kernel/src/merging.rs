@@ -37,10 +37,10 @@ pub trait Merging {
         Kind::OrderedDelete
     }
 
-    /// M4: logs apply in order of *requested* time, for readers and compaction alike.
+    /// M4: logs apply in order of *requested* time, for readers and compaction alike. In version 6 their numbers say that.
     fn log_order<'a>(&self, log: &'a DataFile) -> (InstantTime, u32, &'a str) {
         let version = if let FileKind::Log { version } = log.name.kind { version } else { 0 };
-        (log.time(), version, &log.name.write_token)
+        (log.name.slice_time(), version, &log.name.write_token)
     }
 
     /// R3: a rollback cancels every one of the `earlier` blocks of its target, since others may lie between them.

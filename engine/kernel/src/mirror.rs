@@ -4,6 +4,7 @@
 //! requested time, which completes earlier in the same change. Its other instants are builds and compactions.
 
 use crate::Protocol;
+use crate::layout::Layout;
 use crate::terms::{Action, Instant, InstantName, InstantTime, State, Timeline};
 
 /// Ends the search for a time, should the record of the last one be nonsense.
@@ -29,16 +30,26 @@ pub fn completion_time(table: &Timeline, inner: &Timeline, clock_ms: i64) -> Ins
     InstantTime::above(newest, clock_ms)
 }
 
-/// The time of its last compaction, or one before all.
+/// The time up to which its last compaction has folded in what completed, or one before all.
 pub fn last_compaction(inner: &Timeline) -> InstantTime {
-    inner.commits().rfind(|one| one.action.completes_as() == Action::Commit).map(|one| one.time).unwrap_or_default()
+    let last = inner.commits().rfind(|one| one.action.completes_as() == Action::Commit);
+    last.and_then(|one| if inner.layout == Layout::Old { one.completion } else { Some(one.time) }).unwrap_or_default()
 }
 
 /// The time for a compaction, unless that must wait. No instant of the table is ever requested at a completion time.
+///
+/// In version 6 Hudi fails unless it is the one that Hudi would choose.
 pub fn compaction_time(protocol: &dyn Protocol, table: &Timeline, inner: &Timeline) -> Option<InstantTime> {
     let is_unsettled = |one: &Instant| protocol.is_unsettled_mirror(!table.has_ended(one.time));
     let is_blocked = inner.pending().any(Instant::is_pending_plan) || inner.commits().any(is_unsettled);
-    table.newest_completion().filter(|time| inner.newest_time() < Some(*time) && !is_blocked)
+    let time = match inner.layout {
+        Layout::New => table.newest_completion().filter(|time| inner.newest_time() < Some(*time)),
+        Layout::Old => {
+            let last = inner.commits().next_back().filter(|last| last.action == Action::DeltaCommit);
+            last.and_then(|last| InstantTime::parse(&format!("{}001", last.time)))
+        }
+    };
+    time.filter(|_| !is_blocked)
 }
 
 /// Whether it must be compacted before the table archives `instants`. Hudi trusts a log of the metadata table only while

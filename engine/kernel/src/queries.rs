@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::Protocol;
 use crate::files::{GroupFacts, slice_group};
+use crate::layout::Layout;
 use crate::terms::{DataFile, FileGroup, FileSlice, Instant, InstantTime, Timeline};
 
 pub trait Queries {
@@ -29,19 +30,17 @@ pub trait Queries {
         timeline.checkpoint()
     }
 
-    /// Q4 in table version 6, which has no completion times: the range stops before the earliest pending write.
+    /// V4: the range stops before a `pending` write of Hudi's in table version 6, since that will seem to have completed
+    /// when it was requested.
     fn end_by_requested_time(
         &self,
         timeline: &Timeline,
+        pending: InstantTime,
         since: InstantTime,
         until: Option<InstantTime>,
     ) -> Option<InstantTime> {
-        match timeline.pending().find(|one| one.is_write() && one.time > since) {
-            Some(pending) if until.is_none_or(|until| until >= pending.time) => {
-                Some(timeline.commit_before(pending.time).map_or(since, |commit| commit.time))
-            }
-            _ => until,
-        }
+        let earlier = timeline.commits().filter_map(|commit| commit.completion).filter(|time| *time < pending);
+        until.filter(|until| *until < pending).or(earlier.max().max(Some(since)))
     }
 }
 
@@ -53,7 +52,7 @@ pub fn unsettled_write(timeline: &Timeline, time: InstantTime) -> Option<&Instan
 /// What a query read of `group` when the commits completed by `time` were all there were, unless one had replaced it.
 pub fn slice_until(protocol: &dyn Protocol, group: &FileGroup, time: InstantTime) -> Option<FileSlice> {
     let files = group.files().filter(|file| file.completion <= Some(time)).cloned().collect();
-    slice_group(protocol, group.id(), GroupFacts { files, ..GroupFacts::default() }, true).current
+    slice_group(protocol, group.id(), GroupFacts { files, ..GroupFacts::default() }, Layout::New).current
 }
 
 /// Q4: whether a record that `instants` logged in `slice` can lose to one from outside the range, or take values from it,

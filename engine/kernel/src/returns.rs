@@ -16,9 +16,10 @@ pub fn may_have_withdrawn(timeline: &Timeline) -> bool {
     timeline.of(Action::Savepoint).next().is_some() || timeline.pending().any(Instant::is_pending_plan)
 }
 
-/// The timeline of `files`, less those that have been `withdrawn`.
-pub fn without_withdrawn(folder: &str, files: &BTreeSet<String>, withdrawn: &BTreeSet<String>) -> Timeline {
-    let mut timeline = Timeline::of_files(folder, files - withdrawn);
+/// `listed`, which has `files`, less those that have been `withdrawn`.
+pub fn without_withdrawn(listed: Timeline, files: &BTreeSet<String>, withdrawn: &BTreeSet<String>) -> Timeline {
+    let mut timeline = Timeline::of_files(&listed.folder, files - withdrawn);
+    (timeline.layout, timeline.stray_notes) = (listed.layout, listed.stray_notes);
     let returned = |file: &String| Some(Instant::of_file(InstantName::parse(file)?, file.clone()));
     timeline.leftovers.extend(files.intersection(withdrawn).filter_map(returned));
     timeline

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::terms::{InstantName, InstantTime, Timeline};
+use crate::terms::{InstantName, InstantTime, State, Timeline};
 
 /// What the holder of the lock knows of time.
 #[derive(Clone, Copy)]
@@ -36,9 +36,12 @@ pub trait Timing {
 }
 
 /// T2: a listing in pages can show a commit and miss one that completed before it. A `later` listing has everything up
-/// to the newest time of an `earlier` one, provided that nothing was removed in between. `None` if something was.
+/// to the newest time of an `earlier` one, provided that nothing was removed in between. `None` if something was, or if
+/// something completed that has no completion time to cut at.
 pub fn whole_prefix(earlier: &BTreeSet<String>, later: &BTreeSet<String>) -> Option<BTreeSet<String>> {
     let event_time = |file: &String| InstantName::parse(file).map(|name| name.completion.unwrap_or(name.time));
     let newest = earlier.iter().filter_map(event_time).max();
-    earlier.is_subset(later).then(|| later.iter().filter(|file| event_time(file) <= newest).cloned().collect())
+    let is_undated = |name: InstantName| name.state == State::Completed && name.completion.is_none();
+    let can_cut = !later.difference(earlier).filter_map(|file| InstantName::parse(file)).any(is_undated);
+    (can_cut && earlier.is_subset(later)).then(|| later.iter().filter(|file| event_time(file) <= newest).cloned().collect())
 }

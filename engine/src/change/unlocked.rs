@@ -18,7 +18,7 @@ impl Context {
     async fn create_table(&self, settings: &Bytes) -> Result<()> {
         let store = &self.env.store;
         let empty = [".temp", ".schema", ".aux/.bootstrap/.partitions", ".aux/.bootstrap/.fileids"];
-        for folder in empty.map(|name| format!(".hoodie/{name}")).iter().chain([&self.config.history_folder]) {
+        for folder in empty.map(|name| format!(".hoodie/{name}")).iter().chain([&self.config.hudis_history_folder()]) {
             store.create_folder(folder).await?;
         }
         let bytes = Bytes::from(properties::write(&self.config.properties));

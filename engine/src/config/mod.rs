@@ -12,6 +12,8 @@ mod versions;
 
 use std::collections::BTreeMap;
 
+use drawstring_kernel::layout::Layout;
+
 pub(crate) use self::agreement::check_agreement;
 pub(crate) use self::initial::{complete_bucket_settings, initial_settings};
 pub use self::merge_rule::RecordMerger;
@@ -22,7 +24,7 @@ pub use self::spec::TableSpec;
 pub(crate) use self::stored::table_exists;
 use crate::format::file_name::BaseFormat;
 use crate::format::properties::SavedAt;
-use crate::options::property::VERSION;
+use crate::options::property::{PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION};
 use crate::options::{SLASH_DATES, split_list};
 use crate::{Error, Result};
 
@@ -53,6 +55,9 @@ pub(crate) enum CdcMode {
     Before,
     BeforeAndAfter,
 }
+
+/// Where version 6 has the history of what Drawstring archived. Hudi's archive cannot be searched by time.
+const OWN_HISTORY: &str = ".hoodie/.drawstring/history";
 
 /// The starts of the properties that Hudi wrote before it had table versions.
 const OF_VERSION_0: [&str; 7] = [
@@ -182,7 +187,7 @@ impl TableConfig {
             populate_meta_fields: given.flag("hoodie.populate.meta.fields", true)?,
             cdc: given.flag("hoodie.table.cdc.enabled", false)?.then_some(cdc_mode),
             utc_timeline: given.choice("hoodie.table.timeline.timezone", false, &[("UTC", true), ("LOCAL", false)])?,
-            history_folder: format!("{timeline_folder}/{history}"),
+            history_folder: if version <= 6 { OWN_HISTORY.to_owned() } else { format!("{timeline_folder}/{history}") },
             timeline_folder,
             properties,
         })
@@ -190,7 +195,8 @@ impl TableConfig {
 
     /// A property that is set and not empty.
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.properties.get(key).map(String::as_str).filter(|value| !value.is_empty())
+        let typed = self.properties.get(TYPED_PARTITION_FIELDS).filter(|_| key == PARTITION_FIELDS && self.has_old_timeline());
+        typed.or(self.properties.get(key)).map(String::as_str).filter(|value| !value.is_empty())
     }
 
     /// Whether Drawstring created the table, as far as its properties show: Hudi leaves a comment in them.
@@ -203,9 +209,21 @@ impl TableConfig {
         self.get("hoodie.table.metadata.partitions").is_some()
     }
 
-    /// Whether it has version 6 or below: no completion times, logs that commits share, and an archive that we do not read.
+    /// Whether it has version 6 or below.
     pub(crate) fn has_old_timeline(&self) -> bool {
         self.version <= 6
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        if self.has_old_timeline() { Layout::Old } else { Layout::New }
+    }
+
+    /// Where Hudi looks for archived instants.
+    pub(crate) fn hudis_history_folder(&self) -> String {
+        match self.layout() {
+            Layout::Old => format!(".hoodie/{}", self.get("hoodie.archivelog.folder").unwrap_or("archived")),
+            Layout::New => self.history_folder.clone(),
+        }
     }
 
     /// The folder of Parquet files that the table was made of, and that still has their rows.
@@ -245,9 +263,9 @@ impl TableConfig {
     }
 
     pub(crate) fn check_writable(&self) -> Result<()> {
-        if self.has_old_timeline() && !self.is_being_upgraded {
+        if self.version < 6 && !self.is_being_upgraded {
             return Err(Error::unsupported(format!(
-                "table version {} is read-only; `drawstring upgrade TABLE --to 8` makes it writable, for Hudi 1.0 and later too",
+                "table version {} is read-only; from version 5, `drawstring upgrade TABLE --to 6` makes it writable",
                 self.version
             )));
         }

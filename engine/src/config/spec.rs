@@ -138,6 +138,9 @@ impl TableSpec {
             _ => error,
         };
         let mut config = self.properties(options).and_then(TableConfig::from_properties).map_err(as_input)?;
+        if options.iter().any(|(key, value)| table_property(key).is_some_and(|it| it.0 == VERSION) && value == "6") {
+            config = config.in_version(6)?;
+        }
         config.properties.insert(CHECKSUM.to_owned(), config.checksum());
         config.check_writable()?;
         config.rule.check_known(options)?;
@@ -166,6 +169,10 @@ impl TableSpec {
             ("hoodie.datasource.write.drop.partition.columns", "false".to_owned()),
         ]);
         all.extend(lasting_properties(options).map(|(property, value, _)| (property, value)));
+        // Version 6 is what a downgrade makes of version 8.
+        if all[VERSION] == "6" {
+            all.insert(VERSION, "8".to_owned());
+        }
         // Of the concurrency modes only the non-blocking one shapes the table, through its fixed file ids.
         for (key, value) in options.iter().filter(|(key, _)| LAYOUT_OPTIONS.contains(key)) {
             if key != CONCURRENCY || value.eq_ignore_ascii_case("NON_BLOCKING_CONCURRENCY_CONTROL") {
@@ -231,6 +238,7 @@ impl TableConfig {
         for (property, given, absent) in lasting_properties(options).filter(|(key, ..)| Sharing::of(key).is_none()) {
             let class = self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD));
             let stored = match (property, &self.rule.mode) {
+                (ORDERING, MergeMode::CommitTime) if self.has_old_timeline() && self.ordering_fields.is_empty() => continue,
                 (ORDERING, _) if class.is_some_and(has_own_ordering) => continue,
                 (MERGE_MODE, _) if given == "CUSTOM" && self.get(LEGACY_PAYLOAD).is_some() => continue,
                 (MERGE_MODE, _) if self.get(MERGE_MODE) == Some(&given) => continue,
@@ -248,6 +256,9 @@ impl TableConfig {
                 }
             };
             let meaning = |text: &str| match property {
+                PARTITION_FIELDS if self.has_old_timeline() && !stored.contains(':') => {
+                    split_list(&text.to_lowercase().replace(":simple", "").replace(":timestamp", ""))
+                }
                 GENERATOR_TYPE | GENERATOR_CLASS => vec![self.generator_meaning(text)],
                 _ => split_list(&text.to_lowercase().replace(":simple", "")),
             };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::spec::GENERATORS;
 use super::stored::CHECKSUM;
-use super::{TableConfig, merge_properties};
+use super::{TableConfig, TableType, merge_properties};
 use crate::keys::generator_kind;
-use crate::options::property::{GENERATOR_CLASS, GENERATOR_TYPE, ORDERING, ORDERING_V9, PARTITION_FIELDS, VERSION};
+use crate::options::property::{GENERATOR_CLASS, GENERATOR_TYPE, ORDERING, ORDERING_V9, PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION};
 use crate::{Error, Result};
 
 const INITIAL_VERSION: &str = "hoodie.table.initial.version";
@@ -49,6 +49,13 @@ impl TableConfig {
             all.extend(TIMELINE_PATHS.map(|(key, value)| (key, value.to_owned())));
             all.extend([(LAYOUT, "2".to_owned()), (INITIAL_VERSION, self.version.to_string())]);
         } else if self.version == 8 && version == 6 {
+            if self.ordering_fields.len() > 1 {
+                return Err(Error::unsupported("table version 6 has only one ordering field"));
+            }
+            // There it would rank two logged records, though the later write is to win.
+            if self.rule.ordering_in_write.is_empty() && self.table_type == TableType::MergeOnRead {
+                all.remove(ORDERING);
+            }
             all.retain(|key, _| *key != INITIAL_VERSION && TIMELINE_PATHS.iter().all(|(path, _)| path != key));
             all.extend([(LAYOUT, "1".to_owned()), ("hoodie.archivelog.folder", "archived".to_owned())]);
         }
@@ -71,11 +78,15 @@ impl TableConfig {
                 self.version
             )));
         }
+        if let Some(typed) = all.remove(TYPED_PARTITION_FIELDS).filter(|_| self.has_old_timeline()) {
+            all.insert(PARTITION_FIELDS, typed);
+        }
         let is_named = |(name, class): &&(&str, &str)| generator_kind(name) == kind || generator_kind(class) == kind;
         match GENERATORS.iter().find(is_named) {
             Some((_, class)) if version == 6 => {
                 all.remove(GENERATOR_TYPE);
                 all.insert(GENERATOR_CLASS, format!("org.apache.hudi.keygen.{class}"));
+                all.extend(partition_fields.contains(':').then(|| (TYPED_PARTITION_FIELDS, partition_fields.to_owned())));
                 all.insert(PARTITION_FIELDS, self.partition_fields.join(","));
                 all.retain(|key, value| *key != PARTITION_FIELDS || !value.is_empty());
             }

@@ -96,6 +96,9 @@ impl Context {
                 "non-blocking concurrency control needs a merge-on-read table and hoodie.index.type=BUCKET",
             ));
         }
+        if settings.concurrency == Concurrency::NonBlocking && config.has_old_timeline() {
+            return Err(Error::invalid("non-blocking concurrency control needs table version 8"));
+        }
         if config.utc_timeline && settings.timeline_zone.is_some_and(|zone| !zone.is_utc()) {
             return Err(Error::invalid(format!("the table's timeline is in UTC, so {TIMELINE_ZONE} can only be UTC")));
         }

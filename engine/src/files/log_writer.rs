@@ -11,7 +11,6 @@ use super::output::{FileSink, TaskOutput};
 use super::parquet_encoder::ParquetEncoder;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::file_name::FileKind;
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue, RecordEncoder};
 use crate::format::payload::WriteStat;
 use crate::format::schema::add_meta_columns;
@@ -20,13 +19,12 @@ use crate::read::Tombstones;
 use crate::rows::precedence::DeleteMarks;
 use crate::view::FileSlice;
 
-/// From table version 8 on each write has log files of its own, and starts counting anew.
-pub(crate) const LOG_VERSION: u32 = 1;
-
 pub(crate) struct LogWriter {
     output: TaskOutput,
     sink: FileSink,
     encoder: Offloaded<Encoder>,
+    /// What its statistic says of its place.
+    stat: WriteStat,
     rows: usize,
     deletes: usize,
 }
@@ -51,11 +49,12 @@ pub(crate) fn block_bytes(context: &Context) -> usize {
 }
 
 impl LogWriter {
-    /// `compacted_times` are the writes that a log compaction's blocks supersede; a write has none.
+    /// The log joins `slice`, unless the write opens one. `compacted_times` are the writes that a log compaction's blocks supersede; a write has none.
     pub async fn create(
         output: &TaskOutput,
         partition: &str,
         file_id: &str,
+        slice: Option<&FileSlice>,
         compacted_times: Vec<String>,
     ) -> Result<Self> {
         let header = Header::new(output.time(), add_meta_columns(&output.layout.avro)?);
@@ -67,9 +66,24 @@ impl LogWriter {
             header: Header { compacted_block_times: compacted_times, ..header },
             open_block: None,
         };
-        let sink = output.create(partition, file_id, FileKind::Log { version: LOG_VERSION }, false).await?;
+        let config = &output.context.config;
+        let place = config.layout().next_log(slice, output.time());
+        let mut stat = WriteStat {
+            prev_commit: place.slice.unwrap_or(output.time()).into(),
+            log_version: place.version as i32,
+            base_file: Some(String::new()),
+            ..WriteStat::default()
+        };
+        // A change query rebuilds the rows from before this log out of the files named here.
+        if let Some(slice) = slice.filter(|_| config.cdc.is_some()) {
+            stat.prev_commit = place.slice.unwrap_or(slice.base_time).into();
+            stat.base_file = Some(slice.base.as_ref().map_or("", |base| base.file_name()).to_owned());
+            stat.log_files = slice.logs.iter().map(|log| log.file_name().to_owned()).collect();
+        }
+        let sink = output.create_log(partition, file_id, place).await?;
+        stat.log_files.push(sink.name.clone());
         let encoder = Offloaded::new(&output.context.env, encoder);
-        Ok(Self { output: output.clone(), sink, encoder, rows: 0, deletes: 0 })
+        Ok(Self { output: output.clone(), sink, encoder, stat, rows: 0, deletes: 0 })
     }
 
     /// Adds rows that have at least the columns of `FileLayout::rows`.
@@ -122,27 +136,20 @@ impl LogWriter {
         self.deletes
     }
 
-    /// Ends the file, which joins `slice` unless the group is new. The statistic counts every row as an update.
-    pub async fn finish(self, slice: Option<&FileSlice>) -> Result<WriteStat> {
+    /// Ends the file. The statistic counts every row as an update.
+    pub async fn finish(self) -> Result<WriteStat> {
         let bytes = self.encoder.run(Encoder::close_block).await?;
-        let name = self.sink.name.clone();
-        let mut stat = WriteStat {
+        let WriteStat { prev_commit, log_version, base_file, log_files, .. } = self.stat;
+        Ok(WriteStat {
             num_writes: self.rows as i64,
             num_update_writes: self.rows as i64,
             num_deletes: self.deletes as i64,
-            prev_commit: self.output.time().into(),
-            log_version: LOG_VERSION as i32,
-            base_file: Some(String::new()),
+            prev_commit,
+            log_version,
+            base_file,
+            log_files,
             ..self.sink.finish([bytes.into()]).await?
-        };
-        // A change query rebuilds the rows from before this log out of the files named here.
-        if let Some(slice) = slice.filter(|_| self.output.context.config.cdc.is_some()) {
-            stat.prev_commit = slice.base.as_ref().map_or(slice.base_time, |base| base.time()).into();
-            stat.base_file = Some(slice.base.as_ref().map_or("", |base| base.file_name()).to_owned());
-            stat.log_files = slice.logs.iter().map(|log| log.file_name().to_owned()).collect();
-        }
-        stat.log_files.push(name);
-        Ok(stat)
+        })
     }
 }
 

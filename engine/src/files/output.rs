@@ -9,7 +9,7 @@ use super::layout::FileLayout;
 use crate::context::Context;
 use crate::env::{Env, Upload, join};
 use crate::error::Result;
-use crate::format::file_name::FileKind;
+use crate::format::file_name::{FileKind, FileName, LogPlace};
 use crate::format::payload::WriteStat;
 use crate::index::looks_like_bucket;
 use crate::timeline::InstantTime;
@@ -66,12 +66,19 @@ impl TaskOutput {
         kind: FileKind,
         is_rewrite: bool,
     ) -> Result<FileSink> {
-        let name = self.files.file_name(file_id, self.task, self.run, kind);
+        self.open(partition, self.files.file_name(file_id, self.task, self.run, kind), is_rewrite).await
+    }
+
+    pub(crate) async fn create_log(&self, partition: &str, file_id: &str, place: LogPlace) -> Result<FileSink> {
+        self.open(partition, self.files.log_name(file_id, self.task, self.run, place), false).await
+    }
+
+    async fn open(&self, partition: &str, name: FileName, is_rewrite: bool) -> Result<FileSink> {
         let upload = self.files.create(partition, &name, is_rewrite).await?;
         Ok(FileSink {
             name: name.to_string(),
             partition: partition.to_owned(),
-            file_id: file_id.to_owned(),
+            file_id: name.file_id,
             upload,
             size: 0,
             context: self.context.clone(),

@@ -2,6 +2,7 @@
 //!
 //! Nothing here knows a file's name: callers add it with [`crate::Error::context`].
 
+pub(crate) mod archive;
 pub mod arrays;
 pub(crate) mod avro;
 pub mod bloom;
@@ -26,5 +27,6 @@ pub use drawstring_kernel::terms::file_name;
 
 /// Instant times, and the names of timeline files.
 pub mod instant {
+    pub use drawstring_kernel::layout::noted;
     pub use drawstring_kernel::terms::{Action, InstantName, InstantTime, State, is_digits};
 }

@@ -15,7 +15,7 @@ use crate::format::payload::{
     RequestedReplaceMetadata, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan, SavepointMetadata,
 };
 use crate::format::{log, properties, schema_history};
-use crate::locked::SIGNATURE;
+use crate::timeline::SIGNATURE;
 use crate::{Error, Result};
 
 /// Explains any file of a table, with the first ten records of each part that holds some.
@@ -33,10 +33,13 @@ pub fn inspect_records(file_name: &str, bytes: Bytes, max_records: usize) -> Res
     let data_file = FileName::parse(name);
     let content = explain(name, data_file.as_ref(), bytes, max_records).map_err(|error| error.context(file_name))?;
     report["kind"] = content["kind"].clone();
-    if let Some(FileName { file_id, time, write_token, kind }) = data_file {
+    if let Some(FileName { file_id, time, slice, write_token, kind }) = data_file {
         extend(&mut report, json!({"file_id": file_id, "time": time, "write_token": write_token}));
         if let FileKind::Log { version } | FileKind::Cdc { version } = kind {
             report["log_version"] = version.into();
+        }
+        if let Some(slice) = slice {
+            report["slice_time"] = json!(slice);
         }
     }
     extend(&mut report, content);
@@ -73,7 +76,7 @@ fn explain(name: &str, data_file: Option<&FileName>, bytes: Bytes, max_records: 
         Ok(json!({"kind": "marker", "data_file": file, "type": kind}))
     } else if bytes.is_empty() {
         Ok(json!({"kind": "empty"}))
-    } else if bytes == SIGNATURE {
+    } else if bytes == SIGNATURE[..] {
         Ok(json!({"kind": "heartbeat"}))
     } else if extension == "schemacommit" {
         schema_history::parse_history(&bytes)?;
@@ -102,7 +105,7 @@ fn payload(action: Action, state: State, bytes: &[u8]) -> Result<Value> {
         T::decode(bytes).map(|payload| json!(payload))
     }
     match (action, state) {
-        _ if bytes.is_empty() || bytes == SIGNATURE => Ok(Value::Null),
+        _ if bytes.is_empty() || bytes.len() == SIGNATURE.len() && state == State::Requested => Ok(Value::Null),
         (Action::Compaction | Action::LogCompaction, State::Requested | State::Inflight) => {
             decoded::<CompactionPlan>(bytes)
         }

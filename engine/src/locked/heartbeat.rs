@@ -9,12 +9,10 @@ use drawstring_kernel::failure;
 use crate::Result;
 use crate::context::Context;
 use crate::env::{Background, join};
-use crate::timeline::InstantTime;
+use crate::timeline::{InstantTime, SIGNATURE};
 
 pub(crate) const HEARTBEAT_FOLDER: &str = ".hoodie/.heartbeat";
 
-/// The content of our heartbeats and requested commits. Hudi leaves its own empty, and reads neither.
-pub(crate) const SIGNATURE: &[u8] = b"drawstring\n";
 /// Ends the name of the file that a runner leaves in place of its heartbeat, when it gives a plan up.
 const GIVEN_UP: &str = ".given-up";
 
@@ -38,7 +36,7 @@ impl Pulse {
 
     async fn beat(&self) -> Result<()> {
         let sent_ms = self.context.env.runtime.now_ms();
-        self.context.put(&self.path, SIGNATURE).await?;
+        self.context.put(&self.path, &SIGNATURE[..]).await?;
         if !self.has_lapsed() {
             self.last_ms.store(sent_ms, Ordering::Relaxed);
         }

@@ -35,6 +35,11 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
     manifest.files.retain(|file| HistoryFileName::parse(&file.file_name).is_none_or(|file| !is_before_all(&file)));
     let mut stored: BTreeSet<_> = history.folder.into_iter().map(|file| file.name).collect();
     if !rows.is_empty() {
+        // Should the change not be made, Hudi finds these instants twice, as after a crash of its own.
+        if context.config.has_old_timeline() {
+            let (path, bytes) = context.next_archive_file(&rows).await?;
+            context.put(&path, bytes).await?;
+        }
         manifest.files.push(write_file(context, rows, 0).await?);
         stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
         merge_levels(context, &mut manifest, &mut stored, &pruned).await?;

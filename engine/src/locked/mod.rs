@@ -6,7 +6,7 @@ mod hold;
 mod look;
 mod owner;
 
-pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat, SIGNATURE};
+pub(crate) use self::heartbeat::{HEARTBEAT_FOLDER, Heartbeat};
 pub(crate) use self::history::add_to_history;
 pub(crate) use self::hold::{Locked, Release};
 pub(crate) use self::look::Purpose;

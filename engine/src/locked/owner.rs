@@ -1,23 +1,20 @@
 //! Whether anyone is still at work on a pending instant.
 //!
-//! By default Hudi keeps no heartbeat, so the lack of one proves a death only where the instant is ours. We therefore
-//! sign our heartbeats, requested files and plans, with content that Hudi does not look at.
+//! By default Hudi keeps no heartbeat, so the lack of one proves a death only where the instant is ours.
 
 use std::collections::BTreeMap;
 
 pub(crate) use drawstring_kernel::failure::Owner;
 
-use super::{Heartbeat, Purpose, SIGNATURE};
+use super::{Heartbeat, Purpose};
 use crate::context::Context;
-use crate::env::FileInfo;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
-use crate::timeline::{Action, Instant, State, Timeline};
+use crate::timeline::{Action, Instant, PLANNED_FOR, Timeline};
 use crate::{Error, Result};
 
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
 const AT_WORK_MS: i64 = 24 * 3_600_000;
-const PLANNED_FOR: &str = "drawstring.planned.for";
 
 /// Who is meant to run a plan of ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,14 +63,7 @@ impl Context {
         if instant.action.reorganises() {
             return Heartbeat::was_given_up(self, instant.time).await;
         }
-        let is_replace = instant.action == Action::ReplaceCommit;
-        if is_replace && PlanFor::of(self, instant).await?.is_some() {
-            return Ok(true);
-        }
-        // One that has gone since the listing is not at work either.
-        let requested = self.timeline_path(instant.file(State::Requested).unwrap_or_default());
-        let is_signed = |file: FileInfo| !is_replace && file.size == SIGNATURE.len() as u64;
-        Ok(self.env.store.find_info(&requested).await?.is_none_or(is_signed))
+        Ok(!self.is_foreign_write(instant).await?)
     }
 
     /// Whether a plan's runner has died, or its planner before it could become that.

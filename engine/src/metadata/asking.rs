@@ -22,11 +22,15 @@ fn with_kept<T>(context: &Context, act: impl FnOnce(&mut Option<Arc<Reader>>) ->
 }
 
 fn is_usable(context: &Context) -> bool {
-    // The metadata table of version 6 does not keep up with logs that grow.
     context.settings.metadata_enable
-        && !context.config.has_old_timeline()
+        && context.config.version >= 6
         && context.config.base_format != BaseFormat::HFile
         && !context.is_yet_to_be_created()
+}
+
+/// In version 6 Hudi's readers do not ask it by default, and what Hudi writes there does not keep up with logs that grow.
+fn is_kept_by_hudi(context: &Context, timeline: &Timeline) -> bool {
+    context.config.has_old_timeline() && timeline.commits().chain(timeline.all().last()).any(|one| one.lacks_completion_time())
 }
 
 /// For work that is done ahead of need. Whoever needs it meets any other error again, and knows what that means.
@@ -51,7 +55,8 @@ impl Snapshot {
             }
         };
         let (timeline, opening) = try_join(context.active_timeline(), opening).await?;
-        let opening = opening.filter(|it| it.catalog.has(FILES)).map(|opening| opening.unless_behind(&timeline));
+        let opening = opening.filter(|it| it.catalog.has(FILES) && !is_kept_by_hudi(context, &timeline));
+        let opening = opening.map(|opening| opening.unless_behind(&timeline));
         let kept = kept.filter(|reader| {
             *reader.state == timeline
                 && opening.as_ref().is_some_and(|now| now.catalog.stamp() == reader.catalog.stamp())
@@ -110,7 +115,7 @@ pub(super) async fn ask<T, F: Future<Output = Result<Option<T>>>>(
     question: impl Fn(Arc<Reader>) -> F,
 ) -> Result<Option<T>> {
     let context = &snapshot.context;
-    if !is_usable(context) || snapshot.tentative.is_some() {
+    if !is_usable(context) || is_kept_by_hudi(context, &snapshot.loaded) || snapshot.tentative.is_some() {
         return Ok(None);
     }
     let confirmed = |reader: Arc<Reader>| {

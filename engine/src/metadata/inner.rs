@@ -21,7 +21,7 @@ use crate::format::payload::CommitMetadata;
 use crate::format::properties::{self, PROPERTIES_PATH};
 use crate::options::{Isolation, Settings};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
-use crate::view::{DataFile, FileGroup, Listed, Partitions, Snapshot, View, list_storage};
+use crate::view::{DataFile, FileGroup, FileSlice, Listed, Partitions, Snapshot, View, list_storage};
 use crate::{Error, Options, Result};
 
 /// The operation of a deltacommit that builds partitions.
@@ -96,7 +96,17 @@ fn inner_properties(outer: &TableConfig) -> BTreeMap<String, String> {
         ("record.merge.strategy.id", "00000000-0000-0000-0000-000000000000"),
         ("compaction.payload.class", "org.apache.hudi.metadata.HoodieMetadataPayload"),
     ];
-    entries.into_iter().map(|(key, value)| (format!("hoodie.{key}"), value.to_owned())).collect()
+    let mut all: BTreeMap<_, _> = entries.into();
+    if outer.has_old_timeline() {
+        let later = ["table.initial.", "table.keygenerator.", "timeline.", "record.merge."];
+        all.retain(|key, _| !later.iter().any(|start| key.starts_with(start)));
+        all.extend([
+            ("table.keygenerator.class", "org.apache.hudi.metadata.HoodieTableMetadataKeyGenerator"),
+            ("timeline.layout.version", "1"),
+            ("archivelog.folder", "archived"),
+        ]);
+    }
+    all.into_iter().map(|(key, value)| (format!("hoodie.{key}"), value.to_owned())).collect()
 }
 
 /// One file group of the metadata table.
@@ -107,6 +117,8 @@ pub(crate) struct Group {
     pub files: Vec<DataFile>,
     /// Stored files that no look-up, even one that began before the last compaction, still needs.
     pub obsolete: Vec<String>,
+    /// The slice that the next log joins.
+    pub slice: Option<FileSlice>,
 }
 
 impl Group {
@@ -172,10 +184,11 @@ impl Reader {
                 unfinished.push(commit.clone());
             }
         }
-        let last_compaction = timeline.commits().rfind(|one| one.action != Action::DeltaCommit);
-        if let Some(compaction) = last_compaction.filter(|one| one.time > newest) {
-            is_exact &= timeline.start() <= state.start()
-                && unfinished.iter().all(|commit| commit.completed_after(compaction.time));
+        let compacted = mirror::last_compaction(&timeline);
+        if compacted > newest {
+            let is_later = |one: &Instant| one.action != Action::DeltaCommit && one.time > newest;
+            let may_have_archived = timeline.commits().any(is_later) && timeline.start() > state.start();
+            is_exact &= !may_have_archived && unfinished.iter().all(|commit| commit.completed_after(compacted));
         }
         // Our cleaning leaves no plan for the view to consult; `groups_in` has a check of its own.
         let mut snapshot = Snapshot::of(&inner.context, timeline).await?;
@@ -310,23 +323,21 @@ impl Reader {
 
     /// Commits also name files that are gone with good reason: those from before `built`, and compacted ones.
     fn current_files(&self, group: &FileGroup, built: Option<InstantTime>) -> Result<Group> {
-        let mut current = Group { file_id: group.file_id.clone(), ..Group::default() };
-        if self.inner.context.config.has_old_timeline() {
-            current.files = group.current.iter().flat_map(|slice| slice.files().cloned()).collect();
-            return Ok(current);
-        }
+        let mut current = Group { file_id: group.file_id.clone(), slice: group.current.clone(), ..Group::default() };
+        let by_name = self.inner.context.config.has_old_timeline();
         let present = || group.files().filter(|file| file.present);
         let mut bases: Vec<_> = present().filter(|file| file.name.is_base()).collect();
         let (base, previous) = (bases.pop(), bases.pop());
         let follows = |file: &DataFile, base: Option<&DataFile>| {
-            base.is_none_or(|base| file.completion.unwrap_or(file.time()) >= base.time())
+            let place = file.completion.filter(|_| !by_name).unwrap_or(file.name.slice_time());
+            base.is_none_or(|base| place >= base.time())
         };
         let is_needed = |file: &DataFile| follows(file, base) && file.completion >= built;
         if let Some(missing) = group.files().find(|file| !file.present && is_needed(file)) {
             return Err(Error::damaged(format!("{FOLDER}/{} is missing", missing.path)));
         }
         let mut logs: Vec<_> = present().filter(|file| !file.name.is_base() && follows(file, base)).collect();
-        logs.sort_by_key(|log| log.completion);
+        logs.sort_by_key(|log| log.completion.filter(|_| !by_name));
         current.files = base.into_iter().chain(logs).cloned().collect();
         let is_obsolete = |file: &&DataFile| match previous {
             Some(previous) if file.name.is_base() => file.time() < previous.time(),

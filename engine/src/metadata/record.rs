@@ -119,27 +119,33 @@ impl Record {
 pub(crate) struct Codec {
     pub text: String,
     schema: Schema,
-    has_value_types: bool,
+    /// The table version that it belongs to; 0 for one that only decodes.
+    version: u32,
 }
 
-static VERSION_8: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(false));
-static VERSION_9: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(true));
+static VERSION_6: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(6));
+static VERSION_8: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(8));
+static VERSION_9: LazyLock<Arc<Codec>> = LazyLock::new(|| Codec::built_in(9));
 
 impl Codec {
     /// The schema that we write into a table of this version.
     pub(crate) fn of_table(version: u32) -> Arc<Self> {
-        if version >= 9 { VERSION_9.clone() } else { VERSION_8.clone() }
+        match version {
+            ..=6 => VERSION_6.clone(),
+            7 | 8 => VERSION_8.clone(),
+            _ => VERSION_9.clone(),
+        }
     }
 
     /// A schema found in a file, for decoding only.
     pub(crate) fn foreign(text: &str) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { text: text.to_owned(), schema: avro::compile_foreign(text)?, has_value_types: false }))
+        Ok(Arc::new(Self { text: text.to_owned(), schema: avro::compile_foreign(text)?, version: 0 }))
     }
 
-    fn built_in(has_value_types: bool) -> Arc<Self> {
-        let text = schema(has_value_types).to_string();
+    fn built_in(version: u32) -> Arc<Self> {
+        let text = schema(version).to_string();
         let schema = avro::compile_foreign(&text).expect("the built-in Avro schemas are valid");
-        Arc::new(Self { text, schema, has_value_types })
+        Arc::new(Self { text, schema, version })
     }
 
     pub(crate) fn decode(&self, datum: &[u8]) -> Result<Record> {
@@ -148,12 +154,12 @@ impl Codec {
 
     pub(crate) fn encode(&self, record: &Record) -> Result<Vec<u8>> {
         let mut datum = Vec::new();
-        avro::encode_datum(&Stored::new(record, self.has_value_types)?, &self.schema, &mut datum)?;
+        avro::encode_datum(&Stored::new(record, self.version)?, &self.schema, &mut datum)?;
         Ok(datum)
     }
 }
 
-fn schema(has_value_types: bool) -> Value {
+fn schema(version: u32) -> Value {
     let deleted = || ("isDeleted", boolean());
     let text = |name| (name, nullable(string()));
     let number = |name| (name, nullable(long()));
@@ -161,12 +167,13 @@ fn schema(has_value_types: bool) -> Value {
     bounds[9] =
         wrapper::branch("Decimal", json!({"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 15}));
     bounds[10] = wrapper::branch("TimeMicros", json!({"type": "long", "logicalType": "time-micros"}));
-    bounds.push(wrapper::branch("LocalDate", int()));
+    bounds.extend((version >= 8).then(|| wrapper::branch("LocalDate", int())));
     let mut stats = vec![text("fileName"), text("columnName")];
     stats.extend([("minValue", bounds.clone().into()), ("maxValue", wrapper::references(&bounds).into())]);
     stats.extend(["valueCount", "nullCount", "totalSize", "totalUncompressedSize"].map(number));
-    stats.extend([deleted(), ("isTightBound", boolean())]);
-    if has_value_types {
+    stats.push(deleted());
+    stats.extend((version >= 8).then(|| ("isTightBound", boolean())));
+    if version >= 9 {
         let value_type = record("HoodieValueTypeInfo", [("typeOrdinal", int()), text("additionalInfo")]);
         stats.push(("valueType", nullable(value_type)));
     }
@@ -179,8 +186,8 @@ fn schema(has_value_types: bool) -> Value {
         text("fileId"),
         number("instantTime"),
         ("fileIdEncoding", int()),
-        number("position"),
     ];
+    let location = location.into_iter().chain((version >= 8).then(|| number("position")));
     let fields = [
         ("key", string()),
         ("type", int()),
@@ -188,10 +195,10 @@ fn schema(has_value_types: bool) -> Value {
         ("BloomFilterMetadata", nullable(record("HoodieMetadataBloomFilter", bloom))),
         ("ColumnStatsMetadata", nullable(record("HoodieMetadataColumnStats", stats))),
         ("recordIndexMetadata", nullable(record("HoodieRecordIndexInfo", location))),
-        ("SecondaryIndexMetadata", nullable(record("HoodieSecondaryIndexInfo", [deleted()]))),
     ];
+    let secondary = ("SecondaryIndexMetadata", nullable(record("HoodieSecondaryIndexInfo", [deleted()])));
     let meta = META_COLUMNS.map(|name| (name, nullable("string".into())));
-    record("HoodieMetadataRecord", meta.into_iter().chain(fields))
+    record("HoodieMetadataRecord", meta.into_iter().chain(fields).chain((version >= 8).then_some(secondary)))
 }
 
 /// A record as Avro holds it. The key is blank, since the HFile cell has it; the meta columns are left out, and so null.
@@ -209,7 +216,7 @@ struct Stored<'a> {
     stats: Option<StoredStats<'a>>,
     #[serde(rename = "recordIndexMetadata")]
     location: Option<StoredLocation<'a>>,
-    #[serde(rename = "SecondaryIndexMetadata")]
+    #[serde(rename = "SecondaryIndexMetadata", skip_serializing_if = "Option::is_none")]
     secondary: Option<StoredSecondary>,
 }
 
@@ -242,7 +249,8 @@ struct StoredStats<'a> {
     total_size: Option<i64>,
     total_uncompressed_size: Option<i64>,
     is_deleted: bool,
-    is_tight_bound: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    is_tight_bound: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     value_type: Option<ValueType>,
 }
@@ -266,14 +274,14 @@ struct StoredSecondary {
 }
 
 impl<'a> Stored<'a> {
-    fn new(record: &'a Record, has_value_types: bool) -> Result<Self> {
+    fn new(record: &'a Record, version: u32) -> Result<Self> {
         let of = |kind| Self { kind, ..Self::default() };
         let names = |names: &'a Names| {
             let stored = |size: &Option<u64>| StoredName { size: size.unwrap_or(0) as i64, is_deleted: size.is_none() };
             Some(names.iter().map(|(name, size)| (name.as_str(), stored(size))).collect())
         };
         let stats = |stats: &'a Stats| {
-            let value_type = stats.value_type.clone().filter(|_| has_value_types);
+            let value_type = stats.value_type.clone().filter(|_| version >= 9);
             Some(StoredStats {
                 file_name: Some(&stats.subject),
                 column_name: Some(&stats.column),
@@ -284,7 +292,7 @@ impl<'a> Stored<'a> {
                 total_size: Some(0),
                 total_uncompressed_size: Some(0),
                 is_deleted: false,
-                is_tight_bound: stats.is_tight,
+                is_tight_bound: (version >= 8).then_some(stats.is_tight),
                 value_type,
             })
         };
@@ -338,7 +346,7 @@ impl StoredStats<'_> {
             bounds: bound(self.min_value).zip(bound(self.max_value)),
             values: self.value_count.unwrap_or(0),
             nulls: self.null_count.unwrap_or(0),
-            is_tight: self.is_tight_bound,
+            is_tight: self.is_tight_bound.unwrap_or(false),
             value_type: self.value_type,
         }
     }

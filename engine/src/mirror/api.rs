@@ -86,7 +86,7 @@ impl Table {
         self.check_possible(index, &snapshot).await?;
         let (catalog, memo) = (Catalog::load(context).await?, Memo::filling());
         let mut definitions = self.definitions_with(index, &catalog).await?;
-        let names = build::missing(&catalog, [index.partition()]);
+        let names = build::missing(context, &catalog, [index.partition()]);
         match build::derive_all(snapshot, &mut definitions, &names, None, &memo).await {
             // What could not be read ahead is read under the lock.
             Err(error) if !matches!(error.kind(), ErrorKind::Cleaned | ErrorKind::Conflict) => return Err(error),
@@ -98,6 +98,9 @@ impl Table {
 
     async fn check_possible(&self, index: &MetadataIndex, snapshot: &Snapshot) -> Result<()> {
         match index {
+            _ if !build::can_have(&self.context, &index.partition()) => {
+                Err(Error::unsupported(format!("table version 6 has no {}", index.partition())))
+            }
             MetadataIndex::PartitionStats if self.partition_fields().is_empty() => {
                 Err(Error::invalid("an unpartitioned table has no partition statistics"))
             }
@@ -130,7 +133,7 @@ impl Table {
     async fn build_index(&self, locked: &mut Locked, index: &MetadataIndex, memo: &Memo) -> Result<Vec<String>> {
         let mut catalog = Catalog::load(&locked.context).await?;
         let mut definitions = self.definitions_with(index, &catalog).await?;
-        let names = build::missing(&catalog, [index.partition()]);
+        let names = build::missing(&locked.context, &catalog, [index.partition()]);
         if !names.is_empty() {
             // Whoever takes over an interrupted build must find the column.
             if let MetadataIndex::Secondary { .. } = index {
@@ -145,7 +148,7 @@ impl Table {
     ///
     /// Options do not bring a dropped partition back; [`Table::create_index`] does.
     pub async fn drop_index(&self, name: &str) -> Result<Vec<String>> {
-        if self.context.config.has_old_timeline() {
+        if self.context.config.version < 6 {
             self.context.config.check_writable()?;
         }
         let remove = async |locked: &mut Locked| build::drop_partition(locked, name).await;

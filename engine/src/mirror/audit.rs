@@ -103,8 +103,10 @@ impl Audit {
             let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
             being_cleaned.extend(cleaned_files(&plan).map(|(partition, name)| join(partition, name)));
         }
-        // In version 6 a log's name does not tell who wrote to it, so only its absence can be wrong.
-        let is_shared_log = |path: &str| snapshot.context.config.has_old_timeline() && path.contains(".log.");
+        // In version 6 the name of Hudi's log does not tell who wrote to it, so only its absence can be wrong.
+        let is_hudis_log = |name: FileName| !name.is_base() && name.slice.is_none();
+        let is_shared_log =
+            |path: &str| snapshot.context.config.has_old_timeline() && FileName::in_path(path).is_some_and(is_hudis_log);
         for path in committed.iter().chain(listed.keys()).collect::<BTreeSet<_>>() {
             let problem = match (listed.get(path), stored.get(path)) {
                 _ if being_cleaned.contains(path) => continue,

@@ -15,7 +15,7 @@ use super::publish::{Commit, ENTRY_BYTES};
 use super::stats;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
-use crate::format::file_name::{BaseFormat, FileKind, PARTITION_METADATA, split_path};
+use crate::format::file_name::{PARTITION_METADATA, split_path};
 use crate::format::payload::WriteStat;
 use crate::format::properties::{self, PROPERTIES_PATH, PartitionMetadata};
 use crate::locked::Locked;
@@ -26,20 +26,23 @@ use crate::metadata::catalog::{
 use crate::metadata::inner::{BUILD, COVERS, Inner};
 use crate::metadata::record::Names;
 use crate::options::IndexType;
-use crate::timeline::{Action, InstantTime, Timeline};
+use crate::timeline::{Action, InstantTime};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, Result};
 
 /// A group of an index of keys starts with no more than this many, since a compaction holds it in memory.
 const KEYS_PER_GROUP: usize = 1 << 19;
+const COLUMN_STATS_OPTION: &str = "hoodie.metadata.index.column.stats.enable";
 
 /// The partitions that the options or an unfinished build ask for, and that are not ready.
 pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
-    if context.config.has_old_timeline() {
+    if context.config.version < 6 {
         return BTreeSet::new();
     }
     let settings = &context.settings;
-    let has_stats = settings.column_stats_index && !catalog.dropped.contains(COLUMN_STATS);
+    // In version 6 a writer of Hudi's deletes them unless it is told to keep them.
+    let is_default = !context.config.has_old_timeline() || context.options.get(COLUMN_STATS_OPTION).is_some();
+    let has_stats = settings.column_stats_index && is_default && !catalog.dropped.contains(COLUMN_STATS);
     let by_option = [
         (FILES, true),
         (COLUMN_STATS, has_stats),
@@ -50,13 +53,18 @@ pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
     let is_enabled = settings.metadata_enable && !catalog.dropped.contains(FILES);
     let by_option =
         by_option.into_iter().filter(|(name, is_on)| *is_on && is_enabled && !catalog.dropped.contains(*name));
-    missing(catalog, by_option.map(|(name, _)| name.to_owned()))
+    missing(context, catalog, by_option.map(|(name, _)| name.to_owned()))
+}
+
+/// Whether the table's version has such a partition.
+pub(super) fn can_have(context: &Context, name: &str) -> bool {
+    !context.config.has_old_timeline() || [FILES, COLUMN_STATS, BLOOM_FILTERS, RECORD_INDEX].contains(&name)
 }
 
 /// Those that are not ready among `names`, the partitions of an unfinished build, and all that they need.
-pub(super) fn missing(catalog: &Catalog, names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+pub(super) fn missing(context: &Context, catalog: &Catalog, names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
     let asked = with_prerequisites(names.into_iter().chain(catalog.pending.iter().cloned()));
-    asked.into_iter().filter(|name| !catalog.has(name)).collect()
+    asked.into_iter().filter(|name| !catalog.has(name) && can_have(context, name)).collect()
 }
 
 fn prerequisite(name: &str) -> Option<&'static str> {
@@ -91,11 +99,11 @@ pub(super) async fn build(
     catalog.ready.retain(|_| !is_fresh);
     catalog.pending = names.clone();
     let timeline = match is_fresh {
-        true => Timeline::of_files(&join(FOLDER, &Inner::of(&context, catalog)?.context.config.timeline_folder), []),
+        true => Inner::of(&context, catalog)?.context.timeline_of(BTreeSet::new()).await?,
         false => Inner::of(&context, catalog)?.timeline().await?,
     };
     let is_used = |time: InstantTime| {
-        timeline.all().iter().chain(&timeline.leftovers).any(|instant| instant.time == time)
+        timeline.all().iter().chain(&timeline.leftovers).chain(locked.timeline.all()).any(|instant| instant.time == time)
             || stale.iter().any(|path| path.contains(&*time))
     };
     let time = build_time(&locked.timeline, catalog.last_build, is_used);
@@ -116,7 +124,7 @@ pub(super) async fn build(
     let mark = |name: &String| (join(name, PARTITION_METADATA), PartitionMetadata::new(time, name).encode());
     let mut fixtures: Vec<_> = entries.keys().map(mark).collect();
     if is_fresh {
-        inner.context.env.store.create_folder(&inner.context.config.history_folder).await?;
+        inner.context.env.store.create_folder(&inner.context.config.hudis_history_folder()).await?;
         fixtures.push((PROPERTIES_PATH.to_owned(), properties::write(&inner.context.config.properties)));
     }
     let puts = fixtures.iter().map(|(path, bytes)| inner.context.put(path, bytes.clone())).collect();
@@ -152,7 +160,7 @@ async fn first_file(commit: &Commit, name: String, index: usize, shard: Shard) -
     let (codec, sizes) = (commit.codec.clone(), Sizes::of(&commit.context.env));
     let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries, sizes)?, entries.has_clash)));
     let (file, has_clash) = commit.context.env.compute(encode).await?;
-    let stat = commit.put((&name, &file_id(&name, index)), FileKind::Base(BaseFormat::HFile), "null", file).await?;
+    let stat = commit.put((&name, &file_id(&name, index)), None, "null", file).await?;
     Ok((stat, has_clash))
 }
 
@@ -284,13 +292,13 @@ pub(crate) async fn suspend_for(locked: &mut Locked, version: u32) -> Result<()>
     locked.apply("that its indexes were defined anew").await
 }
 
-/// Refuses a table with a partition that [`suspend`] would lose.
-pub(crate) async fn check_rebuildable(context: &Context) -> Result<()> {
+/// Refuses a table with a partition that [`suspend_for`] would lose.
+pub(crate) async fn check_rebuildable(context: &Context, version: u32) -> Result<()> {
     let catalog = Catalog::load(context).await?;
     let definitions = catalog.definitions(&context.env).await?;
-    catalog.ready.iter().find(|name| !definitions.is_understood(name)).map_or(Ok(()), |name| {
+    catalog.ready.iter().find(|name| !definitions.is_understood(name) || (version == 6 && name.starts_with(SECONDARY_PREFIX))).map_or(Ok(()), |name| {
         Err(Error::unsupported(format!(
-            "Drawstring cannot build the index {name} anew; `drawstring index drop` removes it"
+            "Drawstring cannot build the index {name} in version {version}; `drawstring index drop` removes it"
         )))
     })
 }

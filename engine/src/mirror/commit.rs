@@ -12,7 +12,7 @@ use super::held::HeldRows;
 use super::publish::{Commit, ENTRY_BYTES};
 use super::{build, maintain, stats};
 use crate::env::FileInfo;
-use crate::format::file_name::{FileKind, split_path};
+use crate::format::file_name::{LogPlace, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::index::TableIndex;
@@ -129,9 +129,15 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
         )));
     }
     if let Some(reader) = reader {
-        return Ok(Some((reader?, definitions)));
+        let reader = reader?;
+        // In version 6 the next logs would be named after a compaction that has died.
+        let is_planned = reader.timeline().pending().any(Instant::is_pending_plan);
+        if !(is_planned && context.config.has_old_timeline() && maintain::sweep(&reader, locked).await?) {
+            return Ok(Some((reader, definitions)));
+        }
+    } else {
+        build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
     }
-    build::build(locked, &mut catalog, &mut definitions, wanted, &Memo::default(), coming_keys).await?;
     Ok(Some((locked_reader(locked, locked.opening().await?).await?, definitions)))
 }
 
@@ -235,12 +241,17 @@ async fn mirror(
     for ((partition, entries), groups) in entries.into_iter().zip(groups) {
         let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
         for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
-            logs.push(((partition.clone(), group.file_id.clone()), shard));
+            let place = context.config.layout().next_log(group.slice.as_ref(), commit.time);
+            logs.push(((partition.clone(), group.file_id.clone()), place, shard));
         }
     }
     // An earlier run of a plan can have left one, whose put landed after its rollback.
     if let Some(earlier) = reader.timeline().find(commit.time, Action::DeltaCommit) {
         locked.change.remove(&mut reader.timeline().clone(), earlier, State::Completed);
+        // In version 6 the new one has its name.
+        if earlier.is_completed() && context.config.has_old_timeline() {
+            locked.apply("that an earlier run's commit was removed from the metadata table").await?;
+        }
     }
     commit.vouch_for_keys(has_checked_keys);
     let tasks = logs.into_iter().map(|log| write_log(&commit, &reader, log, looks_up_keys)).collect();
@@ -258,16 +269,16 @@ async fn mirror(
 async fn write_log(
     commit: &Commit,
     reader: &Reader,
-    log: (GroupId, Shard),
+    log: (GroupId, LogPlace, Shard),
     looks_up: bool,
 ) -> Result<(WriteStat, bool)> {
-    let ((partition, file_id), shard) = log;
+    let ((partition, file_id), place, shard) = log;
     let (codec, name, time) = (commit.codec.clone(), partition.clone(), commit.time);
     let sizes = Sizes::of(&commit.context.env);
     let encode =
         move || shard.sort().and_then(|entries| Ok((log_file(&codec, &entries, &name, time, sizes)?, entries)));
     let (file, entries) = commit.context.env.compute(encode).await?;
-    let stat = commit.put((&partition, &file_id), FileKind::Log { version: 1 }, &time, file).await?;
+    let stat = commit.put((&partition, &file_id), Some(place), &place.slice.unwrap_or(time), file).await?;
     if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
         return Ok((stat, false));
     }

@@ -8,9 +8,9 @@ use super::encode::Sizes;
 use super::merge::merged_file;
 use super::publish::Commit;
 use crate::Result;
-use crate::format::file_name::{BaseFormat, FileKind, FileName};
+use crate::format::file_name::FileName;
 use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
-use crate::locked::{Locked, add_to_history};
+use crate::locked::{Locked, add_to_history, is_for_automatic_runs};
 use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
 use crate::metadata::inner::{Group, Inner, Reader, is_build};
@@ -74,6 +74,7 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
         reader = locked_reader(locked, locked.opening().await?).await?;
     }
     let time = mirror::compaction_time(locked.context.protocol(), &locked.timeline, reader.timeline());
+    let time = if may_hudi_roll_back(locked).await? { None } else { time };
     let Some(time) = time.filter(|_| reader.catalog.ready.iter().all(|name| definitions.is_understood(name))) else {
         locked.context.env.mark("metadata-compaction-put-off");
         return Ok(false);
@@ -82,16 +83,27 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
     let reader = locked_reader(locked, locked.opening().await?).await?;
     let groups = reader.all_groups().await?;
     let obsolete: Vec<_> = groups.iter().flat_map(|groups| groups.iter()).flat_map(|it| it.obsolete.clone()).collect();
-    let (deleted, archived) = join(reader.inner.context.delete_all(obsolete), archive(locked, &reader, time)).await;
+    let (deleted, archived) = join(reader.inner.context.delete_all(obsolete), archive(locked, &reader)).await;
     deleted.and(archived).map(|()| true)
 }
 
-/// Archives instants that the compaction at `compacted` has folded in, and that the table has archived too.
-async fn archive(locked: &mut Locked, reader: &Reader, compacted: InstantTime) -> Result<()> {
+/// In version 6 Hudi refuses to roll back an instant that is older than the metadata table's last compaction.
+async fn may_hudi_roll_back(locked: &Locked) -> Result<bool> {
+    let context = &locked.context;
+    for pending in locked.timeline.pending().filter(|one| one.action.writes_files() && context.config.has_old_timeline()) {
+        if context.shares_lock_with_hudi() || (pending.is_pending_plan() && !is_for_automatic_runs(context, pending).await?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Archives instants that the last compaction has folded in, and that the table has archived too.
+async fn archive(locked: &mut Locked, reader: &Reader) -> Result<()> {
     let (timeline, settings) = (reader.timeline(), &locked.context.settings);
-    let count = timeline.commits().count();
+    let (count, compacted) = (timeline.commits().count(), mirror::last_compaction(timeline));
     let start = locked.timeline.start().unwrap_or_default();
-    let is_done = |one: &&Instant| one.is_completed() && !one.completed_after(compacted) && one.time < start;
+    let is_done = |one: &&Instant| one.completion.is_some_and(|time| time < compacted) && one.time < start;
     let excess = count.saturating_sub(settings.keep_min_commits);
     let chosen: Vec<_> = timeline.all().iter().take_while(is_done).take(excess).cloned().collect();
     if count <= settings.keep_max_commits || chosen.is_empty() {
@@ -108,7 +120,7 @@ async fn archive(locked: &mut Locked, reader: &Reader, compacted: InstantTime) -
 }
 
 /// Removes instants that can no longer complete. Returns whether there were any.
-async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
+pub(super) async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
     let (inner, timeline, outer) = (&reader.inner, reader.timeline(), locked.context.clone());
     let mut dead = Vec::new();
     for instant in timeline.pending().filter(|one| one.action.writes_files() && reader.has_ended(one.time)) {
@@ -116,7 +128,9 @@ async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
             // Hudi compacts outside the lock, and without a heartbeat.
             let plan = inner.context.plan::<CompactionPlan>(instant).await?;
             let age_ms = outer.wall_clock_ms() - instant.time.wall_ms().unwrap_or(0);
-            plan.is_some_and(|plan| !plan.extra_metadata.contains_key(RUN_UNDER_LOCK)) && age_ms < HUDI_COMPACTION_MS
+            // In version 6 logs may be named after it by now.
+            let may_go = age_ms >= HUDI_COMPACTION_MS && !outer.config.has_old_timeline();
+            plan.is_some_and(|plan| !plan.extra_metadata.contains_key(RUN_UNDER_LOCK)) && !may_go
         };
         dead.extend((!is_alive).then_some(instant));
     }
@@ -160,13 +174,13 @@ async fn compact_group(commit: &Commit, reader: &Reader, partition: &str, group:
     let (runs, codec, sizes) = (reader.runs(group).await?, commit.codec.clone(), Sizes::of(&commit.context.env));
     let file = reader.inner.context.env.compute(move || merged_file(runs, &codec, sizes)).await?;
     let previous = group.files.first().map(|file| file.time()).unwrap_or_default();
-    commit.put((partition, &group.file_id), FileKind::Base(BaseFormat::HFile), &previous, file).await
+    commit.put((partition, &group.file_id), None, &previous, file).await
 }
 
 fn operation(partition: &str, group: &Group) -> CompactionOperation {
     let (base, logs): (Vec<_>, Vec<_>) = group.files.iter().partition(|file| file.name.is_base());
     CompactionOperation {
-        base_instant_time: group.files.first().map(|file| file.time().into()),
+        base_instant_time: group.files.first().map(|file| file.name.slice_time().into()),
         delta_file_paths: logs.iter().map(|log| log.file_name().to_owned()).collect(),
         data_file_path: base.first().map(|base| base.file_name().to_owned()),
         file_id: Some(group.file_id.clone()),

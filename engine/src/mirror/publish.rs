@@ -8,9 +8,9 @@ use super::encode::Encoded;
 use crate::Result;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
-use crate::format::file_name::{FileKind, FileName};
+use crate::format::file_name::{BaseFormat, FileKind, FileName, LogPlace, dated_token};
 use crate::format::instant::InstantName;
-use crate::format::payload::{CommitMetadata, Payload, WriteStat};
+use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::locked::Locked;
 use crate::metadata::FOLDER;
 use crate::metadata::inner::{Inner, KEYS_CHECKED};
@@ -32,7 +32,7 @@ pub(super) struct Commit {
     pub context: Arc<Context>,
     pub time: InstantTime,
     action: Action,
-    write_token: String,
+    attempt: u64,
 }
 
 impl Commit {
@@ -69,24 +69,29 @@ impl Commit {
             operation_type: Some(operation.to_owned()),
             ..CommitMetadata::default()
         };
-        let write_token = format!("0-{}-0", context.env.runtime.random() % 1_000_000_000);
-        Ok(Self { codec, metadata, context, time, action, write_token })
+        let attempt = context.env.runtime.random() % 1_000_000_000;
+        Ok(Self { codec, metadata, context, time, action, attempt })
     }
 
     pub(super) fn vouch_for_keys(&mut self, are_checked: bool) {
         self.metadata.extra_metadata.extend(are_checked.then(|| (KEYS_CHECKED.to_owned(), "true".to_owned())));
     }
 
-    /// Stores a file of the group `file_id`. `previous` names the slice that it follows or joins.
+    /// Stores a `log`, or else a base file, of the group `file_id`. `previous` names the slice that it follows or joins.
     pub(super) async fn put(
         &self,
         (partition, file_id): (&str, &str),
-        kind: FileKind,
+        log: Option<LogPlace>,
         previous: &str,
         file: Encoded,
     ) -> Result<WriteStat> {
-        let name =
-            FileName { file_id: file_id.to_owned(), time: self.time, write_token: self.write_token.clone(), kind };
+        let kind = log.map_or(FileKind::Base(BaseFormat::HFile), |log| FileKind::Log { version: log.version });
+        let slice = log.and_then(|log| log.slice);
+        let write_token = match slice {
+            Some(_) => dated_token(self.time, &self.attempt.to_string()),
+            None => format!("0-{}-0", self.attempt),
+        };
+        let name = FileName { file_id: file_id.to_owned(), time: self.time, slice, write_token, kind };
         let (path, size) = (join(partition, &name.to_string()), file.bytes.len() as i64);
         self.context.put(&path, file.bytes).await?;
         let mut stat = WriteStat {
@@ -120,7 +125,7 @@ impl Commit {
         }
         // The table's own completion, which comes later, waits out the clock skew.
         let completion = completion_time(&locked.timeline, timeline, locked.context.wall_clock_ms());
-        let (instant, content) = (Instant::pending(self.time, self.action, State::Inflight), self.metadata.encode()?);
+        let (instant, content) = (Instant::pending(self.time, self.action, State::Inflight), self.metadata.encode_for(self.action, timeline.layout)?);
         let completed = locked.change.complete(&mut timeline.clone(), &instant, completion, content.into());
         locked.remember(&self.context, completed, self.metadata);
         locked.keep_times_above(Some(completion));

@@ -28,17 +28,19 @@ pub(super) fn find_column(schema: &Schema, name: &str) -> Option<Column> {
 /// A column joins only when it is new, for Hudi takes a file with no statistics of an indexed column to have no values.
 pub(super) fn columns_to_index(state: &TableState, indexed: &[String], earlier: &Schema, is_v2: bool) -> Vec<String> {
     let context = &state.snapshot.context;
+    // Version 6 has no list of the indexed columns, so Hudi expects all.
+    let is_listed = !context.config.has_old_timeline();
     let mut columns = indexed.to_vec();
     let meta = [COMMIT_TIME, PARTITION_PATH, RECORD_KEY].into_iter().filter(|_| context.config.populate_meta_fields);
     let data = state.schema.fields().iter().map(|field| field.name().as_str()).filter(|name| !is_meta_column(name));
     let (candidates, limit): (Vec<&str>, _) = match &context.settings.stats_columns[..] {
-        [] => (data.collect(), context.settings.stats_max_columns),
+        [] => (data.collect(), if is_listed { context.settings.stats_max_columns } else { usize::MAX }),
         chosen => (chosen.iter().map(String::as_str).collect(), usize::MAX),
     };
     let fits =
         |name: &&str| find_column(&state.schema, name).is_some_and(|column| is_v2 || fits_version_1(&column.data_type));
     for name in meta.chain(candidates.into_iter().filter(fits).take(limit)) {
-        let is_new = find_column(earlier, name).is_none() && find_column(&state.schema, name).is_some();
+        let is_new = (!is_listed || find_column(earlier, name).is_none()) && find_column(&state.schema, name).is_some();
         if is_new && !columns.iter().any(|known| known == name) {
             columns.push(name.to_owned());
         }

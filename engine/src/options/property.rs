@@ -2,6 +2,8 @@
 
 pub(crate) const KEY_FIELDS: &str = "hoodie.table.recordkey.fields";
 pub(crate) const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
+/// The writer's option for them. Version 6 has the types of a custom key generator's fields only here.
+pub(crate) const TYPED_PARTITION_FIELDS: &str = "hoodie.datasource.write.partitionpath.field";
 pub(crate) const ORDERING: &str = "hoodie.table.precombine.field";
 pub(crate) const ORDERING_V9: &str = "hoodie.table.ordering.fields";
 pub(crate) const GENERATOR_TYPE: &str = "hoodie.table.keygenerator.type";
@@ -25,7 +27,7 @@ const TABLE_OPTIONS: &[(&str, &str, &str)] = &[
     ("hoodie.table.type", "", "hoodie.datasource.write.table.type"),
     (VERSION, "", "hoodie.write.table.version"),
     (KEY_FIELDS, "", "hoodie.datasource.write.recordkey.field"),
-    (PARTITION_FIELDS, "", "hoodie.datasource.write.partitionpath.field"),
+    (PARTITION_FIELDS, "", TYPED_PARTITION_FIELDS),
     (ORDERING, "", "hoodie.datasource.write.precombine.field"),
     (ORDERING_V9, "", ""),
     (GENERATOR_TYPE, "", "hoodie.datasource.write.keygenerator.type"),

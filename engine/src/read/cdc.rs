@@ -50,7 +50,7 @@ pub(super) fn changes(snapshot: Snapshot, increment: Increment, table: ReadSchem
     }
     if lacks_commits {
         let message = format!(
-            "the changes since {since} start in an archive that cannot give them: it is pruned, or of table version 6"
+            "the changes since {since} start in an archive that cannot give them: it is pruned, or Hudi's of table version 6"
         );
         return Err(Error::new(ErrorKind::Cleaned, message));
     }
@@ -122,7 +122,7 @@ impl Commit {
     async fn rows_of(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Rows>> {
         let Query { snapshot, table, since, partitions, slices, .. } = self.query.as_ref();
         // The commits of table version 6 share logs, so each time takes a snapshot of its own.
-        if snapshot.context.config.has_old_timeline() || snapshot.context.config.may_share_logs() {
+        if snapshot.context.config.may_share_logs() {
             return PastSlices::of(snapshot.until(time).await?, partitions, table).await?.at(groups, time).await;
         }
         slices.get_or_try_init(|| PastSlices::since(snapshot, *since, partitions, table)).await?.at(groups, time).await

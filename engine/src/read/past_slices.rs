@@ -51,7 +51,7 @@ impl PastSlices {
     pub(super) async fn at(&self, groups: &BTreeSet<GroupId>, time: InstantTime) -> Result<BTreeMap<GroupId, Rows>> {
         let Snapshot { context, timeline, .. } = &self.snapshot;
         let slice_of = |group: &FileGroup| match group.replaced_by.and_then(|by| timeline.writer_of(by)) {
-            _ if context.config.has_old_timeline() || context.config.may_share_logs() => group.current.clone(),
+            _ if context.config.may_share_logs() => group.current.clone(),
             Some(replacement) if !replacement.completed_after(time) => None,
             _ => slice_until(context.protocol(), group, time),
         };

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use drawstring_kernel::layout::as_completion;
 use drawstring_kernel::queries::may_lose;
 
 use super::output::Output;
 use super::pruned::{has_pruned_commit_after, refuse_if_unknown};
 use super::slice::{Instants, written_by};
-use crate::context::Context;
 use crate::expr::{ColumnStats, Filter};
 use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
@@ -56,7 +56,7 @@ pub(super) struct Increment {
     /// In order of requested time.
     pub(super) commits: Vec<(Instant, Arc<CommitMetadata>)>,
     pub(super) checkpoint: Option<InstantTime>,
-    /// Whether the range reaches into a version 6 archive or a pruned history, so that `commits` lacks some of it.
+    /// Whether the range reaches into Hudi's archive of version 6 or a pruned history, so that `commits` lacks some of it.
     pub(super) lacks_commits: bool,
 }
 
@@ -64,10 +64,8 @@ impl Increment {
     pub(super) async fn new(latest: &Snapshot, since: InstantTime, until: Option<InstantTime>) -> Result<Self> {
         let context = &latest.context;
         let protocol = context.protocol();
-        let until = match context.config.version {
-            ..=6 => protocol.end_by_requested_time(&latest.timeline, since, until),
-            _ => until,
-        };
+        let (since, until) =
+            if context.config.has_old_timeline() { range_in_version_6(latest, since, until).await? } else { (since, until) };
         let snapshot = match until {
             Some(until) => latest.until(until).await?,
             None => latest.clone(),
@@ -80,14 +78,12 @@ impl Increment {
         let floor = Some(since).filter(|since| **since != *BEGINNING);
         let checkpoint = protocol.checkpoint(&snapshot.timeline).max(floor);
 
-        let lacks_commits = match context.config.version {
-            ..=6 => latest.timeline.starts_after(since) && has_archive(context).await?,
-            _ => has_pruned_commit_after(latest, since).await?,
-        };
+        let is_in_archive = context.has_hudi_archived_after(&latest.timeline, since).await?;
+        let lacks_commits = is_in_archive || has_pruned_commit_after(latest, since).await?;
         // Rows have only requested times, and a write that was requested before `since` may have completed after it.
-        if lacks_commits && !context.config.has_old_timeline() && since.wall_ms().is_some() {
+        if lacks_commits && since.wall_ms().is_some() && (!is_in_archive || context.has_overlapped().await?) {
             let message = format!(
-                "what completed after {since} is not known, since the history has been pruned; start from `earliest`"
+                "what completed after {since} is not known, since the history has been pruned or is Hudi's of version 6; start from `earliest`"
             );
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
@@ -158,10 +154,18 @@ impl Increment {
     }
 }
 
-/// Whether a table of version 6 has archived anything, then or before a downgrade.
-async fn has_archive(context: &Context) -> Result<bool> {
-    let folder = context.config.get("hoodie.archivelog.folder").unwrap_or("archived");
-    let is_empty =
-        async |folder| context.env.store.list(&format!(".hoodie/{folder}")).await.map(|it| it.files.is_empty());
-    Ok(!is_empty(folder).await? || !is_empty("timeline/history").await?)
+/// V4: the range of completion times that stands for `since` and `until` in table version 6.
+async fn range_in_version_6(
+    latest: &Snapshot,
+    since: InstantTime,
+    until: Option<InstantTime>,
+) -> Result<(InstantTime, Option<InstantTime>)> {
+    let (context, timeline) = (&latest.context, &latest.timeline);
+    let (since, until) = (as_completion(timeline, since), until.map(|time| as_completion(timeline, time)));
+    for write in timeline.pending().filter(|one| one.is_write() && one.time > since) {
+        if context.is_foreign_write(write).await? {
+            return Ok((since, context.protocol().end_by_requested_time(timeline, write.time, since, until)));
+        }
+    }
+    Ok((since, until))
 }

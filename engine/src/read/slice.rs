@@ -148,6 +148,15 @@ impl SliceReader {
             || self.blocks(slice).await?.iter().any(|stored| stored.block.header.is_partial))
     }
 
+    /// The instants that wrote the logs of the slice.
+    pub(crate) async fn writers(&self, slice: &FileSlice) -> Result<BTreeSet<InstantTime>> {
+        let mut times: BTreeSet<_> = slice.logs.iter().map(DataFile::time).collect();
+        if self.snapshot.context.config.may_share_logs() {
+            times.extend(self.blocks(slice).await?.iter().map(StoredBlock::instant));
+        }
+        Ok(times)
+    }
+
     async fn blocks(&self, slice: &FileSlice) -> Result<Vec<StoredBlock>> {
         let log_file = |log: &DataFile| {
             let whole = || log.written.iter().map(|written| 0..written.size).collect();

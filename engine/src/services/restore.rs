@@ -8,13 +8,13 @@ use drawstring_kernel::services::undone_by_restore;
 use super::{ServiceReport, savepoint, texts};
 use crate::context::Context;
 use crate::env::join;
-use crate::format::file_name::FileName;
+use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::index::Ring;
 use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner, Purpose};
 use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline};
-use crate::txn::Markers;
 use crate::txn::rollback::{self, Targets};
+use crate::txn::{Markers, shared_logs};
 use crate::view::{Partitions, Snapshot, files_of_commit};
 use crate::{Error, Result};
 
@@ -86,11 +86,16 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         commit_time: instant.time.into(),
         action: if instant.is_completed() { instant.action.completes_as() } else { instant.action }.to_string(),
     };
-    Ok(RestorePlan {
+    let plan = RestorePlan {
         instants_to_rollback: undone_by_restore(timeline, savepoint).map(info).collect(),
         version: Some(2),
         savepoint_to_restore_timestamp: Some(savepoint.into()),
-    })
+    };
+    // Nor unless all of it can be.
+    if context.config.has_old_timeline() {
+        files_of(context, timeline, &plan.undone()).await?;
+    }
+    Ok(plan)
 }
 
 fn is_of(path: &str, time: InstantTime) -> bool {
@@ -99,15 +104,20 @@ fn is_of(path: &str, time: InstantTime) -> bool {
 
 /// The stored files that the commits at `times`, or their markers, name.
 async fn files_of(context: &Context, timeline: &Timeline, times: &[InstantTime]) -> Result<Vec<String>> {
-    let mut paths = BTreeSet::new();
+    let (mut paths, mut appended) = (BTreeSet::new(), BTreeSet::new());
     for &time in times {
-        paths.extend(Markers::read(context, time).await?.data_files().cloned());
+        let markers = Markers::read(context, time).await?;
+        paths.extend(markers.data_files().cloned());
+        appended.extend(markers.appended);
         if let Some(commit) = timeline.writer_of(time)
             && let Some(metadata) = context.payload::<CommitMetadata>(commit, State::Completed).await?
         {
             paths.extend(files_of_commit(commit, &metadata).filter(|path| is_of(path, time)));
+            let shared = metadata.write_stats().filter(|stat| !is_of(&stat.path, time));
+            appended.extend(shared.map(|stat| (split_path(&stat.path).0.to_owned(), stat.file_id.clone())));
         }
     }
+    paths.extend(shared_logs::written_by(context, &appended, times).await?);
     context.stored_among(paths).await
 }
 

@@ -9,6 +9,7 @@ use super::rewrite::paths_of;
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::split_path;
+use crate::format::instant::InstantName;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
 use crate::locked::{Locked, Purpose};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline, cleaned_files};
@@ -91,7 +92,7 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
         return Ok(ServiceReport::of(time, Some(completion), files));
     }
     let mut metadata = SavepointMetadata {
-        savepointed_by: "drawstring".to_owned(),
+        savepointed_by: SavepointMetadata::BY_DRAWSTRING.to_owned(),
         savepointed_at: locked.context.env.runtime.now_ms(),
         comments: comment.to_owned(),
         version: Some(1),
@@ -102,7 +103,15 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
         partition.clone_into(&mut kept.partition_path);
         kept.savepoint_data_file.push(name.to_owned());
     }
-    locked.keep_times_above(newest_withdrawn(&locked.context.withdrawn().await?));
+    let (context, withdrawn) = (&locked.context, locked.context.withdrawn().await?);
+    let was_deleted = withdrawn.iter().filter_map(|file| InstantName::parse(file)).any(|name| name.time == time && name.action == Action::Savepoint);
+    if was_deleted && context.config.has_old_timeline() && !context.env.store.is_local() {
+        return Err(Error::invalid(format!(
+            "the commit at {time} has had a savepoint. In table version 6 a new one has the same file name, so a delete \
+             that is still under way could remove it; save a later commit"
+        )));
+    }
+    locked.keep_times_above(newest_withdrawn(&withdrawn));
     let inflight = existing
         .unwrap_or_else(|| locked.change.request(&mut locked.timeline, time, Action::Savepoint, Default::default()));
     let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;

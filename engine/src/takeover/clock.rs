@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::format::instant::InstantName;
 use crate::format::properties::zone_offset;
 use crate::options::TIMELINE_ZONE;
-use crate::timeline::{InstantTime, Timeline};
+use crate::timeline::{InstantTime, State, Timeline};
 use crate::zone::Zone;
 use crate::{Error, Result};
 
@@ -26,7 +26,7 @@ struct Sighting {
     zone_name: Option<String>,
 }
 
-/// Newest first: from when storage got the files that completed instants, and from the comment in the properties.
+/// Newest first: from when storage got the files of instants, and from the comment in the properties.
 async fn sightings(context: &Context) -> Result<Vec<Sighting>> {
     let (store, config, mut sightings) = (&context.env.store, &context.config, Vec::new());
     if !config.utc_timeline {
@@ -38,10 +38,14 @@ async fn sightings(context: &Context) -> Result<Vec<Sighting>> {
             copied_until = file.modified_ms + COPYING_MS;
         }
         let files = store.list(&config.timeline_folder).await?.files;
+        let time_of_put = |name: InstantName| match config.has_old_timeline() {
+            true => (name.state == State::Requested).then_some(name.time),
+            false => name.completion,
+        };
         let completed = files
             .iter()
             .filter(|file| file.modified_ms > copied_until)
-            .filter_map(|file| Some((InstantName::parse(&file.name)?.completion?.wall_ms()?, file.modified_ms)));
+            .filter_map(|file| Some((time_of_put(InstantName::parse(&file.name)?)?.wall_ms()?, file.modified_ms)));
         let mut completed: Vec<_> = completed.collect();
         completed.sort_unstable_by(|a, b| b.cmp(a));
         let sight = |&(wall_ms, epoch_ms): &(i64, i64)| {

@@ -34,9 +34,6 @@ impl History {
     /// Takes the highest manifest, not the one in `_version_`: manifests are created exclusively, so they never regress.
     #[crate::boxed]
     pub(crate) async fn load(context: &Context) -> Result<Self> {
-        if context.config.has_old_timeline() {
-            return Ok(Self::default());
-        }
         let mut path = String::new();
         for tries_left in (0..TRIES).rev() {
             let folder = context.env.store.list(&context.config.history_folder).await?.files;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use drawstring_kernel::returns::{self, WITHDRAWN};
 use drawstring_kernel::timing::whole_prefix;
 
-use super::{Action, History, Instant, InstantTime, Timeline};
+use super::{Action, History, Instant, InstantTime, State, Timeline};
 use crate::context::Context;
-use crate::env::join;
+use crate::env::{at_once, join};
 use crate::format::instant::InstantName;
-use crate::format::payload::RestorePlan;
+use crate::format::payload::{RestorePlan, SavepointMetadata};
 use crate::{Error, Result};
 
 const LISTINGS: usize = 20;
@@ -19,6 +19,7 @@ pub(crate) const DOWNGRADED: &str = "downgraded";
 #[derive(PartialEq)]
 struct Listed {
     names: BTreeSet<String>,
+    stray_notes: BTreeSet<String>,
     /// The newest time in the history, if the listing shows that.
     archived_until: Option<InstantTime>,
 }
@@ -29,8 +30,10 @@ impl Context {
         let mut listed = consistent_listing(self).await?;
         for _ in 0..LISTINGS {
             let mut timeline = self.timeline_of(listed.names.clone()).await?;
-            if !self.config.has_old_timeline() && returns::may_have_withdrawn(&timeline) && self.folder.is_empty() {
-                timeline = returns::without_withdrawn(&timeline.folder, &listed.names, &self.withdrawn().await?);
+            timeline.stray_notes.clone_from(&listed.stray_notes);
+            if returns::may_have_withdrawn(&timeline) && self.folder.is_empty() {
+                let withdrawn = self.withdrawn_from(&timeline).await?;
+                timeline = self.with_clusterings(returns::without_withdrawn(timeline, &listed.names, &withdrawn)).await?;
                 timeline.leftovers.iter().for_each(|_| self.env.mark("withdrawn-instant-set-aside"));
             }
             let archived = History::among(self, &timeline, listed.archived_until).await?;
@@ -42,8 +45,8 @@ impl Context {
             }
             self.cache.keep_timeline_files(|name| listed.names.contains(name));
             returns::set_aside_archived(&mut timeline, &archived);
-            let restores =
-                timeline.of(Action::Restore).filter(|one| one.is_completed() && !self.config.has_old_timeline());
+            // Before version 6 its plan did not say what it went back to.
+            let restores = timeline.of(Action::Restore).filter(|one| one.is_completed() && self.config.version >= 6);
             for restore in Vec::from_iter(restores.cloned()) {
                 let plan = self.plan::<RestorePlan>(&restore).await?.unwrap_or_default();
                 let savepoint = plan.savepoint_to_restore_timestamp.as_deref().map_or(restore.time, InstantTime::of);
@@ -59,16 +62,35 @@ impl Context {
         Ok(self.env.store.list_names(WITHDRAWN).await?.files.into_iter().map(|file| file.name).collect())
     }
 
+    /// Also a savepoint of version 6 that a late put has brought back without its note, and so without its full name.
+    async fn withdrawn_from(&self, timeline: &Timeline) -> Result<BTreeSet<String>> {
+        let mut withdrawn = self.withdrawn().await?;
+        for savepoint in timeline.of(Action::Savepoint).filter(|one| one.lacks_completion_time()) {
+            let is_its_own = |name: InstantName| (name.time, name.action) == savepoint.id();
+            if withdrawn.iter().filter_map(|file| InstantName::parse(file)).any(is_its_own)
+                && let Some(saved) = self.payload::<SavepointMetadata>(savepoint, State::Completed).await?
+                && saved.savepointed_by == SavepointMetadata::BY_DRAWSTRING
+            {
+                withdrawn.extend(savepoint.file(State::Completed).map(str::to_owned));
+            }
+        }
+        Ok(withdrawn)
+    }
+
     /// The timeline that has just these files.
     pub(crate) async fn timeline_of(&self, names: BTreeSet<String>) -> Result<Timeline> {
         let mut timeline = Timeline::of_files(&join(self.folder, &self.config.timeline_folder), names);
-        // Version 6 calls a pending clustering a replacecommit, and only its plan tells it from an overwrite.
-        let is_suspect = |one: &&Instant| self.config.has_old_timeline() && one.action == Action::ReplaceCommit;
-        for mut instant in Vec::from_iter(timeline.pending().filter(is_suspect).cloned()) {
-            if self.clustering_plan(&instant).await?.is_some() {
-                instant.action = Action::Clustering;
-                timeline.insert(instant);
-            }
+        timeline.layout = self.config.layout();
+        self.with_clusterings(timeline).await
+    }
+
+    /// Version 6 calls a clustering a replacecommit, and only its plan tells it from an overwrite.
+    async fn with_clusterings(&self, mut timeline: Timeline) -> Result<Timeline> {
+        let suspects: Vec<_> = timeline.of(Action::ReplaceCommit).filter(|_| self.config.has_old_timeline()).cloned().collect();
+        let plans = suspects.iter().map(|instant| self.clustering_plan(instant)).collect();
+        let plans = at_once(self.env.io_parallelism(), plans).await?;
+        for (instant, _) in suspects.into_iter().zip(plans).filter(|(_, plan)| plan.is_some()) {
+            timeline.insert(Instant { action: Action::Clustering, ..instant });
         }
         Ok(timeline)
     }
@@ -102,16 +124,16 @@ async fn list(context: &Context) -> Result<(Listed, bool)> {
                     ));
                 }
             }
-            let has_none = config.has_old_timeline() || listing.folders.is_empty();
+            let leads_to_history = |name: &String| config.history_folder.starts_with(&join(folder, name));
+            let has_none = !listing.folders.iter().any(leads_to_history);
             (listing, has_none.then(InstantTime::default))
         }
     };
     if listing.files.iter().any(|file| file.name == DOWNGRADED) {
         config.check_version(&context.env).await?;
     }
-    let names = listing.files.into_iter().map(|file| file.name);
-    let names = names.filter(|name| !name.contains('/') && InstantName::parse(name).is_some()).collect();
-    Ok((Listed { names, archived_until }, listing.atomic))
+    let (names, stray_notes) = config.layout().read(listing.files.into_iter().map(|file| file.name));
+    Ok((Listed { names, stray_notes, archived_until }, listing.atomic))
 }
 
 async fn consistent_listing(context: &Context) -> Result<Listed> {
@@ -125,8 +147,7 @@ async fn consistent_listing(context: &Context) -> Result<Listed> {
             return Ok(later);
         }
         context.env.mark("timeline-changed-between-listings");
-        // Version 6 has no completion times to cut at.
-        if let Some(names) = whole_prefix(&earlier.names, &later.names).filter(|_| !context.config.has_old_timeline()) {
+        if let Some(names) = whole_prefix(&earlier.names, &later.names) {
             return Ok(Listed { names, ..later });
         }
         earlier = later;

@@ -1,9 +1,11 @@
 //! The timeline in storage: listing it, and reading what its instants hold.
 
+mod archive;
 mod history;
 mod landmarks;
 mod load;
 mod payloads;
+mod signature;
 mod time;
 
 pub use drawstring_kernel::terms::{Action, State};
@@ -13,5 +15,6 @@ pub(crate) use self::history::History;
 pub(crate) use self::landmarks::Landmark;
 pub(crate) use self::load::DOWNGRADED;
 pub(crate) use self::payloads::{action_of, cleaned_files};
+pub(crate) use self::signature::{PLANNED_FOR, SIGNATURE, request_signature};
 pub use self::time::Time;
 pub(crate) use self::time::parse_user_time;

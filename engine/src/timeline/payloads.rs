@@ -33,7 +33,7 @@ enum Fetched<T> {
 
 impl Context {
     pub(crate) fn timeline_path(&self, name: &str) -> String {
-        join(&self.config.timeline_folder, name)
+        join(&self.config.timeline_folder, &self.config.layout().stored(name))
     }
 
     async fn fetch<T: Payload + Any + Send + Sync>(&self, instant: &Instant, state: State) -> Result<Fetched<T>> {

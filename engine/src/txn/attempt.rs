@@ -11,11 +11,11 @@ use super::validate::validate;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
-use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, Release, SIGNATURE};
+use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, Release};
 use crate::metadata::catalog::FILES;
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
-use crate::timeline::{Action, Instant, InstantTime, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, Timeline, request_signature};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Reason, Result, Table};
 
@@ -68,9 +68,9 @@ impl Attempt {
             Action::ReplaceCommit => {
                 let signed =
                     RequestedReplaceMetadata { extra_metadata: PlanFor::Planner.signature(), ..Default::default() };
-                (signed.encode()?, CommitMetadata::default().encode()?)
+                (signed.encode()?, CommitMetadata::default().encode_for(Action::Commit, context.config.layout())?)
             }
-            _ => (SIGNATURE.to_vec(), Vec::new()),
+            _ => (request_signature(context.config.layout()).to_vec(), Vec::new()),
         };
         let instant = locked.change.request(&mut locked.timeline, time, action, requested.into());
         let instant = locked.change.start(&mut locked.timeline, &instant, inflight.into());
@@ -200,7 +200,10 @@ pub(super) async fn complete_commit(
     metadata: CommitMetadata,
     held: &HeldRows,
 ) -> Result<InstantTime> {
-    let content = metadata.encode_for(instant.action, locked.context.config.has_old_timeline())?;
+    let content = metadata.encode_for(instant.action, locked.context.config.layout())?;
+    if let Some(sign) = locked.context.overlap_sign(&locked.timeline, instant) {
+        locked.context.put(sign, "").await?;
+    }
     let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));

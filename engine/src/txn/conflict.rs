@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use drawstring_kernel::concurrency::{Clash, Footprint, SchemaOutcome, SchemaRace, clash, may_be_archived};
+use drawstring_kernel::layout::cancelled_slice;
 
 use super::rollback;
 use crate::context::Context;
@@ -46,9 +47,9 @@ pub(super) fn footprint(metadata: &CommitMetadata, unit: impl Fn(&str) -> String
     };
     for (partition, stats) in &metadata.partition_to_write_stats {
         for stat in stats {
-            let is_base = FileName::in_path(&stat.path).is_some_and(|name| name.is_base());
-            let groups = if is_base { &mut footprint.based } else { &mut footprint.logged };
-            groups.insert((partition.clone(), unit(&stat.file_id)));
+            let (name, group) = (FileName::in_path(&stat.path), (partition.clone(), unit(&stat.file_id)));
+            footprint.slices.extend(name.as_ref().and_then(|name| Some((group.clone(), name.slice?))));
+            if name.is_some_and(|name| name.is_base()) { &mut footprint.based } else { &mut footprint.logged }.insert(group);
             footprint.partitions.insert(partition.clone());
         }
     }
@@ -101,6 +102,9 @@ pub(super) async fn check(
     let by_bucket = context.settings.index_type == IndexType::Bucket;
     let unit = |file_id: &str| file_id.get(..8).filter(|_| by_bucket).unwrap_or(file_id).to_owned();
     let ours = footprint(metadata, unit);
+    if let Some(time) = cancelled_slice(&ours.slices, &snapshot.loaded, &locked.timeline) {
+        return Err(Error::conflict(format!("this write's logs follow the compaction at {time}, which has been cancelled")));
+    }
     let concurrent = concurrent_commits(locked, snapshot, checks.unchanged_since).await?;
     let (services, writes): (Vec<_>, Vec<_>) =
         concurrent.into_iter().partition(|(other, _)| other.action.reorganises());
@@ -147,6 +151,10 @@ async fn concurrent_commits(
     };
     let now = locked.snapshot().await?;
     let needs_history = since.is_some() || may_be_archived(&snapshot.loaded, &locked.timeline);
+    let known_until = since.into_iter().chain(snapshot.loaded.pending().map(|one| one.time)).chain(snapshot.loaded.commits().next_back().map(|one| one.time)).min();
+    if needs_history && context.has_hudi_archived_after(&locked.timeline, known_until.unwrap_or_default()).await? {
+        return Err(Error::conflict("Hudi may have archived a commit that this write has not seen"));
+    }
     let timeline = if needs_history { Arc::new(now.with_history().await?) } else { now.timeline };
     let commits: Vec<_> = timeline.commits().filter(|commit| is_concurrent(commit)).collect();
     if commits.iter().any(|commit| commit.archived) {

@@ -6,6 +6,7 @@ mod conflict;
 mod markers;
 mod output;
 pub(crate) mod rollback;
+pub(crate) mod shared_logs;
 mod validate;
 
 pub(crate) use self::attempt::{Attempt, Committed, begin};

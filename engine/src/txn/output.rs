@@ -12,7 +12,7 @@ use super::Markers;
 use super::markers::marker_path;
 use crate::context::Context;
 use crate::env::{Upload, all_to_the_end, join};
-use crate::format::file_name::{FileKind, FileName, PARTITION_METADATA, split_path};
+use crate::format::file_name::{FileKind, FileName, LogPlace, PARTITION_METADATA, dated_token, split_path, token_date};
 use crate::format::payload::CommitMetadata;
 use crate::format::properties::PartitionMetadata;
 use crate::locked::Heartbeat;
@@ -96,13 +96,26 @@ impl Output {
     /// `run` counts the times that task number `task` has been run before in this process.
     pub(crate) fn file_name(&self, file_id: &str, task: usize, run: u32, kind: FileKind) -> FileName {
         let write_token = format!("{task}-{}-{}", self.ticket.attempt, self.first_run + u64::from(run));
-        FileName { file_id: file_id.to_owned(), time: self.time, write_token, kind }
+        FileName { file_id: file_id.to_owned(), time: self.time, slice: None, write_token, kind }
+    }
+
+    /// The same for a log.
+    pub(crate) fn log_name(&self, file_id: &str, task: usize, run: u32, place: LogPlace) -> FileName {
+        let name = self.file_name(file_id, task, run, FileKind::Log { version: place.version });
+        let numbers = format!("{:09}{task:06}{}", self.ticket.attempt, self.first_run + u64::from(run));
+        match place.slice {
+            Some(_) => FileName { slice: place.slice, write_token: dated_token(self.time, &numbers), ..name },
+            None => name,
+        }
     }
 
     /// Whether this attempt made the file at `path`.
     pub(super) fn owns(&self, path: &str) -> bool {
-        let attempt = FileName::in_path(path).and_then(|name| name.write_token.split('-').nth(1)?.parse().ok());
-        attempt == Some(self.ticket.attempt)
+        let attempt = |FileName { write_token, .. }| match token_date(&write_token) {
+            Some((_, numbers)) => numbers.get(..9)?.parse().ok(),
+            None => write_token.split('-').nth(1)?.parse().ok(),
+        };
+        FileName::in_path(path).and_then(attempt) == Some(self.ticket.attempt)
     }
 
     /// Announces a file with a marker and opens it. `is_rewrite` is for a new version of an existing base file.

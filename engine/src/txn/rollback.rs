@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use drawstring_kernel::failure::lowest_state_undone;
 
-use super::Markers;
+use super::{Markers, shared_logs};
 use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, split_path};
@@ -15,6 +15,7 @@ use crate::format::payload::{
     InstantInfo, Payload, RollbackMetadata, RollbackPartitionMetadata, RollbackPlan, RollbackRequest,
 };
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked, Purpose};
+use crate::options::command_line;
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
 use crate::{Error, Result};
 
@@ -42,7 +43,7 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
                 "the owner of instant {time} is alive, or has died within the {seconds} s that its heartbeat lasts"
             )));
         }
-        return Ok(vec![target.clone()]);
+        return refuse_to_orphan_logs(context, timeline, target).await.map(|()| vec![target.clone()]);
     }
     let is_alone = matches!(targets, Targets::AllPending);
     let mut failed = Vec::new();
@@ -62,6 +63,24 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
     Ok(failed)
 }
 
+/// V3: without its plan, the logs that name the slice of a compaction would hide the slice before it.
+async fn refuse_to_orphan_logs(context: &Context, timeline: &Timeline, plan: &Instant) -> Result<()> {
+    if plan.action != Action::Compaction || !context.config.has_old_timeline() {
+        return Ok(());
+    }
+    let later: Vec<_> = timeline.commits().filter(|commit| commit.time > plan.time).collect();
+    let wrote = context.commit_metadata_of(&later).await?;
+    let mut names = wrote.iter().flat_map(|commit| commit.write_stats()).filter_map(|stat| FileName::in_path(&stat.path));
+    match names.any(|name| name.slice_time() == plan.time) {
+        true => Err(Error::invalid(format!(
+            "later writes have logs that are named after the compaction at {}, so it cannot be cancelled; run it with `{}`",
+            plan.time,
+            command_line("compact", context.env.store.location())
+        ))),
+        false => Ok(()),
+    }
+}
+
 /// The instants that [`failed_writes`] would undo, each with the stored files that it would delete.
 pub(crate) async fn preview(
     context: &Context,
@@ -70,7 +89,7 @@ pub(crate) async fn preview(
 ) -> Result<BTreeMap<InstantTime, BTreeSet<String>>> {
     let mut undone: BTreeMap<InstantTime, BTreeSet<String>> = BTreeMap::new();
     for target in find(context, timeline, targets).await? {
-        undone.insert(target.time, Markers::read(context, target.time).await?.data_files().cloned().collect());
+        undone.insert(target.time, Markers::read(context, target.time).await?.all_files(context).await?);
     }
     for interrupted in timeline.pending_of(Action::Rollback) {
         if let Some((Deleted { target, paths }, _)) = doomed(context, interrupted).await? {
@@ -169,7 +188,7 @@ pub(super) async fn plan(locked: &mut Locked, target: &Instant) -> Result<Instan
     };
     let plan = RollbackPlan {
         instant_to_rollback: Some(InstantInfo { commit_time: target.time.into(), action: target.action.to_string() }),
-        rollback_requests: markers.data_files().map(request).collect(),
+        rollback_requests: markers.all_files(&locked.context).await?.iter().map(request).collect(),
         version: Some(1),
     };
     locked.request(Action::Rollback, plan.encode()?).await
@@ -218,7 +237,10 @@ async fn doomed(context: &Context, rollback: &Instant) -> Result<Option<(Deleted
         let of_target = names.filter(|name| FileName::parse(name).is_some_and(|name| name.time == target.time()));
         paths.extend(of_target.map(|name| join(&request.partition_path, name)));
     }
+    let groups = plan.rollback_requests.iter().filter_map(|it| Some((it.partition_path.clone(), it.file_id.clone()?)));
     let mut markers = Markers::read(context, target.time()).await?;
+    let groups = groups.chain(markers.appended.iter().cloned()).collect();
+    paths.extend(shared_logs::written_by(context, &groups, &[target.time()]).await?);
     if Action::parse(&target.action).is_some_and(Action::reorganises) {
         // The plan may be running again by now, under the same time.
         markers = markers.only(|path| paths.contains(path));

@@ -57,7 +57,7 @@ impl Table {
             return Ok(Vec::new());
         }
         context.config.check_writable()?;
-        mirror::check_rebuildable(context).await?;
+        mirror::check_rebuildable(context, version).await?;
         let snapshot = Snapshot::latest(context).await?;
         for pending in snapshot.loaded.pending() {
             refuse_unless_resumable(context, pending).await?;
@@ -148,7 +148,7 @@ async fn refuse_what_version_6_misreads(snapshot: &Snapshot) -> Result<()> {
 async fn take(table: &Table, version: u32) -> Result<()> {
     let context = &table.context;
     let must_compact = needs_compaction(&context.config, &context.config.in_version(version)?);
-    if context.config.has_old_timeline() {
+    if context.config.version < 6 {
         // Its compaction could not keep this version's metadata table up to date.
         Locked::hold(context, Purpose::Begin, async |locked| mirror::suspend_for(locked, version).await).await?;
     }

@@ -1,15 +1,15 @@
 //! The active timeline in its other layout: that of version 6, or that of version 8.
 //!
-//! An instant's requested time becomes its completion time, which keeps the checkpoints of incremental readers valid.
+//! Each instant keeps the completion time that readers know it by, so that their checkpoints stay valid.
 
 use bytes::Bytes;
 
 use crate::config::TableConfig;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
-use crate::format::instant::InstantName;
+use crate::format::instant::{InstantName, noted};
 use crate::format::payload::{CommitMetadata, Payload};
-use crate::timeline::{Action, DOWNGRADED, Instant, InstantTime, Landmark, State, Timeline};
+use crate::timeline::{DOWNGRADED, Instant, InstantTime, Landmark, State, Timeline};
 use crate::{Error, Result};
 
 const OLD_FOLDER: &str = ".hoodie";
@@ -24,7 +24,7 @@ pub(super) async fn copy(context: &Context, timeline: &Timeline, next: &TableCon
     }
     context.env.store.create_folder(&next.history_folder).await?;
     // The archive of version 6 stays as it is. To queries of the past it is a history that has been pruned.
-    let archive = join(OLD_FOLDER, context.config.get("hoodie.archivelog.folder").unwrap_or("archived"));
+    let archive = context.config.hudis_history_folder();
     if let Some(start) = timeline.start().and_then(InstantTime::wall_ms)
         && !context.env.store.list_names(&archive).await?.files.is_empty()
     {
@@ -34,20 +34,15 @@ pub(super) async fn copy(context: &Context, timeline: &Timeline, next: &TableCon
 }
 
 async fn copy_instant(context: &Context, instant: &Instant, next: &TableConfig) -> Result<()> {
-    let is_old = next.has_old_timeline();
-    let action = match instant.action {
-        Action::Clustering if is_old => Action::ReplaceCommit,
-        Action::ReplaceCommit if !is_old && context.clustering_plan(instant).await?.is_some() => Action::Clustering,
-        other => other,
-    };
+    let (layout, action) = (next.layout(), instant.action);
     for state in [State::Requested, State::Inflight, State::Completed] {
         let Some(path) = instant.file(state).map(|name| context.timeline_path(name)) else { continue };
         let stored = context.env.store.find(&path).await?.ok_or_else(|| Error::conflict(format!("{path} has gone")))?;
         let (name, content) = match state {
             State::Completed => {
-                let name = InstantName::completed(instant.time, (!is_old).then_some(instant.time), action);
+                let name = InstantName::completed(instant.time, instant.completion, action);
                 let is_commit = action.writes_files() && !stored.is_empty();
-                let recoded = || CommitMetadata::decode(&stored)?.encode_for(action, is_old);
+                let recoded = || CommitMetadata::decode(&stored)?.encode_for(action, layout);
                 (name, if is_commit { recoded().map_err(|error| error.context(&path))?.into() } else { stored })
             }
             // The inflight file of a write has only an estimate of what the completed one says.
@@ -56,7 +51,10 @@ async fn copy_instant(context: &Context, instant: &Instant, next: &TableConfig) 
             }
             _ => (InstantName::pending(instant.time, action, state), stored),
         };
-        context.put(&join(&next.timeline_folder, &name.to_string()), content).await?;
+        context.put(&join(&next.timeline_folder, &layout.stored(&name.to_string())), content).await?;
+        if let Some(note) = layout.note(&name.to_string()).filter(|_| !instant.lacks_completion_time()) {
+            context.put(&join(&next.timeline_folder, &note), "").await?;
+        }
     }
     Ok(())
 }
@@ -66,7 +64,7 @@ pub(super) async fn remove_other(context: &Context) -> Result<()> {
     let folder = if context.config.has_old_timeline() { NEW_FOLDER } else { OLD_FOLDER };
     let names = context.env.store.list_names(folder).await?.files.into_iter().map(|file| file.name);
     let mut paths: Vec<_> =
-        names.filter(|name| InstantName::parse(name).is_some()).map(|name| join(folder, &name)).collect();
+        names.filter(|name| InstantName::parse(name).or_else(|| noted(name)).is_some()).map(|name| join(folder, &name)).collect();
     paths.extend((folder == OLD_FOLDER).then(|| join(NEW_FOLDER, DOWNGRADED)));
     context.delete_all(paths).await
 }

@@ -66,6 +66,21 @@ fn written(stat: &WriteStat) -> Written {
     }
 }
 
+/// Our logs of version 6 that one of Hudi's follows. Hudi undoes such a log by a command in its own, and goes on listing it.
+fn followed_by_hudi(files: &BTreeMap<String, Found>) -> BTreeSet<String> {
+    let mut last_of_hudi: BTreeMap<_, u32> = BTreeMap::new();
+    let mut ours = Vec::new();
+    for (path, Found { name, .. }) in files {
+        let FileKind::Log { version } = name.kind else { continue };
+        let slice = (split_path(path).0, &name.file_id, name.slice_time());
+        match name.slice {
+            Some(_) => ours.push((path, slice, version)),
+            None => _ = last_of_hudi.entry(slice).and_modify(|last| *last = version.max(*last)).or_insert(version),
+        }
+    }
+    ours.into_iter().filter(|(_, slice, version)| last_of_hudi.get(slice) >= Some(version)).map(|it| it.0.clone()).collect()
+}
+
 /// The instants behind listed files that are not on the snapshot's timeline.
 #[derive(Default)]
 struct Elsewhere {
@@ -162,19 +177,22 @@ impl Snapshot {
         let adopted = self.adopt(&files, &elsewhere.unexplained, &namesakes, &view.foreign, index).await?;
 
         let protocol = context.protocol();
+        let followed = if context.config.has_old_timeline() { followed_by_hudi(&files) } else { BTreeSet::new() };
         for (path, Found { name, size, in_partition, .. }) in files {
             let (partition, time) = (split_path(&path).0.to_owned(), name.time);
             let is_log = matches!(name.kind, FileKind::Log { .. });
             let writer = self.timeline.writer_of(time);
             let unnamed = || Unnamed {
                 writer,
-                is_shared_log: is_log && context.config.has_old_timeline(),
+                is_shared_log: is_log && name.slice.is_none() && context.config.has_old_timeline(),
                 is_cut_off: elsewhere.cut_off.contains(&time),
                 is_old: self.loaded.writer_of(time).is_none() && self.is_before_start(time),
                 may_be_pruned: adopted.contains(&path),
             };
             let counted = named.0.remove(&path).or_else(|| {
-                let counts = in_partition && protocol.counts(unnamed(), context.settings.is_strict());
+                let is_undone = self.loaded.writer_of(time).is_none() && !elsewhere.cut_off.contains(&time);
+                let counts = (is_undone && followed.contains(&path)) || protocol.counts(unnamed(), context.settings.is_strict());
+                let counts = counts && in_partition;
                 counts.then(|| (elsewhere.archived.get(&time).copied().flatten(), None))
             });
             let id = (partition, name.file_id.clone());
@@ -201,7 +219,7 @@ impl Snapshot {
         }
         for (id, mut facts) in groups.into_iter().filter(|(_, facts)| !facts.files.is_empty()) {
             facts.replaced_by = replaced.get(&id).copied();
-            view.groups.push(slice_group(protocol, id, facts, !context.config.has_old_timeline()));
+            view.groups.push(slice_group(protocol, id, facts, context.config.layout()));
         }
         // One copied file does not make a copy of a partition that commits have written to.
         view.foreign.retain(|folder| view.groups.binary_search_by(|group| group.partition.cmp(folder)).is_err());

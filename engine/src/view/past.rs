@@ -92,8 +92,7 @@ impl Snapshot {
     async fn can_be_abridged(&self) -> Result<bool> {
         let context = &self.context;
         let is_indexed = context.settings.metadata_enable && context.config.has_metadata_table();
-        if self.horizon.is_some() || context.config.has_old_timeline() || context.config.may_share_logs() || !is_indexed
-        {
+        if self.horizon.is_some() || context.config.began_before_version_8() || !is_indexed {
             return Ok(false);
         }
         Ok(History::load(context).await?.pruned_files(context).await?.is_empty())

@@ -14,7 +14,7 @@ pub struct Instant {
     pub action: Action,
     /// The furthest state that it has reached.
     pub state: State,
-    /// When it became visible. Table version 6 does not record this, and the requested time stands in.
+    /// When it became visible. Hudi does not record this in table version 6, and the requested time stands in.
     pub completion: Option<String>,
     /// Whether it has moved from the active timeline to the history.
     pub archived: bool,
@@ -66,7 +66,7 @@ pub struct FileSlice {
 }
 
 impl FileSlice {
-    pub(crate) fn of(terms::FileSlice { partition, file_id, base_time, base, logs }: terms::FileSlice) -> Self {
+    pub(crate) fn of(terms::FileSlice { partition, file_id, base_time, base, logs, .. }: terms::FileSlice) -> Self {
         let file =
             |it: terms::DataFile| DataFile { time: it.time(), path: it.path, size: it.size, present: it.present };
         let (base, logs) = (base.map(file), logs.into_iter().map(file).collect());

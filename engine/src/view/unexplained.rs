@@ -1,4 +1,4 @@
-//! Old files whose commits the history lacks, since it was pruned or is that of table version 6.
+//! Old files whose commits the history lacks, since it was pruned or Hudi archived them in table version 6.
 //!
 //! Hudi takes every such file for committed, and so do we, unless something shows that it is not this table's.
 
@@ -42,10 +42,7 @@ impl Snapshot {
             doubtful.retain(|(path, _)| indexed.contains(&split_path(path)));
         } else {
             let times = doubtful.iter().map(|(_, file)| file.name.time).collect();
-            let dead = match context.config.version {
-                ..=6 => BTreeSet::new(),
-                _ => Undone::ever(context, &self.loaded, &times).await?.never_completed(context, &times).await?,
-            };
+            let dead = Undone::ever(context, &self.loaded, &times).await?.never_completed(context, &self.loaded, &times).await?;
             let mut foreign = foreign.clone();
             foreign.extend(inside_other_tables(context, &folders).await?.into_keys());
             doubtful.retain(|(path, file)| {

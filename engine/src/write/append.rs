@@ -13,13 +13,11 @@ use crate::files::log_writer::LogWriter;
 use crate::format::log::OrderingValue;
 use crate::format::payload::WriteStat;
 use crate::rows::precedence::Precedence;
-use crate::view::FileSlice;
 
 /// Ends `log` with `load`. `inserts_are_new` says whether its inserts are known not to be stored yet.
 pub(super) async fn append(
     job: &Job<'_>,
     mut log: LogWriter,
-    slice: Option<&FileSlice>,
     load: &Load,
     inserts_are_new: bool,
 ) -> Result<WriteStat> {
@@ -47,7 +45,7 @@ pub(super) async fn append(
         num_inserts: inserted as i64,
         num_update_writes: updated as i64,
         num_deletes: deleted as i64,
-        ..log.finish(slice).await?
+        ..log.finish().await?
     })
 }
 
@@ -59,7 +57,9 @@ async fn write_with_deletes(
     rows: &RecordBatch,
     marked: &BooleanBuffer,
 ) -> Result<()> {
-    if !job.output.context.config.rule.ranks_delete_blocks {
+    let config = &job.output.context.config;
+    // Before version 8 Hudi lets any delete block remove the base row.
+    if !config.rule.ranks_delete_blocks || (config.has_old_timeline() && !job.precedence.fields.is_empty()) {
         return log.write(rows).await;
     }
     let mut values = delete_values(rows, job.precedence)?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::config::CdcMode;
 use crate::error::{Error, Result};
 use crate::files::layout::KEY_COLUMN;
-use crate::files::log_writer::{LOG_VERSION, block_bytes};
+use crate::files::log_writer::block_bytes;
 use crate::files::offload::Offloaded;
 use crate::files::output::{FileSink, TaskOutput};
 use crate::format::file_name::FileKind;
@@ -55,7 +55,7 @@ impl CdcWriter {
             block_bytes: block_bytes(&output.context),
             blocks: 0,
         };
-        let sink = output.create(partition, file_id, FileKind::Cdc { version: LOG_VERSION }, false).await?;
+        let sink = output.create(partition, file_id, FileKind::Cdc { version: 1 }, false).await?;
         Ok(Self { sink, encoder: Offloaded::new(&output.context.env, encoder) })
     }
 

@@ -11,6 +11,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::files::FileLayout;
 use crate::index::TableIndex;
 use crate::keys::{BuiltinKeys, KeyGenerator};
+use crate::options::property::PARTITION_FIELDS;
 use crate::options::{BUCKET_COUNT, INDEX_TYPE, SLASH_DATES};
 use crate::rows::Source;
 use crate::takeover::{self, Extent};
@@ -76,6 +77,10 @@ impl Keying {
             None => {
                 let keys = BuiltinKeys::new(&|key| match key {
                     SLASH_DATES => Some(config.slash_dates.to_string()),
+                    // Hudi stores no types for them in version 6.
+                    PARTITION_FIELDS if config.has_old_timeline() && options.get(key).is_some_and(|it| it.contains(':')) => {
+                        options.get(key).map(str::to_owned)
+                    }
                     _ => context.setting(key).map(str::to_owned),
                 })?;
                 let keys = keys.refusing_ambiguous_keys();

@@ -155,7 +155,7 @@ impl Staged {
         (schema, self.notes.untyped) = untyped::as_text(open);
         let declared = self.schema.as_ref().map(zoneless::paths).unwrap_or_default();
         let is_disguised = |path: &String| {
-            self.notes.zoneless.contains(path) || (context.config.version == 8 && !declared.contains(path))
+            self.notes.zoneless.contains(path) || (context.config.version <= 8 && !declared.contains(path))
         };
         self.notes.zoneless = zoneless::paths(&schema).into_iter().filter(is_disguised).collect();
         let schema = zoneless::as_utc(&schema, &self.notes.zoneless);

@@ -116,10 +116,11 @@ pub(super) async fn write_history_file(snapshot: &Snapshot, time: InstantTime, w
         history.push(ours);
         history.sort_by_key(|version| std::cmp::Reverse(version.version_id));
     }
+    let completion = if snapshot.context.config.has_old_timeline() { String::new() } else { format!("_{time}") };
     let files = [
         (format!("{time}.schemacommit.requested"), Bytes::new()),
         (format!("{time}.schemacommit.inflight"), Bytes::new()),
-        (format!("{time}_{time}.schemacommit"), write_history(&history)?.into()),
+        (format!("{time}{completion}.schemacommit"), write_history(&history)?.into()),
     ];
     for (name, content) in files {
         snapshot.context.put(&join(SCHEMA_FOLDER, &name), content).await?;

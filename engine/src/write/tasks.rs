@@ -161,8 +161,8 @@ impl Runner<'_> {
                 with_log(&job, base, tombstones::stored(&job, source, slice, merged).await?, &rest).await
             }
             TaskKind::Append { file_id, slice } => {
-                let log = LogWriter::create(&job.output, partition, file_id, Vec::new()).await?;
-                Ok(vec![append(&job, log, slice.as_ref(), load, slice.is_none() || !is_blind).await?])
+                let log = LogWriter::create(&job.output, partition, file_id, slice.as_ref(), Vec::new()).await?;
+                Ok(vec![append(&job, log, load, slice.is_none() || !is_blind).await?])
             }
         }
     }
@@ -173,12 +173,12 @@ async fn with_log(job: &Job<'_>, base: WriteStat, kept: Vec<Tombstones>, rest: &
     if kept.is_empty() && rest.is_empty() {
         return Ok(vec![base]);
     }
-    let mut log = LogWriter::create(&job.output, &base.partition_path, &base.file_id, Vec::new()).await?;
+    let mut log = LogWriter::create(&job.output, &base.partition_path, &base.file_id, None, Vec::new()).await?;
     for tombstones in &kept {
         job.output.context.env.mark("tombstones-outlive-rewrite");
         log.keep(tombstones).await?;
     }
-    let log = append(job, log, None, rest, false).await?;
+    let log = append(job, log, rest, false).await?;
     let base_file = Some(split_path(&base.path).1.to_owned());
     // For a log's changes, Hudi looks for the base file in the group's first statistics.
     Ok(vec![WriteStat { base_file: base_file.clone(), ..base }, WriteStat { base_file, ..log }])

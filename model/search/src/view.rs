@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
 use drawstring_kernel::merging::{self, Kind, Tie, block_order, holds_off, survives};
 use drawstring_kernel::queries::unsettled_write;
+use drawstring_kernel::layout::Layout;
 use drawstring_kernel::returns::{self, WITHDRAWN};
 use drawstring_kernel::terms::file_name::{BaseFormat, FileKind, FileName};
 use drawstring_kernel::terms::{
@@ -23,7 +24,7 @@ pub(crate) fn load(storage: &Storage) -> Timeline {
     let names = storage.names(TIMELINE);
     let mut timeline = Timeline::of_files(TIMELINE, names.clone());
     if returns::may_have_withdrawn(&timeline) {
-        timeline = returns::without_withdrawn(TIMELINE, &names, &storage.names(WITHDRAWN));
+        timeline = returns::without_withdrawn(timeline, &names, &storage.names(WITHDRAWN));
     }
     let history = || storage.history().iter().map(|(instant, _)| instant);
     let suspects = returns::perhaps_archived(&timeline, history().map(|one| one.time).max().unwrap_or_default());
@@ -48,13 +49,13 @@ pub(crate) fn group(id: &str) -> Group {
 fn file_name(name: &Name) -> FileName {
     let kind = if name.is_log() { FileKind::Log { version: 1 } } else { FileKind::Base(BaseFormat::Parquet) };
     let write_token = if let Value::Int(run) = name.path { run.to_string() } else { String::new() };
-    FileName { file_id: name.group.id.to_string(), time: instant_time(name.time), write_token, kind }
+    FileName { file_id: name.group.id.to_string(), time: instant_time(name.time), slice: None, write_token, kind }
 }
 
 pub(crate) fn name_of(file: &DataFile) -> Name {
     let kind = if file.name.is_base() { stored::Kind::Base } else { stored::Kind::Log { version: 1 } };
     let path = file.name.write_token.parse().map_or(Value::Null, Value::Int);
-    Name { group: group(&file.name.file_id), time: model_time(file.time()), kind, path }
+    Name { group: group(&file.name.file_id), time: model_time(file.time()), kind, path, slice: None }
 }
 
 /// A table at one moment, or as of a time.
@@ -159,7 +160,7 @@ impl<'a> View<'a> {
         let replaced = self.replaced();
         let sliced = |(id, facts): (GroupId, GroupFacts)| {
             let facts = GroupFacts { replaced_by: replaced.get(&id).copied(), ..facts };
-            (!facts.files.is_empty()).then(|| slice_group(protocol, id, facts, true))
+            (!facts.files.is_empty()).then(|| slice_group(protocol, id, facts, Layout::New))
         };
         groups.into_iter().filter_map(sliced).collect()
     }

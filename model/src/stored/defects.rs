@@ -200,15 +200,15 @@ impl Table {
     /// A compaction's base file hides every log that completed before its instant, so its plan must hold them all.
     fn logs_left_out(&self, groups: &BTreeMap<&Group, Vec<Commit>>) -> Vec<Defect> {
         let mut defects = Vec::new();
-        for compaction in self.timeline.of(Action::Compaction).filter(|_| !self.is_version_6) {
+        for compaction in self.timeline.of(Action::Compaction) {
             let planned: BTreeSet<&Name> = compaction.files().iter().collect();
             for group in planned.iter().map(|name| &name.group).collect::<BTreeSet<_>>() {
-                let earlier =
-                    groups.get(group).into_iter().flatten().filter(|(i, _)| i.requested < compaction.requested);
-                let files = earlier.clone().map(|(_, file)| &file.name).collect();
+                let files = groups.get(group).into_iter().flatten().map(|(_, file)| &file.name);
+                let is_judged = |name: &&Name| !self.is_version_6 || !name.is_log() || name.slice.is_some();
+                let files = files.filter(|name| name.slice_time() < compaction.requested).filter(is_judged).collect();
                 let is_hidden = |log: &Name| self.log_place(log) < compaction.requested && !planned.contains(log);
                 for log in self.slice(&files, Time::MAX).logs.into_iter().filter(|log| is_hidden(log)) {
-                    let detail = format!("{log} completed before {compaction}, whose plan leaves it out");
+                    let detail = format!("{log} lies before {compaction}, whose plan leaves it out");
                     let violation = Invariant::Neutral.broken(detail);
                     defects.push(Flaw::LogLeftOutOfPlan.shown(violation, &[compaction.requested], &[log]));
                 }

@@ -29,20 +29,27 @@ pub enum Kind {
     Changes,
 }
 
-/// What the name of a data file says. Within a group, names sort in the order in which logs apply.
+/// What the name of a data file says. Within a group, names sort by time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
     pub group: Group,
-    /// The instant that wrote the file; for a log of version 6, the base time of its slice.
+    /// The instant that wrote the file; for one of Hudi's logs of version 6, the base time of its slice.
     pub time: Time,
     pub kind: Kind,
     /// The path in the table, which tells apart the attempts of one instant.
     pub path: Value,
+    /// For a log of version 6 that names its writer, the base time of its slice.
+    pub slice: Option<Time>,
 }
 
 impl Name {
     pub fn is_log(&self) -> bool {
         matches!(self.kind, Kind::Log { .. })
+    }
+
+    /// The time that Hudi reads in the name.
+    pub fn slice_time(&self) -> Time {
+        self.slice.unwrap_or(self.time)
     }
 }
 

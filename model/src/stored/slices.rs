@@ -37,9 +37,9 @@ impl Table {
             || self.timeline.get(time).is_some_and(|instant| instant.action.is_commit() && !instant.is_pending())
     }
 
-    /// Whether an unknown instant may be a commit that was pruned. A rollback shows that it was not.
+    /// Whether an unknown instant may be a commit that was pruned, or is in Hudi's archive. A rollback shows that it is not.
     fn may_be_pruned(&self, time: Time) -> bool {
-        self.is_pruned && self.timeline.rollbacks_of(time).next().is_none()
+        (self.is_pruned || self.is_version_6) && self.timeline.rollbacks_of(time).next().is_none()
     }
 
     /// The base files and logs that `reader` takes for committed, by group and in order.
@@ -47,11 +47,11 @@ impl Table {
         let first_active = self.timeline.first_active();
         // Where no commit metadata survives, only the listing can tell.
         let is_listed = |name: &Name| match self.timeline.get(name.time) {
-            _ if self.is_version_6 && name.is_log() => true,
+            _ if self.is_version_6 && name.is_log() && name.slice.is_none() => true,
             _ if reader == Reader::Listing => self.looks_committed(name.time, first_active),
             Some(instant) => instant.detail.is_unreadable && !instant.is_pending(),
             None => {
-                (self.is_version_6 || self.may_be_pruned(name.time)) && self.looks_committed(name.time, first_active)
+                self.may_be_pruned(name.time) && self.looks_committed(name.time, first_active)
             }
         };
         let commits = self.timeline.commits().filter(|_| reader == Reader::Named);
@@ -73,7 +73,8 @@ impl Table {
 
     /// The time that places a log: it belongs to the slice with the greatest base time at or before this.
     pub fn log_place(&self, log: &Name) -> Time {
-        self.timeline.get(log.time).and_then(Instant::completed).filter(|_| !self.is_version_6).unwrap_or(log.time)
+        let completed = self.timeline.get(log.time).and_then(Instant::completed);
+        completed.filter(|_| !self.is_version_6).unwrap_or(log.slice_time())
     }
 
     /// The slice of `files`, one group's, without the instants requested after `as_of`.
@@ -83,7 +84,9 @@ impl Table {
         let files = || files.iter().copied().filter(|name| name.time <= as_of);
         let base = files().rfind(|name| name.kind == Kind::Base);
         let follows_base = |log: &Name| base.is_none_or(|base| self.log_place(log) >= base.time);
-        Slice { base, logs: files().filter(|name| name.is_log() && follows_base(name)).collect() }
+        let mut logs: Vec<_> = files().filter(|name| name.is_log() && follows_base(name)).collect();
+        logs.sort_by_key(|log| (log.slice_time(), log.kind, &log.path));
+        Slice { base, logs }
     }
 
     /// The slice of each live group, without the instants requested after `as_of`.

@@ -46,7 +46,7 @@ impl fmt::Display for Action {
 pub enum State {
     Requested,
     Inflight,
-    /// With its completion time. Version 6 has none, and the requested time stands in.
+    /// With its completion time. Hudi records none in version 6, and the requested time stands in.
     Completed(Time),
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drawstring::Result;
 use drawstring::env::{FileInfo, Store, join};
-use drawstring::format::instant::InstantName;
+use drawstring::format::instant::{InstantName, noted};
 use drawstring_model::stored::{Content, DataFile, Name};
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -89,10 +89,9 @@ pub(crate) async fn fetch(store: &dyn Store, root: &str, lists_data: bool) -> Re
     let mut fetched = Fetched::default();
     fetched.read_folder(store, root, ".hoodie", |name| name.starts_with("hoodie.properties")).await?;
     let Ok(settings) = Settings::find(&fetched.borrowed()) else { return Ok(fetched) };
-    fetched.read_folder(store, root, &settings.timeline_folder, |name| InstantName::parse(name).is_some()).await?;
-    if settings.version >= 8 {
-        fetched.read_folder(store, root, &settings.history_folder, |name| !name.starts_with('.')).await?;
-    }
+    let is_of_instant = |name: &str| InstantName::parse(name).or_else(|| noted(name)).is_some();
+    fetched.read_folder(store, root, &settings.timeline_folder, is_of_instant).await?;
+    fetched.read_folder(store, root, &settings.history_folder, |name| !name.starts_with('.')).await?;
     if lists_data {
         fetched.list_data(store, root).await?;
     }

@@ -149,6 +149,8 @@ fn group_active<'a>(
     damage: &mut Vec<Damage>,
 ) -> BTreeMap<(Time, names::Action), Files<'a>> {
     let mut instants = BTreeMap::new();
+    let notes = files.keys().filter_map(|path| names::noted(path.strip_prefix(".hoodie/")?));
+    let notes: BTreeMap<_, _> = notes.map(|note| ((note.time, note.action), note.completion)).collect();
     for (&path, &bytes) in files {
         let (folder, name) = split_path(path);
         let Some(name) = (folder == settings.timeline_folder).then(|| InstantName::parse(name)).flatten() else {
@@ -170,7 +172,8 @@ fn group_active<'a>(
                     let (paths, why) = (vec![other.to_owned(), path.to_owned()], "it has two completed files".into());
                     damage.push(Damage { kind: DamageKind::CompletedTwice, paths, why });
                 }
-                instant.state = State::Completed(name.completion.as_deref().and_then(time_of).unwrap_or(time));
+                let completion = name.completion.or_else(|| *notes.get(&(name.time, name.action))?);
+                instant.state = State::Completed(completion.as_deref().and_then(time_of).unwrap_or(time));
             }
             _ => (instant.state, instant.has_inflight) = (instant.state.max(State::Inflight), true),
         }

@@ -40,7 +40,7 @@ pub(crate) fn name_of(path: &str) -> Option<Name> {
         FileKind::Cdc { .. } => Kind::Changes,
     };
     let group = Group { partition: partition.into(), id: name.file_id.into() };
-    Some(Name { group, time: time_of(&name.time)?, kind, path: path.into() })
+    Some(Name { group, time: time_of(&name.time)?, kind, path: path.into(), slice: name.slice.as_deref().and_then(time_of) })
 }
 
 /// A fault in a file under `.hoodie`, which the model has no words for.
@@ -80,6 +80,7 @@ fn is_same(a: &Bytes, b: &Bytes) -> bool {
 pub struct Lifter {
     payload_column: Option<String>,
     fillable_columns: Vec<String>,
+    ordering_column: Option<String>,
     /// The properties that `settings` and `decoder` come from.
     properties: Bytes,
     settings: Settings,
@@ -98,6 +99,12 @@ impl Lifter {
     #[must_use]
     pub fn with_fillable(self, fillable_columns: Vec<String>) -> Self {
         Self { fillable_columns, ..self }
+    }
+
+    /// Rows get their ordering values from this column if the table has no ordering field.
+    #[must_use]
+    pub fn with_ordering(self, column: &str) -> Self {
+        Self { ordering_column: Some(column.to_owned()), ..self }
     }
 
     /// The table that consists of `files`, by path within its folder. What does not decode is marked unreadable.
@@ -125,7 +132,10 @@ impl Lifter {
         let mut damage = Vec::new();
         if files.get(PROPERTIES).is_none_or(|bytes| bytes.is_empty() || !is_same(bytes, &self.properties)) {
             match Settings::find(files) {
-                Ok(settings) => {
+                Ok(mut settings) => {
+                    if settings.ordering_fields.is_empty() {
+                        settings.ordering_fields.extend(self.ordering_column.clone());
+                    }
                     self.properties = files.get(PROPERTIES).map(|bytes| Bytes::clone(bytes)).unwrap_or_default();
                     (self.settings, self.decoder) = (settings, None);
                 }

@@ -90,7 +90,10 @@ impl Settings {
                 merge_mode,
                 ..Config::default()
             },
-            history_folder: format!("{timeline_folder}/{}", get("timeline.history.path").unwrap_or("history")),
+            history_folder: match version {
+                ..8 => ".hoodie/.drawstring/history".to_owned(),
+                _ => format!("{timeline_folder}/{}", get("timeline.history.path").unwrap_or("history")),
+            },
             timeline_folder,
             key_fields: list(get("table.recordkey.fields")),
             ordering_fields: list(own_ordering.or(get("table.ordering.fields")).or(get("table.precombine.field"))),

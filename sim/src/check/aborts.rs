@@ -10,7 +10,7 @@ use drawstring_model::{Invariant, Time, Value};
 use super::{Call, Check, Failure, Judge};
 use crate::rows::ADDED;
 use crate::run::Going;
-use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Verdict, Way, Write, WriteKind};
+use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Storage, Verdict, Way, Write, WriteKind};
 use crate::world::path::{self, Kind};
 use crate::world::{Injected, Lane};
 
@@ -129,6 +129,7 @@ impl Judge {
         let target = call.target.unwrap_or(Time::MAX);
         let savepoint = |timeline: &Timeline| timeline.of(Action::Savepoint).find(|it| it.requested == target).cloned();
         match &call.operation {
+            Operation::Service(service) if self.table.is_version_6 && self.is_beyond_version_6(call, *service) => true,
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
             Operation::Question(question) => {
                 let may_lack_it = matches!(call.query, Some(Query::AsOf(_))) || self.column_adder(call).is_none();
@@ -151,6 +152,20 @@ impl Judge {
             Operation::Service(Service::ScheduleClustering | Service::Cluster) => {
                 matches!(self.setup.index, Index::Bucket { .. }) && !self.setup.has_ring()
             }
+            _ => false,
+        }
+    }
+
+    fn is_beyond_version_6(&self, call: &Call, service: Service) -> bool {
+        let names_slice = |timeline: &Timeline| {
+            timeline.commits().flat_map(|it| &it.detail.written).any(|file| file.name.slice.is_some() && file.name.slice == call.target)
+        };
+        match service {
+            Service::ToggleSecondaryIndex | Service::ToggleColumnIndex => true,
+            Service::Savepoint { .. } => {
+                self.setup.storage != Storage::Disk && call.target.is_some_and(|time| self.gone.had_old_savepoint(time))
+            }
+            Service::RollBackNewest => call.saw(names_slice),
             _ => false,
         }
     }

@@ -27,6 +27,14 @@ impl Gone {
         }
     }
 
+    pub fn had_old_savepoint(&self, time: Time) -> bool {
+        self.files.contains(&path::old_savepoint(time))
+    }
+
+    pub fn forget(&mut self, path: &str) {
+        self.files.remove(path);
+    }
+
     pub fn has(&self, path: &str, timeline: &Timeline) -> bool {
         let Some(Kind::Instant(file)) = self.files.contains(path).then(|| path::kind(path)) else { return false };
         let is_rolled_back = timeline.rollbacks_of(file.requested).next().is_some();

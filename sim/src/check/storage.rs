@@ -102,10 +102,17 @@ impl Judge {
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
             Kind::PartitionMarker if !change.is_put => None,
-            _ if let Some(file) = path::withdrawn(change.path) => {
+            _ if let Some(file) = path::withdrawn(change.path, self.table.is_version_6) => {
                 self.observe_publication(change)?;
                 self.gone.add(&file);
                 None
+            }
+            _ if let Some(file) = path::noted_savepoint(change.path).filter(|_| change.is_put) => {
+                // It is made again under the name that it had before.
+                if self.observe_publication(change)? {
+                    self.gone.forget(&file);
+                }
+                return Ok(());
             }
             _ if change.is_put && path::completes_metadata_instant(change.path) => {
                 return self.observe_publication(change).map(drop);

@@ -265,13 +265,14 @@ impl Queries for Planted {
     fn end_by_requested_time(
         &self,
         timeline: &Timeline,
+        pending: InstantTime,
         since: InstantTime,
         until: Option<InstantTime>,
     ) -> Option<InstantTime> {
         if self.lacks(IncrementalSkipsHollowCommit) {
             until
         } else {
-            Shipped.end_by_requested_time(timeline, since, until)
+            Shipped.end_by_requested_time(timeline, pending, since, until)
         }
     }
 }

@@ -26,7 +26,7 @@ use crate::schedule::{
 /// A workload uses at most this many.
 pub(crate) const PARTITIONS: u8 = 3;
 pub(crate) const VALUE: &str = "value";
-const ORDERING: &str = "ordering";
+pub(crate) const ORDERING: &str = "ordering";
 pub(crate) const ADDED: &str = "added";
 pub(crate) const KEY: &str = "key";
 pub(crate) const PART: &str = "part";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drawstring_model::meaning::MergeMode;
+use drawstring_model::meaning::{MergeMode, TableType};
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
@@ -187,6 +187,18 @@ pub(super) fn with_merge_rule(mut setup: Setup) -> Setup {
     // In the model an ordering value is never a gap.
     if merging.blends() && setup.content.ordering == OrderingValues::Sparse {
         setup.content.ordering = OrderingValues::Plain;
+    }
+    setup
+}
+
+/// Gives version 6 to a fifth of the tables that it has room for.
+pub(super) fn with_old_version(mut setup: Setup) -> Setup {
+    // In that version Hudi ranks two logged records by the ordering field under any payload class.
+    let is_unordered_class = setup.merge_mode == MergeMode::CommitTime && setup.option(PAYLOAD).is_some();
+    let has_own_merge = setup.table_type == TableType::MergeOnRead && is_unordered_class;
+    let fits = setup.concurrency != Concurrency::NonBlocking && !has_own_merge;
+    if fits && chance(&mut Rng::with_seed(!setup.entropy), std::env::var("V6").map_or(0.2, |_| 1.0)) {
+        setup.options.entry("hoodie.table.version".to_owned()).or_insert_with(|| "6".to_owned());
     }
     setup
 }

@@ -3,7 +3,7 @@
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
-use super::options::{content, options, with_merge_rule};
+use super::options::{content, options, with_merge_rule, with_old_version};
 use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
 
 pub(super) const WRITER: &str = "writer";
@@ -37,7 +37,10 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 }
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
-    if chance(rng, DEFAULTS_SHARE) { by_default(rng, isolation) } else { with_merge_rule(with_options(rng, isolation)) }
+    with_old_version(match chance(rng, DEFAULTS_SHARE) {
+        true => by_default(rng, isolation),
+        false => with_merge_rule(with_options(rng, isolation)),
+    })
 }
 
 /// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.

@@ -9,6 +9,7 @@ const METADATA_TABLE: &str = ".hoodie/metadata";
 pub(crate) const SETTINGS: &str = ".hoodie/drawstring.properties";
 pub(crate) const PROPERTIES: &str = ".hoodie/hoodie.properties";
 const TIMELINE: &str = ".hoodie/timeline";
+const OLD_TIMELINE: &str = ".hoodie";
 /// Ends the write token of a task that the simulator runs a second time.
 pub(crate) const SECOND_ATTEMPT: &str = "999";
 
@@ -63,8 +64,8 @@ pub(crate) fn kind(path: &str) -> Kind<'_> {
     };
     match inner {
         "timeline" => Kind::Timeline,
-        _ if inner.starts_with("timeline/history") => Kind::History,
-        _ if folder == TIMELINE => instant_file(name).map_or(Kind::Bookkeeping, Kind::Instant),
+        _ if inner.starts_with("timeline/history") || inner.starts_with(".drawstring/history") => Kind::History,
+        _ if is_on_timeline(folder, name) => instant_file(name).map_or(Kind::Bookkeeping, Kind::Instant),
         _ if path.starts_with(STAGING_FOLDER) => Kind::Bookkeeping,
         _ if inner.starts_with(".temp") => Kind::Marker,
         _ if inner.starts_with(".heartbeat") => Kind::Heartbeat,
@@ -72,6 +73,11 @@ pub(crate) fn kind(path: &str) -> Kind<'_> {
         _ if path.starts_with(LOCKS) => Kind::Lease,
         _ => Kind::Bookkeeping,
     }
+}
+
+/// Table version 6 has its timeline in `.hoodie` itself.
+fn is_on_timeline(folder: &str, name: &str) -> bool {
+    folder == TIMELINE || (folder == OLD_TIMELINE && name.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 /// The marker with which the instant at `time` announces the data file at `path`.
@@ -90,8 +96,23 @@ pub(crate) fn announced(marker: &str) -> Option<(Time, &str)> {
 }
 
 /// The timeline file of the savepoint or the plan whose removal `path` records.
-pub(crate) fn withdrawn(path: &str) -> Option<String> {
-    path.strip_prefix(".hoodie/.drawstring/withdrawn/").map(|name| format!("{TIMELINE}/{name}"))
+pub(crate) fn withdrawn(path: &str, is_version_6: bool) -> Option<String> {
+    let name = path.strip_prefix(".hoodie/.drawstring/withdrawn/")?;
+    Some(match name.split_once('_') {
+        _ if !is_version_6 => format!("{TIMELINE}/{name}"),
+        Some((time, _)) => old_savepoint(time),
+        None => format!("{OLD_TIMELINE}/{name}"),
+    })
+}
+
+/// The file of the savepoint of version 6 whose completion `path` notes.
+pub(crate) fn noted_savepoint(path: &str) -> Option<String> {
+    let (time, _) = path.strip_prefix(".hoodie/drawstring-")?.strip_suffix("-savepoint")?.split_once('_')?;
+    Some(old_savepoint(time))
+}
+
+pub(crate) fn old_savepoint(time: impl std::fmt::Display) -> String {
+    format!("{OLD_TIMELINE}/{time}.savepoint")
 }
 
 /// The path within the metadata table, if that is where `path` lies.
@@ -102,7 +123,7 @@ pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
 /// Goes by the shape of the name, since the time of a build can be too long for a [`Time`].
 pub(crate) fn completes_metadata_instant(path: &str) -> bool {
     let parts = in_metadata_table(path).and_then(|inner| inner.rsplit_once('/'));
-    parts.is_some_and(|(folder, name)| folder == TIMELINE && name.contains('_'))
+    parts.is_some_and(|(folder, name)| is_on_timeline(folder, name) && name.ends_with("commit"))
 }
 
 /// The object of an action on `path`.
@@ -135,7 +156,8 @@ pub(crate) fn describe(path: &str) -> String {
 
 fn instant_file(name: &str) -> Option<InstantFile<'_>> {
     let (times, suffix) = name.split_once('.')?;
-    if let Some((requested, completed)) = times.split_once('_') {
+    if !suffix.contains('.') && suffix != "inflight" {
+        let (requested, completed) = times.split_once('_').unwrap_or((times, times));
         let state = State::Completed(completed.parse().ok()?);
         return Some(InstantFile { requested: requested.parse().ok()?, action: suffix, state });
     }
@@ -150,7 +172,9 @@ fn data_file<'a>(partition: &'a str, name: &'a str) -> Option<DataFile<'a>> {
     let is_log = extension.starts_with("log.");
     let (token, written) =
         if is_log { (extension.split_once('_')?.1.trim_end_matches(".cdc"), rest) } else { rest.split_once('_')? };
-    Some(DataFile { partition, file_id, written: written.parse().ok()?, token, is_log })
+    // A log of version 6 is named after its slice, and its token starts with the date and the clock of its writer.
+    let dated = token.rsplit_once('-').map(|(time, _)| time.replace('-', "")).filter(|_| is_log && token.find('-') == Some(8));
+    Some(DataFile { partition, file_id, written: dated.as_deref().unwrap_or(written).parse().ok()?, token, is_log })
 }
 
 #[cfg(test)]

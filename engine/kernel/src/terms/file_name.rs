@@ -45,11 +45,34 @@ pub enum FileKind {
     },
 }
 
+/// What a new log's name says of its place in its file group.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogPlace {
+    /// The base time of its slice, in table version 6.
+    pub slice: Option<InstantTime>,
+    pub version: u32,
+}
+
+/// V2: a write token that says which instant wrote the file. Hudi wants three numbers, and takes any.
+pub fn dated_token(time: InstantTime, rest: &str) -> String {
+    let (date, clock) = time.split_at_checked(8).unwrap_or((&time, "0"));
+    format!("{date}-{clock}-{rest}")
+}
+
+/// The inverse of [`dated_token`]. No engine has the ten million tasks that it takes to write such a token by chance.
+pub fn token_date(token: &str) -> Option<(InstantTime, &str)> {
+    let (date, rest) = token.split_once('-').filter(|(date, _)| date.len() == 8)?;
+    let (clock, rest) = rest.split_once('-')?;
+    Some((InstantTime::parse(&format!("{date}{clock}")).filter(|time| time.wall_ms().is_some())?, rest))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileName {
     pub file_id: String,
-    /// The instant that wrote the file; for a log of table version 6, the base time of its slice.
+    /// The instant that wrote the file; for a log that Hudi wrote in table version 6, the base time of its slice.
     pub time: InstantTime,
+    /// For a log that Drawstring wrote in that version, the base time of its slice. Its write token then gives `time`.
+    pub slice: Option<InstantTime>,
     /// Tells apart the tasks and attempts of one instant. Very old logs have none.
     pub write_token: String,
     pub kind: FileKind,
@@ -81,7 +104,14 @@ impl FileName {
             }
         };
         let time = InstantTime::parse(time).filter(|_| !file_id.is_empty())?;
-        Some(Self { file_id: file_id.to_owned(), time, write_token: write_token.to_owned(), kind })
+        let writer = token_date(write_token).filter(|_| matches!(kind, FileKind::Log { .. }));
+        let (time, slice) = writer.map_or((time, None), |(writer, _)| (writer, Some(time)));
+        Some(Self { file_id: file_id.to_owned(), time, slice, write_token: write_token.to_owned(), kind })
+    }
+
+    /// The time that Hudi reads in the name.
+    pub fn slice_time(&self) -> InstantTime {
+        self.slice.unwrap_or(self.time)
     }
 
     /// The same for the last part of a path.
@@ -100,7 +130,7 @@ fn is_token(text: &str) -> bool {
 
 impl fmt::Display for FileName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { file_id, time, write_token, kind } = self;
+        let (Self { file_id, write_token, kind, .. }, time) = (self, self.slice_time());
         let separator = if write_token.is_empty() { "" } else { "_" };
         match kind {
             FileKind::Base(format) => write!(f, "{file_id}_{write_token}_{time}.{}", format.extension()),
@@ -141,6 +171,14 @@ mod tests {
             );
             assert_eq!(parsed.to_string(), name);
         }
+    }
+
+    #[test]
+    fn a_dated_token_names_the_writer_of_a_log() {
+        let (slice, writer) = (InstantTime::of("20240102030405006"), InstantTime::of("20240102030405007"));
+        let name = format!(".a-0_{slice}.log.2_{}", dated_token(writer, "42"));
+        let parsed = FileName::parse(&name).unwrap();
+        assert_eq!((parsed.time, parsed.slice, parsed.to_string()), (writer, Some(slice), name));
     }
 
     #[test]

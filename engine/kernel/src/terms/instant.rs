@@ -10,11 +10,11 @@ pub struct Instant {
     pub action: Action,
     /// The furthest state that it has reached.
     pub state: State,
-    /// When it became visible. Table version 6 does not record this, and the requested time stands in.
+    /// When it became visible. Where Hudi wrote it in table version 6, the requested time stands in.
     pub completion: Option<InstantTime>,
     /// Whether it has moved from the active timeline to the history.
     pub archived: bool,
-    /// The names of its files on the active timeline, by state.
+    /// The names of its files on the active timeline, by state, as [version 8](crate::layout) has them.
     pub files: [Option<String>; 3],
 }
 
@@ -75,6 +75,11 @@ impl Instant {
     /// Whether it is a compaction, a log compaction or a clustering that has not completed.
     pub fn is_pending_plan(&self) -> bool {
         self.action.reorganises() && !self.is_completed()
+    }
+
+    /// Whether it has completed, and only its requested time is known.
+    pub fn lacks_completion_time(&self) -> bool {
+        self.completion == Some(self.time)
     }
 
     pub fn completed_after(&self, time: InstantTime) -> bool {

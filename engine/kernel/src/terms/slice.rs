@@ -67,6 +67,8 @@ pub struct FileSlice {
     pub base: Option<DataFile>,
     /// The logs, in the order in which they apply.
     pub logs: Vec<DataFile>,
+    /// The time of a pending compaction, if the slice is read together with the one which that opens.
+    pub pending_compaction: Option<InstantTime>,
 }
 
 impl FileSlice {
@@ -81,8 +83,7 @@ impl FileSlice {
 
     /// The same slice with only these files.
     pub fn with_files(&self, base: Option<DataFile>, logs: Vec<DataFile>) -> Self {
-        let Self { partition, file_id, base_time, .. } = self;
-        Self { partition: partition.clone(), file_id: file_id.clone(), base_time: *base_time, base, logs }
+        Self { partition: self.partition.clone(), file_id: self.file_id.clone(), base, logs, ..*self }
     }
 
     /// The size of all its files, in bytes.

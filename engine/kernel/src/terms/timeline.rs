@@ -1,8 +1,9 @@
 //! The instants of a table at one moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Action, Instant, InstantName, InstantTime};
+use crate::layout::Layout;
 
 /// Instants in order of requested time. The completed ones are a prefix of the table's life in completion order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -12,6 +13,9 @@ pub struct Timeline {
     pub leftovers: Vec<Instant>,
     /// Where its files are, if it was listed.
     pub folder: String,
+    pub layout: Layout,
+    /// Notes of completion times whose instants have no completed file.
+    pub stray_notes: BTreeSet<String>,
 }
 
 impl Timeline {
@@ -37,7 +41,7 @@ impl Timeline {
             instant.state = instant.state.max(found.state);
             instant.files[name.state as usize] = file;
         }
-        Self { instants: instants.into_values().collect(), leftovers: Vec::new(), folder: folder.to_owned() }
+        Self { instants: instants.into_values().collect(), folder: folder.to_owned(), ..Self::default() }
     }
 
     pub fn all(&self) -> &[Instant] {

@@ -19,6 +19,14 @@ const AVRO_VERSION: i32 = 3;
 const AVRO_PREFIX_LENGTH: usize = 8;
 
 impl Block {
+    /// A data block of records that are encoded already.
+    pub(crate) fn of_datums(header: Header, datums: &[Vec<u8>]) -> Result<Self> {
+        let mut content = AVRO_VERSION.to_be_bytes().to_vec();
+        put_size32(&mut content, datums.len())?;
+        datums.iter().try_for_each(|datum| put_sized(&mut content, datum))?;
+        Ok(Self { kind: BlockKind::Avro, header, content: content.into() })
+    }
+
     /// Decodes a data or CDC block into batches of at most `batch_rows`, typed by the header's schema.
     ///
     /// With `columns`, batches have only those of them that the block has, in the block's order.

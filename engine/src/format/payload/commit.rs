@@ -115,8 +115,14 @@ impl CommitMetadata {
 /// [`CommitMetadata`] with the field that only a replacecommit has.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct ReplaceRecord<'a> {
+pub(crate) struct ReplaceRecord<'a> {
     #[serde(flatten)]
-    pub(super) commit: &'a CommitMetadata,
-    pub(super) partition_to_replace_file_ids: &'a BTreeMap<String, Vec<String>>,
+    commit: &'a CommitMetadata,
+    partition_to_replace_file_ids: &'a BTreeMap<String, Vec<String>>,
+}
+
+impl<'a> ReplaceRecord<'a> {
+    pub(crate) fn of(commit: &'a CommitMetadata) -> Self {
+        Self { commit, partition_to_replace_file_ids: &commit.partition_to_replace_file_ids }
+    }
 }

@@ -11,9 +11,12 @@ mod undo;
 use std::sync::LazyLock;
 
 pub use clean::*;
+pub(super) use commit::ReplaceRecord;
 pub use commit::{CommitMetadata, RuntimeStats, WriteStat};
+use drawstring_kernel::layout::Layout;
 use drawstring_kernel::terms::Action;
 pub use plans::*;
+pub(super) use schemas::archived_entry as archived_entry_schema;
 pub use undo::*;
 
 use super::avro::{self, Container};
@@ -74,22 +77,19 @@ static COMMIT: LazyLock<Container> = LazyLock::new(|| Container::new(&schemas::c
 static REPLACE: LazyLock<Container> = LazyLock::new(|| Container::new(&schemas::replace_commit_metadata()));
 
 impl CommitMetadata {
-    /// The completed file of `action`. Version 6 has it `as_json`.
-    pub(crate) fn encode_for(&self, action: Action, as_json: bool) -> Result<Vec<u8>> {
-        let partition_to_replace_file_ids = &self.partition_to_replace_file_ids;
-        match (action.completes_as() == Action::ReplaceCommit, as_json) {
-            (true, false) => self.encode_replace(),
-            (false, false) => self.encode(),
-            (true, true) => serde_json::to_vec(&commit::ReplaceRecord { commit: self, partition_to_replace_file_ids })
-                .map_err(Error::invalid),
-            (false, true) => serde_json::to_vec(self).map_err(Error::invalid),
+    /// The completed file of `action`.
+    pub(crate) fn encode_for(&self, action: Action, layout: Layout) -> Result<Vec<u8>> {
+        match (action.completes_as() == Action::ReplaceCommit, layout) {
+            (true, Layout::New) => self.encode_replace(),
+            (false, Layout::New) => self.encode(),
+            (true, Layout::Old) => serde_json::to_vec(&ReplaceRecord::of(self)).map_err(Error::invalid),
+            (false, Layout::Old) => serde_json::to_vec(self).map_err(Error::invalid),
         }
     }
 
     /// The completed file of a replacecommit.
     pub fn encode_replace(&self) -> Result<Vec<u8>> {
-        let partition_to_replace_file_ids = &self.partition_to_replace_file_ids;
-        REPLACE.encode(&commit::ReplaceRecord { commit: self, partition_to_replace_file_ids })
+        REPLACE.encode(&ReplaceRecord::of(self))
     }
 }
 

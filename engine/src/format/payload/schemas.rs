@@ -72,9 +72,9 @@ fn write_stat() -> Value {
     record("HoodieWriteStat", fields)
 }
 
-fn commit_fields() -> [Field; 5] {
+fn commit_fields(write_stat: Value) -> [Field; 5] {
     [
-        ("partitionToWriteStats", nullable(map(array(write_stat())))),
+        ("partitionToWriteStats", nullable(map(array(write_stat)))),
         ("compacted", nullable(boolean())),
         extra_metadata(),
         version(),
@@ -83,12 +83,16 @@ fn commit_fields() -> [Field; 5] {
 }
 
 pub(super) fn commit_metadata() -> Value {
-    record("HoodieCommitMetadata", commit_fields())
+    record("HoodieCommitMetadata", commit_fields(write_stat()))
 }
 
 pub(super) fn replace_commit_metadata() -> Value {
+    replace_commit_with(write_stat())
+}
+
+fn replace_commit_with(write_stat: Value) -> Value {
     let replaced = ("partitionToReplaceFileIds", nullable(map(array(string()))));
-    record("HoodieReplaceCommitMetadata", commit_fields().into_iter().chain([replaced]))
+    record("HoodieReplaceCommitMetadata", commit_fields(write_stat).into_iter().chain([replaced]))
 }
 
 fn strategy(name: &str, class_field: &'static str) -> Field {
@@ -260,4 +264,20 @@ pub(super) fn clean_metadata() -> Value {
         extra_metadata(),
     ];
     record("HoodieCleanMetadata", fields)
+}
+
+/// With only the fields that we fill. Java takes the others for null.
+pub(crate) fn archived_entry() -> Value {
+    let fields = [
+        ("hoodieCommitMetadata", nullable(commit_metadata())),
+        ("hoodieCleanMetadata", nullable(clean_metadata())),
+        ("hoodieRollbackMetadata", nullable(rollback_metadata())),
+        text("commitTime"),
+        text("actionType"),
+        ("hoodieCompactionPlan", nullable(compaction_plan())),
+        text("actionState"),
+        ("hoodieReplaceCommitMetadata", nullable(replace_commit_with("HoodieWriteStat".into()))),
+        text("stateTransitionTime"),
+    ];
+    record("HoodieArchivedMetaEntry", fields)
 }

@@ -124,3 +124,7 @@ impl InstantInfo {
         InstantTime::of(&self.commit_time)
     }
 }
+
+impl SavepointMetadata {
+    pub(crate) const BY_DRAWSTRING: &str = "drawstring";
+}

@@ -35,7 +35,7 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !Box::pin(crate::mirror::lets_archive(locked, &chosen)).await? {
         chosen.clear();
     }
-    if !chosen.is_empty() || !locked.timeline.leftovers.is_empty() {
+    if !chosen.is_empty() || plan::has_litter(&locked.timeline) {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
         locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());

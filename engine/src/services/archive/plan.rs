@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use drawstring_kernel::layout::noted;
 use drawstring_kernel::services::{Window, archived_with, commits_to_archive};
 
 use crate::options::{CleanPolicy, Settings};
 use crate::services::clean::hours_ago;
-use crate::timeline::{Action, Instant, InstantTime};
+use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::view::{Partitions, Snapshot};
 use crate::{Result, metadata};
 
@@ -25,7 +26,13 @@ pub(in crate::services) fn most_commits(context: &crate::context::Context) -> us
 pub(in crate::services) fn is_due(snapshot: &Snapshot) -> bool {
     let context = &snapshot.context;
     (context.has_retention() && snapshot.timeline.commits().count() > most_commits(context))
-        || !snapshot.loaded.leftovers.is_empty()
+        || has_litter(&snapshot.loaded)
+}
+
+/// Files of instants that are gone, and the notes that stay behind when Hudi archives ours.
+pub(super) fn has_litter(timeline: &Timeline) -> bool {
+    let mut noted = timeline.stray_notes.iter().filter_map(|note| noted(note));
+    !timeline.leftovers.is_empty() || noted.any(|name| timeline.starts_after(name.time) && timeline.find(name.time, name.action).is_none())
 }
 
 /// An unbroken run of the oldest commits, with the cleans and rollbacks among them.

@@ -7,6 +7,7 @@ use crate::env::at_once;
 use crate::files::{BaseWriter, LIGHT_TASK_BYTES, LogWriter};
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::services::rewrite::{Rewriter, paths_of, planned_slices};
+use crate::services::texts;
 use crate::timeline::Action;
 use crate::txn::Claim;
 use crate::view::FileSlice;
@@ -58,9 +59,9 @@ async fn merge_all(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> R
 /// Tombstones are kept, since the base rows that they delete are still there.
 async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> Result<WriteStat> {
     let logs = slice.with_files(None, slice.logs.clone());
-    let mut superseded: Vec<_> = logs.logs.iter().map(|log| String::from(log.time())).collect();
-    superseded.dedup();
-    let mut file = LogWriter::create(&rewriter.output(task), &slice.partition, &slice.file_id, superseded).await?;
+    let superseded = texts(rewriter.reader.writers(&logs).await?);
+    let output = rewriter.output(task);
+    let mut file = LogWriter::create(&output, &slice.partition, &slice.file_id, Some(slice), superseded).await?;
     let mut rows = rewriter.reader.read(&logs);
     while let Some(batch) = rows.try_next().await? {
         file.write(&batch).await?;
@@ -68,5 +69,5 @@ async fn merge_logs(rewriter: &Rewriter<'_>, task: usize, slice: &FileSlice) -> 
     for tombstones in rewriter.reader.whole_tombstones(&logs).await? {
         file.keep(&tombstones).await?;
     }
-    file.finish(Some(slice)).await
+    file.finish().await
 }
