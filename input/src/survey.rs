@@ -1,5 +1,6 @@
 //! The first pass: which columns the input has, and the type of each.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
@@ -58,6 +59,8 @@ pub struct Survey<'a> {
     index: NameIndex,
     /// The names that mark a line as a header.
     known: NameIndex,
+    /// Those that the first file or row of a partial upsert has.
+    assigned: Option<BTreeSet<usize>>,
     pub rows: Option<u64>,
 }
 
@@ -72,6 +75,7 @@ impl<'a> Survey<'a> {
             columns: fields().map(column).collect(),
             index: NameIndex::of(fields().map(|field| field.name())),
             known: NameIndex::of(fields().map(|field| field.name()).chain(&target.key).chain(&target.also_needed)),
+            assigned: None,
             rows: Some(0),
         }
     }
@@ -153,6 +157,7 @@ impl<'a> Survey<'a> {
             }
         }
         self.check_names(&plan)?;
+        self.check_assigned(source, plan.names.iter(), "this file")?;
         Ok(Some(plan))
     }
 
@@ -205,6 +210,7 @@ impl<'a> Survey<'a> {
         let (mut in_file, adds_fields) = (Vec::new(), !self.keeps_schema());
         while let Some((line, members)) = objects.read()? {
             count += 1;
+            self.check_assigned(source, members.iter().map(|(key, _)| key), format_args!("line {line}"))?;
             for (key, value) in &members {
                 let Some(position) = self.column(key)? else { continue };
                 in_file.resize(self.columns.len(), false);
@@ -259,7 +265,8 @@ impl<'a> Survey<'a> {
         let own = NameIndex::of(plan.names.iter().chain(plan.source.folder_values.iter().map(|(name, _)| name)));
         // A dotted name is a field of a struct.
         let is_absent = |name: &&String| own.find(name).or(own.find(name.split('.').next().unwrap_or(""))).is_none();
-        let stored = || self.columns.iter().filter(|_| !self.target.is_delete).filter_map(|it| it.stored.as_ref());
+        let stored =
+            || self.columns.iter().filter(|_| !self.target.takes_some_columns()).filter_map(|it| it.stored.as_ref());
         let required = stored().filter(|field| !field.is_nullable()).map(|field| field.name());
         if let Some(name) = self.target.key.iter().chain(&self.target.also_needed).chain(required).find(is_absent) {
             let found: Vec<_> = plan.names.iter().take(20).map(|name| quoted(name)).collect();
@@ -278,8 +285,34 @@ impl<'a> Survey<'a> {
             log::warn!("{}: its rows get null for the columns that it lacks: {absent}", plan.source.name);
             return Ok(());
         }
-        let advice = "pass --null-missing-columns to write null there, even over stored values";
+        let advice = "`write --partial` keeps their stored values, and --null-missing-columns writes null over them";
         Err(invalid(format!("the file lacks the table's columns {absent}; {advice}")))
+    }
+
+    /// A column that only some rows of a partial upsert have would be null in the others, and erase stored values.
+    fn check_assigned<'n>(
+        &mut self,
+        source: &'n Source,
+        names: impl Iterator<Item = &'n String>,
+        place: impl std::fmt::Display,
+    ) -> Result<()> {
+        if !self.target.is_partial {
+            return Ok(());
+        }
+        let mut own = BTreeSet::new();
+        for name in names.chain(source.folder_values.iter().map(|(name, _)| name)) {
+            if !name.is_empty() && !self.target.marks_deletes(name) {
+                own.extend(self.column(name)?);
+            }
+        }
+        match self.assigned.get_or_insert_with(|| own.clone()).symmetric_difference(&own).next() {
+            Some(&position) => Err(invalid(format!(
+                "{place} {} column {}, unlike the rows before it; all rows of a partial write need the same columns",
+                if own.contains(&position) { "has" } else { "lacks" },
+                self.columns[position].name
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn is_key(&self, column: &Column) -> bool {
@@ -292,7 +325,7 @@ impl<'a> Survey<'a> {
             return Err(invalid(format!("--column-type names {}, which is not a column", quoted(name))));
         }
         let mut fields = Vec::new();
-        for column in self.columns.iter().filter(|column| column.in_input || !self.target.is_delete) {
+        for column in self.columns.iter().filter(|column| column.in_input || !self.target.takes_some_columns()) {
             let (name, given) = (&column.name, Notation::of(self.options));
             let notation = Notation { order: given.order.or(column.evidence.date_order()), ..given };
             let data_type = match column.given_type() {

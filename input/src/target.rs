@@ -17,6 +17,8 @@ pub struct Target {
     pub also_needed: Vec<String>,
     /// A delete takes only those of the table's columns that the input has.
     pub is_delete: bool,
+    /// So does a partial upsert, and all its rows must have the same.
+    pub is_partial: bool,
     /// The column in which the table's merge rule finds deletes.
     pub delete_marker: Option<String>,
     /// Whether a column that a file lacks keeps its stored values.
@@ -37,13 +39,20 @@ impl Target {
     /// For a write to `table`.
     pub async fn of(table: &Table, operation: Operation) -> Result<Self> {
         let time_type = table.properties().get(Self::TIME_TYPE).map(String::as_str);
-        let mut target = Self::new(table.key_fields(), table.partition_fields(), table.ordering_fields(), time_type);
+        let is_partial = operation == Operation::PartialUpsert;
+        let ordering = if is_partial { &[] } else { table.ordering_fields() };
+        let mut target =
+            Self { is_partial, ..Self::new(table.key_fields(), table.partition_fields(), ordering, time_type) };
         target.schema = table.input_schema().await?;
         target.is_delete = operation == Operation::Delete;
         target.delete_marker = table.delete_marker_column().map(str::to_owned);
         target.keeps_absent = operation == Operation::Upsert && table.ignores_nulls().await?;
         target.also_needed.retain(|_| operation != Operation::Delete);
         Ok(target)
+    }
+
+    pub(crate) fn takes_some_columns(&self) -> bool {
+        self.is_delete || self.is_partial
     }
 
     /// Such a column is never left out, and no file needs it.

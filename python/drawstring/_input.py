@@ -10,7 +10,9 @@ import pyarrow as pa
 from . import _native
 from ._errors import InputError
 
-Operation = Literal["upsert", "insert", "bulk_insert", "delete", "insert_overwrite", "insert_overwrite_table"]
+Operation = Literal[
+    "upsert", "partial_upsert", "insert", "bulk_insert", "delete", "insert_overwrite", "insert_overwrite_table"
+]
 
 
 class ArrowStream(Protocol):
@@ -40,6 +42,11 @@ Data = Rows | Files | str | os.PathLike[str]
 def input_for(table: _native.Table, operation: Operation, data: Data) -> object:
     if isinstance(data, str | os.PathLike):
         data = Files(data)
+    if operation == "partial_upsert" and isinstance(data, list | tuple):
+        columns = {frozenset(row) for row in data if isinstance(row, Mapping)}
+        if len(columns) > 1:
+            odd = min(frozenset.union(*columns) - frozenset.intersection(*columns))
+            raise InputError(f"only some rows of a partial upsert have column `{odd}`", "invalid_input")
     return _native.Files(table, operation, data._paths, data._flags) if isinstance(data, Files) else as_stream(data)
 
 

@@ -1,5 +1,6 @@
 //! The `drawstring` binary, as scripts and people use it.
 
+mod bootstrap;
 mod checksums;
 mod columnar;
 mod concurrent;
@@ -13,6 +14,7 @@ mod merge_rules;
 mod mock;
 mod orders;
 mod output;
+mod partial;
 mod rows;
 mod services;
 mod settings;

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 import spark_session
-from peers import HUDI_VERSION, SPARK_ZONE, Tables
+from peers import HUDI_VERSION, SPARK_ZONE, TABLE_VERSION, Tables
 from pyspark.sql import SparkSession
 
 JVM_FLAGS = f"{spark_session.QUICK_START} -Duser.timezone={SPARK_ZONE}"
@@ -22,6 +22,29 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
     config.hook.pytest_deselected(items=[item for item in items if not is_for_this_release(item)])
     items[:] = filter(is_for_this_release, items)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.stats.get(outcome, [])]
+    lines = {
+        f"{line}  {'equal' if report.passed else 'FAILED'}"
+        for report in reports
+        for name, line in report.user_properties
+        if name == "compared"
+    }
+    if lines:
+        terminalreporter.section("version, type, merge rule, written by, read by, rows")
+        terminalreporter.write_line("\n".join(sorted(lines)))
+
+
+@pytest.fixture
+def compared(record_property: Callable[[str, str], None]) -> Callable[[str, str, str, str], None]:
+    """Adds a line to the matrix that ends the run."""
+
+    def add(kind: str, rule: str, writers: str, readers: str) -> None:
+        record_property("compared", f"{TABLE_VERSION}  {kind}  {rule:15} {writers:18} {readers:24}")
+
+    return add
 
 
 @pytest.fixture(scope="session")

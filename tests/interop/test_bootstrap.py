@@ -4,7 +4,8 @@ import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from peers import ORDERS, Spec, Tables, assert_both_read, canonical, latest, orders
+import pytest
+from peers import ORDERS, TABLE_VERSION, Spec, Tables, assert_both_read, canonical, latest, orders
 
 # Hudi keeps no statistics of a bootstrapped table.
 OPTIONS = {
@@ -38,3 +39,24 @@ def test_we_read_it_before_and_after_hudi_updates_it(tables: Tables, kind: str) 
     (source / "shop=a/part 0.parquet").unlink()
     failed = subprocess.run(ours.command("read", "--count"), capture_output=True, check=False)
     assert (failed.returncode, b"shop=a/part 0.parquet is gone" in failed.stderr) == (4, True)
+
+
+@pytest.mark.hudi("0.15.0", "1.0.2", "1.2.0")
+@pytest.mark.parametrize("folders", [["shop"], []], ids=["partitioned", "flat"])
+def test_hudi_reads_and_updates_the_one_that_we_make(tables: Tables, kind: str, folders: list[str]) -> None:
+    source, writes = tables.folder / "source", [orders(range(3000), 1), orders([1, 5000], 2), orders([2, 1], 3)]
+    layout = {"partition_cols": folders, "max_rows_per_file": 1000, "row_group_size": 300}
+    pq.write_to_dataset(pa.Table.from_pylist(writes[0], ORDERS), source, basename_template="part {i}.parquet", **layout)
+    options = OPTIONS if folders else {"hoodie.metadata.index.column.stats.enable": "false"}
+    ours, spark = tables.new(Spec(kind, partition="".join(folders), options=options))
+    version = {"hoodie.table.version": str(min(TABLE_VERSION, 8))}
+    ours.report("bootstrap", source, "--key=id", "--ordering=ts", f"--type={kind}", options=version)
+    assert_both_read(ours, spark, writes[0])
+    ours.write(writes[1])
+    if kind == "mor":
+        ours.report("compact", "--schedule-only")
+        spark.call("run_compaction", op="run")
+        assert ours.read("--read-optimized") == latest(*writes[:2])
+    spark.write(writes[2])
+    assert_both_read(ours, spark, latest(*writes))
+    ours.check()

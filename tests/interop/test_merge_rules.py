@@ -2,7 +2,7 @@
 
 import os
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 import pytest
@@ -39,6 +39,7 @@ class Rule:
 
 
 RULES = {
+    "event-time": Rule("DefaultHoodieRecordPayload"),
     "overwrite": Rule("OverwriteWithLatestAvroPayload"),
     "dms": Rule("AWSDmsAvroPayload", has_deletes=True),
     "mysql": Rule("debezium.MySqlDebeziumAvroPayload", BINLOG_POSITION, has_deletes=True, is_wrong_in_old_logs=True),
@@ -98,7 +99,7 @@ def compact(spark: Spark, rule: Rule) -> None:
 
 @pytest.mark.hudi("0.15.0", "1.0.2", "1.2.0")
 @pytest.mark.parametrize("name", [name for name in RULES if name != "first-value" or HUDI_VERSION == "1.0.2"])
-def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
+def test_both_engines_merge_alike(tables: Tables, kind: str, name: str, compared) -> None:
     rule = RULES[name]
     payload = f"org.apache.hudi.common.model.{rule.payload}"
     options = {**NEW_FILE_EACH_TIME, "hoodie.datasource.write.payload.class": payload}
@@ -110,6 +111,9 @@ def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
     if TABLE_VERSION == 6 and kind == "mor" and rule.is_wrong_in_old_logs:
         del writes[2:]
 
+    readers = f"Drawstring, Hudi {HUDI_VERSION}"
+    compared(kind, name, f"Hudi {HUDI_VERSION}", readers)
+    compared(kind, name, "Drawstring", readers)
     ours, spark = tables.new(spec, "by_spark")
     for rows in writes:
         spark.write(rows)
@@ -119,6 +123,13 @@ def test_both_engines_merge_alike(tables: Tables, kind: str, name: str) -> None:
     if kind == "mor":
         ours.report("compact")
         assert spark.read() == ours.read("--read-optimized") == expected
+
+    if kind == "mor" and name in ("postgres", "partial-update"):
+        # In Hudi's logs a late record fills gaps ahead of the base row. Its copy-on-write table has the right rows.
+        _, spark = tables.new(replace(spec, kind="cow"), "by_spark_on_write")
+        for rows in writes:
+            spark.write(rows)
+        expected = spark.read()
 
     ours, spark = tables.new(spec, "by_drawstring")
     for rows in writes:

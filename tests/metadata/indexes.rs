@@ -87,3 +87,46 @@ async fn a_pinned_snapshot_finds_keys_that_later_commits_have_taken_out_of_the_i
         }
     }
 }
+
+#[tokio::test]
+async fn a_partitioned_record_index_keeps_one_key_in_several_partitions() {
+    let settings = [
+        ("hoodie.table.version", "9"),
+        ("hoodie.metadata.record.level.index.enable", "true"),
+        ("hoodie.metadata.compact.max.delta.commits", "2"),
+    ];
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::new(table_type, &settings).await;
+        fixture.upsert(&[("a", "p", 1, "x"), ("b", "p", 1, "x")]).await;
+        fixture.upsert(&[("a", "p-1_q", 1, "y")]).await;
+        fixture.write(Operation::Delete, batch(&[("a", "p", 1, "x")])).await;
+        assert_agrees(&fixture.table, table_type).await;
+        assert_eq!(matching(fixture.table.read(), "id = 'a'").await, ["a p-1_q 1 y"]);
+        let files = std::fs::read_dir(fixture.path().join(".hoodie/metadata/record_index")).unwrap();
+        let files: Vec<_> = files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+        for group in ["record-index-p-0000-0_", "record-index-p%2D1%5Fq-0000-0_"] {
+            assert!(files.iter().any(|name| name.starts_with(group)), "{files:?}");
+        }
+        assert_mentions(&fixture.table.create_index(&secondary("v")).await.unwrap_err(), "of the whole table");
+    }
+}
+
+#[tokio::test]
+async fn an_expression_index_follows_the_files() {
+    let of =
+        |function: &str| MetadataIndex::Expression { name: "v".into(), function: function.into(), column: "v".into() };
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::new(table_type, &[("hoodie.metadata.compact.max.delta.commits", "2")]).await;
+        fixture.upsert(&[("a", "p", 1, "x")]).await;
+        assert_mentions(&fixture.table.create_index(&of("year")).await.unwrap_err(), "year(v) cannot be indexed");
+        assert_eq!(fixture.table.create_index(&of("upper")).await.unwrap(), ["expr_index_v"]);
+        assert_mentions(&fixture.table.create_index(&of("lower")).await.unwrap_err(), "there is already");
+        fixture.upsert(&[("a", "p", 2, "y"), ("b", "q", 1, "straße")]).await;
+        assert_agrees(&fixture.table, table_type).await;
+
+        let path = fixture.path().join(".hoodie/.index_defs/index.json");
+        std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace("upper", "lower")).unwrap();
+        let found = fixture.reopen(options(&[])).await.check_metadata().await.unwrap();
+        assert!(found.len() == 1 && found[0].starts_with("expr_index_v: p/"), "{found:?}");
+    }
+}

@@ -13,6 +13,7 @@ mod keys;
 mod library;
 mod merge_rules;
 mod operations;
+mod partial;
 mod rings;
 mod round_trips;
 mod schema;

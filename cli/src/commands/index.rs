@@ -28,6 +28,9 @@ enum Action {
         /// Make a secondary index of this column
         #[arg(long)]
         column: Option<String>,
+        /// Make it an expression index, for Spark: lower, upper, trim, ltrim, rtrim, length, year, month or day
+        #[arg(long, requires = "column")]
+        function: Option<String>,
     },
     /// Remove an index and those that need it; `files` removes the whole metadata table
     Drop {
@@ -47,8 +50,8 @@ pub async fn run(args: Args) -> Result<Status> {
     let outcome =
         |names: Vec<String>, state: &str| names.iter().map(|name| json!({"index": name, "state": state})).collect();
     let (records, if_none): (Vec<_>, _) = match args.action {
-        Action::Create { table, name, column } => {
-            let (index, table) = (index(&name, column)?, table.open().await?);
+        Action::Create { table, name, column, function } => {
+            let (index, table) = (index(&name, column, function)?, table.open().await?);
             let built = terminal::while_showing("indexing", table.create_index(&index)).await?;
             (outcome(built, "built"), "The table has that index already.")
         }
@@ -65,10 +68,14 @@ pub async fn run(args: Args) -> Result<Status> {
     Ok(Status::Fine)
 }
 
-fn index(name: &str, column: Option<String>) -> Result<MetadataIndex> {
+fn index(name: &str, column: Option<String>, function: Option<String>) -> Result<MetadataIndex> {
     use MetadataIndex::*;
     if let Some(column) = column {
-        return Ok(Secondary { name: name.strip_prefix("secondary_index_").unwrap_or(name).to_owned(), column });
+        let without = |prefix| name.strip_prefix(prefix).unwrap_or(name).to_owned();
+        return Ok(match function {
+            Some(function) => Expression { name: without("expr_index_"), function, column },
+            None => Secondary { name: without("secondary_index_"), column },
+        });
     }
     let built_in = [Files, ColumnStats, PartitionStats, BloomFilters, Record];
     let names = built_in.each_ref().map(MetadataIndex::partition).join(", ");

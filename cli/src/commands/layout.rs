@@ -52,8 +52,8 @@ fn name_of(table: &TableArgs) -> String {
 }
 
 /// What rows must have for an existing table.
-pub async fn target_of(table: &Table, schema: Option<&GivenSchema>, is_delete: bool) -> Result<Target> {
-    let target = Target::of(table, if is_delete { Operation::Delete } else { Operation::Upsert }).await?;
+pub async fn target_of(table: &Table, schema: Option<&GivenSchema>, operation: Operation) -> Result<Target> {
+    let target = Target::of(table, operation).await?;
     Ok(Target { schema: schema.map(|given| given.columns.clone()).or(target.schema), ..target })
 }
 
@@ -135,6 +135,19 @@ impl Layout {
         spelling: impl Fn(&str) -> String,
         schema: Option<&GivenSchema>,
     ) -> Result<Option<Table>> {
+        match Table::create_on_first_write(&table.location, &self.spec(table, spelling, schema), table.options()?).await
+        {
+            Err(error) if error.kind() == ErrorKind::TableExists => Ok(None),
+            created => Ok(Some(created?)),
+        }
+    }
+
+    pub fn spec(
+        &self,
+        table: &TableArgs,
+        spelling: impl Fn(&str) -> String,
+        schema: Option<&GivenSchema>,
+    ) -> TableSpec {
         let partition = |field: &String| field.replacen(column_of(field), &spelling(column_of(field)), 1);
         let table_type =
             if matches!(self.table_type, Some(Type::Mor)) { TableType::MergeOnRead } else { TableType::CopyOnWrite };
@@ -148,9 +161,6 @@ impl Layout {
         if let Some(schema) = schema {
             spec = spec.avro_schema(&schema.avro);
         }
-        match Table::create_on_first_write(&table.location, &spec, table.options()?).await {
-            Err(error) if error.kind() == ErrorKind::TableExists => Ok(None),
-            created => Ok(Some(created?)),
-        }
+        spec
     }
 }

@@ -1,6 +1,7 @@
 //! One module a command. Each has its clap `Args` and a `run`.
 
 mod alter;
+mod bootstrap;
 mod check;
 mod describe;
 mod drop_partition;
@@ -39,6 +40,8 @@ pub enum Command {
     Describe(describe::Args),
     /// Change the settings that a table stores
     Alter(alter::Args),
+    /// Make a table of a folder of Parquet files, without copying them
+    Bootstrap(bootstrap::Args),
     /// Give a table another table version, up or down
     Upgrade(upgrade::Args),
     /// List a table's instants, oldest first
@@ -88,6 +91,7 @@ impl Command {
             Self::Ingest(args) => block_on(ingest::run(*args)),
             Self::Describe(args) => block_on(describe::run(args)),
             Self::Alter(args) => block_on(alter::run(args)),
+            Self::Bootstrap(args) => block_on(bootstrap::run(args)),
             Self::Upgrade(args) => block_on(upgrade::run(args)),
             Self::Timeline(args) => block_on(timeline::run(args)),
             Self::Files(args) => block_on(files::run(args)),

@@ -36,6 +36,9 @@ pub struct Args {
     op_flag: Option<Op>,
     #[arg(skip = Op::Upsert)]
     op: Op,
+    /// Change only the columns that the input has, in a table that exists
+    #[arg(long, conflicts_with_all = ["condition", "null_missing_columns"])]
+    partial: bool,
     /// With --op delete, and in place of input: delete the rows for which this holds
     #[arg(long = "where", value_name = "EXPR", conflicts_with = "inputs", allow_hyphen_values = true)]
     condition: Option<String>,
@@ -61,8 +64,11 @@ pub async fn run(mut args: Args) -> Result<Status> {
     if args.condition.is_some() && args.op != Op::Delete {
         return Err(Failure::input("--where goes with --op delete"));
     }
-    let existing = match args.op {
-        Op::Delete => Some(args.layout.open(&args.table).await?),
+    if args.partial && args.op != Op::Upsert {
+        return Err(Failure::input("--partial goes with --op upsert"));
+    }
+    let existing = match args.operation() {
+        Operation::Delete | Operation::PartialUpsert => Some(args.layout.open(&args.table).await?),
         _ => args.layout.find(&args.table).await?,
     };
     if let (Some(table), Some(condition)) = (&existing, &args.condition) {
@@ -131,7 +137,7 @@ pub fn print_commit(commit: &Commit, as_json: bool) -> Result<Status> {
 impl Args {
     async fn survey(&self, sources: &[Source], table: Option<&Table>, schema: Option<&GivenSchema>) -> Result<Input> {
         let target = match table {
-            Some(table) => target_of(table, schema, self.op == Op::Delete).await?,
+            Some(table) => target_of(table, schema, self.operation()).await?,
             None => self.layout.target(&self.table, schema),
         };
         let _spinner = terminal::progress("surveying the input", None);
@@ -163,16 +169,20 @@ impl Args {
         Ok(Some(table))
     }
 
-    async fn write(&self, table: &Table, input: &Input) -> drawstring::Result<Commit> {
-        let operation = match self.op {
+    fn operation(&self) -> Operation {
+        match self.op {
+            Op::Upsert if self.partial => Operation::PartialUpsert,
             Op::Upsert => Operation::Upsert,
             Op::Insert => Operation::Insert,
             Op::BulkInsert => Operation::BulkInsert,
             Op::Delete => Operation::Delete,
             Op::InsertOverwrite => Operation::InsertOverwrite,
             Op::InsertOverwriteTable => Operation::InsertOverwriteTable,
-        };
-        let bar = terminal::progress("reading", input.rows());
+        }
+    }
+
+    async fn write(&self, table: &Table, input: &Input) -> drawstring::Result<Commit> {
+        let (operation, bar) = (self.operation(), terminal::progress("reading", input.rows()));
         let rows = input.stream().inspect_ok(|batch| {
             bar.inc(batch.num_rows() as u64);
             if Some(bar.position()) == input.rows() {

@@ -164,7 +164,9 @@ impl<C: Default> Transition<C> {
         let (spent, in_order): (Vec<_>, Vec<_>) = gone.iter().partition(|instant| is_spent(instant));
         self.delete(spent.into_iter().filter_map(|instant| path_of(timeline, instant, State::Completed)));
         in_order.into_iter().for_each(|instant| self.delete(path_of(timeline, instant, State::Completed)));
-        let strays = take_notes(timeline, |timeline, name| timeline.find(name.time, name.action).is_none_or(Instant::is_completed));
+        let strays = take_notes(timeline, |timeline, name| {
+            timeline.find(name.time, name.action).is_none_or(Instant::is_completed)
+        });
         self.delete(gone.iter().filter_map(|instant| note_path(timeline, instant)).chain(strays));
         timeline.retain(|instant| !chosen.contains(instant));
     }

@@ -51,7 +51,8 @@ impl Layout {
 
     /// V1: the timeline files among `stored`, each with the completion time of its note, and the notes that are left over.
     pub fn read(self, stored: impl IntoIterator<Item = String>) -> (BTreeSet<String>, BTreeSet<String>) {
-        let is_relevant = |name: &String| InstantName::parse(name).is_some() || (self == Self::Old && noted(name).is_some());
+        let is_relevant =
+            |name: &String| InstantName::parse(name).is_some() || (self == Self::Old && noted(name).is_some());
         let (mut notes, mut files): (BTreeSet<_>, BTreeSet<_>) =
             stored.into_iter().filter(is_relevant).partition(|name| name.starts_with(NOTE_PREFIX));
         let names = notes.iter().filter_map(|note| Some(noted(note)?.to_string()));
@@ -86,7 +87,11 @@ pub fn hidden_log<'a>(
 }
 
 /// V3: a compaction of `seen` that has been cancelled by `now`, though one of `slices` is the one that it opened.
-pub fn cancelled_slice(slices: &BTreeMap<GroupId, InstantTime>, seen: &Timeline, now: &Timeline) -> Option<InstantTime> {
+pub fn cancelled_slice(
+    slices: &BTreeMap<GroupId, InstantTime>,
+    seen: &Timeline,
+    now: &Timeline,
+) -> Option<InstantTime> {
     let mut planned = seen.pending_of(Action::Compaction).map(|plan| plan.time);
     planned.find(|time| now.writer_of(*time).is_none() && slices.values().any(|slice| slice == time))
 }
@@ -94,7 +99,8 @@ pub fn cancelled_slice(slices: &BTreeMap<GroupId, InstantTime>, seen: &Timeline,
 /// V4: where a range of completion times ends if a user gives the requested `time` of a commit, as Hudi would.
 pub fn as_completion(timeline: &Timeline, time: InstantTime) -> InstantTime {
     let Some(completion) = timeline.writer_of(time).and_then(|commit| commit.completion) else { return time };
-    let is_passed = |other: &Instant| other.time != time && other.completed_after(time) && !other.completed_after(completion);
+    let is_passed =
+        |other: &Instant| other.time != time && other.completed_after(time) && !other.completed_after(completion);
     if timeline.commits().any(is_passed) { time } else { completion }
 }
 

@@ -105,3 +105,40 @@ pub fn block_order(protocol: &dyn Protocol, blocks: &[Block], is_visible: &dyn F
     kept.sort_by_key(|(position, time)| places.get(time).copied().unwrap_or(*position));
     kept.into_iter().map(|(position, _)| position).collect()
 }
+
+/// How the records of a slice may show through each other, with those that a write is about to log.
+#[derive(Clone, Copy, Debug)]
+pub struct Layers {
+    /// Whether the write has only some of the columns.
+    pub is_partial: bool,
+    /// Whether the merge rule, or a partial update in the logs, leaves values to the record beneath.
+    pub fills_gaps: bool,
+    /// Whether the logs have whole records, of which one may have lost to its base row.
+    pub may_hide_loser: bool,
+}
+
+impl Layers {
+    pub fn matter(self) -> bool {
+        self.is_partial || self.fills_gaps
+    }
+}
+
+/// What a log gets of a write's updates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogForm {
+    Whole,
+    Partial,
+    /// They are merged into a new base file.
+    None,
+}
+
+/// M6. Logs merge among themselves before they meet the base row, so a logged loser would show through the next record
+/// in place of that row. `is_late` says whether an update loses to its row.
+pub fn log_form(layers: Layers, is_late: bool) -> LogForm {
+    match layers.is_partial {
+        _ if is_late && layers.matter() => LogForm::None,
+        true if layers.may_hide_loser => LogForm::None,
+        true => LogForm::Partial,
+        false => LogForm::Whole,
+    }
+}

@@ -43,5 +43,6 @@ pub fn whole_prefix(earlier: &BTreeSet<String>, later: &BTreeSet<String>) -> Opt
     let newest = earlier.iter().filter_map(event_time).max();
     let is_undated = |name: InstantName| name.state == State::Completed && name.completion.is_none();
     let can_cut = !later.difference(earlier).filter_map(|file| InstantName::parse(file)).any(is_undated);
-    (can_cut && earlier.is_subset(later)).then(|| later.iter().filter(|file| event_time(file) <= newest).cloned().collect())
+    (can_cut && earlier.is_subset(later))
+        .then(|| later.iter().filter(|file| event_time(file) <= newest).cloned().collect())
 }

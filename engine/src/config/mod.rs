@@ -24,6 +24,7 @@ pub use self::spec::TableSpec;
 pub(crate) use self::stored::table_exists;
 use crate::format::file_name::BaseFormat;
 use crate::format::properties::SavedAt;
+use crate::options::property::BOOTSTRAP_FOLDER;
 use crate::options::property::{PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION};
 use crate::options::{SLASH_DATES, split_list};
 use crate::{Error, Result};
@@ -195,7 +196,8 @@ impl TableConfig {
 
     /// A property that is set and not empty.
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        let typed = self.properties.get(TYPED_PARTITION_FIELDS).filter(|_| key == PARTITION_FIELDS && self.has_old_timeline());
+        let typed =
+            self.properties.get(TYPED_PARTITION_FIELDS).filter(|_| key == PARTITION_FIELDS && self.has_old_timeline());
         typed.or(self.properties.get(key)).map(String::as_str).filter(|value| !value.is_empty())
     }
 
@@ -228,7 +230,7 @@ impl TableConfig {
 
     /// The folder of Parquet files that the table was made of, and that still has their rows.
     pub(crate) fn bootstrap_folder(&self) -> Option<&str> {
-        self.get("hoodie.bootstrap.base.path")
+        self.get(BOOTSTRAP_FOLDER)
     }
 
     /// Whether a log can have blocks of other commits than the one that it is named after.
@@ -248,7 +250,12 @@ impl TableConfig {
     /// Refuses a table whose rows we cannot work out. Its timeline and files can still be listed.
     pub(crate) fn check_readable(&self) -> Result<()> {
         let refuse = |feature: String| Err(Error::unsupported(format!("{feature}, which Drawstring does not support")));
-        if matches!(self.base_format, BaseFormat::Orc | BaseFormat::Lance) {
+        if self.base_format == BaseFormat::Orc && !cfg!(feature = "orc") {
+            return Err(Error::unsupported(
+                "the table's base file format is ORC, which needs a build with `--features orc`",
+            ));
+        }
+        if self.base_format == BaseFormat::Lance {
             return refuse(format!("the table's base file format is {}", self.base_format.extension().to_uppercase()));
         }
         if let Some(format) = self.get("hoodie.table.format").filter(|format| !format.eq_ignore_ascii_case("native")) {
@@ -269,8 +276,8 @@ impl TableConfig {
                 self.version
             )));
         }
-        if self.bootstrap_folder().is_some() {
-            return Err(Error::unsupported("a bootstrapped table (hoodie.bootstrap.base.path) is read-only"));
+        if self.base_format == BaseFormat::Orc {
+            return Err(Error::unsupported("a table whose base file format is ORC is read-only"));
         }
         if let Some(class) = self.get("hoodie.keygen.datetime.parser.class")
             && class != "org.apache.hudi.keygen.parser.HoodieDateTimeParser"

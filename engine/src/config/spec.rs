@@ -11,8 +11,8 @@ use super::{TableConfig, TableType, merge_properties};
 use crate::format::schema;
 use crate::keys::generator_kind;
 use crate::options::property::{
-    GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9, PARTIAL_UPDATE_MODE,
-    PARTITION_FIELDS, PAYLOAD, TIMELINE, VERSION, table_property,
+    BOOTSTRAP_FOLDER, GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9,
+    PARTIAL_UPDATE_MODE, PARTITION_FIELDS, PAYLOAD, TIMELINE, VERSION, table_property,
 };
 use crate::options::{
     CONCURRENCY, KEY_SINGLE_FIELD, LAYOUT_OPTIONS, PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
@@ -78,6 +78,7 @@ pub struct TableSpec {
     partition_fields: Vec<String>,
     ordering_field: Option<String>,
     avro_schema: Option<Result<String>>,
+    bootstrap_folder: Option<String>,
 }
 
 impl TableSpec {
@@ -90,6 +91,7 @@ impl TableSpec {
             partition_fields: Vec::new(),
             ordering_field: None,
             avro_schema: None,
+            bootstrap_folder: None,
         }
     }
 
@@ -132,6 +134,13 @@ impl TableSpec {
         Self { avro_schema: Some(schema::arrow_to_avro(&columns, &self.name)), ..self }
     }
 
+    /// The table of the files in `folder`, partitioned by `folder_columns` too.
+    pub(crate) fn bootstrapped(&self, folder: &str, folder_columns: Vec<String>) -> Self {
+        let added = folder_columns.into_iter().filter(|name| !self.partition_fields.contains(name));
+        let partition_fields = self.partition_fields.iter().cloned().chain(added).collect();
+        Self { bootstrap_folder: Some(folder.to_owned()), partition_fields, ..self.clone() }
+    }
+
     pub(crate) fn config(&self, options: &Options) -> Result<TableConfig> {
         let as_input = |error: Error| match error.kind() {
             ErrorKind::Damaged => Error::invalid(error),
@@ -158,6 +167,7 @@ impl TableSpec {
             (PARTITION_FIELDS, self.partition_fields.join(",")),
             (ORDERING, self.ordering_field.clone().unwrap_or_default()),
             ("hoodie.table.create.schema", create_schema.unwrap_or_default()),
+            (BOOTSTRAP_FOLDER, self.bootstrap_folder.clone().unwrap_or_default()),
             ("hoodie.timeline.layout.version", "2".to_owned()),
             ("hoodie.timeline.path", "timeline".to_owned()),
             ("hoodie.timeline.history.path", "history".to_owned()),
@@ -238,7 +248,9 @@ impl TableConfig {
         for (property, given, absent) in lasting_properties(options).filter(|(key, ..)| Sharing::of(key).is_none()) {
             let class = self.get(PAYLOAD).or(self.get(LEGACY_PAYLOAD));
             let stored = match (property, &self.rule.mode) {
-                (ORDERING, MergeMode::CommitTime) if self.has_old_timeline() && self.ordering_fields.is_empty() => continue,
+                (ORDERING, MergeMode::CommitTime) if self.has_old_timeline() && self.ordering_fields.is_empty() => {
+                    continue;
+                }
                 (ORDERING, _) if class.is_some_and(has_own_ordering) => continue,
                 (MERGE_MODE, _) if given == "CUSTOM" && self.get(LEGACY_PAYLOAD).is_some() => continue,
                 (MERGE_MODE, _) if self.get(MERGE_MODE) == Some(&given) => continue,

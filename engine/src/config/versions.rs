@@ -6,7 +6,9 @@ use super::spec::GENERATORS;
 use super::stored::CHECKSUM;
 use super::{TableConfig, TableType, merge_properties};
 use crate::keys::generator_kind;
-use crate::options::property::{GENERATOR_CLASS, GENERATOR_TYPE, ORDERING, ORDERING_V9, PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION};
+use crate::options::property::{
+    GENERATOR_CLASS, GENERATOR_TYPE, ORDERING, ORDERING_V9, PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION,
+};
 use crate::{Error, Result};
 
 const INITIAL_VERSION: &str = "hoodie.table.initial.version";
@@ -86,7 +88,9 @@ impl TableConfig {
             Some((_, class)) if version == 6 => {
                 all.remove(GENERATOR_TYPE);
                 all.insert(GENERATOR_CLASS, format!("org.apache.hudi.keygen.{class}"));
-                all.extend(partition_fields.contains(':').then(|| (TYPED_PARTITION_FIELDS, partition_fields.to_owned())));
+                all.extend(
+                    partition_fields.contains(':').then(|| (TYPED_PARTITION_FIELDS, partition_fields.to_owned())),
+                );
                 all.insert(PARTITION_FIELDS, self.partition_fields.join(","));
                 all.retain(|key, value| *key != PARTITION_FIELDS || !value.is_empty());
             }

@@ -26,12 +26,18 @@ pub(crate) struct FileLayout {
     pub(crate) parquet: ParquetLayout,
     /// Whether files hold the first four meta columns, or nulls in their place.
     pub(crate) has_meta: bool,
+    /// Whether the table has further columns, which a log of these leaves as they are.
+    pub(crate) is_partial: bool,
 }
 
 impl FileLayout {
     /// `avro` is the schema that the commit records: no meta columns, and no partition columns if the table drops them.
     pub fn new(context: &Context, avro: &str) -> Result<Arc<Self>> {
         context.cache.derived_from(avro.as_bytes(), || Self::make(context, avro))
+    }
+
+    pub fn partial(context: &Context, avro: &str) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { is_partial: true, ..Self::make(context, avro)? }))
     }
 
     fn make(context: &Context, avro: &str) -> Result<Self> {
@@ -45,6 +51,7 @@ impl FileLayout {
             stored: Arc::new(stored),
             avro: avro.to_owned(),
             has_meta: context.config.populate_meta_fields,
+            is_partial: false,
         })
     }
 

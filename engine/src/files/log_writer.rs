@@ -12,7 +12,7 @@ use super::parquet_encoder::ParquetEncoder;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue, RecordEncoder};
-use crate::format::payload::WriteStat;
+use crate::format::payload::{RuntimeStats, WriteStat};
 use crate::format::schema::add_meta_columns;
 use crate::options::LogBlockFormat;
 use crate::read::Tombstones;
@@ -63,7 +63,7 @@ impl LogWriter {
             layout: output.layout.clone(),
             partition: partition.to_owned(),
             file_id: file_id.to_owned(),
-            header: Header { compacted_block_times: compacted_times, ..header },
+            header: Header { compacted_block_times: compacted_times, is_partial: output.layout.is_partial, ..header },
             open_block: None,
         };
         let config = &output.context.config;
@@ -148,6 +148,7 @@ impl LogWriter {
             log_version,
             base_file,
             log_files,
+            runtime_stats: self.output.layout.is_partial.then(RuntimeStats::default),
             ..self.sink.finish([bytes.into()]).await?
         })
     }

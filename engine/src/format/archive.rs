@@ -73,7 +73,8 @@ pub(crate) fn encode(rows: &[HistoryRow]) -> Result<Vec<u8>> {
             state_transition_time,
             ..Entry::default()
         };
-        let (action, mut completed) = (Action::parse(&row.action), entry(&row.action, "COMPLETED", &row.completion_time));
+        let (action, mut completed) =
+            (Action::parse(&row.action), entry(&row.action, "COMPLETED", &row.completion_time));
         if let (Some(Action::Commit), Some(plan)) = (action, &row.plan) {
             let requested = entry(Action::Compaction.name(), "REQUESTED", &row.instant_time);
             add(Entry { hoodie_compaction_plan: Some(CompactionPlan::decode(plan)?), ..requested })?;

@@ -71,6 +71,11 @@ impl BloomFilter {
         Self::shaped(keys, hashes, (keys as f64 * bits_per_key).ceil())
     }
 
+    /// A filter that claims every key.
+    pub(crate) fn of_everything() -> Self {
+        Self { rows: vec![vec![u8::MAX]], ..Self::shaped(1, 1, 8.0) }
+    }
+
     fn shaped(keys: usize, hashes: usize, bits: f64) -> Self {
         let shape = Shape { hashes, bits: bits.clamp(1.0, MAX_BITS) as u32 };
         Self { shape, keys_per_row: keys, keys_in_last_row: 0, rows: vec![vec![0; shape.row_bytes()]] }

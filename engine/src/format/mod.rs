@@ -13,6 +13,8 @@ pub mod hfile;
 pub mod history;
 pub mod log;
 pub mod moment;
+#[cfg(feature = "orc")]
+pub(crate) mod orc;
 pub mod parquet_file;
 pub(crate) mod parquet_seal;
 pub mod parquet_times;

@@ -189,7 +189,8 @@ impl Locator {
     }
 }
 
-fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {
+/// `stored` has the record key first.
+pub(crate) fn match_rows(query: &Query, stored: &RecordBatch, precedence: &Precedence) -> Result<Vec<Stored>> {
     let keys = stored.column(0).as_string::<i32>();
     let values = precedence.values(stored)?;
     let meet = |(position, row): (usize, u32)| {

@@ -21,7 +21,7 @@ pub(crate) use self::bucket::{
     BucketRule, Buckets, bucket_file_id, bucket_of_file, check_groups_are_buckets, looks_like_bucket,
 };
 pub(crate) use self::key_table::KeyTable;
-pub(crate) use self::locate::{Found, Locator, Query, Stored};
+pub(crate) use self::locate::{Found, Locator, Query, Stored, match_rows};
 pub(crate) use self::partition_counts::PartitionCounts;
 pub(crate) use self::ring::{Node, Ring, Tag};
 use crate::Options;

@@ -151,7 +151,8 @@ impl Ingest {
 
     fn next_batch(&self, files: &[SourceFile]) -> Result<Vec<SourceFile>> {
         let (mut batch, mut names, mut bytes) = (Vec::new(), BTreeSet::new(), 0_u64);
-        let replaces_rows = self.operation == Operation::Upsert && !self.table.key_fields().is_empty();
+        let replaces_rows = matches!(self.operation, Operation::Upsert | Operation::PartialUpsert)
+            && !self.table.key_fields().is_empty();
         for file in files.iter().filter(|file| !self.loaded.files.has(file) && names.insert(&file.name)) {
             if !replaces_rows && self.loaded.files.loaded_as(file).is_some() {
                 return Err(Error::invalid(format!(

@@ -18,7 +18,7 @@ pub(crate) use self::encodings::Doubts;
 pub(crate) use self::index::KeyIndex;
 pub(crate) use self::java_text::{TimestampText, column_at, java_text};
 pub(crate) use self::order::{java_hash, java_order};
-pub(crate) use self::partition_path::{DEFAULT_PARTITION, check_partition_path};
+pub(crate) use self::partition_path::{DEFAULT_PARTITION, check_partition_path, escape};
 use crate::error::Result;
 
 /// Looks up a `hoodie.*` setting among a table's properties and a writer's options.

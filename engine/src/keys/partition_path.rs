@@ -10,7 +10,7 @@ pub(crate) const DEFAULT_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
 const NAME_BYTES_MAX: usize = 255;
 
 /// Appends `value` with Hive's escapes.
-pub(super) fn escape(out: &mut String, value: &str) {
+pub(crate) fn escape(out: &mut String, value: &str) {
     for letter in value.chars() {
         if letter.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(letter) {
             let _ = write!(out, "%{:02X}", letter as u8);

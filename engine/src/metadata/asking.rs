@@ -30,7 +30,8 @@ fn is_usable(context: &Context) -> bool {
 
 /// In version 6 Hudi's readers do not ask it by default, and what Hudi writes there does not keep up with logs that grow.
 fn is_kept_by_hudi(context: &Context, timeline: &Timeline) -> bool {
-    context.config.has_old_timeline() && timeline.commits().chain(timeline.all().last()).any(|one| one.lacks_completion_time())
+    context.config.has_old_timeline()
+        && timeline.commits().chain(timeline.all().last()).any(|one| one.lacks_completion_time())
 }
 
 /// For work that is done ahead of need. Whoever needs it meets any other error again, and knows what that means.

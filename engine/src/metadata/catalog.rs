@@ -1,11 +1,11 @@
-//! Which partitions the metadata table has, as `hoodie.properties` and `index.json` say.
+//! Which partitions the metadata table has, as `hoodie.properties` says.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
+pub(crate) use super::definitions::Definitions;
 use crate::context::{Context, PropertiesFile};
 use crate::env::Env;
 use crate::options::split_list;
@@ -18,6 +18,7 @@ pub(crate) const PARTITION_STATS: &str = "partition_stats";
 pub(crate) const BLOOM_FILTERS: &str = "bloom_filters";
 pub(crate) const RECORD_INDEX: &str = "record_index";
 pub(crate) const SECONDARY_PREFIX: &str = "secondary_index_";
+pub(crate) const EXPRESSION_PREFIX: &str = "expr_index_";
 
 const READY: &str = "hoodie.table.metadata.partitions";
 const INFLIGHT: &str = "hoodie.table.metadata.partitions.inflight";
@@ -141,86 +142,5 @@ impl Catalog {
             bytes.extend((0..48).map(|bit| if nonce >> bit & 1 == 0 { b' ' } else { b'\t' }));
         }
         Ok((path, bytes.into()))
-    }
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Definitions {
-    #[serde(rename = "indexDefinitions")]
-    pub by_name: BTreeMap<String, Definition>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Definition {
-    index_name: String,
-    index_type: String,
-    index_function: Option<String>,
-    pub source_fields: Vec<String>,
-    index_options: Option<BTreeMap<String, String>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    version: Option<String>,
-}
-
-fn index_version(name: &str, table_version: u32) -> Option<String> {
-    (table_version >= 9).then(|| if name == RECORD_INDEX { "V1" } else { "V2" }.to_owned())
-}
-
-impl Definitions {
-    /// Defines a partition as Hudi does in a table of this version.
-    pub(crate) fn define(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
-        let (index_type, function) = match name {
-            COLUMN_STATS => (name, name),
-            RECORD_INDEX => (name, ""),
-            _ => ("secondary_index", "identity"),
-        };
-        let options = (name == RECORD_INDEX).then(|| ("isPartitioned".into(), "false".into()));
-        let definition = Definition {
-            index_name: name.to_owned(),
-            index_type: index_type.to_owned(),
-            index_function: Some(function.to_owned()),
-            source_fields,
-            index_options: Some(options.into_iter().collect()),
-            version: index_version(name, table_version),
-        };
-        self.by_name.insert(name.to_owned(), definition);
-    }
-
-    /// Gives each definition the version that it would get in a table of this version.
-    pub(crate) fn restate(&mut self, table_version: u32) {
-        self.by_name.iter_mut().for_each(|(name, definition)| definition.version = index_version(name, table_version));
-    }
-
-    /// Changes the columns of a definition, and keeps its version.
-    pub(crate) fn set_columns(&mut self, name: &str, source_fields: Vec<String>, table_version: u32) {
-        match self.by_name.get_mut(name) {
-            Some(definition) => definition.source_fields = source_fields,
-            None => self.define(name, source_fields, table_version),
-        }
-    }
-
-    pub(crate) fn columns(&self, name: &str) -> &[String] {
-        self.by_name.get(name).map_or(&[], |definition| &definition.source_fields)
-    }
-
-    pub(crate) fn is_v2(&self, name: &str) -> bool {
-        self.by_name.get(name).is_some_and(|definition| definition.version.as_deref() == Some("V2"))
-    }
-
-    /// The column of a secondary index, and whether it is of version 2. `None` for the record index.
-    pub(crate) fn secondary(&self, name: &str) -> Option<(&str, bool)> {
-        Some((self.columns(name).first().filter(|_| name != RECORD_INDEX)?, self.is_v2(name)))
-    }
-
-    /// Whether we know what the partition's records mean.
-    pub(crate) fn is_understood(&self, name: &str) -> bool {
-        let options = self.by_name.get(name).and_then(|definition| definition.index_options.as_ref());
-        match name {
-            FILES | COLUMN_STATS | PARTITION_STATS | BLOOM_FILTERS => true,
-            RECORD_INDEX => {
-                options.and_then(|options| options.get("isPartitioned")).is_none_or(|value| value != "true")
-            }
-            _ => name.starts_with(SECONDARY_PREFIX) && self.columns(name).len() == 1,
-        }
     }
 }

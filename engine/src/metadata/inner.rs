@@ -122,6 +122,13 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    /// Those of a partitioned record index that are for one of the table's partitions.
+    pub(crate) fn of_partition<'a>(all: &'a [Self], partition: &str) -> &'a [Self] {
+        let prefix = keys::record_group_prefix(partition);
+        let rest = &all[all.partition_point(|group| group.file_id < prefix)..];
+        &rest[..rest.partition_point(|group| group.file_id.starts_with(&prefix))]
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -236,7 +243,7 @@ impl Reader {
         self.listed_ahead.contains_key(partition)
     }
 
-    /// The file groups of a partition, in order of id. There is at least one.
+    /// The file groups of a partition, in order of id. Only a partitioned record index may have none.
     pub(crate) async fn groups(&self, partition: &str) -> Result<Arc<Vec<Group>>> {
         Ok(self.groups_of(vec![partition.to_owned()]).await?.remove(0))
     }
@@ -303,7 +310,7 @@ impl Reader {
                 group.obsolete.push(other.path());
             }
         }
-        if groups.is_empty() {
+        if groups.is_empty() && !(partition == RECORD_INDEX && self.definitions().await?.has_partitioned_keys()) {
             let message = format!("{FOLDER}/{partition} has no files, though hoodie.properties lists it");
             return Err(Error::damaged(message));
         }
@@ -352,7 +359,11 @@ impl Reader {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let groups = self.groups(partition).await?;
+        self.get_among(&self.groups(partition).await?, keys).await
+    }
+
+    /// The same where only `groups`, of which there is at least one, share the keys.
+    pub(crate) async fn get_among(&self, groups: &[Group], keys: &[impl AsRef<str>]) -> Result<Vec<(String, Record)>> {
         let mut sharded = vec![Vec::new(); groups.len()];
         keys.iter().map(AsRef::as_ref).for_each(|key| sharded[keys::group_of(key, groups.len())].push(key));
         let asked = groups.iter().zip(sharded).filter(|(_, keys)| !keys.is_empty());
@@ -371,7 +382,7 @@ impl Reader {
         Ok(records)
     }
 
-    async fn records(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
+    pub(crate) async fn records(&self, group: &Group, keys: &Keys<'_>) -> Result<Vec<(String, Record)>> {
         let versions = self.versions(group, keys).await?;
         let mut records = Vec::new();
         for versions in versions.chunk_by(|a, b| a.key == b.key) {

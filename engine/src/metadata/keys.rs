@@ -3,6 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use md5::{Digest, Md5};
 
+use super::expression::Expression;
+
 /// The key of the record that lists the partitions.
 pub(crate) const ALL_PARTITIONS: &str = "__all_partitions__";
 /// Java sign-extends the 32-bit seed.
@@ -38,6 +40,26 @@ pub(crate) fn column_stats_of(columns: &[String], partition: &str, file: &str) -
 
 pub(crate) fn bloom_filter(partition: &str, file: &str) -> String {
     short_hash(partition_id(partition)) + &BASE64_STANDARD.encode(Md5::digest(file))
+}
+
+/// The key of a file's entry in an expression index.
+pub(crate) fn of_expression(expression: &Expression, partition: &str, file: &str) -> String {
+    if expression.has_bloom_filters {
+        bloom_filter(partition, file)
+    } else {
+        column_stats(&expression.column, partition, file)
+    }
+}
+
+pub(crate) fn expression_partition_stats(column: &str, partition: &str) -> String {
+    partition_stats(column, "__partition_stat__") + &short_hash(partition_id(partition))
+}
+
+/// How the ids begin of the groups that a partitioned record index has for one of the table's partitions.
+pub(crate) fn record_group_prefix(partition: &str) -> String {
+    let mut escaped = String::new();
+    crate::keys::escape(&mut escaped, partition);
+    format!("record-index-{}-", escaped.replace('_', "%5F").replace('-', "%2D"))
 }
 
 fn push_escaped(text: &str, escapes_zero: bool, key: &mut String) {

@@ -3,6 +3,8 @@
 
 mod asking;
 pub(crate) mod catalog;
+mod definitions;
+pub(crate) mod expression;
 pub(crate) mod inner;
 pub(crate) mod keys;
 mod opening;

@@ -91,7 +91,7 @@ pub(crate) struct Locations {
 /// `None` if the record index cannot tell.
 pub(crate) async fn locations_of(snapshot: &Snapshot, keys: &StringArray) -> Result<Option<Locations>> {
     let question = |reader: Arc<Reader>| async move {
-        if !knows_keys(&reader, snapshot).await? || !reader.definitions().await?.is_understood(RECORD_INDEX) {
+        if !knows_keys(&reader, snapshot).await? || reader.definitions().await?.has_partitioned_keys() {
             return Ok(None);
         }
         let by_group = locate(&reader, &keys.iter().flatten().collect::<Vec<_>>()).await?;
@@ -258,7 +258,7 @@ async fn groups_by_index(
             keys = Some(records.iter().map(|(key, _)| keys::record_key_of_secondary(key)).collect());
         }
     }
-    let Some(keys) = keys.filter(|_| definitions.is_understood(RECORD_INDEX)) else { return Ok(None) };
+    let Some(keys) = keys.filter(|_| !definitions.has_partitioned_keys()) else { return Ok(None) };
     Ok(Some(locate(reader, &keys).await?.into_keys().collect()))
 }
 

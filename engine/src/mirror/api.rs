@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use arrow::array::new_empty_array;
+
 use super::derive::Memo;
 use super::{audit, build, stats};
 use crate::format::schema::is_avro_name;
 use crate::locked::{Locked, Purpose};
 use crate::metadata::catalog::{
-    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, EXPRESSION_PREFIX, FILES, PARTITION_STATS, RECORD_INDEX,
+    SECONDARY_PREFIX,
 };
 use crate::read::ReadSchema;
 use crate::view::Snapshot;
@@ -34,6 +37,15 @@ pub enum MetadataIndex {
         /// The column, or a dotted path to a field of a struct.
         column: String,
     },
+    /// The bounds of a function of a column in each file, by which Spark skips files.
+    Expression {
+        /// Letters, digits and underscores. The partition is `expr_index_<name>`.
+        name: String,
+        /// `lower`, `upper`, `trim`, `ltrim`, `rtrim` or `length` of text, or `year`, `month` or `day` of a date.
+        function: String,
+        /// The column, or a dotted path to a field of a struct.
+        column: String,
+    },
 }
 
 impl MetadataIndex {
@@ -46,6 +58,7 @@ impl MetadataIndex {
             Self::BloomFilters => BLOOM_FILTERS.to_owned(),
             Self::Record => RECORD_INDEX.to_owned(),
             Self::Secondary { name, .. } => format!("{SECONDARY_PREFIX}{name}"),
+            Self::Expression { name, .. } => format!("{EXPRESSION_PREFIX}{name}"),
         }
     }
 }
@@ -104,14 +117,32 @@ impl Table {
             MetadataIndex::PartitionStats if self.partition_fields().is_empty() => {
                 Err(Error::invalid("an unpartitioned table has no partition statistics"))
             }
-            MetadataIndex::Secondary { name, .. } if !name.is_ascii() || !is_avro_name(name) => Err(Error::invalid(
-                format!("an index's name has only letters, digits and underscores, unlike {name:?}"),
-            )),
+            MetadataIndex::Secondary { name, .. } | MetadataIndex::Expression { name, .. }
+                if !name.is_ascii() || !is_avro_name(name) =>
+            {
+                Err(Error::invalid(format!(
+                    "an index's name has only letters, digits and underscores, unlike {name:?}"
+                )))
+            }
             MetadataIndex::Secondary { column, .. } => {
                 let found = stats::find_column(&ReadSchema::load(snapshot).await?.columns, column);
                 let is_printable = |kind: &arrow::datatypes::DataType| kind.is_primitive() || kind.is_string();
                 let unfit = || Error::invalid(format!("the table has no column {column:?} of text, numbers or times"));
                 found.filter(|found| is_printable(&found.data_type)).map(drop).ok_or_else(unfit)
+            }
+            MetadataIndex::Expression { function, column, .. } => {
+                let (name, mut definitions) = (index.partition(), Definitions::default());
+                definitions.define_expression(&name, function, column, self.context.config.version);
+                let found = stats::find_column(&ReadSchema::load(snapshot).await?.columns, column)
+                    .zip(definitions.expression(&name));
+                let values =
+                    found.and_then(|(found, expression)| expression.values(&new_empty_array(&found.data_type)));
+                values.map(drop).ok_or_else(|| {
+                    Error::invalid(format!(
+                        "{function}({column}) cannot be indexed; it takes a column of text with lower, upper, trim, \
+                         ltrim, rtrim or length, or one of dates with year, month or day"
+                    ))
+                })
             }
             _ => Ok(()),
         }
@@ -119,13 +150,23 @@ impl Table {
 
     async fn definitions_with(&self, index: &MetadataIndex, catalog: &Catalog) -> Result<Definitions> {
         let mut definitions = catalog.definitions(&self.context.env).await?;
-        if let MetadataIndex::Secondary { column, .. } = index {
-            let (name, columns) = (index.partition(), vec![column.clone()]);
-            if !catalog.has(&name) {
-                definitions.define(&name, columns, self.context.config.version);
-            } else if definitions.columns(&name) != columns {
-                return Err(Error::invalid(format!("there is already a {name}, on another column")));
+        let (name, version, mut wanted) = (index.partition(), self.context.config.version, Definitions::default());
+        match index {
+            MetadataIndex::Secondary { .. } if definitions.has_partitioned_keys() => {
+                return Err(Error::unsupported("a secondary index needs a record index of the whole table"));
             }
+            MetadataIndex::Secondary { column, .. } => wanted.define(&name, vec![column.clone()], version),
+            MetadataIndex::Expression { function, column, .. } => {
+                wanted.define_expression(&name, function, column, version)
+            }
+            _ => return Ok(definitions),
+        }
+        if !catalog.has(&name) {
+            definitions.by_name.append(&mut wanted.by_name);
+        } else if definitions.columns(&name) != wanted.columns(&name)
+            || definitions.expression(&name) != wanted.expression(&name)
+        {
+            return Err(Error::invalid(format!("there is already a {name}, on another column or function")));
         }
         Ok(definitions)
     }
@@ -136,7 +177,7 @@ impl Table {
         let names = build::missing(&locked.context, &catalog, [index.partition()]);
         if !names.is_empty() {
             // Whoever takes over an interrupted build must find the column.
-            if let MetadataIndex::Secondary { .. } = index {
+            if let MetadataIndex::Secondary { .. } | MetadataIndex::Expression { .. } = index {
                 catalog.store_definitions(locked, &definitions).await?;
             }
             build::build(locked, &mut catalog, &mut definitions, names.clone(), memo, 0).await?;

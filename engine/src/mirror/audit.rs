@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::util::display::array_value_to_string;
 
 use super::derive::{TableState, bloom_filter};
+use super::expressions::record_of;
 use super::stats;
 use crate::context::Context;
 use crate::env::join;
@@ -13,9 +14,11 @@ use crate::expr::Column;
 use crate::format::file_name::FileName;
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
+use crate::metadata::catalog::EXPRESSION_PREFIX;
 use crate::metadata::catalog::{
     BLOOM_FILTERS, COLUMN_STATS, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
 };
+use crate::metadata::expression::widest_bounds;
 use crate::metadata::inner::Reader;
 use crate::metadata::keys;
 use crate::metadata::record::{Record, Stats};
@@ -77,6 +80,9 @@ impl Audit {
             match name.as_str() {
                 COLUMN_STATS if !self.state.has_column_ids => self.statistics().await?,
                 BLOOM_FILTERS => self.bloom_filters().await?,
+                _ if name.starts_with(EXPRESSION_PREFIX) && !self.state.has_column_ids => {
+                    self.expression(&name).await?
+                }
                 _ if !self.reader.is_exact
                     || self.reader.catalog.has_duplicate_keys
                     || !self.definitions.is_understood(&name) => {}
@@ -105,8 +111,9 @@ impl Audit {
         }
         // In version 6 the name of Hudi's log does not tell who wrote to it, so only its absence can be wrong.
         let is_hudis_log = |name: FileName| !name.is_base() && name.slice.is_none();
-        let is_shared_log =
-            |path: &str| snapshot.context.config.has_old_timeline() && FileName::in_path(path).is_some_and(is_hudis_log);
+        let is_shared_log = |path: &str| {
+            snapshot.context.config.has_old_timeline() && FileName::in_path(path).is_some_and(is_hudis_log)
+        };
         for path in committed.iter().chain(listed.keys()).collect::<BTreeSet<_>>() {
             let problem = match (listed.get(path), stored.get(path)) {
                 _ if being_cleaned.contains(path) => continue,
@@ -174,26 +181,65 @@ impl Audit {
         Ok(())
     }
 
+    /// Hudi's entries for logs go by other records than ours, so only those for base files are compared.
+    async fn expression(&mut self, name: &str) -> Result<()> {
+        let Some(expression) = self.definitions.expression(name) else { return Ok(()) };
+        for (slice, file) in self.state.files().filter(|(_, file)| file.name.is_base()) {
+            let key = keys::of_expression(&expression, &slice.partition, file.file_name());
+            let recorded = self.reader.get(name, &[key]).await?.pop().map(|(_, record)| record);
+            let actual = record_of(&self.state, &expression, slice, file, self.definitions.is_v2(name)).await?;
+            let column = stats::find_column(&self.state.schema, &expression.column);
+            let typed = column.and_then(|it| Some(Column { data_type: expression.data_type(&it.data_type)?, ..it }));
+            let problem = match (recorded, actual, typed) {
+                (None, Some(_), _) if file.written.is_some_and(|it| it.rows > 0) => Some("has no entry".to_owned()),
+                (Some(Record::ColumnStats(claimed)), Some(Record::ColumnStats(actual)), Some(column)) => {
+                    let actual =
+                        actual.as_type(&column.data_type).filter(|it| it.bounds != widest_bounds(&column.data_type));
+                    actual.and_then(|actual| shortfall(&column, &claimed, &actual, false))
+                }
+                _ => None,
+            };
+            self.found.extend(problem.map(|problem| format!("{name}: {} {problem}", file.path)));
+        }
+        Ok(())
+    }
+
     async fn keys(&mut self, name: &str) -> Result<()> {
         let secondary = self.definitions.secondary(name);
-        let mut unseen: BTreeMap<String, Record> = self.reader.scan(name, &Keys::all()).await?.into_iter().collect();
-        let mut holders: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        let is_partitioned = self.definitions.has_partitioned_keys();
+        if is_partitioned && secondary.is_some() {
+            return Ok(());
+        }
+        let scope = |partition: &str| if is_partitioned { keys::record_group_prefix(partition) } else { String::new() };
+        let mut unseen = BTreeMap::new();
+        for group in self.reader.groups(name).await?.iter() {
+            let of_group = group.file_id.rsplitn(3, '-').last().filter(|_| is_partitioned).map(|id| format!("{id}-"));
+            let records = self.reader.records(group, &Keys::all()).await?.into_iter();
+            unseen.extend(records.map(|(key, record)| ((key, of_group.clone().unwrap_or_default()), record)));
+        }
+        let mut holders: BTreeMap<_, BTreeSet<String>> = BTreeMap::new();
         for slice in &self.state.slices {
             for key in self.state.index_keys(slice, secondary).await?.iter().flatten().flatten() {
-                holders.entry(key.to_owned()).or_default().insert(join(&slice.partition, &slice.file_id));
+                holders
+                    .entry((key.to_owned(), scope(&slice.partition)))
+                    .or_default()
+                    .insert(join(&slice.partition, &slice.file_id));
             }
         }
-        for (key, groups) in holders {
-            let problem = match unseen.remove(&key) {
+        for (id @ (key, _), groups) in &holders {
+            let problem = match unseen.remove(id) {
                 Some(Record::Location(at)) if !groups.contains(&join(&at.partition, &at.file_id)) => {
                     &format!("indexed in {}", join(&at.partition, &at.file_id))
                 }
                 Some(_) => continue,
                 None => "not indexed",
             };
-            self.found.push(format!("{name}: key {key:?} is in {}, but {problem}", Vec::from_iter(groups).join(", ")));
+            self.found.push(format!(
+                "{name}: key {key:?} is in {}, but {problem}",
+                Vec::from_iter(groups.iter().cloned()).join(", ")
+            ));
         }
-        self.found.extend(unseen.keys().map(|key| format!("{name}: key {key:?} is indexed, but no row has it")));
+        self.found.extend(unseen.keys().map(|(key, _)| format!("{name}: key {key:?} is indexed, but no row has it")));
         Ok(())
     }
 }

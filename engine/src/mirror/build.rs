@@ -15,16 +15,18 @@ use super::publish::{Commit, ENTRY_BYTES};
 use super::stats;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
+use crate::files::base_writer::NO_PREVIOUS_COMMIT;
 use crate::format::file_name::{PARTITION_METADATA, split_path};
 use crate::format::payload::WriteStat;
 use crate::format::properties::{self, PROPERTIES_PATH, PartitionMetadata};
 use crate::locked::Locked;
-use crate::metadata::FOLDER;
 use crate::metadata::catalog::{
-    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, PARTITION_STATS, RECORD_INDEX, SECONDARY_PREFIX,
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, EXPRESSION_PREFIX, FILES, PARTITION_STATS, RECORD_INDEX,
+    SECONDARY_PREFIX,
 };
 use crate::metadata::inner::{BUILD, COVERS, Inner};
 use crate::metadata::record::Names;
+use crate::metadata::{FOLDER, keys};
 use crate::options::IndexType;
 use crate::timeline::{Action, InstantTime};
 use crate::view::{Partitions, Snapshot};
@@ -41,19 +43,29 @@ pub(super) fn wanted(context: &Context, catalog: &Catalog) -> BTreeSet<String> {
     }
     let settings = &context.settings;
     // In version 6 a writer of Hudi's deletes them unless it is told to keep them.
-    let is_default = !context.config.has_old_timeline() || context.options.get(COLUMN_STATS_OPTION).is_some();
+    // Nor does it keep any for a bootstrapped table.
+    let is_usual = !context.config.has_old_timeline() && context.config.bootstrap_folder().is_none();
+    let is_default = is_usual || context.options.get(COLUMN_STATS_OPTION).is_some();
     let has_stats = settings.column_stats_index && is_default && !catalog.dropped.contains(COLUMN_STATS);
     let by_option = [
         (FILES, true),
         (COLUMN_STATS, has_stats),
         (PARTITION_STATS, has_stats && settings.partition_stats_index && !context.config.partition_fields.is_empty()),
         (BLOOM_FILTERS, settings.bloom_filter_index),
-        (RECORD_INDEX, settings.record_index || settings.index_type == IndexType::Record),
+        (
+            RECORD_INDEX,
+            settings.record_index || wants_partitioned_keys(context) || settings.index_type == IndexType::Record,
+        ),
     ];
     let is_enabled = settings.metadata_enable && !catalog.dropped.contains(FILES);
     let by_option =
         by_option.into_iter().filter(|(name, is_on)| *is_on && is_enabled && !catalog.dropped.contains(*name));
     missing(context, catalog, by_option.map(|(name, _)| name.to_owned()))
+}
+
+fn wants_partitioned_keys(context: &Context) -> bool {
+    let settings = &context.settings;
+    settings.partitioned_record_index && context.config.version >= 9 && !settings.index_type.is_global()
 }
 
 /// Whether the table's version has such a partition.
@@ -62,7 +74,11 @@ pub(super) fn can_have(context: &Context, name: &str) -> bool {
 }
 
 /// Those that are not ready among `names`, the partitions of an unfinished build, and all that they need.
-pub(super) fn missing(context: &Context, catalog: &Catalog, names: impl IntoIterator<Item = String>) -> BTreeSet<String> {
+pub(super) fn missing(
+    context: &Context,
+    catalog: &Catalog,
+    names: impl IntoIterator<Item = String>,
+) -> BTreeSet<String> {
     let asked = with_prerequisites(names.into_iter().chain(catalog.pending.iter().cloned()));
     asked.into_iter().filter(|name| !catalog.has(name) && can_have(context, name)).collect()
 }
@@ -103,7 +119,12 @@ pub(super) async fn build(
         false => Inner::of(&context, catalog)?.timeline().await?,
     };
     let is_used = |time: InstantTime| {
-        timeline.all().iter().chain(&timeline.leftovers).chain(locked.timeline.all()).any(|instant| instant.time == time)
+        timeline
+            .all()
+            .iter()
+            .chain(&timeline.leftovers)
+            .chain(locked.timeline.all())
+            .any(|instant| instant.time == time)
             || stale.iter().any(|path| path.contains(&*time))
     };
     let time = build_time(&locked.timeline, catalog.last_build, is_used);
@@ -135,9 +156,15 @@ pub(super) async fn build(
     commit.vouch_for_keys(has_checked_keys);
     let (mut tasks, bytes) = (Vec::new(), entries.values().map(Entries::len).max().unwrap_or(0) as u64 * ENTRY_BYTES);
     for (name, entries) in entries {
-        let count = group_count(&context, &name, entries.len() + coming_keys);
-        let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
-        tasks.extend(shards.map(|(index, shard)| first_file(&commit, name.clone(), index, shard)));
+        for (scope, entries) in entries.into_scopes() {
+            let count = match scope {
+                Some(_) => entries.len().div_ceil(KEYS_PER_GROUP).max(1),
+                None => group_count(&context, &name, entries.len() + coming_keys),
+            };
+            let shards = entries.shard(&context, &commit.codec, count).await?.into_iter().enumerate();
+            let groups = shards.map(|(index, shard)| (file_id(&name, scope.as_deref(), index), shard));
+            tasks.extend(groups.map(|(file_id, shard)| first_file(&commit, name.clone(), file_id, shard)));
+        }
     }
     let files = commit.run(tasks, bytes).await?;
     if names.contains(RECORD_INDEX) {
@@ -155,12 +182,12 @@ pub(super) async fn build(
     locked.apply("that the metadata table was built").await
 }
 
-/// Writes the base file of a partition's group number `index`. Also says whether a key had two values.
-async fn first_file(commit: &Commit, name: String, index: usize, shard: Shard) -> Result<(WriteStat, bool)> {
+/// Writes the base file of one group. Also says whether a key had two values.
+async fn first_file(commit: &Commit, name: String, file_id: String, shard: Shard) -> Result<(WriteStat, bool)> {
     let (codec, sizes) = (commit.codec.clone(), Sizes::of(&commit.context.env));
     let encode = move || shard.sort().and_then(|entries| Ok((base_file(&codec, &entries, sizes)?, entries.has_clash)));
     let (file, has_clash) = commit.context.env.compute(encode).await?;
-    let stat = commit.put((&name, &file_id(&name, index)), None, "null", file).await?;
+    let stat = commit.put((&name, &file_id), None, NO_PREVIOUS_COMMIT, file).await?;
     Ok((stat, has_clash))
 }
 
@@ -183,10 +210,17 @@ pub(super) async fn derive_all(
         definitions.define(COLUMN_STATS, columns, version);
     }
     if names.contains(RECORD_INDEX) && version >= 9 {
-        definitions.define(RECORD_INDEX, Vec::new(), version);
+        let is_defined = definitions.by_name.contains_key(RECORD_INDEX);
+        let is_partitioned = if is_defined {
+            definitions.has_partitioned_keys()
+        } else {
+            wants_partitioned_keys(&after.snapshot.context)
+        };
+        definitions.define_record_index(is_partitioned, version);
     }
-    let mut partitions: Vec<String> = after.slices.iter().map(|slice| slice.partition.clone()).collect();
-    partitions.dedup();
+    let mut partitions: BTreeSet<String> = after.slices.iter().map(|slice| slice.partition.clone()).collect();
+    partitions.extend(view.partitions.iter().filter(|_| definitions.has_partitioned_keys()).cloned());
+    let partitions = Vec::from_iter(partitions);
     let change = Change {
         before: None,
         after: &after,
@@ -221,14 +255,19 @@ fn group_count(context: &Context, name: &str, keys: usize) -> usize {
     let settings = &context.settings;
     match name {
         FILES | PARTITION_STATS | BLOOM_FILTERS => 1,
-        COLUMN_STATS => settings.column_stats_groups.max(1),
+        _ if name == COLUMN_STATS || name.starts_with(EXPRESSION_PREFIX) => settings.column_stats_groups.max(1),
         _ => settings.record_index_groups.max(keys.div_ceil(KEYS_PER_GROUP)).max(1),
     }
 }
 
-fn file_id(name: &str, index: usize) -> String {
-    let prefix = if name == COLUMN_STATS { "col-stats".to_owned() } else { name.replace('_', "-") };
-    format!("{prefix}-{index:04}-0")
+/// `scope` is the table's partition that the group of a partitioned record index is for.
+pub(super) fn file_id(name: &str, scope: Option<&str>, index: usize) -> String {
+    let prefix = match scope {
+        Some(partition) => keys::record_group_prefix(partition),
+        None if name == COLUMN_STATS => "col-stats-".to_owned(),
+        None => name.replace('_', "-") + "-",
+    };
+    format!("{prefix}{index:04}-0")
 }
 
 /// The files of these partitions, or with `files` among them, of the whole metadata table. Files whose names a later
@@ -296,7 +335,11 @@ pub(crate) async fn suspend_for(locked: &mut Locked, version: u32) -> Result<()>
 pub(crate) async fn check_rebuildable(context: &Context, version: u32) -> Result<()> {
     let catalog = Catalog::load(context).await?;
     let definitions = catalog.definitions(&context.env).await?;
-    catalog.ready.iter().find(|name| !definitions.is_understood(name) || (version == 6 && name.starts_with(SECONDARY_PREFIX))).map_or(Ok(()), |name| {
+    let is_too_new = |name: &str| match name {
+        RECORD_INDEX => version < 9 && definitions.has_partitioned_keys(),
+        _ => version == 6 && (name.starts_with(SECONDARY_PREFIX) || name.starts_with(EXPRESSION_PREFIX)),
+    };
+    catalog.ready.iter().find(|name| !definitions.is_understood(name) || is_too_new(name)).map_or(Ok(()), |name| {
         Err(Error::unsupported(format!(
             "Drawstring cannot build the index {name} in version {version}; `drawstring index drop` removes it"
         )))

@@ -6,22 +6,25 @@ use std::sync::Arc;
 use futures::future::{OptionFuture, join};
 
 use super::derive::{Change, Memo, TableState};
-use super::encode::{Sizes, log_file};
+use super::encode::{Sizes, base_file, log_file};
 use super::entries::{Entries, Shard};
 use super::held::HeldRows;
 use super::publish::{Commit, ENTRY_BYTES};
 use super::{build, maintain, stats};
 use crate::env::FileInfo;
+use crate::files::base_writer::NO_PREVIOUS_COMMIT;
 use crate::format::file_name::{LogPlace, split_path};
 use crate::format::payload::{CleanMetadata, CommitMetadata, WriteStat};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::index::TableIndex;
 use crate::locked::Locked;
-use crate::metadata::catalog::{BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX};
-use crate::metadata::inner::Reader;
+use crate::metadata::catalog::{
+    BLOOM_FILTERS, COLUMN_STATS, Catalog, Definitions, FILES, RECORD_INDEX, SECONDARY_PREFIX,
+};
+use crate::metadata::inner::{Group, Reader};
 use crate::metadata::record::{Codec, Names, Record};
 use crate::metadata::{Opening, keys, unless_storage_failed};
-use crate::timeline::{Action, GroupId, Instant, InstantTime, State};
+use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::{Listed, Partitions, list_storage};
 use crate::{Error, Result};
 
@@ -89,6 +92,16 @@ pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> 
     }
     let all = [(FILES, file_entries(removed, emptied)), (COLUMN_STATS, statistics), (BLOOM_FILTERS, filters)];
     let mut entries = BTreeMap::from(all.map(|(name, entries)| (name.to_owned(), entries)));
+    for (name, expression) in definitions.by_name.keys().filter_map(|name| Some((name, definitions.expression(name)?)))
+    {
+        let of_index = entries.entry(name.clone()).or_default();
+        for (partition, cleaned) in &clean.partition_metadata {
+            cleaned
+                .success_delete_files
+                .iter()
+                .for_each(|file| of_index.delete(&keys::of_expression(&expression, partition, file)));
+        }
+    }
     entries.retain(|name, _| reader.catalog.has(name));
     let commit = Commit::start_mirror(&reader.inner, time).await?;
     mirror(locked, reader, commit, entries, false).await
@@ -169,7 +182,8 @@ async fn derive(
     let (listed, groups) = join(listed, reader.all_groups()).await;
     let listed = unless_storage_failed(groups).and(listed)?;
     let earlier = locked.snapshot().await?;
-    let indexes_keys = reader.catalog.ready.iter().any(|name| name.contains("_index"));
+    let indexes_keys =
+        reader.catalog.ready.iter().any(|name| name == RECORD_INDEX || name.starts_with(SECONDARY_PREFIX));
     let view = if indexes_keys { earlier.assemble(listed.clone(), chosen).await? } else { Default::default() };
     let before = TableState::new(earlier, &view).await?;
     let later = before.snapshot.as_if_completed(instant, metadata);
@@ -238,11 +252,21 @@ async fn mirror(
     entries.retain(|_, entries| !entries.is_empty());
     let bytes = entries.values().map(Entries::len).sum::<usize>() as u64 * ENTRY_BYTES;
     let groups = reader.groups_of(entries.keys().cloned().collect()).await?;
-    for ((partition, entries), groups) in entries.into_iter().zip(groups) {
-        let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
-        for (group, shard) in groups.iter().zip(shards).filter(|(_, shard)| !shard.is_empty()) {
-            let place = context.config.layout().next_log(group.slice.as_ref(), commit.time);
-            logs.push(((partition.clone(), group.file_id.clone()), place, shard));
+    for ((partition, entries), all) in entries.into_iter().zip(groups) {
+        for (scope, entries) in entries.into_scopes() {
+            let mut groups = scope.as_ref().map_or(&all[..], |scope| Group::of_partition(&all, scope)).to_vec();
+            // Hudi expects a group for each partition that is listed, even without keys.
+            if groups.is_empty() {
+                groups.push(Group { file_id: build::file_id(&partition, scope.as_deref(), 0), ..Group::default() });
+            }
+            let shards = entries.shard(&context, &Codec::of_table(context.config.version), groups.len()).await?;
+            for (group, shard) in groups.into_iter().zip(shards) {
+                let is_new = scope.is_some() && group.files.is_empty();
+                let place = (!is_new).then(|| context.config.layout().next_log(group.slice.as_ref(), commit.time));
+                if is_new || !shard.is_empty() {
+                    logs.push(GroupChange { partition: partition.clone(), group, place, shard });
+                }
+            }
         }
     }
     // An earlier run of a plan can have left one, whose put landed after its rollback.
@@ -265,25 +289,37 @@ async fn mirror(
     Ok(Mirrored { needs_upkeep: maintain::is_due(&reader) })
 }
 
-/// Writes what a deltacommit has for one file group. Also says whether that is the first sign of a key in two groups.
-async fn write_log(
-    commit: &Commit,
-    reader: &Reader,
-    log: (GroupId, LogPlace, Shard),
-    looks_up: bool,
-) -> Result<(WriteStat, bool)> {
-    let ((partition, file_id), place, shard) = log;
+/// What a deltacommit has for one file group.
+struct GroupChange {
+    partition: String,
+    group: Group,
+    /// Absent if the group is new, and so gets a base file.
+    place: Option<LogPlace>,
+    shard: Shard,
+}
+
+/// Also says whether it is the first sign of a key in two groups.
+async fn write_log(commit: &Commit, reader: &Reader, change: GroupChange, looks_up: bool) -> Result<(WriteStat, bool)> {
+    let GroupChange { partition, group, place, shard } = change;
     let (codec, name, time) = (commit.codec.clone(), partition.clone(), commit.time);
     let sizes = Sizes::of(&commit.context.env);
-    let encode =
-        move || shard.sort().and_then(|entries| Ok((log_file(&codec, &entries, &name, time, sizes)?, entries)));
+    let encode = move || {
+        let entries = shard.sort()?;
+        let file = if place.is_some() {
+            log_file(&codec, &entries, &name, time, sizes)
+        } else {
+            base_file(&codec, &entries, sizes)
+        };
+        Ok((file?, entries))
+    };
     let (file, entries) = commit.context.env.compute(encode).await?;
-    let stat = commit.put((&partition, &file_id), Some(place), &place.slice.unwrap_or(time), file).await?;
+    let previous = place.map_or(NO_PREVIOUS_COMMIT.to_owned(), |place| place.slice.unwrap_or(time).into());
+    let stat = commit.put((&partition, &group.file_id), place, &previous, file).await?;
     if partition != RECORD_INDEX || reader.catalog.has_duplicate_keys {
         return Ok((stat, false));
     }
     let arrivals = if looks_up { entries.arrivals() } else { Vec::new() };
-    Ok((stat, entries.has_clash || !reader.get(RECORD_INDEX, &arrivals).await?.is_empty()))
+    Ok((stat, entries.has_clash || !reader.get_among(&[group], &arrivals).await?.is_empty()))
 }
 
 /// These add to the holder's change.

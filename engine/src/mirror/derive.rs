@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{RecordBatch, StringArray};
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use futures::TryStreamExt;
 
 use super::entries::Entries;
@@ -54,8 +54,21 @@ impl TableState {
     /// The merged rows of a slice, with those of `columns` that the table has.
     pub(super) async fn rows(&self, slice: &FileSlice, columns: BTreeSet<&str>) -> Result<Batches> {
         let fields = self.schema.fields().iter().filter(|field| columns.contains(field.name().as_str()));
-        let output = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
+        // A partial update that is read alone lacks even required columns.
+        let output = Arc::new(Schema::new(fields.map(|it| Field::clone(it).with_nullable(true)).collect::<Vec<_>>()));
         Ok(SliceReader::new(&self.snapshot, output).await?.read(slice))
+    }
+
+    /// Reads the file as a slice of its own. Of a log that keeps just the records that can win.
+    pub(super) async fn rows_of_file(
+        &self,
+        slice: &FileSlice,
+        file: &DataFile,
+        columns: BTreeSet<&str>,
+    ) -> Result<Batches> {
+        let (base, logs) =
+            if file.name.is_base() { (Some(file.clone()), Vec::new()) } else { (None, vec![file.clone()]) };
+        self.rows(&slice.with_files(base, logs), columns).await
     }
 
     pub(super) fn files(&self) -> impl Iterator<Item = (&FileSlice, &DataFile)> {
@@ -172,12 +185,14 @@ impl Change<'_> {
                 all.insert(name.clone(), self.bloom_filters().await?);
             } else if name == RECORD_INDEX || name.starts_with(SECONDARY_PREFIX) {
                 all.insert(name.clone(), self.key_changes(name).await?);
+            } else if let Some(expression) = self.definitions.expression(name) {
+                all.insert(name.clone(), self.expression_entries(&expression, self.definitions.is_v2(name)).await?);
             }
         }
         Ok(all)
     }
 
-    fn is_new(&self, file: &DataFile) -> bool {
+    pub(super) fn is_new(&self, file: &DataFile) -> bool {
         self.time.is_none_or(|time| file.time() == time)
     }
 
@@ -193,7 +208,13 @@ impl Change<'_> {
         let names: Vec<String> = columns.iter().map(Column::to_string).collect();
         let keys_of =
             |slice: &FileSlice, file: &DataFile| keys::column_stats_of(&names, &slice.partition, file.file_name());
-        let files = self.after.files().filter(|(_, file)| with_partitions || self.is_new(file));
+        let is_partial = |file: &DataFile| {
+            !file.name.is_base() && self.is_new(file) && file.written.is_some_and(|it| it.may_be_partial)
+        };
+        let files = self
+            .after
+            .files()
+            .filter(|(slice, file)| with_partitions || self.is_new(file) || slice.logs.iter().any(is_partial));
         let files: Vec<_> = files.map(|(slice, file)| (slice, file, keys_of(slice, file))).collect();
         let mut known = BTreeMap::new();
         if let Some(reader) = self.known_stats {
@@ -207,9 +228,20 @@ impl Change<'_> {
 
         let (mut of_files, mut of_partitions) = (Entries::default(), Entries::default());
         let mut totals: BTreeMap<(&str, usize), Stats> = BTreeMap::new();
-        for ((slice, _, keys), (stats, is_fresh)) in files.iter().zip(measured) {
-            for (index, stats) in stats.into_iter().enumerate() {
+        let mut beneath: BTreeMap<(&str, &str, usize), Stats> = BTreeMap::new();
+        for ((slice, file, keys), (stats, is_fresh)) in files.iter().zip(measured) {
+            for (index, mut stats) in stats.into_iter().enumerate() {
                 totals.entry((&slice.partition, index)).or_default().widen(&stats);
+                if slice.logs.iter().any(is_partial) {
+                    let (so_far, own) =
+                        (beneath.entry((&slice.partition, &slice.file_id, index)).or_default(), stats.clone());
+                    // Hudi tests a filter on each file alone, so a partial update's must cover the rows that it joins.
+                    if is_partial(file) {
+                        stats.widen(so_far);
+                        stats.is_tight = false;
+                    }
+                    so_far.widen(&own);
+                }
                 if let Some(stored) = stats.stored(&columns[index].data_type, is_v2).filter(|_| is_fresh) {
                     of_files.put(&keys[index], Record::ColumnStats(stored));
                 }

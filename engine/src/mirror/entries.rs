@@ -1,5 +1,6 @@
 //! Changes to one partition of the metadata table, and their division among its file groups.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
@@ -34,6 +35,8 @@ pub(super) struct Entries {
     values: Vec<Record>,
     /// A secondary index of version 2 keeps the keys of one value in one group.
     pub is_grouped_by_prefix: bool,
+    /// A partitioned record index has all its entries here, by the table's partition.
+    pub by_partition: Option<BTreeMap<String, Self>>,
 }
 
 /// Holds keys while the input of the write, which has half of the budget, is still held too.
@@ -54,11 +57,13 @@ fn pairs(keys: StringArray, values: UInt32Array) -> Result<RecordBatch> {
 
 impl Entries {
     pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len() == 0 && self.by_partition.is_none()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.single.len() + total_rows(&self.spooled)
+        self.single.len()
+            + total_rows(&self.spooled)
+            + self.by_partition.iter().flatten().map(|(_, it)| it.len()).sum::<usize>()
     }
 
     pub(super) fn value(&mut self, record: Record) -> ValueId {
@@ -75,9 +80,17 @@ impl Entries {
         self.single.push((key.to_owned(), ValueId::DELETED));
     }
 
+    /// Those that share a set of groups, with the table's partition if the groups are its own.
+    pub(super) fn into_scopes(mut self) -> Vec<(Option<String>, Self)> {
+        match self.by_partition.take() {
+            Some(all) => all.into_iter().map(|(partition, entries)| (Some(partition), entries)).collect(),
+            None => vec![(None, self)],
+        }
+    }
+
     /// The entries of each of `count` groups.
     pub(super) async fn shard(self, context: &Context, codec: &Arc<Codec>, count: usize) -> Result<Vec<Shard>> {
-        let Self { single, mut spooled, values, is_grouped_by_prefix } = self;
+        let Self { single, mut spooled, values, is_grouped_by_prefix, .. } = self;
         let (spool, codec) = (key_spool(context), codec.clone());
         let for_single = spool.clone();
         let encode = move || {

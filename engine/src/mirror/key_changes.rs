@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use super::derive::Change;
 use super::entries::{Entries, ValueId, key_spool, spool_keys};
 use crate::Result;
+use crate::metadata::catalog::RECORD_INDEX;
 use crate::metadata::record::{Location, Record};
 use crate::options::IndexType;
 use crate::spool::{Chunk, Spool, total_rows};
@@ -22,17 +23,33 @@ type Slices<'a> = [Option<&'a FileSlice>; 2];
 
 impl Change<'_> {
     pub(super) async fn key_changes(&self, name: &str) -> Result<Entries> {
+        let spool = key_spool(&self.after.snapshot.context);
+        if name != RECORD_INDEX || !self.definitions.has_partitioned_keys() {
+            return self.key_changes_in(name, None, &spool).await;
+        }
+        let tasks =
+            self.partitions.iter().map(|partition| self.key_changes_in(name, Some(partition), &spool)).collect();
+        let mut entries = Entries::default();
+        entries.by_partition = Some(self.partitions.iter().cloned().zip(self.run_all(tasks).await?).collect());
+        Ok(entries)
+    }
+
+    async fn key_changes_in(&self, name: &str, partition: Option<&String>, spool: &Spool) -> Result<Entries> {
         let secondary = self.definitions.secondary(name);
         let mut groups: BTreeMap<(&str, &str), Slices<'_>> = BTreeMap::new();
         for (side, state) in [self.before, Some(self.after)].into_iter().enumerate() {
-            for slice in state.into_iter().flat_map(|state| &state.slices) {
+            for slice in state
+                .into_iter()
+                .flat_map(|state| &state.slices)
+                .filter(|it| partition.is_none_or(|name| it.partition == *name))
+            {
                 groups.entry((&slice.partition, &slice.file_id)).or_default()[side] = Some(slice);
             }
         }
         groups.retain(|_, [before, after]| {
             before.zip(*after).is_none_or(|(before, after)| self.may_differ(before, after, secondary.is_some()))
         });
-        let (mut entries, spool) = (Entries::default(), key_spool(&self.after.snapshot.context));
+        let mut entries = Entries::default();
         entries.is_grouped_by_prefix = secondary.is_some_and(|(_, is_v2)| is_v2);
         let mut tasks = Vec::new();
         for ((partition, file_id), slices @ [_, after]) in groups {

@@ -90,8 +90,12 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
 /// In version 6 Hudi refuses to roll back an instant that is older than the metadata table's last compaction.
 async fn may_hudi_roll_back(locked: &Locked) -> Result<bool> {
     let context = &locked.context;
-    for pending in locked.timeline.pending().filter(|one| one.action.writes_files() && context.config.has_old_timeline()) {
-        if context.shares_lock_with_hudi() || (pending.is_pending_plan() && !is_for_automatic_runs(context, pending).await?) {
+    for pending in
+        locked.timeline.pending().filter(|one| one.action.writes_files() && context.config.has_old_timeline())
+    {
+        if context.shares_lock_with_hudi()
+            || (pending.is_pending_plan() && !is_for_automatic_runs(context, pending).await?)
+        {
             return Ok(true);
         }
     }

@@ -10,6 +10,7 @@ mod commit;
 mod derive;
 mod encode;
 mod entries;
+mod expressions;
 mod held;
 mod key_changes;
 mod maintain;

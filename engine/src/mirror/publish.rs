@@ -125,7 +125,10 @@ impl Commit {
         }
         // The table's own completion, which comes later, waits out the clock skew.
         let completion = completion_time(&locked.timeline, timeline, locked.context.wall_clock_ms());
-        let (instant, content) = (Instant::pending(self.time, self.action, State::Inflight), self.metadata.encode_for(self.action, timeline.layout)?);
+        let (instant, content) = (
+            Instant::pending(self.time, self.action, State::Inflight),
+            self.metadata.encode_for(self.action, timeline.layout)?,
+        );
         let completed = locked.change.complete(&mut timeline.clone(), &instant, completion, content.into());
         locked.remember(&self.context, completed, self.metadata);
         locked.keep_times_above(Some(completion));

@@ -136,7 +136,6 @@ fn from_footer(file: &ArrowReaderMetadata, column: &Column) -> Option<Stats> {
     Some(total)
 }
 
-/// Reads the file as a slice of its own. Of a log that keeps just the records that can win.
 pub(super) async fn from_rows(
     state: &TableState,
     slice: &FileSlice,
@@ -147,10 +146,9 @@ pub(super) async fn from_rows(
     if columns.is_empty() || file.written.is_some_and(|written| written.rows == 0 && written.deletes > 0) {
         return Ok(totals);
     }
-    let (base, logs) = if file.name.is_base() { (Some(file.clone()), Vec::new()) } else { (None, vec![file.clone()]) };
-    let alone = slice.with_files(base, logs);
     let names: std::sync::Arc<[String]> = columns.iter().map(Column::to_string).collect();
-    let mut batches = state.rows(&alone, columns.iter().map(|column| column.path[0].as_str()).collect()).await?;
+    let mut batches =
+        state.rows_of_file(slice, file, columns.iter().map(|column| column.path[0].as_str()).collect()).await?;
     while let Some(batch) = batches.try_next().await? {
         let names = names.clone();
         let measure =
@@ -161,7 +159,7 @@ pub(super) async fn from_rows(
     Ok(totals)
 }
 
-fn measure(values: &dyn Array) -> Stats {
+pub(super) fn measure(values: &dyn Array) -> Stats {
     let (bounds, nulls) = (Scalar::bounds_of(values), values.null_count() as i64);
     Stats { bounds, values: values.len() as i64, nulls, ..Stats::default() }
 }

@@ -11,6 +11,7 @@ pub(crate) const GENERATOR_CLASS: &str = "hoodie.table.keygenerator.class";
 pub(crate) const MERGE_MODE: &str = "hoodie.record.merge.mode";
 pub(crate) const VERSION: &str = "hoodie.table.version";
 
+pub(crate) const BOOTSTRAP_FOLDER: &str = "hoodie.bootstrap.base.path";
 pub(crate) const TIME_BASED: &str = "hoodie.keygen.timebased.";
 pub(crate) const PAYLOAD: &str = "hoodie.compaction.payload.class";
 pub(crate) const DELETE_FIELD: &str = "hoodie.record.merge.property.hoodie.payload.delete.field";

@@ -174,6 +174,7 @@ settings! {
     bloom_filter_index: bool = "hoodie.metadata.index.bloom.filter.enable", "false";
     bloom_index_uses_metadata: bool = "hoodie.bloom.index.use.metadata", "false";
     record_index: bool = "hoodie.metadata.record.index.enable" | "hoodie.metadata.global.record.level.index.enable", "false";
+    partitioned_record_index: bool = "hoodie.metadata.record.level.index.enable", "false";
     record_index_groups: usize = "hoodie.metadata.record.index.min.filegroup.count", "4";
 
     services: ServiceMode = "drawstring.services", "inline";

@@ -53,11 +53,18 @@ pub(super) async fn scan(
     if let Some(folder) = bootstrap::source_folder(&snapshot.context, file) {
         return bootstrap::scan(snapshot, folder, file, shape, wanted, transform).await;
     }
-    if file.name.kind != FileKind::Base(BaseFormat::HFile) {
-        return OpenBase::open(snapshot, file).await?.scan(shape, wanted, transform);
-    }
-    let (path, bytes) = (file.path.clone(), fetch(snapshot, &file.path, 0..file.size).await?);
-    let records = HFileRecords::new(&bytes, None, Some(&shape.stored_names()), BATCH_ROWS);
+    let (path, whole) = (file.path.clone(), async || fetch(snapshot, &file.path, 0..file.size).await);
+    let records: Result<Box<dyn Iterator<Item = Result<RecordBatch>> + Send>> = match file.name.kind {
+        FileKind::Base(BaseFormat::HFile) => {
+            HFileRecords::new(&whole().await?, None, Some(&shape.stored_names()), BATCH_ROWS)
+                .map(|it| Box::new(it) as _)
+        }
+        #[cfg(feature = "orc")]
+        FileKind::Base(BaseFormat::Orc) => {
+            crate::format::orc::rows(whole().await?, &shape.stored_names(), BATCH_ROWS).map(|it| Box::new(it) as _)
+        }
+        _ => return OpenBase::open(snapshot, file).await?.scan(shape, wanted, transform),
+    };
     let mut next_row = 0;
     let rows = records.map_err(|error| error.context(&path))?.map(move |stored| {
         let first_row = next_row;
@@ -72,7 +79,7 @@ pub(super) async fn scan(
 pub(crate) struct OpenBase {
     snapshot: Snapshot,
     path: String,
-    size: u64,
+    pub(super) size: u64,
     /// The last bytes of the file; all of a small one.
     tail: Bytes,
     metadata: ArrowReaderMetadata,
@@ -81,12 +88,15 @@ pub(crate) struct OpenBase {
 
 impl OpenBase {
     pub(crate) async fn open(snapshot: &Snapshot, file: &DataFile) -> Result<Self> {
-        let (path, size) = (file.path.as_str(), file.size);
-        if let FileKind::Base(format) = file.name.kind
-            && format != BaseFormat::Parquet
-        {
-            return Err(Error::unsupported(format!("{path}: {format:?} base files are not supported")));
+        match file.name.kind {
+            FileKind::Base(format) if format != BaseFormat::Parquet => {
+                Err(Error::unsupported(format!("{}: {format:?} base files are not supported", file.path)))
+            }
+            _ => Self::at(snapshot, &file.path, file.size).await,
         }
+    }
+
+    pub(super) async fn at(snapshot: &Snapshot, path: &str, size: u64) -> Result<Self> {
         let damaged = |problem: &str| Error::damaged(format!("{path}: {problem}"));
         let env = &snapshot.context.env;
         let is_small = size <= env.size(SMALL_FILE_BYTES, 1) as u64;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -14,10 +14,10 @@ use super::shape::Shape;
 use super::{Batches, partition};
 use crate::context::{Context, Stored};
 use crate::env::{Env, StoreError, is_same_service};
-use crate::format::bootstrap::{self, INDEX_PATH, SKELETON_TIME, SourceFile};
+use crate::format::bootstrap::{self, INDEX_PATH, SKELETON_TIME, SourceFile, is_skeleton};
 use crate::format::file_name::split_path;
 use crate::format::schema::is_meta_column;
-use crate::view::{DataFile, Snapshot};
+use crate::view::{DataFile, FileSlice, Snapshot};
 use crate::{Error, Result};
 
 /// Where the rows of `file` are, if it is a skeleton.
@@ -37,7 +37,11 @@ pub(super) async fn scan<'a>(
 ) -> Result<Batches> {
     let (config, partition) = (&snapshot.context.config, split_path(&file.path).0);
     let in_source = |error: Error| error.context(format!("the table's source {folder}"));
-    let source = open_source(snapshot, folder, file).await.map_err(in_source)?;
+    let open = async {
+        let SourceFile { path, size } = listed_source(&snapshot.context, file).await?;
+        OpenSource::open(snapshot, &path, Some(size)).await
+    };
+    let OpenSource(source) = open.await.map_err(in_source)?;
     let skeleton = OpenBase::open(snapshot, file).await?;
     if source.rows() != skeleton.rows() {
         return Err(in_source(Error::damaged(format!(
@@ -91,20 +95,58 @@ async fn next_pair(mut sides: Sides) -> Result<Option<([RecordBatch; 2], Sides)>
     Ok(Some(([take(data), take(meta)], sides)))
 }
 
-async fn open_source(snapshot: &Snapshot, folder: &str, skeleton: &DataFile) -> Result<OpenBase> {
-    let sources = sources_of(&snapshot.context, split_path(&skeleton.path).0).await?;
-    let unlisted = || Error::damaged(format!("{INDEX_PATH} names no file for {}", skeleton.path));
-    let SourceFile { path, size } = sources.get(&skeleton.name.file_id).ok_or_else(unlisted)?;
-    let context = source_context(&snapshot.context, folder)?;
-    match context.env.store.head(path).await {
-        Ok(found) if found.size == *size => {}
-        Ok(_) => return Err(Error::damaged(format!("{path} has changed since the table was bootstrapped"))),
-        Err(StoreError::NotFound(_)) => return Err(Error::damaged(format!("{path} is gone"))),
-        Err(error) => return Err(error.into()),
+/// A file in the folder that a table is bootstrapped from.
+pub(crate) struct OpenSource(OpenBase);
+
+impl OpenSource {
+    /// `size` is the one that it must have.
+    pub(crate) async fn open(snapshot: &Snapshot, path: &str, size: Option<u64>) -> Result<Self> {
+        let mut there = snapshot.clone();
+        there.context =
+            source_context(&snapshot.context, snapshot.context.config.bootstrap_folder().unwrap_or_default())?;
+        match there.context.env.store.head(path).await {
+            Ok(found) if size.is_none_or(|size| found.size == size) => {
+                OpenBase::at(&there, path, found.size).await.map(Self)
+            }
+            Ok(_) => Err(Error::damaged(format!("{path} has changed since the table was bootstrapped"))),
+            Err(StoreError::NotFound(_)) => Err(Error::damaged(format!("{path} is gone"))),
+            Err(error) => Err(error.into()),
+        }
     }
-    let mut there = snapshot.clone();
-    there.context = context;
-    OpenBase::open(&there, &DataFile { path: path.clone(), size: *size, ..skeleton.clone() }).await
+
+    pub(crate) fn size(&self) -> u64 {
+        self.0.size
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.0.rows()
+    }
+
+    pub(crate) fn columns(&self) -> SchemaRef {
+        Arc::new(Schema::new(self.0.parquet().schema().fields().clone()))
+    }
+
+    /// Its rows in `target`. `in_path` gives the one value of each column that it lacks.
+    pub(crate) fn read(self, target: SchemaRef, in_path: impl Fn(&Field) -> Result<ArrayRef>) -> Result<Batches> {
+        let own = self.columns();
+        let lacking = target.fields().iter().filter(|field| own.index_of(field.name()).is_err());
+        let constants = lacking.map(|field| Ok((field.name().clone(), in_path(field)?))).collect::<Result<_>>()?;
+        self.0.scan(Shape { target, renames: Arc::default(), constants }, &|_| true, Arc::new(|rows, _| Ok(rows)))
+    }
+}
+
+/// Where Hudi finds the rows of `slice`, if its base file is a skeleton.
+pub(crate) async fn source_of(context: &Context, slice: &FileSlice) -> Result<Option<String>> {
+    match context.config.bootstrap_folder().zip(slice.base.as_ref()).filter(|_| is_skeleton(slice)) {
+        Some((folder, skeleton)) => Ok(Some(listed_source(context, skeleton).await?.uri(folder))),
+        None => Ok(None),
+    }
+}
+
+async fn listed_source(context: &Context, skeleton: &DataFile) -> Result<SourceFile> {
+    let sources = sources_of(context, split_path(&skeleton.path).0).await?;
+    let unlisted = || Error::damaged(format!("{INDEX_PATH} names no file for {}", skeleton.path));
+    sources.get(&skeleton.name.file_id).cloned().ok_or_else(unlisted)
 }
 
 async fn sources_of(context: &Context, partition: &str) -> Result<Arc<BTreeMap<String, SourceFile>>> {

@@ -40,6 +40,7 @@ use futures::stream::BoxStream;
 
 pub(crate) use self::base::OpenBase;
 pub(crate) use self::blend::{Blend, Stack};
+pub(crate) use self::bootstrap::{OpenSource, source_of};
 pub use self::distributed::ReadTask;
 pub use self::follow::Follow;
 pub(crate) use self::merge::Tombstones;

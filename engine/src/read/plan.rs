@@ -14,7 +14,7 @@ use crate::format::file_name::split_path;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::COMMIT_TIME;
 use crate::timeline::{Action, GroupId, Instant, InstantTime, Timeline};
-use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
 /// Earlier than every instant.
@@ -64,8 +64,11 @@ impl Increment {
     pub(super) async fn new(latest: &Snapshot, since: InstantTime, until: Option<InstantTime>) -> Result<Self> {
         let context = &latest.context;
         let protocol = context.protocol();
-        let (since, until) =
-            if context.config.has_old_timeline() { range_in_version_6(latest, since, until).await? } else { (since, until) };
+        let (since, until) = if context.config.has_old_timeline() {
+            range_in_version_6(latest, since, until).await?
+        } else {
+            (since, until)
+        };
         let snapshot = match until {
             Some(until) => latest.until(until).await?,
             None => latest.clone(),
@@ -137,7 +140,8 @@ impl Increment {
         // Hudi merges whole slices once a commit of the range is archived or one of its files is gone.
         let instants: BTreeSet<_> = self.commits.iter().map(|(commit, _)| commit.time).collect();
         let files = || groups.iter().flat_map(|group| group.files());
-        let lacks_own_file = files().any(|file| !file.present && instants.contains(&file.time()));
+        let is_own = |file: &DataFile| instants.contains(&file.time()) || stats().any(|stat| stat.path == file.path);
+        let lacks_own_file = files().any(|file| !file.present && is_own(file));
         let has_archived = self.commits.iter().any(|(commit, _)| commit.archived);
         let slices: Vec<_> = groups.into_iter().filter_map(|group| group.current).collect();
         let is_whole = slices.iter().flat_map(FileSlice::files).all(|file| file.present);

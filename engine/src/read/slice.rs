@@ -142,10 +142,14 @@ impl SliceReader {
         self.env().compute(find).await
     }
 
+    /// For each block in the logs of the slice, whether it is a partial update.
+    pub(crate) async fn partial_blocks(&self, slice: &FileSlice) -> Result<Vec<bool>> {
+        Ok(self.blocks(slice).await?.iter().map(|stored| stored.block.header.is_partial).collect())
+    }
+
     /// Whether a record in the logs of the slice may leave columns to the versions beneath it.
     pub(crate) async fn has_partial_updates(&self, slice: &FileSlice) -> Result<bool> {
-        Ok(self.snapshot.context.config.rule.blends()
-            || self.blocks(slice).await?.iter().any(|stored| stored.block.header.is_partial))
+        Ok(self.snapshot.context.config.rule.blends() || self.partial_blocks(slice).await?.contains(&true))
     }
 
     /// The instants that wrote the logs of the slice.
@@ -286,11 +290,12 @@ fn have_positions(slice: &FileSlice, blocks: &[StoredBlock]) -> bool {
     })
 }
 
-/// The files of `slice` that `instants` may have written. A version 6 log does not name its writers.
+/// The files of `slice` that `instants` may have written. In version 6 a log can have more writers than it names.
 pub(super) fn written_by(slice: &FileSlice, instants: &BTreeSet<InstantTime>, config: &TableConfig) -> FileSlice {
     let mut narrowed = slice.clone();
     narrowed.base.take_if(|base| !instants.contains(&base.time()));
-    narrowed.logs.retain(|log| instants.contains(&log.time()) || config.may_share_logs());
+    let may_be_shared = |log: &DataFile| config.may_share_logs() && (log.present || log.name.slice.is_none());
+    narrowed.logs.retain(|log| instants.contains(&log.time()) || may_be_shared(log));
     narrowed
 }
 

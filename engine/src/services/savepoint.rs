@@ -104,7 +104,10 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
         kept.savepoint_data_file.push(name.to_owned());
     }
     let (context, withdrawn) = (&locked.context, locked.context.withdrawn().await?);
-    let was_deleted = withdrawn.iter().filter_map(|file| InstantName::parse(file)).any(|name| name.time == time && name.action == Action::Savepoint);
+    let was_deleted = withdrawn
+        .iter()
+        .filter_map(|file| InstantName::parse(file))
+        .any(|name| name.time == time && name.action == Action::Savepoint);
     if was_deleted && context.config.has_old_timeline() && !context.env.store.is_local() {
         return Err(Error::invalid(format!(
             "the commit at {time} has had a savepoint. In table version 6 a new one has the same file name, so a delete \

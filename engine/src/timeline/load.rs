@@ -33,7 +33,8 @@ impl Context {
             timeline.stray_notes.clone_from(&listed.stray_notes);
             if returns::may_have_withdrawn(&timeline) && self.folder.is_empty() {
                 let withdrawn = self.withdrawn_from(&timeline).await?;
-                timeline = self.with_clusterings(returns::without_withdrawn(timeline, &listed.names, &withdrawn)).await?;
+                timeline =
+                    self.with_clusterings(returns::without_withdrawn(timeline, &listed.names, &withdrawn)).await?;
                 timeline.leftovers.iter().for_each(|_| self.env.mark("withdrawn-instant-set-aside"));
             }
             let archived = History::among(self, &timeline, listed.archived_until).await?;
@@ -86,7 +87,8 @@ impl Context {
 
     /// Version 6 calls a clustering a replacecommit, and only its plan tells it from an overwrite.
     async fn with_clusterings(&self, mut timeline: Timeline) -> Result<Timeline> {
-        let suspects: Vec<_> = timeline.of(Action::ReplaceCommit).filter(|_| self.config.has_old_timeline()).cloned().collect();
+        let suspects: Vec<_> =
+            timeline.of(Action::ReplaceCommit).filter(|_| self.config.has_old_timeline()).cloned().collect();
         let plans = suspects.iter().map(|instant| self.clustering_plan(instant)).collect();
         let plans = at_once(self.env.io_parallelism(), plans).await?;
         for (instant, _) in suspects.into_iter().zip(plans).filter(|(_, plan)| plan.is_some()) {

@@ -27,6 +27,10 @@ pub(crate) async fn begin(table: &Table) -> Result<Snapshot> {
     let context = context?;
     let snapshot =
         if Arc::ptr_eq(&context, &expected) { snapshot? } else { Snapshot::prepared(&context, &[FILES]).await? };
+    // Hudi would take the skeletons that an interrupted bootstrap has left for the files of an archived commit.
+    if context.config.bootstrap_folder().is_some() && snapshot.timeline.commits().next().is_none() {
+        return Err(Error::invalid("the table's bootstrap has not finished; run `drawstring bootstrap` again"));
+    }
     context.env.runtime.began(snapshot.timeline.checkpoint().as_deref());
     Ok(snapshot)
 }

@@ -49,7 +49,8 @@ pub(super) fn footprint(metadata: &CommitMetadata, unit: impl Fn(&str) -> String
         for stat in stats {
             let (name, group) = (FileName::in_path(&stat.path), (partition.clone(), unit(&stat.file_id)));
             footprint.slices.extend(name.as_ref().and_then(|name| Some((group.clone(), name.slice?))));
-            if name.is_some_and(|name| name.is_base()) { &mut footprint.based } else { &mut footprint.logged }.insert(group);
+            if name.is_some_and(|name| name.is_base()) { &mut footprint.based } else { &mut footprint.logged }
+                .insert(group);
             footprint.partitions.insert(partition.clone());
         }
     }
@@ -103,7 +104,9 @@ pub(super) async fn check(
     let unit = |file_id: &str| file_id.get(..8).filter(|_| by_bucket).unwrap_or(file_id).to_owned();
     let ours = footprint(metadata, unit);
     if let Some(time) = cancelled_slice(&ours.slices, &snapshot.loaded, &locked.timeline) {
-        return Err(Error::conflict(format!("this write's logs follow the compaction at {time}, which has been cancelled")));
+        return Err(Error::conflict(format!(
+            "this write's logs follow the compaction at {time}, which has been cancelled"
+        )));
     }
     let concurrent = concurrent_commits(locked, snapshot, checks.unchanged_since).await?;
     let (services, writes): (Vec<_>, Vec<_>) =
@@ -151,7 +154,11 @@ async fn concurrent_commits(
     };
     let now = locked.snapshot().await?;
     let needs_history = since.is_some() || may_be_archived(&snapshot.loaded, &locked.timeline);
-    let known_until = since.into_iter().chain(snapshot.loaded.pending().map(|one| one.time)).chain(snapshot.loaded.commits().next_back().map(|one| one.time)).min();
+    let known_until = since
+        .into_iter()
+        .chain(snapshot.loaded.pending().map(|one| one.time))
+        .chain(snapshot.loaded.commits().next_back().map(|one| one.time))
+        .min();
     if needs_history && context.has_hudi_archived_after(&locked.timeline, known_until.unwrap_or_default()).await? {
         return Err(Error::conflict("Hudi may have archived a commit that this write has not seen"));
     }

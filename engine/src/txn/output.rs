@@ -207,7 +207,7 @@ impl Output {
     }
 
     /// Deletes all that this attempt wrote. Only for an attempt that can no longer commit.
-    pub(super) async fn discard(&self) -> Result<()> {
+    pub(crate) async fn discard(&self) -> Result<()> {
         let markers = Markers::read(&self.context, self.time).await?.only(|path| self.owns(path));
         let mut files: BTreeSet<_> = self.created().keys().cloned().collect();
         files.extend(markers.data_files().cloned());

@@ -70,7 +70,8 @@ async fn refuse_to_orphan_logs(context: &Context, timeline: &Timeline, plan: &In
     }
     let later: Vec<_> = timeline.commits().filter(|commit| commit.time > plan.time).collect();
     let wrote = context.commit_metadata_of(&later).await?;
-    let mut names = wrote.iter().flat_map(|commit| commit.write_stats()).filter_map(|stat| FileName::in_path(&stat.path));
+    let mut names =
+        wrote.iter().flat_map(|commit| commit.write_stats()).filter_map(|stat| FileName::in_path(&stat.path));
     match names.any(|name| name.slice_time() == plan.time) {
         true => Err(Error::invalid(format!(
             "later writes have logs that are named after the compaction at {}, so it cannot be cancelled; run it with `{}`",

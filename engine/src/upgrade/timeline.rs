@@ -63,8 +63,10 @@ async fn copy_instant(context: &Context, instant: &Instant, next: &TableConfig) 
 pub(super) async fn remove_other(context: &Context) -> Result<()> {
     let folder = if context.config.has_old_timeline() { NEW_FOLDER } else { OLD_FOLDER };
     let names = context.env.store.list_names(folder).await?.files.into_iter().map(|file| file.name);
-    let mut paths: Vec<_> =
-        names.filter(|name| InstantName::parse(name).or_else(|| noted(name)).is_some()).map(|name| join(folder, &name)).collect();
+    let mut paths: Vec<_> = names
+        .filter(|name| InstantName::parse(name).or_else(|| noted(name)).is_some())
+        .map(|name| join(folder, &name))
+        .collect();
     paths.extend((folder == OLD_FOLDER).then(|| join(NEW_FOLDER, DOWNGRADED)));
     context.delete_all(paths).await
 }

@@ -63,6 +63,8 @@ fn written(stat: &WriteStat) -> Written {
         rows: count(stat.num_writes),
         inserts: count(stat.num_inserts),
         deletes: count(stat.num_deletes),
+        // Hudi gives every log these, and we only a partial one.
+        may_be_partial: stat.runtime_stats.is_some(),
     }
 }
 
@@ -78,7 +80,10 @@ fn followed_by_hudi(files: &BTreeMap<String, Found>) -> BTreeSet<String> {
             None => _ = last_of_hudi.entry(slice).and_modify(|last| *last = version.max(*last)).or_insert(version),
         }
     }
-    ours.into_iter().filter(|(_, slice, version)| last_of_hudi.get(slice) >= Some(version)).map(|it| it.0.clone()).collect()
+    ours.into_iter()
+        .filter(|(_, slice, version)| last_of_hudi.get(slice) >= Some(version))
+        .map(|it| it.0.clone())
+        .collect()
 }
 
 /// The instants behind listed files that are not on the snapshot's timeline.
@@ -191,7 +196,8 @@ impl Snapshot {
             };
             let counted = named.0.remove(&path).or_else(|| {
                 let is_undone = self.loaded.writer_of(time).is_none() && !elsewhere.cut_off.contains(&time);
-                let counts = (is_undone && followed.contains(&path)) || protocol.counts(unnamed(), context.settings.is_strict());
+                let counts =
+                    (is_undone && followed.contains(&path)) || protocol.counts(unnamed(), context.settings.is_strict());
                 let counts = counts && in_partition;
                 counts.then(|| (elsewhere.archived.get(&time).copied().flatten(), None))
             });

@@ -97,7 +97,9 @@ impl Undone {
         dead.extend(plans.map(|name| name.time).filter(|time| self.runs.contains(time) && times.contains(time)));
         let rest = times - &dead;
         let history = History::load(context).await?;
-        if history.has_newest_manifest(context).await? && !context.has_hudi_archived_after(timeline, InstantTime::default()).await? {
+        if history.has_newest_manifest(context).await?
+            && !context.has_hudi_archived_after(timeline, InstantTime::default()).await?
+        {
             let pruned = history.pruned_files(context).await?;
             let archived = Timeline::new(History::instants(context).await?);
             let (oldest, newest) = (archived.commits().next(), archived.commits().next_back());

@@ -42,7 +42,10 @@ impl Snapshot {
             doubtful.retain(|(path, _)| indexed.contains(&split_path(path)));
         } else {
             let times = doubtful.iter().map(|(_, file)| file.name.time).collect();
-            let dead = Undone::ever(context, &self.loaded, &times).await?.never_completed(context, &self.loaded, &times).await?;
+            let dead = Undone::ever(context, &self.loaded, &times)
+                .await?
+                .never_completed(context, &self.loaded, &times)
+                .await?;
             let mut foreign = foreign.clone();
             foreign.extend(inside_other_tables(context, &folders).await?.into_keys());
             doubtful.retain(|(path, file)| {

@@ -51,8 +51,8 @@ pub(super) async fn check(snapshot: &Snapshot, staged: &Staged, layout: &FileLay
                 let has_value = |name: &&String| rows.column_by_name(name).is_some_and(|column| column.is_valid(row));
                 if let Some(name) = staged.absent.iter().find(has_value) {
                     return Err(Error::invalid(format!(
-                        "the input lacks column {name}, and the upsert would erase its value for key {:?}; pass \
-                         --null-missing-columns to write null there",
+                        "the input lacks column {name}, and the upsert would erase its value for key {:?}; `write --partial` \
+                         keeps it, and --null-missing-columns writes null there",
                         keys.value(row)
                     )));
                 }

@@ -15,12 +15,7 @@ use crate::format::payload::WriteStat;
 use crate::rows::precedence::Precedence;
 
 /// Ends `log` with `load`. `inserts_are_new` says whether its inserts are known not to be stored yet.
-pub(super) async fn append(
-    job: &Job<'_>,
-    mut log: LogWriter,
-    load: &Load,
-    inserts_are_new: bool,
-) -> Result<WriteStat> {
+pub(super) async fn append(job: &Job<'_>, mut log: LogWriter, load: &Load, inserts_are_new: bool) -> Result<WriteStat> {
     let (mut inserted, mut updated, mut deleted) = (0, 0, log.deletes());
     let updates = load.updates.iter().chain(&load.tombstones).map(|chunk| (chunk, false));
     let chunks: Vec<_> = updates.chain(load.inserts.iter().map(|chunk| (chunk, inserts_are_new))).collect();

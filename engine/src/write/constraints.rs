@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter;
-use arrow::datatypes::{DataType, Decimal128Type};
+use arrow::datatypes::{DataType, Decimal128Type, Schema};
 
+use crate::config::DEBEZIUM_OPERATION;
+use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::AvroType;
 use crate::format::schema::untyped::ITEMS;
+use crate::format::schema::{AvroType, IS_DELETED};
+use crate::keys::column_at;
 use crate::spool::batch_bytes;
 
 /// A row is never split, and several are joined into arrays with 32-bit offsets.
@@ -92,4 +95,26 @@ fn check_column(column: &ArrayRef, path: &str, symbols: &Symbols) -> Result<()> 
         }
         _ => Ok(()),
     }
+}
+
+/// Refuses a schema whose columns cannot play the parts that the merge rule gives them.
+pub(super) fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> Result<()> {
+    if schema.field_with_name(IS_DELETED).is_ok_and(|field| field.data_type() != &DataType::Boolean) {
+        return Err(Error::invalid(format!("column `{IS_DELETED}` must be a boolean")));
+    }
+    let (rule, no_rows) = (&context.config.rule, RecordBatch::new_empty(Arc::new(schema.clone())));
+    // Debezium names the operation of every event, so without the column deletes would pass for rows.
+    if is_first && rule.marker_column() == Some(DEBEZIUM_OPERATION) {
+        column_at(&no_rows, DEBEZIUM_OPERATION).map_err(|error| error.context("the column that marks deletes"))?;
+    }
+    for field in rule.ordering_in_write.iter().filter(|_| is_first) {
+        let column = column_at(&no_rows, field).map_err(|error| error.context("the ordering field"))?;
+        if column.data_type().is_nested() {
+            return Err(Error::invalid(format!("the ordering field `{field}` must hold single values")));
+        }
+        if rule.ranking.is_binlog_position && !column.data_type().is_string() {
+            return Err(Error::invalid(format!("the ordering field `{field}` must be text, such as 000003.154")));
+        }
+    }
+    Ok(())
 }

@@ -164,9 +164,7 @@ impl WriteTask {
             let layout = schema.layout_for(&table.context, staged.schema.as_ref())?.1;
             let load = self.load(&snapshot.context.env, &staged.spool, parcels).await?;
             let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
-            let source = staged.keying.source_for(&snapshot, &layout, &tasks).await?;
-            let precedence = staged.precedence(&table.context);
-            let runner = Runner { files: &files, layout: &layout, staged: &staged, precedence, source };
+            let runner = Runner::new(&snapshot, &files, &layout, &staged, &tasks).await?;
             let written = runner.run_and_index(self.number, &tasks[0]).await?;
             encode_files(written.into_iter().map(|file| file.stat).collect())
         };

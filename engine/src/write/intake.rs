@@ -10,6 +10,7 @@ use hashbrown::HashMap;
 
 use super::conform::conform;
 use super::constraints::{self, Symbols};
+use super::partial::stand_ins;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::keys::{KeyGenerator, check_partition_path};
@@ -111,7 +112,10 @@ impl Intake {
     fn with_keys(&self, rows: &RecordBatch) -> Result<RecordBatch> {
         let keys = if self.makes_keys { self.record_keys(rows)? } else { StringArray::new_null(rows.num_rows()) };
         let mut columns: Vec<ArrayRef> = vec![Arc::new(keys)];
-        columns.extend_from_slice(&rows.columns()[..self.data_columns]);
+        for (index, column) in rows.columns()[..self.data_columns].iter().enumerate() {
+            let is_loosened = self.typed.field(index).is_nullable() && !self.staged.field(index + 1).is_nullable();
+            columns.push(if is_loosened { stand_ins(column.data_type(), column.len())? } else { column.clone() });
+        }
         if self.paths == Paths::Column {
             let paths = self.partition_paths(rows)?;
             group_rows(paths.iter().flatten()).iter().try_for_each(|(path, _)| check_partition_path(path))?;

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Schema, SchemaRef};
 
-use super::sizing::{Task, TaskKind};
 use crate::Options;
 use crate::context::Context;
 use crate::error::{Error, ErrorKind, Result};
-use crate::files::FileLayout;
 use crate::index::TableIndex;
 use crate::keys::{BuiltinKeys, KeyGenerator};
 use crate::options::property::PARTITION_FIELDS;
@@ -78,7 +76,9 @@ impl Keying {
                 let keys = BuiltinKeys::new(&|key| match key {
                     SLASH_DATES => Some(config.slash_dates.to_string()),
                     // Hudi stores no types for them in version 6.
-                    PARTITION_FIELDS if config.has_old_timeline() && options.get(key).is_some_and(|it| it.contains(':')) => {
+                    PARTITION_FIELDS
+                        if config.has_old_timeline() && options.get(key).is_some_and(|it| it.contains(':')) =>
+                    {
                         options.get(key).map(str::to_owned)
                     }
                     _ => context.setting(key).map(str::to_owned),
@@ -112,9 +112,14 @@ impl Keying {
         self.builtin.is_some() && self.columns.len() == self.key_columns
     }
 
+    /// The top-level columns that keys and partition paths are made of.
+    pub fn roots(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|path| root(path))
+    }
+
     /// The top-level columns that keys are made of.
     pub fn key_roots(&self) -> impl Iterator<Item = &str> {
-        self.columns[..self.key_columns].iter().map(|path| root(path))
+        self.roots().take(self.key_columns)
     }
 
     /// Reads `columns` of stored rows, with their keys.
@@ -122,17 +127,9 @@ impl Keying {
         Source::new(snapshot, &self.generator, self.key_roots().map(str::to_owned).collect(), rows, columns).await
     }
 
-    /// Reads whole rows, if one of `tasks` rewrites a slice.
-    pub async fn source_for(&self, snapshot: &Snapshot, layout: &FileLayout, tasks: &[Task]) -> Result<Option<Source>> {
-        if !tasks.iter().any(|task| matches!(task.kind, TaskKind::Rewrite(_))) {
-            return Ok(None);
-        }
-        self.source(snapshot, &layout.rows, &layout.rows).await.map(Some)
-    }
-
     /// Whether the generator may read a top-level column.
     pub fn uses_column(&self, name: &str) -> bool {
-        self.builtin.is_none() || self.columns.iter().any(|path| root(path) == name)
+        self.builtin.is_none() || self.roots().any(|root| root == name)
     }
 }
 

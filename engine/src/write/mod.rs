@@ -5,7 +5,7 @@
 //! | Check, cast and key the input | `stage`, `intake` | chunks of rows by partition, in memory or spilled |
 //! | Deduplicate and locate | `route`, `deciding`, `crate::index` | rows by file group |
 //! | Size files | `plan`, `sizing` | one task a file group |
-//! | Write | `tasks`, `rewrite`, `append`, `crate::files` | files and their statistics |
+//! | Write | `tasks`, `logging`, `rewrite`, `append`, `crate::files` | files and their statistics |
 //! | Commit | `pending`, `crate::txn` | an instant |
 //!
 //! `shuffle` and `distributed` take the same steps in several processes.
@@ -13,6 +13,7 @@
 mod absent;
 mod append;
 mod avro_text;
+mod bootstrap;
 mod cdc;
 mod conform;
 mod constraints;
@@ -21,9 +22,11 @@ mod distributed;
 mod evolve;
 mod intake;
 mod keying;
+mod logging;
 mod nesting;
 mod new_keys;
 mod operation;
+mod partial;
 mod pending;
 mod plan;
 mod reduce;
@@ -32,6 +35,7 @@ mod route;
 mod scope;
 mod shuffle;
 mod sizing;
+mod source_files;
 mod stage;
 mod table_schema;
 mod tasks;

@@ -17,6 +17,8 @@ pub enum Operation {
     /// unless the stored row has a greater ordering value.
     #[default]
     Upsert,
+    /// An upsert that changes only the columns that the input has. A new row is null in the others.
+    PartialUpsert,
     /// Adds the rows without looking their keys up, filling small files first. It can duplicate a key.
     Insert,
     /// Like `Insert`, but into new files only, sorted by key if `hoodie.bulkinsert.sort.mode` says so.
@@ -33,7 +35,7 @@ impl Operation {
     /// The name in commit metadata.
     pub(super) fn hudi_name(self) -> &'static str {
         match self {
-            Self::Upsert => "UPSERT",
+            Self::Upsert | Self::PartialUpsert => "UPSERT",
             Self::Insert => "INSERT",
             Self::BulkInsert => "BULK_INSERT",
             Self::Delete => "DELETE",
@@ -44,7 +46,12 @@ impl Operation {
 
     /// A Spark job's options name its operation. They must not seem to choose one here and have no effect.
     pub(super) fn check_agrees_with(self, context: &Context) -> Result<(), Error> {
-        match context.settings.operation.as_ref().filter(|named| named.to_lowercase().parse().ok() != Some(self)) {
+        match context
+            .settings
+            .operation
+            .as_ref()
+            .filter(|named| !named.replace('-', "_").eq_ignore_ascii_case(self.hudi_name()))
+        {
             Some(named) => {
                 Err(Error::invalid(format!("hoodie.datasource.write.operation is {named}, but this write is {self}")))
             }
@@ -61,7 +68,7 @@ impl Operation {
         let settings = &context.settings;
         settings.concurrency != Concurrency::NonBlocking
             && match self {
-                Self::Upsert | Self::Delete => true,
+                Self::Upsert | Self::PartialUpsert | Self::Delete => true,
                 // A bucket's log keeps one row a key, so a row added to it is an upsert.
                 Self::Insert | Self::BulkInsert => {
                     settings.index_type == IndexType::Bucket && context.config.table_type == TableType::MergeOnRead
@@ -73,7 +80,8 @@ impl Operation {
 
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.hudi_name().to_ascii_lowercase().replace('_', "-"))
+        let kind = if *self == Self::PartialUpsert { "partial-" } else { "" };
+        write!(f, "{kind}{}", self.hudi_name().to_ascii_lowercase().replace('_', "-"))
     }
 }
 
@@ -83,7 +91,7 @@ impl FromStr for Operation {
 
     fn from_str(name: &str) -> Result<Self, Error> {
         use Operation::*;
-        let all = [Upsert, Insert, BulkInsert, Delete, InsertOverwrite, InsertOverwriteTable];
+        let all = [Upsert, PartialUpsert, Insert, BulkInsert, Delete, InsertOverwrite, InsertOverwriteTable];
         all.into_iter().find(|operation| operation.to_string() == name.replace('_', "-")).ok_or_else(|| {
             Error::invalid(format!(
                 "{name:?} is not an operation; those are {}",

@@ -114,9 +114,7 @@ impl PendingWrite {
         let LastChecks { snapshot, new_keys: Some(NewKeys { staged, layout, .. }), .. } = &self.last_checks else {
             return Ok(Vec::new());
         };
-        let source = staged.keying.source_for(snapshot, layout, tasks).await?;
-        let precedence = staged.precedence(&snapshot.context);
-        let runner = Runner { files: self.output(), layout, staged, precedence, source };
+        let runner = Runner::new(snapshot, self.output(), layout, staged, tasks).await?;
         let partitions = tasks.iter().map(|task| task.partition.as_str()).collect();
         let marking = self.output().mark_partitions(partitions, snapshot.timeline.commits().next().is_none());
         let (marked, written) = join(marking, runner.run_all(tasks)).await;
@@ -231,7 +229,7 @@ impl PendingWrite {
     }
 }
 
-fn action_of(context: &Context, operation: Operation) -> Action {
+pub(super) fn action_of(context: &Context, operation: Operation) -> Action {
     match context.config.table_type {
         _ if operation.overwrites() => Action::ReplaceCommit,
         TableType::CopyOnWrite => Action::Commit,
@@ -242,7 +240,11 @@ fn action_of(context: &Context, operation: Operation) -> Action {
 /// The staged rows that are in memory, and are just what a reader would find in their files.
 fn held_rows(context: &Context, NewKeys { staged, layout, written }: &NewKeys) -> HeldRows {
     let mut held = HeldRows::default();
-    if !layout.has_meta || staged.keying.is_keyless() || context.can_mark_deletes(&layout.rows) {
+    if !layout.has_meta
+        || staged.keying.is_keyless()
+        || staged.omits_columns()
+        || context.can_mark_deletes(&layout.rows)
+    {
         return held;
     }
     for Written { stat, inserts, logged_updates, .. } in written.iter().filter(|file| file.stat.num_deletes == 0) {

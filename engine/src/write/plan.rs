@@ -127,6 +127,7 @@ pub(super) async fn plan(
     if retypes {
         Box::pin(rewrite_every_slice(snapshot, &mut plan.tasks, &replaced)).await?;
     }
+    staged.given.check_inserts(context, &layout.rows, &plan.tasks)?;
     Box::pin(super::absent::check(snapshot, staged, layout, &plan.tasks)).await?;
     yield_to_clustering(context, &plan.tasks, &planned).await?;
     Ok(plan)
@@ -192,6 +193,7 @@ pub(super) async fn locator(
 async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey: &Survey) -> Result<Routes> {
     let (context, Survey { buckets, slices, .. }) = (&snapshot.context, survey);
     Box::pin(super::scope::check_no_key_moves(snapshot, staged, layout)).await?;
+    Box::pin(super::scope::check_deletes_have_partitions(snapshot, staged, layout)).await?;
     let precedence = &staged.precedence(context);
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
     let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };

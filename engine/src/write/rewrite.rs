@@ -8,6 +8,7 @@ use arrow::error::ArrowError;
 use futures::TryStreamExt;
 
 use super::cdc::{CdcWriter, Changes};
+use super::partial::Given;
 use super::route::Load;
 use super::tasks::Job;
 use crate::error::{Error, Result};
@@ -40,9 +41,10 @@ pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, l
     if passes.len() > 1 {
         context.env.mark("rewrite-in-several-passes");
     }
+    let blend = Blend::of(context, &output.layout.avro)?;
     for pass in passes {
-        let (precedence, blend) = (job.precedence.clone(), Blend::of(context, &output.layout.avro)?);
-        let merger = Arc::new(job.stamp.run(move |stamp| Merger::new(pass, precedence, blend, stamp)).await?);
+        let (precedence, blend, given) = (job.precedence.clone(), blend.clone(), job.given.clone());
+        let merger = Arc::new(job.stamp.run(move |stamp| Merger::new(pass, precedence, blend, given, stamp)).await?);
         let mut stored = source.rows(slice);
         while let Some(rows) = stored.try_next().await? {
             let merger = merger.clone();
@@ -116,6 +118,7 @@ impl Pass {
 struct Merger {
     precedence: Precedence,
     blend: Option<Blend>,
+    given: Given,
     updates: Option<Updates>,
     deletes: Option<KeyTable>,
     lower_bound: Option<Vec<u8>>,
@@ -129,7 +132,7 @@ struct Updates {
 }
 
 impl Merger {
-    fn new(pass: Pass, precedence: Precedence, blend: Option<Blend>, stamp: &mut Stamp) -> Result<Self> {
+    fn new(pass: Pass, precedence: Precedence, blend: Option<Blend>, given: Given, stamp: &mut Stamp) -> Result<Self> {
         let table = |keys: &StringArray| KeyTable::new(keys.clone(), |_, _| true);
         let (mut updates, mut deletes) = (None, None);
         if !pass.updates.is_empty() {
@@ -141,7 +144,15 @@ impl Merger {
         if !pass.deletes.is_empty() {
             deletes = Some(table(Loaded::new(&pass.deletes)?.concat()?.column(0).as_string()));
         }
-        Ok(Self { precedence, blend, updates, deletes, lower_bound: pass.lower_bound, upper_bound: pass.upper_bound })
+        Ok(Self {
+            precedence,
+            blend,
+            given,
+            updates,
+            deletes,
+            lower_bound: pass.lower_bound,
+            upper_bound: pass.upper_bound,
+        })
     }
 
     /// The rows that take the place of `stored`, and how they differ. A row that neither loses nor blends keeps its commit time.
@@ -152,10 +163,18 @@ impl Merger {
         let is_bounded = self.lower_bound.is_some() || self.upper_bound.is_some();
         let sort_keys = is_bounded.then(|| OrderingValues::new(&[stored.column(KEY_COLUMN).clone()])).transpose()?;
         let mut ordering = None;
-        let mut met = self.updates.iter().flat_map(|updates| updates.keys.find_all(keys)).peekable();
+        let met = self.updates.as_ref().map(|updates| updates.keys.find_all(keys)).unwrap_or_default();
+        // A partial update is another row for each stored one that it meets.
+        let completes = self.given != Given::All;
+        let mut after = match &self.updates {
+            Some(updates) if completes => self.given.over(&updates.rows, &stored, &met)?,
+            Some(updates) => updates.rows.clone(),
+            None => stored.clone(),
+        };
+        let mut met = met.into_iter().zip(0..).peekable();
         let (mut picks, mut pairs, mut stacks) = (Vec::with_capacity(stored.num_rows()), Vec::new(), Vec::new());
         for row in 0..stored.num_rows() {
-            let update = met.next_if(|(at, _)| *at == row);
+            let update = met.next_if(|((at, _), _)| *at == row);
             if sort_keys.as_ref().is_some_and(|sort_keys| !self.covers(sort_keys.get(row))) {
                 continue;
             }
@@ -164,18 +183,19 @@ impl Merger {
                 continue;
             }
             if let Some(updates) = &self.updates
-                && let Some((_, update)) = update
+                && let Some(((_, update), meeting)) = update
             {
                 let values = match &ordering {
                     Some(values) => values,
                     None => ordering.insert(self.precedence.values(&stored)?),
                 };
                 let wins = updates.contenders.replaces(values.as_ref().map(|values| values.get(row)), update as usize);
-                let mut after = (!updates.contenders.is_delete(update as usize)).then_some(update);
+                let place = if completes { meeting } else { update };
+                let mut after = (!updates.contenders.is_delete(update as usize)).then_some(place);
                 let blends = after.is_some() && self.blend.as_ref().is_some_and(|blend| wins || blend.takes_late);
                 if blends {
                     let mut stack = Stack::of((STORED, row));
-                    stack.add((UPDATES, update as usize), wins);
+                    stack.add((UPDATES, place as usize), wins);
                     after = Some(stacks.len() as u32);
                     stacks.push(stack);
                 }
@@ -187,7 +207,6 @@ impl Merger {
             }
             picks.push((STORED, row));
         }
-        let mut after = self.updates.as_ref().map_or(&stored, |updates| &updates.rows).clone();
         if let Some(blend) = self.blend.as_ref().filter(|_| !stacks.is_empty()) {
             after = blend.rows_of(&[&stored, &after], &stacks)?;
         }

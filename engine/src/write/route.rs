@@ -120,7 +120,7 @@ impl Router<'_> {
                 moves_records: staged.keying.index.moves_records(),
                 input,
             };
-            if self.context.config.rule.blends() {
+            if self.context.config.rule.blends() || staged.omits_columns() {
                 sorter.refuse_moves(&found)?;
             }
             let sorted = env.compute(move || Ok(Arc::new(sorter.sort(&found)))).await?;
@@ -250,8 +250,8 @@ impl Sorter {
         let mut stored = found.iter().flat_map(|group| group.live.iter().map(move |stored| (stored.row, group)));
         stored.find(|(row, group)| self.moves(*row, group)).map_or(Ok(()), |(row, group)| {
             Err(Error::unsupported(format!(
-                "key {:?} would move from partition {:?} to {:?}, which is not supported where the merge rule combines \
-                 records; delete the row first",
+                "key {:?} would move from partition {:?} to {:?}, which is not supported where a row takes values from \
+                 the stored one; delete the row first",
                 self.input.query.keys.key(row),
                 group.partition,
                 self.partition(row)

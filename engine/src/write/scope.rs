@@ -1,4 +1,4 @@
-//! Writing to a table that does not say whether a key is unique in its partition or in the whole table.
+//! Writes whose keys are stored in other partitions than they name, where that may not be meant.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,14 +8,16 @@ use super::Operation;
 use super::deciding::Deciding;
 use super::plan::locator;
 use super::stage::Staged;
+use super::tombstones::marked_rows;
 use crate::files::layout::FileLayout;
 use crate::index::{Found, KeyTable};
-use crate::options::INDEX_TYPE;
+use crate::keys::DEFAULT_PARTITION;
+use crate::options::{INDEX_TYPE, command_line};
 use crate::rows::precedence::Precedence;
 use crate::spool::Chunk;
 use crate::takeover::Question;
-use crate::view::{Partitions, Snapshot};
-use crate::{Index, Result, metadata};
+use crate::view::{FileSlice, Partitions, Snapshot};
+use crate::{Error, Index, Result, metadata};
 
 /// A search of more file groups than this is worth a word on how to spare it.
 const QUIET_GROUPS: usize = 100;
@@ -39,15 +41,65 @@ pub(super) async fn check_no_key_moves(snapshot: &Snapshot, staged: &Staged, lay
                        its row moves with its partition value, as by default in Flink; or RECORD_INDEX if the row stays";
         Question::new(format!("{reason}. {choices}"), [(INDEX_TYPE, "INDEX")]).refusal(context)
     };
-    let groups = metadata::listed_view(snapshot, Partitions::All).await?.groups;
-    let slices = snapshot.readable(groups.into_iter().filter_map(|group| group.current).collect()).await?;
-    let chunks: Vec<_> = staged.scopes.values().flatten().cloned().collect();
-    if chunks.is_empty() || slices.is_empty() {
-        return Ok(());
-    }
-    if slices.len() > QUIET_GROUPS {
+    let slices = all_slices(snapshot).await?;
+    if slices.len() > QUIET_GROUPS && staged.scopes.values().any(|chunks| !chunks.is_empty()) {
         let reason = "the table does not say which index it has, so each write searches all of it";
         context.findings.warn_once(ask(reason.into()));
+    }
+    match find_move(snapshot, staged, layout, &staged.scopes, &slices).await? {
+        Some(moved) => Err(ask(format!("{moved}, and the table does not say which index its writers use"))),
+        None => Ok(()),
+    }
+}
+
+/// Change capture often sends a delete with only its key. It would miss its row in silence.
+pub(super) async fn check_deletes_have_partitions(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: &FileLayout,
+) -> Result<()> {
+    let (context, mut deletes) = (&snapshot.context, staged.scopes.clone());
+    deletes.retain(|partition, _| partition.contains(DEFAULT_PARTITION));
+    if deletes.is_empty() || !context.can_mark_deletes(&layout.rows) {
+        return Ok(());
+    }
+    let (marks, spool) = (staged.precedence(context).marks, staged.spool.clone());
+    let choose = move || {
+        for chunks in deletes.values_mut() {
+            *chunks = marked_rows(&spool, chunks, &marks)?;
+        }
+        deletes.retain(|_, chunks| !chunks.is_empty());
+        Ok(deletes)
+    };
+    let deletes = context.env.compute(choose).await?;
+    if deletes.is_empty() {
+        return Ok(());
+    }
+    find_move(snapshot, staged, layout, &deletes, &all_slices(snapshot).await?).await?.map_or(Ok(()), |moved| {
+        Err(Error::invalid(format!(
+            "{moved}, in a delete without a partition value. Give deletes that value, or if a key is unique in the whole \
+             table, run `{} --set {INDEX_TYPE}=GLOBAL_SIMPLE`",
+            command_line("alter", context.env.store.location())
+        )))
+    })
+}
+
+async fn all_slices(snapshot: &Snapshot) -> Result<Vec<FileSlice>> {
+    let groups = metadata::listed_view(snapshot, Partitions::All).await?.groups;
+    snapshot.readable(groups.into_iter().filter_map(|group| group.current).collect()).await
+}
+
+/// [`first_move`] among the rows of `scopes`, a range of keys at a time.
+async fn find_move(
+    snapshot: &Snapshot,
+    staged: &Staged,
+    layout: &FileLayout,
+    scopes: &BTreeMap<String, Vec<Chunk>>,
+    slices: &[FileSlice],
+) -> Result<Option<String>> {
+    let (context, chunks): (_, Vec<_>) = (&snapshot.context, scopes.values().flatten().cloned().collect());
+    if chunks.is_empty() || slices.is_empty() {
+        return Ok(None);
     }
     let (deciding, budget) = (Deciding { precedence: Precedence::default(), has_paths: false }, context.task_budget());
     let locator = locator(snapshot, staged, layout, &deciding.precedence).await?;
@@ -56,14 +108,14 @@ pub(super) async fn check_no_key_moves(snapshot: &Snapshot, staged: &Staged, lay
         if range.is_empty() {
             continue;
         }
-        let (deciding, scopes) = (deciding.clone(), staged.scopes.clone());
+        let (deciding, scopes) = (deciding.clone(), scopes.clone());
         let query = context.env.compute(move || deciding.load(&range, None, budget / 2)).await?.query;
         let found = locator.locate(&query, &slices.iter().collect::<Vec<_>>()).await?;
         if let Some(moved) = context.env.compute(move || first_move(&scopes, &query.keys, &found)).await? {
-            return Err(ask(format!("{moved}, and the table does not say which index its writers use")));
+            return Ok(Some(moved));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Describes the first staged row whose key was `found` in other partitions only.

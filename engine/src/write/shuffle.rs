@@ -102,7 +102,7 @@ impl WriteJob {
     ) -> Result<Vec<Vec<u8>>> {
         let Blank { snapshot, staged: blank, schema } = self.blank(table).await.map_err(Error::cleaned_as_conflict)?;
         let input = self.no_rows()?.chain(rows).boxed();
-        let staged = Staged::read(&snapshot.context, blank.keying, &schema, blank.operation, input).await?;
+        let staged = Staged::read(&snapshot.context, blank.keying, &schema, self.operation.parse()?, input).await?;
         if staged.schema != blank.schema || staged.notes != blank.notes {
             return Err(Error::invalid(format!(
                 "block {block} of the input has other columns than the first, or a long that an int column cannot hold; \

@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::files::base_writer::filter_bytes_per_key;
 use crate::files::new_file_id_prefix;
+use crate::format::bootstrap::is_skeleton;
 use crate::index::{Buckets, bucket_file_id};
 use crate::options::Concurrency;
 use crate::spool::{Chunk, take_front, total_bytes, total_rows};
@@ -29,6 +30,7 @@ pub(super) struct Task {
     pub load: Load,
 }
 
+#[derive(Clone)]
 pub(super) enum TaskKind {
     /// As many new groups as the inserts need.
     Fill {
@@ -168,6 +170,7 @@ impl<'a> Sizer<'a> {
         let is_small = |slice: &&FileSlice| {
             self.operation != Operation::BulkInsert
                 && slice.logs.is_empty()
+                && !is_skeleton(slice)
                 && slice.size() < settings.small_file_limit
                 && !self.planned.contains(&slice.group_id())
         };

@@ -11,14 +11,14 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 
 use super::conform::conform;
-use super::constraints::Symbols;
+use super::constraints::{Symbols, check_special_columns};
 use super::evolve::{Evolution, find_field};
 use super::intake::{Intake, Paths, StoredKeys, staged_schema};
 use super::keying::Keying;
+use super::partial::Given;
 use super::table_schema::FoundSchema;
 use super::windows::windows;
 use super::{ABSENT_COLUMN, Operation};
-use crate::config::DEBEZIUM_OPERATION;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::schema::{IS_DELETED, PARTITION_PATH, RECORD_KEY, arrow_to_avro, for_spark, untyped, zoneless};
@@ -34,6 +34,7 @@ const WINDOW_BYTES: usize = 8 << 20;
 /// A write's input, checked and keyed.
 #[derive(Clone)]
 pub(super) struct Staged {
+    /// A partial upsert is an upsert here.
     pub operation: Operation,
     /// The rows among which a key is unique: by partition, or all under the empty name if `is_global`.
     pub scopes: BTreeMap<String, Vec<Chunk>>,
@@ -47,6 +48,7 @@ pub(super) struct Staged {
     pub spool: Spool,
     /// The columns that the input has only as nulls that nobody gave.
     pub absent: Vec<String>,
+    pub given: Given,
     paths: Paths,
     symbols: Symbols,
     /// The columns in which a null erases no stored value, so that the input may lack them.
@@ -93,9 +95,12 @@ impl Staged {
 
     fn empty(context: &Context, keying: Keying, table: &FoundSchema, operation: Operation) -> Result<Self> {
         let settings = &context.settings;
-        // Rows without keys cannot meet stored ones.
-        let operation =
-            if keying.is_keyless() && operation == Operation::Upsert { Operation::Insert } else { operation };
+        let (operation, given) = match operation {
+            Operation::PartialUpsert => (Operation::Upsert, Given::of_partial_upsert(context, keying.is_keyless())?),
+            // Rows without keys cannot meet stored ones.
+            Operation::Upsert if keying.is_keyless() => (Operation::Insert, Given::All),
+            other => (other, Given::All),
+        };
         let deduplicates = operation.looks_up(context)
             || settings.concurrency == Concurrency::NonBlocking
             || (settings.combine_before_insert && !keying.is_keyless());
@@ -125,6 +130,7 @@ impl Staged {
             keying,
             spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
             absent: Vec::new(),
+            given,
             paths,
         })
     }
@@ -198,7 +204,11 @@ impl Staged {
         };
         // Hudi's default ordering field is `ts`, whether or not the table has one.
         let rows = RecordBatch::new_empty(Arc::new(schema.clone()));
-        let fields = ordering.iter().filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
+        let mut fields: Vec<_> = ordering.iter().filter(|field| column_at(&rows, field).is_ok()).cloned().collect();
+        // An update without ordering values takes those of its row, and wins the tie.
+        if fields.iter().any(|field| self.given.omits(field.split('.').next().unwrap_or(field))) {
+            fields.clear();
+        }
         let deletes_compete = context.protocol().delete_with_value() == Kind::OrderedDelete;
         Precedence {
             fields,
@@ -206,6 +216,10 @@ impl Staged {
             marks: DeleteMarks::of(&context.config),
             ranking: context.config.rule.ranking,
         }
+    }
+
+    pub fn omits_columns(&self) -> bool {
+        self.schema.iter().flat_map(Schema::fields).any(|field| self.given.omits(field.name()))
     }
 
     /// Whether the last column of the staged rows is their partition path.
@@ -267,7 +281,8 @@ impl Staged {
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let mut evolution = self.evolution(context, longs);
             evolution.fills_missing_columns = context.settings.fill_missing_columns;
-            let schema = evolution.apply(self.open_schema().as_ref(), &Schema::new(kept));
+            let table = self.open_schema();
+            let schema = evolution.apply(table.as_ref(), &self.given.completed(kept, table.as_ref()));
             let schema =
                 schema.map_err(|error| if follows_another { error.context("a later input") } else { error })?;
             check_special_columns(context, &schema, self.schema.is_none())?;
@@ -275,10 +290,17 @@ impl Staged {
                 let dropped = Schema::new(Vec::from_iter(dropped.iter().map(for_spark)));
                 self.notes.dropped = Some(arrow_to_avro(&dropped, &context.config.name)?);
             }
+            self.given.note(input, schema.fields())?;
+            if let Some(name) = self.keying.roots().find(|name| self.given.omits(name) && schema.index_of(name).is_ok())
+            {
+                return Err(Error::invalid(format!("the input lacks column `{name}`, by which its rows are found")));
+            }
             (self.take_schema(context, &schema), dropped)
         };
         Intake {
-            typed: Arc::new(Schema::new(data.iter().cloned().chain(only_for_keys).collect::<Vec<_>>())),
+            typed: Arc::new(Schema::new(
+                data.iter().map(|it| self.given.loosened(it)).chain(only_for_keys).collect::<Vec<_>>(),
+            )),
             staged: staged_schema(&data, self.paths),
             data_columns: data.len(),
             generator,
@@ -325,25 +347,4 @@ impl Staged {
         }
         Ok(fields)
     }
-}
-
-fn check_special_columns(context: &Context, schema: &Schema, is_first: bool) -> Result<()> {
-    if schema.field_with_name(IS_DELETED).is_ok_and(|field| field.data_type() != &DataType::Boolean) {
-        return Err(Error::invalid(format!("column `{IS_DELETED}` must be a boolean")));
-    }
-    let (rule, no_rows) = (&context.config.rule, RecordBatch::new_empty(Arc::new(schema.clone())));
-    // Debezium names the operation of every event, so without the column deletes would pass for rows.
-    if is_first && rule.marker_column() == Some(DEBEZIUM_OPERATION) {
-        column_at(&no_rows, DEBEZIUM_OPERATION).map_err(|error| error.context("the column that marks deletes"))?;
-    }
-    for field in rule.ordering_in_write.iter().filter(|_| is_first) {
-        let column = column_at(&no_rows, field).map_err(|error| error.context("the ordering field"))?;
-        if column.data_type().is_nested() {
-            return Err(Error::invalid(format!("the ordering field `{field}` must hold single values")));
-        }
-        if rule.ranking.is_binlog_position && !column.data_type().is_string() {
-            return Err(Error::invalid(format!("the ordering field `{field}` must be text, such as 000003.154")));
-        }
-    }
-    Ok(())
 }

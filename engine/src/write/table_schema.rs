@@ -20,7 +20,7 @@ use crate::timeline::InstantTime;
 use crate::view::{SCHEMA_FOLDER, SchemaNotes, Snapshot, TableSchema};
 
 /// The schema of what is written before the table has one: only deletes, which a concurrent insert may meet.
-const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
+pub(super) const NO_COLUMNS: &str = r#"{"type":"record","name":"record","fields":[]}"#;
 /// Copies of the schema history that are left for readers of older snapshots.
 const HISTORY_FILES_KEPT: usize = 10;
 

@@ -1,11 +1,15 @@
 //! Runs the tasks of a write, several at a time.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::AsArray;
+use drawstring_kernel::merging::LogForm;
 
 use super::append::append;
+use super::logging::needs_a_look;
+use super::partial::Given;
 use super::rewrite::{rewrite, stamped};
 use super::route::Load;
 use super::sizing::{Task, TaskKind};
@@ -24,12 +28,14 @@ use crate::read::Tombstones;
 use crate::rows::{Precedence, Source};
 use crate::spool::{Chunk, Spool, take_front, total_bytes, total_rows};
 use crate::txn::Output;
+use crate::view::Snapshot;
 
 /// What one run of one task works with.
 pub(super) struct Job<'a> {
     pub output: TaskOutput,
     pub stamp: Offloaded<Stamp>,
     pub precedence: &'a Precedence,
+    pub given: &'a Given,
     pub spool: &'a Spool,
 }
 
@@ -50,15 +56,16 @@ impl Written {
     /// `files` are those of `task`, in the order in which it wrote them.
     pub fn of(task: &Task, files: Vec<WriteStat>) -> Vec<Self> {
         let mut left = task.load.inserts.clone();
+        let only_logs = files.iter().all(|stat| stat.log_version > 0);
         let written = |stat: WriteStat| {
             let inserts = take_front(&mut left, stat.num_inserts as usize);
             let is_log = stat.log_version > 0;
             let logged_updates = if is_log { [task.load.updates.as_slice(), &left].concat() } else { Vec::new() };
             let tombstones = if is_log { task.load.tombstones.clone() } else { Vec::new() };
-            let deleted = match task.kind {
-                TaskKind::Append { .. } => (stat.num_deletes as usize).saturating_sub(total_rows(&tombstones)) as u64,
-                _ if is_log => 0,
-                _ => stat.num_deletes as u64,
+            let deleted = match is_log {
+                true if only_logs => (stat.num_deletes as usize).saturating_sub(total_rows(&tombstones)) as u64,
+                true => 0,
+                false => stat.num_deletes as u64,
             };
             Self { stat, inserts, logged_updates, tombstones, deleted }
         };
@@ -79,11 +86,29 @@ pub(super) struct Runner<'a> {
     pub layout: &'a Arc<FileLayout>,
     pub staged: &'a Staged,
     pub precedence: Precedence,
-    /// Reads whole rows. Absent if no task rewrites a slice.
-    pub source: Option<Source>,
+    /// Reads whole rows. Absent if no task may rewrite a slice.
+    source: Option<Source>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub async fn new(
+        snapshot: &Snapshot,
+        files: &'a Arc<Output>,
+        layout: &'a Arc<FileLayout>,
+        staged: &'a Staged,
+        tasks: &[Task],
+    ) -> Result<Self> {
+        let may_rewrite = |task: &Task| match &task.kind {
+            TaskKind::Append { slice: Some(slice), .. } => needs_a_look(&snapshot.context, staged, slice, &task.load),
+            kind => matches!(kind, TaskKind::Rewrite(_)),
+        };
+        let mut source = None;
+        if tasks.iter().any(may_rewrite) {
+            source = Some(staged.keying.source(snapshot, &layout.rows, &layout.rows).await?);
+        }
+        Ok(Self { files, layout, staged, precedence: staged.precedence(&snapshot.context), source })
+    }
+
     /// After a failure the running tasks are let finish, so that none makes a file behind the rollback's back.
     pub async fn run_all(&self, tasks: &[Task]) -> Result<Vec<Written>> {
         let has_failed = &AtomicBool::new(false);
@@ -125,13 +150,25 @@ impl Runner<'_> {
         let context = &self.files.context;
         let is_blind = context.settings.concurrency == Concurrency::NonBlocking;
         let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.staged.keying.is_keyless());
+        let source = || self.source.as_ref().ok_or_else(|| Error::invalid("a rewrite was planned without a reader"));
+        let (mut kind, mut layout) = (Cow::Borrowed(kind), self.layout.clone());
+        if let TaskKind::Append { slice: Some(slice), .. } = &task.kind
+            && needs_a_look(context, self.staged, slice, load)
+        {
+            match Box::pin(self.form_of(source()?, slice, load)).await? {
+                LogForm::Whole => {}
+                LogForm::Partial => layout = self.partial_layout()?,
+                LogForm::None => kind = Cow::Owned(TaskKind::Rewrite(slice.clone())),
+            }
+        }
         let job = Job {
-            output: TaskOutput::new(self.files, self.layout, number, run).in_turn(task.bytes()).await,
+            output: TaskOutput::new(self.files, &layout, number, run).in_turn(task.bytes()).await,
             stamp: Offloaded::new(&context.env, stamp),
             precedence: &self.precedence,
+            given: &self.staged.given,
             spool: &self.staged.spool,
         };
-        match kind {
+        match kind.as_ref() {
             TaskKind::Fill { file_id_prefix } => {
                 let mut files =
                     RollingWriter::new(&job.output, partition, file_id_prefix, context.settings.max_file_size);
@@ -150,8 +187,7 @@ impl Runner<'_> {
                 with_log(&job, WriteStat { num_inserts: stat.num_writes, ..stat }, Vec::new(), &rest).await
             }
             TaskKind::Rewrite(slice) => {
-                let source =
-                    self.source.as_ref().ok_or_else(|| Error::invalid("a rewrite was planned without a reader"))?;
+                let source = source()?;
                 // Rows that were not looked up can only be logged.
                 let (merged, rest) = match is_blind {
                     true => (&Load::default(), load.clone()),

@@ -8,8 +8,9 @@ use arrow::compute::{filter, filter_record_batch};
 use super::route::Load;
 use super::tasks::Job;
 use crate::read::Tombstones;
+use crate::rows::precedence::DeleteMarks;
 use crate::rows::source::Source;
-use crate::spool::Chunk;
+use crate::spool::{Chunk, Spool};
 use crate::view::FileSlice;
 use crate::{Error, Result};
 
@@ -53,14 +54,18 @@ pub(super) async fn new(job: &Job<'_>, load: &Load) -> Result<Vec<Chunk>> {
         return Ok(chunks);
     }
     let (updates, marks, spool) = (load.updates.clone(), job.precedence.marks.clone(), job.spool.clone());
-    let choose = move || {
-        for rows in updates.iter().map(Chunk::load) {
-            let rows = rows?;
-            if let Some(marked) = marks.deleted_rows(&rows)? {
-                chunks.push(spool.keep(filter_record_batch(&rows, &marked.into()).map_err(Error::invalid)?)?);
-            }
+    chunks.extend(context.env.compute(move || marked_rows(&spool, &updates, &marks)).await?);
+    Ok(chunks)
+}
+
+/// Those of `chunks` that are marked as deleted. It may block.
+pub(super) fn marked_rows(spool: &Spool, chunks: &[Chunk], marks: &DeleteMarks) -> Result<Vec<Chunk>> {
+    let mut found = Vec::new();
+    for rows in chunks.iter().map(Chunk::load) {
+        let rows = rows?;
+        if let Some(marked) = marks.deleted_rows(&rows)? {
+            found.push(spool.keep(filter_record_batch(&rows, &marked.into()).map_err(Error::invalid)?)?);
         }
-        Ok(chunks)
-    };
-    context.env.compute(choose).await
+    }
+    Ok(found)
 }

@@ -60,7 +60,14 @@ pub(crate) fn claim(view: &View, world: &mut World, me: ActorId, plan: &Instant)
     let run = world.runs.entry(plan.time).and_modify(|run| *run += 1).or_default();
     let (time, token) = (model_time(plan.time), Value::Int(i64::from(*run)));
     let file = |group: &Group, kind, previous, content| {
-        (Written { name: Name { group: group.clone(), time, kind, path: token.clone(), slice: None }, size: 0, previous }, content)
+        (
+            Written {
+                name: Name { group: group.clone(), time, kind, path: token.clone(), slice: None },
+                size: 0,
+                previous,
+            },
+            content,
+        )
     };
     let mut detail = Detail::clone(&view.plan(plan).detail);
     let inputs = detail.files.clone().unwrap_or_default();

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drawstring_kernel::files::{GroupFacts, Unnamed, slice_group};
+use drawstring_kernel::layout::Layout;
 use drawstring_kernel::merging::{self, Kind, Tie, block_order, holds_off, survives};
 use drawstring_kernel::queries::unsettled_write;
-use drawstring_kernel::layout::Layout;
 use drawstring_kernel::returns::{self, WITHDRAWN};
 use drawstring_kernel::terms::file_name::{BaseFormat, FileKind, FileName};
 use drawstring_kernel::terms::{

@@ -132,7 +132,13 @@ impl Transaction {
                 (Kind::Log { version: 1 }, 0, Content::Blocks(vec![block]))
             }
         };
-        let name = Name { group: group.clone().unwrap_or_else(|| new_group(time)), time, kind, path: Value::Null, slice: None };
+        let name = Name {
+            group: group.clone().unwrap_or_else(|| new_group(time)),
+            time,
+            kind,
+            path: Value::Null,
+            slice: None,
+        };
         Some((Written { name, size: 0, previous }, content))
     }
 

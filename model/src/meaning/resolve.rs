@@ -161,7 +161,9 @@ impl Write<'_> {
                 self.out.inserted.insert(self.config.key_scope.identity(&id.row));
             }
         }
-        if !self.writes_base(&id.row) {
+        // In a log, a loser would fill the gaps of the next record ahead of the base row (M6).
+        let is_late = !self.config.merge_mode.replaces(current, &incoming);
+        if !(self.writes_base(&id.row) || (is_late && incoming.row().is_some_and(|row| !row.fillable.is_empty()))) {
             self.store(id.clone(), incoming);
         } else if changes {
             self.store(id.clone(), merged);

@@ -50,9 +50,7 @@ impl Table {
             _ if self.is_version_6 && name.is_log() && name.slice.is_none() => true,
             _ if reader == Reader::Listing => self.looks_committed(name.time, first_active),
             Some(instant) => instant.detail.is_unreadable && !instant.is_pending(),
-            None => {
-                self.may_be_pruned(name.time) && self.looks_committed(name.time, first_active)
-            }
+            None => self.may_be_pruned(name.time) && self.looks_committed(name.time, first_active),
         };
         let commits = self.timeline.commits().filter(|_| reader == Reader::Named);
         let named = commits.flat_map(|commit| &commit.detail.written).map(|file| &file.name);

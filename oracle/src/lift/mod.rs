@@ -40,7 +40,13 @@ pub(crate) fn name_of(path: &str) -> Option<Name> {
         FileKind::Cdc { .. } => Kind::Changes,
     };
     let group = Group { partition: partition.into(), id: name.file_id.into() };
-    Some(Name { group, time: time_of(&name.time)?, kind, path: path.into(), slice: name.slice.as_deref().and_then(time_of) })
+    Some(Name {
+        group,
+        time: time_of(&name.time)?,
+        kind,
+        path: path.into(),
+        slice: name.slice.as_deref().and_then(time_of),
+    })
 }
 
 /// A fault in a file under `.hoodie`, which the model has no words for.

@@ -10,7 +10,9 @@ use drawstring_model::{Invariant, Time, Value};
 use super::{Call, Check, Failure, Judge};
 use crate::rows::ADDED;
 use crate::run::Going;
-use crate::schedule::{Concurrency, Fault, Index, Operation, Service, Storage, Verdict, Way, Write, WriteKind};
+use crate::schedule::{
+    Concurrency, Fault, Index, InputRow, Operation, PARTITIONED_KEYS, Service, Storage, Verdict, Way, Write, WriteKind,
+};
 use crate::world::path::{self, Kind};
 use crate::world::{Injected, Lane};
 
@@ -130,6 +132,7 @@ impl Judge {
         let savepoint = |timeline: &Timeline| timeline.of(Action::Savepoint).find(|it| it.requested == target).cloned();
         match &call.operation {
             Operation::Service(service) if self.table.is_version_6 && self.is_beyond_version_6(call, *service) => true,
+            Operation::Write(write) if write.kind == WriteKind::Upsert => self.has_delete_without_partition(write),
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
             Operation::Question(question) => {
                 let may_lack_it = matches!(call.query, Some(Query::AsOf(_))) || self.column_adder(call).is_none();
@@ -142,9 +145,17 @@ impl Judge {
             Operation::Service(Service::Restore | Service::RestoreOldest) => {
                 call.saw(|timeline| savepoint(timeline).is_none_or(|it| it.is_pending()))
             }
-            Operation::Service(Service::ToggleIndex | Service::ToggleSecondaryIndex | Service::ToggleColumnIndex) => {
-                call.met.contains("index") || call.saw(has_no_schema) || !self.setup.has_metadata_table()
+            Operation::Service(Service::ToggleSecondaryIndex | Service::ToggleColumnIndex)
+                if self.setup.is_on(PARTITIONED_KEYS) =>
+            {
+                true
             }
+            Operation::Service(
+                Service::ToggleIndex
+                | Service::ToggleSecondaryIndex
+                | Service::ToggleColumnIndex
+                | Service::ToggleExpressionIndex,
+            ) => call.met.contains("index") || call.saw(has_no_schema) || !self.setup.has_metadata_table(),
             Operation::Service(Service::RollBackNewest) => {
                 call.saw(|timeline| timeline.get(target).is_none_or(|instant| !instant.is_pending()))
             }
@@ -156,12 +167,23 @@ impl Judge {
         }
     }
 
+    /// Whether a delete with a null partition value has a key that was written to another partition.
+    fn has_delete_without_partition(&self, write: &Write) -> bool {
+        let is_null = |row: &InputRow| self.shape.partition(row).to_string().contains("__HIVE_DEFAULT_PARTITION__");
+        let is_elsewhere = |key: u32| self.inputs.values().flatten().any(|(row, _)| row.key == key && !is_null(row));
+        self.shape.config.key_scope == KeyScope::Partition
+            && write.rows.iter().any(|row| row.deleted && is_null(row) && is_elsewhere(row.key))
+    }
+
     fn is_beyond_version_6(&self, call: &Call, service: Service) -> bool {
         let names_slice = |timeline: &Timeline| {
-            timeline.commits().flat_map(|it| &it.detail.written).any(|file| file.name.slice.is_some() && file.name.slice == call.target)
+            timeline
+                .commits()
+                .flat_map(|it| &it.detail.written)
+                .any(|file| file.name.slice.is_some() && file.name.slice == call.target)
         };
         match service {
-            Service::ToggleSecondaryIndex | Service::ToggleColumnIndex => true,
+            Service::ToggleSecondaryIndex | Service::ToggleColumnIndex | Service::ToggleExpressionIndex => true,
             Service::Savepoint { .. } => {
                 self.setup.storage != Storage::Disk && call.target.is_some_and(|time| self.gone.had_old_savepoint(time))
             }
@@ -201,6 +223,7 @@ impl Judge {
                 }
                 // Two first writes may give the columns in different orders.
                 let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
+                let is_first = is_first || (self.setup.content.has_omitted_column && !self.had_every_column(call));
                 if write.evolves() || theirs.evolves() || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }
@@ -221,6 +244,15 @@ impl Judge {
             Action::Clean | Action::Restore => true,
             Action::Rollback | Action::Savepoint | Action::Indexing => false,
         }
+    }
+
+    /// Whether a write with all columns had committed when `call` began. Before that, each such write adds one.
+    fn had_every_column(&self, call: &Call) -> bool {
+        let is_whole = |write: &Write| write.kind.has_rows() && !write.is_partial;
+        call.states[0]
+            .timeline
+            .commits()
+            .any(|it| self.attempts.get(&it.requested).is_some_and(|it| is_whole(&it.write)))
     }
 
     fn may_need_group_of(&self, write: &Write, name: &Name) -> bool {

@@ -155,7 +155,9 @@ impl Judge {
         let shape = Shape::new(setup);
         Self {
             tally: Tally { runs: 1, ..Tally::default() },
-            lifter: Lifter::new(Some(VALUE)).with_ordering(crate::rows::ORDERING).with_fillable(shape.merging.fillable.clone()),
+            lifter: Lifter::new(Some(VALUE))
+                .with_ordering(crate::rows::ORDERING)
+                .with_fillable(shape.merging.fillable.clone()),
             policy: Policy::of(setup),
             table: Arc::default(),
             deleted: BTreeMap::new(),

@@ -172,6 +172,7 @@ impl Judge {
             Service::Archive if self.is_settled(files) => self.unarchived(call),
             Service::ToggleIndex => untoggled("bloom_filters"),
             Service::ToggleSecondaryIndex => untoggled(&format!("secondary_index_{VALUE}")),
+            Service::ToggleExpressionIndex => untoggled("expr_index_of_key"),
             Service::ToggleColumnIndex => untoggled(&format!("secondary_index_{}", self.shape.repeating_column())),
             Service::Alter if is_unchanged(1, path::SETTINGS) => Some("the settings are as they were".to_owned()),
             _ => None,

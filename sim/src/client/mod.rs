@@ -266,6 +266,7 @@ impl Session {
 
     fn change(&self, write: &Write) -> drawstring::Result<Change> {
         Ok(match write.kind {
+            WriteKind::Upsert if write.is_partial => Change::Rows(Operation::PartialUpsert),
             WriteKind::Upsert => Change::Rows(Operation::Upsert),
             WriteKind::Insert => Change::Rows(Operation::Insert),
             WriteKind::BulkInsert => Change::Rows(Operation::BulkInsert),

@@ -1,5 +1,6 @@
 //! Table services, as the engine's calls.
 
+use drawstring::format::schema::RECORD_KEY;
 use drawstring::{Action, Alteration, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
@@ -30,6 +31,10 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::ToggleIndex => return toggle_index(table, MetadataIndex::BloomFilters).await,
         Service::ToggleSecondaryIndex => {
             return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
+        }
+        Service::ToggleExpressionIndex => {
+            let [name, function, column] = ["of_key", "upper", RECORD_KEY].map(str::to_owned);
+            return toggle_index(table, MetadataIndex::Expression { name, function, column }).await;
         }
         Service::ToggleColumnIndex => {
             let column = session.shape.repeating_column();

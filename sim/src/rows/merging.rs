@@ -24,6 +24,8 @@ pub(crate) struct Merging {
     /// The column in which `D` marks a delete.
     pub marker: Option<&'static str>,
     gap: Cell,
+    /// Whether the only gaps are those of partial upserts.
+    is_omitted: bool,
     /// Those in which the model follows gaps. Empty unless the rule blends.
     pub fillable: Vec<String>,
 }
@@ -31,15 +33,18 @@ pub(crate) struct Merging {
 impl Merging {
     pub fn of(setup: &Setup) -> Self {
         let class = setup.option(PAYLOAD).and_then(|class| class.rsplit('.').next());
+        let is_omitted = setup.content.has_omitted_column;
         let (mode, marker, ignores_nulls) = match class {
             Some("AWSDmsAvroPayload") => (MergeMode::SortedWrites, Some("Op"), false),
             Some("OverwriteNonDefaultsWithLatestAvroPayload") => (MergeMode::SortedWrites, None, true),
             Some("PartialUpdateAvroPayload") => (MergeMode::EventTime, None, true),
             Some("FirstValueAvroPayload") => (MergeMode::FirstValue, None, false),
+            _ if is_omitted && setup.merge_mode.is_ordered() => (MergeMode::EventTimeDroppingLate, None, false),
             _ => (setup.merge_mode, None, setup.option(PARTIAL_UPDATE_MODE) == Some("IGNORE_DEFAULTS")),
         };
         let unavailable = setup.option(UNAVAILABLE_VALUE);
-        let mut fillable = Vec::from_iter((ignores_nulls || unavailable.is_some()).then(|| SPARSE.to_owned()));
+        let mut fillable =
+            Vec::from_iter((is_omitted || ignores_nulls || unavailable.is_some()).then(|| SPARSE.to_owned()));
         if ignores_nulls {
             fillable.extend((0..setup.content.columns.len()).map(|at| format!("{SOURCE_OF}c{at}")));
             fillable.push(ADDED.to_owned());
@@ -48,6 +53,7 @@ impl Merging {
             mode,
             marker: marker.or(DELETE_MARKER.iter().all(|key| setup.option(key).is_some()).then_some("op")),
             gap: unavailable.map_or(Cell::Null, |text| Cell::Text(text.to_owned())),
+            is_omitted,
             fillable,
         }
     }
@@ -61,7 +67,7 @@ impl Merging {
         let column = |name: &String| {
             let is_gap = match name.strip_prefix(SOURCE_OF) {
                 Some(drawn) => others.iter().any(|(name, (_, cell))| name == drawn && *cell == Cell::Null),
-                None => value.is_multiple_of(3),
+                None => !self.is_omitted && value.is_multiple_of(3),
             };
             (name.clone(), (Type::Text, if is_gap { self.gap.clone() } else { Cell::Text(value.to_string()) }))
         };

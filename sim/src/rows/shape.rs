@@ -38,11 +38,12 @@ const DAY: &str = "day";
 pub(crate) struct Evolution {
     pub adds_column: bool,
     pub widens: bool,
+    pub omits_column: bool,
 }
 
 impl From<&Write> for Evolution {
     fn from(write: &Write) -> Self {
-        Self { adds_column: write.adds_column, widens: write.widens }
+        Self { adds_column: write.adds_column, widens: write.widens, omits_column: write.is_partial }
     }
 }
 
@@ -185,13 +186,15 @@ impl Shape {
         let added = evolution.adds_column.then(|| (ADDED.to_owned(), value()));
         let mut columns: Vec<_> =
             keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).collect();
-        columns.extend(self.merging.columns(row.value, &columns).into_iter().chain(added));
+        columns.extend(
+            self.merging.columns(row.value, &columns).into_iter().filter(|_| !evolution.omits_column).chain(added),
+        );
         columns
     }
 
     /// The dotted paths that a filter can test, with their types.
     pub fn leaves(&self) -> Vec<(String, Type)> {
-        let columns = self.columns(&InputRow::default(), Evolution { adds_column: true, widens: false });
+        let columns = self.columns(&InputRow::default(), Evolution { adds_column: true, ..Evolution::default() });
         let mut left: Vec<_> = columns.into_iter().map(|(name, (kind, _))| (name, kind)).collect();
         let mut leaves = Vec::new();
         while let Some((path, kind)) = left.pop() {
@@ -319,7 +322,7 @@ impl Shape {
                     RECORD_KEY => Cell::Text(self.identify(&row).key.to_string()),
                     PARTITION_PATH => Cell::Text(self.partition(&row).to_string()),
                     _ => {
-                        let evolution = Evolution { adds_column: true, widens: false };
+                        let evolution = Evolution { adds_column: true, ..Evolution::default() };
                         Cell::at(&self.stored(&row, evolution, &self.partition(&row)), path).clone()
                     }
                 };

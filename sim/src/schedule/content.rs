@@ -12,6 +12,9 @@ pub struct Content {
     pub ordering: OrderingValues,
     /// Whether input also comes a row at a time, with its columns reversed, or with text in Arrow's other forms.
     pub varies_form: bool,
+    /// Whether rows have a column that partial upserts leave out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_omitted_column: bool,
 }
 
 impl Content {

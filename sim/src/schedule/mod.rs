@@ -180,3 +180,5 @@ impl fmt::Display for Fault {
         })
     }
 }
+
+pub(crate) const PARTITIONED_KEYS: &str = "hoodie.metadata.record.level.index.enable";

@@ -50,6 +50,7 @@ impl Operation {
                 Service::ToggleIndex
                 | Service::ToggleSecondaryIndex
                 | Service::ToggleColumnIndex
+                | Service::ToggleExpressionIndex
                 | Service::CheckMetadata => "index",
             },
         }
@@ -74,6 +75,9 @@ pub struct Write {
     /// Whether its ints are longs, and its structs have one more field.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub widens: bool,
+    /// Whether it is an upsert that leaves a column as it is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
     /// It is to conflict also with what completed after this write, counted back from the newest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchanged_since: Option<u8>,
@@ -121,6 +125,7 @@ impl Write {
             retries: false,
             adds_column: false,
             widens: false,
+            is_partial: false,
             unchanged_since: None,
             aborts: false,
             way: Way::Direct,
@@ -236,6 +241,8 @@ pub enum Service {
     ToggleSecondaryIndex,
     /// The same for the first column of text or integers, or else the ordering values. Rows share those.
     ToggleColumnIndex,
+    /// The same for an index of a function of the record key.
+    ToggleExpressionIndex,
     /// Stores that two more commits are retained than at first, or as many as at first.
     AlterRetention,
     /// Stores the bucket index, which only a table without rows can take.
@@ -283,6 +290,7 @@ impl fmt::Display for Write {
         }?;
         let notes = [
             (self.adds_column, " with a new column"),
+            (self.is_partial, " in some columns"),
             (self.widens, " with wider types"),
             (self.unchanged_since.is_some(), " if nothing has changed since an earlier write"),
             (self.aborts, " that it then gives up"),
@@ -349,6 +357,7 @@ impl fmt::Display for Service {
             Self::ToggleIndex => "the creation or removal of bloom filters",
             Self::ToggleSecondaryIndex => "the creation or removal of a secondary index",
             Self::ToggleColumnIndex => "the creation or removal of an index on a column with repeats",
+            Self::ToggleExpressionIndex => "the creation or removal of an expression index",
             Self::AlterRetention => "a change of the retention",
             Self::CheckMetadata => "a check of the metadata table",
             Self::Alter => "a change of settings",

@@ -7,7 +7,9 @@ use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
-use crate::schedule::{Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PartitionValues, Setup, Type};
+use crate::schedule::{
+    Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PARTITIONED_KEYS, PartitionValues, Setup, Type,
+};
 
 const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
 const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
@@ -158,13 +160,7 @@ pub(super) fn with_merge_rule(mut setup: Setup) -> Setup {
     if setup.keys == Keys::Keyless || !chance(drawn.rng, 0.2) {
         return setup;
     }
-    let moves = matches!(
-        setup.index,
-        Index::GlobalBloom { moves: true } | Index::GlobalSimple { moves: true } | Index::Record { moves: true }
-    );
-    // The judge finds the commit time of a virtual key by the row's value, which is the winner's alone.
-    let (may_blend, is_version_9) =
-        (!moves && !setup.has_virtual_keys(), setup.option("hoodie.table.version").is_some());
+    let (may_blend, is_version_9) = (may_blend(&setup), setup.option("hoodie.table.version").is_some());
     let classes = [
         (1, "AWSDms"),
         (u32::from(!is_version_9), "FirstValue"),
@@ -191,13 +187,41 @@ pub(super) fn with_merge_rule(mut setup: Setup) -> Setup {
     setup
 }
 
+fn may_blend(setup: &Setup) -> bool {
+    let moves = matches!(
+        setup.index,
+        Index::GlobalBloom { moves: true } | Index::GlobalSimple { moves: true } | Index::Record { moves: true }
+    );
+    // The judge finds the commit time of a virtual key by the row's value, which is the winner's alone.
+    !moves && !setup.has_virtual_keys()
+}
+
+/// Gives partial upserts to some of the tables that merge by one of the two modes.
+pub(super) fn with_partial_upserts(mut setup: Setup) -> Setup {
+    let has_mode = setup.option(PAYLOAD).or(setup.option(PARTIAL_UPDATE_MODE)).is_none();
+    let looks_up = setup.keys != Keys::Keyless && setup.concurrency != Concurrency::NonBlocking;
+    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.15);
+    setup.content.has_omitted_column = has_mode && looks_up && may_blend(&setup) && is_drawn;
+    setup
+}
+
+/// Partitions half of the record indexes of tables whose keys are unique by partition.
+pub(super) fn with_partitioned_keys(mut setup: Setup) -> Setup {
+    let is_local = matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. });
+    if is_local && setup.is_on("hoodie.metadata.record.index.enable") && setup.entropy % 2 == 1 {
+        let options = [(PARTITIONED_KEYS, "true"), ("hoodie.table.version", "9")];
+        setup.options.extend(options.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    }
+    setup
+}
+
 /// Gives version 6 to a fifth of the tables that it has room for.
 pub(super) fn with_old_version(mut setup: Setup) -> Setup {
     // In that version Hudi ranks two logged records by the ordering field under any payload class.
     let is_unordered_class = setup.merge_mode == MergeMode::CommitTime && setup.option(PAYLOAD).is_some();
     let has_own_merge = setup.table_type == TableType::MergeOnRead && is_unordered_class;
     let fits = setup.concurrency != Concurrency::NonBlocking && !has_own_merge;
-    if fits && chance(&mut Rng::with_seed(!setup.entropy), std::env::var("V6").map_or(0.2, |_| 1.0)) {
+    if fits && chance(&mut Rng::with_seed(!setup.entropy), 0.2) {
         setup.options.entry("hoodie.table.version".to_owned()).or_insert_with(|| "6".to_owned());
     }
     setup
@@ -222,6 +246,7 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
         partitions: if options.contains_key(SLASH_DATES) { P::Dates } else { weighted(rng, &partitions) },
         ordering: if rng.bool() { O::Plain } else { weighted(rng, &orderings) },
         varies_form: chance(rng, 0.3),
+        has_omitted_column: false,
     }
 }
 

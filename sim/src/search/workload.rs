@@ -41,6 +41,7 @@ pub(super) struct Workload {
     retries: f64,
     adds_column: f64,
     widens: f64,
+    has_partial_upserts: bool,
     /// Otherwise only a value that needs it widens a column, which no single task can decide.
     widens_by_type: bool,
     /// The share of transactions that are tied to an earlier write, and of those that are given up.
@@ -73,7 +74,7 @@ impl Workload {
             _ => true,
         };
         let duplicates = may_duplicate && chance(rng, 0.1);
-        let (adds_column, is_wide) = (chance(rng, 0.3), chance(rng, 0.25));
+        let (adds_column, is_wide) = (chance(rng, 0.3) && !setup.content.has_omitted_column, chance(rng, 0.25));
         let may_get_buckets = matches!(setup.index, Index::Simple | Index::Bloom)
             && has_keys
             && !duplicates
@@ -101,6 +102,7 @@ impl Workload {
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
             adds_column: if adds_column { 0.25 } else { 0.0 },
             widens: if !setup.content.columns.is_empty() && chance(rng, 0.3) { 0.25 } else { 0.0 },
+            has_partial_upserts: setup.content.has_omitted_column,
             widens_by_type: setup.is_on("drawstring.schema.widen"),
             guards: if chance(rng, 0.15) { 0.3 } else { 0.0 },
             aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
@@ -187,6 +189,9 @@ impl Workload {
                 self.read(rng, Read::Incremental { back, writes })
             }
             Kind::Read(read) => self.read(rng, read),
+            Kind::Service(Service::ToggleIndex) if self.value % 2 == 1 && self.has_times => {
+                Operation::Service(Service::ToggleExpressionIndex)
+            }
             Kind::Service(Service::Restore) if self.has_savepoint && rng.bool() => {
                 Operation::Service(Service::RestoreOldest)
             }
@@ -232,7 +237,8 @@ impl Workload {
         let retries = chance(rng, self.retries);
         let [adds_column, widens] = [self.adds_column, self.widens].map(|share| kind.has_rows() && chance(rng, share));
         let verdict = chance(rng, self.validates).then(|| weighted(rng, &[(4, Verdict::Pass), (1, Verdict::Fail)]));
-        let write = Write { adds_column, widens, verdict, ..Write::new(kind, rows) };
+        let is_partial = self.has_partial_upserts && kind == WriteKind::Upsert && chance(rng, 0.6);
+        let write = Write { adds_column, widens, is_partial, verdict, ..Write::new(kind, rows) };
         match !is_one && chance(rng, self.in_tasks) {
             true => Write { way: Way::Tasks, widens: widens && self.widens_by_type, ..write },
             false if retries => Write { retries, ..write },

@@ -173,7 +173,8 @@ fn data_file<'a>(partition: &'a str, name: &'a str) -> Option<DataFile<'a>> {
     let (token, written) =
         if is_log { (extension.split_once('_')?.1.trim_end_matches(".cdc"), rest) } else { rest.split_once('_')? };
     // A log of version 6 is named after its slice, and its token starts with the date and the clock of its writer.
-    let dated = token.rsplit_once('-').map(|(time, _)| time.replace('-', "")).filter(|_| is_log && token.find('-') == Some(8));
+    let dated =
+        token.rsplit_once('-').map(|(time, _)| time.replace('-', "")).filter(|_| is_log && token.find('-') == Some(8));
     Some(DataFile { partition, file_id, written: dated.as_deref().unwrap_or(written).parse().ok()?, token, is_log })
 }
 

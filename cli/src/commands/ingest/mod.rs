@@ -166,7 +166,7 @@ impl Args {
         for loaded in ingest.earlier_versions(files).await? {
             let seen = &folder.files[&loaded.name];
             if seen.was_cut_short(&loaded).map_err(|error| Error::new(ErrorKind::Storage, error))? {
-                let target = target_of(table, None, false).await?;
+                let target = target_of(table, None, Operation::Upsert).await?;
                 let input = Input::survey(&[seen.source(&self.input)?], &self.input, &target)?;
                 let mut placing = table.key_fields().iter().chain(table.partition_fields());
                 if let Some(column) = input.last_text_column().filter(|last| placing.any(|field| field == last)) {
@@ -256,7 +256,7 @@ impl Reading {
 
     async fn open(&self, table: &Table, files: &[Seen]) -> Result<Rows> {
         let target = match self.transforms.is_empty() {
-            true => target_of(table, self.schema.as_ref(), false).await?,
+            true => target_of(table, self.schema.as_ref(), Operation::Upsert).await?,
             false => self.untransformed(),
         };
         let sources = files.iter().map(|file| file.source(&self.options)).collect::<Result<Vec<_>>>()?;

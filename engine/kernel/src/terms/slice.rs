@@ -29,6 +29,8 @@ pub struct Written {
     pub rows: u64,
     pub inserts: u64,
     pub deletes: u64,
+    /// False if a log is known to hold no partial update.
+    pub may_be_partial: bool,
 }
 
 impl DataFile {

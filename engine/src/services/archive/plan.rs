@@ -32,7 +32,8 @@ pub(in crate::services) fn is_due(snapshot: &Snapshot) -> bool {
 /// Files of instants that are gone, and the notes that stay behind when Hudi archives ours.
 pub(super) fn has_litter(timeline: &Timeline) -> bool {
     let mut noted = timeline.stray_notes.iter().filter_map(|note| noted(note));
-    !timeline.leftovers.is_empty() || noted.any(|name| timeline.starts_after(name.time) && timeline.find(name.time, name.action).is_none())
+    !timeline.leftovers.is_empty()
+        || noted.any(|name| timeline.starts_after(name.time) && timeline.find(name.time, name.action).is_none())
 }
 
 /// An unbroken run of the oldest commits, with the cleans and rollbacks among them.

@@ -61,7 +61,8 @@ impl Litter {
             let rolled_back = Undone::ever(context, &snapshot.loaded, &times).await?;
             // Without its commit, neither a marker nor the rollback of one run tells which files an instant kept.
             let unexplained = strays.iter().filter(|file| file.is_unexplained).map(|file| file.name.time);
-            let never_completed = rolled_back.never_completed(context, &snapshot.loaded, &unexplained.collect()).await?;
+            let never_completed =
+                rolled_back.never_completed(context, &snapshot.loaded, &unexplained.collect()).await?;
             let dead = strays.iter().filter(|file| match file.name.time {
                 time if file.is_unexplained && !never_completed.contains(&time) => false,
                 time => marked.contains(&file.path()) || rolled_back.names(time) || undone.contains(&time),

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve, resize};
 use crate::context::Context;
 use crate::files::FileLayout;
+use crate::format::bootstrap::is_skeleton;
 use crate::format::payload::{
     ClusteringGroup, ClusteringPlan, ClusteringStrategy, Payload, RequestedReplaceMetadata, SliceInfo,
 };
@@ -73,7 +74,7 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause, runner:
 }
 
 fn small_slices_in_groups(settings: &Settings, mut slices: Vec<FileSlice>) -> Vec<Vec<FileSlice>> {
-    slices.retain(|slice| slice.size() < settings.cluster_small_file_limit);
+    slices.retain(|slice| slice.size() < settings.cluster_small_file_limit && !is_skeleton(slice));
     slices.sort_by_key(|slice| (slice.partition.clone(), Reverse(slice.size())));
     let mut groups: Vec<Vec<FileSlice>> = Vec::new();
     let mut size = 0;

@@ -9,7 +9,7 @@ use crate::config::TableType;
 use crate::format::payload::{CompactionOperation, CompactionPlan, CompactionStrategy, Payload};
 use crate::locked::PlanFor;
 use crate::options::CompactionTrigger;
-use crate::read::SliceReader;
+use crate::read::{SliceReader, source_of};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::{Action, Instant};
@@ -70,8 +70,13 @@ pub(in crate::services) async fn plan(
         return Ok(None);
     }
     let is_log_compaction = action == Action::LogCompaction;
+    let mut operations = Vec::new();
+    for slice in &slices {
+        operations
+            .push(CompactionOperation { bootstrap_file_path: source_of(context, slice).await?, ..operation(slice) });
+    }
     let plan = CompactionPlan {
-        operations: slices.iter().map(operation).collect(),
+        operations,
         extra_metadata: runner.signature(),
         version: Some(2),
         strategy: is_log_compaction.then(|| CompactionStrategy {
