@@ -8,6 +8,7 @@ use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
 use crate::context::{Context, PropertiesFile, Stored};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::{Locked, Purpose};
+use crate::options::property::{PAYLOAD, table_property};
 use crate::options::{
     CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_retention, is_table_option,
 };
@@ -38,6 +39,15 @@ impl Alteration {
     pub fn unset(mut self, key: impl Into<String>) -> Self {
         self.unset.push(canonical_name(&key.into()));
         self
+    }
+
+    /// The payload class that it gives a table without one, and its other changes.
+    fn split_off_class(&self, context: &Context) -> (Option<String>, Self) {
+        let is_class =
+            |key: &str| context.config.rule.is_unknown && table_property(key).is_some_and(|it| it.0 == PAYLOAD);
+        let (class, rest): (Vec<_>, Vec<_>) = self.set.iter().partition(|(key, _)| is_class(key));
+        let set = rest.into_iter().fold(Options::new(), |set, (key, value)| set.set(key, value));
+        (class.last().map(|(_, class)| class.trim().to_owned()), Self { set, unset: self.unset.clone() })
     }
 
     /// The settings that the table has afterwards.
@@ -93,6 +103,14 @@ impl Table {
     #[crate::boxed]
     pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
         let before = self.current().await?;
+        let (class, rest) = alteration.split_off_class(&before);
+        if let Some(class) = &class {
+            store_class(&before, class).await?;
+        }
+        if class.is_some() && rest.set.iter().next().is_none() && rest.unset.is_empty() {
+            return Ok(());
+        }
+        let alteration = &rest;
         before.config.check_writable()?;
         let after = altered(&before, &before.stored.file, alteration)?;
         if after.settings.timeline_zone != before.settings.timeline_zone {
@@ -107,6 +125,25 @@ impl Table {
         }
         Locked::hold(&before, Purpose::Alter, async |locked| store(locked, alteration, &checked).await).await
     }
+}
+
+/// It goes where Hudi has it on merge-on-read. A table that is too old to write needs it for its upgrade.
+async fn store_class(context: &Arc<Context>, class: &str) -> Result<()> {
+    let mut config = context.config.clone().with_rule_of(&Options::new().set(PAYLOAD, class))?;
+    config.rule.check_known(&context.given)?;
+    config.is_being_upgraded = true;
+    let context = Arc::new(Context::new(context.env.clone(), config, context.stored.clone(), context.given.clone())?);
+    let store = async |locked: &mut Locked| {
+        let mut hudis = PropertiesFile::load(&context).await?;
+        if let Some(other) =
+            hudis.properties.insert(PAYLOAD.to_owned(), class.to_owned()).filter(|other| other != class)
+        {
+            return Err(Error::invalid(format!("the table has {PAYLOAD}={other}, which cannot be changed")));
+        }
+        locked.replace(PROPERTIES_PATH, hudis.encode(&context)).await?;
+        locked.apply("that the payload class was stored").await
+    };
+    Locked::hold(&context, Purpose::Alter, store).await
 }
 
 /// The table as a run without options would find it afterwards.

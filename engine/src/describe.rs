@@ -175,6 +175,7 @@ async fn notices(snapshot: &Snapshot, clock: takeover::Question) -> Result<Vec<S
         return Ok(vec![error.to_string()]);
     }
     let open = clock.and(takeover::find_buckets(snapshot).await?).and(takeover::find_retention(context));
+    let open = open.and(takeover::find_merge_rule(context, "a write may depend on the merge rule"));
     let mut notices = Vec::from_iter(open.settled(context).err().map(|error| error.to_string()));
     notices.extend(takeover::timeline_ahead(context, &snapshot.loaded));
     notices.extend(services::overdue(snapshot).await?);

@@ -12,6 +12,7 @@ EXPRESSIONS = {
     "bloom_filters(item) options(expr='upper')": "upper(item) = 'ITEM 20 OF WRITE 2'",
 }
 VERSION = {"hoodie.write.table.version": str(TABLE_VERSION)}
+LOCK = {"hoodie.write.lock.provider": "org.apache.hudi.client.transaction.lock.InProcessLockProvider"}
 
 
 def scanned(spark, table, condition):
@@ -27,7 +28,7 @@ def test_we_maintain_an_expression_index(tables, index, condition):
     ours, spark = tables.new(Spec("cow", options=NEW_FILE_EACH_TIME | VERSION, metadata_table=True))
     writes = [orders(range(6), 1), orders([1, 20, 31], 2), orders([2, 40], 3), orders([3, 41], 4)]
     spark.write(writes[0])
-    spark.sql(f"create index mine on {{table}} using {index}")
+    spark.sql(f"create index mine on {{table}} using {index}", LOCK)
     ours.write(writes[1], options={"hoodie.metadata.compact.max.delta.commits": "1"})
     spark.write(writes[2])
     ours.write(writes[3])
@@ -49,7 +50,7 @@ def test_spark_finds_our_keys_in_a_partitioned_record_index(tables, kind, creato
     ours, spark = tables.new(Spec(kind, options=NEW_FILE_EACH_TIME | VERSION | index, metadata_table=True))
 
     def elsewhere(ids, ts):
-        return [row | {"shop": "new-shop_1.5"} for row in orders(ids, ts)]
+        return [row | {"shop": "new-shop_1"} for row in orders(ids, ts)]
 
     (ours if creator == "ours" else spark).write(orders(range(6), 1))
     ours.write(orders([1, 20], 2) + elsewhere([1, 2], 2))
@@ -59,5 +60,5 @@ def test_spark_finds_our_keys_in_a_partitioned_record_index(tables, kind, creato
     spark.write(orders([1, 3, 20], 3) + elsewhere([1, 7], 3))
     expected = latest(orders(range(6), 1), orders([1, 3, 20], 3)) + elsewhere([2], 2) + elsewhere([1, 7], 3)
     assert_both_read(ours, spark, expected)
-    assert list((ours.path / ".hoodie/metadata/record_index").glob("record-index-new%2Dshop%5F1.5-0000-0_*"))
+    assert list((ours.path / ".hoodie/metadata/record_index").glob("record-index-new%2Dshop%5F1-0000-0_*"))
     ours.check()

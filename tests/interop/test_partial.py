@@ -27,7 +27,7 @@ def test_hudi_reads_skips_and_compacts_our_partial_updates(tables, kind, orderin
         for given in update:
             rows[given["id"]] |= given
     logs = list(ours.path.glob("*/.*.log.*"))
-    assert len(logs) == (3 if kind == "mor" and TABLE_VERSION > 6 else 0)
+    assert len(logs) == (3 if kind == "mor" and TABLE_VERSION >= (8 if ordering else 9) else 0)
     assert sum(b'"item"' in log.read_bytes() for log in logs) == len(logs) // 3
     assert_both_read(ours, spark, rows)
     assert spark.read(where="price = 100 and item = 'renamed'") == canonical(rows[:1])

@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import pytest
-from peers import NEW_FILE_EACH_TIME, TABLE_VERSION, Spec, assert_both_read, latest, orders, read_with_hudi_rs
+from peers import HUDI_VERSION, NEW_FILE_EACH_TIME, TABLE_VERSION, Spec, assert_both_read, latest, orders, read_with_hudi_rs
 
 pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 READ_OPTIMIZED = {"hoodie.datasource.query.type": "read_optimized"}
@@ -77,7 +77,12 @@ def test_spark_reads_after_each_of_our_services(history, kind, author):
     ours.report("clean", options=SHORT_HISTORY)
     assert history.data_files() < before
     ours.report("archive", options=SHORT_HISTORY)
-    assert any(instant["archived"] for instant in ours.instants())
+    archived = [instant for instant in ours.instants() if instant["archived"]]
+    assert archived
+    if HUDI_VERSION == "0.15.0":
+        shown = spark.call("show_archived_commits", limit=100, start_ts="0", end_ts="9")
+        commits = {instant["requested"] for instant in archived if instant["action"].endswith("commit")}
+        assert {row["commit_time"] for row in shown} == commits
     history.verify()
     assert read_with_hudi_rs(ours.path) == latest(*history.writes)
 

@@ -71,6 +71,8 @@ pub(crate) enum Gaps {
 #[derive(Clone, Debug)]
 pub(crate) struct MergeRule {
     pub mode: MergeMode,
+    /// Whether the table does not state it, and each of its writers may be told another.
+    pub is_unknown: bool,
     /// The columns whose greater values win between two writes. Without any, the later write does.
     pub ordering: Vec<String>,
     /// The same between two log records. Up to version 6 these go by the ordering field under any payload class.
@@ -91,6 +93,12 @@ impl MergeRule {
     /// `declared` are the table's ordering fields.
     pub(super) fn of(given: &Properties<'_>, declared: &[String], version: u32) -> Self {
         let (mut mode, payload) = mode_and_payload(given);
+        // So that a write finds the late records, on which the usual classes differ.
+        let is_unstated = version <= 6 && [PAYLOAD, MERGE_MODE].iter().all(|key| given.get(key).is_none());
+        let is_unknown = is_unstated && given.get("hoodie.table.type") != Some("MERGE_ON_READ");
+        if is_unknown && mode == MergeMode::CommitTime && !declared.is_empty() {
+            mode = MergeMode::EventTime;
+        }
         let property =
             |name: &str| given.get(name).or(given.get(name.trim_start_matches("hoodie.record.merge.property.")));
         let gaps = match given.get(PARTIAL_UPDATE_MODE) {
@@ -110,6 +118,7 @@ impl MergeRule {
         let of_payload = of_payload.map(|(column, text)| (column, vec![text.to_uppercase(), text.to_lowercase()]));
         let stated = property(DELETE_FIELD).zip(property(DELETE_MARKER).map(|text| vec![text.to_owned()]));
         Self {
+            is_unknown,
             ranks_delete_blocks: fields == declared,
             late_records_fill: payload != Some(Payload::PostgresDebezium),
             ordering_in_logs: if version <= 6 && mode == MergeMode::CommitTime {

@@ -242,6 +242,22 @@ fn checked_schema(avro: &str) -> Result<String> {
 }
 
 impl TableConfig {
+    /// The table under the merge rule of `options`, if it has none of its own.
+    pub(crate) fn with_rule_of(self, options: &Options) -> Result<Self> {
+        let stated =
+            lasting_properties(options).filter(|(key, ..)| self.rule.is_unknown && [PAYLOAD, MERGE_MODE].contains(key));
+        let stated: Vec<_> = stated.map(|(key, value, _)| (key.to_owned(), value)).collect();
+        if stated.is_empty() {
+            return Ok(self);
+        }
+        let properties = self.properties.into_iter().chain(stated).collect();
+        Ok(Self {
+            saved_at: self.saved_at,
+            is_being_upgraded: self.is_being_upgraded,
+            ..Self::from_properties(properties)?
+        })
+    }
+
     /// Refuses options that contradict what the table was created with.
     pub(crate) fn check_agrees_with(&self, options: &Options) -> Result<()> {
         // Hudi's global-delete generator is a way to delete from any table, not a property of one.

@@ -9,8 +9,10 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use super::parquet_schema::ParquetLayout;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::schema::{arrow_with_meta_columns, is_meta_column};
+use crate::format::schema::{add_meta_columns, add_operation, arrow_with_meta_columns, is_meta_column};
+use crate::read::is_changelog;
 use crate::timeline::InstantTime;
+use crate::view::Snapshot;
 
 /// The position of the record key in [`FileLayout::rows`].
 pub(crate) const KEY_COLUMN: usize = 2;
@@ -19,7 +21,7 @@ pub(crate) struct FileLayout {
     /// What the writers take: commit time, sequence number, record key, then the data.
     /// The other two meta columns are the same throughout a file, and the writers fill them.
     pub rows: SchemaRef,
-    /// All five meta columns, then the data.
+    /// All meta columns, then the data.
     pub(crate) stored: SchemaRef,
     /// The data alone, as Avro text.
     pub(crate) avro: String,
@@ -28,20 +30,35 @@ pub(crate) struct FileLayout {
     pub(crate) has_meta: bool,
     /// Whether the table has further columns, which a log of these leaves as they are.
     pub(crate) is_partial: bool,
+    /// Whether each row says, in a sixth meta column, what kind of change it is.
+    pub(crate) is_changelog: bool,
 }
 
 impl FileLayout {
     /// `avro` is the schema that the commit records: no meta columns, and no partition columns if the table drops them.
     pub fn new(context: &Context, avro: &str) -> Result<Arc<Self>> {
-        context.cache.derived_from(avro.as_bytes(), || Self::make(context, avro))
+        context.cache.derived_from(avro.as_bytes(), || Self::make(context, avro, false))
+    }
+
+    /// The layout that the next commit's files must have.
+    pub async fn after(snapshot: &Snapshot, avro: &str) -> Result<Arc<Self>> {
+        if !is_changelog(snapshot).await? {
+            return Self::new(&snapshot.context, avro);
+        }
+        Self::make(&snapshot.context, avro, true).map(Arc::new)
     }
 
     pub fn partial(context: &Context, avro: &str) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { is_partial: true, ..Self::make(context, avro)? }))
+        Ok(Arc::new(Self { is_partial: true, ..Self::make(context, avro, false)? }))
     }
 
-    fn make(context: &Context, avro: &str) -> Result<Self> {
-        let data = context.columns_of(avro)?;
+    /// [`Self::stored`] as Avro text.
+    pub(crate) fn stored_avro(&self) -> Result<String> {
+        if self.is_changelog { add_meta_columns(&add_operation(&self.avro)?) } else { add_meta_columns(&self.avro) }
+    }
+
+    fn make(context: &Context, avro: &str, is_changelog: bool) -> Result<Self> {
+        let data = if is_changelog { context.columns_of(&add_operation(avro)?) } else { context.columns_of(avro) }?;
         let stored = arrow_with_meta_columns(&data);
         let carried = stored.fields()[..=KEY_COLUMN].iter();
         let data_fields = data.fields().iter().filter(|field| !is_meta_column(field.name()));
@@ -52,6 +69,7 @@ impl FileLayout {
             avro: avro.to_owned(),
             has_meta: context.config.populate_meta_fields,
             is_partial: false,
+            is_changelog,
         })
     }
 
@@ -72,7 +90,7 @@ impl FileLayout {
     pub(crate) fn stored_columns(
         &self,
         rows: &RecordBatch,
-        [partition, file_name]: [&str; 2],
+        [partition, file_name, operation]: [&str; 3],
         repeat: impl Fn(&str) -> ArrayRef,
     ) -> Vec<ArrayRef> {
         let (carried, data) = rows.columns().split_at(KEY_COLUMN + 1);
@@ -81,6 +99,7 @@ impl FileLayout {
             columns.iter_mut().for_each(|column| *column = new_null_array(column.data_type(), rows.num_rows()));
         }
         columns.push(repeat(file_name));
+        columns.extend(self.is_changelog.then(|| repeat(operation)));
         columns.extend_from_slice(data);
         columns
     }

@@ -12,8 +12,8 @@ use super::parquet_encoder::ParquetEncoder;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::log::{Block, BlockKind, Deletes, Header, OrderingValue, RecordEncoder};
-use crate::format::payload::{RuntimeStats, WriteStat};
-use crate::format::schema::add_meta_columns;
+use crate::format::payload::WriteStat;
+use crate::format::schema::operation;
 use crate::options::LogBlockFormat;
 use crate::read::Tombstones;
 use crate::rows::precedence::DeleteMarks;
@@ -49,7 +49,8 @@ pub(crate) fn block_bytes(context: &Context) -> usize {
 }
 
 impl LogWriter {
-    /// The log joins `slice`, unless the write opens one. `compacted_times` are the writes that a log compaction's blocks supersede; a write has none.
+    /// The log joins `slice`, unless the write opens one. `compacted_times` are the writes that a log compaction's
+    /// blocks supersede; a write has none.
     pub async fn create(
         output: &TaskOutput,
         partition: &str,
@@ -57,8 +58,8 @@ impl LogWriter {
         slice: Option<&FileSlice>,
         compacted_times: Vec<String>,
     ) -> Result<Self> {
-        let header = Header::new(output.time(), add_meta_columns(&output.layout.avro)?);
-        let encoder = Encoder {
+        let header = Header::new(output.time(), output.layout.stored_avro()?);
+        let mut encoder = Encoder {
             context: output.context.clone(),
             layout: output.layout.clone(),
             partition: partition.to_owned(),
@@ -66,6 +67,10 @@ impl LogWriter {
             header: Header { compacted_block_times: compacted_times, is_partial: output.layout.is_partial, ..header },
             open_block: None,
         };
+        // Hudi looks for the sixth column in a data block, so even a log without rows has one.
+        if output.layout.is_changelog {
+            encoder.open_block = Some(encoder.new_block()?);
+        }
         let config = &output.context.config;
         let place = config.layout().next_log(slice, output.time());
         let mut stat = WriteStat {
@@ -88,12 +93,17 @@ impl LogWriter {
 
     /// Adds rows that have at least the columns of `FileLayout::rows`.
     pub async fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.write_as(operation::INSERT, rows).await
+    }
+
+    /// The same, with what a changelog says of them.
+    pub async fn write_as(&mut self, operation: &'static str, rows: &RecordBatch) -> Result<()> {
         if rows.num_rows() == 0 {
             return Ok(());
         }
         self.rows += rows.num_rows();
         let rows = self.output.layout.select(rows)?;
-        let bytes = self.encoder.run(move |encoder| encoder.write(&rows)).await?;
+        let bytes = self.encoder.run(move |encoder| encoder.write(operation, &rows)).await?;
         self.sink.write(bytes).await
     }
 
@@ -112,7 +122,7 @@ impl LogWriter {
         match self.marked_records(tombstones)? {
             // In a delete block, an ordering value of null or the int 0 would win over every row.
             Some(records) => {
-                self.write(&records).await?;
+                self.write_as(operation::DELETE, &records).await?;
                 (self.rows, self.deletes) = (self.rows - records.num_rows(), self.deletes + records.num_rows());
                 Ok(())
             }
@@ -120,7 +130,7 @@ impl LogWriter {
         }
     }
 
-    /// `None` unless the tombstones, which all come from one block, are records with the table's mark of a delete.
+    /// `None` unless the tombstones, which all come from one block, are records that will still be read as deletes.
     fn marked_records(&self, tombstones: &Tombstones) -> Result<Option<RecordBatch>> {
         if tombstones.columns.iter().all(|column| column.null_count() == column.len()) {
             return Ok(None);
@@ -128,6 +138,9 @@ impl LogWriter {
         let schema = self.output.layout.rows.clone();
         let columns = tombstones.columns[..schema.fields().len()].to_vec();
         let rows = RecordBatch::try_new(schema, columns).map_err(Error::damaged)?;
+        if self.output.layout.is_changelog {
+            return Ok(Some(rows));
+        }
         let marked = DeleteMarks::of(&self.output.context.config).deleted_rows(&rows)?;
         Ok(marked.filter(|marked| marked.count_set_bits() == rows.num_rows()).map(|_| rows))
     }
@@ -148,7 +161,6 @@ impl LogWriter {
             log_version,
             base_file,
             log_files,
-            runtime_stats: self.output.layout.is_partial.then(RuntimeStats::default),
             ..self.sink.finish([bytes.into()]).await?
         })
     }
@@ -166,7 +178,7 @@ fn ordering_values(tombstones: &Tombstones) -> Result<Vec<OrderingValue>> {
 }
 
 impl Encoder {
-    fn write(&mut self, rows: &RecordBatch) -> Result<Bytes> {
+    fn write(&mut self, operation: &str, rows: &RecordBatch) -> Result<Bytes> {
         let block = match self.open_block.take() {
             Some(block) => block,
             None => self.new_block()?,
@@ -174,7 +186,7 @@ impl Encoder {
         let size = match self.open_block.insert(block) {
             DataBlock::Avro(records) => {
                 let repeat = |text: &str| Arc::new(StringArray::new_repeated(text, rows.num_rows())) as ArrayRef;
-                let columns = self.layout.stored_columns(rows, [&self.partition, &self.file_id], repeat);
+                let columns = self.layout.stored_columns(rows, [&self.partition, &self.file_id, operation], repeat);
                 records.push(&RecordBatch::try_new(self.layout.stored.clone(), columns).map_err(Error::invalid)?)?;
                 records.bytes()
             }
@@ -188,13 +200,11 @@ impl Encoder {
 
     fn new_block(&self) -> Result<DataBlock> {
         Ok(match self.context.settings.log_block_format {
-            LogBlockFormat::Avro => {
-                DataBlock::Avro(Box::new(RecordEncoder::new(self.header.schema.as_deref().unwrap_or_default())?))
-            }
-            LogBlockFormat::Parquet => {
+            LogBlockFormat::Parquet if !self.layout.is_changelog => {
                 let file = ParquetEncoder::new(&self.context, self.layout.clone(), &self.partition, &self.file_id);
                 DataBlock::Parquet(Box::new(file))
             }
+            _ => DataBlock::Avro(Box::new(RecordEncoder::new(self.header.schema.as_deref().unwrap_or_default())?)),
         })
     }
 

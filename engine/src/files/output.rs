@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::env::{Env, Upload, join};
 use crate::error::Result;
 use crate::format::file_name::{FileKind, FileName, LogPlace};
-use crate::format::payload::WriteStat;
+use crate::format::payload::{RuntimeStats, WriteStat};
 use crate::index::looks_like_bucket;
 use crate::timeline::InstantTime;
 use crate::txn::Output;
@@ -84,6 +84,7 @@ impl TaskOutput {
             context: self.context.clone(),
             small: Vec::new(),
             turn: self.turn.clone(),
+            is_plain: !self.layout.is_partial && !self.layout.is_changelog,
         })
     }
 }
@@ -99,6 +100,7 @@ pub(crate) struct FileSink {
     /// All its bytes, while they are few enough for the cache. The commit reads its footer.
     small: Vec<Bytes>,
     turn: Turn,
+    is_plain: bool,
 }
 
 impl FileSink {
@@ -132,6 +134,7 @@ impl FileSink {
             partition_path: self.partition,
             total_write_bytes: self.size as i64,
             file_size_in_bytes: self.size as i64,
+            runtime_stats: (!self.is_plain).then(RuntimeStats::default),
             ..WriteStat::default()
         })
     }

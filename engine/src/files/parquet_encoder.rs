@@ -17,7 +17,7 @@ use super::layout::FileLayout;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::parquet_seal::{Sealer, footer_span};
-use crate::format::schema::{COMMIT_SEQNO, FILE_NAME};
+use crate::format::schema::{COMMIT_SEQNO, FILE_NAME, operation};
 use crate::options::Codec;
 use crate::read::OrderingValues;
 use crate::spool::batch_bytes;
@@ -179,7 +179,8 @@ impl ParquetEncoder {
             Arc::new(DictionaryArray::new(Int8Array::from_value(0, rows.num_rows()), values))
         };
         let schema = &self.layout.parquet.input;
-        let mut columns = self.layout.stored_columns(rows, self.constants.each_ref().map(String::as_str), repeat);
+        let [partition, file_name] = &self.constants;
+        let mut columns = self.layout.stored_columns(rows, [partition, file_name, operation::INSERT], repeat);
         for (column, field) in columns.iter_mut().zip(schema.fields()) {
             if column.data_type() != field.data_type() {
                 *column = cast(column, field.data_type()).map_err(failed)?;

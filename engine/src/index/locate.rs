@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 
 use super::{Buckets, KeyTable, Method, TableIndex, bloom, looks_like_bucket};
@@ -34,7 +33,7 @@ pub(crate) struct Query {
 pub(crate) struct Stored {
     /// The input row.
     pub row: u32,
-    /// Whether the input row wins. Of a live row this is found out only if records move.
+    /// Whether the input row wins. Of a live row this is found out only if the locator has a precedence for those.
     pub is_beaten: bool,
     /// Whether it is a delete with an ordering value.
     pub is_ordered_delete: bool,
@@ -62,17 +61,16 @@ pub(crate) struct Locator {
     index: TableIndex,
     /// Reads the record key, then the columns that `live_precedence` needs.
     source: Source,
-    /// How live rows compete: not at all, unless records move.
+    /// How live rows compete: not at all, unless that must be known before the merge.
     live_precedence: Precedence,
     /// Whether a row of a data block can be a delete, which no write statistic need show.
     has_delete_marker: bool,
 }
 
 impl Locator {
-    /// `rows` is `FileLayout::rows`.
-    pub fn new(index: TableIndex, source: Source, rows: &Schema, live_precedence: Precedence) -> Self {
+    /// `has_delete_marker` says whether a logged record can be a delete.
+    pub fn new(index: TableIndex, source: Source, has_delete_marker: bool, live_precedence: Precedence) -> Self {
         let context = source.snapshot.context.clone();
-        let has_delete_marker = context.can_mark_deletes(rows);
         Self { context, index, source, live_precedence, has_delete_marker }
     }
 
@@ -163,7 +161,12 @@ impl Locator {
         let has_deletes = self.has_deletes(slice);
         let env = &self.context.env;
         let (partition, file_id) = slice.group_id();
-        let tells_all = |indexed: &&Locations| indexed.is_vouched_for && !has_deletes && !self.index.moves_records();
+        let tells_all = |indexed: &&Locations| {
+            indexed.is_vouched_for
+                && !has_deletes
+                && !self.index.moves_records()
+                && self.live_precedence.fields.is_empty()
+        };
         if let Some(keys) = indexed.filter(tells_all).and_then(|indexed| indexed.by_group.get(&slice.group_id())) {
             env.mark("located-by-record-index-alone");
             let live = keys.iter().filter_map(|key| Some(Stored::live(query.keys.find(key)?, true)));

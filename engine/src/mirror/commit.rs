@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::future::{OptionFuture, join};
 
+use super::bypass::remove_if_bypassed;
 use super::derive::{Change, Memo, TableState};
 use super::encode::{Sizes, base_file, log_file};
 use super::entries::{Entries, Shard};
@@ -125,7 +126,10 @@ fn file_entries(by_partition: BTreeMap<&str, Names>, partitions: Names) -> Entri
 /// The metadata table with every partition built that should be. `None` if there is to be none.
 async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader, Definitions)>> {
     let context = locked.context.clone();
-    let opening = locked.opening().await?;
+    let mut opening = locked.opening().await?;
+    if Box::pin(remove_if_bypassed(locked, &opening)).await? {
+        opening = locked.opening().await?;
+    }
     let mut catalog = opening.catalog.clone();
     let wanted = build::wanted(&context, &catalog);
     if wanted.is_empty() && !catalog.has(FILES) {

@@ -3,6 +3,7 @@
 use drawstring_kernel::mirror;
 use futures::future::join;
 
+use super::bypass::remove_if_bypassed;
 use super::commit::{Mirrored, locked_reader};
 use super::encode::Sizes;
 use super::merge::merged_file;
@@ -201,7 +202,7 @@ pub(crate) async fn lets_archive(locked: &mut Locked, instants: &[Instant]) -> R
         return Ok(true);
     }
     let opening = locked.opening().await?;
-    if !opening.catalog.has(FILES) {
+    if !opening.catalog.has(FILES) || Box::pin(remove_if_bypassed(locked, &opening)).await? {
         return Ok(true);
     }
     let timeline = opening.timeline(&locked.context).await?;

@@ -6,6 +6,7 @@
 mod api;
 mod audit;
 mod build;
+mod bypass;
 mod commit;
 mod derive;
 mod encode;

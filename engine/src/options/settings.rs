@@ -153,6 +153,7 @@ settings! {
     log_block_size: u64 = "hoodie.logfile.data.block.max.size", "268435456";
     combine_before_insert: bool = "hoodie.combine.before.insert", "false";
     widen_columns: bool = "drawstring.schema.widen", "false";
+    is_changelog: bool = "hoodie.allow.operation.metadata.field", "false";
     fill_missing_columns: bool = "hoodie.write.set.null.for.missing.columns", "false";
     bulk_sort: BulkSort = "hoodie.bulkinsert.sort.mode", "NONE";
     // Checked here, and read by the key generators together with the table's own properties.

@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::{fetch, fetch_and_keep};
 use crate::env::Env;
 use crate::format::log::{self, Block, BlockKind};
+use crate::format::schema::OPERATION;
 use crate::timeline::InstantTime;
 use crate::view::Snapshot;
 use crate::{Error, Result};
@@ -47,6 +48,11 @@ impl StoredBlock {
 
     pub(super) fn size(&self) -> u64 {
         self.span.end - self.span.start
+    }
+
+    /// Whether it is a block of Flink's changelog.
+    pub(super) fn has_operations(&self) -> bool {
+        self.block.header.schema.as_ref().is_some_and(|schema| schema.contains(OPERATION))
     }
 
     /// Names this block in `error`.

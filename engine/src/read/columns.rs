@@ -15,7 +15,7 @@ use crate::config::Ranking;
 use crate::context::Context;
 use crate::expr::Column;
 use crate::format::log::{Deletes, OrderingValue};
-use crate::format::schema::{IS_DELETED, OPERATION, RECORD_KEY};
+use crate::format::schema::{IS_DELETED, OPERATION, RECORD_KEY, operation};
 use crate::keys::{BuiltinKeys, KeyGenerator, TimestampText, java_text};
 use crate::{Error, Result};
 
@@ -141,7 +141,7 @@ impl MergeColumns {
         let operations = stored.column_by_name(OPERATION).filter(|column| column.null_count() < column.len());
         if let Some(operations) = operations.and_then(|column| column.as_string_opt()) {
             // Flink retracts a row before it updates it. That is the last word here if the update moves the row.
-            mark(operations, &["D", "-U"]);
+            mark(operations, &[operation::DELETE, operation::BEFORE]);
         }
         Ok(kinds)
     }

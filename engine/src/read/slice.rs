@@ -24,8 +24,8 @@ use super::{BATCH_ROWS, Batches};
 use crate::config::TableConfig;
 use crate::env::Env;
 use crate::expr::{Column, ColumnStats};
-use crate::format::log::{Block, BlockKind};
-use crate::format::schema::{OPERATION, RECORD_KEY};
+use crate::format::log::BlockKind;
+use crate::format::schema::RECORD_KEY;
 use crate::timeline::InstantTime;
 use crate::view::{DataFile, FileSlice, Snapshot};
 use crate::{Error, Result};
@@ -117,17 +117,17 @@ impl SliceReader {
 
     /// Also with the records that are marked as deletes.
     pub(crate) async fn whole_tombstones(&self, slice: &FileSlice) -> Result<Vec<Tombstones>> {
-        self.find_tombstones(slice, self.columns.has_delete_markers()).await
+        self.find_tombstones(slice, true).await
     }
 
     async fn find_tombstones(&self, slice: &FileSlice, is_whole: bool) -> Result<Vec<Tombstones>> {
         let blocks = self.blocks(slice).await?;
-        let is_changelog =
-            |block: &Block| block.header.schema.as_ref().is_some_and(|schema| schema.contains(OPERATION));
-        let may_delete = |stored: &StoredBlock| stored.block.kind == BlockKind::Delete || is_changelog(&stored.block);
+        let may_delete = |stored: &StoredBlock| stored.block.kind == BlockKind::Delete || stored.has_operations();
         if !self.columns.has_delete_markers() && !blocks.iter().any(may_delete) {
             return Ok(Vec::new());
         }
+        let is_whole =
+            is_whole && (self.columns.has_delete_markers() || blocks.iter().any(StoredBlock::has_operations));
         let wanted =
             if is_whole { self.output.input.clone() } else { Arc::new(Schema::new(self.columns.ordering_roots())) };
         let columns = Arc::new(MergeColumns::new(&self.snapshot.context, &self.schema, &wanted)?);
@@ -147,9 +147,11 @@ impl SliceReader {
         Ok(self.blocks(slice).await?.iter().map(|stored| stored.block.header.is_partial).collect())
     }
 
-    /// Whether a record in the logs of the slice may leave columns to the versions beneath it.
-    pub(crate) async fn has_partial_updates(&self, slice: &FileSlice) -> Result<bool> {
-        Ok(self.snapshot.context.config.rule.blends() || self.partial_blocks(slice).await?.contains(&true))
+    /// Whether more than a key's last record counts in the logs of the slice: partial updates merge only onto a base row,
+    /// and a changelog is followed record by record.
+    pub(crate) async fn needs_every_record(&self, slice: &FileSlice) -> Result<bool> {
+        let is_needed = |stored: &StoredBlock| stored.block.header.is_partial || stored.has_operations();
+        Ok(self.snapshot.context.config.rule.blends() || self.blocks(slice).await?.iter().any(is_needed))
     }
 
     /// The instants that wrote the logs of the slice.

@@ -94,7 +94,7 @@ impl<'a> Rewriter<'a> {
     pub(super) async fn new(snapshot: &'a Snapshot, files: &'a Arc<Output>) -> Result<Self> {
         let planned = snapshot.without_later_than(files.time);
         let schema = planned.schema().await?.ok_or_else(|| Error::damaged("no commit records the table's schema"))?;
-        let layout = FileLayout::new(&planned.context, &strip_meta_columns(&schema.avro)?)?;
+        let layout = FileLayout::after(snapshot, &strip_meta_columns(&schema.avro)?).await?;
         let reader = SliceReader::new(&planned, layout.rows.clone()).await?;
         Ok(Self { snapshot, files, schema, layout, reader })
     }

@@ -6,12 +6,14 @@
 mod buckets;
 mod clock;
 mod encoding;
+mod merge_rule;
 mod question;
 mod rows;
 
 pub(crate) use self::buckets::{check_buckets, find_buckets};
 pub(crate) use self::clock::{check_zone, find_clock, timeline_ahead};
 pub(crate) use self::encoding::find_encoding;
+pub(crate) use self::merge_rule::{find_delete_marker, find_merge_rule};
 pub(crate) use self::question::Question;
 pub(crate) use self::rows::Extent;
 use crate::context::Context;

@@ -14,7 +14,7 @@ use crate::locked::{Locked, Owner, Purpose};
 use crate::options::{Concurrency, command_line};
 use crate::timeline::{Action, Instant};
 use crate::view::{Partitions, Snapshot};
-use crate::{Error, Result, Service, Table, mirror};
+use crate::{Error, Result, Service, Table, mirror, takeover};
 
 /// One change of a table's version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +59,9 @@ impl Table {
         context.config.check_writable()?;
         mirror::check_rebuildable(context, version).await?;
         let snapshot = Snapshot::latest(context).await?;
+        if version > 6 {
+            refuse_unknown_rule(&snapshot).await?;
+        }
         for pending in snapshot.loaded.pending() {
             refuse_unless_resumable(context, pending).await?;
         }
@@ -179,4 +182,14 @@ async fn switch(locked: &mut Locked, version: u32, must_be_compacted: bool) -> R
     // Writers look at the properties again when this file changes.
     locked.replace(SETTINGS_PATH, SettingsFile::encode(&locked.settings.values()?, Some(context.env.uuid()))).await?;
     locked.apply(format!("that the table has version {version}")).await
+}
+
+/// From version 8 on the table states its merge rule, for good.
+async fn refuse_unknown_rule(snapshot: &Snapshot) -> Result<()> {
+    let (context, columns) = (&snapshot.context, snapshot.file_columns().await?);
+    columns.map_or(Ok(()), |columns| takeover::find_delete_marker(context, &columns).settled(context))?;
+    if context.config.rule.ordering.is_empty() {
+        return Ok(());
+    }
+    takeover::find_merge_rule(context, "the new version fixes the merge rule").settled(context)
 }

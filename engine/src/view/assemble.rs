@@ -63,8 +63,7 @@ fn written(stat: &WriteStat) -> Written {
         rows: count(stat.num_writes),
         inserts: count(stat.num_inserts),
         deletes: count(stat.num_deletes),
-        // Hudi gives every log these, and we only a partial one.
-        may_be_partial: stat.runtime_stats.is_some(),
+        may_be_partial: !stat.is_plain(),
     }
 }
 

@@ -53,8 +53,11 @@ async fn write_with_deletes(
     marked: &BooleanBuffer,
 ) -> Result<()> {
     let config = &job.output.context.config;
-    // Before version 8 Hudi lets any delete block remove the base row.
-    if !config.rule.ranks_delete_blocks || (config.has_old_timeline() && !job.precedence.fields.is_empty()) {
+    // Before version 8 Hudi lets any delete block remove the base row, and Flink cannot follow a changelog past one.
+    if !config.rule.ranks_delete_blocks
+        || job.output.layout.is_changelog
+        || (config.has_old_timeline() && !job.precedence.fields.is_empty())
+    {
         return log.write(rows).await;
     }
     let mut values = delete_values(rows, job.precedence)?;

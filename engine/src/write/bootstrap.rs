@@ -198,7 +198,7 @@ impl Bootstrap {
             metadata.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat);
         }
         let table = FoundSchema::load(&self.snapshot).await?;
-        let (avro, _) = table.layout_for(context, self.staged.schema.as_ref())?;
+        let (avro, _) = table.layout_for(&self.snapshot, self.staged.schema.as_ref()).await?;
         let schema = table.to_record(&self.snapshot, avro.as_deref(), self.staged.notes.clone(), time).await?;
         schema.iter().for_each(|schema| schema.store_in(&mut metadata));
 

@@ -161,7 +161,7 @@ impl WriteTask {
         let files = Output::of(&table.context, self.ticket.clone());
         let work = async {
             let Blank { snapshot, schema, staged } = self.job.blank(table).await?;
-            let layout = schema.layout_for(&table.context, staged.schema.as_ref())?.1;
+            let layout = schema.layout_for(&snapshot, staged.schema.as_ref()).await?.1;
             let load = self.load(&snapshot.context.env, &staged.spool, parcels).await?;
             let tasks = [Task { partition: self.partition.clone(), kind: self.kind(&snapshot).await?, load }];
             let runner = Runner::new(&snapshot, &files, &layout, &staged, &tasks).await?;

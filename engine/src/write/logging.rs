@@ -55,8 +55,10 @@ impl Runner<'_> {
     /// Hudi reads a partial block only under its two merge modes, and only as updates of rows by their stored keys.
     async fn fits_partial_block(&self, source: &Source, load: &Load) -> Result<bool> {
         let config = &self.files.context.config;
+        // Hudi 1.0 fails on one under commit-time ordering.
+        let is_known = |mode| mode == "EVENT_TIME_ORDERING" || (mode == "COMMIT_TIME_ORDERING" && config.version >= 9);
         let fits = !config.has_old_timeline()
-            && matches!(config.get(MERGE_MODE), Some("EVENT_TIME_ORDERING" | "COMMIT_TIME_ORDERING"))
+            && config.get(MERGE_MODE).is_some_and(is_known)
             && !config.rule.blends()
             && config.rule.delete_marker.is_none()
             && config.cdc.is_none()

@@ -15,6 +15,7 @@ mod append;
 mod avro_text;
 mod bootstrap;
 mod cdc;
+mod changelog;
 mod conform;
 mod constraints;
 mod deciding;

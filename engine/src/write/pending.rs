@@ -88,7 +88,7 @@ impl PendingWrite {
         must_commit: bool,
     ) -> Result<Option<(Self, Vec<Task>)>> {
         let context = &snapshot.context;
-        let (avro, layout) = schema.layout_for(context, staged.schema.as_ref())?;
+        let (avro, layout) = schema.layout_for(snapshot, staged.schema.as_ref()).await?;
         let (has_rows, retypes) = (routed.is_none(), schema.is_retyped_by(staged.schema.as_ref()));
         let glance = OptionFuture::from((!context.is_yet_to_be_created()).then(|| context.env.lock.glance()));
         let Plan { tasks, replaced } = join(glance, plan(snapshot, &staged, &layout, routed, retypes)).await.1?;

@@ -19,6 +19,7 @@ use crate::options::{BulkSort, ClusterUpdates, Concurrency, command_line};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges;
 use crate::spool::total_bytes;
+use crate::takeover::find_delete_marker;
 use crate::timeline::{Action, GroupId, Instant};
 use crate::txn::rollback;
 use crate::view::{FileSlice, Partitions, Snapshot, View};
@@ -121,7 +122,8 @@ pub(super) async fn plan(
         buckets,
         planned: &planned.keys().cloned().collect(),
         replaced: &replaced,
-        may_leave_tombstones: context.can_mark_deletes(&layout.rows) && !staged.precedence(context).fields.is_empty(),
+        logs_updates: layout.is_changelog
+            || (context.can_mark_deletes(&layout.rows) && !staged.precedence(context).fields.is_empty()),
     };
     plan.tasks = sizer.tasks(routes)?;
     if retypes {
@@ -184,21 +186,34 @@ pub(super) async fn locator(
     layout: &FileLayout,
     precedence: &Precedence,
 ) -> Result<Locator> {
-    // Only a move has to be decided before the stored row is merged.
-    let for_live_rows = if staged.keying.index.moves_records() { precedence.clone() } else { Precedence::default() };
+    // Otherwise nothing has to be decided before the stored row is merged.
+    let ranks_now = staged.keying.index.moves_records() || snapshot.context.config.rule.is_unknown;
+    let for_live_rows = if ranks_now { precedence.clone() } else { Precedence::default() };
     let source = staged.keying.source(snapshot, &layout.rows, &for_live_rows.with_key(&layout.rows)).await?;
-    Ok(Locator::new(staged.keying.index.clone(), source, &layout.rows, for_live_rows))
+    let has_delete_marker = layout.is_changelog || snapshot.context.can_mark_deletes(&layout.rows);
+    Ok(Locator::new(staged.keying.index.clone(), source, has_delete_marker, for_live_rows))
 }
 
 async fn route(snapshot: &Snapshot, staged: &Staged, layout: &FileLayout, survey: &Survey) -> Result<Routes> {
     let (context, Survey { buckets, slices, .. }) = (&snapshot.context, survey);
     Box::pin(super::scope::check_no_key_moves(snapshot, staged, layout)).await?;
     Box::pin(super::scope::check_deletes_have_partitions(snapshot, staged, layout)).await?;
+    if staged.operation != Operation::Delete {
+        find_delete_marker(context, &layout.rows).settled(context)?;
+    }
     let precedence = &staged.precedence(context);
     let needs_locator = staged.operation.looks_up(context) && !slices.is_empty();
     let locator = if needs_locator { Some(locator(snapshot, staged, layout, precedence).await?) } else { None };
     let reducer = Reducer::of(context, staged, layout)?;
-    let router = Router { context, staged, precedence, reducer, locator: locator.as_ref(), buckets };
+    let router = Router {
+        context,
+        staged,
+        precedence,
+        reducer,
+        locator: locator.as_ref(),
+        buckets,
+        is_changelog: layout.is_changelog,
+    };
     let (all, partitions): (Vec<&FileSlice>, _) = (slices.iter().collect(), by_partition(slices));
     let slices_of =
         |scope: &str| if staged.is_global { &all[..] } else { partitions.get(scope).map_or(&[][..], Vec::as_slice) };

@@ -35,16 +35,8 @@ pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, l
     };
     let (mut updated, mut deleted, mut inserted) = (0, 0, 0);
 
-    let whole = Pass { updates: load.updates.clone(), deletes: load.deletes.clone(), ..Pass::default() };
-    let (spool, limit) = (job.spool.clone(), context.task_budget());
-    let passes = context.env.compute(move || whole.split(&spool, limit)).await?;
-    if passes.len() > 1 {
-        context.env.mark("rewrite-in-several-passes");
-    }
-    let blend = Blend::of(context, &output.layout.avro)?;
-    for pass in passes {
-        let (precedence, blend, given) = (job.precedence.clone(), blend.clone(), job.given.clone());
-        let merger = Arc::new(job.stamp.run(move |stamp| Merger::new(pass, precedence, blend, given, stamp)).await?);
+    for pass in Pass::all(job, load).await? {
+        let merger = pass.merger(job).await?;
         let mut stored = source.rows(slice);
         while let Some(rows) = stored.try_next().await? {
             let merger = merger.clone();
@@ -85,7 +77,7 @@ pub(super) async fn stamped(stamp: &Offloaded<Stamp>, chunk: &Chunk) -> Result<R
 
 /// The changes to one range of keys. Changes beyond the memory budget take several passes over the slice.
 #[derive(Default)]
-struct Pass {
+pub(super) struct Pass {
     updates: Vec<Chunk>,
     deletes: Vec<Chunk>,
     /// Exclusive.
@@ -94,6 +86,23 @@ struct Pass {
 }
 
 impl Pass {
+    pub async fn all(job: &Job<'_>, load: &Load) -> Result<Vec<Self>> {
+        let whole = Self { updates: load.updates.clone(), deletes: load.deletes.clone(), ..Self::default() };
+        let (context, spool) = (&job.output.context, job.spool.clone());
+        let limit = context.task_budget();
+        let passes = context.env.compute(move || whole.split(&spool, limit)).await?;
+        if passes.len() > 1 {
+            context.env.mark("rewrite-in-several-passes");
+        }
+        Ok(passes)
+    }
+
+    pub async fn merger(self, job: &Job<'_>) -> Result<Arc<Merger>> {
+        let blend = Blend::of(&job.output.context, &job.output.layout.avro)?;
+        let (precedence, given) = (job.precedence.clone(), job.given.clone());
+        job.stamp.run(move |stamp| Merger::new(self, precedence, blend, given, stamp)).await.map(Arc::new)
+    }
+
     /// Passes of about `limit_bytes` each, which together cover every key. It may block.
     fn split(self, spool: &Spool, limit_bytes: usize) -> Result<Vec<Self>> {
         let all = [self.updates.as_slice(), &self.deletes].concat();
@@ -115,7 +124,7 @@ impl Pass {
     }
 }
 
-struct Merger {
+pub(super) struct Merger {
     precedence: Precedence,
     blend: Option<Blend>,
     given: Given,
@@ -156,7 +165,7 @@ impl Merger {
     }
 
     /// The rows that take the place of `stored`, and how they differ. A row that neither loses nor blends keeps its commit time.
-    fn merge(&self, stored: RecordBatch) -> Result<(RecordBatch, Changes)> {
+    pub fn merge(&self, stored: RecordBatch) -> Result<(RecordBatch, Changes)> {
         const STORED: usize = 0;
         const UPDATES: usize = 1;
         let keys = stored.column(KEY_COLUMN).as_string::<i32>();

@@ -18,6 +18,7 @@ use crate::index::{Buckets, Found, Locator, Query, Stored};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges::{Loaded, windows};
 use crate::spool::{Chunk, Spool, total_bytes, total_rows};
+use crate::takeover::find_merge_rule;
 use crate::view::FileSlice;
 
 /// Copying less than this is not worth a thread of its own.
@@ -75,6 +76,7 @@ pub(super) struct Router<'a> {
     pub locator: Option<&'a Locator>,
     /// By partition; empty without the bucket index.
     pub buckets: &'a BTreeMap<String, Buckets>,
+    pub is_changelog: bool,
 }
 
 impl Router<'_> {
@@ -111,6 +113,11 @@ impl Router<'_> {
                 Some(locator) => locator.locate(&input.query, slices).await?,
                 None => Vec::new(),
             };
+            if let Some(late) = found.iter().flat_map(|group| &group.live).find(|stored| !stored.is_beaten) {
+                let doubt =
+                    format!("key {:?} comes with a lower ordering value than it has", input.query.keys.key(late.row));
+                find_merge_rule(self.context, &doubt).settled(self.context)?;
+            }
             let sorter = Sorter {
                 scope: scope.to_owned(),
                 is_delete: staged.operation == Operation::Delete,
@@ -118,6 +125,7 @@ impl Router<'_> {
                 deduplicates: staged.deduplicates,
                 keeps_deletes: self.context.keeps_ordered_deletes(),
                 moves_records: staged.keying.index.moves_records(),
+                is_changelog: self.is_changelog,
                 input,
             };
             if self.context.config.rule.blends() || staged.omits_columns() {
@@ -161,6 +169,7 @@ struct Sorter {
     deduplicates: bool,
     keeps_deletes: bool,
     moves_records: bool,
+    is_changelog: bool,
     input: Input,
 }
 
@@ -185,10 +194,12 @@ impl Sorter {
         }
         // The key stays with the group that has its tombstone: Hudi's indexes would find it there, and in a new one too.
         for (group, rows) in found.iter().zip(&mut groups).rev() {
-            for &Stored { row, is_ordered_delete, .. } in &group.tombstones {
+            for &Stored { row, is_ordered_delete, is_plain_delete, .. } in &group.tombstones {
                 let fate = &mut fates[row as usize];
                 if needs_place(*fate, row as usize) && self.partition(row) == group.partition {
-                    rows.meets_tombstone |= needs_new_slice(is_put(row as usize), is_ordered_delete);
+                    let is_logged_as_row = self.is_changelog && !is_plain_delete;
+                    rows.meets_tombstone |=
+                        !is_logged_as_row && needs_new_slice(is_put(row as usize), is_ordered_delete);
                     if is_put(row as usize) { &mut rows.inserts } else { &mut rows.tombstones }.push(row);
                     *fate = Fate::Placed;
                 }

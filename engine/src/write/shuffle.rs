@@ -137,7 +137,7 @@ impl WriteJob {
         if routing.scopes.is_empty() {
             return Ok((routing, parcels));
         }
-        let layout = schema.layout_for(&table.context, staged.schema.as_ref())?.1;
+        let layout = schema.layout_for(&snapshot, staged.schema.as_ref()).await?.1;
         for ((partition, target), load) in routes_of(&snapshot, &staged, &layout).await? {
             let pack = |chunks: Vec<Chunk>| {
                 let first = parcels.len();

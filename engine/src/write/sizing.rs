@@ -58,8 +58,8 @@ pub(super) struct Sizer<'a> {
     pub planned: &'a BTreeSet<GroupId>,
     /// Groups that are replaced already, or by this write.
     pub replaced: &'a BTreeSet<GroupId>,
-    /// Whether an update may be a delete with an ordering value, which needs a log even if its group is rewritten.
-    pub may_leave_tombstones: bool,
+    /// Whether updates need a log even if their group is rewritten: in a changelog, or as deletes with an ordering value.
+    pub logs_updates: bool,
 }
 
 impl<'a> Sizer<'a> {
@@ -72,9 +72,7 @@ impl<'a> Sizer<'a> {
             *is_filled |= fills;
         };
         let updated = routes.keys().filter_map(|(partition, target)| match target {
-            Target::Group(id) if self.may_leave_tombstones && self.is_merge_on_read() => {
-                Some((partition.clone(), id.clone()))
-            }
+            Target::Group(id) if self.logs_updates && self.is_merge_on_read() => Some((partition.clone(), id.clone())),
             _ => None,
         });
         let logged_to: BTreeSet<GroupId> = updated.collect();

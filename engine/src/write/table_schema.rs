@@ -12,7 +12,7 @@ use crate::env::join;
 use crate::error::{Error, Result};
 use crate::files::layout::FileLayout;
 use crate::format::schema::{
-    OPERATION, add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column, strip_meta_columns, untyped,
+    add_meta_columns, arrow_with_meta_columns, avro_to_arrow, is_meta_column, strip_meta_columns, untyped,
 };
 use crate::format::schema_history::{VersionedSchema, write_history};
 use crate::read::Blend;
@@ -63,9 +63,6 @@ impl FoundSchema {
             return Ok(Self { recorded: None, avro: None, columns: None });
         };
         let all = snapshot.context.columns_of(&recorded.avro).map_err(|error| error.context("the table's schema"))?;
-        if all.index_of(OPERATION).is_ok() {
-            return Err(Error::unsupported(format!("writing to a table with the column {OPERATION} is not supported")));
-        }
         let has_meta = all.fields().iter().any(|field| is_meta_column(field.name()));
         Ok(Self {
             columns: Some(snapshot.context.file_columns(&all)),
@@ -75,13 +72,18 @@ impl FoundSchema {
     }
 
     /// A write's `columns` as Avro text without meta columns, and the layout of its files.
-    pub fn layout_for(&self, context: &Context, columns: Option<&Schema>) -> Result<(Option<String>, Arc<FileLayout>)> {
+    pub async fn layout_for(
+        &self,
+        snapshot: &Snapshot,
+        columns: Option<&Schema>,
+    ) -> Result<(Option<String>, Arc<FileLayout>)> {
+        let context = &snapshot.context;
         let text = |columns: &Schema| match &self.avro {
             Some(avro) if context.columns_of(avro)?.fields() == columns.fields() => Ok(avro.clone()),
             previous => avro_text(columns, previous.as_deref(), &context.config.name),
         };
         let avro = columns.map(text).transpose()?;
-        let layout = FileLayout::new(context, avro.as_deref().unwrap_or(NO_COLUMNS))?;
+        let layout = FileLayout::after(snapshot, avro.as_deref().unwrap_or(NO_COLUMNS)).await?;
         Ok((avro, layout))
     }
 

@@ -8,6 +8,7 @@ use arrow::array::AsArray;
 use drawstring_kernel::merging::LogForm;
 
 use super::append::append;
+use super::changelog::{self, can_retract};
 use super::logging::needs_a_look;
 use super::partial::Given;
 use super::rewrite::{rewrite, stamped};
@@ -99,7 +100,9 @@ impl<'a> Runner<'a> {
         tasks: &[Task],
     ) -> Result<Self> {
         let may_rewrite = |task: &Task| match &task.kind {
-            TaskKind::Append { slice: Some(slice), .. } => needs_a_look(&snapshot.context, staged, slice, &task.load),
+            TaskKind::Append { slice: Some(slice), .. } => {
+                layout.is_changelog || needs_a_look(&snapshot.context, staged, slice, &task.load)
+            }
             kind => matches!(kind, TaskKind::Rewrite(_)),
         };
         let mut source = None;
@@ -152,10 +155,16 @@ impl<'a> Runner<'a> {
         let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.staged.keying.is_keyless());
         let source = || self.source.as_ref().ok_or_else(|| Error::invalid("a rewrite was planned without a reader"));
         let (mut kind, mut layout) = (Cow::Borrowed(kind), self.layout.clone());
-        if let TaskKind::Append { slice: Some(slice), .. } = &task.kind
-            && needs_a_look(context, self.staged, slice, load)
-        {
-            match Box::pin(self.form_of(source()?, slice, load)).await? {
+        let retracts = layout.is_changelog && !is_blind;
+        if let TaskKind::Append { slice: Some(slice), .. } = &task.kind {
+            let form = match retracts {
+                true if !can_retract(context, self.staged) => LogForm::None,
+                false if needs_a_look(context, self.staged, slice, load) => {
+                    Box::pin(self.form_of(source()?, slice, load)).await?
+                }
+                _ => LogForm::Whole,
+            };
+            match form {
                 LogForm::Whole => {}
                 LogForm::Partial => layout = self.partial_layout()?,
                 LogForm::None => kind = Cow::Owned(TaskKind::Rewrite(slice.clone())),
@@ -195,6 +204,9 @@ impl<'a> Runner<'a> {
                 };
                 let base = rewrite(&job, source, slice, merged).await?;
                 with_log(&job, base, tombstones::stored(&job, source, slice, merged).await?, &rest).await
+            }
+            TaskKind::Append { slice: Some(slice), .. } if retracts => {
+                Ok(vec![Box::pin(changelog::append(&job, source()?, slice, load)).await?])
             }
             TaskKind::Append { file_id, slice } => {
                 let log = LogWriter::create(&job.output, partition, file_id, slice.as_ref(), Vec::new()).await?;

@@ -134,7 +134,13 @@ pub struct Scope {
 }
 
 const fn config(table_type: TableType, control: Control) -> Config {
-    Config { table_type, control, merge_mode: MergeMode::EventTime, key_scope: KeyScope::Partition }
+    Config {
+        table_type,
+        control,
+        merge_mode: MergeMode::EventTime,
+        key_scope: KeyScope::Partition,
+        is_changelog: false,
+    }
 }
 
 pub const COPY_ON_WRITE: Config = config(TableType::CopyOnWrite, Control::Optimistic);

@@ -52,6 +52,9 @@ pub struct Config {
     pub merge_mode: MergeMode,
     pub control: Control,
     pub key_scope: KeyScope,
+    /// Whether a delete is logged as the row that it removes (M7).
+    #[serde(skip)]
+    pub is_changelog: bool,
 }
 
 impl Config {

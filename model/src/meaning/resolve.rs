@@ -153,6 +153,11 @@ impl Write<'_> {
 
     /// A tombstone still holds off a lower ordering value in the very write that folds it.
     fn update(&mut self, id: &CellId, current: &Version, incoming: Version) {
+        let is_logged_as_row = self.config.is_changelog && !self.writes_base(&id.row);
+        let incoming = match (incoming, current.row()) {
+            (Version::Tombstone(None), Some(row)) if is_logged_as_row => Version::Tombstone(Some(row.ordering.clone())),
+            (incoming, _) => incoming,
+        };
         let merged = self.config.merge_mode.meet(current, &incoming);
         let changes = self.config.merge_mode.replaces(current, &incoming) || merged != *current;
         if changes {

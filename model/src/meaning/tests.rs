@@ -7,6 +7,7 @@ const MERGE_ON_READ: Config = Config {
     merge_mode: MergeMode::EventTime,
     control: Control::Optimistic,
     key_scope: KeyScope::Partition,
+    is_changelog: false,
 };
 
 fn k() -> RowId {

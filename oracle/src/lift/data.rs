@@ -6,7 +6,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytes::Bytes;
 use drawstring::format::log::{self, BlockDecoder, BlockKind, Deletes, OrderingValue};
 use drawstring::format::parquet_file::ParquetFile;
-use drawstring::format::schema::{COMMIT_TIME, IS_DELETED, RECORD_KEY};
+use drawstring::format::schema::{COMMIT_TIME, IS_DELETED, OPERATION, RECORD_KEY, operation};
 use drawstring::{ErrorKind, Result};
 use drawstring_model::keys::key_part;
 use drawstring_model::merge::Version;
@@ -44,7 +44,7 @@ impl DataDecoder {
             settings.key_fields.iter().chain(&settings.ordering_fields).chain(fillable_columns).map(String::as_str);
         let marked = settings.delete_marker.as_ref().map(|(column, _)| column.as_str());
         let roots = fields.chain(payload_column).chain(marked).filter_map(|field| field.split('.').next());
-        let wanted: Vec<&str> = roots.chain([COMMIT_TIME, RECORD_KEY, IS_DELETED]).collect();
+        let wanted: Vec<&str> = roots.chain([COMMIT_TIME, RECORD_KEY, IS_DELETED, OPERATION]).collect();
         let columns = (!decodes_all).then_some(wanted);
         Self {
             key_fields: settings.key_fields.clone(),
@@ -105,14 +105,17 @@ impl DataDecoder {
             BlockKind::Avro | BlockKind::Parquet | BlockKind::HFile => {
                 for batch in self.blocks.decode(block)? {
                     let deleted = batch.column_by_name(IS_DELETED).and_then(|column| column.as_boolean_opt());
-                    let marks = self
-                        .delete_marker
-                        .as_ref()
-                        .and_then(|(column, mark)| Some((batch.column_by_name(column)?.as_string_opt::<i32>()?, mark)));
+                    let own = self.delete_marker.iter().map(|(column, mark)| (column.as_str(), mark.as_str()));
+                    let marks: Vec<_> = (own.chain([(OPERATION, operation::DELETE), (OPERATION, operation::BEFORE)]))
+                        .filter_map(|(column, mark)| {
+                            Some((batch.column_by_name(column)?.as_string_opt::<i32>()?, mark))
+                        })
+                        .collect();
                     for (index, row) in self.rows(&batch, name, instant)?.into_iter().enumerate() {
                         let is_deleted = deleted.is_some_and(|column| column.is_valid(index) && column.value(index))
                             || marks
-                                .is_some_and(|(column, mark)| column.is_valid(index) && column.value(index) == mark);
+                                .iter()
+                                .any(|(column, mark)| column.is_valid(index) && column.value(index) == *mark);
                         let id = row.id.clone();
                         records.push((
                             id,

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drawstring::env::Store;
 use drawstring::format::file_name::{FileKind, FileName, split_path};
-use drawstring_model::meaning::Control;
+use drawstring_model::meaning::{Control, MergeMode};
 use drawstring_model::stored::{Content, DataFile, Group, Kind, Name, Table};
 use drawstring_model::{Time, Value};
 
@@ -86,6 +86,7 @@ fn is_same(a: &Bytes, b: &Bytes) -> bool {
 pub struct Lifter {
     payload_column: Option<String>,
     fillable_columns: Vec<String>,
+    are_gaps_omissions: bool,
     ordering_column: Option<String>,
     /// The properties that `settings` and `decoder` come from.
     properties: Bytes,
@@ -101,10 +102,11 @@ impl Lifter {
         Self { payload_column: payload_column.map(str::to_owned), ..Self::default() }
     }
 
-    /// Rows also get the values of these columns, as those that another version may fill.
+    /// Rows also get the values of these columns, as those that another version may fill. Where the gaps are only the
+    /// columns that partial updates omit, a record that loses fills none.
     #[must_use]
-    pub fn with_fillable(self, fillable_columns: Vec<String>) -> Self {
-        Self { fillable_columns, ..self }
+    pub fn with_fillable(self, fillable_columns: Vec<String>, are_gaps_omissions: bool) -> Self {
+        Self { fillable_columns, are_gaps_omissions, ..self }
     }
 
     /// Rows get their ordering values from this column if the table has no ordering field.
@@ -150,6 +152,9 @@ impl Lifter {
         }
         let timeline = self.timeline.decode(&self.settings, files, &mut damage);
         let mut config = self.settings.config;
+        if self.are_gaps_omissions && config.merge_mode == MergeMode::EventTime {
+            config.merge_mode = MergeMode::EventTimeDroppingLate;
+        }
         let is_non_blocking = |group: &Group| matches!(&group.id, Value::Text(id) if id.contains(NON_BLOCKING_FILE_ID));
         if timeline.commits().flat_map(|commit| commit.touched()).any(is_non_blocking) {
             config.control = Control::NonBlocking;

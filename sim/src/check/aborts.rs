@@ -223,7 +223,6 @@ impl Judge {
                 }
                 // Two first writes may give the columns in different orders.
                 let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
-                let is_first = is_first || (self.setup.content.has_omitted_column && !self.had_every_column(call));
                 if write.evolves() || theirs.evolves() || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }
@@ -244,15 +243,6 @@ impl Judge {
             Action::Clean | Action::Restore => true,
             Action::Rollback | Action::Savepoint | Action::Indexing => false,
         }
-    }
-
-    /// Whether a write with all columns had committed when `call` began. Before that, each such write adds one.
-    fn had_every_column(&self, call: &Call) -> bool {
-        let is_whole = |write: &Write| write.kind.has_rows() && !write.is_partial;
-        call.states[0]
-            .timeline
-            .commits()
-            .any(|it| self.attempts.get(&it.requested).is_some_and(|it| is_whole(&it.write)))
     }
 
     fn may_need_group_of(&self, write: &Write, name: &Name) -> bool {

@@ -157,7 +157,7 @@ impl Judge {
             tally: Tally { runs: 1, ..Tally::default() },
             lifter: Lifter::new(Some(VALUE))
                 .with_ordering(crate::rows::ORDERING)
-                .with_fillable(shape.merging.fillable.clone()),
+                .with_fillable(shape.merging.fillable.clone(), setup.content.has_omitted_column),
             policy: Policy::of(setup),
             table: Arc::default(),
             deleted: BTreeMap::new(),

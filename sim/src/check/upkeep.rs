@@ -184,7 +184,9 @@ impl Judge {
         let (table, first) = (&self.table, &call.states[0].timeline);
         let has_planned = table.timeline.of(action).any(|plan| first.get(plan.requested).is_none());
         let is_held_up = action == Action::LogCompaction
-            && (table.timeline.earliest_pending_write().is_some() || self.shape.merging.blends());
+            && (table.timeline.earliest_pending_write().is_some()
+                || self.shape.merging.blends()
+                || self.shape.config.is_changelog);
         if is_held_up || (self.policy.limits(action) && (has_planned || action == Action::Clustering)) {
             return None;
         }

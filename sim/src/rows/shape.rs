@@ -19,8 +19,8 @@ use super::cell::{Cell, Cells};
 use super::filter::Condition;
 use super::merging::Merging;
 use crate::schedule::{
-    self, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues, Predicate, Setup,
-    Test, Type, Write, WriteKind,
+    self, CHANGELOG, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
+    Predicate, Setup, Test, Type, Write, WriteKind,
 };
 
 /// A workload uses at most this many.
@@ -85,7 +85,13 @@ impl Shape {
         let key_fields = key_fields.iter().map(ToString::to_string).collect();
         let merging = Merging::of(setup);
         Self {
-            config: Config { table_type: setup.table_type, merge_mode: merging.mode, control, key_scope },
+            config: Config {
+                table_type: setup.table_type,
+                merge_mode: merging.mode,
+                control,
+                key_scope,
+                is_changelog: setup.is_on(CHANGELOG),
+            },
             generator: KeyGenerator {
                 key_fields,
                 partition_fields,
@@ -115,9 +121,10 @@ impl Shape {
         };
         let spec = TableSpec::new("simulated").table_type(table_type).key(&self.generator.key_fields);
         let spec = spec.partition_by(partition_fields).ordering(ORDERING);
-        // A blind delete is logged only if the table has a schema to log it in.
+        // A blind delete is logged only if the table has a schema to log it in, and a partial upsert gives only its own.
         let schema = self.batch(&[], Evolution::default()).schema();
-        if self.config.control == Control::NonBlocking { spec.arrow_schema(&schema) } else { spec }
+        let needs_schema = self.config.control == Control::NonBlocking || self.content.has_omitted_column;
+        if needs_schema { spec.arrow_schema(&schema) } else { spec }
     }
 
     fn key_names(&self) -> impl Iterator<Item = &String> {

@@ -182,3 +182,4 @@ impl fmt::Display for Fault {
 }
 
 pub(crate) const PARTITIONED_KEYS: &str = "hoodie.metadata.record.level.index.enable";
+pub(crate) const CHANGELOG: &str = "hoodie.allow.operation.metadata.field";

@@ -30,6 +30,7 @@ pub const MARKS: &[&str] = &[
     "file-of-unknown-commit",
     "history-level-merged",
     "late-record-forces-rewrite",
+    "changelog-retracts-rows",
     "lease-taken-over",
     "located-by-record-index-alone",
     "looked-while-taking-the-lock",

@@ -8,7 +8,8 @@ use fastrand::Rng;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
 use crate::schedule::{
-    Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PARTITIONED_KEYS, PartitionValues, Setup, Type,
+    CHANGELOG, Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PARTITIONED_KEYS, PartitionValues, Setup,
+    Type,
 };
 
 const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
@@ -202,6 +203,14 @@ pub(super) fn with_partial_upserts(mut setup: Setup) -> Setup {
     let looks_up = setup.keys != Keys::Keyless && setup.concurrency != Concurrency::NonBlocking;
     let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.15);
     setup.content.has_omitted_column = has_mode && looks_up && may_blend(&setup) && is_drawn;
+    setup
+}
+
+/// Makes a changelog of some of the merge-on-read tables.
+pub(super) fn with_changelog(mut setup: Setup) -> Setup {
+    if setup.table_type == TableType::MergeOnRead && chance(&mut Rng::with_seed(setup.entropy.rotate_left(16)), 0.2) {
+        setup.options.insert(CHANGELOG.to_owned(), "true".to_owned());
+    }
     setup
 }
 

@@ -4,7 +4,7 @@ use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
 use super::options::{
-    content, options, with_merge_rule, with_old_version, with_partial_upserts, with_partitioned_keys,
+    content, options, with_changelog, with_merge_rule, with_old_version, with_partial_upserts, with_partitioned_keys,
 };
 use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
 
@@ -41,7 +41,7 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
     with_partial_upserts(with_old_version(match chance(rng, DEFAULTS_SHARE) {
         true => by_default(rng, isolation),
-        false => with_merge_rule(with_partitioned_keys(with_options(rng, isolation))),
+        false => with_changelog(with_merge_rule(with_partitioned_keys(with_options(rng, isolation)))),
     }))
 }
 

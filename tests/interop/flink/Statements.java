@@ -4,6 +4,7 @@ import java.util.StringJoiner;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.types.Row;
+import org.apache.flink.util.CloseableIterator;
 import org.apache.hudi.sink.compact.FlinkCompactionConfig;
 import org.apache.hudi.sink.compact.HoodieFlinkCompactor;
 
@@ -18,6 +19,8 @@ public class Statements {
       configuration.setString(key, "127.0.0.1");
     }
     configuration.setString("parallelism.default", "1");
+    // It would drop the delete of a row that this job has not seen.
+    configuration.setString("table.exec.sink.upsert-materialize", "NONE");
     configuration.setString("restart-strategy", "none");
     TableEnvironment flink = TableEnvironment.create(configuration);
     BufferedReader input = new BufferedReader(new InputStreamReader(System.in, "UTF-8"));
@@ -25,6 +28,13 @@ public class Statements {
       try {
         if (statement.startsWith("select ")) {
           flink.executeSql(statement).collect().forEachRemaining(Statements::print);
+        } else if (statement.startsWith("first ")) {
+          String[] parts = statement.split(" ", 3);
+          try (CloseableIterator<Row> endless = flink.executeSql(parts[2]).collect()) {
+            for (int left = Integer.parseInt(parts[1]); left > 0; left--) {
+              print(endless.next());
+            }
+          }
         } else if (statement.startsWith("compact ")) {
           compact(statement.substring("compact ".length()));
         } else {

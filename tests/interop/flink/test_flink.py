@@ -20,7 +20,7 @@ OPENED = ["lang", "lang.reflect", "util", "util.concurrent", "util.concurrent.at
 def sql(tmp_path_factory):
     spark_jars = Path(pyspark.__file__).parent / "jars"
     jars = [Path(os.environ["FLINK_HOME"]) / "pyflink/lib/*"]
-    jars += [jar for name in ("commons-logging-*", "RoaringBitmap-*", "shims-0*") for jar in spark_jars.glob(name)]
+    jars += [jar for name in ("commons-logging-*", "RoaringBitmap-*", "shims-0*", "hive-exec-*", "hive-serde-*", "hive-common-*") for jar in spark_jars.glob(name)]
     command = ["java", "-Xmx3g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC"]
     command += ["-Djol.skipHotspotSAAttach=true", "-Djol.skipDynamicAttach=true"]
     command += [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ["sun.nio.ch", *(f"java.{it}" for it in OPENED)]]
@@ -81,8 +81,12 @@ class Flink:
     def compact(self):
         self.sql(f"compact {self.path}")
 
-    def changes(self, options=None):
-        rows = self.sql(f"select * from {self.table(options)}")
+    def follow(self, count, since):
+        options = {"read.streaming.enabled": "true", "read.streaming.check-interval": "1", "read.start-commit": since}
+        return self.changes(options, f"first {count} ")
+
+    def changes(self, options=None, limit=""):
+        rows = self.sql(f"{limit}select * from {self.table(options)}")
         typed = (zip(ORDERS.names, TYPES, row[1:], strict=True) for row in rows)
         return [(row[0], {name: kind(text) for name, kind, text in cells}) for row, cells in zip(rows, typed, strict=True)]
 
@@ -107,6 +111,10 @@ def test_we_take_turns_at_writes(tmp_path, sql, kind, creator, index, compared):
     assert flink.read() == ours.read() == without(latest(*writes[:2]), 1)
     flink.write(writes[2], deleted=orders([2], 3))
     ours.write(writes[3])
+    if kind == "cow" and creator == "Flink":
+        refused = subprocess.run(ours.command("write", ours.stage(orders([6], 1))), capture_output=True, check=False)
+        assert b"which payload class" in refused.stderr
+        ours.run(ours.command("alter", options={"hoodie.compaction.payload.class": flink.options["payload.class"]}))
     ours.write(orders([6], 1))
     assert flink.read() == ours.read() == without(latest(*writes), 1, 2)
     ours.check()
@@ -137,13 +145,20 @@ def test_each_executes_the_compaction_that_the_other_plans(tmp_path, sql):
 def test_flink_follows_the_changelog_that_we_write(tmp_path, sql, compared):
     ours = Drawstring(tmp_path / "orders", Spec("mor", options={"hoodie.index.type": "FLINK_STATE"}))
     flink = Flink(sql, ours, {"changelog.enabled": "true"})
-    writes = [orders(range(8), 1), orders([2, 3, 9], 2), orders([3, 10], 3)]
+    writes = [orders(range(8), 1), orders([2, 3], 2), orders([3, 10], 3), orders([1, 4, 11], 4)]
     flink.write(writes[0], deleted=orders([0], 1))
     ours.write(writes[1])
     ours.write(orders([1], 2), "delete")
     assert flink.read() == ours.read() == without(latest(*writes[:2]), 0, 1)
+    followed = flink.follow(5, since=ours.report("timeline")[-2]["requested"])
+    before, after = ({row["id"]: row for row in rows} for rows in writes[:2])
+    for key, changes in {1: ["-D"], 2: ["-U", "+U"], 3: ["-U", "+U"]}.items():
+        expected = [(change, (after if change == "+U" else before)[key]) for change in changes]
+        assert [change for change in followed if change[1]["id"] == key] == expected
     ours.report("compact")
     flink.write(writes[2], deleted=orders([4], 3))
-    assert flink.read() == ours.read() == without(latest(*writes), 0, 1, 4)
+    assert flink.read() == ours.read() == without(latest(*writes[:3]), 0, 1, 4)
+    ours.write(writes[3])
+    assert flink.read() == ours.read() == without(latest(*writes), 0)
     ours.check()
     compared("mor", "changelog", "Drawstring, Flink", "Drawstring, Flink")

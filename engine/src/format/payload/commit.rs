@@ -105,6 +105,14 @@ fn null_if_empty<S: serde::Serializer>(map: &BTreeMap<String, i64>, serializer: 
     (!map.is_empty()).then_some(map).serialize(serializer)
 }
 
+impl WriteStat {
+    /// Whether the file is known to have the table's columns after the five usual ones. Hudi gives every file runtime
+    /// statistics, and Drawstring only a partial update or a file of a changelog.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.runtime_stats.is_none()
+    }
+}
+
 impl CommitMetadata {
     /// Every write statistic, in partition order.
     pub fn write_stats(&self) -> impl Iterator<Item = &WriteStat> {

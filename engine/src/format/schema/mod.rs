@@ -37,6 +37,13 @@ pub const FILE_NAME: &str = "_hoodie_file_name";
 pub const META_COLUMNS: [&str; 5] = [COMMIT_TIME, COMMIT_SEQNO, RECORD_KEY, PARTITION_PATH, FILE_NAME];
 /// An optional sixth meta column, with the kind of change.
 pub const OPERATION: &str = "_hoodie_operation";
+/// Its values for an insert, the row before and after an update, and a delete.
+pub mod operation {
+    pub const INSERT: &str = "I";
+    pub const BEFORE: &str = "-U";
+    pub const AFTER: &str = "U";
+    pub const DELETE: &str = "D";
+}
 /// An optional data column: a row where it is true is a delete.
 pub const IS_DELETED: &str = "_hoodie_is_deleted";
 
@@ -72,10 +79,17 @@ pub fn arrow_with_meta_columns(schema: &Schema) -> Schema {
 pub fn add_meta_columns(avro: &str) -> Result<String> {
     edit_fields(avro, |fields| {
         fields.retain(|field| !field["name"].as_str().is_some_and(|name| META_COLUMNS.contains(&name)));
-        let meta =
-            META_COLUMNS.map(|name| json!({"name": name, "type": ["null", "string"], "doc": "", "default": null}));
-        fields.splice(0..0, meta);
+        fields.splice(0..0, META_COLUMNS.map(meta_field));
     })
+}
+
+/// The Avro record led by the column of a changelog.
+pub(crate) fn add_operation(avro: &str) -> Result<String> {
+    edit_fields(avro, |fields| fields.insert(0, meta_field(OPERATION)))
+}
+
+fn meta_field(name: &str) -> Value {
+    json!({"name": name, "type": ["null", "string"], "doc": "", "default": null})
 }
 
 /// The Avro record without meta columns. All else stays as it is.

@@ -102,8 +102,7 @@ async fn worth_log_compaction(snapshot: &Snapshot, slices: Vec<FileSlice>, cause
     let mut chosen = Vec::new();
     for slice in slices {
         let from = slice.logs.iter().rposition(|log| last_merged.contains(&log.time())).unwrap_or(0);
-        // Partial updates merge only onto a base row.
-        if slice.logs.len() - from >= threshold && !reader.has_partial_updates(&slice).await? {
+        if slice.logs.len() - from >= threshold && !reader.needs_every_record(&slice).await? {
             chosen.push(slice);
         }
     }
