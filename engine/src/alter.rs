@@ -8,7 +8,7 @@ use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
 use crate::context::{Context, PropertiesFile, Stored};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::{Locked, Purpose};
-use crate::options::property::{PAYLOAD, table_property};
+use crate::options::property::TIME_BASED;
 use crate::options::{
     CLEAN_POLICY, Concurrency, INDEX_TYPE, Options, RETENTIONS, Sharing, canonical_name, is_retention, is_table_option,
 };
@@ -41,13 +41,16 @@ impl Alteration {
         self
     }
 
-    /// The payload class that it gives a table without one, and its other changes.
-    fn split_off_class(&self, context: &Context) -> (Option<String>, Self) {
-        let is_class =
-            |key: &str| context.config.rule.is_unknown && table_property(key).is_some_and(|it| it.0 == PAYLOAD);
-        let (class, rest): (Vec<_>, Vec<_>) = self.set.iter().partition(|(key, _)| is_class(key));
-        let set = rest.into_iter().fold(Options::new(), |set, (key, value)| set.set(key, value));
-        (class.last().map(|(_, class)| class.trim().to_owned()), Self { set, unset: self.unset.clone() })
+    /// The properties that it gives a table which lacks them, and its other changes.
+    fn split_off_unstated(&self, context: &Context) -> (Options, Self) {
+        let (mut properties, mut set) = (Options::new(), Options::new());
+        for (key, value) in self.set.iter() {
+            match context.config.unstated(&canonical_name(key)) {
+                Some(property) => properties = properties.set(property, value.trim()),
+                None => set = set.set(key, value),
+            }
+        }
+        (properties, Self { set, unset: self.unset.clone() })
     }
 
     /// The settings that the table has afterwards.
@@ -103,14 +106,13 @@ impl Table {
     #[crate::boxed]
     pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
         let before = self.current().await?;
-        let (class, rest) = alteration.split_off_class(&before);
-        if let Some(class) = &class {
-            store_class(&before, class).await?;
+        let (properties, alteration) = &alteration.split_off_unstated(&before);
+        if properties.iter().next().is_some() {
+            complete_properties(&before, properties).await?;
+            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() {
+                return Ok(());
+            }
         }
-        if class.is_some() && rest.set.iter().next().is_none() && rest.unset.is_empty() {
-            return Ok(());
-        }
-        let alteration = &rest;
         before.config.check_writable()?;
         let after = altered(&before, &before.stored.file, alteration)?;
         if after.settings.timeline_zone != before.settings.timeline_zone {
@@ -127,21 +129,25 @@ impl Table {
     }
 }
 
-/// It goes where Hudi has it on merge-on-read. A table that is too old to write needs it for its upgrade.
-async fn store_class(context: &Arc<Context>, class: &str) -> Result<()> {
-    let mut config = context.config.clone().with_rule_of(&Options::new().set(PAYLOAD, class))?;
+/// Adds what later versions have among their properties. A table that is too old to write needs it for its upgrade.
+async fn complete_properties(context: &Arc<Context>, properties: &Options) -> Result<()> {
+    let mut config = context.config.clone().completed_by(properties)?;
     config.rule.check_known(&context.given)?;
     config.is_being_upgraded = true;
+    let is_of_keys = properties.iter().any(|(key, _)| key.starts_with(TIME_BASED));
     let context = Arc::new(Context::new(context.env.clone(), config, context.stored.clone(), context.given.clone())?);
+    if is_of_keys {
+        write::check_settings_fit_rows(&Snapshot::latest(&context).await?).await?;
+    }
     let store = async |locked: &mut Locked| {
         let mut hudis = PropertiesFile::load(&context).await?;
-        if let Some(other) =
-            hudis.properties.insert(PAYLOAD.to_owned(), class.to_owned()).filter(|other| other != class)
-        {
-            return Err(Error::invalid(format!("the table has {PAYLOAD}={other}, which cannot be changed")));
+        for (key, value) in properties.iter() {
+            if let Some(other) = hudis.properties.insert(key.to_owned(), value.to_owned()).filter(|it| it != value) {
+                return Err(Error::invalid(format!("the table has {key}={other}, which cannot be changed")));
+            }
         }
         locked.replace(PROPERTIES_PATH, hudis.encode(&context)).await?;
-        locked.apply("that the payload class was stored").await
+        locked.apply("that the properties were completed").await
     };
     Locked::hold(&context, Purpose::Alter, store).await
 }

@@ -209,7 +209,7 @@ fn a_bad_row_is_named_and_nothing_is_committed() {
         ("a.csv", format!("{good}6,x,y,1,,,2\n"), "line 4: the row has 7 fields"),
         ("a.csv", format!("{good}6,\"x,1,,,\n7,y,1,,,\n"), "line 4: a quote is opened and never closed"),
         ("a.csv", "id,name,NAME\n1,a,b\n".into(), "name the same column"),
-        ("a.csv", "id,name,price,day\n1,x,1,\n".into(), "lacks the table's columns ok, zip; pass --null-missing"),
+        ("a.csv", "id,name,price,day\n1,x,1,\n".into(), "lacks the table's columns ok, zip; `write --partial` keeps"),
         ("a.csv", "name,price\nx,1\n".into(), "there is no column id"),
         ("a.jsonl", "{\"id\":5}\n{\"id\":6,\"ok\":[1]}\n".into(), "a.jsonl: line 2, column ok"),
         ("a.jsonl", "{\"id\":5}\n{\"id\":6,\"id\":7}\n".into(), "line 2, column id: the object gives it twice"),

@@ -12,6 +12,7 @@ mod merge_rules;
 #[allow(dead_code)]
 #[path = "../storage/mock.rs"]
 mod mock;
+mod old_versions;
 mod orders;
 mod output;
 mod partial;

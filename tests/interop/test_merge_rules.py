@@ -124,8 +124,9 @@ def test_both_engines_merge_alike(tables: Tables, kind: str, name: str, compared
         ours.report("compact")
         assert spark.read() == ours.read("--read-optimized") == expected
 
-    if kind == "mor" and name in ("postgres", "partial-update"):
-        # In Hudi's logs a late record fills gaps ahead of the base row. Its copy-on-write table has the right rows.
+    if kind == "mor" and (name in ("postgres", "partial-update") or (name, TABLE_VERSION) == ("overwrite", 6)):
+        # In Hudi's logs a late record fills gaps ahead of the base row, and in version 6 the later write can lose.
+        # Its copy-on-write table has the right rows.
         _, spark = tables.new(replace(spec, kind="cow"), "by_spark_on_write")
         for rows in writes:
             spark.write(rows)

@@ -80,7 +80,7 @@ def test_spark_reads_after_each_of_our_services(history, kind, author):
     archived = [instant for instant in ours.instants() if instant["archived"]]
     assert archived
     if HUDI_VERSION == "0.15.0":
-        shown = spark.call("show_archived_commits", limit=100, start_ts="0", end_ts="9")
+        shown = history.spark.call("show_archived_commits", limit=100, start_ts="0", end_ts="9")
         commits = {instant["requested"] for instant in archived if instant["action"].endswith("commit")}
         assert {row["commit_time"] for row in shown} == commits
     history.verify()

@@ -8,6 +8,7 @@ import pytest
 from peers import NEW_FILE_EACH_TIME, TABLE_VERSION, Spec, Tables, assert_both_read, latest, orders
 
 OLD_TABLES = Path(__file__).parent.parent / "tables"
+UNSTATED_CLASS = {"hoodie.compaction.payload.class": "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload"}
 INDEXED = {"hoodie.metadata.record.index.enable": "true", "hoodie.metadata.record.index.min.filegroup.count": "1"}
 
 
@@ -59,7 +60,7 @@ def test_hudi_reads_and_writes_what_we_upgrade(tables: Tables, kind: str) -> Non
     ZipFile(OLD_TABLES / f"{name}.zip").extractall(tables.folder)
     ours, spark = tables.new(Spec(kind, options=INDEXED, keeps_version_8=False), name)
     before = ours.read()
-    ours.report("upgrade", f"--to={TABLE_VERSION}")
+    ours.report("upgrade", f"--to={TABLE_VERSION}", options=UNSTATED_CLASS if kind == "cow" else {})
     assert_both_read(ours, spark, before)
     writes = [before, orders([0, 20], 5), orders([0, 21], 6), orders([2, 22], 7)]
     ours.write(writes[1])

@@ -32,6 +32,15 @@ async fn answers(real: &RealTable) -> Vec<Result<Vec<String>, ErrorKind>> {
     found
 }
 
+/// Hudi has stored no payload class on copy-on-write.
+async fn state_rule(table: &Table) {
+    const PAYLOAD: &str = "hoodie.compaction.payload.class";
+    if !table.properties().contains_key(PAYLOAD) {
+        let class = "org.apache.hudi.common.model.OverwriteWithLatestAvroPayload";
+        table.alter(&drawstring::Alteration::new().set(PAYLOAD, class)).await.unwrap();
+    }
+}
+
 async fn assert_sound(table: &Table) {
     let report = drawstring_oracle::check(table.env().store.as_ref(), &Default::default()).await.unwrap();
     assert_eq!(report.violations().count(), 0, "{report:#?}");
@@ -42,6 +51,7 @@ async fn an_old_table_keeps_its_answers_and_takes_writes() {
     for name in real_tables::names().iter().filter(|name| name.starts_with("v6")) {
         let real = RealTable::unpack(name);
         let (table, before) = (open(&real).await, answers(&real).await);
+        state_rule(&table).await;
         if let Err(error) = table.upgrade(9).await {
             assert_mentions(&error, "has not ended");
             assert_eq!(version(&open(&real).await), 6, "{name}");
@@ -136,6 +146,7 @@ async fn a_handle_from_before_fails_and_gives_no_rows() {
     }
     let real = RealTable::unpack("v6_cow_shops");
     let table = open(&real).await;
+    state_rule(&table).await;
     table.upgrade(8).await.unwrap();
     assert_mentions(&table.read().count().await.unwrap_err(), "open it again");
 }

@@ -25,8 +25,11 @@ async fn all_rows(table: &Table) -> Vec<RecordBatch> {
 fn settings_of(name: &str) -> Settings<'static> {
     const BUCKETS: (&str, &str) = ("hoodie.index.type", "BUCKET");
     match name {
-        "v8_mor_bucket_index" | "v8_mor_non_blocking" => &[BUCKETS, ("hoodie.bucket.index.num.buckets", "3")],
-        "v8_cow_clustered" => &[("hoodie.clustering.updates.strategy", "allow")],
+        "v6_mor_bucket_index" | "v8_mor_bucket_index" | "v8_mor_non_blocking" => {
+            &[BUCKETS, ("hoodie.bucket.index.num.buckets", "3")]
+        }
+        "v6_cow_timebasedkeygen_nonhivestyle" => &[("hoodie.keygen.timebased.timestamp.type", "DATE_STRING")],
+        "v6_cow_clustered" | "v8_cow_clustered" => &[("hoodie.clustering.updates.strategy", "allow")],
         "v8_mor_consistent_hashing" => &[BUCKETS, ("hoodie.index.bucket.engine", "CONSISTENT_HASHING")],
         _ => &[],
     }
@@ -34,7 +37,7 @@ fn settings_of(name: &str) -> Settings<'static> {
 
 #[tokio::test]
 async fn every_stored_row_is_found_again_by_its_columns() {
-    let is_left_out = |name: &str| ["v6", "lance", "keyless"].iter().any(|word| name.contains(word));
+    let is_left_out = |name: &str| ["lance", "keyless"].iter().any(|word| name.contains(word));
     let mut faults = Vec::new();
     for name in real_tables::names().iter().filter(|name| !is_left_out(name)) {
         let real = RealTable::unpack(name);
@@ -51,16 +54,6 @@ async fn every_stored_row_is_found_again_by_its_columns() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-}
-
-#[tokio::test]
-#[cfg_attr(not(outside_tables), ignore = "needs the larger set of real tables")]
-async fn version_6_is_refused_with_the_way_to_upgrade() {
-    let real = RealTable::unpack("v6_cow_nonpartitioned");
-    let table = open(&real, &[]).await;
-    let error = table.write(Operation::Upsert, input(all_rows(&table).await)).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Unsupported);
-    assert_mentions(&error, "upgrade");
 }
 
 #[tokio::test]

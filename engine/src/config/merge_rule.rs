@@ -126,7 +126,7 @@ impl MergeRule {
             } else {
                 ordering.clone()
             },
-            ordering_in_write: if origin.is_some() { fields } else { ordering.clone() },
+            ordering_in_write: if origin.is_some() || version <= 6 { fields } else { ordering.clone() },
             ranking: payload.map(Payload::ranking).unwrap_or_default(),
             delete_marker: of_payload.or(stated).map(|(column, texts)| (column.to_owned(), texts)),
             mode,

@@ -12,7 +12,7 @@ use crate::format::schema;
 use crate::keys::generator_kind;
 use crate::options::property::{
     BOOTSTRAP_FOLDER, GENERATOR_CLASS, GENERATOR_TYPE, KEY_FIELDS, MERGE_MODE, ORDERING, ORDERING_V9,
-    PARTIAL_UPDATE_MODE, PARTITION_FIELDS, PAYLOAD, TIMELINE, VERSION, table_property,
+    PARTIAL_UPDATE_MODE, PARTITION_FIELDS, PAYLOAD, TIME_BASED, TIMELINE, VERSION, table_property,
 };
 use crate::options::{
     CONCURRENCY, KEY_SINGLE_FIELD, LAYOUT_OPTIONS, PARTITION_ZONE, SLASH_DATES, Settings, Sharing, split_list,
@@ -242,20 +242,27 @@ fn checked_schema(avro: &str) -> Result<String> {
 }
 
 impl TableConfig {
-    /// The table under the merge rule of `options`, if it has none of its own.
-    pub(crate) fn with_rule_of(self, options: &Options) -> Result<Self> {
-        let stated =
-            lasting_properties(options).filter(|(key, ..)| self.rule.is_unknown && [PAYLOAD, MERGE_MODE].contains(key));
-        let stated: Vec<_> = stated.map(|(key, value, _)| (key.to_owned(), value)).collect();
-        if stated.is_empty() {
+    /// The property that the option `key` sets, if it is one that Hudi leaves to each job in this table.
+    pub(crate) fn unstated<'a>(&self, key: &'a str) -> Option<&'a str> {
+        table_property(key).map(|(property, _)| property).filter(|property| match *property {
+            PAYLOAD | MERGE_MODE => self.rule.is_unknown,
+            other => {
+                let is_of_times = other.starts_with(TIME_BASED) && Sharing::of(other).is_none();
+                is_of_times && self.has_old_timeline() && self.get(other).is_none()
+            }
+        })
+    }
+
+    /// With those of `options` that are [unstated](Self::unstated).
+    pub(crate) fn completed_by(self, options: &Options) -> Result<Self> {
+        let given =
+            options.iter().filter_map(|(key, value)| Some((self.unstated(key)?.to_owned(), value.trim().to_owned())));
+        let given: Vec<_> = given.collect();
+        if given.is_empty() {
             return Ok(self);
         }
-        let properties = self.properties.into_iter().chain(stated).collect();
-        Ok(Self {
-            saved_at: self.saved_at,
-            is_being_upgraded: self.is_being_upgraded,
-            ..Self::from_properties(properties)?
-        })
+        let whole = Self::from_properties(self.properties.into_iter().chain(given).collect())?;
+        Ok(Self { saved_at: self.saved_at, is_being_upgraded: self.is_being_upgraded, ..whole })
     }
 
     /// Refuses options that contradict what the table was created with.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::spec::GENERATORS;
 use super::stored::CHECKSUM;
-use super::{TableConfig, TableType, merge_properties};
+use super::{TableConfig, merge_properties};
 use crate::keys::generator_kind;
 use crate::options::property::{
     GENERATOR_CLASS, GENERATOR_TYPE, ORDERING, ORDERING_V9, PARTITION_FIELDS, TYPED_PARTITION_FIELDS, VERSION,
@@ -54,8 +54,8 @@ impl TableConfig {
             if self.ordering_fields.len() > 1 {
                 return Err(Error::unsupported("table version 6 has only one ordering field"));
             }
-            // There it would rank two logged records, though the later write is to win.
-            if self.rule.ordering_in_write.is_empty() && self.table_type == TableType::MergeOnRead {
+            // There it would rank the rows of one write, and two logged records, though the later is to win.
+            if self.rule.ordering_in_write.is_empty() {
                 all.remove(ORDERING);
             }
             all.retain(|key, _| *key != INITIAL_VERSION && TIMELINE_PATHS.iter().all(|(path, _)| path != key));

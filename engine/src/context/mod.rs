@@ -84,7 +84,7 @@ impl Stored {
 impl Context {
     /// `given` has canonical names.
     pub(crate) fn new(mut env: Env, config: TableConfig, stored: Stored, given: Options) -> Result<Self> {
-        let config = config.with_rule_of(&given)?;
+        let config = config.completed_by(&given)?;
         config.check_agrees_with(&given)?;
         check_agreement(&config, &stored.values, &given, env.store.as_ref())?;
         let options = given.over(&stored.values);

@@ -12,13 +12,10 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::bloom::{self, BloomFilter};
 use crate::format::file_name::{BaseFormat, FileKind};
-use crate::format::payload::WriteStat;
+use crate::format::payload::{NO_PREVIOUS_COMMIT, WriteStat};
 use crate::keys::java_order;
 use crate::spool::batch_bytes;
 use crate::view::FileSlice;
-
-/// What `prevCommit` says of a new file group.
-pub(crate) const NO_PREVIOUS_COMMIT: &str = "null";
 
 pub(crate) struct BaseWriter {
     output: TaskOutput,

@@ -34,8 +34,11 @@ impl TimeFormat {
             value.filter(|value| !value.trim().is_empty())
         };
         let require = |name: &str| {
-            get(name)
-                .ok_or_else(|| Error::invalid(format!("a timestamp partition needs hoodie.keygen.timebased.{name}")))
+            get(name).ok_or_else(|| {
+                Error::invalid(format!(
+                    "a timestamp partition needs hoodie.keygen.timebased.{name}, which `--set` or `alter` gives"
+                ))
+            })
         };
         let zone = |name: &str| get("timezone").or_else(|| get(name)).map(|name| Zone::parse(name.trim())).transpose();
 

@@ -17,7 +17,7 @@ use super::{Commit, Operation};
 use crate::config::TableType;
 use crate::context::Context;
 use crate::error::Result;
-use crate::files::base_writer::NO_PREVIOUS_COMMIT;
+use crate::format::payload::NO_PREVIOUS_COMMIT;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
 use crate::mirror::HeldRows;

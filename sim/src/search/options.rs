@@ -224,13 +224,13 @@ pub(super) fn with_partitioned_keys(mut setup: Setup) -> Setup {
     setup
 }
 
-/// Gives version 6 to a fifth of the tables that it has room for.
+/// Gives version 6 to some of the tables that it has room for.
 pub(super) fn with_old_version(mut setup: Setup) -> Setup {
     // In that version Hudi ranks two logged records by the ordering field under any payload class.
     let is_unordered_class = setup.merge_mode == MergeMode::CommitTime && setup.option(PAYLOAD).is_some();
     let has_own_merge = setup.table_type == TableType::MergeOnRead && is_unordered_class;
     let fits = setup.concurrency != Concurrency::NonBlocking && !has_own_merge;
-    if fits && chance(&mut Rng::with_seed(!setup.entropy), 0.2) {
+    if fits && chance(&mut Rng::with_seed(!setup.entropy), 0.15) {
         setup.options.entry("hoodie.table.version".to_owned()).or_insert_with(|| "6".to_owned());
     }
     setup

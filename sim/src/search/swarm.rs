@@ -12,7 +12,7 @@ pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
 pub(super) const READER: &str = "reader";
 
-const DEFAULTS_SHARE: f64 = 0.52;
+const DEFAULTS_SHARE: f64 = 0.62;
 /// The options that only say after how many rows or commits something happens.
 const THRESHOLDS: &[&str] = &[
     "hoodie.parquet.small.file.limit",

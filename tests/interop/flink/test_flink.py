@@ -112,7 +112,7 @@ def test_we_take_turns_at_writes(tmp_path, sql, kind, creator, index, compared):
     flink.write(writes[2], deleted=orders([2], 3))
     ours.write(writes[3])
     if kind == "cow" and creator == "Flink":
-        refused = subprocess.run(ours.command("write", ours.stage(orders([6], 1))), capture_output=True, check=False)
+        refused = subprocess.run(ours.write_command(ours.stage(orders([6], 1))), capture_output=True, check=False)
         assert b"which payload class" in refused.stderr
         ours.run(ours.command("alter", options={"hoodie.compaction.payload.class": flink.options["payload.class"]}))
     ours.write(orders([6], 1))

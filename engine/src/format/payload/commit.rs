@@ -105,6 +105,9 @@ fn null_if_empty<S: serde::Serializer>(map: &BTreeMap<String, i64>, serializer: 
     (!map.is_empty()).then_some(map).serialize(serializer)
 }
 
+/// The `prev_commit` of a group's first base file.
+pub(crate) const NO_PREVIOUS_COMMIT: &str = "null";
+
 impl WriteStat {
     /// Whether the file is known to have the table's columns after the five usual ones. Hudi gives every file runtime
     /// statistics, and Drawstring only a partial update or a file of a changelog.

@@ -11,6 +11,7 @@ mod undo;
 use std::sync::LazyLock;
 
 pub use clean::*;
+pub(crate) use commit::NO_PREVIOUS_COMMIT;
 pub(super) use commit::ReplaceRecord;
 pub use commit::{CommitMetadata, RuntimeStats, WriteStat};
 use drawstring_kernel::layout::Layout;
