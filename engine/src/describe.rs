@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::context::Context;
+use crate::keys::BuiltinKeys;
 use crate::locked::Owner;
 use crate::options::{DECLARED, INDEX_TYPE, Sharing, TIMELINE_ZONE, is_retention};
 use crate::view::{Partitions, Snapshot};
@@ -30,6 +31,9 @@ pub struct Description {
     pub ordering: Vec<String>,
     /// What becomes of two versions of a record, in words.
     pub merge_rule: String,
+    /// The folder that the table was bootstrapped from, which must be kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     /// The data columns; `None` until the table has a schema.
     #[serde(skip)]
     pub schema: Option<arrow::datatypes::SchemaRef>,
@@ -130,6 +134,7 @@ impl Table {
             partition_by: config.partition_fields.clone(),
             ordering: config.ordering_fields.clone(),
             merge_rule: config.rule.to_string(),
+            source: config.bootstrap_folder().map(str::to_owned),
             schema: crate::read::data_schema(&snapshot).await?,
             partitions: current.iter().map(|slice| &slice.partition).collect::<BTreeSet<_>>().len() as u64,
             file_groups: current.len() as u64,
@@ -177,6 +182,8 @@ async fn notices(snapshot: &Snapshot, clock: takeover::Question) -> Result<Vec<S
     let open = clock.and(takeover::find_buckets(snapshot).await?).and(takeover::find_retention(context));
     let open = open.and(takeover::find_merge_rule(context, "a write may depend on the merge rule"));
     let mut notices = Vec::from_iter(open.settled(context).err().map(|error| error.to_string()));
+    let keys = BuiltinKeys::new(&|key| context.setting(key).map(str::to_owned));
+    notices.extend(keys.err().map(|error| format!("for a write, {error}")));
     notices.extend(takeover::timeline_ahead(context, &snapshot.loaded));
     notices.extend(services::overdue(snapshot).await?);
     Ok(notices)

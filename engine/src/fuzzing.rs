@@ -130,6 +130,7 @@ pub fn properties(data: &[u8]) {
     _ = crate::env::lock::decode_lease(data);
     _ = crate::config::SettingsFile(Some(data.to_vec().into())).values();
     _ = crate::index::PartitionCounts::decode(data);
+    _ = crate::format::pandas::RangeIndex::of(&String::from_utf8_lossy(data)).and_then(|it| it.values(3)?.last());
     if let Ok(entries) = properties::parse(data) {
         assert_same(properties::parse(&properties::write(&entries)), &entries);
     }

@@ -5,11 +5,12 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatchIterator, RecordBatchReader};
-use arrow::datatypes::{DataType, Schema};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
 use drawstring::format::arrays::cast_exactly;
+use drawstring::format::pandas::{self, RangeIndex};
 use drawstring::format::parquet_times::{self, Calendar};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::basic::Type;
@@ -21,15 +22,37 @@ use parquet::file::reader::{FileReader as _, SerializedFileReader};
 use super::options::InputFormat;
 use super::source::{Source, unreadable};
 use super::{BATCH_BYTES, BATCH_ROWS, is_untyped};
+use crate::names::quoted;
 use crate::{Result, invalid};
-
-/// The key of a schema's metadata that shows who wrote it.
-const PANDAS: &str = "pandas";
 
 pub type Batches = Box<dyn RecordBatchReader + Send>;
 
 /// The file's batches, and its number of rows if it tells.
 pub fn open(source: &Source) -> Result<(Batches, Option<u64>)> {
+    let (batches, rows) = open_as_stored(source)?;
+    let stored = batches.schema();
+    let index = stored.metadata().get(pandas::NOTE).and_then(|note| RangeIndex::of(note));
+    let Some(index) = index.filter(|index| stored.index_of(&index.name).is_err()) else { return Ok((batches, rows)) };
+    let rows = match rows {
+        Some(rows) => rows,
+        None => open_as_stored(source)?.0.map(|it| Ok(it.map_err(unreadable)?.num_rows() as u64)).sum::<Result<_>>()?,
+    };
+    let mut values = index.values(rows).ok_or_else(|| {
+        invalid(format!("pandas did not save the index {}; call reset_index() before saving", quoted(&index.name)))
+    })?;
+    let added = Arc::new(Field::new(index.name, DataType::Int64, true));
+    let fields: Fields = stored.fields().iter().cloned().chain([added]).collect();
+    let schema = Arc::new(Schema::new_with_metadata(fields, stored.metadata().clone()));
+    let of_batch = schema.clone();
+    let completed = batches.map(move |batch| {
+        let (_, mut columns, count) = batch?.into_parts();
+        columns.push(Arc::new(Int64Array::from_iter_values(values.by_ref().take(count).collect::<Vec<_>>())));
+        RecordBatch::try_new(of_batch.clone(), columns)
+    });
+    Ok((Box::new(RecordBatchIterator::new(completed, schema)), Some(rows)))
+}
+
+fn open_as_stored(source: &Source) -> Result<(Batches, Option<u64>)> {
     let mut file = source.open()?;
     if source.format == InputFormat::Parquet {
         return open_parquet(file);
@@ -52,7 +75,8 @@ fn open_parquet(file: File) -> Result<(Batches, Option<u64>)> {
     let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
     let reader = builder.with_batch_size(batch_rows as usize).build().map_err(unreadable)?;
     let entries = footer.file_metadata().key_value_metadata().into_iter().flatten();
-    let signs = entries.filter(|entry| entry.key == PANDAS).map(|entry| (entry.key.clone(), String::new()));
+    let signs =
+        entries.filter(|entry| entry.key == pandas::NOTE).filter_map(|it| Some((it.key.clone(), it.value.clone()?)));
     let schema = Arc::new(Schema::clone(&reader.schema()).with_metadata(signs.collect::<HashMap<_, _>>()));
     let calendar = Calendar::of(&footer);
     let rebased =
@@ -72,7 +96,8 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
 pub fn types_of(mut batches: Batches) -> Result<Vec<DataType>> {
     let schema = batches.schema();
     let mut types: Vec<_> = schema.fields().iter().map(|field| plain(field.data_type()).clone()).collect();
-    let is_suspect = |&position: &usize| schema.metadata().contains_key(PANDAS) && types[position] == DataType::Float64;
+    let is_suspect =
+        |&position: &usize| schema.metadata().contains_key(pandas::NOTE) && types[position] == DataType::Float64;
     let mut blank: Vec<_> = (0..types.len()).filter(is_suspect).collect();
     while !blank.is_empty()
         && let Some(rows) = batches.next().transpose().map_err(unreadable)?

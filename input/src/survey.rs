@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef};
+use drawstring::format::pandas::ROW_NUMBERS;
 
 use super::builder::type_name;
 use super::csv::{Layout, Rows};
@@ -238,7 +239,11 @@ impl<'a> Survey<'a> {
             columnar::check_int96(source)?;
         }
         let schema = batches.schema();
-        names.extend(schema.fields().iter().map(|field| field.name().clone()));
+        let is_data =
+            |name: &&String| *name != ROW_NUMBERS || self.target.schema.iter().any(|it| it.index_of(name).is_ok());
+        names.extend(
+            schema.fields().iter().map(|field| Some(field.name()).filter(is_data).cloned().unwrap_or_default()),
+        );
         for (position, own) in self.header(names)?.into_iter().zip(&columnar::types_of(batches)?) {
             let Some(position) = position else { continue };
             let column = &mut self.columns[position];

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::pandas::frame;
 use crate::support::Scratch;
 
 /// Saves CSV rows as the Parquet file `path`.
@@ -37,6 +38,37 @@ fn the_table_has_the_rows_of_the_folder_and_takes_writes() {
         scratch.run(&line).ends(2, &[]);
         assert_eq!(scratch.data_files("source"), source);
     }
+}
+
+fn assert_violation(scratch: &Scratch, part: &str) {
+    let checked = scratch.run("check t").0;
+    assert_eq!((checked.status.code(), String::from_utf8_lossy(&checked.stdout).contains(part)), (Some(1), true));
+}
+
+#[test]
+fn a_source_that_was_saved_again_or_moved_is_damage() {
+    for kind in ["cow", "mor"] {
+        let scratch = Scratch::new();
+        let save = |ids: [i64; 3]| scratch.save("source/a.parquet", &frame(&[("id", &ids), ("n", &[5, 6, 7])], "[]"));
+        save([1, 2, 3]);
+        scratch.run(&format!("bootstrap t source --key id --type {kind}")).succeeds();
+        assert!(scratch.report("describe t")["source"].as_str().unwrap().ends_with("source"));
+        save([3, 2, 1]);
+        scratch.run("write t --op delete --where n=7").ends(4, &["a.parquet has changed"]);
+        scratch.put("t", "id,n 1,8").ends(4, &["a.parquet has changed"]);
+        assert_violation(&scratch, "a.parquet has changed");
+        fs::remove_file(scratch.path("source/a.parquet")).unwrap();
+        assert_violation(&scratch, "a.parquet is gone");
+    }
+}
+
+#[test]
+fn folders_of_times_and_booleans_take_later_rows_as_people_spell_them() {
+    let scratch = Scratch::new();
+    save_parquet(&scratch, "source/day=2024-01-01%2000%3A00%3A00.000000/paid=true/a.parquet", "id,n 1,1");
+    scratch.run("bootstrap t source --key id").succeeds();
+    scratch.put("t", "id,n,day,paid 1,2,2024-01-01,True").succeeds();
+    assert_eq!(scratch.csv("t --columns id,n"), "1,2");
 }
 
 #[test]

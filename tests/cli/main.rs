@@ -15,6 +15,7 @@ mod mock;
 mod old_versions;
 mod orders;
 mod output;
+mod pandas;
 mod partial;
 mod rows;
 mod services;

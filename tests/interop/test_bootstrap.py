@@ -1,6 +1,7 @@
 """A table that Hudi has made of a folder of Parquet files, without copying them."""
 
 import subprocess
+from datetime import date, datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -60,3 +61,13 @@ def test_hudi_reads_and_updates_the_one_that_we_make(tables: Tables, kind: str, 
     spark.write(writes[2])
     assert_both_read(ours, spark, latest(*writes))
     ours.check()
+
+
+@pytest.mark.hudi("0.15.0", "1.0.2", "1.2.0")
+@pytest.mark.parametrize("value", [True, date(2024, 1, 2), datetime(2024, 1, 2, 3, 4, 5)], ids=["flag", "date", "time"])
+def test_hudi_reads_the_columns_that_folders_name(tables: Tables, value: object) -> None:
+    source, rows = tables.folder / "source", [row | {"part": value} for row in orders(range(4), 1)]
+    pq.write_to_dataset(pa.Table.from_pylist(rows), source, partition_cols=["part"])
+    ours, spark = tables.new(Spec("cow", partition="part", options=OPTIONS))
+    ours.report("bootstrap", source, "--key=id", options={"hoodie.table.version": str(min(TABLE_VERSION, 8))})
+    assert_both_read(ours, spark, rows)

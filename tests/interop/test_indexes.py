@@ -12,6 +12,8 @@ EXPRESSIONS = {
     "bloom_filters(item) options(expr='upper')": "upper(item) = 'ITEM 20 OF WRITE 2'",
 }
 VERSION = {"hoodie.write.table.version": str(TABLE_VERSION)}
+# Without its timeline server, Hudi 1.2.0 fails on its own second write to a table with one of these indexes.
+OPTIONS = NEW_FILE_EACH_TIME | VERSION | {"hoodie.embed.timeline.server": "true"}
 LOCK = {"hoodie.write.lock.provider": "org.apache.hudi.client.transaction.lock.InProcessLockProvider"}
 
 
@@ -25,7 +27,7 @@ def scanned(spark, table, condition):
 @pytest.mark.hudi("1.0.2", "1.2.0")
 @pytest.mark.parametrize(("index", "condition"), EXPRESSIONS.items(), ids=["upper", "substring", "time", "bloom"])
 def test_we_maintain_an_expression_index(tables, index, condition):
-    ours, spark = tables.new(Spec("cow", options=NEW_FILE_EACH_TIME | VERSION, metadata_table=True))
+    ours, spark = tables.new(Spec("cow", options=OPTIONS, metadata_table=True))
     writes = [orders(range(6), 1), orders([1, 20, 31], 2), orders([2, 40], 3), orders([3, 41], 4)]
     spark.write(writes[0])
     spark.sql(f"create index mine on {{table}} using {index}", LOCK)
@@ -47,7 +49,7 @@ def test_we_maintain_an_expression_index(tables, index, condition):
 @pytest.mark.parametrize("creator", ["ours", "spark"])
 def test_spark_finds_our_keys_in_a_partitioned_record_index(tables, kind, creator):
     index = {"hoodie.metadata.record.level.index.enable": "true", "hoodie.index.type": "RECORD_LEVEL_INDEX"}
-    ours, spark = tables.new(Spec(kind, options=NEW_FILE_EACH_TIME | VERSION | index, metadata_table=True))
+    ours, spark = tables.new(Spec(kind, options=OPTIONS | index, metadata_table=True))
 
     def elsewhere(ids, ts):
         return [row | {"shop": "new-shop_1"} for row in orders(ids, ts)]

@@ -120,7 +120,7 @@ async fn an_expression_index_follows_the_files() {
         fixture.upsert(&[("a", "p", 1, "x")]).await;
         assert_mentions(&fixture.table.create_index(&of("year")).await.unwrap_err(), "year(v) cannot be indexed");
         assert_eq!(fixture.table.create_index(&of("upper")).await.unwrap(), ["expr_index_v"]);
-        assert_mentions(&fixture.table.create_index(&of("lower")).await.unwrap_err(), "there is already");
+        assert_mentions(&fixture.table.create_index(&of("lower")).await.unwrap_err(), "exists already");
         fixture.upsert(&[("a", "p", 2, "y"), ("b", "q", 1, "straße")]).await;
         assert_agrees(&fixture.table, table_type).await;
 

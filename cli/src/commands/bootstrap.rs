@@ -4,7 +4,7 @@ use drawstring::Table;
 
 use super::layout::Layout;
 use super::table::TableArgs;
-use super::write::print_commit;
+use super::write::{print_commit, warn_if_keyless};
 use crate::failure::{Result, Status};
 use crate::terminal;
 
@@ -24,5 +24,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Status> {
     let spec = args.layout.spec(&args.table, str::to_owned, args.layout.given_schema()?.as_ref());
     let bootstrap = Table::bootstrap(&args.table.location, &args.source, &spec, args.table.options()?);
-    print_commit(&terminal::while_showing("bootstrapping", bootstrap).await?.1, args.json)
+    let (table, commit) = terminal::while_showing("bootstrapping", bootstrap).await?;
+    warn_if_keyless(&table);
+    print_commit(&commit, args.json)
 }

@@ -1,7 +1,9 @@
 //! `drawstring check`
 
 use drawstring::env::Env;
+use drawstring::{ErrorKind, Table};
 use drawstring_oracle::check::{self, Options};
+use futures::{TryStreamExt, future};
 
 use super::table::TableArgs;
 use crate::failure::{Result, Status};
@@ -32,9 +34,24 @@ pub async fn run(args: Args) -> Result<Status> {
     // Damage to the data would show a second time, as a difference.
     if report.is_healthy() && !args.quick {
         let table = args.table.open().await?;
-        report.add_metadata_differences(terminal::while_showing("checking indexes", table.check_metadata()).await?);
+        match terminal::while_showing("checking the source", read_source(&table)).await {
+            Err(error) if error.kind() == ErrorKind::Damaged => report.add_source_damage(error.to_string()),
+            read => {
+                read?;
+                let differences = terminal::while_showing("checking indexes", table.check_metadata()).await?;
+                report.add_metadata_differences(differences);
+            }
+        }
     }
     let printed = if args.json { print_json(&report) } else { print_line(&report) };
     // A violation outranks a reader that has left.
     if report.is_healthy() { printed.map(|()| Status::Fine) } else { Ok(Status::Violation) }
+}
+
+/// The first rows of a bootstrapped table lie outside its folder.
+async fn read_source(table: &Table) -> drawstring::Result<()> {
+    if !table.properties().contains_key("hoodie.bootstrap.base.path") {
+        return Ok(());
+    }
+    table.read().read_optimized().with_meta_columns().stream().await?.try_for_each(|_| future::ok(())).await
 }

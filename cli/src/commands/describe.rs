@@ -65,5 +65,9 @@ fn print_summary(table: &Description) -> Result<()> {
         ("older files", bytes(table.older_bytes).to_string()),
         ("active commits", table.active_commits.to_string()),
     ];
-    lines.iter().try_for_each(|(label, value)| print_line(format!("{label:<16}{}", printable(value))))
+    let source = table.source.clone().map(|folder| ("source", folder));
+    lines
+        .into_iter()
+        .chain(source)
+        .try_for_each(|(label, value)| print_line(format!("{label:<16}{}", printable(&value))))
 }

@@ -28,7 +28,7 @@ enum Action {
         /// Make a secondary index of this column
         #[arg(long)]
         column: Option<String>,
-        /// Make it an expression index, for Spark: lower, upper, trim, ltrim, rtrim, length, year, month or day
+        /// Make it an expression index, for Spark: identity, lower, upper, trim, ltrim, rtrim, length, year, month or day
         #[arg(long, requires = "column")]
         function: Option<String>,
     },
@@ -59,7 +59,11 @@ pub async fn run(args: Args) -> Result<Status> {
         Action::List { table } => {
             let record = |index: drawstring::IndexInfo| {
                 let state = if index.is_ready { "ready" } else { "building" };
-                json!({"index": index.name, "state": state, "columns": index.columns.join(",")})
+                let mut columns = index.columns.join(",");
+                if let Some(function) = index.function {
+                    columns = format!("{function}({columns})");
+                }
+                json!({"index": index.name, "state": state, "columns": columns})
             };
             (table.open().await?.indexes().await?.into_iter().map(record).collect(), "The table has no metadata table.")
         }

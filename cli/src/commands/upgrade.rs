@@ -29,6 +29,9 @@ pub async fn run(args: Args) -> Result<Status> {
         true => table.preview_upgrade(args.to).await?,
         false => terminal::while_showing("upgrading", table.upgrade(args.to)).await?,
     };
+    if steps.iter().any(|step| step.from.min(step.to) <= 6 && step.from.max(step.to) > 6) {
+        log::warn!("in the new version, time travel and checkpoints do not reach commits that were archived before");
+    }
     if args.json {
         let record = |it: &UpgradeStep| json!({"from": it.from, "to": it.to, "compacted_slices": it.compacted_slices});
         print_json(&steps.iter().map(record).collect::<Vec<_>>())?;

@@ -134,6 +134,12 @@ pub fn print_commit(commit: &Commit, as_json: bool) -> Result<Status> {
     Ok(Status::Fine)
 }
 
+pub fn warn_if_keyless(created: &Table) {
+    if created.key_fields().is_empty() {
+        log::warn!("the new table has no --key, so every write adds its rows and none can be updated");
+    }
+}
+
 impl Args {
     async fn survey(&self, sources: &[Source], table: Option<&Table>, schema: Option<&GivenSchema>) -> Result<Input> {
         let target = match table {
@@ -163,8 +169,8 @@ impl Args {
         let Some(table) = self.layout.create_for(&self.table, input, schema).await? else {
             return Ok(None);
         };
-        if table.key_fields().is_empty() && self.op == Op::Upsert {
-            log::warn!("the new table has no --key, so every write adds its rows and none can be updated");
+        if self.op == Op::Upsert {
+            warn_if_keyless(&table);
         }
         Ok(Some(table))
     }

@@ -15,6 +15,7 @@ pub mod log;
 pub mod moment;
 #[cfg(feature = "orc")]
 pub(crate) mod orc;
+pub mod pandas;
 pub mod parquet_file;
 pub(crate) mod parquet_seal;
 pub mod parquet_times;

@@ -13,6 +13,7 @@ use crate::zone::Zone;
 
 const NANOS_PER_MILLI: i64 = 1_000_000;
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
+const TYPES: &str = "DATE_STRING|UNIX_TIMESTAMP|EPOCHMILLISECONDS|EPOCHMICROSECONDS|SCALAR|MIXED";
 /// Hudi files a null under the time one unit after the epoch.
 const NULL_TIME: i64 = 1;
 
@@ -35,8 +36,9 @@ impl TimeFormat {
         };
         let require = |name: &str| {
             get(name).ok_or_else(|| {
+                let value = if name == "timestamp.type" { TYPES } else { "PATTERN" };
                 Error::invalid(format!(
-                    "a timestamp partition needs hoodie.keygen.timebased.{name}, which `--set` or `alter` gives"
+                    "a timestamp partition needs `--set hoodie.keygen.timebased.{name}={value}`, on the write or on `alter`"
                 ))
             })
         };

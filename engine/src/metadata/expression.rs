@@ -19,7 +19,7 @@ pub(crate) struct Expression {
     pub column: String,
     /// Otherwise it has statistics.
     pub has_bloom_filters: bool,
-    pub(super) function: String,
+    pub function: String,
     pub(super) options: BTreeMap<String, String>,
 }
 

@@ -41,7 +41,7 @@ pub enum MetadataIndex {
     Expression {
         /// Letters, digits and underscores. The partition is `expr_index_<name>`.
         name: String,
-        /// `lower`, `upper`, `trim`, `ltrim`, `rtrim` or `length` of text, or `year`, `month` or `day` of a date.
+        /// `identity`; `lower`, `upper`, `trim`, `ltrim`, `rtrim` or `length` of text; or `year`, `month` or `day` of a date.
         function: String,
         /// The column, or a dotted path to a field of a struct.
         column: String,
@@ -71,6 +71,8 @@ pub struct IndexInfo {
     pub name: String,
     /// The columns that it covers, if it is about columns.
     pub columns: Vec<String>,
+    /// The function of an expression index.
+    pub function: Option<String>,
     /// False until its build has ended.
     pub is_ready: bool,
 }
@@ -84,7 +86,8 @@ impl Table {
             catalog.ready.union(&catalog.pending).cloned().chain(catalog.inflight()).collect();
         let info = |name: String| {
             let columns = definitions.columns(if name == PARTITION_STATS { COLUMN_STATS } else { &name }).to_vec();
-            IndexInfo { columns, is_ready: catalog.has(&name), name }
+            let function = definitions.expression(&name).map(|expression| expression.function);
+            IndexInfo { columns, function, is_ready: catalog.has(&name), name }
         };
         Ok(names.into_iter().map(info).collect())
     }
@@ -112,7 +115,7 @@ impl Table {
     async fn check_possible(&self, index: &MetadataIndex, snapshot: &Snapshot) -> Result<()> {
         match index {
             _ if !build::can_have(&self.context, &index.partition()) => {
-                Err(Error::unsupported(format!("table version 6 has no {}", index.partition())))
+                Err(Error::unsupported(format!("{} needs table version 8 or later", index.partition())))
             }
             MetadataIndex::PartitionStats if self.partition_fields().is_empty() => {
                 Err(Error::invalid("an unpartitioned table has no partition statistics"))
@@ -134,13 +137,12 @@ impl Table {
                 let (name, mut definitions) = (index.partition(), Definitions::default());
                 definitions.define_expression(&name, function, column, self.context.config.version);
                 let found = stats::find_column(&ReadSchema::load(snapshot).await?.columns, column)
-                    .zip(definitions.expression(&name));
-                let values =
-                    found.and_then(|(found, expression)| expression.values(&new_empty_array(&found.data_type)));
+                    .ok_or_else(|| Error::invalid(format!("the table has no column {column:?}")))?;
+                let values = definitions.expression(&name).and_then(|it| it.values(&new_empty_array(&found.data_type)));
                 values.map(drop).ok_or_else(|| {
                     Error::invalid(format!(
                         "{function}({column}) cannot be indexed; it takes a column of text with lower, upper, trim, \
-                         ltrim, rtrim or length, or one of dates with year, month or day"
+                         ltrim, rtrim or length, one of dates with year, month or day, or any with identity"
                     ))
                 })
             }
@@ -166,7 +168,7 @@ impl Table {
         } else if definitions.columns(&name) != wanted.columns(&name)
             || definitions.expression(&name) != wanted.expression(&name)
         {
-            return Err(Error::invalid(format!("there is already a {name}, on another column or function")));
+            return Err(Error::invalid(format!("{name} exists already, on another column or function")));
         }
         Ok(definitions)
     }
@@ -194,7 +196,10 @@ impl Table {
         }
         let remove = async |locked: &mut Locked| build::drop_partition(locked, name).await;
         match Locked::hold(&self.current().await?, Purpose::Begin, remove).await? {
-            names if names.is_empty() => Err(Error::invalid(format!("the metadata table has no partition {name:?}"))),
+            names if names.is_empty() => {
+                let present: Vec<_> = self.indexes().await?.into_iter().map(|index| index.name).collect();
+                Err(Error::invalid(format!("the metadata table has no partition {name:?}; it has {present:?}")))
+            }
             names => Ok(names),
         }
     }

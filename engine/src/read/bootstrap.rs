@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -12,11 +12,14 @@ use super::adapt::batch_of;
 use super::base::{OpenBase, Selector, Transform};
 use super::shape::Shape;
 use super::{Batches, partition};
+use crate::config::TableConfig;
 use crate::context::{Context, Stored};
 use crate::env::{Env, StoreError, is_same_service};
 use crate::format::bootstrap::{self, INDEX_PATH, SKELETON_TIME, SourceFile, is_skeleton};
 use crate::format::file_name::split_path;
-use crate::format::schema::is_meta_column;
+use crate::format::pandas::{self, RangeIndex};
+use crate::format::schema::{RECORD_KEY, is_meta_column};
+use crate::keys::{BuiltinKeys, TimestampText, column_at, java_text};
 use crate::view::{DataFile, FileSlice, Snapshot};
 use crate::{Error, Result};
 
@@ -37,11 +40,8 @@ pub(super) async fn scan<'a>(
 ) -> Result<Batches> {
     let (config, partition) = (&snapshot.context.config, split_path(&file.path).0);
     let in_source = |error: Error| error.context(format!("the table's source {folder}"));
-    let open = async {
-        let SourceFile { path, size } = listed_source(&snapshot.context, file).await?;
-        OpenSource::open(snapshot, &path, Some(size)).await
-    };
-    let OpenSource(source) = open.await.map_err(in_source)?;
+    let SourceFile { path, size } = listed_source(&snapshot.context, file).await.map_err(in_source)?;
+    let OpenSource(source) = OpenSource::open(snapshot, &path, Some(size)).await.map_err(in_source)?;
     let skeleton = OpenBase::open(snapshot, file).await?;
     if source.rows() != skeleton.rows() {
         return Err(in_source(Error::damaged(format!(
@@ -62,6 +62,16 @@ pub(super) async fn scan<'a>(
     if meta.is_empty() {
         return source.scan(shape, wanted, transform);
     }
+    // A source that was saved again can have its old size and other rows. The keys show it.
+    let (target, own) = (shape.target.clone(), source.parquet().schema().clone());
+    let are_checked = target.index_of(RECORD_KEY).is_ok() && has_builtin_keys(config);
+    let key_fields = if are_checked { config.key_fields.clone() } else { Vec::new() };
+    let is_needed = |name: &str| {
+        target.index_of(name).is_err() && key_fields.iter().any(|path| path.split('.').next() == Some(name))
+    };
+    let fields = target.fields().iter().chain(own.fields().iter().filter(|field| is_needed(field.name())));
+    shape.target = Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()));
+    let changed = in_source(changed(&path));
     let whole = |file: OpenBase, shape| file.scan(shape, &|_| true, Arc::new(|rows, _| Ok(rows)));
     let meta = whole(skeleton, Shape { target: Arc::new(Schema::new(meta)), ..shape.clone() })?;
     let pairs = stream::try_unfold([(whole(source, shape)?, None), (meta, None)], next_pair);
@@ -69,13 +79,37 @@ pub(super) async fn scan<'a>(
     let stitch = move |[data, meta]: [RecordBatch; 2]| {
         let (env, transform, first_row) = (env.clone(), transform.clone(), next_row);
         next_row += data.num_rows() as u64;
-        let fields = data.schema_ref().fields().iter().zip(data.columns());
+        let fields = target.fields().iter().zip(data.columns());
         let columns = fields.map(|(field, own)| meta.column_by_name(field.name()).unwrap_or(own).clone()).collect();
-        async move {
-            env.compute(move || transform(batch_of(data.schema_ref(), columns, data.num_rows())?, first_row)).await
-        }
+        let rows = match key_fields.iter().all(|field| is_in_keys(field, &data, &meta)) {
+            true => batch_of(&target, columns, data.num_rows()),
+            false => Err(changed.clone()),
+        };
+        async move { env.compute(move || transform(rows?, first_row)).await }
     };
     Ok(pairs.and_then(stitch).boxed())
+}
+
+fn has_builtin_keys(config: &TableConfig) -> bool {
+    BuiltinKeys::new(&|key| config.get(key).map(str::to_owned)).is_ok()
+}
+
+/// Whether each record key in `meta` has its row's value of `field`. Only text and integers print one way.
+fn is_in_keys(field: &str, data: &RecordBatch, meta: &RecordBatch) -> bool {
+    let column = column_at(data, field).ok().filter(|it| it.data_type().is_integer() || it.data_type().is_string());
+    let values = column.and_then(|column| java_text(&column, TimestampText::Number).ok());
+    let keys = meta.column_by_name(RECORD_KEY).and_then(|keys| keys.as_string_opt::<i32>());
+    let Some((keys, values)) = keys.zip(values) else { return true };
+    keys.iter().zip(&values).all(|pair| match pair {
+        (Some(key), Some(value)) if !value.is_empty() && key != value => {
+            format!(",{key},").contains(&format!(",{field}:{value},"))
+        }
+        _ => true,
+    })
+}
+
+fn changed(path: &str) -> Error {
+    Error::damaged(format!("{path} has changed since the table was bootstrapped"))
 }
 
 /// Two streams of as many rows, each with what is left of its last batch.
@@ -108,7 +142,7 @@ impl OpenSource {
             Ok(found) if size.is_none_or(|size| found.size == size) => {
                 OpenBase::at(&there, path, found.size).await.map(Self)
             }
-            Ok(_) => Err(Error::damaged(format!("{path} has changed since the table was bootstrapped"))),
+            Ok(_) => Err(changed(path)),
             Err(StoreError::NotFound(_)) => Err(Error::damaged(format!("{path} is gone"))),
             Err(error) => Err(error.into()),
         }
@@ -123,7 +157,15 @@ impl OpenSource {
     }
 
     pub(crate) fn columns(&self) -> SchemaRef {
-        Arc::new(Schema::new(self.0.parquet().schema().fields().clone()))
+        let fields = self.0.parquet().schema().fields().iter().filter(|field| field.name() != pandas::ROW_NUMBERS);
+        Arc::new(Schema::new(fields.cloned().collect::<Vec<_>>()))
+    }
+
+    /// The index that pandas has saved in place of a column.
+    pub(crate) fn range_index(&self) -> Option<RangeIndex> {
+        let notes = self.0.parquet().metadata().file_metadata().key_value_metadata()?;
+        let index = RangeIndex::of(notes.iter().find(|note| note.key == pandas::NOTE)?.value.as_ref()?)?;
+        self.columns().index_of(&index.name).is_err().then_some(index)
     }
 
     /// Its rows in `target`. `in_path` gives the one value of each column that it lacks.

@@ -138,9 +138,15 @@ async fn refuse_what_version_6_misreads(snapshot: &Snapshot) -> Result<()> {
     let groups = snapshot.checked_view(Partitions::All).await?.groups;
     if groups.iter().flat_map(|group| &group.slices).flat_map(|slice| &slice.logs).any(|log| log.present) {
         let location = context.env.store.location();
+        let savepoints: Vec<_> = snapshot.loaded.of(Action::Savepoint).map(|it| it.time.to_string()).collect();
+        let also = if savepoints.is_empty() {
+            String::new()
+        } else {
+            format!(", after deleting the savepoints that may keep them ({})", savepoints.join(", "))
+        };
         return Err(Error::invalid(format!(
             "version 6 would take each log for a file slice of its own; first run `{}`, and give up the older slices with \
-             `{} --keep-versions 1`",
+             `{} --keep-versions 1`{also}",
             command_line("compact", location),
             command_line("clean", location)
         )));

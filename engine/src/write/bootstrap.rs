@@ -18,7 +18,7 @@ use crate::files::{BaseWriter, FileLayout, TaskOutput, new_file_id_prefix};
 use crate::format::bootstrap::{self, SKELETON_TIME, SourceFile};
 use crate::format::file_name::split_path;
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::keys::check_partition_path;
+use crate::keys::{KeyGenerator, check_partition_path};
 use crate::locked::{Locked, Purpose};
 use crate::read::{Batches, OpenSource};
 use crate::timeline::InstantTime;
@@ -76,18 +76,30 @@ impl Bootstrap {
         if !context.config.populate_meta_fields || context.config.drop_partition_columns {
             return Err(Error::unsupported("a bootstrapped table keeps its meta columns and its partition columns"));
         }
+        if context.options.extension::<Arc<dyn KeyGenerator>>().is_some() {
+            return Err(Error::unsupported("a bootstrap needs a built-in key generator"));
+        }
         let look = async |path: String| {
             let source = OpenSource::open(snapshot, &path, None).await?;
+            if let Some(index) = source.range_index() {
+                let name = index.name;
+                return Err(Error::invalid(format!(
+                    "{path} has `{name}` as an index of pandas and not as a column; `drawstring write` makes it one"
+                )));
+            }
             Ok((SourceFile { path, size: source.size() }, source.columns(), source.rows()))
         };
         let mut found = at_once(context.env.io_parallelism(), paths.into_iter().map(look).collect()).await?;
         found.retain(|(_, _, rows)| *rows > 0);
-        let mut schemas: Vec<_> = found.iter().map(|(_, columns, _)| columns.clone()).collect();
-        schemas.dedup();
-        let no_rows: Vec<_> = schemas.iter().map(|it| Ok(RecordBatch::new_empty(folders.added_to(it)))).collect();
+        let mut unlike: Vec<_> = found.iter().collect();
+        unlike.dedup_by_key(|(_, columns, _)| columns.clone());
+        let no_rows: Vec<_> = unlike.iter().map(|it| Ok(RecordBatch::new_empty(folders.added_to(&it.1)))).collect();
         let (table, keying) = (FoundSchema::load(snapshot).await?, Keying::new(snapshot, None, false).await?);
-        let staged =
-            Staged::read(context, keying, &table, Operation::BulkInsert, stream::iter(no_rows).boxed()).await?;
+        let staged = Staged::read(context, keying, &table, Operation::BulkInsert, stream::iter(no_rows).boxed()).await;
+        let staged = staged.map_err(|error| match unlike[..] {
+            [one, other, ..] => error.context(format!("the columns of {} and {} differ", one.0.path, other.0.path)),
+            _ => error.context("the source cannot stay in place, and needs `drawstring write`"),
+        })?;
         let columns = staged.schema.as_ref().ok_or_else(|| Error::invalid("the source has no rows"))?;
         for (file, own, _) in &found {
             check_readable_in_place(own, columns).map_err(|error| error.context(&file.path))?;
@@ -107,7 +119,8 @@ impl Bootstrap {
         for (partition, folder) in partitions.iter().zip(self.files.iter().map(|file| split_path(&file.path).0)) {
             if let Some(other) = homes.insert(partition, folder).filter(|other| *other != folder) {
                 return Err(Error::invalid(format!(
-                    "the folders {other:?} and {folder:?} would be one partition; partition by what tells them apart"
+                    "the folders {other:?} and {folder:?} would be one partition; partition by what tells them apart, \
+                     or use `drawstring write`"
                 )));
             }
         }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
+use arrow::util::display::FormatOptions;
 use percent_encoding::percent_decode_str;
 
 use crate::env::Store;
@@ -38,7 +39,7 @@ fn named_values(path: &str) -> impl Iterator<Item = (&str, Option<String>)> {
 pub(super) struct FolderColumns(Fields);
 
 impl FolderColumns {
-    /// A column is of longs or dates if each of its values prints back as it stands, and otherwise of text.
+    /// A column is of longs, booleans, dates or times if each of its values prints back as it stands, and otherwise of text.
     pub fn of(paths: &[String]) -> Result<Self> {
         let names = |path| named_values(path).map(|(name, _)| name).collect::<Vec<_>>();
         if let Some(odd) = paths.iter().find(|path| names(path) != names(&paths[0])) {
@@ -46,9 +47,18 @@ impl FolderColumns {
         }
         let field = |(level, name)| {
             let texts: StringArray = paths.iter().map(|path| named_values(path).nth(level)?.1).collect();
-            let fits =
-                |to: &DataType| cast(&texts, to).and_then(|it| cast(&it, &DataType::Utf8)).is_ok_and(|it| *it == texts);
-            Field::new(name, [DataType::Int64, DataType::Date32].into_iter().find(fits).unwrap_or(DataType::Utf8), true)
+            let fits = |to: &DataType| {
+                // PyArrow prints a time with every digit of its unit, and Spark with none that is zero.
+                ["%F %T%.f", "%F %T%.3f", "%F %T%.6f", "%F %T%.9f"].into_iter().any(|format| {
+                    let format_options = FormatOptions::new().with_timestamp_format(Some(format));
+                    let printing = CastOptions { format_options, ..CastOptions::default() };
+                    let printed = cast(&texts, to).and_then(|it| cast_with_options(&it, &DataType::Utf8, &printing));
+                    printed.is_ok_and(|it| *it == texts)
+                })
+            };
+            let time = DataType::Timestamp(TimeUnit::Microsecond, None);
+            let types = [DataType::Int64, DataType::Boolean, DataType::Date32, time];
+            Field::new(name, types.into_iter().find(fits).unwrap_or(DataType::Utf8), true)
         };
         Ok(Self(names(&paths[0]).into_iter().enumerate().map(field).collect()))
     }
@@ -79,14 +89,12 @@ impl FolderColumns {
 
 /// Nothing converts the files, so each column must be stored as Spark reads the table's.
 pub(super) fn check_readable_in_place(file: &Schema, table: &Schema) -> Result<()> {
-    match file.fields().iter().find(|field| !is_among(field, table.fields())) {
-        Some(field) => Err(Error::unsupported(format!(
-            "Spark could not read column `{}` of type {} in place; `drawstring write` converts it",
-            field.name(),
-            field.data_type()
-        ))),
-        None => Ok(()),
-    }
+    let Some(field) = file.fields().iter().find(|field| !is_among(field, table.fields())) else { return Ok(()) };
+    let (name, own) = (field.name(), field.data_type());
+    let wanted = table.field_with_name(name).map_or(String::new(), |it| format!(" as the table's {}", it.data_type()));
+    Err(Error::unsupported(format!(
+        "Spark could not read column `{name}` of type {own} in place{wanted}; `drawstring write` converts it"
+    )))
 }
 
 fn is_among(field: &Field, table: &Fields) -> bool {

@@ -73,6 +73,11 @@ impl Report {
         self.findings.splice(0..0, findings);
     }
 
+    /// Adds why the files that the table was bootstrapped from cannot be read.
+    pub fn add_source_damage(&mut self, why: String) {
+        self.findings.insert(0, Finding::new(Cause::UnreadableFile, why));
+    }
+
     /// Whether there is no violation. There may be warnings.
     pub fn is_healthy(&self) -> bool {
         self.violations().next().is_none()
