@@ -58,7 +58,10 @@ def test_engines_take_turns_without_a_rebuild(tables, kind, options, creator):
     (ours if creator == "ours" else spark).write(writes[0])
     ours.write(writes[1])
     began = origins(ours.path)
-    assert {file.parent.name for file in began} > {"files", *(["column_stats", "partition_stats"] * (TABLE_VERSION > 6))}
+    assert {file.parent.name for file in began} > {
+        "files",
+        *(["column_stats", "partition_stats"] * (TABLE_VERSION > 6)),
+    }
 
     spark.write(writes[2])
     ours.write(writes[3])

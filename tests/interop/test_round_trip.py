@@ -5,7 +5,17 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from peers import NEW_FILE_EACH_TIME, ORDERS, TABLE_VERSION, Spec, assert_both_read, canonical, latest, orders, read_with_hudi_rs
+from peers import (
+    NEW_FILE_EACH_TIME,
+    ORDERS,
+    TABLE_VERSION,
+    Spec,
+    assert_both_read,
+    canonical,
+    latest,
+    orders,
+    read_with_hudi_rs,
+)
 
 pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 INCREMENTAL = {"hoodie.datasource.query.type": "incremental"}

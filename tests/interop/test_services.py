@@ -4,7 +4,16 @@ import subprocess
 import time
 
 import pytest
-from peers import HUDI_VERSION, NEW_FILE_EACH_TIME, TABLE_VERSION, Spec, assert_both_read, latest, orders, read_with_hudi_rs
+from peers import (
+    HUDI_VERSION,
+    NEW_FILE_EACH_TIME,
+    TABLE_VERSION,
+    Spec,
+    assert_both_read,
+    latest,
+    orders,
+    read_with_hudi_rs,
+)
 
 pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 READ_OPTIMIZED = {"hoodie.datasource.query.type": "read_optimized"}

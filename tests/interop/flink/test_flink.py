@@ -20,10 +20,16 @@ OPENED = ["lang", "lang.reflect", "util", "util.concurrent", "util.concurrent.at
 def sql(tmp_path_factory):
     spark_jars = Path(pyspark.__file__).parent / "jars"
     jars = [Path(os.environ["FLINK_HOME"]) / "pyflink/lib/*"]
-    jars += [jar for name in ("commons-logging-*", "RoaringBitmap-*", "shims-0*", "hive-exec-*", "hive-serde-*", "hive-common-*") for jar in spark_jars.glob(name)]
+    jars += [
+        jar
+        for name in ("commons-logging-*", "RoaringBitmap-*", "shims-0*", "hive-exec-*", "hive-serde-*", "hive-common-*")
+        for jar in spark_jars.glob(name)
+    ]
     command = ["java", "-Xmx3g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Duser.timezone=UTC"]
     command += ["-Djol.skipHotspotSAAttach=true", "-Djol.skipDynamicAttach=true"]
-    command += [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ["sun.nio.ch", *(f"java.{it}" for it in OPENED)]]
+    command += [
+        f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ["sun.nio.ch", *(f"java.{it}" for it in OPENED)]
+    ]
     command += ["-cp", os.pathsep.join(map(str, jars)), str(Path(__file__).with_name("Statements.java"))]
     log = tmp_path_factory.mktemp("flink") / "stderr"
     with (
@@ -88,7 +94,9 @@ class Flink:
     def changes(self, options=None, limit=""):
         rows = self.sql(f"{limit}select * from {self.table(options)}")
         typed = (zip(ORDERS.names, TYPES, row[1:], strict=True) for row in rows)
-        return [(row[0], {name: kind(text) for name, kind, text in cells}) for row, cells in zip(rows, typed, strict=True)]
+        return [
+            (row[0], {name: kind(text) for name, kind, text in cells}) for row, cells in zip(rows, typed, strict=True)
+        ]
 
     def read(self, options=None):
         return canonical(row for _, row in self.changes(options))
@@ -122,7 +130,9 @@ def test_we_take_turns_at_writes(tmp_path, sql, kind, creator, index, compared):
 
 
 def test_each_executes_the_compaction_that_the_other_plans(tmp_path, sql):
-    ours = Drawstring(tmp_path / "orders", Spec("mor", options=NEW_FILE_EACH_TIME | {"hoodie.index.type": "FLINK_STATE"}))
+    ours = Drawstring(
+        tmp_path / "orders", Spec("mor", options=NEW_FILE_EACH_TIME | {"hoodie.index.type": "FLINK_STATE"})
+    )
     flink, base_files = Flink(sql, ours), {"hoodie.datasource.query.type": "read_optimized"}
     writes = [orders(range(8), 1), orders(range(4), 2), orders([0, 9], 3), orders([1, 2], 4), orders([3], 5)]
     ours.write(writes[0])
