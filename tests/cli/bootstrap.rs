@@ -49,7 +49,7 @@ fn assert_violation(scratch: &Scratch, part: &str) {
 fn a_source_that_was_saved_again_or_moved_is_damage() {
     for kind in ["cow", "mor"] {
         let scratch = Scratch::new();
-        let save = |ids: [i64; 3]| scratch.save("source/a.parquet", &frame(&[("id", &ids), ("n", &[5, 6, 7])], "[]"));
+        let save = |ids: [i64; 3]| scratch.save("source/a.parquet", frame(&[("id", &ids), ("n", &[5, 6, 7])], "[]"));
         save([1, 2, 3]);
         scratch.run(&format!("bootstrap t source --key id --type {kind}")).succeeds();
         assert!(scratch.report("describe t")["source"].as_str().unwrap().ends_with("source"));

@@ -24,10 +24,10 @@ pub fn frame(columns: &[(&str, &[i64])], index: &str) -> Vec<u8> {
 fn a_named_range_is_a_column() {
     let scratch = Scratch::new();
     let range = r#"[{"kind": "range", "name": "id", "start": 7, "stop": 0, "step": -3}]"#;
-    scratch.save("whole/a.parquet", &frame(&[("n", &[10, 20, 30])], range));
+    scratch.save("whole/a.parquet", frame(&[("n", &[10, 20, 30])], range));
     scratch.run("write t whole --key id").succeeds();
     assert_eq!(scratch.csv("t --columns id,n"), "1,30 4,20 7,10");
-    scratch.save("part.parquet", &frame(&[("n", &[10, 20])], range));
+    scratch.save("part.parquet", frame(&[("n", &[10, 20])], range));
     scratch.run("write t part.parquet").ends(2, &["reset_index()"]);
     scratch.run("bootstrap b whole").ends(2, &["`id` as an index of pandas"]);
 }

@@ -268,3 +268,17 @@ fn a_live_writer_is_waited_for_unless_the_lock_is_shared() {
     scratch.run(&refused.advice().replace("PROVIDER", "file-system")).succeeds();
     scratch.put("t", "id 2").succeeds();
 }
+
+#[test]
+fn a_write_that_has_lost_a_conflict_under_a_shared_lock_stops_nobody() {
+    let scratch = Scratch::new();
+    scratch.put("t --key id --type mor --set hoodie.write.lock.provider=file-system", "id 1").succeeds();
+    let time = begin_as_hudi(&scratch, 0);
+    scratch.put("t", "id 2").ends(3, &["keeps no heartbeat"]);
+    let heartbeat = format!("t/.hoodie/.heartbeat/{time}");
+    scratch.save(&heartbeat, "");
+    scratch.put("t", "id 2").succeeds();
+    std::fs::remove_file(scratch.path(&heartbeat)).unwrap();
+    scratch.put("t", "id 3").succeeds();
+    assert!(scratch.timeline("t").contains(&"deltacommit inflight".to_owned()));
+}

@@ -104,9 +104,12 @@ pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> 
 pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, purpose: Purpose) -> Result<()> {
     let shares_lock = context.shares_lock_with_hudi();
     for instant in timeline.pending().filter(|instant| purpose != Purpose::Continue(instant.time)) {
+        // Where Hudi takes a lock, its services may have no heartbeat, and a write gives up its own on losing a conflict.
+        // A commit has then overtaken it, and none of ours overtakes a write that never had one.
+        let is_overtaken = || timeline.commits().any(|it| it.time > instant.time || it.completed_after(instant.time));
         match context.owner_of(instant).await? {
-            // Where Hudi takes a lock, each of its writes has a heartbeat. Its services may have none.
-            Owner::Unwatched if (instant.is_write() || !shares_lock) && age_ms(context, instant) <= AT_WORK_MS => {
+            Owner::Unwatched if shares_lock && (!instant.is_write() || is_overtaken()) => {}
+            Owner::Unwatched if age_ms(context, instant) <= AT_WORK_MS => {
                 return Err(Error::lasting_conflict(context.unwatched(instant)));
             }
             Owner::Alive { is_drawstring: false } if !shares_lock => {

@@ -178,7 +178,8 @@ async fn switch(locked: &mut Locked, version: u32, must_be_compacted: bool) -> R
     }
     mirror::suspend_for(locked, version).await?;
     let mut file = PropertiesFile::load(&context).await?;
-    let next = TableConfig::from_properties(file.properties.clone())?.in_version(version)?;
+    let next =
+        TableConfig::from_properties(file.properties.clone())?.completed_by(&context.given)?.in_version(version)?;
     if next.has_old_timeline() != context.config.has_old_timeline() {
         timeline::remove_other(&context).await?;
         timeline::copy(&context, &locked.timeline, &next).await?;

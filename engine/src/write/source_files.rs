@@ -71,7 +71,11 @@ impl FolderColumns {
     pub fn with_their_style(&self, options: Options) -> Options {
         let style =
             ["hoodie.datasource.write.hive_style_partitioning", "hoodie.datasource.write.partitionpath.urlencode"];
-        let unset: Vec<_> = style.into_iter().filter(|key| !self.0.is_empty() && options.get(key).is_none()).collect();
+        // Spark takes a time from the path, and cannot read its number there.
+        let has_times = self.0.iter().any(|field| matches!(field.data_type(), DataType::Timestamp(..)));
+        let times = has_times.then_some("hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled");
+        let unset: Vec<_> =
+            style.into_iter().chain(times).filter(|key| !self.0.is_empty() && options.get(key).is_none()).collect();
         unset.into_iter().fold(options, |options, key| options.set(key, "true"))
     }
 
