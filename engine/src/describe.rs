@@ -145,7 +145,7 @@ impl Table {
             active_commits: snapshot.timeline.commits().count() as u64,
             pending,
             settings: settings(context, clock.is_open()),
-            notices: notices(&snapshot, clock).await?,
+            notices: [notices(&snapshot, clock).await?, services::slowness(context, &current)].concat(),
         })
     }
 }

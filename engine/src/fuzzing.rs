@@ -182,14 +182,18 @@ pub fn hfile(data: &[u8]) {
 
 pub fn filter(bytes: &[u8]) {
     use arrow::datatypes::{DataType::*, Field, Schema, TimeUnit};
-    let Ok(filter) = Filter::parse(&String::from_utf8_lossy(bytes)) else { return };
+    let text = String::from_utf8_lossy(bytes);
+    _ = crate::Merge::parse(&text);
     let time = Timestamp(TimeUnit::Microsecond, None);
     let types = [Boolean, Int32, Int64, Float32, Float64, Decimal128(38, 10), Date32, time, Utf8, Binary];
     let fields = types.into_iter().zip('a'..).map(|(data_type, name)| Field::new(name, data_type, true));
     let schema = Schema::new(Vec::from_iter(fields));
-    if let Ok(predicate) = Predicate::bind(&filter, &schema) {
-        let nulls = schema.fields().iter().map(|field| arrow::array::new_null_array(field.data_type(), 2)).collect();
-        let rows = arrow::array::RecordBatch::try_new(schema.into(), nulls).expect("the columns are the schema's");
+    let nulls = schema.fields().iter().map(|field| arrow::array::new_null_array(field.data_type(), 2)).collect();
+    let rows = arrow::array::RecordBatch::try_new(schema.clone().into(), nulls).expect("the columns are the schema's");
+    for assignment in crate::Assignments::parse(&text).unwrap_or_default().0 {
+        schema.fields().iter().for_each(|to| _ = assignment.values(&rows, to.data_type(), &|it| Ok(it.clone())));
+    }
+    if let Ok(predicate) = Filter::parse(&text).and_then(|filter| Predicate::bind(&filter, &schema)) {
         assert_eq!(predicate.evaluate(&rows).expect("a bound filter can be evaluated").len(), 2);
     }
 }

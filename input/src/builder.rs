@@ -8,6 +8,7 @@ use arrow::array::{
 use arrow::buffer::{Buffer, MutableBuffer};
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::error::ArrowError;
+pub use drawstring::format::schema::type_name;
 
 use super::json::{Json, Members};
 use super::names::{NameIndex, quoted};
@@ -229,24 +230,4 @@ fn push_fixed(buffer: &mut MutableBuffer, data_type: &DataType, text: &str, nota
         _ => return Err(UNREADABLE),
     }
     Ok(())
-}
-
-/// A type in the words of `--column-type`, where it has some.
-pub fn type_name(data_type: &DataType) -> String {
-    let word = match data_type {
-        DataType::Decimal128(precision, scale) => return format!("decimal({precision},{scale})"),
-        DataType::List(item) => return format!("list of {}", type_name(item.data_type())),
-        DataType::Null => "none yet",
-        DataType::Utf8 => "string",
-        DataType::Int32 => "int",
-        DataType::Int64 => "long",
-        DataType::Float32 => "float",
-        DataType::Float64 => "double",
-        DataType::Date32 => "date",
-        DataType::Timestamp(..) => "timestamp",
-        DataType::Struct(_) => "struct",
-        DataType::Map(..) => "map",
-        other => return other.to_string().to_lowercase(),
-    };
-    word.to_owned()
 }

@@ -96,6 +96,12 @@ pub trait Concurrency {
         ours.overwritten_partition(theirs).or_else(|| theirs.overwritten_partition(ours)).filter(|_| control.is_strict)
     }
 
+    /// C8: whether a serializable transaction looks at the rows that it read. Two that each change what only the other
+    /// has read share no file group, so C1 lets both commit.
+    fn checks_reads(&self) -> bool {
+        true
+    }
+
     /// A source of which both have loaded files, each without knowing which the other chose.
     fn contested_source<'a>(&self, ours: &'a Footprint, theirs: &Footprint) -> Option<&'a String> {
         ours.sources.iter().find(|source| theirs.sources.contains(*source))

@@ -1,10 +1,16 @@
-//! Changing the settings that a table stores.
+//! Changing the settings that a table stores, and its columns.
+
+mod columns;
+mod schema;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::{SETTINGS_PATH, SettingsFile, complete_bucket_settings};
+use arrow::datatypes::DataType;
+
+use self::columns::ColumnChange;
+use crate::config::{SETTINGS_PATH, SettingsFile, TableConfig, complete_bucket_settings};
 use crate::context::{Context, PropertiesFile, Stored};
 use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::{Locked, Purpose};
@@ -15,11 +21,15 @@ use crate::options::{
 use crate::view::Snapshot;
 use crate::{Error, Result, Table, takeover, write};
 
-/// Changes to the settings that a table stores, for [`Table::alter`].
+/// The properties that switch change capture on.
+const CHANGE_CAPTURE: [&str; 2] = ["hoodie.table.cdc.enabled", "hoodie.table.cdc.supplemental.logging.mode"];
+
+/// Changes to a table's columns and to the settings that it stores, for [`Table::alter`].
 #[derive(Clone, Debug, Default)]
 pub struct Alteration {
     set: Options,
     unset: Vec<String>,
+    columns: Vec<ColumnChange>,
 }
 
 impl Alteration {
@@ -41,16 +51,46 @@ impl Alteration {
         self
     }
 
+    /// Adds a column, or a field at a dotted path. It is null in the rows that the table has.
+    #[must_use]
+    pub fn add_column(self, path: impl Into<String>, data_type: DataType) -> Self {
+        self.with(ColumnChange::Add(path.into(), data_type))
+    }
+
+    /// Gives the column or field at a dotted path another name.
+    #[must_use]
+    pub fn rename_column(self, path: impl Into<String>, name: impl Into<String>) -> Self {
+        self.with(ColumnChange::Rename(path.into(), name.into()))
+    }
+
+    /// Removes a column or field. Its values stay in the files until those are rewritten.
+    #[must_use]
+    pub fn drop_column(self, path: impl Into<String>) -> Self {
+        self.with(ColumnChange::Drop(path.into()))
+    }
+
+    /// Gives a column or field a type that holds every value of its present one.
+    #[must_use]
+    pub fn column_type(self, path: impl Into<String>, data_type: DataType) -> Self {
+        self.with(ColumnChange::Retype(path.into(), data_type))
+    }
+
+    fn with(mut self, change: ColumnChange) -> Self {
+        self.columns.push(change);
+        self
+    }
+
     /// The properties that it gives a table which lacks them, and its other changes.
     fn split_off_unstated(&self, context: &Context) -> (Options, Self) {
         let (mut properties, mut set) = (Options::new(), Options::new());
         for (key, value) in self.set.iter() {
-            match context.config.unstated(&canonical_name(key)) {
+            let name = canonical_name(key);
+            match context.config.unstated(&name).or(CHANGE_CAPTURE.into_iter().find(|property| *property == name)) {
                 Some(property) => properties = properties.set(property, value.trim()),
                 None => set = set.set(key, value),
             }
         }
-        (properties, Self { set, unset: self.unset.clone() })
+        (properties, Self { set, ..self.clone() })
     }
 
     /// The settings that the table has afterwards.
@@ -103,13 +143,23 @@ impl Table {
     ///
     /// It is safe beside writers: one that began under another index, zone or lock does not commit under it. Settings
     /// that the stored rows contradict are refused.
+    ///
+    /// Changes to columns apply in the order given, in one commit that rewrites no data, before any to settings.
     #[crate::boxed]
     pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
+        if !alteration.columns.is_empty() {
+            schema::change(self, &alteration.columns).await?;
+            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() {
+                return Ok(());
+            }
+        }
         let before = self.current().await?;
         let (properties, alteration) = &alteration.split_off_unstated(&before);
         if properties.iter().next().is_some() {
             complete_properties(&before, properties).await?;
-            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() {
+            // Open handles look at the properties again only when the settings have been written.
+            let captures = CHANGE_CAPTURE.iter().any(|key| properties.get(key).is_some());
+            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() && !captures {
                 return Ok(());
             }
         }
@@ -141,11 +191,16 @@ async fn complete_properties(context: &Arc<Context>, properties: &Options) -> Re
     }
     let store = async |locked: &mut Locked| {
         let mut hudis = PropertiesFile::load(&context).await?;
+        let captured = TableConfig::from_properties(hudis.properties.clone())?.cdc.is_some();
         for (key, value) in properties.iter() {
-            if let Some(other) = hudis.properties.insert(key.to_owned(), value.to_owned()).filter(|it| it != value) {
+            let is_free = CHANGE_CAPTURE.contains(&key) && !captured;
+            if let Some(other) =
+                hudis.properties.insert(key.to_owned(), value.to_owned()).filter(|it| it != value && !is_free)
+            {
                 return Err(Error::invalid(format!("the table has {key}={other}, which cannot be changed")));
             }
         }
+        TableConfig::from_properties(hudis.properties.clone()).map_err(Error::invalid)?;
         locked.replace(PROPERTIES_PATH, hudis.encode(&context)).await?;
         locked.apply("that the properties were completed").await
     };

@@ -45,9 +45,10 @@ impl TableConfig {
     }
 
     /// Fails if an upgrade has made this configuration obsolete.
-    pub(crate) async fn check_version(&self, env: &Env) -> Result<()> {
-        match Self::load(env).await?.version {
-            now if now == self.version => Ok(()),
+    pub(crate) async fn check_version(&self, env: &Env) -> Result<Self> {
+        let stored = Self::load(env).await?;
+        match stored.version {
+            now if now == self.version => Ok(stored),
             now => Err(Error::invalid(format!("the table has had version {now} since it was opened; open it again"))),
         }
     }

@@ -114,9 +114,9 @@ impl Context {
     }
 
     /// The same table and handle, under other stored settings.
-    pub(crate) fn under(&self, file: SettingsFile) -> Result<Self> {
-        let stored = Stored::new(file, &self.config);
-        let next = Self::new(self.env.clone(), self.config.clone(), stored, self.given.clone())?;
+    pub(crate) fn under(&self, config: TableConfig, file: SettingsFile) -> Result<Self> {
+        let stored = Stored::new(file, &config);
+        let next = Self::new(self.env.clone(), config, stored, self.given.clone())?;
         Ok(Self { background: self.background.clone(), ..next })
     }
 

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Fields, Schema};
 use super::eval::{comparable, comparable_type, failed};
 use super::literal::{self, Position};
 use super::{Expr, Filter, Literal, Op};
+use crate::format::schema::type_name;
 use crate::{Error, Result};
 
 /// A column, or a field of a struct, as the schema spells it.
@@ -190,7 +191,7 @@ fn position(column: &Column, value: &Literal) -> Result<Position> {
 }
 
 fn describe(column: &Column) -> String {
-    format!("column {column} has type {}", column.data_type)
+    format!("column {column} has type {}", type_name(&column.data_type))
 }
 
 fn common_type(left: &DataType, right: &DataType) -> Option<DataType> {

@@ -9,7 +9,7 @@ use super::{Expr, Filter, Literal, Op, Path};
 /// What a column is compared with: a number, text, bytes, a boolean, a date or a time. It takes the column's type, so
 /// give a decimal as its text.
 #[derive(Clone, Debug)]
-pub struct Value(Literal);
+pub struct Value(pub(super) Literal);
 
 macro_rules! values {
     ($($($type:ty),+ => |$value:ident| $literal:expr;)*) => {$($(
@@ -41,7 +41,7 @@ fn quoted(text: &str, quote: &str) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
 }
 
-fn text_of(literal: &Literal) -> String {
+pub(super) fn text_of(literal: &Literal) -> String {
     match literal {
         Literal::Null => "NULL".to_owned(),
         Literal::Boolean(value) => value.to_string(),

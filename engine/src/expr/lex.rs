@@ -11,7 +11,7 @@ pub(super) enum Token {
     Text(String),
     Number(String),
     Op(Op),
-    /// One of `( ) , .`
+    /// One of `( ) , . + - * /`, or `|` for `||`.
     Mark(char),
 }
 
@@ -42,8 +42,10 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Located>> {
             let (content, length) = quoted(rest, first)
                 .ok_or_else(|| Error::invalid(format!("the quote {} is never closed", place(text, offset))))?;
             (if first == '\'' { Token::Text(content) } else { Token::QuotedName(content) }, length)
-        } else if matches!(first, '(' | ')' | ',' | '.') {
+        } else if matches!(first, '(' | ')' | ',' | '.' | '+' | '-' | '*' | '/') {
             (Token::Mark(first), 1)
+        } else if rest.starts_with("||") {
+            (Token::Mark(first), 2)
         } else if is_word_character(first) {
             let length = rest.find(|c| !is_word_character(c)).unwrap_or(rest.len());
             (Token::Word(rest[..length].to_owned()), length)

@@ -1,13 +1,16 @@
-//! Row filters: parsing, binding to a schema, evaluation, and pruning by statistics.
+//! Row filters and assignments: parsing, binding to a schema, evaluation, and pruning by statistics.
 
 mod bind;
 mod build;
+mod clauses;
 mod eval;
 mod lex;
 mod literal;
 mod parse;
 mod points;
 mod prune;
+mod statements;
+mod term;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +20,10 @@ use std::str::FromStr;
 
 pub(crate) use bind::{Column, Predicate};
 pub use build::{FilterColumn, Value};
+pub(crate) use clauses::{Action, Clause, Meeting};
+pub use clauses::{Assignments, Merge};
 pub(crate) use prune::ColumnStats;
+pub use term::Computed;
 
 use crate::{Error, Result};
 
@@ -70,6 +76,22 @@ impl Filter {
     }
 }
 
+impl Filter {
+    pub(crate) fn everything() -> Self {
+        Self { text: "TRUE".to_owned(), root: Expr::Constant(true) }
+    }
+
+    /// With `name.` taken off the columns that start with it.
+    pub(crate) fn unqualified(mut self, name: &str) -> Self {
+        self.root.for_each_path(&|path| {
+            if path.len() > 1 && path[0].eq_ignore_ascii_case(name) {
+                path.remove(0);
+            }
+        });
+        self
+    }
+}
+
 impl std::ops::Not for Filter {
     type Output = Self;
 
@@ -106,6 +128,18 @@ enum Expr {
     Not(Box<Expr>),
     And(Vec<Expr>),
     Or(Vec<Expr>),
+}
+
+impl Expr {
+    fn for_each_path(&mut self, change: &dyn Fn(&mut Path)) {
+        match self {
+            Self::Constant(_) => {}
+            Self::Compare(path, ..) | Self::In(path, _) | Self::Like(path, _) | Self::IsNull(path) => change(path),
+            Self::CompareColumns(left, _, right) => [left, right].into_iter().for_each(change),
+            Self::Not(inner) => inner.for_each_path(change),
+            Self::And(terms) | Self::Or(terms) => terms.iter_mut().for_each(|term| term.for_each_path(change)),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

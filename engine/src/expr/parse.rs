@@ -18,19 +18,19 @@ pub(super) fn parse(text: &str) -> Result<Expr> {
     }
 }
 
-enum Operand {
+pub(super) enum Operand {
     Column(Path),
     Literal(Literal),
 }
 
-struct Parser<'a> {
-    text: &'a str,
-    tokens: Vec<Located>,
-    next: usize,
+pub(super) struct Parser<'a> {
+    pub text: &'a str,
+    pub tokens: Vec<Located>,
+    pub next: usize,
 }
 
 impl Parser<'_> {
-    fn disjunction(&mut self, depth: usize) -> Result<Expr> {
+    pub(super) fn disjunction(&mut self, depth: usize) -> Result<Expr> {
         self.chain("OR", Expr::Or, |parser| parser.chain("AND", Expr::And, |parser| parser.term(depth)))
     }
 
@@ -111,7 +111,7 @@ impl Parser<'_> {
         }
     }
 
-    fn operand(&mut self) -> Result<Operand> {
+    pub(super) fn operand(&mut self) -> Result<Operand> {
         if let Some(literal) = self.take_literal() {
             return Ok(Operand::Literal(literal));
         }
@@ -149,35 +149,35 @@ impl Parser<'_> {
         Some(literal)
     }
 
-    fn peek(&self) -> Option<&Token> {
+    pub(super) fn peek(&self) -> Option<&Token> {
         self.tokens.get(self.next).map(|(token, _)| token)
     }
 
-    fn at_keyword(&self, keyword: &str) -> bool {
+    pub(super) fn at_keyword(&self, keyword: &str) -> bool {
         matches!(self.peek(), Some(Token::Word(word)) if word.eq_ignore_ascii_case(keyword))
     }
 
-    fn take_keyword(&mut self, keyword: &str) -> bool {
+    pub(super) fn take_keyword(&mut self, keyword: &str) -> bool {
         let found = self.at_keyword(keyword);
         self.next += usize::from(found);
         found
     }
 
-    fn take_mark(&mut self, mark: char) -> bool {
+    pub(super) fn take_mark(&mut self, mark: char) -> bool {
         let found = self.peek() == Some(&Token::Mark(mark));
         self.next += usize::from(found);
         found
     }
 
-    fn require_keyword(&mut self, keyword: &str) -> Result<()> {
+    pub(super) fn require_keyword(&mut self, keyword: &str) -> Result<()> {
         if self.take_keyword(keyword) { Ok(()) } else { Err(self.expected(keyword)) }
     }
 
-    fn require_mark(&mut self, mark: char) -> Result<()> {
+    pub(super) fn require_mark(&mut self, mark: char) -> Result<()> {
         if self.take_mark(mark) { Ok(()) } else { Err(self.expected(&format!("{mark:?}"))) }
     }
 
-    fn expected(&self, what: &str) -> Error {
+    pub(super) fn expected(&self, what: &str) -> Error {
         match self.tokens.get(self.next) {
             Some((_, offset)) => Error::invalid(format!("expected {what} {}", lex::place(self.text, *offset))),
             None => Error::invalid(format!("expected {what} at the end")),

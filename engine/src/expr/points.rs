@@ -8,7 +8,8 @@ use super::bind::{Node, Predicate, Test};
 impl Predicate {
     /// Values, one of which the column at the dotted path `column` has in every row that passes.
     pub(crate) fn required_values(&self, column: &str) -> Option<Vec<ArrayRef>> {
-        required_values(&self.root, column)
+        let is_untrusted = self.unprunable.iter().any(|root| column.split('.').next() == Some(root));
+        required_values(&self.root, column).filter(|_| !is_untrusted)
     }
 }
 

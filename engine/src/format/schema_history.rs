@@ -2,13 +2,14 @@
 //!
 //! They are held as Arrow schemas of the types in [`super::schema`], with each id in its field's metadata.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, Schema, TimeUnit};
 use serde_json::{Value, json};
 
 use super::arrays::item_fields;
+use super::schema::untyped::ITEMS;
 use crate::{Error, Result};
 
 /// The key of a commit's extra metadata that holds its [`VersionedSchema`].
@@ -57,11 +58,63 @@ impl VersionedSchema {
         Ok(Self { version_id, max_column_id: last_id, schema: Schema::new(fields) })
     }
 
+    /// The version with which a history starts.
+    pub(crate) fn first(schema: &Schema) -> Result<Self> {
+        Self { version_id: 0, max_column_id: -1, schema: Schema::empty() }.evolve(schema, 0, -1)
+    }
+
+    /// `schema`, whose columns are those of this version, with their ids.
+    pub(crate) fn numbering(&self, schema: &Schema) -> Result<Fields> {
+        number_fields(schema.fields(), self.schema.fields(), &mut { self.max_column_id })
+    }
+
+    /// The version of `fields`. Those without an id get one above `greatest_id_ever`.
+    pub(crate) fn of_numbered(fields: &Fields, version_id: i64, mut greatest_id_ever: i32) -> Result<Self> {
+        let schema = Schema::new(number_fields(fields, fields, &mut greatest_id_ever)?);
+        Ok(Self { version_id, max_column_id: greatest_id_ever, schema })
+    }
+
+    /// The path, id and type of each field that holds single values.
+    pub(crate) fn leaves(&self) -> BTreeSet<Leaf> {
+        let mut left: Vec<_> = self.schema.fields().iter().map(|it| (it.name().clone(), it.clone())).collect();
+        let mut leaves = BTreeSet::new();
+        while let Some((path, field)) = left.pop() {
+            match (field.data_type(), item_fields(field.data_type())) {
+                (DataType::Struct(fields), _) => {
+                    left.extend(fields.iter().map(|inner| (format!("{path}.{}", inner.name()), inner.clone())));
+                }
+                (_, [.., items]) => left.push((path + ITEMS, items.clone())),
+                (kind, []) => {
+                    let kind = type_json(kind).map(|json| json.to_string()).unwrap_or_default();
+                    leaves.insert(Leaf { path, id: field_id(&field), kind });
+                }
+            }
+        }
+        leaves
+    }
+
     fn from_json(json: &Value) -> Result<Self> {
         let version_id = json["version_id"].as_i64().unwrap_or(0);
         let max_column_id = json["max_column_id"].as_i64().and_then(|id| id.try_into().ok()).unwrap_or(-1);
         Ok(Self { version_id, max_column_id, schema: Schema::new(parse_fields(json)?) })
     }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Leaf {
+    pub path: String,
+    pub id: Option<i32>,
+    kind: String,
+}
+
+/// The top-level columns under which a name has stood for two columns, or for values that sort in two ways.
+pub(crate) fn ambiguous_columns(history: &[VersionedSchema]) -> BTreeSet<String> {
+    let leaves: BTreeSet<Leaf> = history.iter().flat_map(VersionedSchema::leaves).collect();
+    let is_integer = |leaf: &Leaf| [r#""int""#, r#""long""#].contains(&leaf.kind.as_str());
+    let differ = |one: &Leaf, next: &Leaf| one.id != next.id || !(is_integer(one) && is_integer(next));
+    let pairs =
+        leaves.iter().zip(leaves.iter().skip(1)).filter(|(one, next)| one.path == next.path && differ(one, next));
+    pairs.filter_map(|(leaf, _)| leaf.path.split(['.', '[']).next().map(str::to_owned)).collect()
 }
 
 /// Reads a `.schemacommit` file. The newest version comes first.
@@ -199,7 +252,7 @@ fn children(data_type: &DataType) -> Fields {
 fn number_fields(fields: &Fields, known: &Fields, last_id: &mut i32) -> Result<Fields> {
     let mut numbered = Vec::with_capacity(fields.len());
     for field in fields {
-        let (metadata, known_children) = match known.find(field.name()) {
+        let (metadata, known_children) = match known.find(field.name()).filter(|(_, known)| field_id(known).is_some()) {
             Some((_, known)) => (known.metadata().clone(), children(known.data_type())),
             None => {
                 *last_id = last_id.checked_add(1).ok_or_else(|| bad("column ids have run out"))?;

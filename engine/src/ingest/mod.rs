@@ -1,5 +1,6 @@
 //! Loading files exactly once. Each commit records which files it loaded, so rows and record appear together.
 
+mod table;
 mod transform;
 
 use std::collections::BTreeSet;
@@ -130,14 +131,18 @@ impl Ingest {
         if files.is_empty() {
             return Ok(None);
         }
-        let mut rows = read(&files);
-        for transform in &self.transforms {
-            rows = transform.apply(rows).await?;
-        }
+        let rows = self.transformed(read(&files)).await?;
         let (key, checkpoint) = self.loaded.checkpoint_with(&files, &self.table.context)?;
         transaction.set_metadata(key, checkpoint)?;
         transaction.write(self.operation, rows).await?;
         Ok(Some(Ingested { commit: transaction.commit().await?, files }))
+    }
+
+    async fn transformed(&self, mut rows: Rows) -> Result<Rows> {
+        for transform in &self.transforms {
+            rows = transform.apply(rows).await?;
+        }
+        Ok(rows)
     }
 
     async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {

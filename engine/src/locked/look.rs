@@ -5,6 +5,7 @@ use futures::future::{OptionFuture, try_join3};
 use super::owner;
 use crate::change::{Applied, apply};
 use crate::config::SettingsFile;
+use crate::config::TableConfig;
 use crate::context::Context;
 use crate::env::LockHold;
 use crate::metadata::{Ahead, Opening, unless_storage_failed};
@@ -74,8 +75,8 @@ impl Look {
     async fn check(&self, context: &Context, purpose: Purpose) -> Result<()> {
         let Self { settings, timeline, .. } = self;
         if !settings.is_same_as(&context.stored.file) {
-            context.config.check_version(&context.env).await?;
-            let now = context.under(settings.clone())?;
+            let cdc = context.config.check_version(&context.env).await?.cdc;
+            let now = context.under(TableConfig { cdc, ..context.config.clone() }, settings.clone())?;
             now.check_writable()?;
             let is_misplaced = purpose != Purpose::Undo && now.differs_from(context, Sharing::Placement);
             if is_misplaced || now.differs_from(context, Sharing::Coordination) {

@@ -25,6 +25,7 @@ use crate::format::file_name::split_path;
 use crate::format::hfile::Keys;
 use crate::format::payload::CleanerPlan;
 use crate::format::schema::RECORD_KEY;
+use crate::format::schema_history::ambiguous_columns;
 use crate::keys::{TimestampText, java_text};
 use crate::timeline::{Action, GroupId, cleaned_files};
 use crate::view::{DataFile, Listed, ListedPartition, Partitions, Snapshot, Source, View};
@@ -141,10 +142,13 @@ async fn plan(
 ) -> Result<Option<View>> {
     let (reader, config) = (&*reader, &snapshot.context.config);
     // Statistics and indexes go by name, and under a schema history a name can pass to another column.
-    let predicate = match predicate {
-        Some(_) if snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()) => None,
-        other => other,
-    };
+    let mut predicate = predicate.cloned();
+    if let Some(predicate) = &mut predicate
+        && (!is_in_step(reader, snapshot) || snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()))
+    {
+        predicate.unprunable.extend(ambiguous_columns(&snapshot.schema_history().await?));
+    }
+    let predicate = predicate.as_ref();
     let by_key = match predicate {
         Some(predicate) if !is_read_optimized && knows_keys(reader, snapshot).await? => {
             groups_by_index(reader, config, predicate).await?

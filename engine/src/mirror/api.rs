@@ -204,6 +204,18 @@ impl Table {
         }
     }
 
+    /// Deletes every file of the metadata table, and builds it again with the indexes that it has.
+    pub(crate) async fn rebuild_metadata_table(&self) -> Result<()> {
+        let rebuild = async |locked: &mut Locked| {
+            locked.refuse_during_restore()?;
+            build::suspend(locked).await?;
+            locked.apply("that the metadata table was removed").await?;
+            Box::pin(super::resume(locked)).await;
+            Ok(())
+        };
+        Locked::hold(&self.writable().await?, Purpose::Begin, rebuild).await
+    }
+
     /// Compares each partition of the metadata table with the data files, and describes every difference.
     ///
     /// This reads the whole table, and changes nothing.

@@ -309,13 +309,28 @@ pub(super) async fn drop_partition(locked: &mut Locked, name: &str) -> Result<Ve
 /// Adds to the change of a restore that the metadata table goes, and notes its partitions as ones to build again.
 pub(crate) async fn suspend(locked: &mut Locked) -> Result<()> {
     let mut catalog = Catalog::load(&locked.context).await?;
+    suspend_in(locked, &mut catalog).await
+}
+
+async fn suspend_in(locked: &mut Locked, catalog: &mut Catalog) -> Result<()> {
     let names: BTreeSet<String> = catalog.ready.union(&catalog.pending).cloned().collect();
     if names.is_empty() {
         return Ok(());
     }
     let definitions = catalog.definitions(&locked.context.env).await?;
     catalog.pending = names.iter().filter(|name| definitions.is_understood(name)).cloned().collect();
-    remove(locked, &mut catalog, &with_prerequisites(names)).await
+    remove(locked, catalog, &with_prerequisites(names)).await
+}
+
+/// [`suspend`], with a free choice of the columns that get statistics.
+pub(crate) async fn start_anew(locked: &mut Locked) -> Result<()> {
+    let mut catalog = Catalog::load(&locked.context).await?;
+    let mut definitions = catalog.definitions(&locked.context.env).await?;
+    suspend_in(locked, &mut catalog).await?;
+    if definitions.by_name.remove(COLUMN_STATS).is_some() {
+        catalog.store_definitions(locked, &definitions).await?;
+    }
+    Ok(())
 }
 
 /// Removes the metadata table, and defines its partitions as the next build is to make them in a table of `version`.

@@ -33,6 +33,7 @@ pub(super) struct TableState {
     /// With the meta columns. Empty if the table has no schema yet.
     pub schema: SchemaRef,
     pub has_column_ids: bool,
+    pub read: ReadSchema,
     /// The current slice of each group, by partition and file id.
     pub slices: Vec<FileSlice>,
 }
@@ -40,10 +41,10 @@ pub(super) struct TableState {
 impl TableState {
     pub(super) async fn new(snapshot: Snapshot, view: &View) -> Result<Self> {
         let read = ReadSchema::load(&snapshot).await?;
-        let schema = if read.is_known { read.columns } else { Arc::new(Schema::empty()) };
+        let schema = if read.is_known { read.columns.clone() } else { Arc::new(Schema::empty()) };
         let has_column_ids = snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some());
         let slices = view.groups.iter().filter_map(|group| group.current.clone()).collect();
-        Ok(Self { snapshot, schema, has_column_ids, slices })
+        Ok(Self { snapshot, schema, has_column_ids, read, slices })
     }
 
     /// The columns that have statistics, as far as the table still has them.

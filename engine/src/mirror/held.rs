@@ -11,4 +11,6 @@ pub(crate) struct HeldRows {
     pub added: BTreeMap<String, Vec<Chunk>>,
     /// For a log, all its rows. No two have the same key.
     pub logged: BTreeMap<String, Vec<Chunk>>,
+    /// Whether the metadata table cannot follow this commit, and is built anew after it.
+    pub starts_anew: bool,
 }

@@ -56,10 +56,13 @@ pub(super) async fn of_file(
     columns: &[Column],
 ) -> Result<Vec<Stats>> {
     let mut known = vec![None; columns.len()];
-    // Under a schema history a file's column need not be the one that has its name today.
-    if file.name.is_base() && !state.has_column_ids {
+    if file.name.is_base() {
         let base = OpenBase::open(&state.snapshot, file).await?;
-        known = columns.iter().map(|column| from_footer(base.parquet(), column)).collect();
+        let in_footer = |column: &Column| {
+            let [name] = &column.path[..] else { return None };
+            from_footer(base.parquet(), state.read.stored_name(name, file.time())?, column)
+        };
+        known = columns.iter().map(in_footer).collect();
     }
     let unknown: Vec<_> =
         columns.iter().zip(&known).filter(|(_, known)| known.is_none()).map(|(column, _)| column.clone()).collect();
@@ -112,8 +115,7 @@ fn named(file: &DataFile, columns: &[Column], stats: impl Iterator<Item = Stats>
 }
 
 /// `None` unless the footer accounts for every value.
-fn from_footer(file: &ArrowReaderMetadata, column: &Column) -> Option<Stats> {
-    let [name] = &column.path[..] else { return None };
+fn from_footer(file: &ArrowReaderMetadata, name: &str, column: &Column) -> Option<Stats> {
     file.schema().field_with_name(name).ok().filter(|field| *field.data_type() == column.data_type)?;
     let converter = StatisticsConverter::try_new(name, file.schema(), file.parquet_schema()).ok()?;
     let mut total = Stats::default();

@@ -43,11 +43,6 @@ pub(super) fn change_schema(table: &ReadSchema) -> Schema {
 /// The changes of the range, one commit after another in order of completion.
 pub(super) fn changes(snapshot: Snapshot, increment: Increment, table: ReadSchema, output: Output) -> Result<Batches> {
     let Increment { since, mut commits, lacks_commits, .. } = increment;
-    if snapshot.context.config.cdc.is_none() {
-        return Err(Error::invalid(
-            "the table does not capture changes: it was created without hoodie.table.cdc.enabled",
-        ));
-    }
     if lacks_commits {
         let message = format!(
             "the changes since {since} start in an archive that cannot give them: it is pruned, or Hudi's of table version 6"

@@ -35,6 +35,11 @@ pub(super) fn value(config: &TableConfig, partition: &str, field: &Field) -> Res
     }
 }
 
+/// Stored `rows` of `partition` as a query shows them.
+pub(crate) fn as_shown(config: &TableConfig, partition: &str, rows: RecordBatch) -> Result<RecordBatch> {
+    PathColumns::new(config, partition, rows.schema_ref()).correct(rows).map_err(Error::damaged)
+}
+
 /// The partition columns of one partition, as far as its path settles them.
 ///
 /// A global index can update a row without moving it, so that the stored value belongs to another partition. Spark

@@ -74,6 +74,7 @@ impl Increment {
             None => latest.clone(),
         };
         let later = Timeline::new(latest.completed_after(since).await?);
+        super::restored::refuse_if_undone(latest, later.all(), since).await?;
         let is_in_range = |commit: &&Instant| {
             protocol.is_in_increment(commit, since) && until.is_none_or(|until| !commit.completed_after(until))
         };

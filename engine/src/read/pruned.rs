@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result, metadata};
 
 /// Only its commit shows that a file of `past` is gone. So where commits are missing, a query cannot reach before the
 /// first that is known, nor before a clean that has no boundary to say what it spared.
-pub(super) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
+pub(crate) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
     // As Hudi has it, its archive of version 6 leaves the past to the cleaner's boundary alone.
     if past.horizon.is_none()
         || latest.context.has_hudi_archived_after(&latest.timeline, InstantTime::default()).await?

@@ -1,7 +1,7 @@
 //! The builder of queries.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use arrow::datatypes::{FieldRef, SchemaRef};
@@ -41,12 +41,20 @@ pub struct Read {
     pub(super) with_meta_columns: bool,
     /// The one file group that a task reads.
     pub(super) group: Option<GroupId>,
+    /// Whether changes are given even if the table logs none.
+    pub(super) compares_slices: bool,
+    pub(super) limit: Option<usize>,
+    /// Where a transaction notes what it has asked.
+    pub(super) log: Option<ReadLog>,
 }
+
+/// The filters of a transaction's queries.
+pub(crate) type ReadLog = Arc<Mutex<Vec<Filter>>>;
 
 /// The slices to read, and what to make of their rows.
 pub(super) struct Scan {
-    snapshot: Snapshot,
-    schema: ReadSchema,
+    pub snapshot: Snapshot,
+    pub schema: ReadSchema,
     pub output: Output,
     pub slices: Vec<FileSlice>,
     written_by: Option<Instants>,
@@ -68,11 +76,23 @@ impl Read {
             filter: None,
             with_meta_columns: false,
             group: None,
+            compares_slices: false,
+            limit: None,
+            log: None,
         }
     }
 
     pub(crate) fn new(snapshot: Snapshot) -> Self {
         Self { pinned: Some(snapshot.clone()), ..Self::latest(&snapshot.context) }
+    }
+
+    pub(crate) fn noted_in(self, log: &ReadLog) -> Self {
+        Self { log: Some(log.clone()), ..self }
+    }
+
+    /// [`cdc`](Self::cdc), for any table.
+    pub(crate) fn changes(self) -> Self {
+        Self { compares_slices: true, ..self.cdc() }
     }
 
     /// Time travel: the table, in its schema of then, without the instants requested after `time`.
@@ -118,6 +138,11 @@ impl Read {
         Self { filter: Some(both(self.filter, filter)), ..self }
     }
 
+    /// Stops after this many rows, which may be any of the result's. The stream then has no checkpoint.
+    pub fn limit(self, rows: usize) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
     /// Puts Hudi's `_hoodie_*` columns first.
     pub fn with_meta_columns(self) -> Self {
         Self { with_meta_columns: true, ..self }
@@ -135,7 +160,8 @@ impl Read {
 
     /// Plans the query and starts it.
     pub async fn stream(self) -> Result<BatchStream> {
-        self.checked()?.run().await
+        let (limit, rows) = (self.limit, self.checked()?.run().await?);
+        Ok(limit.into_iter().fold(rows, BatchStream::limited))
     }
 
     /// The number of rows. It decodes only what the merge and the filter need.
@@ -151,6 +177,9 @@ impl Read {
                 "a transaction or a pinned query reads one snapshot, so it cannot follow the table",
             ));
         }
+        if self.limit.is_some() {
+            return Err(Error::invalid("a query with a limit would skip rows, so it cannot follow the table"));
+        }
         let since = self.since.clone().unwrap_or_else(|| BEGINNING.to_owned());
         Ok(Follow { read: self.since(since).checked()?, interval })
     }
@@ -164,6 +193,11 @@ impl Read {
             given => (given.is_some() || self.cdc || self.until.is_some()).then(|| BEGINNING.to_owned()),
         };
         let until = self.until.as_deref().map(user_time).transpose()?;
+        if let Some(log) = &self.log {
+            let is_plain = since.is_none() && self.as_of.is_none() && !self.read_optimized;
+            let asked = self.filter.clone().filter(|_| is_plain).unwrap_or_else(Filter::everything);
+            log.lock().unwrap_or_else(PoisonError::into_inner).push(asked);
+        }
         match (&since, &until) {
             (Some(_), _) if self.as_of.is_some() || self.read_optimized => {
                 Err(Error::invalid("an incremental or change query cannot also be as of a time, or read-optimized"))
@@ -206,6 +240,16 @@ impl Read {
         // As in Hudi, the result has the schema that the table has now.
         let (schema, checkpoint) = (ReadSchema::load(&latest).await?.for_queries(), increment.checkpoint);
         if self.cdc {
+            let config = &self.context.config;
+            // It may have been switched on since the table was opened.
+            if !self.compares_slices
+                && config.cdc.is_none()
+                && config.check_version(&self.context.env).await?.cdc.is_none()
+            {
+                return Err(Error::invalid(
+                    "the table does not capture changes; `alter` can set hoodie.table.cdc.enabled=true",
+                ));
+            }
             // A clean that keeps the first commit keeps the slices before it too.
             let first = increment.commits.first().filter(|_| !increment.lacks_commits && **since != *plan::BEGINNING);
             if let Some((first, _)) = first {
@@ -238,7 +282,7 @@ impl Read {
     }
 
     /// A table without a schema has no rows, and nothing to check the names against.
-    fn output(&self, schema: &ReadSchema, filter: Option<&Filter>) -> Result<Output> {
+    pub(super) fn output(&self, schema: &ReadSchema, filter: Option<&Filter>) -> Result<Output> {
         let table = if self.cdc { &cdc::change_schema(schema) } else { schema.columns.as_ref() };
         let (named, filter) = if schema.is_known { (self.columns.as_ref(), filter) } else { (None, None) };
         let is_implied =

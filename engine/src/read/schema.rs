@@ -132,7 +132,7 @@ impl ReadSchema {
     }
 
     /// The columns in which rows may have a value that no statistic has seen.
-    pub(super) fn with_defaults(&self) -> Vec<String> {
+    pub(crate) fn with_defaults(&self) -> Vec<String> {
         self.defaults[Medium::Log as usize].names().cloned().collect()
     }
 
@@ -151,8 +151,17 @@ impl ReadSchema {
     ) -> Result<Shape> {
         let wanted = self.from_path.iter().filter_map(|name| target.field_with_name(name).ok());
         let constants = wanted.map(|field| Ok((field.name().clone(), partition::value(config, partition, field)?)));
-        let version = written_at.parse().ok().and_then(|time: i64| self.renames.range(..=time).next_back());
-        let renames = version.map_or(&self.defaults[medium as usize], |(_, renames)| renames).clone();
+        let renames = self.renames_since(written_at, medium).clone();
         Ok(Shape { target: target.clone(), renames, constants: constants.collect::<Result<_>>()? })
+    }
+
+    /// What a base file of the time `written_at` calls the column `name`, if it can have it.
+    pub(crate) fn stored_name<'a>(&'a self, name: &'a str, written_at: InstantTime) -> Option<&'a str> {
+        Some(self.renames_since(written_at, Medium::Base).origin(name)?.0)
+    }
+
+    fn renames_since(&self, written_at: InstantTime, medium: Medium) -> &Arc<Renames> {
+        let version = written_at.parse().ok().and_then(|time: i64| self.renames.range(..=time).next_back());
+        version.map_or(&self.defaults[medium as usize], |(_, renames)| renames)
     }
 }

@@ -33,6 +33,15 @@ impl BatchStream {
     pub fn checkpoint(&self) -> Option<&str> {
         self.checkpoint.as_deref()
     }
+
+    pub(super) fn limited(self, rows: usize) -> Self {
+        let first = stream::try_unfold((self.batches, rows), async |(mut batches, left)| {
+            let next = if left > 0 { batches.try_next().await? } else { None };
+            let taken = next.map(|batch| batch.slice(0, batch.num_rows().min(left)));
+            Ok(taken.map(|batch| (batch.clone(), (batches, left - batch.num_rows()))))
+        });
+        Self { schema: self.schema, checkpoint: None, batches: first.boxed() }
+    }
 }
 
 impl Stream for BatchStream {

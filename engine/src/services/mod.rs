@@ -13,8 +13,9 @@ mod savepoint;
 use std::sync::Arc;
 
 pub(crate) use self::automatic::after_commit;
+pub(crate) use self::clean::remove_files;
 pub use self::compaction::{Compaction, CompactionTask};
-pub(crate) use self::overdue::overdue;
+pub(crate) use self::overdue::{overdue, slowness};
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
 use crate::locked::{Locked, Owner, PlanFor, Purpose, is_for_automatic_runs};
@@ -46,7 +47,7 @@ pub enum Service {
     },
     /// Removes the savepoint at this requested time.
     DeleteSavepoint(String),
-    /// Undoes every commit after the savepoint at this requested time.
+    /// Undoes every commit after the one at this requested time, or after the last one by this date and time.
     Restore(String),
     /// Undoes the pending instant at this requested time, or every write and clustering whose owner is known to be dead.
     Rollback(Option<String>),
@@ -120,7 +121,7 @@ impl Table {
                 Some(savepoint::create(context, instant.as_deref().map(named).transpose()?, comment).await?)
             }
             Service::DeleteSavepoint(time) => Some(savepoint::delete(context, named(time)?).await?),
-            Service::Restore(time) => Some(restore::run(context, named(time)?).await?),
+            Service::Restore(time) => Some(restore::run(context, restore::target(context, time).await?).await?),
             Service::Rollback(time) => {
                 roll_back(context, rollback_targets(context, time.as_deref())?, Cause::Asked).await?
             }
@@ -156,7 +157,9 @@ impl Table {
                 ServiceReport::of(time, None, files)
             }
             Service::DeleteSavepoint(time) => savepoint::describe(&snapshot, named(time)?).await?,
-            Service::Restore(time) => return restore::preview(&snapshot, named(time)?).await.map(Some),
+            Service::Restore(time) => {
+                return restore::preview(&snapshot, restore::target(context, time).await?).await.map(Some);
+            }
             Service::Rollback(time) => {
                 let undone =
                     rollback::preview(context, &snapshot.loaded, rollback_targets(context, time.as_deref())?).await?;

@@ -1,10 +1,11 @@
-//! A restore undoes every instant after a savepoint. It takes effect when its plan is published.
+//! A restore undoes every instant after a commit. It takes effect when its plan is published.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drawstring_kernel::services::undone_by_restore;
 
+use super::rewrite::paths_of;
 use super::{ServiceReport, savepoint, texts};
 use crate::context::Context;
 use crate::env::join;
@@ -42,7 +43,7 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Resul
             return Ok(report);
         }
     }
-    savepoint::find(&context.active_timeline().await?, savepoint)?;
+    check_is_commit(&Snapshot::latest(context).await?, savepoint).await?;
     rollback::failed_writes(context, Targets::Expired).await?;
     let (restore, plan) = Locked::hold(context, Purpose::Begin, async |locked| {
         locked.refuse_during_restore()?;
@@ -60,9 +61,7 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Resul
 
 async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan> {
     let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-    if !savepoint::find(timeline, savepoint)?.is_completed() {
-        return Err(Error::invalid(format!("the savepoint at {savepoint} was never finished")));
-    }
+    check_is_commit(snapshot, savepoint).await?;
     for pending in timeline.pending() {
         let owner = context.owner_of(pending).await?;
         if owner == Owner::Unwatched {
@@ -77,11 +76,17 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
     if let Some(Instant { time, .. }) =
         context.protocol().archived_beyond(&History::instants(context).await?, savepoint)
     {
-        let message = format!("cannot restore the savepoint at {savepoint}: the commit at {time} has been archived");
+        let message = format!("cannot restore to {savepoint}: the commit at {time} has been archived");
         return Err(Error::invalid(message));
     }
     // Nothing is undone unless the snapshot to return to is whole.
-    snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?.slices(Partitions::All).await?;
+    let past = snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?;
+    let files = paths_of(&past.slices(Partitions::All).await?);
+    if !timeline.find(savepoint, Action::Savepoint).is_some_and(Instant::is_completed) {
+        context.env.mark("restored-without-savepoint");
+        crate::read::refuse_if_unknown(snapshot, &past, savepoint).await?;
+        savepoint::refuse_if_being_cleaned(snapshot, savepoint, &files).await?;
+    }
     let info = |instant: &Instant| InstantInfo {
         commit_time: instant.time.into(),
         action: if instant.is_completed() { instant.action.completes_as() } else { instant.action }.to_string(),
@@ -96,6 +101,24 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         files_of(context, timeline, &plan.undone()).await?;
     }
     Ok(plan)
+}
+
+/// The commit that a user's `time` stands for: itself if it is an instant time, and otherwise the last one by then.
+pub(super) async fn target(context: &Arc<Context>, time: &str) -> Result<InstantTime> {
+    if let Some(instant) = InstantTime::parse(time) {
+        return Ok(instant);
+    }
+    let (time, whole) = (context.user_time(time)?, Snapshot::latest(context).await?.with_history().await?);
+    let last = whole.commits().rfind(|commit| commit.time <= time).map(|commit| commit.time);
+    last.ok_or_else(|| Error::invalid(format!("the table had no commit by {time}")))
+}
+
+async fn check_is_commit(snapshot: &Snapshot, time: InstantTime) -> Result<()> {
+    let has_it = |timeline: &Timeline| timeline.commits().any(|commit| commit.time == time);
+    if has_it(&snapshot.timeline) || has_it(&snapshot.with_history().await?) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the table has no commit that was requested at {time}; `history` lists them")))
 }
 
 fn is_of(path: &str, time: InstantTime) -> bool {

@@ -49,7 +49,7 @@ pub(super) async fn load(context: &Context, savepoint: &Instant) -> Result<Savep
     Ok(Savepoint { instant: savepoint.time.into(), comment: metadata.comments.clone(), files: files.collect() })
 }
 
-pub(super) fn find(timeline: &Timeline, time: InstantTime) -> Result<&Instant> {
+fn find(timeline: &Timeline, time: InstantTime) -> Result<&Instant> {
     timeline.find(time, Action::Savepoint).ok_or_else(|| Error::invalid(format!("there is no savepoint at {time}")))
 }
 
@@ -62,21 +62,26 @@ pub(super) async fn describe(snapshot: &Snapshot, time: InstantTime) -> Result<S
 /// The time of the commit to keep, and the files of its snapshot.
 #[crate::boxed]
 pub(super) async fn plan(snapshot: &Snapshot, time: Option<InstantTime>) -> Result<(InstantTime, Vec<String>)> {
-    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-    let Some(commit) = timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
+    let Some(commit) = snapshot.timeline.commits().rfind(|commit| time.is_none_or(|time| commit.time == time)) else {
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
     let files = paths_of(&snapshot.as_of(commit.time).await?.slices(Partitions::All).await?);
-    for clean in timeline.pending_of(Action::Clean) {
-        let plan = context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
+    refuse_if_being_cleaned(snapshot, commit.time, &files).await?;
+    Ok((commit.time, files))
+}
+
+/// `files` are those of the snapshot at `time`.
+pub(super) async fn refuse_if_being_cleaned(snapshot: &Snapshot, time: InstantTime, files: &[String]) -> Result<()> {
+    for clean in snapshot.timeline.pending_of(Action::Clean) {
+        let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
         if files.iter().any(|path| doomed.contains(&split_path(path))) {
-            let message = format!("the clean at {} is deleting files of the snapshot at {}", clean.time, commit.time);
+            let message = format!("the clean at {} is deleting files of the snapshot at {time}", clean.time);
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
     }
-    Ok((commit.time, files))
+    Ok(())
 }
 
 #[crate::boxed]

@@ -1,17 +1,21 @@
 //! The public face of the engine.
 
 mod query;
+mod write_options;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub(crate) use self::write_options::Quarantine;
+pub use self::write_options::WriteOptions;
 use crate::config::{SettingsFile, TableConfig, TableSpec, TableType, initial_settings};
 use crate::context::{Context, Stored};
 use crate::env::Env;
+use crate::format::schema_history::LATEST_SCHEMA;
 use crate::index::TableIndex;
 use crate::timeline::Timeline;
 use crate::view::public::{FileGroup, Instant};
-use crate::view::{Partitions, Snapshot};
+use crate::view::{Partitions, Snapshot, TableSchema};
 use crate::{ErrorKind, Options, Result};
 
 /// A handle on a Hudi table. It holds no snapshot: each call sees the table as it is then. Clones are cheap.
@@ -22,6 +26,7 @@ pub struct Table {
     /// As it was when the table was opened, which is enough for a query.
     pub(crate) context: Arc<Context>,
     latest: Arc<Mutex<Arc<Context>>>,
+    pub(crate) write_options: Arc<WriteOptions>,
 }
 
 /// What a completed write, compaction or clustering did.
@@ -44,6 +49,18 @@ pub struct CommitSummary {
     pub replaced_groups: u64,
     /// What the writer recorded beside its files, the schema included.
     pub extra_metadata: BTreeMap<String, String>,
+}
+
+impl CommitSummary {
+    /// The part of `extra_metadata` that is neither the schema nor one of Drawstring's own records.
+    pub fn metadata(&self) -> BTreeMap<&str, &str> {
+        let is_own = |key: &str| [TableSchema::KEY, LATEST_SCHEMA].contains(&key) || key.starts_with("drawstring.");
+        self.extra_metadata
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+            .filter(|it| !is_own(it.0))
+            .collect()
+    }
 }
 
 impl Table {
@@ -104,7 +121,7 @@ impl Table {
 
     pub(crate) fn of(context: Context) -> Self {
         let context = Arc::new(context);
-        Self { latest: Arc::new(Mutex::new(context.clone())), context }
+        Self { latest: Arc::new(Mutex::new(context.clone())), context, write_options: Arc::default() }
     }
 
     /// The table under the settings that it had when this handle last looked.
@@ -118,12 +135,14 @@ impl Table {
             return Ok(self.context.clone());
         }
         let file = SettingsFile::load(&self.context.env).await?;
-        if !file.is_same_as(&self.last_seen().stored.file) {
-            self.context.config.check_version(&self.context.env).await?;
+        let seen = self.last_seen();
+        if file.is_same_as(&seen.stored.file) {
+            return Ok(seen);
         }
+        let cdc = seen.config.check_version(&seen.env).await?.cdc;
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
         if !file.is_same_as(&latest.stored.file) {
-            *latest = Arc::new(latest.under(file)?);
+            *latest = Arc::new(latest.under(TableConfig { cdc, ..seen.config.clone() }, file)?);
         }
         Ok(latest.clone())
     }

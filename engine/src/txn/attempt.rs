@@ -45,7 +45,7 @@ pub(crate) struct Committed {
 pub(crate) struct Attempt {
     pub output: Arc<Output>,
     snapshot: Snapshot,
-    instant: Instant,
+    pub instant: Instant,
     heartbeat: Heartbeat,
 }
 
@@ -198,7 +198,7 @@ pub(super) async fn check_still_owned(
 }
 
 /// Completes a write, a compaction or a clustering, and returns its completion time.
-pub(super) async fn complete_commit(
+pub(crate) async fn complete_commit(
     locked: &mut Locked,
     instant: &Instant,
     metadata: CommitMetadata,
@@ -208,13 +208,19 @@ pub(super) async fn complete_commit(
     if let Some(sign) = locked.context.overlap_sign(&locked.timeline, instant) {
         locked.context.put(sign, "").await?;
     }
-    let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
+    let mirrored = match held.starts_anew {
+        true => Box::pin(crate::mirror::start_anew(locked)).await.map(|()| None)?,
+        false => Some(crate::mirror::mirror_commit(locked, instant, &metadata, held).await?),
+    };
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));
     let completed = locked.change.complete(&mut locked.timeline, instant, completion, content.into());
     locked.remember(&context, completed, metadata);
     locked.commit(instant.time).await?;
-    crate::mirror::after_commit(locked, mirrored).await;
+    match mirrored {
+        Some(mirrored) => crate::mirror::after_commit(locked, mirrored).await,
+        None => Box::pin(crate::mirror::resume(locked)).await,
+    }
     Ok(completion)
 }
 

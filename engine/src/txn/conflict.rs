@@ -69,7 +69,7 @@ fn refusal(context: &Context, Instant { action, time, .. }: &Instant, clash: Cla
     Error::conflict(match clash {
         Clash::Source(source) => {
             context.env.mark("conflict-on-source");
-            format!("the concurrent write at {time} loaded files of {source} too")
+            format!("the concurrent write at {time} loaded from {source} too")
         }
         Clash::Group(group) => {
             context.env.mark("conflict-on-file-group");
@@ -180,10 +180,18 @@ async fn check_schema(
     let mut unseen = writes.iter().rev().filter(|(other, _)| !snapshot.loaded.has(other));
     let newest = unseen.find_map(|(other, theirs)| Some((other, TableSchema::of(theirs)?)));
     let (Some(ours), Some((other, theirs))) = (TableSchema::of(metadata), newest) else { return Ok(()) };
-    if ours.is_same_as(&theirs) {
+    if ours.is_same_as(&theirs) && ours.with_ids == theirs.with_ids {
         return Ok(());
     }
     let before = snapshot.schema().await?;
+    // Readers take a file to be in the schema of its time.
+    if before.as_ref().is_some_and(|before| theirs.moves_columns_of(before)) {
+        context.env.mark("conflict-on-moved-column");
+        return Err(Error::conflict(format!("the commit at {} renamed, dropped or retyped a column", other.time)));
+    }
+    if ours.is_same_as(&theirs) {
+        return Ok(());
+    }
     let has_changed = |schema: &TableSchema| before.as_ref().is_none_or(|before| !before.is_same_as(schema));
     let race = SchemaRace {
         we_changed: has_changed(&ours),

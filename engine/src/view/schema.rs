@@ -8,6 +8,7 @@ use super::Snapshot;
 use crate::Result;
 use crate::env::join;
 use crate::format::payload::CommitMetadata;
+use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, strip_meta_columns};
 use crate::format::schema_history::{self, LATEST_SCHEMA, VersionedSchema};
 use crate::timeline::{Instant, InstantTime, Timeline, action_of};
 
@@ -56,9 +57,23 @@ impl TableSchema {
 
     /// Whether both describe the same columns, however their text differs.
     pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        let columns = |schema: &Self| crate::format::schema::avro_to_arrow(&schema.avro).ok();
+        let columns = |schema: &Self| avro_to_arrow(&schema.avro).ok();
         self.notes == other.notes
             && (self.avro == other.avro || columns(self).is_some_and(|ours| Some(ours) == columns(other)))
+    }
+
+    /// With its field ids, or with those that the start of a schema history gives it.
+    pub(crate) fn versioned(&self) -> Result<VersionedSchema> {
+        match &self.with_ids {
+            Some(text) => VersionedSchema::parse(text),
+            None => VersionedSchema::first(&arrow_with_meta_columns(&avro_to_arrow(&strip_meta_columns(&self.avro)?)?)),
+        }
+    }
+
+    /// Whether a column of `earlier` has lost its name or its type, or has gone.
+    pub(crate) fn moves_columns_of(&self, earlier: &Self) -> bool {
+        let is_kept = || Ok::<_, crate::Error>(earlier.versioned()?.leaves().is_subset(&self.versioned()?.leaves()));
+        self.with_ids.is_some() && self.with_ids != earlier.with_ids && !is_kept().unwrap_or(false)
     }
 
     /// Records the schema in a commit.

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::format::arrays::item_fields;
 use crate::format::schema::{arrow_to_avro, avro_to_arrow};
 
-pub(super) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
+pub(crate) fn avro_text(schema: &Schema, previous: Option<&str>, table_name: &str) -> Result<String> {
     let fresh = arrow_to_avro(schema, table_name)?;
     let Some(previous) = previous else { return Ok(fresh) };
     let parse = |text: &str| serde_json::from_str::<Value>(text).map_err(Error::damaged);

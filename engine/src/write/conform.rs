@@ -13,6 +13,7 @@ use arrow::util::display::array_value_to_string;
 use super::evolve::find_field;
 use crate::error::{Error, Result};
 use crate::format::arrays::{batch_of, cast_exactly as cast, with_items};
+use crate::format::schema::type_name;
 
 const EXACT_DOUBLES_END: f64 = (1_u64 << 53) as f64;
 const WIDENING_ADVICE: &str = "to make it a double, which can round stored values, set drawstring.schema.widen=true";
@@ -42,7 +43,7 @@ fn conform_fields(given: &StructArray, fields: &Fields, parent: &str) -> Result<
     fields.iter().map(conform_field).collect()
 }
 
-fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayRef> {
+pub(super) fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayRef> {
     use DataType::*;
     let failed = |error: ArrowError| Error::invalid(format!("column `{path}`: {error}"));
     Ok(match (column.data_type(), to) {
@@ -61,15 +62,16 @@ fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Result<ArrayR
             with_items(column, to, failed, |items, to| conform_column(items, to, path))?
         }
         (from, _) => {
+            let name = type_name(to);
             let converted = cast(column, to).map_err(|error| match from.is_floating() {
-                true => Error::invalid(format!("column `{path}` is {to}: {error}; {WIDENING_ADVICE}")),
+                true => Error::invalid(format!("column `{path}` is {name}: {error}; {WIDENING_ADVICE}")),
                 false => failed(error),
             })?;
             if let Some(row) = first_changed(column, &converted).map_err(failed)? {
                 let value = array_value_to_string(column, row).map_err(failed)?;
                 let advice = if from.is_floating() { format!("; {WIDENING_ADVICE}") } else { String::new() };
                 return Err(Error::invalid(format!(
-                    "column `{path}` is {to}, which cannot hold {value} exactly{advice}"
+                    "column `{path}` is {name}, which cannot hold {value} exactly{advice}"
                 )));
             }
             converted

@@ -126,7 +126,7 @@ impl DistributedWrite {
                 return Err(error);
             }
         }
-        write.commit(BTreeMap::new(), None).await
+        write.commit(BTreeMap::new(), None, Vec::new()).await
     }
 
     /// Gives the write up and removes its files.

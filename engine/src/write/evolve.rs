@@ -8,7 +8,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::arrays::item_fields;
 use crate::format::schema::{
-    IS_DELETED, arrow_to_avro, avro_to_arrow, for_spark, is_meta_column, list_type, map_type, untyped,
+    IS_DELETED, arrow_to_avro, avro_to_arrow, for_spark, is_meta_column, list_type, map_type, type_name, untyped,
 };
 
 /// Spark's reader puts row numbers in a column of this name.
@@ -148,12 +148,15 @@ impl Evolution<'_> {
             | (Timestamp(_, Some(_)), Timestamp(..))
             | (Timestamp(_, None), Timestamp(_, None)) => return Ok(stored.clone()),
             _ => {
+                let zone = if matches!((stored, given), (Timestamp(..), Timestamp(..))) { " with a zone" } else { "" };
+                let [stored, given] = [stored, given].map(type_name);
                 return Err(Error::invalid(format!(
-                    "column `{path}` is {stored} in the table but {given} in the input"
+                    "column `{path}` is {stored} in the table but {given}{zone} in the input"
                 )));
             }
         };
         if self.key_columns.iter().any(|key| key == path) {
+            let [stored, wider] = [stored, &wider].map(type_name);
             return Err(Error::invalid(format!(
                 "column `{path}` cannot change from {stored} to {wider}: keys or partition paths are made of its text"
             )));

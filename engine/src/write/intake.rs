@@ -12,11 +12,13 @@ use super::conform::conform;
 use super::constraints::{self, Symbols};
 use super::partial::stand_ins;
 use crate::error::{Error, ErrorKind, Result};
+use crate::expr::{Filter, Predicate};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
 use crate::keys::{KeyGenerator, check_partition_path};
 use crate::rows::precedence::DeleteMarks;
 use crate::rows::ranges::Loaded;
 use crate::spool::{Chunk, Spool};
+use crate::table::Quarantine;
 
 /// How the batches of one input schema become staged rows.
 pub(super) struct Intake {
@@ -32,7 +34,25 @@ pub(super) struct Intake {
     pub symbols: Symbols,
     /// Present if rows that are marked as deleted are left out.
     pub dropped_marks: Option<DeleteMarks>,
+    pub guard: Guard,
     pub spool: Spool,
+}
+
+/// What a write demands of its rows, and where those go that it cannot take.
+#[derive(Clone, Default)]
+pub(super) struct Guard {
+    pub required: Option<Filter>,
+    pub quarantine: Option<Quarantine>,
+}
+
+impl Guard {
+    pub fn check(&self, rows: &RecordBatch) -> Result<()> {
+        let Some(required) = &self.required else { return Ok(()) };
+        if Predicate::bind(required, rows.schema_ref())?.evaluate(rows)?.true_count() < rows.num_rows() {
+            return Err(Error::invalid(format!("a row does not meet the condition {required}")));
+        }
+        Ok(())
+    }
 }
 
 /// What is done about partition paths.
@@ -56,6 +76,7 @@ impl Intake {
     /// Refuses input without the columns that the generator reads, even if it has no rows.
     pub fn checked(self) -> Result<Self> {
         let rows = RecordBatch::new_empty(self.typed.clone());
+        self.guard.check(&rows)?;
         if self.makes_keys {
             self.generator.record_keys(&rows)?;
         }
@@ -68,7 +89,10 @@ impl Intake {
     /// Stages `batches`, of which the first row is number `first_row` of the input, counting from 0.
     /// A partition whose rows were all dropped is still named, since an overwrite empties it.
     pub fn stage(&self, batches: &[RecordBatch], first_row: usize) -> Result<Vec<(String, Option<Chunk>)>> {
-        let staged = self.prepare(batches).map_err(|error| self.blame_row(batches, first_row, error))?;
+        let staged = match (self.prepare(batches), &self.guard.quarantine) {
+            (Err(_), Some(quarantine)) => self.prepare(&self.without_bad_rows(batches, quarantine)?)?,
+            (prepared, _) => prepared.map_err(|error| self.blame_row(batches, first_row, error))?,
+        };
         let keep = |(partition, mut rows): (String, RecordBatch)| {
             if let Some(deleted) = self.dropped_marks.as_ref().map_or(Ok(None), |marks| marks.deleted_rows(&rows))? {
                 rows = filter_record_batch(&rows, &BooleanArray::from(!&deleted)).map_err(Error::invalid)?;
@@ -76,6 +100,20 @@ impl Intake {
             Ok((partition, (rows.num_rows() > 0).then(|| self.spool.keep(rows)).transpose()?))
         };
         staged.into_iter().map(keep).collect()
+    }
+
+    fn without_bad_rows(&self, batches: &[RecordBatch], quarantine: &Quarantine) -> Result<Vec<RecordBatch>> {
+        let (mut good, mut left) = (Vec::new(), Vec::from_iter(batches.iter().rev().cloned()));
+        while let Some(rows) = left.pop() {
+            let (count, half) = (rows.num_rows(), rows.num_rows() / 2);
+            match self.prepare(std::slice::from_ref(&rows)) {
+                Ok(_) => good.push(rows),
+                Err(error) if error.kind() != ErrorKind::InvalidInput => return Err(error),
+                Err(error) if half == 0 => quarantine.0(&rows, &error)?,
+                Err(_) => left.extend([rows.slice(half, count - half), rows.slice(0, half)]),
+            }
+        }
+        Ok(good)
     }
 
     /// Finds the first row that fails alone, to name it.
@@ -94,7 +132,7 @@ impl Intake {
     fn prepare(&self, batches: &[RecordBatch]) -> Result<Vec<(String, RecordBatch)>> {
         let filled = batches.iter().filter(|batch| batch.num_rows() > 0);
         let typed = filled.map(|batch| conform(batch, &self.typed)).collect::<Result<Vec<_>>>()?;
-        typed.iter().try_for_each(|rows| constraints::check(rows, &self.symbols))?;
+        typed.iter().try_for_each(|rows| constraints::check(rows, &self.symbols).and(self.guard.check(rows)))?;
         if self.paths != Paths::Split {
             return typed.iter().map(|rows| Ok((String::new(), self.with_keys(rows)?))).collect();
         }

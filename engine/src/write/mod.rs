@@ -8,28 +8,36 @@
 //! | Write | `tasks`, `logging`, `rewrite`, `append`, `crate::files` | files and their statistics |
 //! | Commit | `pending`, `crate::txn` | an instant |
 //!
+//! An update or a merge is bound in `edit`, planned in `editing` and applied to stored rows in `editor`.
+//!
 //! `shuffle` and `distributed` take the same steps in several processes.
 
 mod absent;
 mod append;
 mod avro_text;
 mod bootstrap;
+mod calls;
 mod cdc;
 mod changelog;
 mod conform;
 mod constraints;
 mod deciding;
 mod distributed;
+mod edit;
+mod editing;
+mod editor;
 mod evolve;
 mod intake;
 mod keying;
 mod logging;
 mod nesting;
+mod net_changes;
 mod new_keys;
 mod operation;
 mod partial;
 mod pending;
 mod plan;
+mod read_set;
 mod reduce;
 mod rewrite;
 mod route;
@@ -45,8 +53,11 @@ mod transaction;
 mod windows;
 
 pub use self::absent::ABSENT_COLUMN;
+pub(crate) use self::avro_text::avro_text;
 pub use self::distributed::{DistributedWrite, WriteTask};
 pub(crate) use self::keying::check_settings_fit_rows;
 pub use self::operation::{Commit, Operation};
+pub(crate) use self::pending::action_of;
 pub use self::shuffle::{Parcel, Routing, WriteJob};
+pub(crate) use self::table_schema::{history_files, history_with};
 pub use self::transaction::Transaction;

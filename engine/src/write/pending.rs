@@ -1,6 +1,6 @@
 //! A write whose files are stored and whose commit is still to come.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,34 +9,47 @@ use futures::future::{OptionFuture, join};
 use super::new_keys::NewKeys;
 use super::plan::{Plan, live_groups, plan};
 use super::route::Routes;
-use super::sizing::Task;
+use super::sizing::{Task, TaskKind};
 use super::stage::Staged;
 use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
 use super::tasks::{Runner, Written};
-use super::{Commit, Operation};
+use super::{Commit, Operation, net_changes};
 use crate::config::TableType;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::expr::Filter;
+use crate::files::{FileLayout, TaskOutput};
 use crate::format::payload::NO_PREVIOUS_COMMIT;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
 use crate::mirror::HeldRows;
-use crate::spool::Chunk;
-use crate::timeline::{Action, InstantTime};
+use crate::options::Concurrency;
+use crate::read::SliceReader;
+use crate::spool::{Chunk, Spool};
+use crate::timeline::{Action, GroupId, InstantTime};
 use crate::txn::{Attempt, Checks, Committed, Concurrent, ConcurrentCheck, Output};
-use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
+use crate::view::{FileSlice, Partitions, SchemaNotes, Snapshot, TableSchema};
 
 pub(super) struct PendingWrite {
     attempt: Attempt,
     metadata: CommitMetadata,
     last_checks: LastChecks,
+    /// What its writes have done, added up.
+    counts: Commit,
+    /// How many task numbers have been given out.
+    tasks: usize,
+    /// Whether the metadata table must be built anew.
+    pub starts_anew: bool,
 }
 
 /// What is done under the lock if other writes have committed since the snapshot.
 struct LastChecks {
     snapshot: Snapshot,
     time: InstantTime,
-    new_keys: Option<NewKeys>,
+    /// One for each write of the transaction.
+    new_keys: Vec<NewKeys>,
+    /// The filters of its queries, if it is serializable.
+    asked: Vec<Filter>,
     /// The schema with field ids, if the table has a schema history.
     with_ids: Option<String>,
 }
@@ -44,9 +57,10 @@ struct LastChecks {
 #[async_trait]
 impl ConcurrentCheck for LastChecks {
     async fn check(&self, now: &Snapshot, writes: &[Concurrent]) -> Result<()> {
-        if let Some(new_keys) = &self.new_keys {
+        for new_keys in &self.new_keys {
             new_keys.check(&self.snapshot, now, writes).await?;
         }
+        super::read_set::check(&self.asked, &self.snapshot, now, writes).await?;
         // Our copy of the schema history may come to be the newest, and must have the versions that those added.
         let theirs = || writes.iter().rev().find_map(|(_, metadata)| TableSchema::of(metadata)?.with_ids);
         match self.with_ids.clone().or_else(theirs) {
@@ -93,32 +107,150 @@ impl PendingWrite {
         let glance = OptionFuture::from((!context.is_yet_to_be_created()).then(|| context.env.lock.glance()));
         let Plan { tasks, replaced } = join(glance, plan(snapshot, &staged, &layout, routed, retypes)).await.1?;
         let changes_no_rows = tasks.is_empty() && replaced.values().all(Vec::is_empty);
-        if !must_commit && changes_no_rows && schema.is_kept_by(staged.schema.as_ref(), &staged.notes) {
+        let must_commit = must_commit || !schema.is_kept_by(staged.schema.as_ref(), &staged.notes);
+        if !must_commit && changes_no_rows {
             return Ok(None);
         }
         let (operation, notes) = (staged.operation, staged.notes.clone());
         let fill = async |write: &mut Self| {
             write.metadata.partition_to_replace_file_ids = replaced;
-            write.last_checks.new_keys = Some(NewKeys { staged, layout, written: Vec::new() });
+            write.last_checks.new_keys.push(NewKeys { staged, layout, written: Vec::new() });
             write.record_schema(schema, avro.as_deref(), notes).await?;
             if has_rows {
-                let written = write.run(&tasks).await?;
+                let written = write.run(snapshot, &tasks, retypes).await?;
                 write.accept(written);
             }
             Ok(())
         };
-        Ok(Some((Self::start(snapshot, action_of(context, operation), operation.hudi_name(), fill).await?, tasks)))
+        let write = Self::start(snapshot, action_of(context, operation), operation.hudi_name(), fill).await?;
+        // No row has met a clause of its merge.
+        if has_rows && !must_commit && !tasks.is_empty() && write.metadata.write_stats().next().is_none() {
+            write.abort().await;
+            return Ok(None);
+        }
+        Ok(Some((write, tasks)))
     }
 
-    async fn run(&self, tasks: &[Task]) -> Result<Vec<Written>> {
-        let LastChecks { snapshot, new_keys: Some(NewKeys { staged, layout, .. }), .. } = &self.last_checks else {
-            return Ok(Vec::new());
+    /// Gives each of the groups of `slices` a base file with just the rows of that slice. `staged` has no rows.
+    #[crate::boxed]
+    pub async fn of_slices(
+        snapshot: &Snapshot,
+        schema: &FoundSchema,
+        staged: Staged,
+        slices: Vec<FileSlice>,
+    ) -> Result<Self> {
+        let layout = schema.layout_for(snapshot, staged.schema.as_ref()).await?.1;
+        let task = |slice: FileSlice| Task {
+            partition: slice.partition.clone(),
+            kind: TaskKind::Rewrite(slice),
+            load: <_>::default(),
         };
+        let tasks: Vec<_> = slices.into_iter().map(task).collect();
+        let fill = async |write: &mut Self| {
+            write.last_checks.new_keys.push(NewKeys { staged, layout, written: Vec::new() });
+            write.record_schema(schema, None, schema.notes()).await?;
+            let written = write.run(snapshot, &tasks, true).await?;
+            write.accept(written);
+            Ok(())
+        };
+        Self::start(snapshot, action_of(&snapshot.context, Operation::Upsert), Operation::Upsert.hudi_name(), fill)
+            .await
+    }
+
+    /// The table as the writes so far would leave it.
+    pub fn outcome(&self) -> Snapshot {
+        self.last_checks.snapshot.as_if_completed(&self.attempt.instant, &self.metadata)
+    }
+
+    /// The one that its writes share, so that together they stay within the memory budget.
+    pub fn spool(&self) -> Option<Spool> {
+        self.last_checks.new_keys.first().map(|write| write.staged.spool.clone())
+    }
+
+    /// Refuses a further write where one instant cannot hold two.
+    pub fn check_takes(&self, replaces: bool) -> Result<()> {
+        if replaces || self.attempt.instant.action == Action::ReplaceCommit {
+            return Err(Error::invalid(
+                "an overwrite or a drop of partitions must be its transaction's only write; delete by a condition instead",
+            ));
+        }
+        if self.last_checks.snapshot.context.settings.concurrency == Concurrency::NonBlocking {
+            return Err(Error::unsupported("under non-blocking concurrency control a transaction takes one write"));
+        }
+        Ok(())
+    }
+
+    /// Adds a further write, staged on the [`outcome`](Self::outcome) `seen`. A commit has one version of each file
+    /// group, so one that has been written already is rewritten.
+    #[crate::boxed]
+    pub async fn add(&mut self, seen: &Snapshot, schema: &FoundSchema, staged: Staged) -> Result<()> {
+        let (avro, layout) = schema.layout_for(seen, staged.schema.as_ref()).await?;
+        let retypes = schema.is_retyped_by(staged.schema.as_ref());
+        let mut tasks = plan(seen, &staged, &layout, None, retypes).await?.tasks;
+        let ours: BTreeSet<_> = self.metadata.write_stats().map(group_of).collect();
+        let is_ours = |task: &&mut Task| task.slice().is_some_and(|slice| ours.contains(&slice.group_id()));
+        tasks.iter_mut().filter(is_ours).for_each(Task::make_rewrite);
+        if !tasks.is_empty() && self.metadata.operation_type.as_deref() != Some(staged.operation.hudi_name()) {
+            self.metadata.operation_type = Some(Operation::Upsert.hudi_name().to_owned());
+        }
+        self.record_schema(schema, avro.as_deref(), staged.notes.clone()).await?;
+        self.last_checks.new_keys.push(NewKeys { staged, layout: layout.clone(), written: Vec::new() });
+        let written = self.run(seen, &tasks, retypes).await?;
+        let again: BTreeSet<_> =
+            written.iter().map(|file| group_of(&file.stat)).filter(|it| ours.contains(it)).collect();
+        self.accept(written);
+        if !again.is_empty() {
+            seen.context.env.mark("group-written-again");
+            Box::pin(self.log_net_changes(&again, &layout)).await?;
+        }
+        Ok(())
+    }
+
+    async fn log_net_changes(&mut self, groups: &BTreeSet<GroupId>, layout: &Arc<FileLayout>) -> Result<()> {
+        let (before, after) = (self.last_checks.snapshot.clone(), self.outcome());
+        let Some(mode) = before.context.config.cdc else { return Ok(()) };
+        if !layout.has_meta {
+            return Err(Error::unsupported(
+                "with change capture and no meta columns, a transaction can write a file group once",
+            ));
+        }
+        let partitions = Vec::from_iter(groups.iter().map(|(partition, _)| partition.clone()).collect::<BTreeSet<_>>());
+        let (old, new) =
+            (before.slices(Partitions::These(&partitions)).await?, after.slices(Partitions::These(&partitions)).await?);
+        let reader = SliceReader::new(&after, layout.rows.clone()).await?;
+        for base in self.metadata.partition_to_write_stats.values_mut().flatten() {
+            let group = group_of(base);
+            if base.log_version == 0 && groups.contains(&group) {
+                base.cdc_stats.clear();
+                // All rows of a new group are inserts, which need no log.
+                if let [Some(old), Some(new)] = [&old, &new].map(|all| all.iter().find(|it| it.group_id() == group)) {
+                    let output = TaskOutput::new(&self.attempt.output, layout, self.tasks, 0);
+                    self.tasks += 1;
+                    net_changes::log(&output, mode, [reader.read(old), reader.read(new)], base).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs the tasks of the last write. Unless it `keeps_all`, an edit leaves out the groups in which it changed no row.
+    async fn run(&mut self, snapshot: &Snapshot, tasks: &[Task], keeps_all: bool) -> Result<Vec<Written>> {
+        let first_number = self.tasks;
+        self.tasks += tasks.len();
+        let Some(NewKeys { staged, layout, .. }) = self.last_checks.new_keys.last() else { return Ok(Vec::new()) };
         let runner = Runner::new(snapshot, self.output(), layout, staged, tasks).await?;
         let partitions = tasks.iter().map(|task| task.partition.as_str()).collect();
         let marking = self.output().mark_partitions(partitions, snapshot.timeline.commits().next().is_none());
-        let (marked, written) = join(marking, runner.run_all(tasks)).await;
-        marked.and(written)
+        let (marked, written) = join(marking, runner.run_all(tasks, first_number)).await;
+        let mut written = marked.and(written)?;
+        if staged.edit.is_some() && !keeps_all {
+            let is_changed = |stat: &&WriteStat| {
+                stat.log_version == 0 && stat.num_inserts + stat.num_update_writes + stat.num_deletes > 0
+            };
+            let changed: BTreeSet<_> = written.iter().map(|file| &file.stat).filter(is_changed).map(group_of).collect();
+            written.retain(|file| changed.contains(&group_of(&file.stat)));
+        }
+        Ok(written)
     }
 
     pub fn output(&self) -> &Arc<Output> {
@@ -127,10 +259,17 @@ impl PendingWrite {
 
     /// Makes the files of the planned tasks part of the commit.
     pub fn accept(&mut self, written: Vec<Written>) {
-        for Written { stat, .. } in &written {
-            self.metadata.partition_to_write_stats.entry(stat.partition_path.clone()).or_default().push(stat.clone());
+        let groups: BTreeSet<_> = written.iter().map(|file| group_of(&file.stat)).collect();
+        let stats = &mut self.metadata.partition_to_write_stats;
+        let superseded: Vec<_> =
+            stats.values_mut().flat_map(|all| all.extract_if(.., |stat| groups.contains(&group_of(stat)))).collect();
+        for Written { stat, deleted, .. } in &written {
+            self.counts.inserted += stat.num_inserts as u64;
+            self.counts.updated += stat.num_update_writes as u64;
+            self.counts.deleted += deleted;
+            stats.entry(stat.partition_path.clone()).or_default().push(in_place_of(stat.clone(), &superseded));
         }
-        if let Some(new_keys) = &mut self.last_checks.new_keys {
+        if let Some(new_keys) = self.last_checks.new_keys.last_mut() {
             new_keys.written = written;
         }
     }
@@ -167,8 +306,9 @@ impl PendingWrite {
         let (attempt, release) = Attempt::start(snapshot, action).await?;
         let (snapshot, time) = (snapshot.clone(), attempt.output.time);
         let metadata = CommitMetadata { operation_type: Some(operation.to_owned()), ..CommitMetadata::default() };
-        let last_checks = LastChecks { snapshot, time, new_keys: None, with_ids: None };
-        let mut write = Self { attempt, metadata, last_checks };
+        let last_checks = LastChecks { snapshot, time, new_keys: Vec::new(), asked: Vec::new(), with_ids: None };
+        let mut write =
+            Self { attempt, metadata, last_checks, counts: Commit::default(), tasks: 0, starts_anew: false };
         let ((), Err(error)) = join(release, fill(&mut write)).await else { return Ok(write) };
         write.abort().await;
         Err(error)
@@ -195,21 +335,22 @@ impl PendingWrite {
         self,
         extra_metadata: BTreeMap<String, String>,
         unchanged_since: Option<InstantTime>,
+        asked: Vec<Filter>,
     ) -> Result<Commit> {
-        let Self { attempt, mut metadata, last_checks } = self;
+        let Self { attempt, mut metadata, mut last_checks, counts, starts_anew, .. } = self;
+        last_checks.asked = asked;
         metadata.extra_metadata.extend(extra_metadata);
-        let total = |count: fn(&WriteStat) -> i64| metadata.write_stats().map(count).sum::<i64>() as u64;
         let mut commit = Commit {
             instant: last_checks.time.into(),
             committed: true,
-            inserted: total(|stat| stat.num_inserts),
-            updated: total(|stat| stat.num_update_writes),
-            deleted: last_checks.new_keys.iter().flat_map(|write| &write.written).map(|file| file.deleted).sum(),
             replaced_file_groups: metadata.partition_to_replace_file_ids.values().map(|ids| ids.len() as u64).sum(),
-            ..Commit::default()
+            ..counts
         };
         let context = &last_checks.snapshot.context.clone();
-        let held = last_checks.new_keys.as_ref().map(|write| held_rows(context, write)).unwrap_or_default();
+        let held = match &last_checks.new_keys[..] {
+            [only] if only.staged.edit.is_none() && !starts_anew => held_rows(context, only),
+            _ => HeldRows { starts_anew, ..HeldRows::default() },
+        };
         let Committed { completion, timeline } =
             attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, &held).await?;
         commit.completion = completion.into();
@@ -229,7 +370,29 @@ impl PendingWrite {
     }
 }
 
-pub(super) fn action_of(context: &Context, operation: Operation) -> Action {
+fn group_of(stat: &WriteStat) -> GroupId {
+    (stat.partition_path.clone(), stat.file_id.clone())
+}
+
+/// A base file that takes over from the transaction's `superseded` files of its group follows what they followed.
+fn in_place_of(mut base: WriteStat, superseded: &[WriteStat]) -> WriteStat {
+    let group = group_of(&base);
+    let earlier: Vec<_> = superseded.iter().filter(|stat| group_of(stat) == group).collect();
+    let Some(first) = earlier.first().filter(|_| base.log_version == 0) else { return base };
+    base.prev_commit.clone_from(&first.prev_commit);
+    base.prev_base_file = if first.log_version == 0 { &first.prev_base_file } else { &first.base_file }.clone();
+    if first.prev_commit == NO_PREVIOUS_COMMIT {
+        return WriteStat { num_inserts: base.num_writes, num_update_writes: 0, num_deletes: 0, ..base };
+    }
+    for stat in earlier {
+        base.num_inserts += stat.num_inserts;
+        base.num_update_writes += stat.num_update_writes;
+        base.num_deletes += stat.num_deletes;
+    }
+    base
+}
+
+pub(crate) fn action_of(context: &Context, operation: Operation) -> Action {
     match context.config.table_type {
         _ if operation.overwrites() => Action::ReplaceCommit,
         TableType::CopyOnWrite => Action::Commit,

@@ -62,7 +62,7 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     let is_first = snapshot.timeline.commits().next().is_none() && !context.env.store.is_file_system();
     let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable || is_first;
     let view = snapshot.checked_view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
-    let buckets = match staged.keying.index.buckets() {
+    let buckets = match staged.keying.index.buckets().filter(|_| !staged.is_global) {
         Some(rule) => rule.in_partitions(snapshot, &names).await?,
         None => BTreeMap::new(),
     };
@@ -91,10 +91,13 @@ pub(super) async fn plan(
 ) -> Result<Plan> {
     let (context, operation, mut plan) = (&snapshot.context, staged.operation, Plan::default());
     let survey @ Survey { view, buckets, slices, is_vacant } = &survey(snapshot, staged).await?;
-    let routes = match routed {
+    let mut routes = match routed {
         Some(routes) => routes,
         None => route(snapshot, staged, layout, survey).await?,
     };
+    if let Some(editing) = &staged.edit {
+        editing.add_to(&mut routes)?;
+    }
     let partitions: BTreeSet<&String> = routes.keys().map(|(partition, _)| partition).collect();
     super::nesting::check(context, &partitions, view, *is_vacant).await?;
     let rings: Vec<_> = partitions.iter().filter_map(|partition| buckets.get(*partition)?.ring.clone()).collect();
@@ -126,6 +129,9 @@ pub(super) async fn plan(
             || (context.can_mark_deletes(&layout.rows) && !staged.precedence(context).fields.is_empty()),
     };
     plan.tasks = sizer.tasks(routes)?;
+    if staged.edit.is_some() {
+        plan.tasks.iter_mut().for_each(Task::make_rewrite);
+    }
     if retypes {
         Box::pin(rewrite_every_slice(snapshot, &mut plan.tasks, &replaced)).await?;
     }

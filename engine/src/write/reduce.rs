@@ -5,7 +5,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
 use super::Operation;
-use super::stage::Staged;
+use super::stage::{Role, Staged};
 use crate::Result;
 use crate::context::Context;
 use crate::files::FileLayout;
@@ -28,6 +28,7 @@ impl Reducer {
         let (rule, blend) = (&context.config.rule, Blend::of(context, &layout.avro)?);
         let is_needed = (blend.is_some() || rule.ordering_in_write != rule.ordering)
             && staged.deduplicates
+            && staged.role == Role::Records
             && staged.operation != Operation::Delete;
         Ok(is_needed.then(|| Self { precedence: staged.precedence_by(context, &rule.ordering_in_write), blend }))
     }

@@ -6,8 +6,10 @@ use arrow::array::{AsArray, MutableArrayData, RecordBatch, StringArray, make_arr
 use arrow::compute::interleave_record_batch;
 use arrow::error::ArrowError;
 use futures::TryStreamExt;
+use futures::future::Either;
 
 use super::cdc::{CdcWriter, Changes};
+use super::editor::Editor;
 use super::partial::Given;
 use super::route::Load;
 use super::tasks::Job;
@@ -36,11 +38,19 @@ pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, l
     let (mut updated, mut deleted, mut inserted) = (0, 0, 0);
 
     for pass in Pass::all(job, load).await? {
-        let merger = pass.merger(job).await?;
+        let changer = match job.edit {
+            Some(edit) => Either::Left(Editor::new(job, edit, slice, pass).await?),
+            None => Either::Right(pass.merger(job).await?),
+        };
         let mut stored = source.rows(slice);
         while let Some(rows) = stored.try_next().await? {
-            let merger = merger.clone();
-            let changes = base.write_with(move || merger.merge(rows)).await?;
+            let changes = match changer.clone() {
+                Either::Left(editor) => {
+                    let (edited, changes) = job.stamp.run(move |stamp| editor.apply(&rows, stamp)).await?;
+                    base.write(&edited).await.map(|()| changes)?
+                }
+                Either::Right(merger) => base.write_with(move || merger.merge(rows)).await?,
+            };
             let deletes = changes.pairs.iter().filter(|(_, after)| after.is_none()).count();
             (updated, deleted) = (updated + changes.pairs.len() - deletes, deleted + deletes);
             if let Some(cdc) = &mut cdc {
@@ -78,11 +88,31 @@ pub(super) async fn stamped(stamp: &Offloaded<Stamp>, chunk: &Chunk) -> Result<R
 /// The changes to one range of keys. Changes beyond the memory budget take several passes over the slice.
 #[derive(Default)]
 pub(super) struct Pass {
-    updates: Vec<Chunk>,
+    pub updates: Vec<Chunk>,
     deletes: Vec<Chunk>,
+    pub bounds: Bounds,
+}
+
+/// The keys of one pass.
+#[derive(Default)]
+pub(super) struct Bounds {
     /// Exclusive.
-    lower_bound: Option<Vec<u8>>,
-    upper_bound: Option<Vec<u8>>,
+    lower: Option<Vec<u8>>,
+    upper: Option<Vec<u8>>,
+}
+
+impl Bounds {
+    /// Tells of each row of `stored` whether it is within them.
+    pub fn test<'a>(&'a self, stored: &RecordBatch) -> Result<impl Fn(usize) -> bool + use<'a>> {
+        let is_bounded = self.lower.is_some() || self.upper.is_some();
+        let sort_keys = is_bounded.then(|| OrderingValues::new(&[stored.column(KEY_COLUMN).clone()])).transpose()?;
+        Ok(move |row| {
+            sort_keys.as_ref().map(|keys| keys.get(row)).is_none_or(|key| {
+                self.lower.as_deref().is_none_or(|bound| key > bound)
+                    && self.upper.as_deref().is_none_or(|bound| key <= bound)
+            })
+        })
+    }
 }
 
 impl Pass {
@@ -117,8 +147,10 @@ impl Pass {
         let pass = |(updates, deletes): (KeyRange, KeyRange)| Self {
             updates: updates.chunks,
             deletes: deletes.chunks,
-            lower_bound: std::mem::replace(&mut last_bound, updates.upper_bound.clone()),
-            upper_bound: updates.upper_bound,
+            bounds: Bounds {
+                lower: std::mem::replace(&mut last_bound, updates.upper_bound.clone()),
+                upper: updates.upper_bound,
+            },
         };
         Ok(updates?.into_iter().zip(deletes?).map(pass).collect())
     }
@@ -130,8 +162,7 @@ pub(super) struct Merger {
     given: Given,
     updates: Option<Updates>,
     deletes: Option<KeyTable>,
-    lower_bound: Option<Vec<u8>>,
-    upper_bound: Option<Vec<u8>>,
+    bounds: Bounds,
 }
 
 struct Updates {
@@ -153,15 +184,7 @@ impl Merger {
         if !pass.deletes.is_empty() {
             deletes = Some(table(Loaded::new(&pass.deletes)?.concat()?.column(0).as_string()));
         }
-        Ok(Self {
-            precedence,
-            blend,
-            given,
-            updates,
-            deletes,
-            lower_bound: pass.lower_bound,
-            upper_bound: pass.upper_bound,
-        })
+        Ok(Self { precedence, blend, given, updates, deletes, bounds: pass.bounds })
     }
 
     /// The rows that take the place of `stored`, and how they differ. A row that neither loses nor blends keeps its commit time.
@@ -169,8 +192,7 @@ impl Merger {
         const STORED: usize = 0;
         const UPDATES: usize = 1;
         let keys = stored.column(KEY_COLUMN).as_string::<i32>();
-        let is_bounded = self.lower_bound.is_some() || self.upper_bound.is_some();
-        let sort_keys = is_bounded.then(|| OrderingValues::new(&[stored.column(KEY_COLUMN).clone()])).transpose()?;
+        let is_covered = self.bounds.test(&stored)?;
         let mut ordering = None;
         let met = self.updates.as_ref().map(|updates| updates.keys.find_all(keys)).unwrap_or_default();
         // A partial update is another row for each stored one that it meets.
@@ -184,7 +206,7 @@ impl Merger {
         let (mut picks, mut pairs, mut stacks) = (Vec::with_capacity(stored.num_rows()), Vec::new(), Vec::new());
         for row in 0..stored.num_rows() {
             let update = met.next_if(|((at, _), _)| *at == row);
-            if sort_keys.as_ref().is_some_and(|sort_keys| !self.covers(sort_keys.get(row))) {
+            if !is_covered(row) {
                 continue;
             }
             if self.deletes.as_ref().is_some_and(|deletes| deletes.find(keys.value(row)).is_some()) {
@@ -225,15 +247,10 @@ impl Merger {
         };
         Ok((merged, Changes { before: stored, after, pairs }))
     }
-
-    fn covers(&self, key: &[u8]) -> bool {
-        self.lower_bound.as_deref().is_none_or(|bound| key > bound)
-            && self.upper_bound.as_deref().is_none_or(|bound| key <= bound)
-    }
 }
 
 /// The rows that `picks` name, each by its source and its number there.
-fn splice(sources: [&RecordBatch; 2], picks: &[(usize, usize)]) -> Result<RecordBatch, ArrowError> {
+pub(super) fn splice(sources: [&RecordBatch; 2], picks: &[(usize, usize)]) -> Result<RecordBatch, ArrowError> {
     let runs: Vec<_> = picks.chunk_by(|pick, next| *next == (pick.0, pick.1 + 1)).collect();
     if runs.len() * LONG_RUN_ROWS >= picks.len() {
         return interleave_record_batch(&sources, picks);

@@ -10,11 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::Operation;
 use super::deciding::{Deciding, Input};
 use super::reduce::Reducer;
-use super::stage::Staged;
+use super::stage::{Role, Staged};
 use crate::context::{Context, TASK_BYTES_MAX};
 use crate::env::at_once;
 use crate::error::{Error, Result};
-use crate::index::{Buckets, Found, Locator, Query, Stored};
+use crate::index::{Buckets, Found, KeyTable, Locator, Query, Stored};
 use crate::rows::precedence::Precedence;
 use crate::rows::ranges::{Loaded, windows};
 use crate::spool::{Chunk, Spool, total_bytes, total_rows};
@@ -109,6 +109,9 @@ impl Router<'_> {
         for range in ranges.into_iter().filter(|range| !range.is_empty()) {
             let (deciding, chunks, buckets) = (deciding.clone(), range.clone(), buckets.cloned());
             let input = env.compute(move || deciding.load(&chunks, buckets, window_bytes)).await?;
+            if staged.role != Role::Records {
+                refuse_repeats(&input.query.keys)?;
+            }
             let found = match self.locator {
                 Some(locator) => locator.locate(&input.query, slices).await?,
                 None => Vec::new(),
@@ -124,7 +127,7 @@ impl Router<'_> {
                 is_blind: !staged.operation.looks_up(self.context),
                 deduplicates: staged.deduplicates,
                 keeps_deletes: self.context.keeps_ordered_deletes(),
-                moves_records: staged.keying.index.moves_records(),
+                moves_records: staged.keying.index.moves_records() && staged.role == Role::Records,
                 is_changelog: self.is_changelog,
                 input,
             };
@@ -159,6 +162,15 @@ impl Router<'_> {
         };
         at_once(width, windows(range, share.min(self.context.task_budget() / 2)).map(copy).collect()).await
     }
+}
+
+fn refuse_repeats(keys: &KeyTable) -> Result<()> {
+    let count = keys.keys().len() as u32;
+    let is_repeated = |row: &u32| keys.find(keys.key(*row)) != Some(*row);
+    let repeated = (0..count).take_while(|_| keys.len() < count as usize).find(is_repeated);
+    repeated.map_or(Ok(()), |row| {
+        Err(Error::invalid(format!("the input of the merge has key {:?} more than once", keys.key(row))))
+    })
 }
 
 /// Sorts the rows of one range among their targets.

@@ -30,6 +30,24 @@ pub(super) struct Task {
     pub load: Load,
 }
 
+impl Task {
+    /// The slice that it changes, if its group exists.
+    pub fn slice(&self) -> Option<&FileSlice> {
+        match &self.kind {
+            TaskKind::Rewrite(slice) => Some(slice),
+            TaskKind::Append { slice, .. } => slice.as_ref(),
+            TaskKind::Fill { .. } | TaskKind::Create { .. } => None,
+        }
+    }
+
+    /// Has it write a new base file where it would have added a log.
+    pub fn make_rewrite(&mut self) {
+        if let Some(slice) = self.slice() {
+            self.kind = TaskKind::Rewrite(slice.clone());
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum TaskKind {
     /// As many new groups as the inserts need.

@@ -12,8 +12,9 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::conform::conform;
 use super::constraints::{Symbols, check_special_columns};
+use super::editing::Editing;
 use super::evolve::{Evolution, find_field};
-use super::intake::{Intake, Paths, StoredKeys, staged_schema};
+use super::intake::{Guard, Intake, Paths, StoredKeys, staged_schema};
 use super::keying::Keying;
 use super::partial::Given;
 use super::table_schema::FoundSchema;
@@ -30,6 +31,17 @@ use crate::view::SchemaNotes;
 
 /// Input is sorted into partitions this much at a time, if the budget allows.
 const WINDOW_BYTES: usize = 8 << 20;
+
+/// What staged rows are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// They compete by the merge rule.
+    Records,
+    /// The input of a merge, in its own columns.
+    MergeSource,
+    /// The rows that a merge inserts.
+    MergeInserts,
+}
 
 /// A write's input, checked and keyed.
 #[derive(Clone)]
@@ -49,8 +61,12 @@ pub(super) struct Staged {
     /// The columns that the input has only as nulls that nobody gave.
     pub absent: Vec<String>,
     pub given: Given,
+    /// What is done to stored rows, in an update or a merge. The staged rows are then those that it inserts.
+    pub edit: Option<Arc<Editing>>,
+    pub role: Role,
+    pub guard: Guard,
     paths: Paths,
-    symbols: Symbols,
+    pub symbols: Symbols,
     /// The columns in which a null erases no stored value, so that the input may lack them.
     optional: Vec<String>,
 }
@@ -64,7 +80,17 @@ impl Staged {
         operation: Operation,
         input: BoxStream<'a, Result<RecordBatch>>,
     ) -> Result<Self> {
-        let mut staged = Self::empty(context, keying, table, operation)?;
+        Self::empty(context, keying, table, operation)?.filled(context, input).await
+    }
+
+    /// With the rows of `input` in place of any that it has.
+    #[crate::boxed]
+    pub async fn filled<'a>(
+        self,
+        context: &'a Arc<Context>,
+        input: BoxStream<'a, Result<RecordBatch>>,
+    ) -> Result<Self> {
+        let mut staged = self;
         let mut scopes: BTreeMap<String, Vec<Chunk>> = BTreeMap::new();
         let mut current: Option<(SchemaRef, Arc<Intake>)> = None;
         let (mut rows_seen, mut schemas_seen) = (0, 0);
@@ -93,7 +119,7 @@ impl Staged {
         if schemas_seen > 1 { staged.restaged(context).await } else { Ok(staged) }
     }
 
-    fn empty(context: &Context, keying: Keying, table: &FoundSchema, operation: Operation) -> Result<Self> {
+    pub fn empty(context: &Context, keying: Keying, table: &FoundSchema, operation: Operation) -> Result<Self> {
         let settings = &context.settings;
         let (operation, given) = match operation {
             Operation::PartialUpsert => (Operation::Upsert, Given::of_partial_upsert(context, keying.is_keyless())?),
@@ -131,8 +157,16 @@ impl Staged {
             spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
             absent: Vec::new(),
             given,
+            edit: None,
+            role: Role::Records,
+            guard: Guard::default(),
             paths,
         })
+    }
+
+    /// For rows that meet their keys wherever those are stored.
+    pub fn in_any_partition(self) -> Self {
+        Self { is_global: true, paths: Paths::Ignored, ..self }
     }
 
     /// The same input for a table whose schema is now `table`.
@@ -150,7 +184,7 @@ impl Staged {
     }
 
     /// The schema with the null type for columns that have none yet.
-    fn open_schema(&self) -> Option<Schema> {
+    pub fn open_schema(&self) -> Option<Schema> {
         self.schema
             .as_ref()
             .map(|schema| zoneless::as_given(&untyped::as_null(schema, &self.notes.untyped), &self.notes.zoneless))
@@ -199,7 +233,8 @@ impl Staged {
     }
 
     pub fn precedence_by(&self, context: &Context, ordering: &[String]) -> Precedence {
-        let Some(schema) = self.schema.as_ref().filter(|_| self.operation != Operation::Delete) else {
+        let competes = self.operation != Operation::Delete && self.role == Role::Records;
+        let Some(schema) = self.schema.as_ref().filter(|_| competes) else {
             return Precedence::default();
         };
         // Hudi's default ordering field is `ts`, whether or not the table has one.
@@ -277,7 +312,8 @@ impl Staged {
         let (data, only_for_keys): (Fields, Vec<FieldRef>) = if self.operation == Operation::Delete {
             (Fields::empty(), self.delete_fields(context, input, &mut generator)?)
         } else {
-            let is_dropped = |field: &FieldRef| context.is_dropped_column(field.name());
+            let is_dropped =
+                |field: &FieldRef| context.is_dropped_column(field.name()) && self.role != Role::MergeSource;
             let (dropped, kept): (Vec<_>, Vec<_>) = input.fields().iter().cloned().partition(is_dropped);
             let mut evolution = self.evolution(context, longs);
             evolution.fills_missing_columns = context.settings.fill_missing_columns;
@@ -307,7 +343,9 @@ impl Staged {
             makes_keys: !self.keying.is_keyless() || self.operation == Operation::Delete,
             paths: self.paths,
             symbols: self.symbols.clone(),
-            dropped_marks: (self.operation != Operation::Upsert).then(|| DeleteMarks::of(&context.config)),
+            guard: if self.operation == Operation::Delete { Guard::default() } else { self.guard.clone() },
+            dropped_marks: (self.operation != Operation::Upsert || self.role == Role::MergeInserts)
+                .then(|| DeleteMarks::of(&context.config)),
             spool: self.spool.clone(),
         }
         .checked()

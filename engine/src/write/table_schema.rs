@@ -58,6 +58,16 @@ impl FoundSchema {
         !waiting.is_empty() && columns.is_some_and(|columns| still_text(columns).len() < waiting.len())
     }
 
+    /// Stands for a table of just these columns.
+    pub fn of_columns(columns: Schema) -> Self {
+        Self { recorded: None, avro: None, columns: Some(columns) }
+    }
+
+    /// Whether a column of `earlier` has lost its name or its type, or has gone.
+    pub fn moves_columns_of(&self, earlier: &Self) -> bool {
+        self.recorded.as_ref().zip(earlier.recorded.as_ref()).is_some_and(|(now, then)| now.moves_columns_of(then))
+    }
+
     pub async fn load(snapshot: &Snapshot) -> Result<Self> {
         let Some(recorded) = snapshot.schema().await? else {
             return Ok(Self { recorded: None, avro: None, columns: None });
@@ -112,22 +122,42 @@ impl FoundSchema {
 /// Writes the copy of the schema history that counts once the write at `time` commits.
 /// Hudi reads only the newest commit's copy, so every write to such a table needs one.
 pub(super) async fn write_history_file(snapshot: &Snapshot, time: InstantTime, with_ids: &str) -> Result<()> {
-    let mut history = snapshot.schema_history().await?.to_vec();
-    let ours = VersionedSchema::parse(with_ids)?;
-    if history.iter().all(|version| version.version_id != ours.version_id) {
-        history.push(ours);
-        history.sort_by_key(|version| std::cmp::Reverse(version.version_id));
+    let history = history_with(snapshot, VersionedSchema::parse(with_ids)?).await?;
+    for (path, content) in history_files(&snapshot.context, time, &history)? {
+        snapshot.context.put(&path, content).await?;
     }
-    let completion = if snapshot.context.config.has_old_timeline() { String::new() } else { format!("_{time}") };
+    Ok(())
+}
+
+/// The versions that the files of `snapshot` can have, and `ours`. Newest first.
+pub(crate) async fn history_with(snapshot: &Snapshot, ours: VersionedSchema) -> Result<Vec<VersionedSchema>> {
+    let mut history = Vec::new();
+    if let Some(recorded) = snapshot.schema().await? {
+        let current = recorded.versioned()?;
+        // A later version belongs to a commit that failed, or that a restore has undone.
+        history =
+            snapshot.schema_history().await?.iter().filter(|it| it.version_id < current.version_id).cloned().collect();
+        history.push(current);
+    }
+    history.retain(|version| version.version_id != ours.version_id);
+    history.push(ours);
+    history.sort_by_key(|version| std::cmp::Reverse(version.version_id));
+    Ok(history)
+}
+
+/// The paths and contents of the copy of `history` that belongs to the commit at `time`.
+pub(crate) fn history_files(
+    context: &Context,
+    time: InstantTime,
+    history: &[VersionedSchema],
+) -> Result<[(String, Bytes); 3]> {
+    let completion = if context.config.has_old_timeline() { String::new() } else { format!("_{time}") };
     let files = [
         (format!("{time}.schemacommit.requested"), Bytes::new()),
         (format!("{time}.schemacommit.inflight"), Bytes::new()),
-        (format!("{time}{completion}.schemacommit"), write_history(&history)?.into()),
+        (format!("{time}{completion}.schemacommit"), write_history(history)?.into()),
     ];
-    for (name, content) in files {
-        snapshot.context.put(&join(SCHEMA_FOLDER, &name), content).await?;
-    }
-    Ok(())
+    Ok(files.map(|(name, content)| (join(SCHEMA_FOLDER, &name), content)))
 }
 
 /// Removes old copies of the schema history. The write at `time` has committed, so none of them counts again.

@@ -9,6 +9,7 @@ use drawstring_kernel::merging::LogForm;
 
 use super::append::append;
 use super::changelog::{self, can_retract};
+use super::edit::Edit;
 use super::logging::needs_a_look;
 use super::partial::Given;
 use super::rewrite::{rewrite, stamped};
@@ -37,6 +38,7 @@ pub(super) struct Job<'a> {
     pub stamp: Offloaded<Stamp>,
     pub precedence: &'a Precedence,
     pub given: &'a Given,
+    pub edit: Option<&'a Arc<Edit>>,
     pub spool: &'a Spool,
 }
 
@@ -107,13 +109,14 @@ impl<'a> Runner<'a> {
         };
         let mut source = None;
         if tasks.iter().any(may_rewrite) {
-            source = Some(staged.keying.source(snapshot, &layout.rows, &layout.rows).await?);
+            let columns = staged.edit.as_ref().map_or(&layout.rows, |editing| &editing.edit.stored);
+            source = Some(staged.keying.source(snapshot, &layout.rows, columns).await?);
         }
         Ok(Self { files, layout, staged, precedence: staged.precedence(&snapshot.context), source })
     }
 
     /// After a failure the running tasks are let finish, so that none makes a file behind the rollback's back.
-    pub async fn run_all(&self, tasks: &[Task]) -> Result<Vec<Written>> {
+    pub async fn run_all(&self, tasks: &[Task], first_number: usize) -> Result<Vec<Written>> {
         let has_failed = &AtomicBool::new(false);
         let run = |(number, task)| async move {
             if has_failed.load(Ordering::Relaxed) {
@@ -124,7 +127,7 @@ impl<'a> Runner<'a> {
             result
         };
         let width = task_width(&self.files.context, tasks.iter().map(Task::bytes));
-        let runs: Vec<_> = tasks.iter().enumerate().map(run).collect();
+        let runs: Vec<_> = (first_number..).zip(tasks).map(run).collect();
         Ok(all_to_the_end(width, runs).await?.into_iter().flatten().collect())
     }
 
@@ -152,7 +155,9 @@ impl<'a> Runner<'a> {
         let Task { partition, kind, load } = task;
         let context = &self.files.context;
         let is_blind = context.settings.concurrency == Concurrency::NonBlocking;
-        let stamp = Stamp::new(self.layout.clone(), self.files.time, number, self.staged.keying.is_keyless());
+        let edit = self.staged.edit.as_ref().map(|editing| &editing.edit);
+        let makes_keys = self.staged.keying.is_keyless() && edit.is_none();
+        let stamp = Stamp::new(self.layout.clone(), self.files.time, number, makes_keys);
         let source = || self.source.as_ref().ok_or_else(|| Error::invalid("a rewrite was planned without a reader"));
         let (mut kind, mut layout) = (Cow::Borrowed(kind), self.layout.clone());
         let retracts = layout.is_changelog && !is_blind;
@@ -175,6 +180,7 @@ impl<'a> Runner<'a> {
             stamp: Offloaded::new(&context.env, stamp),
             precedence: &self.precedence,
             given: &self.staged.given,
+            edit,
             spool: &self.staged.spool,
         };
         match kind.as_ref() {

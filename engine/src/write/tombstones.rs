@@ -50,7 +50,7 @@ fn with_keys(all: &Tombstones, keys: &HashSet<&str>) -> Result<Tombstones> {
 /// Those that `load` brings. One that has lost to its row does no harm.
 pub(super) async fn new(job: &Job<'_>, load: &Load) -> Result<Vec<Chunk>> {
     let (context, mut chunks) = (&job.output.context, load.tombstones.clone());
-    if !context.keeps_ordered_deletes() || !context.can_mark_deletes(&job.output.layout.rows) {
+    if job.edit.is_some() || !context.keeps_ordered_deletes() || !context.can_mark_deletes(&job.output.layout.rows) {
         return Ok(chunks);
     }
     let (updates, marks, spool) = (load.updates.clone(), job.precedence.marks.clone(), job.spool.clone());

@@ -107,3 +107,24 @@ fn edit_fields(avro: &str, edit: impl FnOnce(&mut Vec<Value>)) -> Result<String>
 fn parse_json(avro: &str) -> Result<Value> {
     serde_json::from_str(avro).map_err(|error| Error::damaged(format!("the Avro schema is not JSON: {error}")))
 }
+
+/// A type in the words of Hudi and Spark.
+pub fn type_name(data_type: &arrow::datatypes::DataType) -> String {
+    use arrow::datatypes::DataType;
+    let word = match data_type {
+        DataType::Decimal128(precision, scale) => return format!("decimal({precision},{scale})"),
+        DataType::List(item) => return format!("list of {}", type_name(item.data_type())),
+        DataType::Null => "none yet",
+        DataType::Utf8 => "string",
+        DataType::Int32 => "int",
+        DataType::Int64 => "long",
+        DataType::Float32 => "float",
+        DataType::Float64 => "double",
+        DataType::Date32 => "date",
+        DataType::Timestamp(..) => "timestamp",
+        DataType::Struct(_) => "struct",
+        DataType::Map(..) => "map",
+        other => return other.to_string().to_lowercase(),
+    };
+    word.to_owned()
+}

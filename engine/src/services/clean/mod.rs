@@ -12,7 +12,10 @@ pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
 use super::{Cause, ServiceReport, archive, execute_pending, roll_back, run_new_plan, texts};
 use crate::Result;
+use crate::context::Context;
 use crate::format::payload::{CleanerPlan, Payload};
+use crate::locked::{Locked, Purpose};
+use crate::options::CleanPolicy;
 use crate::timeline::Action;
 use crate::txn::rollback::{self, Targets};
 use crate::view::Snapshot;
@@ -61,6 +64,20 @@ pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<Service
         reports.extend((!files.is_empty()).then(|| ServiceReport { files, ..Default::default() }));
     }
     Ok(reports)
+}
+
+/// Deletes committed files that no current slice needs, whatever the retention says.
+#[crate::boxed]
+pub(crate) async fn remove_files(context: &Arc<Context>, files: &[String]) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let publish = async |locked: &mut Locked| {
+        locked.refuse_during_restore()?;
+        let plan = plan::of_files(&locked.snapshot().await?, files, CleanPolicy::FileVersions).encode()?;
+        locked.request(Action::Clean, plan).await
+    };
+    execute(context, &Locked::hold(context, Purpose::Begin, publish).await?).await.map(drop)
 }
 
 /// What [`run`] would roll back and delete, by taking its steps on a copy of the timeline.

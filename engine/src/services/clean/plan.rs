@@ -131,7 +131,6 @@ pub(in crate::services) async fn plan(
     if files.is_empty() {
         return Ok(None);
     }
-    let last_commit = timeline.commits().next_back().map(|last| last.time);
     let is_written = timeline.pending().any(|instant| instant.action.writes_files());
     let mut plan = CleanerPlan {
         earliest_instant_to_retain: kept.boundary.map(|timestamp| ActionInstant {
@@ -139,20 +138,28 @@ pub(in crate::services) async fn plan(
             timestamp: timestamp.into(),
             state: "COMPLETED".to_owned(),
         }),
-        last_completed_commit_timestamp: last_commit.unwrap_or_default().into(),
-        policy: context.settings.clean_policy.to_string(),
-        version: Some(2),
         partitions_to_be_deleted: if is_written { Vec::new() } else { emptied_partitions(&view, &files) },
-        ..Default::default()
+        ..of_files(snapshot, &files, context.settings.clean_policy)
     };
     if !kept.savepoints.is_empty() {
         plan.extra_metadata.insert("savepointed_timestamps".to_owned(), texts(kept.savepoints).join(","));
     }
-    for path in &files {
-        let file = CleanFileInfo { file_path: Some(context.absolute(path)), is_bootstrap_base_file: false };
+    Ok(Some(Draft { content: plan.encode()?, files }))
+}
+
+pub(super) fn of_files(snapshot: &Snapshot, files: &[String], policy: CleanPolicy) -> CleanerPlan {
+    let last_commit = snapshot.timeline.commits().next_back().map(|last| last.time);
+    let mut plan = CleanerPlan {
+        last_completed_commit_timestamp: last_commit.unwrap_or_default().into(),
+        policy: policy.to_string(),
+        version: Some(2),
+        ..Default::default()
+    };
+    for path in files {
+        let file = CleanFileInfo { file_path: Some(snapshot.context.absolute(path)), is_bootstrap_base_file: false };
         plan.file_paths_to_be_deleted_per_partition.entry(split_path(path).0.to_owned()).or_default().push(file);
     }
-    Ok(Some(Draft { content: plan.encode()?, files }))
+    plan
 }
 
 /// Hudi deletes such a folder with all that is below it, so one that holds another partition is left out.

@@ -15,7 +15,7 @@ use crate::locked::PlanFor;
 use crate::options::{BucketEngine, IndexType, Settings};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
-use crate::timeline::Action;
+use crate::timeline::{Action, InstantTime};
 use crate::view::{FileSlice, Snapshot};
 use crate::{Error, Result, takeover};
 
@@ -49,7 +49,8 @@ pub(in crate::services) async fn plan(snapshot: &Snapshot, cause: Cause, runner:
         resize::plan(snapshot, &free).await?.into_iter().unzip()
     } else {
         let mut groups = small_slices_in_groups(settings, free);
-        groups.retain(|group| gains_from_clustering(snapshot, group, cause));
+        let sorted = sorted_alike(snapshot).await?;
+        groups.retain(|group| gains_from_clustering(snapshot, group, cause, &sorted));
         left.extend(groups.split_off(groups.len().min(settings.cluster_max_groups)).into_iter().flatten());
         (groups.iter().map(|group| describe(context, group)).collect(), groups)
     };
@@ -93,7 +94,18 @@ fn small_slices_in_groups(settings: &Settings, mut slices: Vec<FileSlice>) -> Ve
     groups
 }
 
-fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause) -> bool {
+/// The active clusterings that have sorted and sized their files as a new one would.
+async fn sorted_alike(snapshot: &Snapshot) -> Result<Vec<InstantTime>> {
+    let (context, mut times) = (&snapshot.context, Vec::new());
+    let (wanted, sorts) = (strategy(&context.settings, ""), !context.settings.cluster_sort_columns.is_empty());
+    for clustering in snapshot.timeline.of(Action::Clustering).filter(|one| sorts && one.is_completed()) {
+        let used = context.clustering_plan(clustering).await?.and_then(|plan| plan.strategy.clone());
+        times.extend(used.filter(|used| used.strategy_params == wanted.strategy_params).map(|_| clustering.time));
+    }
+    Ok(times)
+}
+
+fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause, sorted: &[InstantTime]) -> bool {
     let is_fresh_output = |slice: &FileSlice| {
         let clustered =
             snapshot.timeline.writer_of(slice.base_time).is_some_and(|one| one.action == Action::Clustering);
@@ -103,7 +115,8 @@ fn gains_from_clustering(snapshot: &Snapshot, group: &[FileSlice], cause: Cause)
     let changes_something = group.len() > 1
         || !settings.cluster_sort_columns.is_empty()
         || group[0].size() > settings.cluster_target_file_size;
-    changes_something && (cause == Cause::Asked || !group.iter().all(is_fresh_output))
+    let is_asked_anew = cause == Cause::Asked && !sorted.contains(&group[0].base_time);
+    changes_something && (is_asked_anew || !group.iter().all(is_fresh_output))
 }
 
 pub(super) fn describe(context: &Context, group: &[FileSlice]) -> ClusteringGroup {

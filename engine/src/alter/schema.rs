@@ -1,0 +1,147 @@
+//! Commits a change of columns.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use futures::stream;
+
+use super::columns::ColumnChange;
+use crate::context::Context;
+use crate::format::payload::CommitMetadata;
+use crate::format::schema::{
+    IS_DELETED, add_meta_columns, arrow_to_avro, arrow_with_meta_columns, avro_to_arrow, for_spark, strip_meta_columns,
+    zoneless,
+};
+use crate::format::schema_history::VersionedSchema;
+use crate::locked::{Locked, Purpose};
+use crate::mirror::HeldRows;
+use crate::read::ReadSchema;
+use crate::timeline::request_signature;
+use crate::view::{SchemaNotes, Snapshot, TableSchema};
+use crate::write::{action_of, avro_text, history_files, history_with};
+use crate::{Error, IndexInfo, Operation, Result, Table, takeover, txn};
+
+fn no_columns() -> Error {
+    Error::invalid("the table has no columns yet; write to it first")
+}
+
+fn applied(changes: &[ColumnChange], fields: &Fields) -> Result<Fields> {
+    changes.iter().try_fold(fields.clone(), |fields, change| change.applied_to(&fields))
+}
+
+#[crate::boxed]
+pub(super) async fn change(table: &Table, changes: &[ColumnChange]) -> Result<()> {
+    // New columns need no schema history, so Spark reads them with no option.
+    if changes.iter().all(|change| matches!(change, ColumnChange::Add(..))) {
+        let mut transaction = table.begin().await?;
+        let columns = crate::read::input_schema(transaction.snapshot()).await?.ok_or_else(no_columns)?;
+        let rows = RecordBatch::new_empty(Arc::new(Schema::new(applied(changes, columns.fields())?)));
+        transaction.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
+        return transaction.commit().await.map(drop);
+    }
+    let context = &table.writable().await?;
+    takeover::find_clock(context).await?.settled(context)?;
+    let changes = changes.iter().map(|change| in_stored_type(context, change)).collect::<Result<Vec<_>>>()?;
+    // Readers take a file to be in the schema of its time. So no plan or write may come between request and completion.
+    let commit = async |locked: &mut Locked| {
+        locked.refuse_during_restore()?;
+        refuse_special_columns(context, &table.indexes().await?, &changes)?;
+        Box::pin(commit(locked, &changes, table.write_options.metadata.clone())).await
+    };
+    Locked::hold(context, Purpose::Begin, commit).await
+}
+
+fn in_stored_type(context: &Context, change: &ColumnChange) -> Result<ColumnChange> {
+    let ColumnChange::Add(path, data_type) = change else { return Ok(change.clone()) };
+    let given = Schema::new([for_spark(&Arc::new(Field::new("added", data_type.clone(), true)))]);
+    let stored = avro_to_arrow(&arrow_to_avro(&given, &context.config.name)?)?;
+    // A schema history knows no times without a zone.
+    Ok(ColumnChange::Add(
+        path.clone(),
+        zoneless::as_utc(&stored, &zoneless::paths(&stored)).field(0).data_type().clone(),
+    ))
+}
+
+/// The properties and the indexes name their columns, and keys are made of their text.
+fn refuse_special_columns(context: &Context, indexes: &[IndexInfo], changes: &[ColumnChange]) -> Result<()> {
+    let config = &context.config;
+    let marks = [IS_DELETED].into_iter().chain(config.rule.marker_column()).map(str::to_owned).collect();
+    let orders = [&config.ordering_fields[..], &config.rule.ordering, &config.rule.ordering_in_write].concat();
+    let mut parts: Vec<(String, Vec<String>)> = vec![
+        ("is part of the key".to_owned(), config.key_fields.clone()),
+        ("names the partition".to_owned(), config.partition_fields.clone()),
+        ("orders the records".to_owned(), orders),
+        ("marks deletes".to_owned(), marks),
+    ];
+    let own = indexes.iter().filter(|index| index.name.contains("_index_"));
+    parts.extend(
+        own.map(|index| (format!("has the index {}, which `index drop` removes", index.name), index.columns.clone())),
+    );
+    // Longer integers print and sort alike.
+    let is_harmless =
+        |change: &&ColumnChange| matches!(change, ColumnChange::Add(..) | ColumnChange::Retype(_, DataType::Int64));
+    for change in changes.iter().filter(|change| !is_harmless(change)) {
+        let path = change.path().to_ascii_lowercase();
+        let is_hit = |column: &String| format!("{}.", column.to_ascii_lowercase()).starts_with(&format!("{path}."));
+        if let Some((part, _)) = parts.iter().find(|(_, columns)| columns.iter().any(is_hit)) {
+            return Err(Error::invalid(format!("column `{}` {part}, so it cannot be changed", change.path())));
+        }
+    }
+    Ok(())
+}
+
+async fn commit(
+    locked: &mut Locked,
+    changes: &[ColumnChange],
+    extra_metadata: std::collections::BTreeMap<String, String>,
+) -> Result<()> {
+    let (context, snapshot, time) = (locked.context.clone(), locked.snapshot().await?, locked.next_time());
+    let Some((schema, version)) = changed(&snapshot, changes, time.parse().map_err(Error::damaged)?).await? else {
+        return Ok(());
+    };
+    for (path, content) in history_files(&context, time, &history_with(&snapshot, version).await?)? {
+        locked.change.create(path, crate::env::lock::Content(content));
+    }
+    let mut metadata =
+        CommitMetadata { operation_type: Some("ALTER_SCHEMA".to_owned()), extra_metadata, ..<_>::default() };
+    schema.store_in(&mut metadata);
+    let (action, signature) = (action_of(&context, Operation::Upsert), request_signature(context.config.layout()));
+    let instant = locked.change.request(&mut locked.timeline, time, action, signature.to_vec().into());
+    let instant = locked.change.start(&mut locked.timeline, &instant, <_>::default());
+    // Statistics go by name, and Hudi skips a file that has none for an indexed column.
+    let held = HeldRows { starts_anew: true, ..HeldRows::default() };
+    txn::complete_commit(locked, &instant, metadata, &held).await.map(drop)
+}
+
+/// `None` if the changes change nothing.
+async fn changed(
+    snapshot: &Snapshot,
+    changes: &[ColumnChange],
+    version_id: i64,
+) -> Result<Option<(TableSchema, VersionedSchema)>> {
+    let before = snapshot.schema().await?.ok_or_else(no_columns)?;
+    if let Some(name) = ReadSchema::load(snapshot).await?.with_defaults().first() {
+        return Err(Error::unsupported(format!(
+            "column `{name}` has an Avro default, which a schema history would lose"
+        )));
+    }
+    let (avro, current) = (strip_meta_columns(&before.avro)?, before.versioned()?);
+    let columns = avro_to_arrow(&avro)?;
+    let numbered = current.numbering(&arrow_with_meta_columns(&columns))?;
+    let greatest_id = snapshot.schema_history().await?.iter().chain([&current]).map(|it| it.max_column_id).max();
+    let version = VersionedSchema::of_numbered(&applied(changes, &numbered)?, version_id, greatest_id.unwrap_or(0))?;
+    let (old, new) = (current.leaves(), version.leaves());
+    if old == new {
+        return Ok(None);
+    }
+    let moved = |paths: &[String]| -> Vec<String> {
+        let ids: Vec<_> = old.iter().filter(|leaf| paths.contains(&leaf.path)).map(|leaf| leaf.id).collect();
+        new.iter().filter(|leaf| ids.contains(&leaf.id)).map(|leaf| leaf.path.clone()).collect()
+    };
+    let notes =
+        SchemaNotes { untyped: moved(&before.notes.untyped), zoneless: moved(&before.notes.zoneless), ..before.notes };
+    let avro =
+        avro_text(&Schema::new(applied(changes, columns.fields())?), Some(&avro), &snapshot.context.config.name)?;
+    Ok(Some((TableSchema { avro: add_meta_columns(&avro)?, with_ids: Some(version.to_text()?), notes }, version)))
+}

@@ -1,0 +1,132 @@
+//! Deleting rows, and then every stored copy of their values.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::format::schema::PARTITION_PATH;
+use crate::options::{CLEAN_POLICY, command_line};
+use crate::repair::SET_ASIDE;
+use crate::view::{Partitions, Snapshot, View};
+use crate::{Error, Filter, Result, Service, Table, TableType, services};
+
+/// What [`Table::erase`] did, or would do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Erasure {
+    /// The rows deleted.
+    pub rows: u64,
+    /// The older files deleted, relative to the table. A preview lacks those that the delete itself makes old.
+    pub files: Vec<String>,
+    /// Time travel, restores and incremental readers can no longer count on anything before this time. A preview gives
+    /// the newest commit.
+    pub history_ends: Option<String>,
+    /// Each place that may still hold a value, and why.
+    pub left: Vec<String>,
+}
+
+impl Table {
+    /// Deletes the rows that pass `filter`. Then it removes from storage every value that is not in a current row, so
+    /// also those of rows that were deleted earlier. That ends the table's history.
+    ///
+    /// If the call is interrupted, making it again finishes the work.
+    #[crate::boxed]
+    pub async fn erase(&self, filter: Filter) -> Result<Erasure> {
+        let table = &self.keeping_no_history().await?;
+        let partitions = table.partitions_with(&filter).await?;
+        table.run(&Service::Rollback(None)).await?;
+        for service in [Service::Compaction, Service::LogCompaction, Service::Clustering] {
+            table.execute(&service).await?;
+        }
+        let rows = table.delete_where(filter).await?.deleted;
+        let deleted_at = Snapshot::latest(&table.context).await?.timeline.checkpoint();
+        let (snapshot, view) = loop {
+            let snapshot = Snapshot::latest(&table.context).await?;
+            let view = snapshot.checked_view(Partitions::All).await?;
+            let mut logs = view.groups.iter().filter_map(|group| group.current.as_ref()).flat_map(|slice| &slice.logs);
+            let has_logs = table.table_type() == TableType::MergeOnRead && logs.any(|log| log.completion <= deleted_at);
+            if !has_logs || table.run(&Service::Compaction).await?.is_empty() {
+                break (snapshot, view);
+            }
+        };
+        let doomed = stale_files(&view, |completion| completion <= deleted_at);
+        table.run(&Service::Clean).await?;
+        let change_logs = view.others.iter().filter(|file| file.committed).map(|file| file.path());
+        let change_logs: Vec<_> = table.context.stored_among(change_logs.collect::<Vec<_>>()).await?;
+        services::remove_files(&table.context, &change_logs).await?;
+        table.rebuild_metadata_table().await?;
+
+        let stored: BTreeSet<_> = table.context.stored_among(doomed.clone()).await?;
+        let mut left = table.other_copies().await?;
+        left.extend(
+            stored.iter().map(|path| format!("{path}: a savepoint or pending work holds it, or no commit names it")),
+        );
+        for partition in partitions.into_iter().filter(|partition| !partition.is_empty()) {
+            if table.read().filter(Filter::column(PARTITION_PATH).eq(&partition)).limit(1).count().await? == 0 {
+                left.push(format!("{partition}: the name of the emptied partition stays in its folder and in commits"));
+            }
+        }
+        let files = doomed.into_iter().filter(|path| !stored.contains(path)).collect();
+        Ok(Erasure { rows, files, history_ends: snapshot.timeline.checkpoint().map(Into::into), left })
+    }
+
+    /// What [`erase`](Self::erase) would do now, or why it would be refused. Changes nothing.
+    #[crate::boxed]
+    pub async fn preview_erase(&self, filter: Filter) -> Result<Erasure> {
+        let snapshot = Snapshot::latest(&self.keeping_no_history().await?.context).await?;
+        Ok(Erasure {
+            rows: self.read().filter(filter).count().await?,
+            files: stale_files(&snapshot.checked_view(Partitions::All).await?, |_| true),
+            history_ends: snapshot.timeline.checkpoint().map(Into::into),
+            left: self.other_copies().await?,
+        })
+    }
+
+    /// A handle whose cleans keep only the current slices.
+    async fn keeping_no_history(&self) -> Result<Self> {
+        let context = self.writable().await?;
+        let savepoints: Vec<_> = self.savepoints().await?.into_iter().map(|savepoint| savepoint.instant).collect();
+        if let Some(first) = savepoints.first() {
+            return Err(Error::invalid(format!(
+                "savepoints keep the old rows ({}); delete each first, as with `{} delete {first}`",
+                savepoints.join(", "),
+                command_line("savepoint", self.location())
+            )));
+        }
+        let given = context.given.clone().set(CLEAN_POLICY, "KEEP_LATEST_FILE_VERSIONS");
+        let given = given.set("hoodie.clean.fileversions.retained", 1).set("drawstring.services", "off");
+        let table = Self::of(Context::new(context.env.clone(), context.config.clone(), context.stored.clone(), given)?);
+        Ok(table.with(self.write_options.as_ref().clone()))
+    }
+
+    async fn partitions_with(&self, filter: &Filter) -> Result<BTreeSet<String>> {
+        let query = self.read().pin().await?.filter(filter.clone());
+        let slices = query.slices_with_rows().await?;
+        Ok(slices
+            .into_iter()
+            .map(|slice| slice.partition)
+            .filter(|_| self.context.config.populate_meta_fields)
+            .collect())
+    }
+
+    /// The places that an erasure does not touch.
+    async fn other_copies(&self) -> Result<Vec<String>> {
+        let source = self.context.config.bootstrap_folder();
+        let source = source.map(|folder| format!("{folder}: the table was bootstrapped from it, and never changes it"));
+        let has_aside = !self.context.env.store.list_deep(SET_ASIDE).await?.is_empty();
+        Ok(source.into_iter().chain(has_aside.then(|| format!("{SET_ASIDE}: a repair has put files there"))).collect())
+    }
+}
+
+/// The stored files that may hold more than current rows. `is_old` tells that of a log by its completion.
+fn stale_files(view: &View, is_old: impl Fn(Option<crate::timeline::InstantTime>) -> bool) -> Vec<String> {
+    let current = view.groups.iter().filter_map(|group| group.current.as_ref());
+    let merged = current.filter(|slice| !slice.logs.iter().any(|log| is_old(log.completion)));
+    let exact: BTreeSet<_> = merged.flat_map(|slice| slice.files()).map(|file| &file.path).collect();
+    let stored =
+        view.groups.iter().flat_map(|group| group.files()).filter(|file| file.present && !exact.contains(&file.path));
+    let others =
+        view.others.iter().filter(|file| !view.foreign.contains(&file.partition) && is_old(Some(file.name.time)));
+    stored.map(|file| file.path.clone()).chain(others.map(|file| file.path())).collect()
+}

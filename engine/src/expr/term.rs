@@ -1,0 +1,170 @@
+//! The values that an assignment can give a column.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, RecordBatch, Scalar, StringArray, UInt32Array, new_null_array,
+};
+use arrow::compute::kernels::{cmp, concat_elements::concat_elements_utf8, numeric, zip::zip};
+use arrow::compute::{cast, is_not_null, take};
+use arrow::datatypes::DataType;
+use arrow::error::ArrowError;
+
+use super::eval::comparable_type;
+use super::literal::{self, Position};
+use super::{Column, Literal, Path};
+use crate::format::arrays::cast_exactly;
+use crate::format::schema::type_name;
+use crate::{Error, Result};
+
+/// The digits of a long.
+const LONG_DIGITS: u8 = 19;
+
+type Function = dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync;
+
+/// A value or a condition that another engine works out, for each row of the batch that it is given.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Computed(pub Arc<Function>);
+
+impl fmt::Debug for Computed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Computed")
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Term {
+    Literal(Literal),
+    Column(Path),
+    /// Operators of one rank, from left to right. `|` joins text.
+    Chain(Box<Term>, Vec<(char, Term)>),
+    Coalesce(Vec<Term>),
+    Computed(Computed),
+}
+
+/// Gives values a column's type, unless one would change.
+pub(super) type Fit<'a> = &'a dyn Fn(&ArrayRef) -> Result<ArrayRef>;
+
+impl Term {
+    /// Its values for a column of the type `wanted`.
+    pub(super) fn typed(&self, rows: &RecordBatch, wanted: &DataType, fit: Fit<'_>) -> Result<ArrayRef> {
+        match self {
+            Self::Literal(Literal::Null) => Ok(new_null_array(wanted, rows.num_rows())),
+            Self::Literal(value) => match literal::position(value, comparable_type(wanted)) {
+                Some(Position::At(value)) => fit(&repeated(&value, rows)?),
+                _ => Err(Error::invalid(format!("{} is no value of the type {}", value.text(), type_name(wanted)))),
+            },
+            Self::Coalesce(terms) => first_present(terms.iter().map(|term| term.typed(rows, wanted, fit))),
+            Self::Column(_) => fit(&self.values(rows)?),
+            Self::Chain(..) | Self::Computed(_) => {
+                // As in SQL, a result is rounded to the scale of its column.
+                let values = self.values(rows)?;
+                let has_fraction = |kind: &DataType| kind.is_numeric() && !kind.is_integer();
+                let is_rounded = has_fraction(values.data_type()) && has_fraction(wanted);
+                fit(&if is_rounded { cast_exactly(&values, wanted).map_err(Error::invalid)? } else { values })
+            }
+        }
+    }
+
+    /// Its values in their own type.
+    pub(super) fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+        match self {
+            Self::Literal(value) => repeated(&own_value(value)?, rows),
+            Self::Column(path) => Column::find(rows.schema_ref(), path)?.values(rows),
+            Self::Chain(first, rest) => rest
+                .iter()
+                .try_fold(first.values(rows)?, |left, (sign, right)| operate(&left, *sign, &right.values(rows)?)),
+            Self::Coalesce(terms) => {
+                let all = terms.iter().map(|term| term.values(rows)).collect::<Result<Vec<_>>>()?;
+                let types = all.iter().map(|values| values.data_type().clone()).filter(|kind| !kind.is_null());
+                let common = types.reduce(wider).unwrap_or(DataType::Null);
+                first_present(all.iter().map(|values| cast_exactly(values, &common).map_err(Error::invalid)))
+            }
+            Self::Computed(Computed(compute)) => compute(rows),
+        }
+    }
+}
+
+impl Literal {
+    fn text(&self) -> String {
+        super::build::text_of(self)
+    }
+}
+
+fn repeated(value: &ArrayRef, rows: &RecordBatch) -> Result<ArrayRef> {
+    take(value, &UInt32Array::from_value(0, rows.num_rows()), None).map_err(Error::invalid)
+}
+
+/// A number is a long, or with a point a decimal, or with an exponent a double.
+fn own_value(value: &Literal) -> Result<ArrayRef> {
+    let data_type = match value {
+        Literal::Null => return Ok(new_null_array(&DataType::Null, 1)),
+        Literal::Boolean(_) => DataType::Boolean,
+        Literal::Text(_) => DataType::Utf8,
+        Literal::Number(digits) if digits.contains(['e', 'E']) || digits.len() > 38 => DataType::Float64,
+        Literal::Number(digits) => match digits.split_once('.') {
+            Some((_, fraction)) => DataType::Decimal128(digits.len() as u8, fraction.len() as i8),
+            None => DataType::Int64,
+        },
+    };
+    match literal::position(value, &data_type) {
+        Some(Position::At(value)) => Ok(value),
+        _ => Err(Error::invalid(format!("{} is too large", value.text()))),
+    }
+}
+
+fn wider(first: DataType, second: DataType) -> DataType {
+    let scale = |kind: &DataType| if let DataType::Decimal128(_, scale) = kind { *scale } else { 0 };
+    match (&first, &second) {
+        _ if first == second || !first.is_numeric() || !second.is_numeric() => first,
+        _ if first.is_floating() || second.is_floating() => DataType::Float64,
+        _ if first.is_integer() && second.is_integer() => DataType::Int64,
+        _ => DataType::Decimal128(38, scale(&first).max(scale(&second))),
+    }
+}
+
+fn first_present(mut choices: impl Iterator<Item = Result<ArrayRef>>) -> Result<ArrayRef> {
+    let first = choices.next().ok_or_else(|| Error::invalid("COALESCE needs a value"))??;
+    choices.try_fold(first, |found, next| {
+        let next = next?;
+        is_not_null(&found).and_then(|is_found| zip(&is_found, &found, &next)).map_err(Error::invalid)
+    })
+}
+
+fn operate(left: &ArrayRef, sign: char, right: &ArrayRef) -> Result<ArrayRef> {
+    let types = [left.data_type(), right.data_type()];
+    if sign == '|' {
+        let text = |values| cast(values, &DataType::Utf8).map(|text| text.as_string::<i32>().clone());
+        let joined: Result<StringArray, _> = text(left).and_then(|left| concat_elements_utf8(&left, &text(right)?));
+        return Ok(Arc::new(joined.map_err(Error::invalid)?));
+    }
+    if let Some(other) = types.iter().find(|kind| !kind.is_numeric() && !kind.is_null()) {
+        return Err(Error::invalid(format!("{sign} takes numbers, and not {}", type_name(other))));
+    }
+    let has_decimal = types.iter().any(|kind| matches!(kind, DataType::Decimal128(..)));
+    let operand = |values: &ArrayRef| match values.data_type() {
+        _ if types.iter().any(|kind| kind.is_floating()) || (sign == '/' && !has_decimal) => {
+            cast(values, &DataType::Float64)
+        }
+        DataType::Decimal128(..) => Ok(values.clone()),
+        _ => cast_exactly(values, &if has_decimal { DataType::Decimal128(LONG_DIGITS, 0) } else { DataType::Int64 }),
+    };
+    let result = || {
+        let (left, right) = (operand(left)?, operand(right)?);
+        match sign {
+            '+' => numeric::add(&left, &right),
+            '-' => numeric::sub(&left, &right),
+            '*' => numeric::mul(&left, &right),
+            _ => {
+                let zero = Scalar::new(cast(&Int64Array::from(vec![0]), right.data_type())?);
+                if cmp::eq(&right, &zero)?.true_count() > 0 {
+                    return Err(ArrowError::DivideByZero);
+                }
+                numeric::div(&left, &right)
+            }
+        }
+    };
+    result().map_err(Error::invalid)
+}

@@ -1,0 +1,23 @@
+//! How far an application or a source table has got. The ledger keeps it as the digest of a file.
+
+use super::SourceFile;
+use super::checkpoint::Loaded;
+use crate::Result;
+use crate::context::Context;
+
+const FILE: &str = "position";
+
+impl Loaded {
+    pub(crate) fn of_application(id: &str) -> Self {
+        Self::new(&format!("app:{id}"))
+    }
+
+    pub(crate) fn position(&self) -> Option<String> {
+        self.files.loaded_as(&SourceFile::new(FILE, 0))?.digest
+    }
+
+    /// The entry of commit metadata that moves it on.
+    pub(crate) fn checkpoint_at(&self, position: &str, context: &Context) -> Result<(String, String)> {
+        self.checkpoint_with(&[SourceFile::new(FILE, 0).with_digest(position)], context)
+    }
+}

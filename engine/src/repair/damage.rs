@@ -1,0 +1,93 @@
+//! Doing without the data files that cannot be read.
+
+use futures::{TryStreamExt, future};
+
+use super::{Remedy, SET_ASIDE, copy_aside};
+use crate::env::join;
+use crate::format::bootstrap::is_skeleton;
+use crate::read::{ReadSchema, SliceReader};
+use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
+use crate::{ErrorKind, Result, Table, services};
+
+/// Gives each group with a damaged file a new base file of what its other files hold.
+pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> {
+    let (context, snapshot) = (&table.context, Snapshot::latest(&table.context).await?);
+    let reader = SliceReader::new(&snapshot, ReadSchema::load(&snapshot).await?.columns).await?;
+    let (mut remedies, mut salvaged, mut retired) = (Vec::new(), Vec::new(), Vec::new());
+    let aside = context.env.store.list_deep(SET_ASIDE).await?;
+    for group in snapshot.checked_view(Partitions::All).await?.groups {
+        let current = group.current.as_ref();
+        // An interrupted repair has replaced these and not yet removed them.
+        let is_retired = |file: &&DataFile| {
+            file.present
+                && aside.contains(&file.path)
+                && current.is_none_or(|it| it.files().all(|own| own.path != file.path))
+        };
+        retired.extend(group.files().filter(is_retired).map(|file| file.path.clone()));
+        // What is wrong with a skeleton's source is not for the table to mend.
+        let Some(current) = current.filter(|slice| !is_skeleton(slice)) else { continue };
+        if fault_of(&reader, current).await?.is_none() {
+            continue;
+        }
+        let (mut rest, found) = (current.clone(), remedies.len());
+        for file in current.files() {
+            let logs = Vec::from_iter((!file.name.is_base()).then(|| file.clone()));
+            let alone = current.with_files(logs.is_empty().then(|| file.clone()), logs);
+            let Some(fault) = fault_of(&reader, &alone).await? else { continue };
+            let mut earlier = None;
+            if file.name.is_base() {
+                let before = group.slices.iter().rfind(|slice| slice.base_time < file.time());
+                if let Some(before) = before.filter(|slice| !is_skeleton(slice)) {
+                    earlier = fault_of(&reader, before).await?.is_none().then_some(before);
+                }
+                rest.base = earlier.and_then(|slice| slice.base.clone());
+                rest.logs.splice(0..0, earlier.into_iter().flat_map(|slice| slice.logs.clone()));
+            }
+            rest.logs.retain(|log| log.path != file.path);
+            let action = cost(&snapshot, current, file, earlier.is_some()).await?;
+            remedies.push(Remedy { fault, action, files: vec![file.path.clone()] });
+        }
+        salvaged.extend((remedies.len() > found).then_some(rest));
+    }
+    if acts {
+        let damaged: Vec<_> = remedies.iter().flat_map(|remedy| remedy.files.clone()).collect();
+        copy_aside(context, &damaged).await?;
+        if !salvaged.is_empty() {
+            table.replace_slices(&snapshot, &salvaged).await?;
+        }
+        services::remove_files(context, &[damaged, retired].concat()).await?;
+    }
+    Ok(remedies)
+}
+
+async fn fault_of(reader: &SliceReader, slice: &FileSlice) -> Result<Option<String>> {
+    if let Some(file) = slice.files().find(|file| !file.present) {
+        return Ok(Some(format!("{} is missing", file.path)));
+    }
+    match reader.read(slice).try_for_each(|_| future::ok(())).await {
+        Err(error) if error.kind() == ErrorKind::Damaged => Ok(Some(error.to_string())),
+        read => read.map(|()| None),
+    }
+}
+
+async fn cost(snapshot: &Snapshot, slice: &FileSlice, file: &DataFile, has_earlier_slice: bool) -> Result<String> {
+    let (time, whole) = (file.time(), snapshot.with_history().await?);
+    let commit = whole.writer_of(time).filter(|commit| commit.is_completed());
+    let metadata = snapshot.context.commit_metadata_of(commit.as_slice()).await?;
+    let stat = metadata.iter().flat_map(|it| it.write_stats()).find(|stat| stat.path == file.path);
+    let group = format!("file group {}", join(&slice.partition, &slice.file_id));
+    Ok(match stat {
+        _ if file.name.is_base() && !has_earlier_slice => {
+            let rows = stat.map_or("the".to_owned(), |stat| stat.num_writes.to_string());
+            format!("{group} loses {rows} rows of that file, unless a log has them")
+        }
+        _ if commit.is_some_and(|commit| !commit.is_write()) && has_earlier_slice => {
+            format!("{group} is rebuilt from the files that were compacted, which costs no row")
+        }
+        Some(stat) => format!(
+            "{group} loses what commit {time} did there: {} inserted, {} updated, {} deleted",
+            stat.num_inserts, stat.num_update_writes, stat.num_deletes
+        ),
+        None => format!("{group} loses what commit {time} did there"),
+    })
+}

@@ -1,0 +1,117 @@
+//! Carrying out the remedies for what an audit finds.
+
+mod damage;
+mod duplicates;
+
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::env::join;
+use crate::locked::Owner;
+use crate::timeline::Action;
+use crate::view::Snapshot;
+use crate::{ErrorKind, Result, Service, Table};
+
+/// Files keep their paths below this folder.
+pub(crate) const SET_ASIDE: &str = ".hoodie/.drawstring/set-aside";
+
+/// One thing that [`Table::repair`] did, or would do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Remedy {
+    /// What is wrong.
+    pub fault: String,
+    /// What is done about it, and which rows that costs.
+    pub action: String,
+    /// The files that are set aside, relative to the table.
+    pub files: Vec<String>,
+}
+
+impl Remedy {
+    fn new(fault: impl ToString, action: impl ToString) -> Self {
+        Self { fault: fault.to_string(), action: action.to_string(), files: Vec::new() }
+    }
+}
+
+impl Table {
+    /// Clears dead instants, sets damaged files aside, rebuilds a metadata table that is wrong, and leaves one row of each
+    /// key that has several. A data file that leaves the table is first copied to `.hoodie/.drawstring/set-aside`.
+    ///
+    /// If the call is interrupted, making it again finishes the work.
+    pub async fn repair(&self) -> Result<Vec<Remedy>> {
+        self.remedies(true).await
+    }
+
+    /// What [`repair`](Self::repair) would do now. Changes nothing, and looks for duplicates only if every file can be read.
+    pub async fn preview_repair(&self) -> Result<Vec<Remedy>> {
+        self.remedies(false).await
+    }
+
+    #[crate::boxed]
+    async fn remedies(&self, acts: bool) -> Result<Vec<Remedy>> {
+        let context = &self.writable().await?;
+        // A clean after one of its commits would delete what is to be set aside.
+        let given = context.given.clone().set("drawstring.services", "off");
+        let table =
+            &Self::of(Context::new(context.env.clone(), context.config.clone(), context.stored.clone(), given)?);
+        let mut remedies = table.clear_dead_instants(acts).await?;
+        let salvaged = Box::pin(damage::set_aside(table, acts)).await?;
+        let is_readable = acts || salvaged.is_empty();
+        remedies.extend(salvaged);
+        if is_readable {
+            remedies.extend(table.mend_metadata_table(acts).await?);
+            remedies.extend(Box::pin(duplicates::resolve(table, acts)).await?);
+        }
+        Ok(remedies)
+    }
+
+    async fn clear_dead_instants(&self, acts: bool) -> Result<Vec<Remedy>> {
+        let (context, mut remedies) = (&self.context, Vec::new());
+        for instant in Snapshot::latest(context).await?.loaded.pending() {
+            let is_dead = instant.action.writes_files() && context.owner_of(instant).await? == Owner::Dead;
+            let (fault, time) =
+                (format!("the {} at {} has failed", instant.action, instant.time), instant.time.to_string());
+            let (service, action) = match instant.action {
+                _ if !is_dead => continue,
+                // In version 6, logs may have followed it into its slices.
+                Action::Compaction if context.config.has_old_timeline() => (None, "it is run again"),
+                _ => (Some(Service::Rollback(Some(time))), "it is rolled back, which costs no committed row"),
+            };
+            let mut remedy = Remedy::new(fault, action);
+            match &service {
+                Some(rollback) => {
+                    remedy.files = self.preview(rollback).await?.unwrap_or_default().files;
+                    if acts {
+                        copy_aside(context, &remedy.files).await?;
+                        self.run(rollback).await?;
+                    }
+                }
+                None if acts => drop(self.execute(&Service::Compaction).await?),
+                None => {}
+            }
+            remedies.push(remedy);
+        }
+        Ok(remedies)
+    }
+
+    async fn mend_metadata_table(&self, acts: bool) -> Result<Option<Remedy>> {
+        let fault = match self.check_metadata().await {
+            Err(error) if error.kind() == ErrorKind::Damaged => Some(error.to_string()),
+            differences => differences?.into_iter().next(),
+        };
+        let Some(fault) = fault else { return Ok(None) };
+        if acts {
+            self.rebuild_metadata_table().await?;
+        }
+        Ok(Some(Remedy::new(format!("the metadata table is wrong: {fault}"), "it is built anew, which costs no row")))
+    }
+}
+
+async fn copy_aside(context: &Context, paths: &[String]) -> Result<()> {
+    for path in paths {
+        if let Some(bytes) = context.env.store.find(path).await? {
+            context.put(&join(SET_ASIDE, path), bytes).await?;
+        }
+    }
+    Ok(())
+}
