@@ -1,8 +1,10 @@
-"""What a write takes."""
+"""What calls take: rows, files, names and options."""
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from typing import Any, Literal, Protocol
 
 import pyarrow as pa
@@ -10,6 +12,7 @@ import pyarrow as pa
 from . import _native
 from ._errors import InputError
 
+Options = Mapping[str, str | int | float | bool]
 Operation = Literal[
     "upsert", "partial_upsert", "insert", "bulk_insert", "delete", "insert_overwrite", "insert_overwrite_table"
 ]
@@ -36,18 +39,64 @@ class Files:
 
 
 Rows = ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-Data = Rows | Files | str | os.PathLike[str]
+Data = Rows | Iterable[Rows] | Files | str | os.PathLike[str]
 
 
-def input_for(table: _native.Table, operation: Operation, data: Data) -> object:
+@contextmanager
+def input_for(table: _native.Table, operation: Operation, data: Data) -> Iterator[object]:
+    """What the engine reads. If a generator of the input raises, so does the block, with that exception."""
     if isinstance(data, str | os.PathLike):
         data = Files(data)
-    if operation == "partial_upsert" and isinstance(data, list | tuple):
-        columns = {frozenset(row) for row in data if isinstance(row, Mapping)}
-        if len(columns) > 1:
+    if isinstance(data, Files):
+        yield _native.Files(table, operation, data._paths, data._flags)
+        return
+    failures: list[Exception] = []
+    try:
+        yield _stream(table, data, operation, failures)
+    except InputError:
+        if failures:
+            raise failures[0] from None
+        raise
+
+
+def _stream(table: _native.Table, data: Any, operation: Operation, failures: list[Exception]) -> object:
+    is_one = hasattr(data, "__arrow_c_stream__") or hasattr(type(data), "columns") or isinstance(data, Mapping | bytes)
+    if is_one or not isinstance(data, Iterable):
+        return as_stream(data)
+    parts = iter(data)
+    try:
+        first = next(parts)
+    except StopIteration:
+        return table.query().schema().empty_table()
+    if isinstance(first, Mapping):
+        rows = [first, *parts]
+        columns = {frozenset(row) for row in rows if isinstance(row, Mapping)}
+        if operation == "partial_upsert" and len(columns) > 1:
             odd = min(frozenset.union(*columns) - frozenset.intersection(*columns))
             raise InputError(f"only some rows of a partial upsert have column `{odd}`", "invalid_input")
-    return _native.Files(table, operation, data._paths, data._flags) if isinstance(data, Files) else as_stream(data)
+        return as_stream(rows)
+    head = pa.RecordBatchReader.from_stream(as_stream(first))
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        try:
+            for reader in chain([head], (pa.RecordBatchReader.from_stream(as_stream(part)) for part in parts)):
+                for batch in reader:
+                    yield from [batch] if batch.schema == head.schema else _conformed(batch, head.schema)
+        except Exception as error:
+            # The C interface keeps only an error's text.
+            failures.append(error)
+            raise
+
+    return pa.RecordBatchReader.from_batches(head.schema, batches())
+
+
+def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> list[pa.RecordBatch]:
+    try:
+        if sorted(batch.schema.names) != sorted(schema.names):
+            raise ValueError(f"it has the columns {batch.schema.names}, not {schema.names}")
+        return list(pa.table(batch).select(schema.names).cast(schema).to_batches())
+    except (pa.ArrowException, ValueError) as error:
+        raise InputError(f"a batch of the input does not fit the first: {error}", "invalid_input") from error
 
 
 def as_stream(data: Rows) -> object:
@@ -75,8 +124,15 @@ def as_stream(data: Rows) -> object:
     except (pa.ArrowException, OverflowError) as error:
         raise InputError(f"the input cannot be read: {error}", "invalid_input") from error
     raise TypeError(
-        f"expected a path, an Arrow stream, a data frame, a dict of columns or a list of rows, not {type(data)}"
+        "expected a path, an Arrow stream, a data frame, a dict of columns, or a list or generator of rows or batches, "
+        f"not {type(data).__name__}"
     )
+
+
+def texts(options: Options | None) -> dict[str, str]:
+    return {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in (options or {}).items()
+    }
 
 
 def names(given: str | Iterable[str]) -> list[str]:

@@ -2,11 +2,14 @@
 
 import json
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
-Report = TypeVar("Report", "Commit", "ServiceReport", "Instant", "Savepoint", "Finding", "Description")
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Report = TypeVar("Report", bound="DataclassInstance")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,71 @@ class Instant:
     state: str
     completion: str | None
     archived: bool
+
+
+@dataclass(frozen=True)
+class HistoryEntry:
+    """A completed write, compaction or clustering. `files` and `bytes` are what it wrote, and `metadata` its writer's."""
+
+    instant: str
+    completion: str
+    action: str
+    operation: str
+    inserted: int
+    updated: int
+    deleted: int
+    files: int
+    bytes: int
+    replaced_file_groups: int
+    metadata: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The size of what a query reads."""
+
+    partitions: int
+    file_groups: int
+    logs: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a query reads, what it would read without its filter, and its files relative to the table."""
+
+    read: Extent
+    unfiltered: Extent
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """The rows and older files erased, the time before which no history is left, and where a value may be `left`."""
+
+    rows: int
+    files: list[str]
+    history_ends: str | None
+    left: list[str]
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """What is wrong, what a repair does about it and which rows that costs, and the files that it sets aside."""
+
+    fault: str
+    action: str
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Index:
+    """A partition of the metadata table. It is `ready` once its build has ended."""
+
+    name: str
+    columns: list[str]
+    function: str | None
+    ready: bool
 
 
 @dataclass(frozen=True)

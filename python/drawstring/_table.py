@@ -3,38 +3,24 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
+from ._alter import Alterer
 from ._errors import DrawstringError, InputError
-from ._input import Data, Operation, input_for, names
+from ._input import Options, names, texts
 from ._query import Origin, Snapshot
-from ._reports import (
-    CheckReport,
-    Commit,
-    Description,
-    Finding,
-    Instant,
-    PendingWork,
-    Savepoint,
-    ServiceReport,
-    Setting,
-    build,
-    parse,
-)
+from ._reports import CheckReport, Commit, Description, Finding, HistoryEntry, PendingWork, Setting, build, parse
+from ._services import Services
 from ._transaction import Transaction
+from ._writes import Terms, Writes, under
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Location = str | os.PathLike[str]
-Options = Mapping[str, str | int | float | bool]
 Validator = Callable[[Snapshot, Snapshot], object]
-PlannedService = Literal["compaction", "log_compaction", "clustering", "clean"]
-
-
-def _texts(options: Options | None) -> dict[str, str]:
-    return {
-        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in (options or {}).items()
-    }
 
 
 def _callback(validator: Validator, origin: Origin) -> "_native._Validator":
@@ -52,22 +38,25 @@ def _callback(validator: Validator, origin: Origin) -> "_native._Validator":
     return call
 
 
-class Table(Snapshot):
+class Table(Writes[Commit], Services):
     """A Hudi table at a path or URL. It holds no snapshot: each call sees the table as it is then.
 
     `options` have Hudi's names. Each of `validators` is called with the table before and after a write, and rejects
     it by raising or by returning false. Calls release the GIL, and threads can share a table.
+
+    Each write is one commit, which is tried again after a conflict, and takes the keyword arguments in `Terms`. For
+    rows that follow from a read, use `begin`.
     """
 
     def __init__(
         self, location: Location, options: Options | None = None, validators: Iterable[Validator] = ()
     ) -> None:
-        origin = os.fspath(location), _texts(options)
+        origin = os.fspath(location), texts(options)
         self._adopt(_native.Table.open(*origin, [_callback(each, origin) for each in validators]), origin[1])
 
     def _adopt(self, native: _native.Table, options: dict[str, str]) -> None:
         super().__init__(native.query(), (native.location(), options))
-        self._native = native
+        self._table = native
 
     @classmethod
     def open(cls, location: Location, options: Options | None = None, validators: Iterable[Validator] = ()) -> "Table":
@@ -94,7 +83,7 @@ class Table(Snapshot):
         """
         if type not in ("cow", "mor"):
             raise InputError(f"a table's type is cow or mor, not {type!r}", "invalid_input")
-        origin = os.fspath(location), _texts(options)
+        origin = os.fspath(location), texts(options)
         folder = re.sub(r"\W|^(?=\d)", "_", os.path.basename(origin[0].rstrip("/")), flags=re.ASCII)
         layout = {
             "name": name or folder or "table",
@@ -116,86 +105,49 @@ class Table(Snapshot):
     @property
     def properties(self) -> dict[str, str]:
         """`hoodie.properties` as it was when the table was opened."""
-        return self._native.properties()
+        return self._table.properties()
 
-    def alter(self, set: Options | None = None, unset: str | Iterable[str] = ()) -> None:
-        """Changes the settings that the table stores, for every later call of every process."""
-        self._native.alter(_texts(set), names(unset))
+    @property
+    def alter(self) -> Alterer:
+        """Changes columns, as in `alter.add_columns(...)`, or stored settings, as in `alter(set={...})`."""
+        return Alterer(self._table)
 
     def describe(self) -> Description:
-        found = json.loads(self._native.describe())
-        found["schema"] = self.read().schema
+        """The layout, sizes, pending work and settings, and in `notices` why the table is slow and what to run."""
+        found = json.loads(self._table.describe())
+        found["schema"] = self.schema
         found["pending"] = [PendingWork(**work) for work in found["pending"]]
         found["settings"] = {each["key"]: Setting(each["value"], each["origin"]) for each in found["settings"]}
         return build(Description, found)
 
-    def write(self, data: Data, operation: Operation = "upsert") -> Commit:
-        """Writes `data` in one commit, again after a conflict. For rows that follow from a read, use `begin`."""
-        return parse(Commit, self._native.write(operation, input_for(self._native, operation, data)))
-
-    def delete_where(self, where: str) -> Commit:
-        return parse(Commit, self._native.delete_where(where))
-
-    def drop_partitions(self, paths: str | Iterable[str]) -> Commit:
-        return parse(Commit, self._native.drop_partitions(names(paths)))
-
-    def begin(self) -> Transaction:
-        return Transaction(self._native, self._origin)
-
-    def timeline(self, *, archived: bool = True) -> list[Instant]:
-        """The instants in order of requested time."""
-        return [parse(Instant, each) for each in self._native.timeline(archived)]
+    def history(self, limit: int | None = None) -> list[HistoryEntry]:
+        """The commits with their counts and metadata, the newest first."""
+        return [parse(HistoryEntry, each) for each in self._table.history({"limit": limit})]
 
     def check(self, *, quick: bool = False, global_keys: bool = False) -> CheckReport:
+        """Audits the table without changing it. A `quick` audit reads no rows."""
         return check(*self._origin, quick=quick, global_keys=global_keys)
 
-    def _service(self, step: str, name: str, instant: str | None = None, comment: str = "") -> list[ServiceReport]:
-        return [parse(ServiceReport, each) for each in self._native.service(step, name, instant, comment)]
+    def _change(self, kind: str, given: dict[str, Any], terms: Terms) -> Commit:
+        return parse(Commit, under(self._table, terms).change(kind, given))
 
-    def _run(self, name: str, dry_run: bool, instant: str | None = None, comment: str = "") -> list[ServiceReport]:
-        return self._service("preview" if dry_run else "run", name, instant, comment)
+    def begin(self, *, serializable: bool = False, **terms: "Unpack[Terms]") -> Transaction:
+        """Starts a transaction. If `serializable`, it also conflicts with a write that changes what it has read."""
+        records = bool(terms.get("custom_metadata") or terms.get("app_id"))
+        return Transaction(under(self._table, terms, serializable), self._origin, records)
 
-    def compact(self, *, logs_only: bool = False, dry_run: bool = False) -> list[ServiceReport]:
-        """Like every service, it gives one report for each piece of work, so none if there was nothing to do."""
-        return self._run("log_compaction" if logs_only else "compaction", dry_run)
+    def transaction_version(self, app_id: str) -> int | None:
+        """The last `app_version` that was committed with this `app_id`."""
+        return self._table.app_version(app_id)
 
-    def cluster(self, *, dry_run: bool = False) -> list[ServiceReport]:
-        return self._run("clustering", dry_run)
+    def ingest(self, source: "Table | Location", name: str | None = None, **terms: "Unpack[Terms]") -> Commit | None:
+        """Commits what has changed in another table since the last call, deletes included, exactly once.
 
-    def clean(self, *, dry_run: bool = False) -> list[ServiceReport]:
-        return self._run("clean", dry_run)
-
-    def archive(self, *, dry_run: bool = False) -> list[ServiceReport]:
-        return self._run("archive", dry_run)
-
-    def rollback(self, instant: str | None = None, *, dry_run: bool = False) -> list[ServiceReport]:
-        """Undoes a pending instant, or every pending write whose heartbeat has expired."""
-        return self._run("rollback", dry_run, instant)
-
-    def savepoint(self, instant: str | None = None, comment: str = "", *, dry_run: bool = False) -> ServiceReport:
-        """Protects the snapshot at a commit, by default the newest."""
-        return self._run("savepoint", dry_run, instant, comment)[0]
-
-    def savepoints(self) -> list[Savepoint]:
-        return [parse(Savepoint, each) for each in self._native.savepoints()]
-
-    def delete_savepoint(self, instant: str, *, dry_run: bool = False) -> ServiceReport:
-        return self._run("delete_savepoint", dry_run, instant)[0]
-
-    def restore(self, savepoint: str, *, dry_run: bool = False) -> ServiceReport:
-        """Undoes every commit after the savepoint."""
-        return self._run("restore", dry_run, savepoint)[0]
-
-    def schedule(self, service: PlannedService) -> ServiceReport | None:
-        """Publishes a plan for any process to `execute`."""
-        return next(iter(self._service("schedule", service)), None)
-
-    def execute(self, service: PlannedService) -> list[ServiceReport]:
-        return self._service("execute", service)
-
-    def wait_for_services(self) -> None:
-        """Waits for the services that commits started in the background."""
-        self._native.wait_for_services()
+        The position is kept under `name`, by default the source's location. Gives None if there is no new commit.
+        """
+        source = source if isinstance(source, Table) else Table(source)
+        done = under(self._table, terms).ingest(source._table, name or source.location)
+        return None if done is None else parse(Commit, done)
 
     def __repr__(self) -> str:
         return f"drawstring.Table({self.location!r})"
@@ -205,6 +157,6 @@ def check(
     location: Location, options: Options | None = None, *, quick: bool = False, global_keys: bool = False
 ) -> CheckReport:
     """Audits any Hudi table without changing it, as `drawstring check` does."""
-    text, healthy = _native.check(os.fspath(location), _texts(options), quick, global_keys)
+    text, healthy = _native.check(os.fspath(location), texts(options), quick, global_keys)
     report = json.loads(text)
     return CheckReport(healthy, report["rows"], [build(Finding, each) for each in report["findings"]])

@@ -1,59 +1,55 @@
 """Transactions."""
 
-from collections.abc import Iterable
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._input import Data, Operation, input_for, names
-from ._query import Origin, Snapshot
+from ._query import Origin
 from ._reports import Commit, parse
+from ._sql import Time, time_text
+from ._writes import Terms, Writes
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 
-class Transaction(Snapshot):
-    """Reads and one write on one snapshot. Reads do not see the write.
+class Transaction(Writes[None]):
+    """Reads and writes on one snapshot, which commit together. Each sees the writes before it.
 
-    The commit raises `ConflictError` if another write has changed what this one changes. As a context manager it
-    commits what the block wrote, or aborts if the block raises.
+    The commit raises `ConflictError` if another write has changed what this one changes, or if it is serializable what
+    it read. As a context manager it commits what the block wrote, or aborts if the block raises.
     """
 
-    def __init__(self, table: _native.Table, origin: Origin) -> None:
+    def __init__(self, table: _native.Table, origin: Origin, has_work: bool) -> None:
         self._table, self._native = table, table.begin()
         super().__init__(self._native.query(), origin)
-        self._has_work = False
+        self._has_work = has_work
         self.committed: Commit | None = None
 
-    def write(self, data: Data, operation: Operation = "upsert") -> None:
-        stream = input_for(self._table, operation, data)
+    def _change(self, kind: str, given: dict[str, Any], terms: Terms) -> None:
+        if terms:
+            raise TypeError(f"{min(terms)!r} holds for a whole transaction, so give it to `begin`")
         self._has_work = True
-        self._native.write(operation, stream)
-
-    def delete_where(self, where: str) -> None:
-        self._has_work = True
-        self._native.delete_where(where)
-
-    def drop_partitions(self, paths: str | Iterable[str]) -> None:
-        self._has_work = True
-        self._native.drop_partitions(names(paths))
+        self._native.change(kind, given)
+        self._whole = self._native.query()
 
     def set_metadata(self, key: str, value: str) -> None:
         """Records a value in the commit's extra metadata."""
         self._has_work = True
         self._native.set_metadata(key, value)
 
-    def if_unchanged_since(self, time: str) -> None:
+    def if_unchanged_since(self, time: Time) -> None:
         """Also conflicts with writes that completed after `time`, such as the checkpoint of an earlier query."""
-        self._native.if_unchanged_since(time)
+        self._native.if_unchanged_since(time_text(time) or "")
 
     def commit(self) -> Commit:
+        """Makes all the writes visible at once."""
         self._has_work = False
         self.committed = parse(Commit, self._native.commit())
         return self.committed
 
     def abort(self) -> None:
+        """Gives the writes up, and removes their files."""
         self._has_work = False
         self._native.abort()
 

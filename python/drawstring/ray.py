@@ -76,7 +76,7 @@ def compact(table: Table) -> list[ServiceReport]:
     """Runs the pending compactions that nobody else is running, and a new one if logs are left."""
     reports: list[ServiceReport] = []
     was_pending = {instant.time for instant in table.timeline(archived=False) if instant.state != "completed"}
-    while compaction := _native.Compaction.begin(table._native):
+    while compaction := _native.Compaction.begin(table._table):
         with _ending(compaction) as running:
             running += [_compact_slice.remote(table._origin, task) for task in compaction.tasks]
             reports.append(parse(ServiceReport, compaction.commit(ray.get(running))))
@@ -86,7 +86,7 @@ def compact(table: Table) -> list[ServiceReport]:
 
 
 def _write_once(table: Table, blocks: list[Any], schema: pa.Schema, operation: Operation, shards: int) -> Commit:
-    origin, driver = table._origin, _native.Write(table._native, operation, schema, shards)
+    origin, driver = table._origin, _native.Write(table._table, operation, schema, shards)
     with _ending(driver) as running:
         split = _split_block.options(num_returns=shards + 1)
         parts = [split.remote(origin, driver.job, number, block) for number, block in enumerate(blocks)]

@@ -1,5 +1,7 @@
 //! `drawstring._native`. The package beside it adds defaults, types and documentation; reports cross as JSON.
 
+mod arguments;
+mod change;
 mod distributed;
 mod error;
 mod input;
@@ -7,6 +9,7 @@ mod query;
 mod reports;
 mod runtime;
 mod table;
+mod terms;
 mod transaction;
 mod validator;
 

@@ -7,46 +7,32 @@ use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_pyarrow::PyArrowType;
-use drawstring::{BatchStream, Filter, Read};
+use drawstring::{BatchStream, Read};
 use futures::TryStreamExt;
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::error::exception;
+use crate::arguments::Arguments;
 use crate::reports::to_json;
 use crate::runtime::{Slot, attach_from_outside, wait};
 
 #[pyclass(frozen)]
 pub struct Query(pub Read);
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Choices {
-    columns: Option<Vec<String>>,
-    filter: Option<String>,
-    as_of: Option<String>,
-    since: Option<String>,
-    until: Option<String>,
-    read_optimized: bool,
-    cdc: bool,
-    meta: bool,
-}
-
 #[pymethods]
 impl Query {
     /// The narrower query, on the table as it is now unless this one has a snapshot.
-    fn narrow(&self, py: Python<'_>, choices: Choices) -> PyResult<Self> {
-        let Choices { columns, filter, as_of, since, until, read_optimized, cdc, meta } = choices;
-        let filter = filter.as_deref().map(Filter::parse).transpose().map_err(exception)?;
-        let mut query = filter.into_iter().fold(self.0.clone(), Read::filter);
-        query = columns.into_iter().fold(query, Read::columns);
-        query = as_of.into_iter().fold(query, Read::as_of);
-        query = since.into_iter().fold(query, Read::since);
-        query = until.into_iter().fold(query, Read::until);
-        query = if read_optimized { query.read_optimized() } else { query };
-        query = if cdc { query.cdc() } else { query };
-        query = if meta { query.with_meta_columns() } else { query };
+    fn narrow(&self, py: Python<'_>, choices: Arguments<'_>) -> PyResult<Self> {
+        let mut query = choices.filter("where")?.into_iter().fold(self.0.clone(), Read::filter);
+        query = choices.get::<Option<Vec<String>>>("columns")?.into_iter().fold(query, Read::columns);
+        query = choices.get::<Option<usize>>("limit")?.into_iter().fold(query, Read::limit);
+        query = choices.text("as_of")?.into_iter().fold(query, Read::as_of);
+        query = choices.text("since")?.into_iter().fold(query, Read::since);
+        query = choices.text("until")?.into_iter().fold(query, Read::until);
+        query = if choices.flag("read_optimized")? { query.read_optimized() } else { query };
+        query = if choices.flag("cdc")? { query.cdc() } else { query };
+        query = if choices.flag("meta")? { query.with_meta_columns() } else { query };
         wait(py, query.pin()).map(Self)
     }
 
@@ -56,6 +42,10 @@ impl Query {
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         wait(py, self.0.clone().count())
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        to_json(&wait(py, self.0.clone().explain())?)
     }
 
     fn stream(&self, py: Python<'_>) -> PyResult<Stream> {

@@ -1,6 +1,6 @@
 //! What the engine reports, as JSON with the fields of the package's data classes.
 
-use drawstring::{Commit, Instant, Savepoint, ServiceReport};
+use drawstring::{Commit, CommitSummary, IndexInfo, Instant, Savepoint, ServiceReport};
 use pyo3::PyResult;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -34,6 +34,20 @@ pub fn instant(Instant { time, action, state, completion, archived, .. }: Instan
     let state: Value = state.to_string().to_lowercase().into();
     json!({"time": time, "action": action.name(), "state": state, "completion": completion, "archived": archived})
         .to_string()
+}
+
+pub fn history_entry(instant: &Instant, summary: &CommitSummary) -> String {
+    let CommitSummary { operation, files, bytes, inserted, updated, deleted, replaced_groups, .. } = summary;
+    let entry = json!({
+        "instant": instant.time, "completion": instant.completion, "action": instant.action.name(),
+        "operation": operation.to_lowercase(), "inserted": inserted, "updated": updated, "deleted": deleted,
+        "files": files, "bytes": bytes, "replaced_file_groups": replaced_groups, "metadata": summary.metadata(),
+    });
+    entry.to_string()
+}
+
+pub fn index(IndexInfo { name, columns, function, is_ready, .. }: IndexInfo) -> String {
+    json!({"name": name, "columns": columns, "function": function, "ready": is_ready}).to_string()
 }
 
 pub fn savepoint(Savepoint { instant, comment, .. }: Savepoint) -> String {

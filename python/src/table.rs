@@ -3,33 +3,26 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
+use arrow_pyarrow::PyArrowType;
 use drawstring::env::Env;
-use drawstring::{Alteration, Filter, Options, Service, TableSpec, TableType};
+use drawstring::{Alteration, Filter, MetadataIndex, Options, Service, TableSpec, TableType};
 use drawstring_oracle::check;
 use pyo3::prelude::*;
 
+use crate::arguments::Arguments;
+use crate::change::Change;
 use crate::error::{exception, invalid};
 use crate::query::Query;
 use crate::runtime::wait;
 use crate::transaction::Transaction;
 use crate::validator::Callback;
-use crate::{input, reports};
+use crate::{reports, terms};
 
 type Pairs = BTreeMap<String, String>;
 
 #[pyclass(frozen)]
 pub struct Table(pub drawstring::Table);
-
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-struct Layout {
-    name: String,
-    is_merge_on_read: bool,
-    key: Vec<String>,
-    partition_by: Vec<String>,
-    ordering: Option<String>,
-    exist_ok: bool,
-}
 
 fn options(pairs: Pairs, validators: Vec<Py<PyAny>>) -> Options {
     let add = |options: Options, function| options.validator(Arc::new(Callback(Arc::new(function))));
@@ -51,6 +44,39 @@ fn service(name: &str, instant: Option<String>, comment: String) -> drawstring::
     })
 }
 
+fn with_column_change(alteration: Alteration, change: &Arguments<'_>) -> PyResult<Alteration> {
+    let path: String = change.get("column")?;
+    let data_type = || change.get::<PyArrowType<DataType>>("type").map(|given| given.0);
+    Ok(match change.get::<String>("action")?.as_str() {
+        "add" => alteration.add_column(path, data_type()?),
+        "rename" => alteration.rename_column(path, change.get::<String>("name")?),
+        "retype" => alteration.column_type(path, data_type()?),
+        "drop" => alteration.drop_column(path),
+        other => return Err(exception(invalid(format!("there is no column change {other:?}")))),
+    })
+}
+
+fn index(given: &Arguments<'_>) -> PyResult<MetadataIndex> {
+    let kind: String = given.get("kind")?;
+    Ok(match (kind.as_str(), given.text("name")?, given.text("column")?, given.text("function")?) {
+        ("files", None, None, None) => MetadataIndex::Files,
+        ("column_stats", None, None, None) => MetadataIndex::ColumnStats,
+        ("partition_stats", None, None, None) => MetadataIndex::PartitionStats,
+        ("bloom_filters", None, None, None) => MetadataIndex::BloomFilters,
+        ("record_index", None, None, None) => MetadataIndex::Record,
+        ("secondary", Some(name), Some(column), None) => MetadataIndex::Secondary { name, column },
+        ("expression", Some(name), Some(column), Some(function)) => {
+            MetadataIndex::Expression { name, function, column }
+        }
+        _ => {
+            return Err(exception(invalid(format!(
+                "no index is {kind:?} with these arguments: files, column_stats, partition_stats, bloom_filters and \
+                 record_index take none, secondary takes a column, and expression a column and a function"
+            ))));
+        }
+    })
+}
+
 #[pymethods]
 impl Table {
     #[staticmethod]
@@ -62,14 +88,16 @@ impl Table {
     fn create(
         py: Python<'_>,
         location: &str,
-        layout: Layout,
+        layout: Arguments<'_>,
         pairs: Pairs,
         validators: Vec<Py<PyAny>>,
     ) -> PyResult<Self> {
-        let table_type = if layout.is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite };
-        let spec = TableSpec::new(layout.name).table_type(table_type).key(layout.key).partition_by(layout.partition_by);
-        let (spec, options) = (layout.ordering.into_iter().fold(spec, TableSpec::ordering), options(pairs, validators));
-        match layout.exist_ok {
+        let table_type = if layout.flag("is_merge_on_read")? { TableType::MergeOnRead } else { TableType::CopyOnWrite };
+        let spec = TableSpec::new(layout.get::<String>("name")?).table_type(table_type);
+        let spec = spec.key(layout.get::<Vec<String>>("key")?).partition_by(layout.get::<Vec<String>>("partition_by")?);
+        let spec = layout.text("ordering")?.into_iter().fold(spec, TableSpec::ordering);
+        let options = options(pairs, validators);
+        match layout.flag("exist_ok")? {
             true => wait(py, drawstring::Table::open_or_create(location, &spec, options)).map(Self),
             false => wait(py, drawstring::Table::create(location, &spec, options)).map(Self),
         }
@@ -81,6 +109,20 @@ impl Table {
 
     fn properties(&self) -> Pairs {
         self.0.properties().clone()
+    }
+
+    /// The key columns and the partition columns.
+    fn layout(&self) -> (Vec<String>, Vec<String>) {
+        let partitions = self.0.partition_fields().iter().map(|field| drawstring_input::column_of(field).to_owned());
+        (self.0.key_fields().to_vec(), partitions.collect())
+    }
+
+    fn with_terms(&self, terms: Arguments<'_>) -> PyResult<Self> {
+        Ok(Self(self.0.with(terms::write_options(&terms)?)))
+    }
+
+    fn alter_columns(&self, py: Python<'_>, changes: Vec<Arguments<'_>>) -> PyResult<()> {
+        wait(py, self.0.alter(&changes.iter().try_fold(Alteration::new(), with_column_change)?))
     }
 
     fn alter(&self, py: Python<'_>, set: Pairs, unset: Vec<String>) -> PyResult<()> {
@@ -96,17 +138,54 @@ impl Table {
         Query(self.0.read())
     }
 
-    fn write(&self, py: Python<'_>, operation: &str, data: &Bound<'_, PyAny>) -> PyResult<String> {
-        let operation = operation.parse().map_err(exception)?;
-        wait(py, self.0.write(operation, input::rows(data)?)).map(reports::commit)
+    fn change(&self, py: Python<'_>, kind: &str, given: Arguments<'_>) -> PyResult<String> {
+        wait(py, Change::of(kind, &given)?.commit_to(&self.0)).map(reports::commit)
     }
 
-    fn delete_where(&self, py: Python<'_>, filter: &str) -> PyResult<String> {
-        wait(py, self.0.delete_where(Filter::parse(filter).map_err(exception)?)).map(reports::commit)
+    fn ingest(&self, py: Python<'_>, source: &Self, name: &str) -> PyResult<Option<String>> {
+        Ok(wait(py, self.0.ingest(name).load_table(&source.0))?.map(reports::commit))
     }
 
-    fn drop_partitions(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<String> {
-        wait(py, self.0.drop_partitions(paths)).map(reports::commit)
+    fn app_version(&self, py: Python<'_>, app_id: &str) -> PyResult<Option<u64>> {
+        wait(py, self.0.app_version(app_id))
+    }
+
+    fn erase(&self, py: Python<'_>, predicate: &str, dry_run: bool) -> PyResult<String> {
+        let filter = Filter::parse(predicate).map_err(exception)?;
+        let erased = if dry_run { wait(py, self.0.preview_erase(filter)) } else { wait(py, self.0.erase(filter)) };
+        reports::to_json(&erased?)
+    }
+
+    fn repair(&self, py: Python<'_>, dry_run: bool) -> PyResult<Vec<String>> {
+        let remedies = if dry_run { wait(py, self.0.preview_repair()) } else { wait(py, self.0.repair()) };
+        remedies?.iter().map(reports::to_json).collect()
+    }
+
+    fn indexes(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        Ok(wait(py, self.0.indexes())?.into_iter().map(reports::index).collect())
+    }
+
+    fn create_index(&self, py: Python<'_>, given: Arguments<'_>) -> PyResult<Vec<String>> {
+        wait(py, self.0.create_index(&index(&given)?))
+    }
+
+    fn drop_index(&self, py: Python<'_>, name: &str) -> PyResult<Vec<String>> {
+        wait(py, self.0.drop_index(name))
+    }
+
+    /// The newest first, so that a limit spares reading the others.
+    fn history(&self, py: Python<'_>, given: Arguments<'_>) -> PyResult<Vec<String>> {
+        let limit = given.get::<Option<usize>>("limit")?.unwrap_or(usize::MAX);
+        wait(py, async {
+            let mut entries = Vec::new();
+            for instant in self.0.history().await?.iter().rev() {
+                if entries.len() == limit {
+                    break;
+                }
+                entries.extend(self.0.summary(instant).await?.map(|summary| reports::history_entry(instant, &summary)));
+            }
+            Ok(entries)
+        })
     }
 
     fn begin(&self, py: Python<'_>) -> PyResult<Transaction> {

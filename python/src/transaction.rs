@@ -1,12 +1,13 @@
-//! Reads and one write on one snapshot.
+//! Reads and writes on one snapshot.
 
-use drawstring::Filter;
 use pyo3::prelude::*;
 
+use crate::arguments::Arguments;
+use crate::change::Change;
 use crate::error::exception;
 use crate::query::Query;
+use crate::reports;
 use crate::runtime::{Slot, wait};
-use crate::{input, reports};
 
 const NAME: &str = "the transaction";
 
@@ -40,18 +41,8 @@ impl Transaction {
         self.with(|transaction| transaction.set_metadata(key, value).map_err(exception))
     }
 
-    fn write(&self, py: Python<'_>, operation: &str, data: &Bound<'_, PyAny>) -> PyResult<()> {
-        let operation = operation.parse().map_err(exception)?;
-        self.with(|transaction| wait(py, transaction.write(operation, input::rows(data)?)))
-    }
-
-    fn delete_where(&self, py: Python<'_>, filter: &str) -> PyResult<()> {
-        let filter = Filter::parse(filter).map_err(exception)?;
-        self.with(|transaction| wait(py, transaction.delete_where(filter)))
-    }
-
-    fn drop_partitions(&self, py: Python<'_>, paths: Vec<String>) -> PyResult<()> {
-        self.with(|transaction| wait(py, transaction.drop_partitions(paths)))
+    fn change(&self, py: Python<'_>, kind: &str, given: Arguments<'_>) -> PyResult<()> {
+        self.with(|transaction| wait(py, Change::of(kind, &given)?.add_to(transaction)))
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<String> {
