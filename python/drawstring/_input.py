@@ -1,8 +1,9 @@
 """What calls take: rows, files, names and options."""
 
+import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Literal, Protocol
@@ -13,6 +14,7 @@ from . import _native
 from ._errors import InputError
 
 Options = Mapping[str, str | int | float | bool]
+Quarantine = Callable[[dict[str, Any], str], object]
 Operation = Literal[
     "upsert", "partial_upsert", "insert", "bulk_insert", "delete", "insert_overwrite", "insert_overwrite_table"
 ]
@@ -43,12 +45,15 @@ Data = Rows | Iterable[Rows] | Files | str | os.PathLike[str]
 
 
 @contextmanager
-def input_for(table: _native.Table, operation: Operation, data: Data) -> Iterator[object]:
+def input_for(
+    table: _native.Table, operation: Operation, data: Data, quarantine: Quarantine | None
+) -> Iterator[object]:
     """What the engine reads. If a generator of the input raises, so does the block, with that exception."""
     if isinstance(data, str | os.PathLike):
         data = Files(data)
     if isinstance(data, Files):
-        yield _native.Files(table, operation, data._paths, data._flags)
+        receive = None if quarantine is None else lambda row, reason: quarantine(json.loads(row), reason)
+        yield _native.Files(table, operation, data._paths, data._flags, receive)
         return
     failures: list[Exception] = []
     try:

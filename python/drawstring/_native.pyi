@@ -61,7 +61,14 @@ class Table:
     def timeline(self, archived: bool) -> list[str]: ...
 
 class Files:
-    def __init__(self, table: Table, operation: str, paths: list[str], flags: list[str]) -> None: ...
+    def __init__(
+        self,
+        table: Table,
+        operation: str,
+        paths: list[str],
+        flags: list[str],
+        quarantine: Callable[[str, str], object] | None,
+    ) -> None: ...
 
 class Write:
     job: str

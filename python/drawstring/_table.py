@@ -133,8 +133,7 @@ class Table(Writes[Commit], Services):
 
     def begin(self, *, serializable: bool = False, **terms: "Unpack[Terms]") -> Transaction:
         """Starts a transaction. If `serializable`, it also conflicts with a write that changes what it has read."""
-        records = bool(terms.get("custom_metadata") or terms.get("app_id"))
-        return Transaction(under(self._table, terms, serializable), self._origin, records)
+        return Transaction(under(self._table, terms, serializable), self._origin, terms)
 
     def transaction_version(self, app_id: str) -> int | None:
         """The last `app_version` that was committed with this `app_id`."""

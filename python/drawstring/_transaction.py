@@ -20,10 +20,11 @@ class Transaction(Writes[None]):
     it read. As a context manager it commits what the block wrote, or aborts if the block raises.
     """
 
-    def __init__(self, table: _native.Table, origin: Origin, has_work: bool) -> None:
+    def __init__(self, table: _native.Table, origin: Origin, terms: Terms) -> None:
         self._table, self._native = table, table.begin()
         super().__init__(self._native.query(), origin)
-        self._has_work = has_work
+        self._has_work = bool(terms.get("custom_metadata") or terms.get("app_id"))
+        self._quarantine = terms.get("quarantine")
         self.committed: Commit | None = None
 
     def _change(self, kind: str, given: dict[str, Any], terms: Terms) -> None:

@@ -1,14 +1,12 @@
 """The writes that a table and a transaction share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypedDict
-
-import pyarrow as pa
 
 from . import _native
 from ._errors import InputError
-from ._input import Data, Operation, input_for, names
+from ._input import Data, Operation, Quarantine, input_for, names
 from ._merge import Merger, Result, column_name
 from ._query import Snapshot
 from ._sql import Time, literal, time_text
@@ -29,8 +27,8 @@ class Terms(TypedDict, total=False):
     """A SQL condition that every stored row of the write must meet."""
     if_unchanged_since: Time
     """The write also conflicts with those that completed after this time, and is not retried."""
-    quarantine: Callable[[pa.RecordBatch, str], object]
-    """Is given each row that would have the write refused, with the reason. The other rows are written."""
+    quarantine: Quarantine
+    """Is given each row that would have the write refused, as a dict, with the reason. The other rows are written."""
 
 
 def under(table: _native.Table, terms: Terms, serializable: bool = False) -> _native.Table:
@@ -39,11 +37,13 @@ def under(table: _native.Table, terms: Terms, serializable: bool = False) -> _na
     if (receiver := terms.get("quarantine")) is not None and not callable(receiver):
         raise TypeError(f"`quarantine` is a function of a row and a reason, not {receiver!r}")
     since = time_text(terms.get("if_unchanged_since"))
-    return table.with_terms({**terms, "if_unchanged_since": since, "serializable": serializable})
+    receive = None if receiver is None else lambda row, reason: receiver(row.to_pylist()[0], reason)
+    return table.with_terms({**terms, "if_unchanged_since": since, "quarantine": receive, "serializable": serializable})
 
 
 class Writes(Snapshot, ABC, Generic[Result]):
     _table: _native.Table
+    _quarantine: Quarantine | None = None
 
     @abstractmethod
     def _change(self, kind: str, given: dict[str, Any], terms: Terms) -> Result:
@@ -55,7 +55,7 @@ class Writes(Snapshot, ABC, Generic[Result]):
         An "upsert" replaces the rows of its keys, and a "partial_upsert" only the columns that `data` has. An
         "insert_overwrite" replaces the partitions that its rows lie in, which `require` can confine.
         """
-        with input_for(self._table, operation, data) as stream:
+        with input_for(self._table, operation, data, terms.get("quarantine", self._quarantine)) as stream:
             return self._change("write", {"operation": operation, "data": stream}, terms)
 
     def update(
@@ -90,7 +90,7 @@ class Writes(Snapshot, ABC, Generic[Result]):
         """
 
         def run(given: dict[str, Any]) -> Result:
-            with input_for(self._table, "partial_upsert", source) as stream:
+            with input_for(self._table, "partial_upsert", source, terms.get("quarantine", self._quarantine)) as stream:
                 return self._change("merge", given | {"data": stream}, terms)
 
         return Merger(self._table, predicate, source_alias, target_alias, run)

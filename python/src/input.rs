@@ -18,6 +18,7 @@ use pyo3::types::PyIterator;
 use crate::error::{exception, invalid};
 use crate::runtime::wait;
 use crate::table::Table;
+use crate::terms::set_aside;
 
 const BATCHES_AHEAD: usize = 2;
 
@@ -34,10 +35,14 @@ impl Files {
         operation: &str,
         paths: Vec<PathBuf>,
         flags: Vec<String>,
+        quarantine: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let options = InputOptions::from_flags(flags).map_err(exception)?;
         let target = wait(py, Target::of(&table.0, operation.parse().map_err(exception)?))?;
-        py.detach(|| Input::survey(&find_sources(&paths, &options)?, &options, &target)).map(Self).map_err(exception)
+        let input =
+            py.detach(|| Input::survey(&find_sources(&paths, &options)?, &options, &target)).map_err(exception)?;
+        let Some(receive) = quarantine else { return Ok(Self(input)) };
+        Ok(Self(input.quarantine(move |row, reason| set_aside(&receive, row.to_string(), reason))))
     }
 }
 

@@ -22,10 +22,13 @@ pub fn write_options(terms: &Arguments<'_>) -> PyResult<WriteOptions> {
     options = terms.text("if_unchanged_since")?.into_iter().fold(options, WriteOptions::if_unchanged_since);
     options = if terms.flag("serializable")? { options.serializable() } else { options };
     let Some(receive) = terms.get::<Option<Py<PyAny>>>("quarantine")? else { return Ok(options) };
-    Ok(options.quarantine(move |row: &RecordBatch, reason: &Error| {
-        Python::attach(|py| match receive.call1(py, (PyArrowType(row.clone()), reason.to_string())) {
-            Ok(_) => Ok(()),
-            Err(cause) => Err(invalid(format!("the quarantine failed: {cause}"))),
-        })
-    }))
+    Ok(options
+        .quarantine(move |row: &RecordBatch, reason: &Error| set_aside(&receive, PyArrowType(row.clone()), reason)))
+}
+
+pub fn set_aside(receive: &Py<PyAny>, row: impl for<'py> IntoPyObject<'py>, reason: &Error) -> drawstring::Result<()> {
+    Python::attach(|py| match receive.call1(py, (row, reason.to_string())) {
+        Ok(_) => Ok(()),
+        Err(cause) => Err(invalid(format!("the quarantine failed: {cause}"))),
+    })
 }

@@ -243,13 +243,23 @@ def test_another_table_is_ingested_once_with_its_deletes(orders, tmp_path):
 
 def test_bad_rows_go_to_the_quarantine(orders):
     bad = []
-    orders.write(order(4, 1.0) + order(None, 2.0), quarantine=lambda row, why: bad.append((row.to_pylist(), why)))
+    orders.write(order(4, 1.0) + order(None, 2.0), quarantine=lambda row, why: bad.append(([row], why)))
     ((rows, why),) = bad
     assert rows == order(None, 2.0)
     assert "id" in why
     with pytest.raises(InputError, match="ZeroDivisionError"):
         orders.write(order(5, 1.0) + order(None, 2.0), quarantine=lambda row, why: 1 / 0)
     assert column(orders) == PRICES | {4: 1.0}
+
+
+def test_a_file_s_bad_rows_go_to_the_quarantine_of_a_transaction(orders, tmp_path):
+    (tmp_path / "new.csv").write_text("id,city,item,price\n4,Oslo,map,2\n5,Oslo,cup,dear\n,Oslo,hat,3\n")
+    bad = {}
+    with orders.begin(quarantine=lambda row, why: bad.update({row["item"]: why})) as transaction:
+        transaction.write(tmp_path / "new.csv")
+    assert sorted(bad) == ["cup", "hat"]
+    assert "dear" in bad["cup"]
+    assert column(orders) == PRICES | {4: 2.0}
 
 
 def test_history_files_limit_and_explain(orders):
