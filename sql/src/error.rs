@@ -19,3 +19,9 @@ pub(crate) fn engine_error(error: DataFusionError) -> Error {
 pub(crate) fn invalid(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message)
 }
+
+/// Fails by the name of the first of these parts that a statement has.
+pub(crate) fn refuse<const N: usize>(parts: [(bool, &str); N]) -> Result<(), Error> {
+    let found = parts.into_iter().find(|(is_present, _)| *is_present);
+    found.map_or(Ok(()), |(_, name)| Err(invalid(format!("{name} is not supported"))))
+}

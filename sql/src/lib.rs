@@ -2,13 +2,22 @@
 //!
 //! [`Session`] runs statements on named tables. [`HudiTable`] is the provider, for a DataFusion context of one's own.
 
+mod clause;
 mod error;
+mod matching;
+mod merge;
+mod partition;
+mod planner;
 mod provider;
 mod push_down;
+mod scope;
 mod session;
 mod sink;
+mod subqueries;
+mod target;
 mod time_travel;
 mod transform;
+mod update;
 mod validator;
 
 /// The version of DataFusion that the provider is for.

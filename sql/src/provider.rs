@@ -24,7 +24,7 @@ use crate::sink::Sink;
 /// A Hudi table, or a query on one, as a DataFusion table.
 ///
 /// A scan decodes only the columns that it needs, and passes its filters on to skip partitions, files and row groups.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HudiTable {
     query: Read,
     schema: SchemaRef,
@@ -48,10 +48,19 @@ impl HudiTable {
         Ok(Self { schema: query.schema().await?, query, table: None, pushes_filters: true, read_at: None })
     }
 
-    /// All scans see one snapshot, and an insert that follows from them conflicts with later changes.
-    pub(crate) async fn for_one_statement(table: &Table) -> drawstring::Result<Self> {
-        let pinned = Self::of_query(table.read().pin().await?).await?;
-        Ok(Self { table: Some(table.clone()), read_at: Some(Arc::default()), ..pinned })
+    /// All scans see the one snapshot of `pinned`, and an insert that follows from them conflicts with later changes.
+    pub(crate) async fn for_one_statement(table: &Table, pinned: Read) -> drawstring::Result<Self> {
+        Ok(Self { table: Some(table.clone()), read_at: Some(Arc::default()), ..Self::of_query(pinned).await? })
+    }
+
+    /// For another handle on the same table. A read by either counts for both.
+    pub(crate) fn shared_with(&self, table: &Table) -> Self {
+        Self { table: Some(table.clone()), ..self.clone() }
+    }
+
+    /// The checkpoint of its snapshot, once a scan has been planned.
+    pub(crate) fn read_at(&self) -> Option<&String> {
+        self.read_at.as_ref()?.get()
     }
 
     /// Whether filters are passed on to the engine. The rows are the same either way.

@@ -1,6 +1,7 @@
 //! Statements on named tables.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -8,12 +9,16 @@ use datafusion::catalog::{MemorySchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::execution::context::SQLOptions;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Insert, ObjectName, ObjectNamePart, SetExpr, TableFactor, TableObject};
 use drawstring::{Result, Rows, Table};
 use futures::{StreamExt, TryStreamExt};
 
-use crate::HudiTable;
 use crate::error::{engine_error, invalid};
+use crate::planner::Planner;
+use crate::target::Target;
 use crate::time_travel::{SCHEMA_PREFIX, parse};
+use crate::{HudiTable, merge, partition, update};
 
 /// Runs SQL on Hudi tables. A statement sees one snapshot of each table that it names.
 ///
@@ -49,10 +54,43 @@ impl Session {
         Self { pushes_filters, ..self }
     }
 
-    /// Runs one statement. An `INSERT` commits while its result, the number of rows, is read.
+    /// Runs one statement. One that changes a table commits while its result, the numbers of rows, is read.
     pub async fn run(&self, sql: &str) -> Result<(SchemaRef, Rows)> {
-        let (context, statement) = (SessionContext::new(), parse(sql)?);
-        for name in context.state().resolve_table_references(&statement).map_err(engine_error)? {
+        let statement = parse(sql)?;
+        if let Statement::Statement(inner) = &statement
+            && let Some(name) = changed_table(inner)?
+        {
+            let target = Target::begin(self.writable(name)?).await?;
+            let state = self.context(&statement, Some(&target)).await?.state();
+            let (planner, table) = (&Planner { state, pushes_filters: self.pushes_filters }, &target.table);
+            let change = match &**inner {
+                ast::Statement::Update(it) => update::update(planner, it).await?,
+                ast::Statement::Delete(it) => update::delete(planner, it).await?,
+                ast::Statement::Merge(it) => merge::merge(planner, it, table).await?,
+                ast::Statement::Insert(it) => partition::insert(planner, it, table, &target.provider.schema()).await?,
+                other => return Err(invalid(format!("{other} is not supported"))),
+            };
+            return Ok(target.result(change));
+        }
+        let context = self.context(&statement, None).await?;
+        let plan = context.state().statement_to_plan(statement).await.map_err(engine_error)?;
+        // A table or a view that it made would be gone with the statement.
+        SQLOptions::new().with_allow_ddl(false).verify_plan(&plan).map_err(engine_error)?;
+        rows_of(context.execute_logical_plan(plan).await.map_err(engine_error)?).await
+    }
+
+    fn writable(&self, name: &ObjectName) -> Result<&Table> {
+        let [ObjectNamePart::Identifier(name)] = &name.0[..] else {
+            return Err(invalid(format!("{name} cannot be written to")));
+        };
+        self.tables.get(&name.value.to_lowercase()).ok_or_else(|| invalid(format!("there is no table {name}")))
+    }
+
+    /// Has the tables that `statement` names. A table with several names has one snapshot under all of them.
+    async fn context(&self, statement: &Statement, target: Option<&Target>) -> Result<SessionContext> {
+        let context = SessionContext::new();
+        let mut pinned = BTreeMap::from_iter(target.map(|it| (it.table.location(), it.provider.clone())));
+        for name in context.state().resolve_table_references(statement).map_err(engine_error)? {
             let Some(table) = self.tables.get(&name.table().to_lowercase()) else { continue };
             let provider = match name.schema().map(|schema| (schema, schema.strip_prefix(SCHEMA_PREFIX))) {
                 Some((schema, Some(time))) => {
@@ -60,14 +98,42 @@ impl Session {
                     HudiTable::of_query(table.read().as_of(time)).await?
                 }
                 Some(_) => continue,
-                None => HudiTable::for_one_statement(table).await?,
+                None => match pinned.entry(table.location()) {
+                    Entry::Occupied(first) => first.get().shared_with(table),
+                    Entry::Vacant(none) => {
+                        none.insert(HudiTable::for_one_statement(table, table.read().pin().await?).await?).clone()
+                    }
+                },
             };
             context.register_table(name, Arc::new(provider.push_down(self.pushes_filters))).map_err(engine_error)?;
         }
-        let plan = context.state().statement_to_plan(statement).await.map_err(engine_error)?;
-        // A table or a view that it made would be gone with the statement.
-        SQLOptions::new().with_allow_ddl(false).verify_plan(&plan).map_err(engine_error)?;
-        rows_of(context.execute_logical_plan(plan).await.map_err(engine_error)?).await
+        Ok(context)
+    }
+}
+
+/// The target of a statement that DataFusion does not carry out by itself.
+fn changed_table(statement: &ast::Statement) -> Result<Option<&ObjectName>> {
+    let target = match statement {
+        ast::Statement::Update(update) => &update.table.relation,
+        ast::Statement::Delete(delete) => update::table_of(delete)?,
+        ast::Statement::Merge(merge) => &merge.table,
+        ast::Statement::Insert(Insert { table: TableObject::TableName(name), partitioned: Some(_), .. }) => {
+            return Ok(Some(name));
+        }
+        ast::Statement::Query(query)
+            if matches!(*query.body, SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)) =>
+        {
+            return Err(invalid("WITH before UPDATE, DELETE or MERGE is not supported; put it in the subquery"));
+        }
+        _ => return Ok(None),
+    };
+    match target {
+        TableFactor::Table { name, alias, args: None, version: None, sample: None, partitions, .. }
+            if partitions.is_empty() && alias.iter().all(|alias| alias.columns.is_empty()) =>
+        {
+            Ok(Some(name))
+        }
+        other => Err(invalid(format!("{other} cannot be written to; give a table's name, and perhaps an alias"))),
     }
 }
 
@@ -80,7 +146,7 @@ fn add_schema(context: &SessionContext, name: &str) -> Result<()> {
     Ok(())
 }
 
-async fn rows_of(frame: DataFrame) -> Result<(SchemaRef, Rows)> {
+pub(crate) async fn rows_of(frame: DataFrame) -> Result<(SchemaRef, Rows)> {
     let rows = frame.execute_stream().await.map_err(engine_error)?;
     Ok((rows.schema(), rows.map_err(engine_error).boxed()))
 }

@@ -17,6 +17,7 @@ const SPELLINGS: [&[Keyword]; 2] =
 /// Parses one statement.
 pub(crate) fn parse(text: &str) -> Result<Statement> {
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(invalid)?;
+    crate::partition::put_columns_first(&mut tokens);
     let mut at = 0;
     while at < tokens.len() {
         if let (Token::Word(_), Some((time, length))) = (&tokens[at].token, clause(&tokens[at + 1..])) {

@@ -1,5 +1,6 @@
 //! SQL on tables, through the library.
 
+mod edits;
 mod push_down;
 mod statements;
 mod validators;

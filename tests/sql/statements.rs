@@ -59,7 +59,7 @@ async fn a_wrong_statement_names_its_fault() {
         ("SELECT * FROM orders TIMESTAMP AS OF 'yesterday'", "yesterday"),
         ("INSERT INTO orders TIMESTAMP AS OF '2020-01-01' VALUES (1, 'a', 1)", "cannot be written"),
         ("DROP TABLE orders", "DDL"),
-        ("DELETE FROM orders", "DELETE"),
+        ("DELETE FROM sales", "sales"),
     ] {
         let error = run(&session, sql).await.unwrap_err();
         assert!(error.kind() == ErrorKind::InvalidInput && error.to_string().contains(words), "{sql}: {error}");

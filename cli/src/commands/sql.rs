@@ -6,7 +6,7 @@ use crate::output::OutputFormat;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// One statement. NAME TIMESTAMP AS OF 'T' reads a table as it was
+    /// One SELECT, INSERT, UPDATE, DELETE or MERGE. NAME TIMESTAMP AS OF 'T' reads a table as it was
     #[arg(value_name = "QUERY", allow_hyphen_values = true)]
     query: String,
     /// Give a table, by its path or URL, a name for the query
