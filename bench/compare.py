@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from engines import AS_HUDI_PEERS, HERE, Cost, DeltaRs, Drawstring, Engine, HudiRs, Spark, plain_step
+from engines import AS_HUDI_PEERS, HERE, Cost, DeltaRs, Drawstring, Engine, HudiRs, Merging, Spark, plain_step
 
 SMALL_COMMITS = 50
 SCANS = 3
@@ -106,7 +106,7 @@ def beside_hudi(given: argparse.Namespace, inputs: Path, scratch: Path) -> None:
 
 
 def beside_delta(given: argparse.Namespace, inputs: Path, scratch: Path) -> None:
-    engines: list[Engine] = [Drawstring(given.set), DeltaRs()]
+    engines: list[Engine] = [Drawstring(given.set), Merging(given.set), DeltaRs()]
     print("\nAt default settings:\n")
     print_table({engine.name: run(engine, steps(engine, inputs, scratch, ["cow"])) for engine in engines})
 

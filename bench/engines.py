@@ -70,6 +70,16 @@ class Drawstring:
         return measure(self.program, "read", table, "--format", "arrow", *self.options, output=output)
 
 
+class Merging(Drawstring):
+    """Upserts by the clauses that delta-rs is given."""
+
+    name = "drawstring-merge"
+
+    def upsert(self, table: Path, file: Path) -> Cost:
+        clauses = ["MATCHED AND source.ts >= target.ts THEN UPDATE SET *", "NOT MATCHED THEN INSERT *"]
+        return measure(self.program, "merge", table, file, *(f"--when={it}" for it in clauses), *self.options)
+
+
 class HudiRs:
     """One process for each commit."""
 

@@ -46,3 +46,28 @@ fn hush_decoder_panics() {
         }
     }));
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    fn undescribed(command: &clap::Command) -> Vec<String> {
+        let mut found: Vec<_> = command.get_subcommands().flat_map(undescribed).collect();
+        for argument in command.get_arguments().filter(|it| !it.is_hide_set()) {
+            let name = format!("{} {}", command.get_name(), argument.get_id());
+            if argument.get_help().is_none_or(|help| help.to_string().starts_with('[')) {
+                found.push(name.clone());
+            }
+            // A shell's name describes itself.
+            let has_values = argument.get_action().takes_values() && argument.get_id() != "shell";
+            let bare = argument.get_possible_values().into_iter().filter(|it| has_values && it.get_help().is_none());
+            found.extend(bare.map(|value| format!("{name} {}", value.get_name())));
+        }
+        found
+    }
+
+    #[test]
+    fn every_flag_and_value_has_a_description() {
+        assert_eq!(undescribed(&super::Arguments::command()), [""; 0]);
+    }
+}

@@ -7,11 +7,11 @@ use arrow::compute::take;
 
 use super::builder::{ColumnBuilder, Misfit, push_members, type_name};
 use super::csv::Rows;
-use super::json::Objects;
+use super::json::{Json, Members, Objects};
 use super::options::InputFormat;
 use super::source::{Text, unreadable};
 use super::survey::FilePlan;
-use super::{BATCH_BYTES, BATCH_ROWS, Columns, columnar};
+use super::{BATCH_BYTES, BATCH_ROWS, Columns, Quarantine, columnar};
 use crate::{Error, Result, invalid};
 
 /// What a value takes even if it is null.
@@ -33,6 +33,13 @@ pub struct FileBatches {
     /// The lines of the current batch. Empty for a columnar file, where `rows_before` counts instead.
     lines: Vec<u64>,
     rows_before: usize,
+    file: String,
+    quarantine: Option<Quarantine>,
+}
+
+enum Row<'a> {
+    Fields(&'a Rows),
+    Object(Members),
 }
 
 fn misfit_at(line: u64) -> impl Fn(Misfit) -> Error {
@@ -40,7 +47,7 @@ fn misfit_at(line: u64) -> impl Fn(Misfit) -> Error {
 }
 
 impl FileBatches {
-    pub fn open(plan: &FilePlan, columns: Arc<Columns>) -> Result<Self> {
+    pub fn open(plan: &FilePlan, columns: Arc<Columns>, quarantine: Option<Quarantine>) -> Result<Self> {
         let source = &plan.source;
         let reader = match (&plan.layout, source.format) {
             (Some(layout), _) => Reader::Csv(Box::new(Rows::open(source, layout, &columns.options)?)),
@@ -57,7 +64,16 @@ impl FileBatches {
             pushed.map_err(|misfit| invalid(format!("the folder for column {name}: {}", misfit.problem)))?;
             constants.push((position, builder.finish().map_err(invalid)?));
         }
-        Ok(Self { reader, columns, mapping, constants, lines: Vec::new(), rows_before: 0 })
+        Ok(Self {
+            reader,
+            columns,
+            mapping,
+            constants,
+            lines: Vec::new(),
+            rows_before: 0,
+            file: source.name.clone(),
+            quarantine,
+        })
     }
 
     pub fn read(&mut self) -> Result<Option<RecordBatch>> {
@@ -99,7 +115,9 @@ impl FileBatches {
     }
 
     fn parse(&mut self) -> Result<Vec<ArrayRef>> {
-        let mut builders: Vec<_> = self.mapping.iter().map(|&(_, position)| self.columns.builder(position)).collect();
+        let fresh = || Vec::from_iter(self.mapping.iter().map(|&(_, position)| self.columns.builder(position)));
+        // A misfit spoils a builder, so a row that may be left out is first tried on others.
+        let (mut builders, mut trial) = (fresh(), self.quarantine.as_ref().map(|it| (it, fresh())));
         let mut slots = vec![None; self.columns.schema.fields().len()];
         for (slot, &(_, position)) in self.mapping.iter().enumerate() {
             slots[position] = Some(slot);
@@ -108,23 +126,39 @@ impl FileBatches {
         self.lines.clear();
         let cells = self.columns.schema.flattened_fields().len().max(1) as u64;
         let rows = BATCH_ROWS.min((BATCH_BYTES / CELL_BYTES / cells).max(1) as usize);
-        while self.lines.len() < rows && self.reader.offset() - start < BATCH_BYTES {
-            let (line, pushed) = match &mut self.reader {
-                Reader::Csv(rows) => {
-                    let Some(line) = rows.advance()? else { break };
-                    let push = |(builder, &(own, _)): (&mut ColumnBuilder, _)| match rows.value(own) {
+        while self.lines.is_empty() || (self.lines.len() < rows && self.reader.offset() - start < BATCH_BYTES) {
+            let next = match &mut self.reader {
+                Reader::Csv(rows) => rows.advance()?.map(|line| (line, Row::Fields(rows))),
+                Reader::Json(objects) => objects.read()?.map(|(line, members)| (line, Row::Object(members))),
+                Reader::Columnar(_) => None,
+            };
+            let Some((line, row)) = next else { break };
+            let push = |builders: &mut [ColumnBuilder]| match &row {
+                Row::Fields(rows) => {
+                    builders.iter_mut().zip(&self.mapping).try_for_each(|(builder, &(own, _))| match rows.value(own) {
                         Some(text) => builder.push_text(text),
                         None => builder.push_null(),
-                    };
-                    (line, builders.iter_mut().zip(&self.mapping).try_for_each(push))
+                    })
                 }
-                Reader::Json(objects) => {
-                    let Some((line, members)) = objects.read()? else { break };
-                    (line, push_members(&mut builders, &members, |key| Ok(index.find(key).and_then(|it| slots[it]))))
+                Row::Object(members) => {
+                    push_members(builders, members, |key| Ok(index.find(key).and_then(|it| slots[it])))
                 }
-                Reader::Columnar(_) => break,
             };
-            pushed.map_err(misfit_at(line))?;
+            if let Some((receive, spares)) = &mut trial
+                && let Err(misfit) = push(spares)
+            {
+                let name = |position: usize| self.columns.schema.field(position).name().clone();
+                let object = match row {
+                    Row::Fields(rows) => self.mapping.iter().map(|&(own, it)| (name(it), rows.value(own))).collect(),
+                    Row::Object(members) => {
+                        serde_json::from_str(&Json::Object(members).to_string()).map_err(invalid)?
+                    }
+                };
+                receive(object, &misfit_at(line)(misfit).context(&self.file))?;
+                *spares = fresh();
+                continue;
+            }
+            push(&mut builders).map_err(misfit_at(line))?;
             self.lines.push(line);
         }
         builders.into_iter().map(|builder| builder.finish().map_err(invalid)).collect()
@@ -143,10 +177,10 @@ impl FileBatches {
             let array = &arrays[position];
             array.is_null(row) || array.as_string_opt::<i32>().is_some_and(|text| text.value_length(row) == 0)
         };
-        if let [first, ..] = self.columns.key[..]
+        if let (None, [first, ..]) = (&self.quarantine, &self.columns.key[..])
             && let Some(row) = (0..rows).find(|&row| self.columns.key.iter().all(|&position| is_empty(position, row)))
         {
-            return refuse(row, first, "the record key is empty");
+            return refuse(row, *first, "the record key is empty");
         }
         for (position, array) in arrays.iter().enumerate() {
             if !self.columns.schema.field(position).is_nullable()

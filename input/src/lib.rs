@@ -48,7 +48,7 @@ use futures::channel::mpsc;
 use futures::{SinkExt, Stream};
 use names::NameIndex;
 pub use names::legal as legal_name;
-pub use options::{InputFormat, InputOptions};
+pub use options::{InputFormat, InputOptions, parse_column_type};
 use scalars::Notation;
 pub use source::{Entry, Source, entries_of, find_sources};
 use survey::{FilePlan, Survey};
@@ -82,12 +82,15 @@ impl Columns {
     }
 }
 
+type Quarantine = Arc<dyn Fn(serde_json::Value, &Error) -> Result<()> + Send + Sync>;
+
 /// Surveyed input, which can be read any number of times, one at a time.
 #[derive(Clone)]
 pub struct Input {
     files: Arc<[FilePlan]>,
     columns: Arc<Columns>,
     rows: Option<u64>,
+    quarantine: Option<Quarantine>,
 }
 
 /// Names the file in a failure. Arrow's and Parquet's readers can also panic on damaged bytes.
@@ -119,7 +122,14 @@ impl Input {
         let key = target.key.iter().map(|name| index.find(name).filter(|_| !is_nested(name))).collect::<Option<_>>();
         let (schema, key) = (Arc::new(Schema::new(fields)), key.unwrap_or_default());
         let columns = Arc::new(Columns { schema, notations, index, key, options: options.clone() });
-        Ok(Self { files: files.into(), columns, rows })
+        Ok(Self { files: files.into(), columns, rows, quarantine: None })
+    }
+
+    /// Gives each text row with a value that does not fit to `receive`, with the reason, and goes on. Rows without a key
+    /// are left for the table to refuse.
+    #[must_use]
+    pub fn quarantine(self, receive: impl Fn(serde_json::Value, &Error) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self { quarantine: Some(Arc::new(receive)), ..self }
     }
 
     pub fn schema(&self) -> &SchemaRef {
@@ -154,7 +164,8 @@ impl Input {
     /// Stops early when `deliver` returns false.
     fn for_each_batch(&self, mut deliver: impl FnMut(RecordBatch) -> bool) -> Result<()> {
         for plan in self.files.iter() {
-            let mut batches = in_file(&plan.source, || FileBatches::open(plan, self.columns.clone()))?;
+            let mut batches =
+                in_file(&plan.source, || FileBatches::open(plan, self.columns.clone(), self.quarantine.clone()))?;
             while let Some(batch) = in_file(&plan.source, || batches.read())? {
                 if !deliver(batch) {
                     return Ok(());

@@ -10,11 +10,17 @@ use super::numbers::DecimalMark;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum InputFormat {
+    /// Delimited text
     Csv,
+    /// Text delimited by tabs
     Tsv,
+    /// An array of objects
     Json,
+    /// One JSON object a line
     Jsonl,
+    /// Apache Parquet
     Parquet,
+    /// An Arrow IPC file or stream
     Arrow,
 }
 
@@ -99,7 +105,8 @@ fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
     }
 }
 
-fn parse_column_type(text: &str) -> Result<(String, DataType), String> {
+/// Reads `NAME=TYPE`.
+pub fn parse_column_type(text: &str) -> Result<(String, DataType), String> {
     let (name, type_name) = text.rsplit_once('=').ok_or("write it as NAME=TYPE")?;
     let data_type = match type_name.trim().to_ascii_lowercase().as_str() {
         "string" | "text" => DataType::Utf8,

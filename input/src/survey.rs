@@ -350,7 +350,7 @@ impl<'a> Survey<'a> {
             };
             let is_marker = self.target.marks_deletes(name);
             if column.stored.is_none() && self.target.schema.is_some() && !is_marker {
-                log::warn!("column {name} ({}) is new to the table (see --ignore-new-columns)", type_name(&data_type));
+                self.target.warn_of_new(name, &type_name(&data_type));
             }
             let field = match &column.stored {
                 Some(stored) if !column.in_input && !self.options.null_missing_columns && !is_marker => {

@@ -25,6 +25,8 @@ pub struct Target {
     pub keeps_absent: bool,
     /// New columns that stay text, whatever their values look like.
     pub texts: Vec<String>,
+    /// The clauses of a merge, which adds no column to the table.
+    pub clauses: Option<String>,
 }
 
 /// `day:TIMESTAMP` names the column `day`.
@@ -49,6 +51,14 @@ impl Target {
         target.keeps_absent = operation == Operation::Upsert && table.ignores_nulls().await?;
         target.also_needed.retain(|_| operation != Operation::Delete);
         Ok(target)
+    }
+
+    pub(crate) fn warn_of_new(&self, column: &str, type_name: &str) {
+        match &self.clauses {
+            None => log::warn!("column {column} ({type_name}) is new to the table (see --ignore-new-columns)"),
+            Some(text) if text.to_lowercase().contains(&column.to_lowercase()) => {}
+            Some(_) => log::warn!("column {column} is left out: the table lacks it, and no clause names it"),
+        }
     }
 
     pub(crate) fn takes_some_columns(&self) -> bool {

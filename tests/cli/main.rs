@@ -6,6 +6,10 @@ mod columnar;
 mod concurrent;
 mod credentials;
 mod deletion;
+mod erase;
+mod everyday;
+#[cfg(unix)]
+mod guide;
 mod ingest;
 mod input;
 mod merge_rules;

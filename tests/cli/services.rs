@@ -83,7 +83,7 @@ fn the_timeline_shows_archived_instants() {
 fn a_restore_returns_to_a_savepoint() {
     let (scratch, _, second) = orders("");
     let (rows, saved) = (scratch.rows("orders"), text(&second["instant"]));
-    scratch.run(&format!("restore orders {saved}")).ends(2, &["savepoint"]);
+    scratch.run("restore orders 20200101000000000").ends(2, &["no commit"]);
     rehearse_and_run(&scratch, "savepoint orders create --comment audited");
     assert_eq!(scratch.report("savepoint orders list"), json!([{"instant": saved, "comment": "audited"}]));
     let later = scratch.report("write orders first.csv");

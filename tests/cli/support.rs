@@ -39,6 +39,11 @@ impl Scratch {
         Ran(self.command(line).output().unwrap())
     }
 
+    /// As `run`, with further arguments that have spaces.
+    pub fn run_with(&self, line: &str, more: &[&str]) -> Ran {
+        Ran(self.command(line).args(more).output().unwrap())
+    }
+
     /// Runs a command with `input` on its stdin.
     pub fn feed(&self, line: &str, input: impl AsRef<[u8]>) -> Ran {
         let mut child = self.command(line).stdin(Stdio::piped()).spawn().unwrap();

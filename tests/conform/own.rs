@@ -8,7 +8,7 @@ use crate::planted::planted_adapter;
 use crate::support::{Scratch, corpus, own_adapter};
 
 /// The rules whose hazards need what no step can do.
-const BEYOND_TRACES: [Rule; 11] = [
+const BEYOND_TRACES: [Rule; 12] = [
     // A pause inside one call.
     Rule::InstantTimeCollision,
     Rule::InstantPublishedLate,
@@ -23,6 +23,7 @@ const BEYOND_TRACES: [Rule; 11] = [
     // Ingestion and validators.
     Rule::FileIngestedTwice,
     Rule::ValidatedOnStaleSnapshot,
+    Rule::WriteSkew,
 ];
 
 fn assert_all_pass(outcomes: &[Value], count: usize) {

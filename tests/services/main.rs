@@ -7,6 +7,7 @@ mod clean;
 mod clustering;
 mod compaction;
 mod concurrency;
+mod everyday;
 mod options;
 mod restore;
 mod rollback;

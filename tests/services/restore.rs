@@ -74,5 +74,5 @@ async fn a_snapshot_that_is_being_cleaned_cannot_be_saved() {
     let times = fixture.versions(0..2).await;
     fixture.table.schedule(&Service::Clean).await.unwrap().unwrap();
     assert_eq!(fixture.table.run(&savepoint(Some(&times[0]))).await.unwrap_err().kind(), ErrorKind::Cleaned);
-    assert_mentions(&fixture.table.run(&Service::Restore(times[0].clone())).await.unwrap_err(), "no savepoint");
+    assert_mentions(&fixture.table.run(&Service::Restore(times[0].clone())).await.unwrap_err(), "is deleting");
 }

@@ -110,10 +110,10 @@ async fn a_transaction_reads_its_snapshot_and_can_be_tied_to_an_earlier_one() {
 }
 
 #[tokio::test]
-async fn a_transaction_takes_one_write_and_commits_none_that_failed() {
+async fn a_transaction_mixes_no_drop_with_other_writes_and_commits_none_that_failed() {
     let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
     let mut transaction = pending(&fixture.table, Operation::Upsert, &[("a", "p", 1, "x")]).await;
-    assert_mentions(&transaction.drop_partitions(["p"]).await.unwrap_err(), "one write");
+    assert_mentions(&transaction.drop_partitions(["p"]).await.unwrap_err(), "only write");
     transaction.abort().await;
     assert!(fixture.data_files().is_empty());
 

@@ -100,13 +100,13 @@ async fn a_column_widens_only_for_a_long_that_needs_it_or_on_request() {
 async fn any_other_change_is_refused_by_name_before_a_file_is_written() {
     let millis = array(TimestampMillisecondArray::from(vec![1]).with_timezone("UTC"));
     let cases = [
-        (int(1), texts(["1"]), "`x` is Int32 in the table but Utf8"),
-        (texts(["1"]), int(1), "`x` is Utf8 in the table but Int32"),
+        (int(1), texts(["1"]), "`x` is int in the table but string"),
+        (texts(["1"]), int(1), "`x` is string in the table but int"),
         (int(1), double(2.5), "cannot hold 2.5 exactly; to make it a double"),
-        (long(1), double(f64::NAN), "`x` is Int64"),
+        (long(1), double(f64::NAN), "`x` is long"),
         (long(1), double(2_f64.powi(53)), "cannot hold"),
         (array(Float32Array::from(vec![0.5])), double(0.123456789012), "cannot hold"),
-        (decimal(-725, 6, 2), decimal(12345, 18, 4), "`x` is Decimal128(6, 2), which cannot hold 1.2345"),
+        (decimal(-725, 6, 2), decimal(12345, 18, 4), "`x` is decimal(6,2), which cannot hold 1.2345"),
         (decimal(-725, 6, 2), decimal(10_000_000_000, 18, 4), "column `x`"),
         (array(Float64Array::from(vec![0.5])), long((1 << 53) + 1), "cannot hold 9007199254740993"),
         (
@@ -114,7 +114,7 @@ async fn any_other_change_is_refused_by_name_before_a_file_is_written() {
             array(arrow::array::TimestampNanosecondArray::from(vec![1500]).with_timezone("UTC")),
             "cannot hold",
         ),
-        (array(TimestampMillisecondArray::from(vec![1])), millis, "`x` is Timestamp"),
+        (array(TimestampMillisecondArray::from(vec![1])), millis, "`x` is timestamp"),
         (record([("p", int(1))]), record([("p", texts(["1"]))]), "`x.p`"),
         (record([("p", int(1)), ("q", int(1))]), record([("p", int(1))]), "lacks column `x.q`"),
         (record([("p", int(1))]), int(1), "`x`"),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::table::TableArgs;
+use super::terms::Terms;
 use super::write::print_commit;
 use crate::failure::{Result, Status};
 use crate::output::print_records;
@@ -20,10 +21,12 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    terms: Terms,
 }
 
 pub async fn run(args: Args) -> Result<Status> {
-    let table = args.table.open().await?;
+    let table = args.table.open().await?.with(args.terms.options()?);
     let paths: Vec<&str> = args.partitions.iter().map(|path| path.trim_end_matches('/')).collect();
     if !args.dry_run {
         let commit = table.drop_partitions(paths).await?;

@@ -20,10 +20,10 @@ enum Type {
     Mor,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "New table")]
 pub struct Layout {
-    /// [default: cow]
+    /// How the table stores a change [default: cow]
     #[arg(long = "type", value_name = "TYPE")]
     table_type: Option<Type>,
     /// The columns that identify a record. Without them rows can only be added
@@ -73,6 +73,19 @@ impl Layout {
         ];
         let given = layout.into_iter().filter(|(_, value)| !value.is_empty());
         Ok(given.fold(table.options()?, |options, (key, value)| options.set(key, value)))
+    }
+
+    /// What is not given is as in `source`.
+    pub fn like(&self, source: &Table) -> Self {
+        let or = |given: &[String], theirs: &[String]| if given.is_empty() { theirs } else { given }.to_vec();
+        let table_type = if source.table_type() == TableType::MergeOnRead { Type::Mor } else { Type::Cow };
+        Self {
+            table_type: self.table_type.or(Some(table_type)),
+            key: or(&self.key, source.key_fields()),
+            partition_by: or(&self.partition_by, source.partition_fields()),
+            ordering: or(&self.ordering, source.ordering_fields()),
+            schema: self.schema.clone(),
+        }
     }
 
     pub async fn open(&self, table: &TableArgs) -> Result<Table> {

@@ -5,6 +5,8 @@ mod bootstrap;
 mod check;
 mod describe;
 mod drop_partition;
+mod edit;
+mod erase;
 mod files;
 mod index;
 mod ingest;
@@ -12,39 +14,47 @@ mod inspect;
 mod layout;
 mod model;
 mod read;
+mod repair;
 mod report;
 mod rules;
 mod services;
 mod sim;
 mod sql;
 mod table;
+mod terms;
 mod timeline;
 mod upgrade;
 mod write;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 
 use crate::failure::{Result, Status};
+use crate::output::print_line;
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Write rows to a table, creating it on first use
     Write(Box<write::Args>),
+    /// Give new values to the rows that meet a condition
+    Update(Box<edit::Update>),
+    /// Update, delete and insert rows by their keys, as MERGE INTO does
+    Merge(Box<edit::Merge>),
     /// Query a table
     Read(Box<read::Args>),
     /// Run a SQL statement on tables
     Sql(sql::Args),
-    /// Load each file of a folder exactly once, creating the table on first use
+    /// Load a folder's files, or another table's changes, exactly once
     Ingest(Box<ingest::Args>),
     /// Show a table's schema, sizes, pending work and settings
     Describe(describe::Args),
-    /// Change the settings that a table stores
+    /// Change a table's columns, or the settings that it stores
     Alter(alter::Args),
     /// Make a table of a folder of Parquet files, without copying them
     Bootstrap(bootstrap::Args),
     /// Give a table another table version, up or down
     Upgrade(upgrade::Args),
     /// List a table's instants, oldest first
+    #[command(visible_alias = "history")]
     Timeline(timeline::Args),
     /// List a table's file slices
     Files(files::Args),
@@ -60,16 +70,20 @@ pub enum Command {
     Archive(services::Common),
     /// Create, list or delete savepoints
     Savepoint(services::Savepoint),
-    /// Return a table to a savepoint
+    /// Return a table to an earlier commit
     Restore(services::Restore),
     /// Undo a write or a service that did not finish
     Rollback(services::Rollback),
     /// Remove whole partitions
     DropPartition(drop_partition::Args),
+    /// Delete rows, and then every stored copy of their values
+    Erase(erase::Args),
     /// Create, drop or list the indexes of the metadata table
     Index(index::Args),
     /// Audit any Hudi table, without changing it
     Check(check::Args),
+    /// Carry out the remedies for what `check` finds
+    Repair(repair::Args),
     /// Search every state of the protocol's model
     Model(model::Args),
     /// Hold a Hudi implementation to the conformance traces
@@ -80,12 +94,19 @@ pub enum Command {
     Rules(rules::Args),
     /// Draw a table, or a failure that `sim` saved, as one HTML page
     Report(report::Args),
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        /// The shell that will run it
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
     pub fn run(self) -> Result<Status> {
         match self {
             Self::Write(args) => block_on(write::run(*args)),
+            Self::Update(args) => block_on(edit::update(*args)),
+            Self::Merge(args) => block_on(edit::merge(*args)),
             Self::Read(args) => block_on(read::run(*args)),
             Self::Sql(args) => block_on(sql::run(args)),
             Self::Ingest(args) => block_on(ingest::run(*args)),
@@ -104,13 +125,20 @@ impl Command {
             Self::Restore(args) => block_on(services::restore(args)),
             Self::Rollback(args) => block_on(services::rollback(args)),
             Self::DropPartition(args) => block_on(drop_partition::run(args)),
+            Self::Erase(args) => block_on(erase::run(args)),
             Self::Index(args) => block_on(index::run(args)),
             Self::Check(args) => block_on(check::run(args)),
+            Self::Repair(args) => block_on(repair::run(args)),
             Self::Model(args) => model::run(args),
             Self::Conform(args) => crate::conform::run(*args),
             Self::Sim(args) => sim::run(args),
             Self::Rules(args) => rules::run(args),
             Self::Report(args) => report::run(args),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut crate::Arguments::command(), "drawstring", &mut script);
+                print_line(String::from_utf8_lossy(&script)).map(|()| Status::Fine)
+            }
         }
     }
 }

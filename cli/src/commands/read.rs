@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 
 use super::table::TableArgs;
 use crate::failure::{Failure, Result, Status};
-use crate::output::{Destination, OutputFormat, RowWriter};
+use crate::output::{Destination, OutputFormat, RowWriter, print_line};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -53,7 +53,13 @@ pub struct Args {
     /// Print the number of rows instead of the rows
     #[arg(long)]
     count: bool,
-    /// [default: by the extension of --output, or else table]
+    /// Give at most N rows, which may be any of the result's
+    #[arg(long, value_name = "N", conflicts_with_all = ["follow", "checkpoint"])]
+    limit: Option<usize>,
+    /// Show which files the query reads and what its filter spares it, instead of the rows
+    #[arg(long, conflicts_with_all = ["count", "follow", "cdc", "output"])]
+    explain: bool,
+    /// How to print the rows [default: by the extension of --output, or else table]
     #[arg(long)]
     format: Option<OutputFormat>,
     /// Write to this file, which appears whole or not at all
@@ -63,6 +69,9 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<Status> {
     let query = args.query(&args.table.open().await?)?;
+    if args.explain {
+        return explain(query, args.format()).await.map(|()| Status::Fine);
+    }
     let mut out = Destination::open(args.output.as_deref())?;
     // A bar would run through rows that go to the same screen.
     let progress = (args.count || args.output.is_some()).then(|| terminal::progress("reading", None));
@@ -81,6 +90,19 @@ pub async fn run(args: Args) -> Result<Status> {
         args.save_checkpoint(&rows)?;
     }
     Ok(Status::Fine)
+}
+
+async fn explain(query: Read, format: OutputFormat) -> Result<()> {
+    let plan = query.explain().await?;
+    if format == OutputFormat::Jsonl {
+        return print_line(serde_json::json!(plan).to_string());
+    }
+    let (read, all, bytes) = (&plan.read, &plan.unfiltered, indicatif::HumanBytes);
+    print_line(format!("partitions   {} of {}", read.partitions, all.partitions))?;
+    print_line(format!("file groups  {} of {}", read.file_groups, all.file_groups))?;
+    print_line(format!("logs         {} of {}", read.logs, all.logs))?;
+    print_line(format!("size         {} of {}", bytes(read.bytes), bytes(all.bytes)))?;
+    plan.files.iter().try_for_each(|file| print_line(format!("  {}", terminal::printable(file))))
 }
 
 async fn copy(rows: &mut BatchStream, writer: &mut RowWriter) -> Result<()> {
@@ -127,6 +149,7 @@ impl Args {
         if self.cdc {
             query = query.cdc();
         }
+        query = self.limit.into_iter().fold(query, Read::limit);
         Ok(if self.meta { query.with_meta_columns() } else { query })
     }
 

@@ -45,9 +45,12 @@ pub struct Compact {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Layout {
+    /// By the first column, then by the second
     Linear,
+    /// Along a Z curve, which serves filters on any of the columns
     #[value(alias = "zorder")]
     ZOrder,
+    /// Along a Hilbert curve, which keeps near values closer still
     Hilbert,
 }
 
@@ -84,8 +87,11 @@ pub struct Clean {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum SavepointAction {
+    /// Keep a commit's files from being cleaned
     Create,
+    /// Show the savepoints
     List,
+    /// Let a savepoint's files be cleaned again
     Delete,
 }
 
@@ -93,6 +99,7 @@ enum SavepointAction {
 pub struct Savepoint {
     #[command(flatten)]
     common: Common,
+    /// What to do
     action: SavepointAction,
     /// A commit's requested time [default for create: the newest]
     #[arg(required_if_eq("action", "delete"))]
@@ -106,7 +113,7 @@ pub struct Savepoint {
 pub struct Restore {
     #[command(flatten)]
     common: Common,
-    /// The savepoint's time. Every later commit is removed for good
+    /// A commit's requested time, or a date and time. Every later commit is removed for good
     instant: String,
 }
 

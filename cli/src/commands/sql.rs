@@ -18,7 +18,7 @@ pub struct Args {
     /// Test every row in DataFusion, and skip no file
     #[arg(long)]
     no_push_down: bool,
-    /// [default: by the extension of --output, or else table]
+    /// How to print the rows [default: by the extension of --output, or else table]
     #[arg(long)]
     format: Option<OutputFormat>,
     /// Write to this file, which appears whole or not at all

@@ -32,6 +32,11 @@ impl TableArgs {
         Ok(self.defaults.iter().fold(parse_options(&self.set)?, with_default))
     }
 
+    /// Those that say how to reach the store.
+    pub fn storage_options(&self) -> Result<Options> {
+        parse_options(&Vec::from_iter(self.set.iter().filter(|pair| pair.starts_with("drawstring.storage.")).cloned()))
+    }
+
     /// Gives an option a value, unless the user or the table does.
     pub fn set_default(&mut self, key: &'static str, value: &'static str) {
         self.defaults.push((key, value));

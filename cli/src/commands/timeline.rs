@@ -49,5 +49,6 @@ fn record((instant, summary): (&Instant, Option<CommitSummary>)) -> Value {
         "deleted": count(|summary| summary.deleted),
         "files": count(|summary| summary.files),
         "bytes": count(|summary| summary.bytes),
+        "metadata": summary.as_ref().map(CommitSummary::metadata).filter(|values| !values.is_empty()),
     })
 }

@@ -10,17 +10,24 @@ use serde_json::{Value, json};
 
 use super::layout::{GivenSchema, Layout, target_of};
 use super::table::TableArgs;
+use super::terms::{QuarantineArgs, Terms};
 use crate::failure::{Failure, Result, Status};
 use crate::output::{print_json, print_line, print_records};
 use crate::terminal;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Op {
+    /// Replace the row of a key that the table has, and add the others
     Upsert,
+    /// Add the rows without looking their keys up
     Insert,
+    /// The same, into new files only
     BulkInsert,
+    /// Delete the keys of the rows, or the rows of --where
     Delete,
+    /// Replace the partitions that the rows fall into
     InsertOverwrite,
+    /// Replace the whole table
     InsertOverwriteTable,
 }
 
@@ -31,7 +38,7 @@ pub struct Args {
     /// CSV, TSV, JSON, JSON Lines, Parquet or Arrow files, folders of them, or - for stdin
     #[arg(value_name = "INPUT", required_unless_present = "condition")]
     inputs: Vec<PathBuf>,
-    /// [default: upsert]
+    /// What to do with the rows [default: upsert]
     #[arg(long = "op", value_name = "OP")]
     op_flag: Option<Op>,
     #[arg(skip = Op::Upsert)]
@@ -42,15 +49,16 @@ pub struct Args {
     /// With --op delete, and in place of input: delete the rows for which this holds
     #[arg(long = "where", value_name = "EXPR", conflicts_with = "inputs", allow_hyphen_values = true)]
     condition: Option<String>,
-    /// End with a conflict if what the write touches has changed after this completion time
-    #[arg(long, value_name = "T")]
-    if_unchanged_since: Option<String>,
     /// Read all input and show its columns, but write nothing
     #[arg(long)]
     dry_run: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    quarantine: QuarantineArgs,
+    #[command(flatten)]
+    terms: Terms,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
@@ -188,18 +196,16 @@ impl Args {
     }
 
     async fn write(&self, table: &Table, input: &Input) -> drawstring::Result<Commit> {
+        let quarantine = self.quarantine.open()?;
+        let table = table.with(quarantine.guard_write(self.terms.options()?));
         let (operation, bar) = (self.operation(), terminal::progress("reading", input.rows()));
-        let rows = input.stream().inspect_ok(|batch| {
+        let rows = quarantine.guard_input(input.clone()).stream().inspect_ok(|batch| {
             bar.inc(batch.num_rows() as u64);
             if Some(bar.position()) == input.rows() {
                 bar.set_message("writing");
             }
         });
-        let Some(time) = &self.if_unchanged_since else { return table.write(operation, rows).await };
-        let mut transaction = table.begin().await?;
-        transaction.if_unchanged_since(time)?;
-        transaction.write(operation, rows).await?;
-        transaction.commit().await
+        table.write(operation, rows).await
     }
 
     async fn delete_where(&self, table: &Table, filter: Filter) -> Result<Status> {
@@ -209,13 +215,7 @@ impl Args {
             return if self.json { print_json(&json!({"rows": rows})) } else { print_line(text) }
                 .map(|()| Status::Fine);
         }
-        let delete = async {
-            let Some(time) = &self.if_unchanged_since else { return table.delete_where(filter).await };
-            let mut transaction = table.begin().await?;
-            transaction.if_unchanged_since(time)?;
-            transaction.delete_where(filter).await?;
-            transaction.commit().await
-        };
-        print_commit(&terminal::while_showing("deleting", delete).await?, self.json)
+        let table = table.with(self.terms.options()?);
+        print_commit(&terminal::while_showing("deleting", table.delete_where(filter)).await?, self.json)
     }
 }

@@ -59,16 +59,21 @@ pub struct Args {
 enum Command {
     /// Write reader traces as plain tables, each with a file of expected rows
     Export {
+        /// Where to write them
         folder: PathBuf,
         /// As for `conform`
         #[arg(value_name = "TRACE")]
         traces: Vec<String>,
     },
     /// Write the corpus, as spec-traces/ holds it
-    Generate { folder: PathBuf },
+    Generate {
+        /// Where to write it
+        folder: PathBuf,
+    },
     /// Speak the adapter protocol on standard input and output
     #[command(hide = true)]
     Adapter {
+        /// `strict`, or `hudi` to permit the limits of Hudi's protocol
         #[arg(long, default_value = "strict")]
         isolation: String,
     },

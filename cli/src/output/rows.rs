@@ -24,10 +24,15 @@ const ROW_GROUP_BYTES: usize = 128 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum OutputFormat {
+    /// Aligned columns, for people
     Table,
+    /// Comma-separated values with a header
     Csv,
+    /// One JSON object a line
     Jsonl,
+    /// One Parquet file
     Parquet,
+    /// An Arrow IPC stream
     Arrow,
 }
 

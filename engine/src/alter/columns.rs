@@ -108,6 +108,7 @@ fn widened(from: &DataType, to: &DataType) -> Result<DataType> {
         _ => from == to,
     };
     let [old, new] = [from, to].map(type_name);
-    let refusal = || Error::invalid(format!("not every {old} is a {new}; add a column, and fill it with `update`"));
+    let refusal =
+        || Error::invalid(format!("{new} does not hold every {old}; add a column, and fill it with `update`"));
     holds_all.then(|| to.clone()).ok_or_else(refusal)
 }

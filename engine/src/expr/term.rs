@@ -166,5 +166,9 @@ fn operate(left: &ArrayRef, sign: char, right: &ArrayRef) -> Result<ArrayRef> {
             }
         }
     };
-    result().map_err(Error::invalid)
+    result().map_err(|error| match error {
+        arrow::error::ArrowError::DivideByZero => Error::invalid("a division by zero"),
+        arrow::error::ArrowError::ArithmeticOverflow(_) => Error::invalid(format!("a result of {sign} is too large")),
+        other => Error::invalid(other),
+    })
 }

@@ -100,7 +100,7 @@ fn a_bad_filter_says_what_is_wrong() {
         ("1 = 1", "needs a column"),
         ("m = 1", "no column \"m\" among n, big"),
         ("n = book", "text goes in single quotes"),
-        ("n = 'x'", "column n has type Int32, so it cannot be compared with 'x'"),
+        ("n = 'x'", "column n has type int, so it cannot be compared with 'x'"),
         ("day = 20240305", "cannot be compared with 20240305"),
         ("n.x = 1", "not a struct"),
         ("n LIKE '1%'", "LIKE needs text"),

@@ -8,6 +8,7 @@ use arrow::datatypes::DataType;
 
 use crate::format::arrays::nanos_per;
 use crate::format::log::OrderingValue as Value;
+use crate::format::schema::type_name;
 use crate::{Error, Result};
 
 /// The column for ordering field number `field`. It is null where a delete has no value, or one of another kind.
@@ -53,7 +54,8 @@ pub(super) fn ordering_column(deletes: &[Value], field: usize, data_type: &DataT
             cast(&whole, &backing).map_err(Error::damaged)?
         }
     };
-    cast(&column, data_type).map_err(|_| Error::unsupported(format!("an ordering field of type {data_type}")))
+    cast(&column, data_type)
+        .map_err(|_| Error::unsupported(format!("an ordering field of type {}", type_name(data_type))))
 }
 
 /// The number that a column of `data_type` stores for `value`.

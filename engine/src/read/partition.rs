@@ -13,6 +13,7 @@ use crate::config::TableConfig;
 use crate::expr::{Column, ColumnStats};
 use crate::format::arrays::batch_of;
 use crate::format::schema::PARTITION_PATH;
+use crate::format::schema::type_name;
 use crate::keys::DEFAULT_PARTITION;
 use crate::{Error, Result};
 
@@ -23,7 +24,10 @@ const OLD_DEFAULT_PARTITION: &str = "default";
 pub(super) fn value(config: &TableConfig, partition: &str, field: &Field) -> Result<ArrayRef> {
     let unreadable = || {
         let (name, data_type) = (field.name(), field.data_type());
-        Error::damaged(format!("the partition path {partition:?} does not give the {data_type} column {name}"))
+        Error::damaged(format!(
+            "the partition path {partition:?} does not give the {} column {name}",
+            type_name(data_type)
+        ))
     };
     let text = segment(config, partition, field.name()).ok_or_else(unreadable)?;
     let text = if has_slash_dates(config, field.name()) { text.replace('/', "-") } else { text.to_owned() };

@@ -8,6 +8,7 @@ use arrow::datatypes::TimeUnit::{Microsecond, Millisecond};
 use arrow::datatypes::{FieldRef, TimestampMicrosecondType};
 
 use crate::format::arrays::cast_exactly;
+use crate::format::schema::type_name;
 use crate::keys::{TimestampText, java_text};
 use crate::{Error, Result};
 
@@ -46,7 +47,11 @@ pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> 
         | (Date32 | Time32(_), Int32)
         | (Timestamp(..) | Time64(_), Int64)
         | (Dictionary(..), Utf8) => cast(stored, target),
-        (from, to) => Err(Error::damaged(format!("it is stored as {from}, which cannot be read as the table's {to}"))),
+        (from, to) => Err(Error::damaged(format!(
+            "it is stored as {}, which cannot be read as the table's {}",
+            type_name(from),
+            type_name(to)
+        ))),
     }
 }
 

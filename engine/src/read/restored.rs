@@ -1,4 +1,4 @@
-//! Q5: an incremental reader must learn that a restore has undone what it has read.
+//! Q6: an incremental reader must learn that a restore has undone what it has read.
 
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::timeline::{Action, History, Instant, InstantTime};

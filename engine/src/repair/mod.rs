@@ -79,19 +79,33 @@ impl Table {
             };
             let mut remedy = Remedy::new(fault, action);
             match &service {
-                Some(rollback) => {
-                    remedy.files = self.preview(rollback).await?.unwrap_or_default().files;
-                    if acts {
-                        copy_aside(context, &remedy.files).await?;
-                        self.run(rollback).await?;
+                Some(rollback) => match self.roll_back(rollback, acts).await {
+                    Ok(files) => remedy.files = files,
+                    // Its owner, or another writer, may have cleared it meanwhile.
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                        match context.active_timeline().await?.still_pending(instant) {
+                            Some(_) => return Err(error),
+                            None => continue,
+                        }
                     }
-                }
+                    Err(error) => return Err(error),
+                },
                 None if acts => drop(self.execute(&Service::Compaction).await?),
                 None => {}
             }
             remedies.push(remedy);
         }
         Ok(remedies)
+    }
+
+    /// Gives the files that go.
+    async fn roll_back(&self, rollback: &Service, acts: bool) -> Result<Vec<String>> {
+        let files = self.preview(rollback).await?.unwrap_or_default().files;
+        if acts {
+            copy_aside(&self.context, &files).await?;
+            self.run(rollback).await?;
+        }
+        Ok(files)
     }
 
     async fn mend_metadata_table(&self, acts: bool) -> Result<Option<Remedy>> {

@@ -186,7 +186,6 @@ async fn check_schema(
     let before = snapshot.schema().await?;
     // Readers take a file to be in the schema of its time.
     if before.as_ref().is_some_and(|before| theirs.moves_columns_of(before)) {
-        context.env.mark("conflict-on-moved-column");
         return Err(Error::conflict(format!("the commit at {} renamed, dropped or retyped a column", other.time)));
     }
     if ours.is_same_as(&theirs) {

@@ -65,7 +65,15 @@ pub(super) fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Re
             let name = type_name(to);
             let converted = cast(column, to).map_err(|error| match from.is_floating() {
                 true => Error::invalid(format!("column `{path}` is {name}: {error}; {WIDENING_ADVICE}")),
-                false => failed(error),
+                false => {
+                    let fails = |row: &usize| cast(&column.slice(*row, 1), to).is_err();
+                    match (0..column.len()).find(fails).and_then(|row| array_value_to_string(column, row).ok()) {
+                        Some(value) => {
+                            Error::invalid(format!("column `{path}` is {name}, which cannot hold {value:?}"))
+                        }
+                        None => failed(error),
+                    }
+                }
             })?;
             if let Some(row) = first_changed(column, &converted).map_err(failed)? {
                 let value = array_value_to_string(column, row).map_err(failed)?;

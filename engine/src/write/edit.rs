@@ -1,4 +1,4 @@
-//! The clauses of an update or a merge, bound to a table: which of them a row meets, and what it becomes (W8).
+//! The clauses of an update or a merge, bound to a table: which of them a row meets, and what it becomes (W6).
 
 use std::sync::Arc;
 

@@ -140,6 +140,7 @@ impl PendingWrite {
         slices: Vec<FileSlice>,
     ) -> Result<Self> {
         let layout = schema.layout_for(snapshot, staged.schema.as_ref()).await?.1;
+        let bases: Vec<_> = slices.iter().map(|slice| (slice.group_id(), slice.base_time)).collect();
         let task = |slice: FileSlice| Task {
             partition: slice.partition.clone(),
             kind: TaskKind::Rewrite(slice),
@@ -149,7 +150,12 @@ impl PendingWrite {
         let fill = async |write: &mut Self| {
             write.last_checks.new_keys.push(NewKeys { staged, layout, written: Vec::new() });
             write.record_schema(schema, None, schema.notes()).await?;
-            let written = write.run(snapshot, &tasks, true).await?;
+            let mut written = write.run(snapshot, &tasks, true).await?;
+            // The new file knowingly succeeds the group's newest, even if it has an older one's rows.
+            for Written { stat, .. } in &mut written {
+                let own = bases.iter().find(|(group, _)| *group == group_of(stat));
+                own.into_iter().for_each(|(_, time)| stat.prev_commit = time.to_string());
+            }
             write.accept(written);
             Ok(())
         };

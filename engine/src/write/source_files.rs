@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use crate::env::Store;
 use crate::format::arrays::item_fields;
 use crate::format::file_name::split_path;
+use crate::format::schema::type_name;
 use crate::keys::DEFAULT_PARTITION;
 use crate::{Error, Options, Result};
 
@@ -94,8 +95,10 @@ impl FolderColumns {
 /// Nothing converts the files, so each column must be stored as Spark reads the table's.
 pub(super) fn check_readable_in_place(file: &Schema, table: &Schema) -> Result<()> {
     let Some(field) = file.fields().iter().find(|field| !is_among(field, table.fields())) else { return Ok(()) };
-    let (name, own) = (field.name(), field.data_type());
-    let wanted = table.field_with_name(name).map_or(String::new(), |it| format!(" as the table's {}", it.data_type()));
+    let (name, own) = (field.name(), type_name(field.data_type()));
+    let wanted = table
+        .field_with_name(name)
+        .map_or(String::new(), |it| format!(" as the table's {}", type_name(it.data_type())));
     Err(Error::unsupported(format!(
         "Spark could not read column `{name}` of type {own} in place{wanted}; `drawstring write` converts it"
     )))

@@ -96,7 +96,6 @@ impl Transaction {
             let (record, last) = application(&transaction.snapshot, id).await?;
             transaction.metadata.extend([record.checkpoint_at(&version.to_string(), &transaction.snapshot.context)?]);
             if last >= Some(*version) {
-                transaction.snapshot.context.env.mark("repeated-version-skipped");
                 transaction.state = State::Repeated;
             }
         }
@@ -146,7 +145,13 @@ impl Transaction {
 
     /// As [`Table::update`].
     pub async fn update(&mut self, assignments: Assignments, filter: Option<Filter>) -> Result<()> {
-        self.apply(Change::Update(&Merge::new().when_not_matched_by_source_update(filter, assignments))).await
+        self.update_by(&Merge::new().when_not_matched_by_source_update(filter, assignments)).await
+    }
+
+    /// As [`Table::update_by`].
+    #[doc(hidden)]
+    pub async fn update_by(&mut self, clauses: &Merge) -> Result<()> {
+        self.apply(Change::Update(clauses)).await
     }
 
     /// As [`Table::merge`].

@@ -82,7 +82,7 @@ impl KeyScope {
     }
 }
 
-/// The condition of a delete-where. A null matches no comparison.
+/// A condition on a row. A null matches no comparison.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Filter {
@@ -119,6 +119,22 @@ pub enum Operation {
     Overwrite(Vec<Record>),
     OverwriteTable(Vec<Record>),
     DropPartitions(Vec<Value>),
+    /// A merge by key, whose source has each key once. An update is one without a source (W6).
+    Merge(Vec<Record>, Vec<Clause>),
+}
+
+/// The first clause that fits a row applies to it, whatever the ordering values are. A filter tests the stored row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clause {
+    /// The source's row takes the place of the one that it matches.
+    UpdateMatched,
+    DeleteMatched(Option<Filter>),
+    /// A source row that matches nothing is upserted.
+    Insert,
+    /// A row that the source lacks is written again with its own values.
+    UpdateUnmatched(Filter),
+    DeleteUnmatched(Filter),
 }
 
 /// `folded` is the one fact of layout that answers depend on: the keys of the file slices that the event turned into
@@ -191,9 +207,11 @@ impl Event {
 
     /// Whether it writes records whose gaps other versions fill.
     pub(super) fn blends(&self) -> bool {
-        use Operation::{Insert, Overwrite, OverwriteTable, Upsert};
-        let Change::Write { operation: Upsert(all) | Insert(all) | Overwrite(all) | OverwriteTable(all), .. } =
-            &self.change
+        use Operation::{Insert, Merge, Overwrite, OverwriteTable, Upsert};
+        let Change::Write {
+            operation: Upsert(all) | Insert(all) | Overwrite(all) | OverwriteTable(all) | Merge(all, _),
+            ..
+        } = &self.change
         else {
             return false;
         };

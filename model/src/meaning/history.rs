@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::cells::{Cells, Effect};
-use super::event::{Change, Config, Control, Event, Isolation, Operation, TableType};
+use super::event::{Change, Config, Control, Event, Filter, Isolation, Operation, TableType};
 use super::resolve::{Resolved, Write};
 use crate::merge::Version;
 use crate::{Invariant, Row, RowId, Time, Violation};
@@ -99,10 +99,26 @@ impl History {
 
     /// Whether a write that began with everything up to `snapshot` changes no row and holds off none, and so needs no commit.
     pub fn is_unchanged_by(&self, snapshot: Time, operation: Operation) -> bool {
+        let after = self.foreseen(snapshot, operation);
+        after.snapshot() == self.snapshot_at(snapshot)
+            && after.entries.last().is_some_and(|write| write.resolved.inserted.is_empty())
+    }
+
+    /// What a transaction that began with everything up to `snapshot` reads once it has made `operation`.
+    pub fn foreseen(&self, snapshot: Time, operation: Operation) -> Self {
         let mut seen = Self { config: self.config, entries: self.prefix(snapshot).to_vec() };
-        let (before, time) = (seen.snapshot(), seen.newest() + 1);
+        let time = seen.newest() + 1;
         seen.record(Event::write(snapshot, time, time + 1, operation));
-        seen.snapshot() == before && seen.entries.last().is_some_and(|write| write.resolved.inserted.is_empty())
+        seen
+    }
+
+    /// C8: the rows that a serializable write read at its snapshot must still be those that pass `read` as it completes.
+    pub fn skew(&self, write: &Event, read: &Filter) -> Option<Violation> {
+        let Change::Write { snapshot, .. } = write.change else { return None };
+        let passing = |time| Vec::from_iter(self.snapshot_at(time).into_iter().filter(|row| read.matches(row)));
+        let detail =
+            || format!("write {} is serializable, and committed after what it read had changed", write.requested);
+        (passing(snapshot) != passing(write.completed - 1)).then(|| Invariant::Model.broken(detail()))
     }
 
     /// One history for each way in which the `unknown` commits may have ended.
@@ -144,7 +160,7 @@ impl History {
                 let copies = cells.filter(|(id, cell)| {
                     cell.merged(self.config.merge_mode).is_some_and(|it| is_copy(id.origin.0, it))
                 });
-                matches!(operation, Operation::Upsert(_)) && copies.count() > 1
+                matches!(operation, Operation::Upsert(_) | Operation::Merge(..)) && copies.count() > 1
             };
             let (race, row) = race(&first.resolved, &second.resolved, is_duplicate)?;
             Some(Anomaly { race, writes: [first.event.requested, second.event.requested], row: row.clone() })

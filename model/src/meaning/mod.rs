@@ -24,7 +24,7 @@ mod resolve;
 mod tests;
 
 pub use changes::RowChange;
-pub use event::{Change, Config, Control, Event, Filter, Isolation, KeyScope, Operation, TableType};
+pub use event::{Change, Clause, Config, Control, Event, Filter, Isolation, KeyScope, Operation, TableType};
 pub use history::{Anomaly, History, Race};
 pub use query::{Answer, Expected, Moment, Query, Refusal};
 

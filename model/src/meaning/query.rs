@@ -104,6 +104,28 @@ impl History {
         expected
     }
 
+    /// As [`answer`](Self::answer), for a reader that tells a follower when a restore has undone what it has read (Q6).
+    pub fn answer_minding_restores(&self, query: Query, moment: Moment) -> Expected {
+        let mut expected = self.answer(query, moment);
+        let Query::Incremental { since, .. } = query else { return expected };
+        for (to, restore) in self.restores_across(since, moment) {
+            // What it undid may only have been pending then.
+            expected.may_be_cleaned = true;
+            if self.committed(since).intersection(&self.committed(restore - 1)).any(|write| *write > to) {
+                expected.answer = Err(Refusal::Cleaned);
+            }
+        }
+        expected
+    }
+
+    /// The target and the time of each restore after `since` that went back to before it.
+    pub fn restores_across(&self, since: Time, moment: Moment) -> impl Iterator<Item = (Time, Time)> {
+        self.prefix(moment.completed).iter().filter_map(move |entry| match entry.event.change {
+            Change::Restore { to } if to < since && since < entry.event.requested => Some((to, entry.event.completed)),
+            _ => None,
+        })
+    }
+
     fn read_optimized(&self, moment: Moment) -> Expected {
         let cells = self.cells_at(moment.completed);
         let mut rows: Vec<Row> = cells.0.values().filter_map(|cell| cell.base.clone()).collect();

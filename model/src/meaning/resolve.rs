@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::cells::{CellId, Cells, Effect, Logged};
-use super::event::{Config, Control, KeyScope, Operation, TableType};
+use super::event::{Clause, Config, Control, KeyScope, Operation, TableType};
 use crate::merge::Version;
-use crate::{Record, RowId, Time, Value};
+use crate::{Record, Row, RowId, Time, Value};
 
 /// The effects of an event, and what it would be a race to do at the same time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -77,8 +77,37 @@ impl Write<'_> {
                 self.insert(records);
             }
             Operation::DropPartitions(names) => self.replace(Replaced::Partitions(names.iter().cloned().collect())),
+            Operation::Merge(source, clauses) => self.merge(source, clauses),
         }
         self.out
+    }
+
+    fn merge(&mut self, source: &[Record], clauses: &[Clause]) {
+        let (Config { merge_mode, key_scope, .. }, written) = (self.config, self.requested);
+        let meets = |record: &Record, id: &RowId| key_scope.identity(record.id()) == key_scope.identity(id);
+        let mut unmatched = source.to_vec();
+        for (id, row) in self.seen.0.iter().filter_map(|(id, cell)| Some((id, cell.visible(merge_mode)?))) {
+            let partner = source.iter().find(|record| meets(record, &id.row));
+            unmatched.retain(|record| !meets(record, &id.row));
+            let successor = |clause: &Clause| match (clause, partner) {
+                (Clause::UpdateMatched, Some(record)) => Some(Version::of(record, &id.row, written).row().cloned()),
+                (Clause::DeleteMatched(filter), Some(_)) if filter.as_ref().is_none_or(|it| it.matches(&row)) => {
+                    Some(None)
+                }
+                (Clause::UpdateUnmatched(filter), None) if filter.matches(&row) => {
+                    Some(Some(Row { written, ..row.clone() }))
+                }
+                (Clause::DeleteUnmatched(filter), None) if filter.matches(&row) => Some(None),
+                _ => None,
+            };
+            if let Some(successor) = clauses.iter().find_map(successor) {
+                self.out.changed.insert(id.clone());
+                self.out.effects.push((id.clone(), Effect::Set(successor)));
+            }
+        }
+        if clauses.contains(&Clause::Insert) {
+            self.upsert(&unmatched);
+        }
     }
 
     fn replace(&mut self, replaced: Replaced) {

@@ -79,6 +79,21 @@ pub enum Content {
 }
 
 impl Content {
+    /// Every row whose values it holds, current or not. An erasure leaves only current ones.
+    pub fn rows(&self) -> Vec<&Row> {
+        match self {
+            Self::Rows(rows) => rows.iter().collect(),
+            Self::Blocks(blocks) => {
+                let records = blocks.iter().flat_map(|block| match block {
+                    Block::Records { records, .. } => records.as_slice(),
+                    Block::Rollback { .. } | Block::Torn { .. } => &[],
+                });
+                records.filter_map(|(_, version)| version.row()).collect()
+            }
+            Self::Unread | Self::Unreadable(_) => Vec::new(),
+        }
+    }
+
     /// The identity of each row and record.
     pub fn ids(&self) -> impl Iterator<Item = &RowId> {
         let (rows, blocks): (&[Row], &[Block]) = match self {

@@ -11,7 +11,8 @@ use super::{Call, Check, Failure, Judge};
 use crate::rows::ADDED;
 use crate::run::Going;
 use crate::schedule::{
-    Concurrency, Fault, Index, InputRow, Operation, PARTITIONED_KEYS, Service, Storage, Verdict, Way, Write, WriteKind,
+    Clauses, Concurrency, Fault, Index, InputRow, Operation, PARTITIONED_KEYS, Service, Storage, Verdict, Way, Write,
+    WriteKind,
 };
 use crate::world::path::{self, Kind};
 use crate::world::{Injected, Lane};
@@ -94,7 +95,9 @@ impl Judge {
         let is_injected = std::error::Error::source(error).is_some_and(|source| source.is::<Injected>());
         let is_from_fault = is_injected && !call.suffered.is_empty();
         let may_have_lost_lock = call.may_have_lost(Struck::Lease);
-        let saved = call.target.filter(|_| matches!(call.operation, Operation::Service(Service::Savepoint { .. })));
+        let saved = call.target.filter(|_| {
+            matches!(call.operation, Operation::Service(Service::Savepoint { .. } | Service::RestoreCommit { .. }))
+        });
         match (error.kind(), error.reason()) {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.
             (ErrorKind::UnknownOutcome, _) | (_, Some(Reason::Unconfirmed)) => is_from_fault || may_have_lost_lock,
@@ -132,6 +135,11 @@ impl Judge {
         let savepoint = |timeline: &Timeline| timeline.of(Action::Savepoint).find(|it| it.requested == target).cloned();
         match &call.operation {
             Operation::Service(service) if self.table.is_version_6 && self.is_beyond_version_6(call, *service) => true,
+            Operation::Write(write) if write.needs_columns() && call.saw(has_no_schema) => true,
+            Operation::Write(write) if write.erases => {
+                call.saw(|timeline| timeline.of(Action::Savepoint).next().is_some())
+            }
+            Operation::Service(Service::WidenColumn) => call.saw(has_no_schema),
             Operation::Write(write) if write.kind == WriteKind::Upsert => self.has_delete_without_partition(write),
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
             Operation::Question(question) => {
@@ -140,6 +148,10 @@ impl Judge {
             }
             Operation::Service(Service::Savepoint { .. }) => {
                 target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())
+            }
+            Operation::Service(Service::RestoreCommit { .. }) => {
+                let is_past_it = |commit: &Instant| commit.is_archived && commit.requested > target;
+                call.saw(|timeline| timeline.get(target).is_none() || timeline.commits().any(is_past_it))
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
             Operation::Service(Service::Restore | Service::RestoreOldest) => {
@@ -199,7 +211,7 @@ impl Judge {
         };
         let mut others = call.concurrent.values().filter(|other| !is_own(other));
         match &call.operation {
-            Operation::Write(write) => others.any(|other| self.gets_in_the_way(other, call, write)),
+            Operation::Write(write) if !write.erases => others.any(|other| self.gets_in_the_way(other, call, write)),
             _ => others.next().is_some(),
         }
     }
@@ -210,7 +222,7 @@ impl Judge {
         match other.action {
             Action::Write => {
                 let Some(theirs) = self.attempts.get(&other.requested).map(|attempt| &attempt.write) else {
-                    return false;
+                    return self.is_change_of_columns(other);
                 };
                 let share_partition = self.partitions(theirs).is_none_or(|theirs| theirs.iter().any(is_ours));
                 let share_key = theirs.rows.iter().any(|row| write.rows.iter().any(|own| own.key == row.key));
@@ -220,6 +232,9 @@ impl Judge {
                 }
                 if other.is_pending() {
                     return false;
+                }
+                if write.depends_on.is_some() {
+                    return true;
                 }
                 // Two first writes may give the columns in different orders.
                 let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
@@ -260,7 +275,13 @@ impl Judge {
     fn partitions(&self, write: &Write) -> Option<BTreeSet<Value>> {
         let is_anywhere = self.shape.config.key_scope != KeyScope::Partition
             || (write.kind == WriteKind::Delete && self.setup.deletes_everywhere())
-            || matches!(write.kind, WriteKind::OverwriteTable | WriteKind::DeleteWhere(_));
+            || matches!(
+                write.kind,
+                WriteKind::OverwriteTable
+                    | WriteKind::DeleteWhere(_)
+                    | WriteKind::Update(_)
+                    | WriteKind::Merge(Clauses::Mirror)
+            );
         (!is_anywhere).then(|| write.rows.iter().map(|row| self.shape.partition(row)).collect())
     }
 }

@@ -6,7 +6,7 @@ use drawstring_model::stored::{Action, State};
 use drawstring_model::{Invariant, Time};
 use drawstring_oracle::time_of;
 
-use super::{Call, Check, Judge};
+use super::{Call, Check, Consumer, Judge};
 use crate::client::{Job, Notes, Outcome};
 use crate::run::Going;
 use crate::schedule::{Operation, Read, Service, Way, Write};
@@ -36,6 +36,8 @@ impl Judge {
             Job::Write(..) => {}
         }
         self.is_altered |= call.operation.kind() == "alter";
+        self.erases |= call.operation.kind() == "erase";
+        self.changes_columns |= call.operation == Operation::Service(Service::WidenColumn);
         self.is_archived_by_hand |= matches!(call.operation, Operation::Service(Service::Archive | Service::Recover));
         for other in self.calls.iter_mut().flatten() {
             other.met.insert(call.operation.kind());
@@ -94,7 +96,7 @@ impl Judge {
         self.table.timeline.of(Action::Write).rev().filter_map(|it| Some((it.requested, it.completed()?))).collect()
     }
 
-    fn query(&self, actor: usize, read: Read) -> Query {
+    fn query(&mut self, actor: usize, read: Read) -> Query {
         let mut writes = self.writes();
         match read {
             Read::Snapshot | Read::SnapshotInTasks => Query::Snapshot,
@@ -109,14 +111,19 @@ impl Judge {
                 let since = writes.get(usize::from(back) + usize::from(count)).map_or(0, |(_, completed)| *completed);
                 Query::Incremental { since, until: at(&writes, back).map(|(_, until)| until) }
             }
-            Read::Follow => Query::Incremental { since: self.consumers[actor].checkpoint, until: None },
+            Read::Follow => {
+                let Consumer { checkpoint, before_restore, .. } = &mut self.consumers[actor];
+                Query::Incremental { since: before_restore.take().unwrap_or(*checkpoint), until: None }
+            }
         }
     }
 
     fn target(&self, service: Service) -> Option<Time> {
         let mut savepoints = self.table.timeline.of(Action::Savepoint).map(|savepoint| savepoint.requested);
         match service {
-            Service::Savepoint { back } => at(&self.writes(), back).map(|(requested, _)| requested),
+            Service::Savepoint { back } | Service::RestoreCommit { back } => {
+                at(&self.writes(), back).map(|(requested, _)| requested)
+            }
             Service::RollBackNewest => {
                 self.table.timeline.pending().filter(|it| it.action.is_commit()).map(|it| it.requested).max()
             }
@@ -141,6 +148,7 @@ impl Judge {
                 self.check_all_ingested(&call)?;
                 self.check_service_done(&call, files)
             }
+            Outcome::Erased { is_whole } => self.check_erased(&call, is_whole),
             Outcome::Unchanged => self.check_unchanged(actor, &call),
             Outcome::Aborted => self.check_aborted(actor, &call),
             Outcome::Differences(differences) if differences.is_empty() || call.read_damaged_bytes() => Ok(()),
@@ -152,7 +160,8 @@ impl Judge {
             Outcome::Failed(error) => {
                 self.tally.conflicts += u64::from(error.kind() == ErrorKind::Conflict);
                 self.tally.unknown_outcomes += u64::from(error.kind() == ErrorKind::UnknownOutcome);
-                if error.kind() != ErrorKind::UnknownOutcome {
+                // An erasure has steps after its commit.
+                if error.kind() != ErrorKind::UnknownOutcome && call.operation.kind() != "erase" {
                     self.check_aborted(actor, &call)?;
                 }
                 self.check_explained(actor, &call, &error)

@@ -167,7 +167,8 @@ impl Judge {
                 cells.map(|(name, cell)| (name.to_owned(), cell)).collect()
             };
             let changes = self.history.changes(since, until, moment).into_iter().map(change).collect();
-            return vec![(Ok(changes), self.history.may_have_cleaned_changes(since, moment))];
+            let was_undone = self.history.restores_across(since, moment).next().is_some();
+            return vec![(Ok(changes), was_undone || self.history.may_have_cleaned_changes(since, moment))];
         }
         let whole = |row: &Row| {
             let meta = [

@@ -93,6 +93,8 @@ struct Attempt {
 /// A chain of incremental reads.
 #[derive(Clone, Default)]
 struct Consumer {
+    /// Its checkpoint when a restore came, from which it reads once more.
+    before_restore: Option<Time>,
     checkpoint: Time,
     delivered: Vec<Row>,
 }
@@ -138,6 +140,9 @@ pub(crate) struct Judge {
     demands_success: bool,
     /// Whether anyone has set out to change the table's settings.
     is_altered: bool,
+    /// Whether an erasure, and whether a change of columns, has been asked for. Anyone may publish what they decided.
+    erases: bool,
+    changes_columns: bool,
     /// Whether anyone has asked for an archival, which no clean need precede.
     is_archived_by_hand: bool,
     /// Whether no fault and no pause has happened yet.
@@ -181,6 +186,8 @@ impl Judge {
             deferred: None,
             demands_success: false,
             is_altered: false,
+            erases: false,
+            changes_columns: false,
             is_archived_by_hand: false,
             is_calm: true,
             has_repeats: false,

@@ -1,11 +1,12 @@
-//! Judging what ingestion, validators and `if_unchanged_since` promise beyond a plain write.
+//! Judging what ingestion, erasure, validators, serializability and `if_unchanged_since` promise beyond a plain write.
 
 use std::collections::BTreeSet;
 
+use drawstring_model::meaning::Filter;
 use drawstring_model::stored::{Action, Instant};
-use drawstring_model::{Invariant, Time, Violation, invariant};
+use drawstring_model::{Invariant, Row, Time, Violation, invariant};
 
-use super::{Attempt, Call, Judge};
+use super::{Attempt, Call, Check, Judge};
 use crate::run::Going;
 use crate::schedule::{Operation, Verdict, Way, Write};
 
@@ -33,7 +34,10 @@ impl Judge {
             )
         });
         let unguarded = notes.get().unchanged_since.map(|since| self.changed_since(requested, since));
-        [twice, unchecked, unguarded].into_iter().flatten().flatten().collect()
+        let event = self.history.events().find(|event| event.is_write() && event.requested == requested);
+        let read = write.depends_on.map(|bound| Filter::PayloadBelow(i64::from(bound).into()));
+        let skewed = event.zip(read).map(|(event, read)| self.history.skew(event, &read));
+        [twice, unchecked, unguarded, skewed].into_iter().flatten().flatten().collect()
     }
 
     /// A write that is tied to an earlier read may share no file group with one that completed after that.
@@ -43,6 +47,20 @@ impl Judge {
         let mut later = self.table.timeline.of(Action::Write).filter(is_later).filter(|it| !self.pruned.contains(it));
         let other = later.find(|other| other.touched().any(|group| ours.touched().any(|own| own == group)))?;
         Some(Invariant::Durable.broken(format!("{ours} committed, though {other} had changed its files since {since}")))
+    }
+
+    /// An erasure that ran alone leaves no row that it was to delete and, unless it says so, no value of a row that is gone.
+    pub(super) fn check_erased(&mut self, call: &Call, is_whole: bool) -> Going {
+        let (Operation::Write(write), true) = (&call.operation, call.is_alone()) else { return Ok(()) };
+        let live = self.history.snapshot();
+        if !self.history.is_unchanged_by(Time::MAX, self.shape.meaning(write, live.iter())) {
+            return self.fail(Invariant::Durable.broken(format!("{write} ended well, and left a row")), self.stray);
+        }
+        let is_gone = |row: &&Row| live.iter().all(|it| it.payload != row.payload);
+        let mut files = self.table.files.iter().filter(|_| is_whole);
+        let held = files.find_map(|(name, file)| Some((name, file.content.rows().into_iter().find(is_gone)?)));
+        let remnant = held.map(|(name, row)| Check::Tidy.finding(format!("{name} still holds {row} after {write}")));
+        remnant.map_or(Ok(()), |finding| self.fail(finding, self.stray))
     }
 
     /// An ingestion that ends well has left no file out.

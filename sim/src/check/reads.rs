@@ -63,6 +63,7 @@ impl Judge {
     }
 
     pub(super) fn check_transaction_read(&mut self, call: &Call) -> Going {
+        self.check_own_read(call)?;
         let Notes { snapshot: Some(snapshot), seen: Some(reading), .. } = call.notes.get().clone() else {
             return Ok(());
         };
@@ -71,10 +72,27 @@ impl Judge {
         self.check_read(call, Query::Snapshot, &[Moment { is_cleaning, ..Moment::at(snapshot) }], &reading).map(drop)
     }
 
+    fn check_own_read(&mut self, call: &Call) -> Going {
+        let notes = call.notes.get().clone();
+        let (Operation::Write(write), Some(snapshot), Some(Reading { rows: Ok(rows), .. })) =
+            (&call.operation, notes.snapshot, notes.own)
+        else {
+            return Ok(());
+        };
+        let values = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(|row| (row.id, row.payload, row.fillable)));
+        let operation = self.shape.meaning(write, [].iter());
+        let [mut read, mut due] =
+            [self.model_rows(&rows), self.history.foreseen(snapshot, operation).snapshot()].map(values);
+        read.sort();
+        due.sort();
+        let detail = || format!("after {write}, its transaction read {read:?} in place of {due:?}");
+        if read == due { Ok(()) } else { self.fail(Invariant::Model.broken(detail()), self.stray) }
+    }
+
     /// What the model says that `query` gives at `moment`. Which copy of a repeated key is in a base file it does not
     /// know, so there the files of each state have the word.
     pub(super) fn expected(&self, call: &Call, query: Query, moment: Moment) -> Vec<Expected> {
-        let mut expected = self.history.answer(query, moment);
+        let mut expected = self.history.answer_minding_restores(query, moment);
         let open = std::mem::take(&mut expected.open);
         match query {
             Query::ReadOptimized if !open.is_empty() => {}
@@ -115,7 +133,7 @@ impl Judge {
     }
 
     fn wrong_read(&self, query: Query, moment: Moment, observed: &Answer) -> Failure {
-        let expected = Expected { open: Default::default(), ..self.history.answer(query, moment) };
+        let expected = Expected { open: Default::default(), ..self.history.answer_minding_restores(query, moment) };
         let mut failure = Failure::default();
         failure.add(invariant::judge_read(&self.history, query, moment, observed));
         if failure.findings.is_empty() {
@@ -169,7 +187,7 @@ impl Judge {
             }
             Err(_) => {
                 let newest = self.history.newest();
-                *consumer = Consumer { checkpoint: newest, delivered: Vec::new() };
+                *consumer = Consumer { before_restore: None, checkpoint: newest, delivered: Vec::new() };
                 Ok(())
             }
         }

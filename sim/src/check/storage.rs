@@ -229,7 +229,10 @@ impl Judge {
         {
             // A restore takes effect when its plan appears, and no chain of incremental reads survives it.
             self.history.record(Event { requested: time, completed: time, change: meaning::Change::Restore { to } });
-            self.consumers.fill(Consumer { checkpoint: time, delivered: Vec::new() });
+            for consumer in &mut self.consumers {
+                let before_restore = consumer.before_restore.or(Some(consumer.checkpoint));
+                *consumer = Consumer { before_restore, checkpoint: time, delivered: Vec::new() };
+            }
         }
         let subject = subject.and_then(|time| self.table.timeline.get(time));
         let service = match subject {
@@ -320,6 +323,15 @@ impl Judge {
     }
 
     fn complete_write(&mut self, requested: Time, completed: Time, failure: &mut Failure) -> Option<Rule> {
+        if self.table.timeline.get(requested).is_some_and(|instant| self.is_change_of_columns(instant)) {
+            self.history.record(Event::write(
+                completed - 1,
+                requested,
+                completed,
+                meaning::Operation::Upsert(Vec::new()),
+            ));
+            return None;
+        }
         let Some(attempt) = self.attempts.get(&requested) else {
             failure.add([Invariant::NoDirty.broken(format!("write {requested} completed, though nobody made it"))]);
             return None;
@@ -350,6 +362,11 @@ impl Judge {
             _ => Rule::DoubleInsertOverwrite,
         });
         raced.or(self.replaces_unseen_log(requested, snapshot).then_some(Rule::ReplacedFileIdReused))
+    }
+
+    /// Such a commit writes no file, and so changes no row.
+    pub(super) fn is_change_of_columns(&self, write: &Instant) -> bool {
+        self.changes_columns && !self.attempts.contains_key(&write.requested) && write.touched().next().is_none()
     }
 
     /// Whether a non-blocking write replaces a file group that another has written since its snapshot.

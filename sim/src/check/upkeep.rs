@@ -38,10 +38,13 @@ impl Judge {
     pub(super) fn overreach(&self, actor: usize, before: &stored::Table, plan: &Instant) -> Option<Finding> {
         let detail = match plan.action {
             Action::Clean => {
-                let allowed = before.timeline.keep(self.policy.retention(self.least_retained(actor), plan.requested));
+                let is_erasure = self.erases && plan.detail.target.is_none();
+                let retention = self.policy.retention(self.least_retained(actor), plan.requested);
+                let allowed = before.timeline.keep(if is_erasure { Retention::Versions(1) } else { retention });
                 let kept = plan.detail.target.map_or(allowed, Keep::From);
                 let obsolete = before.obsolete(kept);
                 let named = before.timeline.commits().flat_map(|commit| &commit.detail.written).map(|file| &file.name);
+                let named = named.filter(|name| !is_erasure || name.kind != stored::Kind::Changes);
                 let mut retained = named.filter(|name| before.files.contains_key(name) && !obsolete.contains(name));
                 match (allowed, plan.detail.target) {
                     (Keep::From(most), Some(boundary)) if boundary > most => {
@@ -55,8 +58,9 @@ impl Judge {
                 }
             }
             action if action.has_plan() => {
-                let is_asked =
-                    self.calls[actor].as_ref().is_some_and(|it| matches!(it.operation, Operation::Service(_)));
+                let is_asked = self.calls[actor]
+                    .as_ref()
+                    .is_some_and(|it| matches!(it.operation, Operation::Service(_)) || it.operation.kind() == "erase");
                 let (last, writes) = Policy::counted(&before.timeline, action);
                 let start = last.or(writes.first().copied()).map_or(0, |instant| instant.requested);
                 let is_due = self.policy.follows_commit(action)
@@ -130,7 +134,7 @@ impl Judge {
         let is_kept = match service {
             Service::Savepoint { .. } => call.saw(|timeline| savepoint(timeline).is_some_and(|it| !it.is_pending())),
             Service::DeleteSavepoint => call.saw(|timeline| savepoint(timeline).is_none()),
-            Service::Restore | Service::RestoreOldest => {
+            Service::Restore | Service::RestoreOldest | Service::RestoreCommit { .. } => {
                 restores(&self.table.timeline) > restores(&call.states[0].timeline)
             }
             _ => true,

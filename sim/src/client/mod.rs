@@ -13,7 +13,9 @@ use std::time::Duration;
 use drawstring::env::lock::{LeaseLock, LeaseTerms};
 use drawstring::env::{Env, TableLock};
 use drawstring::format::schema::{PARTITION_PATH, RECORD_KEY};
-use drawstring::{Commit, Error, Filter, Ingest, Operation, Options, SourceFile, Table};
+use drawstring::{
+    Assignments, Commit, Error, Filter, Ingest, Merge, Operation, Options, SourceFile, Table, WriteOptions,
+};
 use drawstring_model::meaning::{Isolation, Query, Refusal};
 use drawstring_model::{RowId, Time};
 use futures::{StreamExt, stream};
@@ -25,7 +27,7 @@ use self::validator::Witness;
 use crate::Executor;
 use crate::Rule;
 use crate::planted::{Careless, Unfenced, plant_in};
-use crate::rows::{Cell, Cells, Shape, VALUE, show};
+use crate::rows::{Cell, Cells, Shape, VALUE, clauses_of, show};
 use crate::schedule::{InputRow, Lock, Question, Service, Setup, Storage, Way, Write, WriteKind};
 use crate::world::{GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
@@ -46,6 +48,8 @@ pub(crate) struct Notes {
     /// The moment of the history at which its latest try began.
     pub snapshot: Option<Time>,
     pub seen: Option<Reading>,
+    /// What it read after its writes.
+    pub own: Option<Reading>,
     /// The completion time that it gives to `if_unchanged_since`.
     pub unchanged_since: Option<Time>,
     /// The rows that its validator was last shown.
@@ -61,6 +65,10 @@ pub(crate) enum Outcome {
     Aborted,
     /// A write made no commit, since it changed nothing.
     Unchanged,
+    /// `is_whole` if it named no place that may still hold a value.
+    Erased {
+        is_whole: bool,
+    },
     Answered(Reading),
     /// Where the metadata table and the data files disagree.
     Differences(Vec<String>),
@@ -153,6 +161,12 @@ impl Client {
                 Job::Write(write, notes) if write.way == Way::Ingest => {
                     Ok(Box::pin(session.ingest(&table, &write, &notes)).await?.map_or(Outcome::Done, Outcome::from))
                 }
+                Job::Write(write, _) if write.erases => match session.change(&write)? {
+                    Change::Where(filter) => {
+                        Ok(Outcome::Erased { is_whole: table.erase(filter).await?.left.is_empty() })
+                    }
+                    _ => Ok(Outcome::Done),
+                },
                 Job::Write(write, notes) => {
                     Ok(Box::pin(session.write(table, &write, &notes)).await?.map_or(Outcome::Aborted, Outcome::from))
                 }
@@ -240,10 +254,18 @@ impl Session {
                 Change::Rows(operation) => table.write(operation, rows).await,
                 Change::Where(filter) => table.delete_where(filter).await,
                 Change::Partitions(paths) => table.drop_partitions(paths).await,
+                Change::Update(values, filter) => table.update(values, Some(filter)).await,
+                Change::Merge(merge) => table.merge(&merge, rows).await,
             };
             return commit.map(Some);
         }
+        if write.depends_on.is_some() {
+            table = table.with(WriteOptions::new().serializable());
+        }
         let mut transaction = table.begin().await?;
+        if let Some(bound) = write.depends_on {
+            transaction.read().filter(Filter::column(VALUE).lt(i64::from(bound))).count().await?;
+        }
         // So that it goes through the commit protocol even if it changes nothing. Writes of the other ways then do not.
         transaction.set_metadata("writer", "simulator")?;
         let since = notes.get().unchanged_since;
@@ -253,6 +275,15 @@ impl Session {
             notes.get().seen = Some(seen);
         }
         match change {
+            Change::Rows(operation) if write.in_steps => {
+                for row in write.rows.chunks(1) {
+                    transaction.write(operation, stream::iter(self.shape.input(row, write.into())).map(Ok)).await?;
+                }
+                let own = reads::whole(transaction.read(), Query::Snapshot).await?;
+                notes.get().own = Some(own);
+            }
+            Change::Update(values, filter) => transaction.update(values, Some(filter)).await?,
+            Change::Merge(merge) => transaction.merge(&merge, rows).await?,
             Change::Rows(operation) => transaction.write(operation, rows).await?,
             Change::Where(filter) => transaction.delete_where(filter).await?,
             Change::Partitions(paths) => transaction.drop_partitions(paths).await?,
@@ -276,6 +307,11 @@ impl Session {
             WriteKind::DeleteWhere(condition) => {
                 Change::Where(Filter::parse(&self.shape.deleted_where(condition, write).0.to_string())?)
             }
+            WriteKind::Update(condition) => Change::Update(
+                Assignments::new().set_to(VALUE, &format!("{VALUE} * 2 - {VALUE}"))?,
+                Filter::parse(&self.shape.deleted_where(condition, write).0.to_string())?,
+            ),
+            WriteKind::Merge(clauses) => Change::Merge(clauses_of(clauses, write).0.parse()?),
             WriteKind::DropPartition => {
                 Change::Partitions(write.rows.iter().map(|row| self.shape.partition(row).to_string()).collect())
             }
@@ -283,11 +319,13 @@ impl Session {
     }
 }
 
-/// The three forms that a write takes in the engine's API.
+/// The forms that a write takes in the engine's API.
 enum Change {
     Rows(Operation),
     Where(Filter),
     Partitions(Vec<String>),
+    Update(Assignments, Filter),
+    Merge(Merge),
 }
 
 impl From<Commit> for Outcome {
@@ -322,7 +360,8 @@ impl fmt::Display for Outcome {
             }
             Self::Differences(differences) => write!(f, "finds {} difference(s)", differences.len()),
             Self::Unchanged => f.write_str("finds that it changes nothing"),
-            Self::Done => f.write_str("finishes"),
+            Self::Erased { is_whole: false } => f.write_str("names files that it could not erase"),
+            Self::Done | Self::Erased { .. } => f.write_str("finishes"),
             Self::Failed(error) => write!(f, "fails ({error})"),
         }
     }

@@ -42,6 +42,12 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         }
         Service::AlterRetention => return Box::pin(alter_retention(table, session.first_retained)).await,
         Service::Alter => return Box::pin(alter(table)).await,
+        Service::Repair => return table.repair().await.map(drop),
+        Service::WidenColumn => {
+            let widen = |column| Alteration::new().column_type(column, arrow::datatypes::DataType::Int64);
+            let Some(alteration) = session.shape.column_of_ints().map(widen) else { return Ok(()) };
+            return table.alter(&alteration).await;
+        }
         Service::CheckMetadata => None,
         Service::Compact => Some(Work::Compaction),
         Service::CompactLogs => Some(Work::LogCompaction),
@@ -52,7 +58,7 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::RollBack => Some(Work::Rollback(None)),
         Service::Savepoint { .. } => target.map(|time| Work::Savepoint { instant: Some(time), comment: String::new() }),
         Service::DeleteSavepoint => target.map(Work::DeleteSavepoint),
-        Service::Restore | Service::RestoreOldest => target.map(Work::Restore),
+        Service::Restore | Service::RestoreOldest | Service::RestoreCommit { .. } => target.map(Work::Restore),
     };
     match work {
         Some(work) => table.run(&work).await.map(drop),
@@ -93,8 +99,8 @@ async fn recover(table: &Table, last_restore: Option<String>) -> Result<()> {
     let mut instants = table.timeline().await?;
     if instants.iter().any(|instant| instant.action == Action::Restore && instant.state != State::Completed) {
         let oldest = table.savepoints().await?.into_iter().next().map(|savepoint| savepoint.instant);
-        if let Some(savepoint) = oldest.or(last_restore) {
-            table.run(&Work::Restore(savepoint)).await?;
+        if let Some(commit) = oldest.into_iter().chain(last_restore).min() {
+            table.run(&Work::Restore(commit)).await?;
         }
         instants = table.timeline().await?;
     }

@@ -56,7 +56,8 @@ impl Refutation {
             | TornBlockSwallowsGoodBlock
             | ConcurrentSchemaChange
             | FileIngestedTwice
-            | ValidatedOnStaleSnapshot => return None,
+            | ValidatedOnStaleSnapshot
+            | WriteSkew => return None,
         };
         Some(Self { rule, scope })
     }

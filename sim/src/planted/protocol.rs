@@ -106,6 +106,10 @@ impl Merging for Planted {
 }
 
 impl Concurrency for Planted {
+    fn checks_reads(&self) -> bool {
+        Shipped.checks_reads() && !self.lacks(WriteSkew)
+    }
+
     fn is_concurrent(&self, seen: &Timeline, commit: &Instant) -> bool {
         let is_older = seen.commits().any(|known| known.time >= commit.time);
         Shipped.is_concurrent(seen, commit) && !(is_older && self.lacks(ConflictWindowMissesOlderInstant))

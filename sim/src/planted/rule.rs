@@ -106,6 +106,8 @@ rules! {
         "Two concurrent writes that load files of one source conflict, whatever they write."
     ValidatedOnStaleSnapshot "validated-on-stale-snapshot"
         "If the table has changed since a write's snapshot, its validators run again under the lock."
+    WriteSkew "write-skew"
+        "A serializable transaction aborts if a concurrent commit has changed the rows that it read."
 }
 
 /// Names that saved schedules can hold, and whose guards cannot be taken out. Such a schedule runs with them in place.

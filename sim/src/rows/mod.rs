@@ -9,4 +9,4 @@ mod shape;
 pub(crate) use self::arrays::cells_of;
 pub(crate) use self::cell::{Cell, Cells, show};
 pub(crate) use self::merging::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
-pub(crate) use self::shape::{ADDED, Evolution, KEY, ORDERING, PART, PARTITIONS, Shape, VALUE};
+pub(crate) use self::shape::{ADDED, Evolution, KEY, ORDERING, PART, PARTITIONS, Shape, VALUE, clauses_of};

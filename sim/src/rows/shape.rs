@@ -9,7 +9,7 @@ use arrow::util::display::array_value_to_string;
 use drawstring::TableSpec;
 use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
 use drawstring_model::keys::{KeyGenerator, PartitionField};
-use drawstring_model::meaning::{Config, Control, Filter, KeyScope, Operation, TableType};
+use drawstring_model::meaning::{Clause, Config, Control, Filter, KeyScope, Operation, TableType};
 use drawstring_model::{Record, Row, RowId, Value};
 use drawstring_oracle::ordering_values;
 use fastrand::Rng;
@@ -19,7 +19,7 @@ use super::cell::{Cell, Cells};
 use super::filter::Condition;
 use super::merging::Merging;
 use crate::schedule::{
-    self, CHANGELOG, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
+    self, CHANGELOG, Clauses, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
     Predicate, Setup, Test, Type, Write, WriteKind,
 };
 
@@ -224,6 +224,10 @@ impl Shape {
         found.map_or(ORDERING.to_owned(), |at| format!("c{at}"))
     }
 
+    pub fn column_of_ints(&self) -> Option<String> {
+        self.content.columns.iter().position(|kind| *kind == Type::Int).map(|at| format!("c{at}"))
+    }
+
     fn batch(&self, rows: &[InputRow], evolution: Evolution) -> RecordBatch {
         let rows: Vec<_> = rows.iter().map(|row| self.columns(row, evolution)).collect();
         let column = |(at, (name, (kind, _)))| {
@@ -387,6 +391,29 @@ impl Shape {
             WriteKind::Overwrite => Operation::Overwrite(inserted()),
             WriteKind::OverwriteTable => Operation::OverwriteTable(inserted()),
             WriteKind::DropPartition => Operation::DropPartitions(ids().map(|id| id.partition).collect()),
+            WriteKind::Update(condition) => {
+                Operation::Merge(Vec::new(), vec![Clause::UpdateUnmatched(self.deleted_where(condition, write).1)])
+            }
+            WriteKind::Merge(clauses) => Operation::Merge(records(), clauses_of(clauses, write).1),
         }
     }
+}
+
+/// The clauses of a merge, for the engine and for the model.
+pub(crate) fn clauses_of(clauses: Clauses, write: &Write) -> (String, Vec<Clause>) {
+    let bound = i64::from(write.rows.first().map_or(0, |row| row.value / 2));
+    let (is_old, old) = (format!("AND target.{VALUE} < {bound}"), Filter::PayloadBelow(bound.into()));
+    let update = ("MATCHED THEN UPDATE SET *".to_owned(), Clause::UpdateMatched);
+    let insert = ("NOT MATCHED THEN INSERT *".to_owned(), Clause::Insert);
+    let chosen = match clauses {
+        Clauses::UpdateOrInsert => vec![update, insert],
+        Clauses::DeleteOrInsert => vec![("MATCHED THEN DELETE".to_owned(), Clause::DeleteMatched(None)), insert],
+        Clauses::DeleteOrUpdate => {
+            vec![(format!("MATCHED {is_old} THEN DELETE"), Clause::DeleteMatched(Some(old))), update]
+        }
+        Clauses::Mirror => {
+            vec![update, insert, (format!("NOT MATCHED BY SOURCE {is_old} THEN DELETE"), Clause::DeleteUnmatched(old))]
+        }
+    };
+    chosen.into_iter().map(|(text, clause)| (format!("WHEN {text} "), clause)).unzip()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::action::{Action, Point, Verb};
 pub use self::content::{Content, KeyValues, OrderingValues, PartitionValues, Type};
-pub use self::operation::{Condition, InputRow, Operation, Read, Service, Verdict, Way, Write, WriteKind};
+pub use self::operation::{Clauses, Condition, InputRow, Operation, Read, Service, Verdict, Way, Write, WriteKind};
 pub use self::question::{Predicate, Question, Test};
 pub use self::setup::{Actor, Concurrency, Index, Keys, Lock, Setup, Storage, Timing};
 pub(crate) use self::setup::{BUCKET_ENGINE, KEY_GENERATOR};

@@ -21,6 +21,7 @@ impl Operation {
         match self {
             Self::Write(Write { way: Way::Tasks, .. }) => "distributed-write",
             Self::Write(Write { way: Way::Ingest, .. }) => "ingest",
+            Self::Write(Write { erases: true, .. }) => "erase",
             Self::Write(write) => match write.kind {
                 WriteKind::Upsert => "upsert",
                 WriteKind::Insert => "insert",
@@ -30,6 +31,8 @@ impl Operation {
                 WriteKind::Overwrite => "insert-overwrite",
                 WriteKind::OverwriteTable => "insert-overwrite-table",
                 WriteKind::DropPartition => "drop-partition",
+                WriteKind::Update(_) => "update",
+                WriteKind::Merge(_) => "merge",
             },
             Self::Read(_) | Self::Question(_) => "read",
             Self::Service(service) => match service {
@@ -42,10 +45,12 @@ impl Operation {
                 Service::RunClustering | Service::Cluster => "clustering",
                 Service::Clean | Service::ScheduleClean => "clean",
                 Service::Archive => "archive",
+                Service::Repair => "repair",
+                Service::WidenColumn => "widen-column",
                 Service::RollBack | Service::RollBackNewest | Service::Recover => "rollback",
                 Service::Savepoint { .. } => "savepoint",
                 Service::DeleteSavepoint => "delete-savepoint",
-                Service::Restore | Service::RestoreOldest => "restore",
+                Service::Restore | Service::RestoreOldest | Service::RestoreCommit { .. } => "restore",
                 Service::Alter | Service::AlterRetention | Service::AlterToBuckets => "alter",
                 Service::ToggleIndex
                 | Service::ToggleSecondaryIndex
@@ -81,6 +86,15 @@ pub struct Write {
     /// It is to conflict also with what completed after this write, counted back from the newest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unchanged_since: Option<u8>,
+    /// Whether it makes each row a write of its own, and reads the table after the last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_steps: bool,
+    /// If it is serializable: it first reads the rows whose value is below this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub depends_on: Option<u32>,
+    /// Whether it is a delete by a condition that goes on to remove every stored copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub erases: bool,
     /// Whether it is given up in place of its commit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub aborts: bool,
@@ -127,10 +141,18 @@ impl Write {
             widens: false,
             is_partial: false,
             unchanged_since: None,
+            erases: false,
+            in_steps: false,
+            depends_on: None,
             aborts: false,
             way: Way::Direct,
             verdict: None,
         }
+    }
+
+    /// Whether it names columns, which a table has only after its first write.
+    pub(crate) fn needs_columns(&self) -> bool {
+        matches!(self.kind, WriteKind::Update(_) | WriteKind::Merge(_)) || self.depends_on.is_some() || self.erases
     }
 
     pub(crate) fn evolves(&self) -> bool {
@@ -151,12 +173,27 @@ pub enum WriteKind {
     OverwriteTable,
     /// Drops the partitions of the input rows.
     DropPartition,
+    /// Writes again the rows that compare so with the one input row.
+    Update(Condition),
+    Merge(Clauses),
+}
+
+/// What a merge does. A stored row is old if its value is below half of the first input row's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clauses {
+    UpdateOrInsert,
+    DeleteOrInsert,
+    /// Deletes the matched rows that are old, and updates the others.
+    DeleteOrUpdate,
+    /// Updates, inserts, and deletes the old rows that the input lacks.
+    Mirror,
 }
 
 impl WriteKind {
     /// Whether it stores its input.
     pub(crate) fn has_rows(self) -> bool {
-        !matches!(self, Self::Delete | Self::DeleteWhere(_) | Self::DropPartition)
+        !matches!(self, Self::Delete | Self::DeleteWhere(_) | Self::DropPartition | Self::Update(_))
     }
 
     pub(crate) fn replaces(self) -> bool {
@@ -235,6 +272,10 @@ pub enum Service {
     DeleteSavepoint,
     Restore,
     RestoreOldest,
+    /// To a write that need not have a savepoint.
+    RestoreCommit {
+        back: u8,
+    },
     /// Adds bloom filters to the metadata table, or drops them.
     ToggleIndex,
     /// Adds a secondary index of the values, with the record index that it needs, or drops it.
@@ -249,6 +290,10 @@ pub enum Service {
     AlterToBuckets,
     /// Stores the other of the bloom and the simple index, or with a third kind another size of the history's levels.
     Alter,
+    /// Makes the first column of ints one of longs, through the schema history.
+    WidenColumn,
+    /// No file is damaged, so it may only clear what dead processes left.
+    Repair,
     /// Compares the metadata table with the data files.
     CheckMetadata,
     /// Finishes or undoes everything that dead processes left.
@@ -287,12 +332,17 @@ impl fmt::Display for Write {
             WriteKind::Overwrite => write!(f, "an overwrite of partitions with {}", rows()),
             WriteKind::OverwriteTable => write!(f, "an overwrite of the table with {}", rows()),
             WriteKind::DropPartition => write!(f, "a drop of {}", list(|row| format!("p{}", row.partition))),
+            WriteKind::Update(condition) => write!(f, "an update where {condition:?} {}", rows()),
+            WriteKind::Merge(clauses) => write!(f, "a merge ({clauses:?}) of {}", rows()),
         }?;
         let notes = [
             (self.adds_column, " with a new column"),
             (self.is_partial, " in some columns"),
             (self.widens, " with wider types"),
             (self.unchanged_since.is_some(), " if nothing has changed since an earlier write"),
+            (self.erases, " that is an erasure"),
+            (self.in_steps, " row by row"),
+            (self.depends_on.is_some(), " that is serializable"),
             (self.aborts, " that it then gives up"),
             (self.retries, " with retries"),
             (self.way == Way::Tasks, " in distributed tasks"),
@@ -354,6 +404,7 @@ impl fmt::Display for Service {
             Self::DeleteSavepoint => "the deletion of the oldest savepoint",
             Self::Restore => "a restore to the newest savepoint",
             Self::RestoreOldest => "a restore to the oldest savepoint",
+            Self::RestoreCommit { back } => return write!(f, "a restore to {}", write_back(back)),
             Self::ToggleIndex => "the creation or removal of bloom filters",
             Self::ToggleSecondaryIndex => "the creation or removal of a secondary index",
             Self::ToggleColumnIndex => "the creation or removal of an index on a column with repeats",
@@ -362,6 +413,8 @@ impl fmt::Display for Service {
             Self::CheckMetadata => "a check of the metadata table",
             Self::Alter => "a change of settings",
             Self::Recover => "a recovery",
+            Self::Repair => "a repair",
+            Self::WidenColumn => "the widening of a column",
         })
     }
 }

@@ -58,6 +58,7 @@ pub const HAZARDS: &[Hazard] = hazards![
     WriteAcrossRestore: Present Durable NoDirty Model,
     FileIngestedTwice: Unique,
     ValidatedOnStaleSnapshot: Model,
+    WriteSkew: Model,
 ];
 
 /// How a hazard was found.

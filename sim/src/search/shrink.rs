@@ -183,7 +183,7 @@ fn simpler_operations(operation: &Operation) -> Vec<Operation> {
 }
 
 fn simpler_writes(write: &Write) -> Vec<Operation> {
-    let mut variants = vec![write.clone(); 10];
+    let mut variants = vec![write.clone(); 13];
     variants[0].reads_first = false;
     variants[1].retries = false;
     variants[2].adds_column = false;
@@ -194,6 +194,9 @@ fn simpler_writes(write: &Write) -> Vec<Operation> {
     variants[7].unchanged_since = None;
     variants[8].aborts = false;
     variants[9].is_partial = false;
+    variants[10].in_steps = false;
+    variants[11].depends_on = None;
+    variants[12].erases = false;
     for index in (0..write.rows.len()).filter(|_| write.rows.len() > 1) {
         variants.push(write.clone());
         variants.last_mut().into_iter().for_each(|variant| _ = variant.rows.remove(index));

@@ -1,14 +1,15 @@
 //! The operations that a seed draws from. Each run leaves some kinds out and weights the others unevenly, since an
 //! even mix seldom builds the backlogs in which bugs hide.
 
-use drawstring_model::meaning::{MergeMode, TableType};
+use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
 use super::questions::Questions;
 use super::swarm::{chance, weighted};
 use crate::rows::PARTITIONS;
 use crate::schedule::{
-    Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Verdict, Way, Write, WriteKind,
+    Clauses, Concurrency, Condition, Index, InputRow, Keys, Operation, Read, Service, Setup, Type, Verdict, Way, Write,
+    WriteKind,
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
@@ -21,6 +22,7 @@ const FILES_KEPT: usize = 5;
 enum Kind {
     Write(WriteKind),
     Ingest(WriteKind),
+    Erase,
     Read(Read),
     Service(Service),
 }
@@ -47,6 +49,9 @@ pub(super) struct Workload {
     /// The share of transactions that are tied to an earlier write, and of those that are given up.
     guards: f64,
     aborts: f64,
+    /// The share of transactions that write row by row, and of those that are serializable.
+    steps: f64,
+    serializes: f64,
     questions: Questions,
     /// Whether rows have the commit times that an incremental read goes by.
     has_times: bool,
@@ -84,6 +89,12 @@ impl Workload {
         let gets_buckets = may_get_buckets && chance(rng, 0.05);
         let mut mix = mix(rng, setup);
         mix.retain(|(_, kind)| !(gets_buckets && matches!(kind, Kind::Service(Service::Alter))));
+        // A repair takes the duplicates of inserts for a fault.
+        mix.retain(|(_, kind)| !(duplicates && matches!(kind, Kind::Service(Service::Repair))));
+        // A merge keeps what its input lacks, so its rows would be no one write's.
+        let merges = mix.iter().any(|(_, kind)| matches!(kind, Kind::Write(WriteKind::Merge(_))));
+        let (adds_column, is_blocking) = (adds_column && !merges, setup.concurrency != Concurrency::NonBlocking);
+        let takes_steps = is_blocking && has_keys && !duplicates && !setup.has_virtual_keys();
         // An index that comes early lives through most of the run.
         let index = weighted(rng, &[(1, Service::ToggleSecondaryIndex), (1, Service::ToggleColumnIndex)]);
         let gets_index = setup.has_metadata_table() && has_keys && chance(rng, 0.15);
@@ -101,11 +112,13 @@ impl Workload {
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
             adds_column: if adds_column { 0.25 } else { 0.0 },
-            widens: if !setup.content.columns.is_empty() && chance(rng, 0.3) { 0.25 } else { 0.0 },
+            widens: if !setup.content.columns.is_empty() && !merges && chance(rng, 0.3) { 0.25 } else { 0.0 },
             has_partial_upserts: setup.content.has_omitted_column,
             widens_by_type: setup.is_on("drawstring.schema.widen"),
             guards: if chance(rng, 0.15) { 0.3 } else { 0.0 },
             aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
+            steps: if takes_steps && chance(rng, 0.15) { 0.5 } else { 0.0 },
+            serializes: if is_blocking && chance(rng, 0.1) { 0.6 } else { 0.0 },
             questions: Questions::new(setup, adds_column),
             has_times: !setup.has_virtual_keys(),
             in_tasks: if chance(rng, 0.08) { 0.5 } else { 0.0 },
@@ -123,7 +136,7 @@ impl Workload {
         let (keys, most_rows) = (self.keys.min(5), self.most_rows.min(4));
         let plain =
             Self { mix, keys, most_rows, queued: Vec::new(), reads_first: 0.0, in_tasks: 0.0, validates: 0.0, ..self };
-        Self { adds_column: 0.0, widens: 0.0, guards: 0.0, aborts: 0.0, ..plain }
+        Self { adds_column: 0.0, widens: 0.0, guards: 0.0, aborts: 0.0, steps: 0.0, serializes: 0.0, ..plain }
     }
 
     /// Whether its first operations are to meet an empty table.
@@ -170,6 +183,10 @@ impl Workload {
         let back = weighted(rng, &[(3, 0), (3, 1), (2, 2), (1, 3), (1, 5)]);
         match weighted(rng, &self.mix) {
             Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
+            Kind::Erase => {
+                let kind = WriteKind::DeleteWhere(Condition::ValueBelow);
+                Operation::Write(Write { erases: true, ..Write::new(kind, vec![self.row(rng, kind)]) })
+            }
             Kind::Ingest(kind) => {
                 for _ in 0..rng.u8(u8::from(self.folder.is_empty())..=2) {
                     let file = self.row(rng, kind);
@@ -192,6 +209,7 @@ impl Workload {
             Kind::Service(Service::ToggleIndex) if self.value % 2 == 1 && self.has_times => {
                 Operation::Service(Service::ToggleExpressionIndex)
             }
+            Kind::Service(Service::RestoreCommit { .. }) => Operation::Service(Service::RestoreCommit { back }),
             Kind::Service(Service::Restore) if self.has_savepoint && rng.bool() => {
                 Operation::Service(Service::RestoreOldest)
             }
@@ -217,12 +235,17 @@ impl Workload {
     }
 
     fn write(&mut self, rng: &mut Rng, kind: WriteKind) -> Write {
-        let is_one = matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::DropPartition);
+        let is_one = matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::DropPartition | WriteKind::Update(_));
+        let is_merge = matches!(kind, WriteKind::Merge(_));
+        let in_steps = matches!(kind, WriteKind::Upsert | WriteKind::Delete) && chance(rng, self.steps);
         let count = if is_one { 1 } else { rng.u8(1..=self.most_rows) };
         let mut rows: Vec<InputRow> = Vec::new();
         for _ in 0..count {
             let row = self.row(rng, kind);
             let is_repeat = rows.iter().any(|other| (other.key, other.partition) == (row.key, row.partition));
+            if (is_merge || in_steps) && rows.iter().any(|other| other.key == row.key) {
+                continue;
+            }
             if !is_repeat || self.duplicates || kind == WriteKind::Upsert {
                 rows.push(row);
             }
@@ -230,6 +253,7 @@ impl Workload {
         // Only beside a live row, so that the write has the same partitions without it.
         if let [first, .., last] = rows.as_mut_slice()
             && kind.has_rows()
+            && !is_merge
             && first.partition == last.partition
         {
             last.deleted |= kind != WriteKind::Upsert && chance(rng, 2.0 * self.ordered_deletes);
@@ -239,12 +263,14 @@ impl Workload {
         let verdict = chance(rng, self.validates).then(|| weighted(rng, &[(4, Verdict::Pass), (1, Verdict::Fail)]));
         let is_partial = self.has_partial_upserts && kind == WriteKind::Upsert && chance(rng, 0.6);
         let write = Write { adds_column, widens, is_partial, verdict, ..Write::new(kind, rows) };
-        match !is_one && chance(rng, self.in_tasks) {
+        match !is_one && !is_merge && chance(rng, self.in_tasks) {
             true => Write { way: Way::Tasks, widens: widens && self.widens_by_type, ..write },
             false if retries => Write { retries, ..write },
             false => Write {
                 reads_first: chance(rng, self.reads_first),
                 unchanged_since: chance(rng, self.guards).then(|| rng.u8(..4)),
+                in_steps,
+                depends_on: chance(rng, self.serializes).then(|| rng.u32(self.value / 2..self.value + 8)),
                 aborts: chance(rng, self.aborts),
                 ..write
             },
@@ -266,7 +292,11 @@ impl Workload {
             key,
             partition: rng.u8(..self.partitions),
             ordering: rng.u32(..self.orderings) + self.value / 16,
-            value: if matches!(kind, WriteKind::DeleteWhere(_)) { rng.u32(..=self.value) } else { self.value },
+            value: if matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::Update(_)) {
+                rng.u32(..=self.value)
+            } else {
+                self.value
+            },
             deleted: kind == WriteKind::Upsert && chance(rng, self.ordered_deletes),
         };
         self.questions.written.extend(kind.has_rows().then_some(row));
@@ -300,7 +330,11 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let is_blocking = setup.concurrency != Concurrency::NonBlocking;
     let (write, read, service) = (Kind::Write, Kind::Read, Kind::Service);
     let savepoints = [service(Savepoint { back: 0 }), service(Restore), service(DeleteSavepoint)];
-    let families: [Family; 28] = [
+    // Under a global index the input may name another partition, and an update moves no row.
+    let is_local = matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. });
+    let merges = [Clauses::DeleteOrInsert, Clauses::UpdateOrInsert, Clauses::DeleteOrUpdate, Clauses::Mirror];
+    let merges = merges.map(|clauses| write(WriteKind::Merge(clauses)));
+    let families: [Family; 34] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (
             when(!setup.has_virtual_keys(), 0.08),
@@ -315,6 +349,8 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (if is_blocking { 0.25 } else { 0.1 }, 6, &[write(WriteKind::Overwrite)]),
         (0.08, 3, &[write(WriteKind::OverwriteTable)]),
         (when(setup.keys != Keys::NonPartitioned, 0.2), 3, &[write(WriteKind::DropPartition)]),
+        (when(is_blocking, 0.1), 3, &[write(WriteKind::Update(Condition::ValueBelow))]),
+        (when(is_blocking && has_keys, 0.15), 3, &merges[..if is_local { 4 } else { 1 }]),
         (1.0, 4, &[read(Read::Snapshot)]),
         (when(has_logs, 0.3), 2, &[read(Read::ReadOptimized)]),
         (0.5, 4, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
@@ -336,6 +372,10 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.15, 3, &[service(ScheduleClean)]),
         (when(setup.has_metadata_table(), 0.15), 2, &[service(CheckMetadata)]),
         (0.1, 3, &[service(Alter), service(AlterRetention)]),
+        (0.08, 2, &[Kind::Erase]),
+        (when(setup.isolation == Isolation::Strict, 0.08), 2, &[service(Repair)]),
+        (when(setup.content.columns.contains(&Type::Int), 0.4), 2, &[service(WidenColumn)]),
+        (0.08, 2, &[service(RestoreCommit { back: 0 })]),
         (0.2, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;

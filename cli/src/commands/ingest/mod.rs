@@ -1,6 +1,7 @@
 //! `drawstring ingest`
 
 mod folder;
+mod table;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use drawstring::{Error, ErrorKind, Flatten, Ingest, Ingested, Operation, Rows, SourceFile, Table, Transform};
+use drawstring::{
+    Error, ErrorKind, Flatten, Ingest, Ingested, Operation, Rows, SourceFile, Table, Transform, WriteOptions,
+};
 use drawstring_input::{Input, InputOptions, Target};
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use serde_json::json;
@@ -16,14 +19,18 @@ use serde_json::json;
 use self::folder::{Folder, Seen};
 use super::layout::{GivenSchema, Layout, target_of};
 use super::table::TableArgs;
+use super::terms::{Quarantine, QuarantineArgs, pair};
 use super::write::{commit_json, commit_line};
 use crate::failure::{Failure, Result, Status};
 use crate::output::print_line;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Op {
+    /// Replace the row of a key that the table has, and add the others
     Upsert,
+    /// Add the rows without looking their keys up
     Insert,
+    /// The same, into new files only
     BulkInsert,
 }
 
@@ -31,19 +38,19 @@ enum Op {
 pub struct Args {
     #[command(flatten)]
     table: TableArgs,
-    /// A local folder of CSV, TSV, JSON, JSON Lines, Parquet or Arrow files
-    #[arg(value_name = "FOLDER")]
+    /// A local folder of CSV, TSV, JSON, JSON Lines, Parquet or Arrow files, or another Hudi table
+    #[arg(value_name = "SOURCE")]
     folder: PathBuf,
-    /// Keep loading files as they arrive
+    /// Keep loading files or commits as they arrive
     #[arg(long)]
     follow: bool,
-    /// [default: upsert]
+    /// What to do with the rows [default: upsert]
     #[arg(long)]
     op: Option<Op>,
     /// `flatten`, or a SQL query on <SRC>. Several run in the order given
     #[arg(long, value_name = "STEP")]
     transform: Vec<String>,
-    /// The name under which the table remembers the loaded files [default: the folder's absolute path]
+    /// The name under which the table remembers what it has loaded [default: the source's absolute path]
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
     /// Limit a commit to files of this size in all [default: 256 MiB]
@@ -52,12 +59,17 @@ pub struct Args {
     /// How long a file must have stayed unchanged before it is loaded
     #[arg(long, value_name = "MS", default_value_t = 1000)]
     settle_ms: u64,
-    /// How often to look for files
+    /// How often to look for files or commits
     #[arg(long, value_name = "MS", default_value_t = 1000)]
     poll_ms: u64,
     /// Print each commit as a line of JSON
     #[arg(long)]
     json: bool,
+    /// Record a value in each commit, where `timeline` shows it
+    #[arg(long, value_name = "KEY=VALUE", value_parser = pair)]
+    metadata: Vec<(String, String)>,
+    #[command(flatten)]
+    quarantine: QuarantineArgs,
     #[command(flatten)]
     layout: Layout,
     #[command(flatten)]
@@ -70,6 +82,7 @@ struct Reading {
     options: InputOptions,
     schema: Option<GivenSchema>,
     transforms: Vec<Arc<dyn Transform>>,
+    quarantine: Quarantine,
 }
 
 pub async fn run(mut args: Args) -> Result<Status> {
@@ -77,9 +90,17 @@ pub async fn run(mut args: Args) -> Result<Status> {
     args.layout.allow_named_types(&mut args.table, &args.input);
     args.table.set_default("drawstring.services", "background");
     let transforms = args.transform.iter().map(|step| transform(step)).collect::<Result<_>>()?;
-    let reading = Reading { options: args.input.clone(), schema: args.layout.given_schema()?, transforms };
+    let reading = Reading {
+        options: args.input.clone(),
+        schema: args.layout.given_schema()?,
+        transforms,
+        quarantine: args.quarantine.open()?,
+    };
     let mut table = args.layout.find(&args.table).await?;
-    let outcome = args.keep_loading(&reading, &mut table).await;
+    let outcome = match args.source_table().await? {
+        Some(source) => args.keep_copying(&source, &reading, &mut table).await,
+        None => args.keep_loading(&reading, &mut table).await,
+    };
     if let Some(table) = table {
         table.wait_for_services().await;
     }
@@ -103,7 +124,8 @@ impl Args {
             }
             let mut is_forestalled = false;
             if let Some(table) = table.as_ref().filter(|_| !ready.is_empty()) {
-                let ingest = ingest.get_or_insert_with(|| self.start(table, &folder, reading));
+                let ingest =
+                    ingest.get_or_insert_with(|| self.start(table, &folder.root.display().to_string(), reading));
                 let new: Vec<_> = ready.iter().filter(|file| !vetted.contains(*file)).cloned().collect();
                 match self.vet(table, ingest, &folder, &new).await {
                     Ok(()) => vetted = ready.iter().cloned().collect(),
@@ -182,14 +204,16 @@ impl Args {
         Ok(())
     }
 
-    fn start(&self, table: &Table, folder: &Folder, reading: &Reading) -> Ingest {
+    fn start(&self, table: &Table, place: &str, reading: &Reading) -> Ingest {
         let operation = match self.table.operation(self.op).unwrap_or(Op::Upsert) {
             Op::Upsert => Operation::Upsert,
             Op::Insert => Operation::Insert,
             Op::BulkInsert => Operation::BulkInsert,
         };
-        let source = self.source.clone().unwrap_or_else(|| folder.root.display().to_string());
-        let ingest = self.batch_bytes.into_iter().fold(table.ingest(&source).operation(operation), Ingest::batch_bytes);
+        let options = self.metadata.iter().fold(WriteOptions::new(), |all, (key, value)| all.metadata(key, value));
+        let (table, source) =
+            (table.with(reading.quarantine.guard_write(options)), self.source.as_deref().unwrap_or(place));
+        let ingest = self.batch_bytes.into_iter().fold(table.ingest(source).operation(operation), Ingest::batch_bytes);
         reading.transforms.iter().cloned().fold(ingest, Ingest::transform)
     }
 
@@ -260,6 +284,6 @@ impl Reading {
             false => self.untransformed(),
         };
         let sources = files.iter().map(|file| file.source(&self.options)).collect::<Result<Vec<_>>>()?;
-        Ok(Input::survey(&sources, &self.options, &target)?.stream().boxed())
+        Ok(self.quarantine.guard_input(Input::survey(&sources, &self.options, &target)?).stream().boxed())
     }
 }

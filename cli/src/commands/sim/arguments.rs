@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::PossibleValue;
 use drawstring_model::meaning::Isolation;
 use drawstring_sim::Rule;
 use drawstring_sim::{Campaign, Executor};
@@ -29,8 +30,11 @@ pub struct Args {
     /// Run only the Ith of every N seeds, counting from 1
     #[arg(long, value_name = "I/N", value_parser = shard, default_value = "1/1")]
     shard: (u64, u64),
-    /// Under `hudi` the limits of Hudi's protocol are counted, and are no failure
-    #[arg(long, value_parser = ["hudi", "strict"], default_value = "strict")]
+    /// What the engine promises
+    #[arg(long, value_parser = [
+        PossibleValue::new("hudi").help("The limits of Hudi's protocol are counted, and are no failure"),
+        PossibleValue::new("strict").help("They are closed"),
+    ], default_value = "strict")]
     isolation: String,
     /// Switch off a safety rule that `drawstring rules` lists
     #[arg(long, value_name = "RULE", value_parser = rule)]
@@ -68,7 +72,7 @@ pub struct Args {
     /// Where to save a failing schedule; with --hazards, a folder [default: drawstring-failure-SEED.json]
     #[arg(long, value_name = "PATH")]
     pub(super) save: Option<PathBuf>,
-    /// [default: all cores; with --hazards 1]
+    /// How many runs go on at once [default: all cores; with --hazards 1]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// madsim, if this build has it, or tokio

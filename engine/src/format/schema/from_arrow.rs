@@ -142,7 +142,7 @@ fn avro_type(data_type: &DataType, name: &str, namespace: &str, depth: usize) ->
         Struct(fields) => record(fields, name, namespace, depth)?,
         Dictionary(_, values) => avro_type(values, name, namespace, depth)?,
         RunEndEncoded(_, values) => avro_type(values.data_type(), name, namespace, depth)?,
-        other => return Err(Error::unsupported(format!("Hudi has no type for {other}"))),
+        other => return Err(Error::unsupported(format!("Hudi has no type for {}", super::type_name(other)))),
     })
 }
 

@@ -122,6 +122,8 @@ pub fn type_name(data_type: &arrow::datatypes::DataType) -> String {
         DataType::Float64 => "double",
         DataType::Date32 => "date",
         DataType::Timestamp(..) => "timestamp",
+        DataType::Duration(_) => "duration",
+        DataType::Interval(_) => "interval",
         DataType::Struct(_) => "struct",
         DataType::Map(..) => "map",
         other => return other.to_string().to_lowercase(),

@@ -1,0 +1,54 @@
+//! `drawstring ingest` with a Hudi table as its source.
+
+use std::time::Duration;
+
+use drawstring::{ErrorKind, Ingest, Table};
+
+use super::{Args, Reading, is_passing};
+use crate::commands::write::{commit_json, commit_line};
+use crate::failure::Result;
+use crate::output::print_line;
+
+impl Args {
+    /// `None` if the source is a plain folder.
+    pub(super) async fn source_table(&self) -> Result<Option<Table>> {
+        let is_table = |location: &&str| location.contains("://") || self.folder.join(".hoodie").is_dir();
+        let Some(location) = self.folder.to_str().filter(is_table) else { return Ok(None) };
+        Ok(Some(Table::open(location, self.table.storage_options()?).await?))
+    }
+
+    pub(super) async fn keep_copying(
+        &self,
+        source: &Table,
+        reading: &Reading,
+        table: &mut Option<Table>,
+    ) -> Result<()> {
+        let mut ingest: Option<Ingest> = None;
+        if table.is_none() {
+            *table = self.layout.like(source).create(&self.table, str::to_owned, None).await?;
+        }
+        loop {
+            let target = match table {
+                Some(target) => target,
+                None => table.insert(self.layout.open(&self.table).await?),
+            };
+            match ingest.get_or_insert_with(|| self.start(target, source.location(), reading)).load_table(source).await
+            {
+                Ok(Some(commit)) if self.json => _ = print_line(commit_json(&commit).to_string()),
+                Ok(Some(commit)) => _ = print_line(commit_line(&commit)),
+                Ok(None) if !self.follow && !self.json => print_line("No new commits.")?,
+                Ok(None) => {}
+                Err(error) if error.kind() == ErrorKind::TableExists => {
+                    (*table, ingest) = (None, None);
+                    continue;
+                }
+                Err(error) if self.follow && is_passing(&error) => log::warn!("trying again: {error}"),
+                Err(error) => return Err(error.into()),
+            }
+            if !self.follow {
+                return Ok(());
+            }
+            tokio::time::sleep(Duration::from_millis(self.poll_ms)).await;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the guide's jobs do beyond its examples.
+
+use serde_json::json;
+
+use crate::support::{Scratch, column, text};
+
+#[test]
+fn fields_change_at_any_depth_and_filters_still_skip_files() {
+    for kind in ["cow", "mor"] {
+        let scratch = Scratch::new();
+        let rows =
+            r#"{"id":1,"p":"a","n":1,"m":50,"at":{"x":1,"y":2}} {"id":2,"p":"b","n":50,"m":1,"at":{"x":3,"y":4}}"#;
+        scratch.put(&format!("t --key id --partition-by p --type {kind}"), rows).succeeds();
+        scratch.run("alter t --drop-column at.y --rename-column at.x=z --add-column at.y=string").succeeds();
+        scratch.run("alter t --rename-column n=k --rename-column m=n").ends(0, &["schema.on.read"]);
+        let first = json!([{"id": 1, "p": "a", "k": 1, "n": 50, "at": {"z": 1, "y": null}}]);
+        assert_eq!(scratch.rows("t --where n=50"), first);
+        scratch.run("alter t --column-type at.z=decimal(22,2)").succeeds();
+        scratch.run("update t k=k+1 --where at.z=3").succeeds();
+        assert_eq!(scratch.csv("t --columns id,k,n"), "1,1,50 2,51,1");
+        let plan = scratch.run("read t --where k<10 --explain --format jsonl").json();
+        assert_eq!((&plan["read"]["file_groups"], &plan["unfiltered"]["file_groups"]), (&json!(1), &json!(2)));
+        scratch.run("check t").succeeds();
+    }
+}
+
+#[test]
+fn change_capture_starts_when_it_is_switched_on() {
+    let scratch = Scratch::new();
+    scratch.put("t --key id", "id,v 1,a").succeeds();
+    let since = text(&scratch.report("history t")[0]["completed"]).to_owned();
+    scratch.run("alter t --set hoodie.table.cdc.enabled=true").succeeds();
+    scratch.put("t", "id,v 1,b").succeeds();
+    assert_eq!(column(&scratch.rows(&format!("t --cdc --since {since}")), "before"), json!([{"id": 1, "v": "a"}]));
+}
+
+#[test]
+fn a_merge_finds_keys_in_any_partition_and_mirrors_its_input() {
+    let scratch = Scratch::new();
+    scratch.put("t --key id --partition-by p --type mor", "id,p,v 1,a,x 2,b,x 3,b,x").succeeds();
+    scratch.save("in.csv", "\u{feff}ID,V,typo\r\n1,y,0\r\n2,z,0\r\n");
+    let clauses = ["--when", "matched then update set *", "--when", "WHEN NOT MATCHED BY SOURCE THEN DELETE"];
+    scratch.run_with("merge t in.csv", &clauses).ends(0, &["typo is left out"]);
+    assert_eq!(scratch.csv("t"), "1,a,y 2,b,z");
+    scratch.run_with("merge t in.csv --when", &["MATCHED THEN INSERT *"]).ends(2, &["UPDATE or DELETE"]);
+}
+
+#[test]
+fn repair_resolves_duplicates_and_rebuilds_the_metadata_table() {
+    for kind in ["cow", "mor"] {
+        let scratch = Scratch::new();
+        scratch.put(&format!("t --key id --ordering ts --type {kind}"), "id,ts 1,5 2,1").succeeds();
+        scratch.put("t --op bulk-insert", "id,ts 1,3 2,2").succeeds();
+        for file in scratch.data_files("t/.hoodie/metadata/files").iter().filter(|name| name.contains(".log.")) {
+            scratch.save(&format!("t/.hoodie/metadata/files/{file}"), "junk");
+        }
+        assert_eq!(scratch.report("repair t --dry-run").as_array().unwrap().len(), 2);
+        assert_eq!(scratch.csv("t"), "1,3 1,5 2,1 2,2");
+        scratch.run("repair t").succeeds();
+        assert_eq!(scratch.csv("t"), "1,5 2,2");
+        assert_eq!(scratch.report("repair t"), json!([]));
+        scratch.run("check t").succeeds();
+    }
+}
+
+#[test]
+fn a_copy_follows_moves_deletes_and_lowered_ordering_values() {
+    for kind in ["cow", "mor"] {
+        let scratch = Scratch::new();
+        let layout =
+            format!("--key id --ordering ts --partition-by p --type {kind} --set hoodie.index.type=GLOBAL_SIMPLE");
+        scratch.put(&format!("s {layout}"), "id,p,ts 1,a,5 2,a,5 3,a,5").succeeds();
+        scratch.run("ingest t s").succeeds();
+        scratch.put("s", "id,p,ts 1,b,6 4,b,1").succeeds();
+        scratch.run("update s ts=1 --where id=2").succeeds();
+        scratch.put("s --op delete", "id,p 3,a").succeeds();
+        scratch.run("ingest t s").succeeds();
+        assert_eq!(scratch.csv("t"), "1,b,6 2,a,1 4,b,1");
+        assert_eq!(scratch.run("ingest t s").text(), "No new commits.\n");
+    }
+}
+
+#[test]
+fn an_ingestion_goes_on_past_bad_rows() {
+    let scratch = Scratch::new();
+    scratch.put("t --key id", "id,n 1,1").succeeds();
+    scratch.save("in/a.jsonl", "{\"id\":2,\"n\":\"x\"}\n{\"id\":3,\"n\":3}\n");
+    scratch.save("in/b.csv", "id,n\n4,y\n");
+    scratch.run("ingest t in --settle-ms 0").ends(2, &["is not a number"]);
+    (0..2).for_each(|_| _ = scratch.run("ingest t in --settle-ms 0 --quarantine bad").succeeds());
+    assert_eq!(scratch.csv("t"), "1,1 3,3");
+    assert_eq!(std::fs::read_to_string(scratch.path("bad")).unwrap().lines().count(), 2);
+}
+
+#[test]
+fn a_restore_to_cleaned_files_undoes_nothing() {
+    let scratch = Scratch::new();
+    (1..4).for_each(|n| _ = scratch.put("t --key id", &format!("id,n 1,{n}")).succeeds());
+    let first = text(&scratch.report("history t")[0]["requested"]).to_owned();
+    scratch.run("clean t --keep-versions 1").succeeds();
+    scratch.run(&format!("restore t {first}")).ends(2, &["clean"]);
+    assert_eq!(scratch.csv("t"), "1,3");
+}
+
+#[test]
+fn describe_advises_a_clustering_that_is_then_not_repeated() {
+    let scratch = Scratch::new();
+    (0..21).for_each(|n| _ = scratch.put("t --key id --op bulk-insert", &format!("id {n}")).succeeds());
+    assert!(scratch.run("describe t").text().contains("drawstring cluster"));
+    assert_eq!(scratch.report("cluster t --sort-by id").as_array().unwrap().len(), 1);
+    assert_eq!(scratch.report("cluster t --sort-by id"), json!([]));
+    assert!(!scratch.run("describe t").text().contains("drawstring cluster"));
+}
+
+#[test]
+fn completions_know_the_flags() {
+    assert!(Scratch::new().run("completions bash").text().contains("--rename-column"));
+}

@@ -1,0 +1,181 @@
+//! Updates, merges, column changes, erasure and repair beside other writers and under a kill.
+
+use arrow::datatypes::DataType;
+use drawstring::{Alteration, ErrorKind, Filter, Merge, Operation, Options, Service, Table, TableType, WriteOptions};
+use drawstring_tests::counting::CountingStore;
+
+use crate::support::*;
+
+fn filter(text: &str) -> Filter {
+    text.parse().unwrap()
+}
+
+async fn filled(table_type: TableType, settings: Settings<'_>) -> Fixture {
+    let fixture = Fixture::new(table_type, settings).await;
+    fixture.upsert(&[("a", "p", 1, "x"), ("b", "p", 1, "secret"), ("c", "q", 1, "x")]).await;
+    fixture.upsert(&[("a", "p", 2, "y")]).await;
+    fixture
+}
+
+#[tokio::test]
+async fn an_update_ignores_ordering_and_touches_only_its_groups() {
+    for table_type in BOTH_TYPES {
+        let fixture = filled(table_type, &[]).await;
+        let before = fixture.slices().await;
+        let values = "ts = ts - 5, v = v || '!'".parse().unwrap();
+        assert_eq!(counts(&fixture.table.update(values, Some(filter("v = 'y'"))).await.unwrap()), (0, 1, 0));
+        assert_eq!(fixture.rows().await, ["a p -3 y!", "b p 1 secret", "c q 1 x"]);
+        let after = fixture.slices().await;
+        assert!(before[0].base_time < after[0].base_time && before[1].base_time == after[1].base_time);
+        for (values, cause) in
+            [("id = 'z'", "key"), ("part = 'z'", "partition"), ("ts = ts / 0", "zero"), ("ts = v", "long")]
+        {
+            assert_mentions(&fixture.table.update(values.parse().unwrap(), None).await.unwrap_err(), cause);
+        }
+        assert_eq!(fixture.rows().await, ["a p -3 y!", "b p 1 secret", "c q 1 x"]);
+        fixture.assert_healthy().await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn concurrent_updates_of_a_counter_all_count() {
+    let fixture = filled(TableType::MergeOnRead, &[]).await;
+    let add = async || {
+        let table = fixture.reopen(Options::new()).await;
+        table.update("ts = ts + 1".parse().unwrap(), Some(filter("id = 'c'"))).await.unwrap();
+    };
+    futures::join!(add(), add(), add());
+    assert_eq!(fixture.rows().await[2], "c q 4 x");
+}
+
+#[tokio::test]
+async fn a_merge_refuses_a_key_that_its_input_has_twice() {
+    let fixture = filled(TableType::CopyOnWrite, &[]).await;
+    let rows = input([batch(&[("a", "p", 3, "one")]), batch(&[("a", "p", 4, "two")])]);
+    let error = fixture.table.merge(&Merge::new().when_matched_update_all(None), rows).await.unwrap_err();
+    assert_mentions(&error, "\"a\"");
+    assert_eq!(fixture.rows().await[0], "a p 2 y");
+}
+
+#[tokio::test]
+async fn a_transaction_builds_on_its_own_writes() {
+    for table_type in BOTH_TYPES {
+        let fixture = filled(table_type, &[("hoodie.table.cdc.enabled", "true")]).await;
+        let (before, since) = (fixture.rows().await, fixture.upsert(&[("c", "q", 1, "x")]).await.completion);
+        let mut transaction = fixture.pending(&[("n", "p", 1, "new"), ("m", "p", 1, "brief")]).await;
+        transaction.update("v = v || '+'".parse().unwrap(), Some(filter("id IN ('n', 'a')"))).await.unwrap();
+        transaction.delete_where(filter("v IN ('brief', 'secret')")).await.unwrap();
+        let expected = ["a p 2 y+", "c q 1 x", "n p 1 new+"];
+        assert_eq!(sorted_text(transaction.read().columns(["id", "part", "ts", "v"])).await, expected);
+        assert_eq!(fixture.rows().await, before);
+        transaction.commit().await.unwrap();
+        assert_eq!(fixture.rows().await, expected);
+        assert_eq!(sorted_text(fixture.table.read().since(since).cdc().columns(["op"])).await, ["d", "i", "u"]);
+        fixture.assert_healthy().await;
+    }
+}
+
+#[tokio::test]
+async fn only_a_serializable_transaction_is_kept_from_write_skew() {
+    for (options, is_refused) in [(WriteOptions::new(), false), (WriteOptions::new().serializable(), true)] {
+        let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+        fixture.upsert(&[("a", "p", 1, "on"), ("b", "q", 1, "on")]).await;
+        let (table, mut transactions) = (fixture.table.with(options), Vec::new());
+        for row in [("a", "p", 2, "off"), ("b", "q", 2, "off")] {
+            let mut transaction = table.begin().await.unwrap();
+            assert_eq!(transaction.read().filter(filter("v = 'on'")).count().await.unwrap(), 2);
+            transaction.write(Operation::Upsert, input([batch(&[row])])).await.unwrap();
+            transactions.push(transaction);
+        }
+        transactions.remove(0).commit().await.unwrap();
+        let second = transactions.remove(0).commit().await;
+        assert_eq!(second.err().map(|error| error.kind()), is_refused.then_some(ErrorKind::Conflict));
+    }
+}
+
+#[tokio::test]
+async fn of_two_writes_of_one_application_version_one_commits() {
+    let fixture = filled(TableType::CopyOnWrite, &[]).await;
+    let table = fixture.table.with(WriteOptions::new().app_version("job", 3));
+    let slower = crate::pending(&table, Operation::Insert, &[("n", "r", 1, "x")]).await;
+    table.write(Operation::Insert, input([batch(&[("n", "s", 1, "x")])])).await.unwrap();
+    assert_eq!(slower.commit().await.unwrap_err().kind(), ErrorKind::Conflict);
+    assert_eq!(table.app_version("job").await.unwrap(), Some(3));
+}
+
+#[tokio::test]
+async fn a_write_does_not_commit_across_a_rename() {
+    for table_type in BOTH_TYPES {
+        let fixture = filled(table_type, &[]).await;
+        let slower = fixture.pending(&[("a", "p", 9, "stale")]).await;
+        let swap = Alteration::new().rename_column("v", "w").add_column("v", DataType::Utf8);
+        fixture.table.alter(&swap).await.unwrap();
+        assert_eq!(slower.commit().await.unwrap_err().kind(), ErrorKind::Conflict);
+        assert_eq!(
+            sorted_text(fixture.table.read().filter(filter("w = 'y' AND v IS NULL")).columns(["id"])).await,
+            ["a"]
+        );
+        assert_mentions(&fixture.table.alter(&Alteration::new().drop_column("id")).await.unwrap_err(), "key");
+    }
+}
+
+/// Kills `work` before each change to the table, and has it done again. `verify` is given the table in between.
+async fn sweep(prepare: impl AsyncFn() -> Fixture, work: impl AsyncFn(&Table) -> bool, verify: impl AsyncFn(&Fixture)) {
+    let counted = async |fixture: &Fixture| CountingStore::open(fixture.table.location(), Options::new()).await;
+    let whole = prepare().await;
+    let (table, store) = counted(&whole).await;
+    assert!(work(&table).await);
+    let (expected, files) = (sorted_text(whole.table.read()).await, whole.data_files().len());
+    let changes = |(kind, path): &(&str, String)| ["put", "delete"].contains(kind) && !path.contains("metadata/");
+    for (lasts, _) in store.take().iter().enumerate().filter(|(_, request)| changes(request)) {
+        let fixture = prepare().await;
+        let (table, store) = counted(&fixture).await;
+        store.die_after(lasts);
+        work(&table).await;
+        verify(&fixture).await;
+        fixture.expire_heartbeats();
+        assert!(work(&fixture.reopen(Options::new()).await).await, "after {lasts} requests");
+        fixture.run(Service::Rollback(None)).await;
+        assert_eq!(sorted_text(fixture.table.read()).await, expected, "after {lasts} requests");
+        assert_eq!(fixture.data_files().len(), files, "after {lasts} requests: {:?}", fixture.data_files());
+    }
+}
+
+#[tokio::test]
+async fn an_erasure_can_be_killed() {
+    let erase =
+        async |table: &Table| table.erase(filter("v = 'secret'")).await.unwrap_or_default().history_ends.is_some();
+    let verify = async |fixture: &Fixture| {
+        let rows = fixture.rows().await;
+        assert!(rows == ["a p 2 y", "c q 1 x"] || rows == ["a p 2 y", "b p 1 secret", "c q 1 x"], "{rows:?}");
+    };
+    sweep(async || filled(TableType::MergeOnRead, &[]).await, erase, verify).await;
+}
+
+#[tokio::test]
+async fn a_change_of_columns_can_be_killed() {
+    let rename = async |table: &Table| {
+        let is_done = table.read().columns(["w"]).count().await.is_ok();
+        is_done || table.alter(&Alteration::new().rename_column("v", "w")).await.is_ok()
+    };
+    let verify = async |fixture: &Fixture| {
+        assert_eq!(sorted_text(fixture.table.read()).await, ["a p 2 y", "b p 1 secret", "c q 1 x"]);
+    };
+    sweep(async || filled(TableType::MergeOnRead, &[]).await, rename, verify).await;
+}
+
+#[tokio::test]
+async fn a_repair_can_be_killed() {
+    let damaged = async || {
+        let fixture = filled(TableType::MergeOnRead, &[]).await;
+        std::fs::write(fixture.path().join(&fixture.slices().await[0].logs[0].path), "junk").unwrap();
+        fixture
+    };
+    let verify = async |fixture: &Fixture| {
+        let kept = ["", ".hoodie/.drawstring/set-aside"]
+            .iter()
+            .flat_map(|it| std::fs::read_dir(fixture.path().join(it).join("p")));
+        assert!(kept.flatten().any(|file| std::fs::read(file.unwrap().path()).unwrap() == b"junk"));
+    };
+    sweep(damaged, async |table: &Table| table.repair().await.is_ok(), verify).await;
+}
