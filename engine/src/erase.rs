@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use crate::context::Context;
-use crate::format::schema::PARTITION_PATH;
 use crate::options::{CLEAN_POLICY, command_line};
 use crate::repair::SET_ASIDE;
 use crate::view::{Partitions, Snapshot, View};
@@ -28,18 +27,18 @@ pub struct Erasure {
 
 impl Table {
     /// Deletes the rows that pass `filter`. Then it removes from storage every value that is not in a current row, so
-    /// also those of rows that were deleted earlier. That ends the table's history.
+    /// also those of rows and columns that were deleted earlier. That ends the table's history.
     ///
     /// If the call is interrupted, making it again finishes the work.
     #[crate::boxed]
     pub async fn erase(&self, filter: Filter) -> Result<Erasure> {
         let table = &self.keeping_no_history().await?;
-        let partitions = table.partitions_with(&filter).await?;
         table.run(&Service::Rollback(None)).await?;
         for service in [Service::Compaction, Service::LogCompaction, Service::Clustering] {
             table.execute(&service).await?;
         }
         let rows = table.delete_where(filter).await?.deleted;
+        table.rewrite_files_with_dropped_columns().await?;
         let deleted_at = Snapshot::latest(&table.context).await?.timeline.checkpoint();
         let (snapshot, view) = loop {
             let snapshot = Snapshot::latest(&table.context).await?;
@@ -62,11 +61,10 @@ impl Table {
         left.extend(
             stored.iter().map(|path| format!("{path}: a savepoint or pending work holds it, or no commit names it")),
         );
-        for partition in partitions.into_iter().filter(|partition| !partition.is_empty()) {
-            if table.read().filter(Filter::column(PARTITION_PATH).eq(&partition)).limit(1).count().await? == 0 {
-                left.push(format!("{partition}: the name of the emptied partition stays in its folder and in commits"));
-            }
-        }
+        let filled: BTreeSet<_> = table.read().slices_with_rows().await?.into_iter().map(|it| it.partition).collect();
+        let known: BTreeSet<_> = view.groups.iter().map(|group| group.id().0).filter(|it| !it.is_empty()).collect();
+        let emptied = known.difference(&filled);
+        left.extend(emptied.map(|name| format!("{name}: the name of the emptied partition stays in commits")));
         let files = doomed.into_iter().filter(|path| !stored.contains(path)).collect();
         Ok(Erasure { rows, files, history_ends: snapshot.timeline.checkpoint().map(Into::into), left })
     }
@@ -100,14 +98,12 @@ impl Table {
         Ok(table.with(self.write_options.as_ref().clone()))
     }
 
-    async fn partitions_with(&self, filter: &Filter) -> Result<BTreeSet<String>> {
-        let query = self.read().pin().await?.filter(filter.clone());
-        let slices = query.slices_with_rows().await?;
-        Ok(slices
-            .into_iter()
-            .map(|slice| slice.partition)
-            .filter(|_| self.context.config.populate_meta_fields)
-            .collect())
+    async fn rewrite_files_with_dropped_columns(&self) -> Result<()> {
+        let snapshot = Snapshot::latest(&self.context).await?;
+        let Some(dropped_at) = snapshot.last_loss_of_field(|old, new| old.id == new.id).await? else { return Ok(()) };
+        let mut slices = snapshot.slices(Partitions::All).await?;
+        slices.retain(|slice| slice.files().any(|file| file.time() < dropped_at));
+        if slices.is_empty() { Ok(()) } else { self.replace_slices(&snapshot, &slices).await.map(drop) }
     }
 
     /// The places that an erasure does not touch.

@@ -112,7 +112,7 @@ pub fn parse_column_type(text: &str) -> Result<(String, DataType), String> {
         "string" | "text" => DataType::Utf8,
         "boolean" => DataType::Boolean,
         "int" => DataType::Int32,
-        "long" => DataType::Int64,
+        "long" | "bigint" => DataType::Int64,
         "float" => DataType::Float32,
         "double" => DataType::Float64,
         "date" => DataType::Date32,

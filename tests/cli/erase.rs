@@ -70,3 +70,19 @@ fn it_names_what_stands_in_the_way() {
     scratch.run("erase t --where id=1").ends(1, &[]);
     assert_eq!(scratch.csv("t"), "2,y");
 }
+
+#[test]
+fn a_dropped_column_and_an_earlier_delete_are_not_overlooked() {
+    for kind in ["cow", "mor"] {
+        let scratch = Scratch::new();
+        scratch
+            .put(&format!("t --key id --partition-by p --type {kind}"), &format!("id,p,v 1,x,{SECRET} 2,y,b"))
+            .succeeds();
+        scratch.run("alter t --drop-column v").succeeds();
+        scratch.run("erase t --where id=9").succeeds();
+        assert_eq!(holders(&scratch.path("t")), Vec::<PathBuf>::new());
+        scratch.run("write t --op delete --where id=2").succeeds();
+        scratch.run("erase t --where id=2").ends(1, &[]);
+        assert_eq!(scratch.csv("t"), "1,x");
+    }
+}

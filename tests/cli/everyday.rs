@@ -116,3 +116,51 @@ fn describe_advises_a_clustering_that_is_then_not_repeated() {
 fn completions_know_the_flags() {
     assert!(Scratch::new().run("completions bash").text().contains("--rename-column"));
 }
+
+#[test]
+fn an_overwrite_does_not_delete_what_a_quarantine_takes() {
+    let scratch = Scratch::new();
+    scratch.put("t --key id", "id,n 1,1").succeeds();
+    scratch.put("t --op insert-overwrite-table --quarantine bad", "id,n 1,x").ends(2, &["quarantine"]);
+    assert_eq!(scratch.csv("t"), "1,1");
+}
+
+#[test]
+fn a_copy_follows_changes_of_columns() {
+    let scratch = Scratch::new();
+    scratch.put("s --key id", "id,v,n 1,a,5 2,b,6 3,c,7").succeeds();
+    scratch.run("ingest t s").succeeds();
+    scratch.run("alter s --drop-column n --add-column n=long --rename-column v=w").succeeds();
+    scratch.put("s --op delete", "id 3").succeeds();
+    scratch.run("ingest t s").ends(2, &["renamed or dropped `v`"]);
+    scratch.run("alter t --rename-column v=w").succeeds();
+    scratch.run("ingest t s").succeeds();
+    assert_eq!(scratch.csv("t"), "1,a, 2,b,");
+}
+
+#[test]
+fn a_copy_has_the_partition_paths_of_its_source() {
+    let scratch = Scratch::new();
+    let time = "--set hoodie.keygen.timebased";
+    let by_year = format!(
+        "--partition-by at:TIMESTAMP {time}.timestamp.type=UNIX_TIMESTAMP {time}.output.dateformat=yyyy {time}.timezone=UTC"
+    );
+    scratch.put(&format!("s --key id {by_year}"), "id,at 1,1705311000").succeeds();
+    scratch.run("ingest t s").succeeds();
+    assert_eq!(column(&scratch.report("files t"), "partition"), json!(["2024"]));
+}
+
+#[test]
+fn repair_gives_up_a_lost_file_of_the_past_and_no_cleaned_one() {
+    let scratch = Scratch::new();
+    (1..5).for_each(|n| _ = scratch.put("t --key id", &format!("id,n 1,{n}")).succeeds());
+    scratch.run("clean t --keep-versions 3").succeeds();
+    assert_eq!(scratch.report("repair t"), json!([]));
+    let third = text(&scratch.report("history t")[2]["requested"]).to_owned();
+    let lost = scratch.data_files("t").into_iter().find(|name| name.contains(&third)).unwrap();
+    std::fs::remove_file(scratch.path(&format!("t/{lost}"))).unwrap();
+    scratch.run("check t").ends(1, &[]);
+    assert_eq!(column(&scratch.report("repair t"), "files"), json!([[]]));
+    scratch.run("check t").succeeds();
+    assert_eq!(scratch.csv("t"), "1,4");
+}

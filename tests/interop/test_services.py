@@ -90,7 +90,7 @@ def test_spark_reads_after_each_of_our_services(history, kind, author):
     assert archived
     if HUDI_VERSION == "0.15.0":
         shown = history.spark.call("show_archived_commits", limit=100, start_ts="0", end_ts="9")
-        commits = {instant["requested"] for instant in archived if instant["action"].endswith("commit")}
+        commits = {instant["requested"] for instant in archived if instant["operation"]}
         assert {row["commit_time"] for row in shown} == commits
     history.verify()
     assert read_with_hudi_rs(ours.path) == latest(*history.writes)

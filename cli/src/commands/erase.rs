@@ -2,7 +2,7 @@
 
 use drawstring::Filter;
 
-use super::table::TableArgs;
+use super::services::Common;
 use crate::failure::{Result, Status};
 use crate::output::{print_json, print_line};
 use crate::terminal::{self, printable};
@@ -10,20 +10,14 @@ use crate::terminal::{self, printable};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    table: TableArgs,
+    common: Common,
     /// The rows to erase. The table's history ends, so nothing brings them back
     #[arg(long = "where", value_name = "EXPR", allow_hyphen_values = true)]
     condition: String,
-    /// Show what would go, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
-pub async fn run(args: Args) -> Result<Status> {
-    let (filter, table) = (Filter::parse(&args.condition)?, args.table.open().await?);
+pub async fn run(Args { common: args, condition }: Args) -> Result<Status> {
+    let (filter, table) = (Filter::parse(&condition)?, args.table.open().await?);
     let work = async { if args.dry_run { table.preview_erase(filter).await } else { table.erase(filter).await } };
     let erasure = terminal::while_showing("erasing", work).await?;
     if args.json {

@@ -20,7 +20,7 @@ enum Type {
     Mor,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "New table")]
 pub struct Layout {
     /// How the table stores a change [default: cow]
@@ -39,6 +39,14 @@ pub struct Layout {
     #[arg(long, value_name = "FILE.avsc")]
     schema: Option<PathBuf>,
 }
+
+/// How the names of the properties start that turn columns into partition paths.
+const PATH_SETTINGS: [&str; 4] = [
+    "hoodie.keygen.",
+    "hoodie.table.keygenerator.",
+    "hoodie.datasource.write.hive_style_partitioning",
+    "hoodie.datasource.write.partitionpath.urlencode",
+];
 
 /// The content of `--schema`.
 #[derive(Clone)]
@@ -75,17 +83,24 @@ impl Layout {
         Ok(given.fold(table.options()?, |options, (key, value)| options.set(key, value)))
     }
 
-    /// What is not given is as in `source`.
-    pub fn like(&self, source: &Table) -> Self {
+    /// As [`Self::create`]. What is not given is as in `source`.
+    pub async fn create_like(&self, source: &Table, table: &TableArgs) -> Result<Option<Table>> {
+        let (mut table, has_its_keys) = (table.clone(), self.key.is_empty() && self.partition_by.is_empty());
+        for (key, value) in source.properties().iter().filter(|_| has_its_keys) {
+            if PATH_SETTINGS.iter().any(|start| key.starts_with(start)) && table.given(key).is_none() {
+                table.set_from_flag(key, Some(value));
+            }
+        }
         let or = |given: &[String], theirs: &[String]| if given.is_empty() { theirs } else { given }.to_vec();
         let table_type = if source.table_type() == TableType::MergeOnRead { Type::Mor } else { Type::Cow };
-        Self {
+        let layout = Self {
             table_type: self.table_type.or(Some(table_type)),
             key: or(&self.key, source.key_fields()),
             partition_by: or(&self.partition_by, source.partition_fields()),
             ordering: or(&self.ordering, source.ordering_fields()),
             schema: self.schema.clone(),
-        }
+        };
+        layout.create(&table, str::to_owned, None).await
     }
 
     pub async fn open(&self, table: &TableArgs) -> Result<Table> {

@@ -83,7 +83,7 @@ pub enum Command {
     /// Audit any Hudi table, without changing it
     Check(check::Args),
     /// Carry out the remedies for what `check` finds
-    Repair(repair::Args),
+    Repair(services::Common),
     /// Search every state of the protocol's model
     Model(model::Args),
     /// Hold a Hudi implementation to the conformance traces

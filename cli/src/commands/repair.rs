@@ -1,23 +1,11 @@
 //! `drawstring repair`
 
-use super::table::TableArgs;
+use super::services::Common;
 use crate::failure::{Result, Status};
 use crate::output::{print_json, print_line};
 use crate::terminal::{self, printable};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    table: TableArgs,
-    /// Show each remedy and what it costs, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-pub async fn run(args: Args) -> Result<Status> {
+pub async fn run(args: Common) -> Result<Status> {
     let table = args.table.open().await?;
     let work = async { if args.dry_run { table.preview_repair().await } else { table.repair().await } };
     let remedies = terminal::while_showing("repairing", work).await?;
@@ -32,6 +20,7 @@ pub async fn run(args: Args) -> Result<Status> {
     print_line(match (remedies.is_empty(), args.dry_run) {
         (true, _) => "Nothing needs repair.",
         (false, true) => "Nothing was changed.",
+        _ if remedies.iter().all(|remedy| remedy.files.is_empty()) => "Repaired.",
         (false, false) => "Repaired. Files that were set aside are in .hoodie/.drawstring/set-aside.",
     })?;
     Ok(Status::Fine)

@@ -12,13 +12,13 @@ use crate::terminal::{self, printable};
 #[derive(clap::Args)]
 pub struct Common {
     #[command(flatten)]
-    table: TableArgs,
+    pub table: TableArgs,
     /// Show what a run would do, and change nothing
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 /// For the services that publish a plan before they act.

@@ -4,7 +4,7 @@ use drawstring::{Options, Table};
 
 use crate::failure::Result;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct TableArgs {
     /// A path or a URL
     #[arg(value_name = "TABLE")]

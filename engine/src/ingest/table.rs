@@ -4,7 +4,9 @@ use arrow::array::{AsArray, RecordBatch};
 use futures::{StreamExt, TryStreamExt};
 
 use super::Ingest;
-use crate::{Commit, Error, ErrorKind, Filter, Operation, Result, Table};
+use crate::timeline::InstantTime;
+use crate::view::Snapshot;
+use crate::{Commit, Error, ErrorKind, Filter, Operation, Read, Result, Table};
 
 impl Ingest {
     /// Commits what has changed in `source` since the last call, deletes included, with the position reached. The first
@@ -31,8 +33,22 @@ impl Ingest {
         let mut transaction = self.table.begin().await?;
         self.catch_up(transaction.snapshot()).await?;
         let position = self.loaded.position();
-        let range = source.read().pin().await?.since(position.as_deref().unwrap_or("earliest"));
-        let rows = range.clone().stream().await.map_err(cannot_follow)?;
+        let latest = Snapshot::latest(&source.context).await?;
+        latest.context.config.check_readable()?;
+        let range = Read::new(latest.clone()).since(position.as_deref().unwrap_or("earliest"));
+        // A change of columns changes every row, and no increment shows that.
+        let moved_at = latest.last_loss_of_field(PartialEq::eq).await?;
+        let has_moved = position.as_deref().is_some_and(|position| moved_at > Some(InstantTime::of(position)));
+        let rows = if has_moved { range.clone().since("earliest") } else { range.clone() };
+        let rows = rows.stream().await.map_err(cannot_follow)?;
+        if has_moved && self.transforms.is_empty() {
+            let (ours, theirs) = (transaction.read().schema().await?, rows.schema());
+            if let Some(name) = ours.fields().iter().map(|it| it.name()).find(|it| theirs.index_of(it).is_err()) {
+                return Err(Error::invalid(format!(
+                    "the source has renamed or dropped `{name}`; do the same here with `alter`"
+                )));
+            }
+        }
         let Some(reached) = rows.checkpoint().filter(|end| position.as_deref() != Some(end)).map(str::to_owned) else {
             return Ok(None);
         };

@@ -1,11 +1,17 @@
 //! Doing without the data files that cannot be read.
 
+use std::collections::BTreeSet;
+
 use futures::{TryStreamExt, future};
 
 use super::{Remedy, SET_ASIDE, copy_aside};
+use crate::context::Context;
 use crate::env::join;
 use crate::format::bootstrap::is_skeleton;
+use crate::format::file_name::split_path;
+use crate::format::payload::CleanerPlan;
 use crate::read::{ReadSchema, SliceReader};
+use crate::timeline::{Action, InstantTime};
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::{ErrorKind, Result, Table, services};
 
@@ -15,15 +21,23 @@ pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> 
     let reader = SliceReader::new(&snapshot, ReadSchema::load(&snapshot).await?.columns).await?;
     let (mut remedies, mut salvaged, mut retired) = (Vec::new(), Vec::new(), Vec::new());
     let aside = context.env.store.list_deep(SET_ASIDE).await?;
-    for group in snapshot.checked_view(Partitions::All).await?.groups {
+    let groups = snapshot.checked_view(Partitions::All).await?.groups;
+    let (kept_from, cleaned) = cleaned(context).await?;
+    for group in groups {
         let current = group.current.as_ref();
-        // An interrupted repair has replaced these and not yet removed them.
-        let is_retired = |file: &&DataFile| {
-            file.present
-                && aside.contains(&file.path)
-                && current.is_none_or(|it| it.files().all(|own| own.path != file.path))
+        let is_old = |file: &&DataFile| current.is_none_or(|it| it.files().all(|own| own.path != file.path));
+        let is_lost = |file: &&DataFile| {
+            let is_retained = file.time() >= kept_from && snapshot.timeline.writer_of(file.time()).is_some();
+            !file.present && is_retained && !cleaned.contains(split_path(&file.path).1)
         };
-        retired.extend(group.files().filter(is_retired).map(|file| file.path.clone()));
+        for file in group.files().filter(is_old).filter(is_lost) {
+            remedies
+                .push(Remedy::new(format!("{} is missing", file.path), "it is given up, which costs only the past"));
+            retired.push(file.path.clone());
+        }
+        // An interrupted repair has replaced these and not yet removed them.
+        let is_retired = |file: &&DataFile| file.present && aside.contains(&file.path);
+        retired.extend(group.files().filter(is_old).filter(is_retired).map(|file| file.path.clone()));
         // What is wrong with a skeleton's source is not for the table to mend.
         let Some(current) = current.filter(|slice| !is_skeleton(slice)) else { continue };
         if fault_of(&reader, current).await?.is_none() {
@@ -45,7 +59,8 @@ pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> 
             }
             rest.logs.retain(|log| log.path != file.path);
             let action = cost(&snapshot, current, file, earlier.is_some()).await?;
-            remedies.push(Remedy { fault, action, files: vec![file.path.clone()] });
+            remedies.push(Remedy { fault, action, files: Vec::from_iter(file.present.then(|| file.path.clone())) });
+            retired.push(file.path.clone());
         }
         salvaged.extend((remedies.len() > found).then_some(rest));
     }
@@ -55,9 +70,22 @@ pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> 
         if !salvaged.is_empty() {
             table.replace_slices(&snapshot, &salvaged).await?;
         }
-        services::remove_files(context, &[damaged, retired].concat()).await?;
+        services::remove_files(context, &retired).await?;
     }
     Ok(remedies)
+}
+
+/// The newest boundary of the cleans, and the names of the files that they take.
+async fn cleaned(context: &Context) -> Result<(InstantTime, BTreeSet<String>)> {
+    let (mut boundary, mut names) = (InstantTime::default(), BTreeSet::new());
+    for clean in context.active_timeline().await?.of(Action::Clean) {
+        let Some(plan) = context.plan::<CleanerPlan>(clean).await? else { continue };
+        boundary =
+            plan.earliest_instant_to_retain.iter().map(|it| InstantTime::of(&it.timestamp)).fold(boundary, Ord::max);
+        let paths = plan.file_paths_to_be_deleted_per_partition.values().flatten().flat_map(|file| &file.file_path);
+        names.extend(paths.map(|path| split_path(path).1.to_owned()));
+    }
+    Ok((boundary, names))
 }
 
 async fn fault_of(reader: &SliceReader, slice: &FileSlice) -> Result<Option<String>> {

@@ -35,7 +35,9 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
         let target =
             timeline.writer_of(time).ok_or_else(|| Error::invalid(format!("no write is pending at {time}")))?;
         if target.is_completed() {
-            return Err(Error::invalid(format!("instant {time} has completed; restore a savepoint to undo it")));
+            return Err(Error::invalid(format!(
+                "instant {time} has completed; to undo it, restore the commit before it"
+            )));
         }
         if Heartbeat::is_live(context, time).await? {
             let seconds = context.settings.heartbeat_timeout_ms() / 1000;

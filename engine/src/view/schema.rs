@@ -9,7 +9,7 @@ use crate::Result;
 use crate::env::join;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, strip_meta_columns};
-use crate::format::schema_history::{self, LATEST_SCHEMA, VersionedSchema};
+use crate::format::schema_history::{self, LATEST_SCHEMA, Leaf, VersionedSchema};
 use crate::timeline::{Instant, InstantTime, Timeline, action_of};
 
 pub(crate) const SCHEMA_FOLDER: &str = ".hoodie/.schema";
@@ -145,5 +145,19 @@ impl Snapshot {
         let path = join(SCHEMA_FOLDER, name);
         let bytes = self.context.env.store.get(&path).await?.bytes;
         Ok(Arc::new(schema_history::parse_history(&bytes).map_err(|error| error.context(&path))?))
+    }
+
+    /// The requested time of the last change of schema after which some field had no successor that `is_same`.
+    pub(crate) async fn last_loss_of_field(&self, is_same: fn(&Leaf, &Leaf) -> bool) -> Result<Option<InstantTime>> {
+        let loses = |pair: &&[VersionedSchema]| {
+            let later = pair[0].leaves();
+            pair[1].leaves().iter().any(|old| !later.iter().any(|new| is_same(old, new)))
+        };
+        Ok(self
+            .schema_history()
+            .await?
+            .windows(2)
+            .find(loses)
+            .and_then(|it| InstantTime::parse(&it[0].version_id.to_string())))
     }
 }

@@ -95,7 +95,8 @@ impl Transaction {
         if let Some((id, version)) = &options.app_version {
             let (record, last) = application(&transaction.snapshot, id).await?;
             transaction.metadata.extend([record.checkpoint_at(&version.to_string(), &transaction.snapshot.context)?]);
-            if last >= Some(*version) {
+            if let Some(last) = last.filter(|last| last >= version) {
+                log::warn!("skipping the write: {id} has already committed version {last}");
                 transaction.state = State::Repeated;
             }
         }
@@ -348,6 +349,11 @@ impl Transaction {
         operation: Operation,
         is_from_table: bool,
     ) -> Result<Staged> {
+        if operation.overwrites() && self.options.quarantine.is_some() {
+            return Err(Error::invalid(
+                "an overwrite takes no quarantine, since it would delete the rows that it sets aside",
+            ));
+        }
         let has_stored_keys = is_from_table && seen.context.config.populate_meta_fields;
         let meets_stored_keys = !has_stored_keys && operation != Operation::InsertOverwriteTable;
         let mut keying = Keying::new(seen, schema.columns.as_ref(), meets_stored_keys).await?;

@@ -79,23 +79,8 @@ pub enum Content {
 }
 
 impl Content {
-    /// Every row whose values it holds, current or not. An erasure leaves only current ones.
-    pub fn rows(&self) -> Vec<&Row> {
-        match self {
-            Self::Rows(rows) => rows.iter().collect(),
-            Self::Blocks(blocks) => {
-                let records = blocks.iter().flat_map(|block| match block {
-                    Block::Records { records, .. } => records.as_slice(),
-                    Block::Rollback { .. } | Block::Torn { .. } => &[],
-                });
-                records.filter_map(|(_, version)| version.row()).collect()
-            }
-            Self::Unread | Self::Unreadable(_) => Vec::new(),
-        }
-    }
-
-    /// The identity of each row and record.
-    pub fn ids(&self) -> impl Iterator<Item = &RowId> {
+    /// The identity of each row and record, and its values unless it is a delete.
+    pub fn entries(&self) -> impl Iterator<Item = (&RowId, Option<&Row>)> {
         let (rows, blocks): (&[Row], &[Block]) = match self {
             Self::Rows(rows) => (rows, &[]),
             Self::Blocks(blocks) => (&[], blocks),
@@ -105,7 +90,11 @@ impl Content {
             Block::Records { records, .. } => records.as_slice(),
             Block::Rollback { .. } | Block::Torn { .. } => &[],
         });
-        rows.iter().map(|row| &row.id).chain(records.map(|(id, _)| id))
+        rows.iter().map(|row| (&row.id, Some(row))).chain(records.map(|(id, version)| (id, version.row())))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = &RowId> {
+        self.entries().map(|(id, _)| id)
     }
 }
 

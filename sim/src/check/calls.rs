@@ -128,7 +128,6 @@ impl Judge {
                 self.table.timeline.pending().filter(|it| it.action.is_commit()).map(|it| it.requested).max()
             }
             Service::Restore => savepoints.next_back(),
-            Service::Recover => self.table.timeline.of(Action::Restore).next_back().and_then(|it| it.detail.target),
             _ => savepoints.next(),
         }
     }

@@ -58,7 +58,8 @@ impl Judge {
         }
         let is_gone = |row: &&Row| live.iter().all(|it| it.payload != row.payload);
         let mut files = self.table.files.iter().filter(|_| is_whole);
-        let held = files.find_map(|(name, file)| Some((name, file.content.rows().into_iter().find(is_gone)?)));
+        let held = files
+            .find_map(|(name, file)| Some((name, file.content.entries().filter_map(|(_, row)| row).find(is_gone)?)));
         let remnant = held.map(|(name, row)| Check::Tidy.finding(format!("{name} still holds {row} after {write}")));
         remnant.map_or(Ok(()), |finding| self.fail(finding, self.stray))
     }

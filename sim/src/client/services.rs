@@ -27,7 +27,7 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::CompactInTasks => return Box::pin(super::tasks::compact(table)).await,
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
-        Service::Recover => return recover(table, target).await,
+        Service::Recover => return recover(table).await,
         Service::ToggleIndex => return toggle_index(table, MetadataIndex::BloomFilters).await,
         Service::ToggleSecondaryIndex => {
             return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
@@ -92,15 +92,15 @@ async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {
     if exists { table.drop_index(&index.partition()).await } else { table.create_index(&index).await }.map(drop)
 }
 
-/// What an operator does about a table that dead processes have left. The savepoint of the `last_restore` may be gone.
-async fn recover(table: &Table, last_restore: Option<String>) -> Result<()> {
+/// What an operator does about a table that dead processes have left.
+async fn recover(table: &Table) -> Result<()> {
     // It finishes the change that a lease may hold, and may then be refused for a restore.
     _ = table.run(&Work::Rollback(None)).await;
     let mut instants = table.timeline().await?;
     if instants.iter().any(|instant| instant.action == Action::Restore && instant.state != State::Completed) {
-        let oldest = table.savepoints().await?.into_iter().next().map(|savepoint| savepoint.instant);
-        if let Some(commit) = oldest.into_iter().chain(last_restore).min() {
-            table.run(&Work::Restore(commit)).await?;
+        let stored = drawstring_oracle::lift(table.env().store.as_ref(), None).await?;
+        if let Some(commit) = stored.timeline.restoring_to() {
+            table.run(&Work::Restore(commit.to_string())).await?;
         }
         instants = table.timeline().await?;
     }

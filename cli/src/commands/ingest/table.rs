@@ -25,7 +25,7 @@ impl Args {
     ) -> Result<()> {
         let mut ingest: Option<Ingest> = None;
         if table.is_none() {
-            *table = self.layout.like(source).create(&self.table, str::to_owned, None).await?;
+            *table = self.layout.create_like(source, &self.table).await?;
         }
         loop {
             let target = match table {
