@@ -130,7 +130,7 @@ pub enum Clause {
     /// The source's row takes the place of the one that it matches.
     UpdateMatched,
     DeleteMatched(Option<Filter>),
-    /// A source row that matches nothing is upserted.
+    /// A source row that matches nothing is inserted, even over an ordered delete.
     Insert,
     /// A row that the source lacks is written again with its own values.
     UpdateUnmatched(Filter),

@@ -99,16 +99,20 @@ impl History {
 
     /// Whether a write that began with everything up to `snapshot` changes no row and holds off none, and so needs no commit.
     pub fn is_unchanged_by(&self, snapshot: Time, operation: Operation) -> bool {
-        let after = self.foreseen(snapshot, operation);
+        let after = self.with_write(snapshot, operation, []);
         after.snapshot() == self.snapshot_at(snapshot)
             && after.entries.last().is_some_and(|write| write.resolved.inserted.is_empty())
     }
 
     /// What a transaction that began with everything up to `snapshot` reads once it has made `operation`.
-    pub fn foreseen(&self, snapshot: Time, operation: Operation) -> Self {
+    pub fn foreseen(&self, snapshot: Time, operation: Operation) -> Vec<Row> {
+        self.with_write(snapshot, operation, self.cells_at(snapshot).0.keys().map(|id| id.row.clone())).snapshot()
+    }
+
+    fn with_write(&self, snapshot: Time, operation: Operation, folded: impl IntoIterator<Item = RowId>) -> Self {
         let mut seen = Self { config: self.config, entries: self.prefix(snapshot).to_vec() };
         let time = seen.newest() + 1;
-        seen.record(Event::write(snapshot, time, time + 1, operation));
+        seen.record(Event::write(snapshot, time, time + 1, operation).folding(folded));
         seen
     }
 

@@ -105,8 +105,10 @@ impl Write<'_> {
                 self.out.effects.push((id.clone(), Effect::Set(successor)));
             }
         }
-        if clauses.contains(&Clause::Insert) {
-            self.upsert(&unmatched);
+        for (position, record) in unmatched.iter().enumerate().filter(|_| clauses.contains(&Clause::Insert)) {
+            let tombstones = self.seen.0.keys().filter(|id| id.row == *record.id());
+            self.out.effects.extend(tombstones.map(|id| (id.clone(), Effect::Set(None))));
+            self.create(record, position);
         }
     }
 

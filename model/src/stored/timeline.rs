@@ -73,6 +73,8 @@ pub struct Detail {
     pub is_unchecked_insert: bool,
     /// Whether the write overwrote or dropped partitions, even if they were empty.
     pub is_overwrite: bool,
+    /// Whether it says that it only changed the schema.
+    pub alters_schema: bool,
     /// Whether its commit metadata could not be decoded, so that `written` and `replaced` say nothing.
     pub is_unreadable: bool,
 }

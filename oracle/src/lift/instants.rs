@@ -311,6 +311,7 @@ fn read_commit(commit: &CommitMetadata, action: &mut Action, detail: &mut Detail
         "CLUSTER" => *action = Action::Clustering,
         _ => detail.is_unchecked_insert = operation.contains("INSERT"),
     }
+    detail.alters_schema = operation == "ALTER_SCHEMA";
     detail.is_overwrite = operation.contains("OVERWRITE") || operation == "DELETE_PARTITION";
     for stat in commit.write_stats() {
         let previous = time_of(&stat.prev_commit).unwrap_or(0);

@@ -150,7 +150,7 @@ impl Judge {
                 target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())
             }
             Operation::Service(Service::RestoreCommit { .. }) => {
-                let is_past_it = |commit: &Instant| commit.is_archived && commit.requested > target;
+                let is_past_it = |commit: &Instant| commit.is_archived && commit.requested >= target;
                 call.saw(|timeline| timeline.get(target).is_none() || timeline.commits().any(is_past_it))
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),

@@ -1,6 +1,6 @@
 //! Judging which rows a query gives.
 
-use drawstring_model::meaning::{Answer, Expected, Moment, Query, Refusal, TableType};
+use drawstring_model::meaning::{Answer, Change, Event, Expected, Moment, Query, Refusal, TableType};
 use drawstring_model::stored::{self, Reader};
 use drawstring_model::{Invariant, Row, Time, invariant};
 
@@ -81,8 +81,7 @@ impl Judge {
         };
         let values = |rows: Vec<Row>| Vec::from_iter(rows.into_iter().map(|row| (row.id, row.payload, row.fillable)));
         let operation = self.shape.meaning(write, [].iter());
-        let [mut read, mut due] =
-            [self.model_rows(&rows), self.history.foreseen(snapshot, operation).snapshot()].map(values);
+        let [mut read, mut due] = [self.model_rows(&rows), self.history.foreseen(snapshot, operation)].map(values);
         read.sort();
         due.sort();
         let detail = || format!("after {write}, its transaction read {read:?} in place of {due:?}");
@@ -96,6 +95,12 @@ impl Judge {
         let open = std::mem::take(&mut expected.open);
         match query {
             Query::ReadOptimized if !open.is_empty() => {}
+            // A clean without a boundary lifts the last one as soon as its plan is there. The rows must still be right.
+            Query::AsOf(_) if call.saw(|timeline| timeline.pending().any(is_unbounded_clean)) => {
+                let (mut history, time) = (self.history.clone(), moment.completed);
+                history.record(Event { requested: time, completed: time, change: Change::Clean { boundary: None } });
+                return vec![expected, history.answer(query, moment)];
+            }
             // One log record that has updated several copies in a file group may stand for them all.
             Query::Incremental { .. } if !open.is_empty() && self.setup.table_type == TableType::MergeOnRead => {
                 let Ok(rows) = &expected.answer else { return vec![expected] };
@@ -222,6 +227,10 @@ impl Judge {
         };
         self.conclude(failure, self.stray)
     }
+}
+
+fn is_unbounded_clean(instant: &stored::Instant) -> bool {
+    instant.action == stored::Action::Clean && instant.detail.target.is_none()
 }
 
 /// The moments that a reader may have seen. A listing may show what was pending at another of them.

@@ -324,6 +324,8 @@ impl Judge {
 
     fn complete_write(&mut self, requested: Time, completed: Time, failure: &mut Failure) -> Option<Rule> {
         if self.table.timeline.get(requested).is_some_and(|instant| self.is_change_of_columns(instant)) {
+            // A writer that took the lease over may have published it.
+            self.attempts.remove(&requested);
             self.history.record(Event::write(
                 completed - 1,
                 requested,
@@ -366,7 +368,7 @@ impl Judge {
 
     /// Such a commit writes no file, and so changes no row.
     pub(super) fn is_change_of_columns(&self, write: &Instant) -> bool {
-        self.changes_columns && !self.attempts.contains_key(&write.requested) && write.touched().next().is_none()
+        self.changes_columns && write.detail.alters_schema && write.touched().next().is_none()
     }
 
     /// Whether a non-blocking write replaces a file group that another has written since its snapshot.
