@@ -37,6 +37,16 @@ async fn an_update_ignores_ordering_and_touches_only_its_groups() {
     }
 }
 
+#[tokio::test]
+async fn an_update_that_lowers_an_ordering_value_wakes_no_stale_delete() {
+    let fixture = Fixture::new(TableType::MergeOnRead, &[]).await;
+    fixture.upsert(&[("a", "p", 3, "x"), ("b", "p", 1, "-")]).await;
+    fixture.upsert(&[("a", "p", 2, "-")]).await;
+    fixture.table.update("ts = 1".parse().unwrap(), None).await.unwrap();
+    fixture.upsert(&[("b", "p", 0, "late")]).await;
+    assert_eq!(fixture.rows().await, ["a p 1 x"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn concurrent_updates_of_a_counter_all_count() {
     let fixture = filled(TableType::MergeOnRead, &[]).await;

@@ -93,10 +93,13 @@ impl Layout {
         }
         let or = |given: &[String], theirs: &[String]| if given.is_empty() { theirs } else { given }.to_vec();
         let table_type = if source.table_type() == TableType::MergeOnRead { Type::Mor } else { Type::Cow };
+        // The property has each field's kind too.
+        let levels = source.properties().get("hoodie.table.partition.fields").map_or("", String::as_str);
+        let levels = Vec::from_iter(levels.split_terminator(',').map(str::to_owned));
         let layout = Self {
             table_type: self.table_type.or(Some(table_type)),
             key: or(&self.key, source.key_fields()),
-            partition_by: or(&self.partition_by, source.partition_fields()),
+            partition_by: or(&self.partition_by, &levels),
             ordering: or(&self.ordering, source.ordering_fields()),
             schema: self.schema.clone(),
         };

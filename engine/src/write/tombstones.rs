@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{filter, filter_record_batch};
+use futures::TryStreamExt;
 
 use super::route::Load;
 use super::tasks::Job;
+use crate::files::layout::KEY_COLUMN;
 use crate::read::Tombstones;
 use crate::rows::precedence::DeleteMarks;
 use crate::rows::source::Source;
@@ -22,9 +24,20 @@ pub(super) async fn stored(job: &Job<'_>, source: &Source, slice: &FileSlice, lo
     }
     let logged = source.reader.whole_tombstones(slice).await?;
     let replacing = [load.inserts.as_slice(), &load.deletes].concat();
+    // One that has lost to its row would win once an edit has lowered that row's ordering value.
+    let mut beaten = Vec::new();
+    if job.edit.is_some() && !logged.is_empty() {
+        let keys: HashSet<&str> = logged.iter().flat_map(|found| found.keys.iter().flatten()).collect();
+        let mut live = source.rows(slice);
+        while let Some(rows) = live.try_next().await? {
+            let found = rows.column(KEY_COLUMN).as_string::<i32>().iter().flatten().filter(|key| keys.contains(key));
+            beaten.extend(found.map(str::to_owned));
+        }
+    }
     let choose = move || {
         let ordered = logged.iter().flat_map(|found| found.keys.iter().zip(&found.is_plain));
         let mut kept: HashSet<&str> = ordered.filter_map(|(key, is_plain)| key.filter(|_| !is_plain)).collect();
+        beaten.iter().for_each(|key| _ = kept.remove(key.as_str()));
         for chunk in replacing.iter().take(if kept.is_empty() { 0 } else { usize::MAX }) {
             chunk.load()?.column(0).as_string::<i32>().iter().flatten().for_each(|key| _ = kept.remove(key));
         }
