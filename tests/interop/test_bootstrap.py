@@ -69,5 +69,11 @@ def test_hudi_reads_the_columns_that_folders_name(tables: Tables, value: object)
     source, rows = tables.folder / "source", [row | {"part": value} for row in orders(range(4), 1)]
     pq.write_to_dataset(pa.Table.from_pylist(rows), source, partition_cols=["part"])
     ours, spark = tables.new(Spec("cow", partition="part", options=OPTIONS))
-    ours.report("bootstrap", source, "--key=id", options={"hoodie.table.version": str(min(TABLE_VERSION, 8))})
-    assert_both_read(ours, spark, rows)
+    version = {"hoodie.table.version": str(min(TABLE_VERSION, 8))}
+    if TABLE_VERSION == 6 and isinstance(value, datetime):
+        with pytest.raises(AssertionError, match="as null"):
+            ours.report("bootstrap", source, "--key=id", options=version)
+        assert not ours.path.exists()
+    else:
+        ours.report("bootstrap", source, "--key=id", options=version)
+        assert_both_read(ours, spark, rows)

@@ -54,6 +54,11 @@ impl Table {
             }
             created => created?,
         };
+        if folders.has_times() && table.context.config.has_old_timeline() {
+            return Err(Error::unsupported(
+                "Hudi 0.15 would read the times in these folders' names as null; use version 8, or copy them with `write`",
+            ));
+        }
         let snapshot = Snapshot::latest(&table.context).await?;
         let commit = Box::pin(Bootstrap::survey(&snapshot, paths, folders)).await?.run().await?;
         Ok((table, commit))

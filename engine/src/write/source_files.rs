@@ -68,13 +68,17 @@ impl FolderColumns {
         self.0.iter().map(|field| field.name().clone()).collect()
     }
 
+    pub fn has_times(&self) -> bool {
+        self.0.iter().any(|field| matches!(field.data_type(), DataType::Timestamp(..)))
+    }
+
     /// `options`, with partition paths that look like the source's unless they say otherwise.
     pub fn with_their_style(&self, options: Options) -> Options {
         let style =
             ["hoodie.datasource.write.hive_style_partitioning", "hoodie.datasource.write.partitionpath.urlencode"];
         // Spark takes a time from the path, and cannot read its number there.
-        let has_times = self.0.iter().any(|field| matches!(field.data_type(), DataType::Timestamp(..)));
-        let times = has_times.then_some("hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled");
+        let times =
+            self.has_times().then_some("hoodie.datasource.write.keygenerator.consistent.logical.timestamp.enabled");
         let unset: Vec<_> =
             style.into_iter().chain(times).filter(|key| !self.0.is_empty() && options.get(key).is_none()).collect();
         unset.into_iter().fold(options, |options, key| options.set(key, "true"))
