@@ -61,6 +61,8 @@ impl Table {
         left.extend(
             stored.iter().map(|path| format!("{path}: a savepoint or pending work holds it, or no commit names it")),
         );
+        let unended = snapshot.loaded.pending().filter(|instant| instant.action.writes_files());
+        left.extend(unended.map(|it| format!("the files of the {} at {}: it has not ended", it.action, it.time)));
         let filled: BTreeSet<_> = table.read().slices_with_rows().await?.into_iter().map(|it| it.partition).collect();
         let known: BTreeSet<_> = view.groups.iter().map(|group| group.id().0).filter(|it| !it.is_empty()).collect();
         let emptied = known.difference(&filled);
