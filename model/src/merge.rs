@@ -23,6 +23,9 @@ pub enum MergeMode {
     SortedWrites,
 }
 
+/// When the write with a requested time completed, if that is known.
+pub type Completion<'a> = &'a dyn Fn(Time) -> Option<Time>;
+
 /// A row, or the tombstone of one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Version {
@@ -101,23 +104,28 @@ impl MergeMode {
         }
     }
 
-    /// What stands after `versions`, taken in order.
-    pub fn survivor<'a>(self, versions: impl IntoIterator<Item = &'a Version>) -> Option<Version> {
-        self.standing(versions).last()
-    }
-
-    /// What stands after each of `versions`.
-    fn standing<'a>(self, versions: impl IntoIterator<Item = &'a Version>) -> impl Iterator<Item = Version> {
-        versions.into_iter().scan(None, move |standing: &mut Option<Version>, later| {
-            *standing = Some(standing.as_ref().map_or_else(|| later.clone(), |earlier| self.meet(earlier, later)));
-            standing.clone()
-        })
+    /// What stands after each of `versions`. A blended row counts as written by the last of its writers to complete, or a
+    /// reader that follows the table would miss what that one added.
+    fn standing<'a>(self, versions: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Vec<Version> {
+        let meet = |earlier: &Version, later: &Version| match (self.meet(earlier, later), earlier.row(), later.row()) {
+            (Version::Live(row), Some(Row { written, .. }), Some(later))
+                if !row.fillable.is_empty() && completion(later.written).is_some_and(|it| Some(it) < completion(*written)) =>
+            {
+                Version::Live(Row { written: *written, ..row })
+            }
+            (met, ..) => met,
+        };
+        let mut standing: Vec<Version> = Vec::new();
+        for later in versions {
+            standing.push(standing.last().map_or_else(|| later.clone(), |earlier| meet(earlier, later)));
+        }
+        standing
     }
 
     /// Logs merge among themselves first, and only their survivor meets the base row. A base row that they have deleted
     /// on the way fills no gaps.
-    pub fn merge<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>) -> Option<Version> {
-        let (base, mut standing) = (base.cloned().map(Version::Live), Vec::from_iter(self.standing(logs)));
+    pub fn merge<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Option<Version> {
+        let (base, mut standing) = (base.cloned().map(Version::Live), self.standing(logs, completion));
         let (logged, delete) = (standing.pop(), standing.iter().rfind(|version| version.row().is_none()));
         match (base, logged) {
             (Some(base), Some(logged)) => {
@@ -129,8 +137,8 @@ impl MergeMode {
     }
 
     /// The row that a reader sees, if any.
-    pub fn visible<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>) -> Option<Row> {
-        match self.merge(base, logs)? {
+    pub fn visible<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Option<Row> {
+        match self.merge(base, logs, completion)? {
             Version::Live(row) => Some(row),
             Version::Tombstone(_) => None,
         }

@@ -25,7 +25,7 @@ use crate::{Error, Result};
 pub(crate) struct Stack<V> {
     /// The winner first.
     pub versions: VecDeque<V>,
-    /// The one that was written last. The row has its meta columns, so that an incremental query sees what it filled in.
+    /// The one whose write completed last. The row has its meta columns, so that an incremental query sees what it added.
     pub latest: V,
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::OnceCell;
 
 use super::adapt::batch_of;
 use super::blocks::{self, LogFile, StoredBlock};
-use super::diff::{Changes, Diff, Returned};
+use super::diff::{Changes, Diff, Indirect};
 use super::gather::gather;
 use super::output::Output;
 use super::partition::PathColumns;
@@ -133,7 +133,7 @@ impl Commit {
         let Some(before) = read(&before) else {
             return Ok(after.map(move |rows| self.result(Changes::inserts(&fields, &rows?)?)).boxed());
         };
-        let mut diff = Diff::new(self.instant.time, &fields);
+        let mut diff = Diff::new(self.instant.time, &fields, self.query.snapshot.context.config.rule.blends());
         while let Some(rows) = after.try_next().await? {
             diff = env.compute(move || diff.add_after(&rows).map(|()| diff)).await?;
         }
@@ -142,9 +142,9 @@ impl Commit {
             async move {
                 let Some((mut before, again, mut diff)) = state else { return Ok::<_, Error>(None) };
                 let Some(rows) = before.try_next().await? else {
-                    let returned = diff.take_returned().map(|returned| commit.clone().inserts_of(returned, again));
+                    let indirect = diff.take_indirect().map(|indirect| commit.clone().complete(indirect, again));
                     let inserts = diff.into_inserts().map(move |inserts| commit.result(inserts?));
-                    return Ok(Some((computed(&env, inserts).chain(stream::iter(returned).flatten()).boxed(), None)));
+                    return Ok(Some((computed(&env, inserts).chain(stream::iter(indirect).flatten()).boxed(), None)));
                 };
                 let (changes, diff) =
                     env.compute(move || Ok((commit.result(diff.compare_before(&rows)?), diff))).await?;
@@ -154,9 +154,9 @@ impl Commit {
         Ok(rows.try_flatten().boxed())
     }
 
-    fn inserts_of(self: Arc<Self>, mut returned: Returned, after: Batches) -> Batches {
+    fn complete(self: Arc<Self>, mut indirect: Indirect, after: Batches) -> Batches {
         let fields = self.query.table.data_fields();
-        after.map(move |rows| self.result(returned.among(&fields, &rows?)?)).boxed()
+        after.map(move |rows| self.result(indirect.among(&fields, &rows?)?)).boxed()
     }
 
     /// The records of a change log.

@@ -1,10 +1,12 @@
 //! Works out what one commit changed in a file group, from the group's rows before and after it.
 
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringArray, StructArray, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array};
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{filter_record_batch, interleave};
+use arrow::row::{RowConverter, SortField};
 use arrow::datatypes::{DataType, Fields};
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
@@ -37,20 +39,43 @@ impl Changes {
     }
 }
 
-type Counts = HashMap<(Box<str>, Box<str>), u32, FixedState>;
+/// A record key and a sequence number.
+type Identity = (Box<str>, Box<str>);
+type Counts = HashMap<Identity, u32, FixedState>;
 
-/// Base rows that a commit brought back: under non-blocking control a record can replace a delete, and then lose to them.
-pub(super) struct Returned(Counts);
+/// Rows that a commit changed without writing them. Under non-blocking control its log can land beneath later ones.
+#[derive(Default)]
+pub(super) struct Indirect {
+    /// Base rows that came back: a record can replace a delete, and then lose to them.
+    returned: Counts,
+    /// The earlier images of blended rows: a delete can take away what filled their gaps.
+    altered: HashMap<Identity, ArrayRef, FixedState>,
+}
 
-impl Returned {
-    /// Those among `rows`, as inserts.
+impl Indirect {
+    /// Those among `rows`, which are from after the commit.
     pub(super) fn among(&mut self, fields: &Fields, rows: &RecordBatch) -> Result<Changes> {
-        let is_back: BooleanArray = identities(rows).map(|identity| Some(take_one(&mut self.0, &identity))).collect();
-        Changes::inserts(fields, &filter_record_batch(rows, &is_back).map_err(Error::damaged)?)
+        let mut earlier = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
+        let (mut ops, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
+        for (row, identity) in identities(rows).enumerate() {
+            let (op, place) = match self.altered.remove(&identity) {
+                Some(image) => {
+                    earlier.push(image);
+                    ("u", earlier.len() - 1)
+                }
+                None if take_one(&mut self.returned, &identity) => ("i", 0),
+                None => continue,
+            };
+            ops.push(op);
+            before.push((place, 0));
+            after.push((0, row));
+        }
+        let (before, after) = (picked(&earlier, &before)?, picked(&[images(fields, rows)?], &after)?);
+        Ok(Changes { ops: Arc::new(StringArray::from(ops)), before, after })
     }
 }
 
-fn take_one(counts: &mut Counts, identity: &(Box<str>, Box<str>)) -> bool {
+fn take_one(counts: &mut Counts, identity: &Identity) -> bool {
     counts.get_mut(identity).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
 }
 
@@ -60,6 +85,9 @@ pub(super) struct Diff {
     fields: Fields,
     /// How many rows were carried over, by key and sequence number. Inserts can leave a key with several.
     kept: Counts,
+    /// Hashes of their values, if the table's rule blends.
+    kept_values: Option<HashMap<Identity, Vec<u64>, FixedState>>,
+    indirect: Indirect,
     /// The places in `written` of each key's rows that have not replaced an earlier one yet.
     unmatched: HashMap<Box<str>, Vec<(usize, usize)>, FixedState>,
     /// Images. The first array holds the null that stands for a deleted row.
@@ -69,15 +97,19 @@ pub(super) struct Diff {
 }
 
 impl Diff {
-    pub(super) fn new(time: InstantTime, fields: &Fields) -> Self {
+    pub(super) fn new(time: InstantTime, fields: &Fields, blends: bool) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
-        let (kept, unmatched) = Default::default();
-        Self { time, fields: fields.clone(), kept, unmatched, written, is_update: vec![vec![true]] }
+        let ((kept, unmatched, indirect), kept_values) = (Default::default(), blends.then(Default::default));
+        Self { time, fields: fields.clone(), kept, kept_values, indirect, unmatched, written, is_update: vec![vec![true]] }
     }
 
     pub(super) fn add_after(&mut self, rows: &RecordBatch) -> Result<()> {
         let is_written = eq(rows.column(COMMIT_TIME), &StringArray::new_scalar(self.time)).map_err(Error::damaged)?;
-        for (identity, _) in identities(rows).zip(&is_written).filter(|(_, is_written)| *is_written != Some(true)) {
+        let hashes = self.hashes(rows)?;
+        for (row, (identity, _)) in identities(rows).zip(&is_written).enumerate().filter(|(_, (_, it))| *it != Some(true)) {
+            if let Some(values) = &mut self.kept_values {
+                values.entry(identity.clone()).or_default().push(hashes[row]);
+            }
             *self.kept.entry(identity).or_default() += 1;
         }
         let written = filter_record_batch(rows, &is_written).map_err(Error::damaged)?;
@@ -92,8 +124,12 @@ impl Diff {
     /// The updates and deletes among `rows`.
     pub(super) fn compare_before(&mut self, rows: &RecordBatch) -> Result<Changes> {
         let (mut ops, mut before, mut after) = (Vec::new(), Vec::new(), Vec::new());
+        let (images, hashes) = (images(&self.fields, rows)?, self.hashes(rows)?);
         for (row, identity) in identities(rows).enumerate() {
             if take_one(&mut self.kept, &identity) {
+                if self.kept_values.as_ref().is_some_and(|values| !values[&identity].contains(&hashes[row])) {
+                    self.indirect.altered.insert(identity, images.slice(row, 1));
+                }
                 continue;
             }
             let successor = self.unmatched.get_mut(&identity.0).and_then(Vec::pop);
@@ -103,14 +139,15 @@ impl Diff {
             before.push((0, row));
             after.push(place);
         }
-        let before = interleave(&[&images(&self.fields, rows)?], &before).map_err(Error::damaged)?;
-        Ok(Changes { ops: Arc::new(StringArray::from(ops)), before, after: self.written_at(&after)? })
+        let (before, after) = (picked(&[images], &before)?, picked(&self.written, &after)?);
+        Ok(Changes { ops: Arc::new(StringArray::from(ops)), before, after })
     }
 
-    /// Once all the earlier rows have been compared, takes the old rows that were not among them.
-    pub(super) fn take_returned(&mut self) -> Option<Returned> {
+    /// Once all the earlier rows have been compared, takes the changes whose images need a second look at the later rows.
+    pub(super) fn take_indirect(&mut self) -> Option<Indirect> {
         self.kept.retain(|_, count| *count > 0);
-        (!self.kept.is_empty()).then(|| Returned(std::mem::take(&mut self.kept)))
+        let indirect = Indirect { returned: std::mem::take(&mut self.kept), ..std::mem::take(&mut self.indirect) };
+        (!indirect.returned.is_empty() || !indirect.altered.is_empty()).then_some(indirect)
     }
 
     pub(super) fn into_inserts(self) -> impl Iterator<Item = Result<Changes>> {
@@ -119,17 +156,27 @@ impl Diff {
         });
         let places: Vec<_> = places.collect();
         (0..places.len()).step_by(BATCH_ROWS).map(move |start| {
-            self.written_at(&places[start..places.len().min(start + BATCH_ROWS)]).map(Changes::inserts_of)
+            picked(&self.written, &places[start..places.len().min(start + BATCH_ROWS)]).map(Changes::inserts_of)
         })
     }
 
-    fn written_at(&self, places: &[(usize, usize)]) -> Result<ArrayRef> {
-        let arrays: Vec<&dyn Array> = self.written.iter().map(AsRef::as_ref).collect();
-        interleave(&arrays, places).map_err(Error::damaged)
+    /// One for the values of each row, or none if they cannot change unless the row is written.
+    fn hashes(&self, rows: &RecordBatch) -> Result<Vec<u64>> {
+        if self.kept_values.is_none() {
+            return Ok(Vec::new());
+        }
+        let images = images(&self.fields, rows)?;
+        let converter = RowConverter::new(vec![SortField::new(images.data_type().clone())]);
+        let rows = converter.and_then(|converter| converter.convert_columns(&[images])).map_err(Error::damaged)?;
+        Ok(rows.iter().map(|row| FixedState::default().hash_one(row)).collect())
     }
 }
 
-fn identities(rows: &RecordBatch) -> impl Iterator<Item = (Box<str>, Box<str>)> {
+fn picked(arrays: &[ArrayRef], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    interleave(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)), places).map_err(Error::damaged)
+}
+
+fn identities(rows: &RecordBatch) -> impl Iterator<Item = Identity> {
     texts(rows, RECORD_KEY).map(Into::into).zip(texts(rows, SEQUENCE_NUMBER).map(Into::into))
 }
 

@@ -13,6 +13,7 @@ use crate::Result;
 use crate::env::Env;
 use crate::format::log::{Block, BlockDecoder, BlockKind, decode_positions};
 use crate::spool::batch_bytes;
+use crate::timeline::InstantTime;
 
 /// A block up to this size is decoded in one go, by a decoder that the next block can use again.
 const SMALL_BLOCK_BYTES: usize = 1 << 20;
@@ -20,7 +21,7 @@ const SMALL_BLOCK_BYTES: usize = 1 << 20;
 const INDEX_BYTES_PER_ROW: usize = 40;
 
 /// The parts of [`LogRows`] that stay in memory when its batch spills.
-pub(super) type Note = (Option<Vec<Kind>>, Option<Arc<[bool]>>);
+pub(super) type Note = (Option<Vec<Kind>>, Option<Arc<[bool]>>, Option<InstantTime>);
 
 pub(super) enum Buffered {
     InMemory(Vec<LogRows>),
@@ -63,7 +64,7 @@ impl LogBuffer {
         Self { env, columns, by_position, decoder: None, rows, memory, held_bytes: 0, total_bytes, seen_bytes: 0 }
     }
 
-    pub(super) fn add_block(&mut self, block: &Block, shape: &Shape) -> Result<()> {
+    pub(super) fn add_block(&mut self, block: &Block, shape: &Shape, completion: Option<InstantTime>) -> Result<()> {
         self.seen_bytes += block.content.len() as u64;
         let positions = block.header.record_positions.as_deref().filter(|_| self.by_position);
         let positions = positions.map(|text| decode_positions(text, block.record_count()?)).transpose()?;
@@ -82,6 +83,7 @@ impl LogBuffer {
                 batch: self.columns.input_rows(&stored, positions)?,
                 kinds: self.columns.record_kinds(&stored)?,
                 assigned: block.header.is_partial.then(|| self.columns.assigned(&present())),
+                completion,
             })?;
         }
         Ok(())
@@ -106,7 +108,7 @@ impl LogBuffer {
                     rows.kinds.as_ref().map(|kinds| members.iter().map(|&row| kinds[row as usize]).collect())
                 };
                 let keys = keys_of(&self.columns.output, &rows.batch);
-                return spill.push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone()));
+                return spill.push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone(), rows.completion));
             }
         };
         self.held_bytes += batch_bytes(&rows.batch) + INDEX_BYTES_PER_ROW * rows.batch.num_rows();
@@ -128,5 +130,5 @@ impl LogBuffer {
 }
 
 pub(super) fn read_back(part: Part<Note>) -> Result<Vec<LogRows>> {
-    part.into_iter().map(|(chunk, (kinds, assigned))| Ok(LogRows { batch: chunk.load()?, kinds, assigned })).collect()
+    part.into_iter().map(|(chunk, (kinds, assigned, completion))| Ok(LogRows { batch: chunk.load()?, kinds, assigned, completion })).collect()
 }

@@ -25,6 +25,7 @@ use crate::config::Ranking;
 use crate::context::TASK_BYTES_MAX;
 use crate::keys::KeyIndex;
 use crate::spool::batch_bytes;
+use crate::timeline::InstantTime;
 use crate::{Error, Result};
 
 /// Keys whose last word in a slice's logs is a delete.
@@ -46,6 +47,8 @@ pub(super) struct LogRows {
     pub(super) kinds: Option<Vec<Kind>>,
     /// For a partial update, whether it assigns each column.
     pub(super) assigned: Option<Arc<[bool]>>,
+    /// When the write completed, if its log has no other writer.
+    pub(super) completion: Option<InstantTime>,
 }
 
 /// A row of one source. The base batch is the source after the last log source.
@@ -190,7 +193,7 @@ impl Merger {
         let (places, kinds): (Vec<_>, _) =
             versions.filter(|it| self.survives(*it)).map(|it| (it.indices(), self.kind(it))).unzip();
         let batch = interleave_record_batch(&batches, &places).map_err(Error::damaged)?;
-        Ok(Some(LogRows { batch, kinds: Some(kinds), assigned: None }))
+        Ok(Some(LogRows { batch, kinds: Some(kinds), assigned: None, completion: None }))
     }
 
     fn survives(&self, version: Version) -> bool {
@@ -225,7 +228,13 @@ impl Merger {
                 self.beneath.remove(&old).unwrap_or_else(|| Beneath { stack: Stack::of(old), delete: None });
             match (self.kind(old), self.kind(new)) {
                 (_, Kind::Record) if old_wins && !self.takes_late() => {}
-                (Kind::Record, Kind::Record) => beneath.stack.add(new, !old_wins),
+                (Kind::Record, Kind::Record) => {
+                    let latest = beneath.stack.latest;
+                    beneath.stack.add(new, !old_wins);
+                    if self.completion(latest).zip(self.completion(new)).is_some_and(|(old, new)| old > new) {
+                        beneath.stack.latest = latest;
+                    }
+                }
                 (_, Kind::Record) => beneath = Beneath { stack: Stack::of(new), delete: Some(old) },
                 _ => {}
             }
@@ -298,6 +307,10 @@ impl Merger {
     fn kind(&self, version: Version) -> Kind {
         let kinds = self.sources[version.source as usize].rows.kinds.as_ref();
         kinds.map_or(Kind::Record, |kinds| kinds[version.row as usize])
+    }
+
+    fn completion(&self, version: Version) -> Option<InstantTime> {
+        self.sources[version.source as usize].rows.completion
     }
 
     fn ordering(&self, version: Version) -> Option<&[u8]> {

@@ -235,10 +235,12 @@ impl SliceReader {
         if let Some(rows) = earlier.map(|earlier| earlier.rows.clone()) {
             buffer = self.env().compute(move || buffer.add(rows).map(|()| buffer)).await?;
         }
+        let completions: BTreeMap<_, _> = slice.logs.iter().map(|log| (log.time(), log.completion)).collect();
         for stored in blocks {
+            let completion = completions.get(&stored.instant()).copied().flatten();
             let stored = stored.load(&self.snapshot).await?;
             let shape = self.shape(&self.columns.stored, &slice.partition, stored.instant(), Medium::Log)?;
-            let add = move || match buffer.add_block(&stored.block, &shape) {
+            let add = move || match buffer.add_block(&stored.block, &shape, completion) {
                 Ok(()) => Ok(buffer),
                 Err(error) => Err(stored.blame(error)),
             };

@@ -120,10 +120,18 @@ impl Table {
     }
 }
 
+/// An earlier copy may be the only sound one, so other bytes go beside it under a numbered name.
 async fn copy_aside(context: &Context, paths: &[String]) -> Result<()> {
     for path in paths {
-        if let Some(bytes) = context.env.store.find(path).await? {
-            context.put(&join(SET_ASIDE, path), bytes).await?;
+        let Some(bytes) = context.env.store.find(path).await? else { continue };
+        let first = join(SET_ASIDE, path);
+        for place in std::iter::once(first.clone()).chain((2..).map(|number| format!("{first}.{number}"))) {
+            match context.env.store.find(&place).await? {
+                Some(earlier) if earlier != bytes => continue,
+                Some(_) => {}
+                None => context.put(&place, bytes).await?,
+            }
+            break;
         }
     }
     Ok(())

@@ -28,11 +28,15 @@ pub(super) struct Cell {
 
 impl Cell {
     pub fn merged(&self, mode: MergeMode) -> Option<Version> {
-        mode.merge(self.base.as_ref(), self.logs.iter().map(|log| &log.version))
+        mode.merge(self.base.as_ref(), self.logs.iter().map(|log| &log.version), &|time| self.completion(time))
     }
 
     pub fn visible(&self, mode: MergeMode) -> Option<Row> {
-        mode.visible(self.base.as_ref(), self.logs.iter().map(|log| &log.version))
+        self.merged(mode)?.row().cloned()
+    }
+
+    fn completion(&self, requested: Time) -> Option<Time> {
+        self.logs.iter().find(|log| log.requested == requested).map(|log| log.completed)
     }
 
     fn add(&mut self, log: Logged) {
@@ -69,11 +73,11 @@ impl Cells {
                 Effect::Log(log) => cell.add(log.clone()),
                 Effect::Fold(before) => {
                     let logs = cell.take_logs(*before);
-                    cell.base = mode.visible(cell.base.as_ref(), logs.iter().map(|log| &log.version));
+                    cell.base = Cell { base: cell.base.take(), logs }.visible(mode);
                 }
                 Effect::MergeLogs(before) => {
-                    let logs = cell.take_logs(*before);
-                    if let (Some(last), Some(version)) = (logs.last(), mode.survivor(logs.iter().map(|l| &l.version))) {
+                    let taken = Cell { base: None, logs: cell.take_logs(*before) };
+                    if let (Some(last), Some(version)) = (taken.logs.last(), taken.merged(mode)) {
                         cell.add(Logged { version, ..last.clone() });
                     }
                 }

@@ -1,6 +1,6 @@
 //! M8: a table may remember its ordered deletes, whatever becomes of the files that held them.
 
-use super::event::{Change, Config, Event, Operation};
+use super::event::{Change, Config, Control, Event, Operation};
 use super::history::History;
 use crate::merge::Version;
 use crate::{Invariant, Record, Row, RowId, Violation};
@@ -35,8 +35,11 @@ impl History {
         let is_missed = |row: &Row| {
             let mut own = deletes.iter().filter(|(deleted, _)| *deleted == config.key_scope.identity(&row.id));
             let is_concurrent = row.written != write.requested && !seen.contains(&row.written);
-            is_concurrent
-                && own.any(|(_, tombstone)| config.merge_mode.replaces(&Version::Live(row.clone()), tombstone))
+            // Non-blocking writes take effect in order of requested time (C7), which settles a tie.
+            let comes_after = config.control == Control::NonBlocking && row.written > write.requested;
+            let (mode, row) = (config.merge_mode, Version::Live(row.clone()));
+            let loses = |delete| if comes_after { !mode.replaces(delete, &row) } else { mode.replaces(&row, delete) };
+            is_concurrent && own.any(|(_, tombstone)| loses(tombstone))
         };
         let row = self.snapshot_at(write.completed).into_iter().find(is_missed)?;
         Some(Invariant::Model.broken(format!("{row} has outlived a newer delete of write {}", write.requested)))

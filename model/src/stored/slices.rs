@@ -152,10 +152,11 @@ impl Table {
     pub fn merge(&self, slice: &Slice, as_of: Time) -> Result<Vec<Row>, Violation> {
         let (mode, base) = (self.config.merge_mode, self.base_rows(slice)?);
         let mut logs = self.log_records(slice, as_of)?;
-        let updated = |row: &Row| mode.visible(Some(row), logs.get(&row.id).into_iter().flatten().copied());
+        let completion = &|time| self.timeline.get(time)?.completed().filter(|_| !self.is_version_6);
+        let updated = |row: &Row| mode.visible(Some(row), logs.get(&row.id).into_iter().flatten().copied(), completion);
         let mut rows: Vec<Row> = base.iter().filter_map(updated).collect();
         base.iter().for_each(|row| _ = logs.remove(&row.id));
-        rows.extend(logs.into_values().filter_map(|versions| mode.visible(None, versions)));
+        rows.extend(logs.into_values().filter_map(|versions| mode.visible(None, versions, completion)));
         Ok(rows)
     }
 
