@@ -53,6 +53,7 @@ mod mirror;
 mod options;
 mod read;
 mod repair;
+mod restore;
 mod rows;
 mod services;
 mod spool;

@@ -109,7 +109,8 @@ impl MergeMode {
     fn standing<'a>(self, versions: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Vec<Version> {
         let meet = |earlier: &Version, later: &Version| match (self.meet(earlier, later), earlier.row(), later.row()) {
             (Version::Live(row), Some(Row { written, .. }), Some(later))
-                if !row.fillable.is_empty() && completion(later.written).is_some_and(|it| Some(it) < completion(*written)) =>
+                if !row.fillable.is_empty()
+                    && completion(later.written).is_some_and(|it| Some(it) < completion(*written)) =>
             {
                 Version::Live(Row { written: *written, ..row })
             }
@@ -124,7 +125,12 @@ impl MergeMode {
 
     /// Logs merge among themselves first, and only their survivor meets the base row. A base row that they have deleted
     /// on the way fills no gaps.
-    pub fn merge<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Option<Version> {
+    pub fn merge<'a>(
+        self,
+        base: Option<&Row>,
+        logs: impl IntoIterator<Item = &'a Version>,
+        completion: Completion,
+    ) -> Option<Version> {
         let (base, mut standing) = (base.cloned().map(Version::Live), self.standing(logs, completion));
         let (logged, delete) = (standing.pop(), standing.iter().rfind(|version| version.row().is_none()));
         match (base, logged) {
@@ -137,7 +143,12 @@ impl MergeMode {
     }
 
     /// The row that a reader sees, if any.
-    pub fn visible<'a>(self, base: Option<&Row>, logs: impl IntoIterator<Item = &'a Version>, completion: Completion) -> Option<Row> {
+    pub fn visible<'a>(
+        self,
+        base: Option<&Row>,
+        logs: impl IntoIterator<Item = &'a Version>,
+        completion: Completion,
+    ) -> Option<Row> {
         match self.merge(base, logs, completion)? {
             Version::Live(row) => Some(row),
             Version::Tombstone(_) => None,

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, fields
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
@@ -53,10 +54,14 @@ class Instant:
 
 @dataclass(frozen=True)
 class HistoryEntry:
-    """A completed write, compaction or clustering. `files` and `bytes` are what it wrote, and `metadata` its writer's."""
+    """A completed write, compaction or clustering. `files` and `bytes` are what it wrote, and `metadata` its writer's.
+
+    `timestamp` is `completion` as a moment, or None if the table does not say which time zone its timeline is in.
+    """
 
     instant: str
     completion: str
+    timestamp: datetime | None
     action: str
     operation: str
     inserted: int
@@ -202,6 +207,12 @@ class CheckReport:
 
 def build(kind: type[Report], members: dict[str, Any]) -> Report:
     return kind(**{each.name: members[each.name] for each in fields(kind)})
+
+
+def history_entry(text: str) -> HistoryEntry:
+    members = json.loads(text)
+    moment = members["timestamp"] and datetime.fromisoformat(members["timestamp"].replace("Z", "+00:00"))
+    return build(HistoryEntry, members | {"timestamp": moment})
 
 
 def parse(kind: type[Report], text: str) -> Report:

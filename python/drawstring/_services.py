@@ -134,7 +134,7 @@ class Services(Snapshot):
         return self._run("delete_savepoint", dry_run, instant=self._commit_at(instant))[0]
 
     def restore(self, target: Time, *, dry_run: bool = False) -> ServiceReport:
-        """Undoes every later commit for good. The files of `target`, a commit or a time, must still be there."""
+        """Undoes every later commit. The files of `target`, a commit or a time, must still be there."""
         return self._run("restore", dry_run, instant=time_text(target))[0]
 
     def erase(self, predicate: str, *, dry_run: bool = False) -> Erasure:

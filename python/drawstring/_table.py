@@ -11,7 +11,7 @@ from ._alter import Alterer
 from ._errors import DrawstringError, InputError
 from ._input import Options, names, texts
 from ._query import Origin, Snapshot
-from ._reports import CheckReport, Commit, Description, Finding, HistoryEntry, PendingWork, Setting, build, parse
+from ._reports import CheckReport, Commit, Description, Finding, HistoryEntry, PendingWork, Setting, build, history_entry, parse
 from ._services import Services
 from ._transaction import Transaction
 from ._writes import Terms, Writes, under
@@ -122,7 +122,7 @@ class Table(Writes[Commit], Services):
 
     def history(self, limit: int | None = None) -> list[HistoryEntry]:
         """The commits with their counts and metadata, the newest first."""
-        return [parse(HistoryEntry, each) for each in self._table.history({"limit": limit})]
+        return [history_entry(each) for each in self._table.history({"limit": limit})]
 
     def check(self, *, quick: bool = False, global_keys: bool = False) -> CheckReport:
         """Audits the table without changing it. A `quick` audit reads no rows."""

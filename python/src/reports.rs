@@ -40,6 +40,7 @@ pub fn history_entry(instant: &Instant, summary: &CommitSummary) -> String {
     let CommitSummary { operation, files, bytes, inserted, updated, deleted, replaced_groups, .. } = summary;
     let entry = json!({
         "instant": instant.time, "completion": instant.completion, "action": instant.action.name(),
+        "timestamp": summary.completed_at.map(|time| drawstring::Time::from(time).to_string()),
         "operation": operation.to_lowercase(), "inserted": inserted, "updated": updated, "deleted": deleted,
         "files": files, "bytes": bytes, "replaced_file_groups": replaced_groups, "metadata": summary.metadata(),
     });

@@ -207,10 +207,12 @@ impl Table {
         comment: String,
     ) -> PyResult<Vec<String>> {
         let service = service(name, instant, comment).map_err(exception)?;
-        let done = match step {
-            "schedule" => Vec::from_iter(wait(py, self.0.schedule(&service))?),
-            "preview" => Vec::from_iter(wait(py, self.0.preview(&service))?),
-            "execute" => wait(py, self.0.execute(&service))?,
+        let done = match (step, &service) {
+            ("preview", Service::Restore(target)) => vec![wait(py, self.0.preview_restore(target))?],
+            ("run", Service::Restore(target)) => vec![wait(py, self.0.restore(target))?],
+            ("schedule", _) => Vec::from_iter(wait(py, self.0.schedule(&service))?),
+            ("preview", _) => Vec::from_iter(wait(py, self.0.preview(&service))?),
+            ("execute", _) => wait(py, self.0.execute(&service))?,
             _ => wait(py, self.0.run(&service))?,
         };
         Ok(done.into_iter().map(reports::service).collect())

@@ -128,6 +128,9 @@ def test_a_transaction_reads_its_writes_and_commits_them_together(orders):
         assert column(orders) == PRICES
     assert column(orders) == {2: 3.5, 3: 9.0, 4: 10.0}
     assert [entry.metadata for entry in orders.history()] == [{"job": "nightly"}, {}]
+    newest = orders.history()[0]
+    assert abs(newest.timestamp - datetime.now(timezone.utc)) < timedelta(minutes=10)
+    assert newest.timestamp.strftime("%Y%m%d%H%M%S%f")[:-3] == newest.completion
 
 
 def test_only_a_serializable_transaction_notices_write_skew(orders):

@@ -105,3 +105,17 @@ def test_a_table_without_keys_takes_rows_from_both(tables):
     assert found == ours.read(meta=IDENTITY)
     assert canonical(found) == canonical(orders(range(3), 1) * 3)
     assert len({row["_hoodie_record_key"] for row in found}) == 9
+
+
+@pytest.mark.parametrize("form", ["bare", "named"])
+def test_spark_sees_the_delete_of_a_virtual_complex_key_of_one_field(tables, form):
+    options = {
+        "hoodie.populate.meta.fields": "false",
+        f"{WRITE}keygenerator.class": "org.apache.hudi.keygen.ComplexKeyGenerator",
+        "drawstring.keys.single.field": form,
+    }
+    ours, spark = tables.new(Spec("mor", options=options))
+    ours.write(orders(range(4), 1))
+    ours.write(orders([1], 2))
+    ours.write(orders([2], 3), "delete")
+    assert canonical(spark.read()) == canonical(ours.read()) == canonical(orders([0, 3], 1) + orders([1], 2))

@@ -175,6 +175,19 @@ async fn a_change_of_columns_can_be_killed() {
 }
 
 #[tokio::test]
+async fn a_repair_replaces_no_earlier_copy() {
+    let fixture = filled(TableType::MergeOnRead, &[]).await;
+    let log = fixture.slices().await[0].logs[0].path.clone();
+    let (file, aside) = (fixture.path().join(&log), fixture.path().join(".hoodie/.drawstring/set-aside").join(&log));
+    std::fs::create_dir_all(aside.parent().unwrap()).unwrap();
+    let sound = std::fs::copy(&file, &aside).unwrap();
+    std::fs::write(&file, "junk").unwrap();
+    fixture.table.repair().await.unwrap();
+    assert_eq!(std::fs::metadata(&aside).unwrap().len(), sound);
+    assert_eq!(std::fs::read(format!("{}.2", aside.display())).unwrap(), b"junk");
+}
+
+#[tokio::test]
 async fn a_repair_can_be_killed() {
     let damaged = async || {
         let fixture = filled(TableType::MergeOnRead, &[]).await;

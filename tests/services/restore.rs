@@ -1,5 +1,5 @@
 use drawstring::TableType::{CopyOnWrite, MergeOnRead};
-use drawstring::{ErrorKind, Operation, Service};
+use drawstring::{Alteration, ErrorKind, Operation, Service, WriteOptions};
 
 use crate::support::{BOTH_TYPES, Fixture, assert_mentions, batch, input};
 
@@ -75,4 +75,38 @@ async fn a_snapshot_that_is_being_cleaned_cannot_be_saved() {
     fixture.table.schedule(&Service::Clean).await.unwrap().unwrap();
     assert_eq!(fixture.table.run(&savepoint(Some(&times[0]))).await.unwrap_err().kind(), ErrorKind::Cleaned);
     assert_mentions(&fixture.table.run(&Service::Restore(times[0].clone())).await.unwrap_err(), "is deleting");
+}
+
+#[tokio::test]
+async fn a_restore_past_archival_takes_back_rows_and_versions_and_tells_followers() {
+    let settings =
+        [("hoodie.clean.commits.retained", "1"), ("hoodie.keep.min.commits", "2"), ("hoodie.keep.max.commits", "3")];
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::new(table_type, &settings).await;
+        let load = async |version: u64| {
+            let (table, key) =
+                (fixture.table.with(WriteOptions::new().app_version("job", version)), version.to_string());
+            table.write(Operation::BulkInsert, input([batch(&[(&key, "p", 0, "x")])])).await.unwrap()
+        };
+        let (_, kept, undone) = (load(1).await, load(2).await, load(3).await);
+        fixture.table.alter(&Alteration::new().rename_column("v", "w")).await.unwrap();
+        fixture.table.alter(&Alteration::new().rename_column("w", "v")).await.unwrap();
+        for version in 4..8 {
+            load(version).await;
+        }
+        fixture.run(Service::Archive).await;
+        assert_mentions(&fixture.table.run(&Service::Restore(kept.instant.clone())).await.unwrap_err(), "archived");
+
+        let preview = fixture.table.preview_restore(&kept.instant).await.unwrap();
+        assert_eq!((preview.instants.last(), fixture.rows().await.len()), (Some(&undone.instant), 7));
+        assert_eq!(fixture.table.restore(&kept.instant).await.unwrap().instants, preview.instants);
+        assert_eq!(fixture.rows().await, ["1 p 0 x", "2 p 0 x"]);
+        assert_eq!(fixture.table.app_version("job").await.unwrap(), Some(2));
+        assert_eq!(fixture.table.read().since(&kept.completion).count().await.unwrap(), 2);
+        assert_mentions(&fixture.table.read().since(&undone.completion).count().await.unwrap_err(), "has undone");
+
+        fixture.table.restore(&undone.instant).await.unwrap();
+        assert_eq!((fixture.rows().await.len(), fixture.table.app_version("job").await.unwrap()), (3, Some(3)));
+        fixture.assert_healthy().await;
+    }
 }

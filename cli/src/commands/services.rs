@@ -113,7 +113,7 @@ pub struct Savepoint {
 pub struct Restore {
     #[command(flatten)]
     common: Common,
-    /// A commit's requested time, or a date and time. Every later commit is removed for good
+    /// A commit's requested time, or a date and time. Every later commit is undone
     instant: String,
 }
 
@@ -195,10 +195,12 @@ impl Common {
         let table = self.table.open().await?;
         let (name, ..) = wording(&service);
         let work = async {
-            match steps {
+            match (&service, &steps) {
+                (Service::Restore(target), _) if self.dry_run => table.preview_restore(target).await.map(|it| vec![it]),
+                (Service::Restore(target), _) => table.restore(target).await.map(|it| vec![it]),
                 _ if self.dry_run => table.preview(&service).await.map(Vec::from_iter),
-                Steps { schedule_only: true, .. } => table.schedule(&service).await.map(Vec::from_iter),
-                Steps { execute_only: true, .. } => table.execute(&service).await,
+                (_, Steps { schedule_only: true, .. }) => table.schedule(&service).await.map(Vec::from_iter),
+                (_, Steps { execute_only: true, .. }) => table.execute(&service).await,
                 _ => table.run(&service).await,
             }
         };

@@ -129,6 +129,28 @@ pub(crate) async fn sources(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
     Ok(keys.iter().filter_map(|key| key.strip_prefix(CHECKPOINT_PREFIX)).map(str::to_owned).collect())
 }
 
+/// The entries of commit metadata that put each source of the `undone` commits back to where the `kept` ones left it.
+pub(crate) async fn as_after(
+    snapshot: &Snapshot,
+    kept: &[&Instant],
+    undone: &[&CommitMetadata],
+) -> Result<BTreeMap<String, String>> {
+    let mut entries = BTreeMap::new();
+    for key in BTreeSet::from_iter(undone.iter().flat_map(|commit| Checkpoint::keys_in(commit))) {
+        let (mut then, mut search) = (Loaded { key, ..Loaded::default() }, Search::default());
+        if !then.search(snapshot, kept.iter().rev().copied().collect(), &mut search).await? && !search.found.is_empty()
+        {
+            return Err(then.pruned());
+        }
+        search.found.into_iter().rev().for_each(|(_, checkpoint)| then.files.extend(checkpoint.files));
+        entries.extend(match then.position() {
+            Some(position) => then.entries_at(&position, &snapshot.context)?,
+            None => vec![then.checkpoint_with(&[], &snapshot.context)?],
+        });
+    }
+    Ok(entries)
+}
+
 /// A search back through the commits.
 #[derive(Default)]
 struct Search {
@@ -155,11 +177,7 @@ impl Loaded {
             // Commits may also be missing from between those that were found.
             pruned = archived::load(&snapshot.context).await?.and_then(|mut sources| sources.remove(&self.key));
             if !is_whole && pruned.is_none() && !search.found.is_empty() {
-                let source = self.source();
-                return Err(Error::damaged(format!(
-                    "the commits that name the first files loaded from {source} have been pruned from the history; \
-                     move the loaded files away, and go on under another source name"
-                )));
+                return Err(self.pruned());
             }
         }
         // If the commit that was newest is not met, a restore may have undone it.
@@ -174,6 +192,14 @@ impl Loaded {
             self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
         }
         Ok(())
+    }
+
+    fn pruned(&self) -> Error {
+        Error::damaged(format!(
+            "the commits that name the first files loaded from {} have been pruned from the history; move the loaded files \
+             away, and go on under another source name",
+            self.source()
+        ))
     }
 
     pub(super) fn source(&self) -> &str {

@@ -229,6 +229,15 @@ fn wrong_value(key: &str, text: &str, expected: &str) -> Error {
     Error::invalid(format!("option {key} must be {expected}{given}"))
 }
 
+impl Options {
+    /// `drawstring.memory.budget.bytes`, as it is given or by default.
+    pub fn memory_budget(&self) -> Result<usize> {
+        Ok(Settings::read(|key| self.get(key).filter(|_| key == MEMORY_BUDGET))?.memory_budget)
+    }
+}
+
+const MEMORY_BUDGET: &str = "drawstring.memory.budget.bytes";
+
 impl Settings {
     /// Checks each value alone, since the table may store others that go with it. `options` have their canonical names.
     pub(crate) fn parse(options: &Options) -> Result<Self> {

@@ -164,6 +164,11 @@ impl MergeColumns {
         let kinds = deletes.ordering.iter().enumerate().map(kind).collect();
         let blanks = self.output.fields().iter().map(|field| new_null_array(field.data_type(), rows));
         let columns = blanks.chain([Arc::new(keys) as ArrayRef]).chain(ordering).collect();
-        Ok(LogRows { batch: batch_of(&self.input, columns, rows)?, kinds: Some(kinds), assigned: None, completion: None })
+        Ok(LogRows {
+            batch: batch_of(&self.input, columns, rows)?,
+            kinds: Some(kinds),
+            assigned: None,
+            completion: None,
+        })
     }
 }

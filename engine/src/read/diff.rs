@@ -6,8 +6,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array};
 use arrow::compute::kernels::cmp::eq;
 use arrow::compute::{filter_record_batch, interleave};
-use arrow::row::{RowConverter, SortField};
 use arrow::datatypes::{DataType, Fields};
+use arrow::row::{RowConverter, SortField};
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
@@ -100,13 +100,24 @@ impl Diff {
     pub(super) fn new(time: InstantTime, fields: &Fields, blends: bool) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
         let ((kept, unmatched, indirect), kept_values) = (Default::default(), blends.then(Default::default));
-        Self { time, fields: fields.clone(), kept, kept_values, indirect, unmatched, written, is_update: vec![vec![true]] }
+        Self {
+            time,
+            fields: fields.clone(),
+            kept,
+            kept_values,
+            indirect,
+            unmatched,
+            written,
+            is_update: vec![vec![true]],
+        }
     }
 
     pub(super) fn add_after(&mut self, rows: &RecordBatch) -> Result<()> {
         let is_written = eq(rows.column(COMMIT_TIME), &StringArray::new_scalar(self.time)).map_err(Error::damaged)?;
         let hashes = self.hashes(rows)?;
-        for (row, (identity, _)) in identities(rows).zip(&is_written).enumerate().filter(|(_, (_, it))| *it != Some(true)) {
+        for (row, (identity, _)) in
+            identities(rows).zip(&is_written).enumerate().filter(|(_, (_, it))| *it != Some(true))
+        {
             if let Some(values) = &mut self.kept_values {
                 values.entry(identity.clone()).or_default().push(hashes[row]);
             }

@@ -108,7 +108,8 @@ impl LogBuffer {
                     rows.kinds.as_ref().map(|kinds| members.iter().map(|&row| kinds[row as usize]).collect())
                 };
                 let keys = keys_of(&self.columns.output, &rows.batch);
-                return spill.push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone(), rows.completion));
+                return spill
+                    .push(&rows.batch, keys, |members| (kinds_of(members), rows.assigned.clone(), rows.completion));
             }
         };
         self.held_bytes += batch_bytes(&rows.batch) + INDEX_BYTES_PER_ROW * rows.batch.num_rows();
@@ -130,5 +131,7 @@ impl LogBuffer {
 }
 
 pub(super) fn read_back(part: Part<Note>) -> Result<Vec<LogRows>> {
-    part.into_iter().map(|(chunk, (kinds, assigned, completion))| Ok(LogRows { batch: chunk.load()?, kinds, assigned, completion })).collect()
+    part.into_iter()
+        .map(|(chunk, (kinds, assigned, completion))| Ok(LogRows { batch: chunk.load()?, kinds, assigned, completion }))
+        .collect()
 }

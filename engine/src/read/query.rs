@@ -43,6 +43,8 @@ pub struct Read {
     pub(super) group: Option<GroupId>,
     /// Whether changes are given even if the table logs none.
     pub(super) compares_slices: bool,
+    /// Whether time travel gives the columns that the table has now.
+    pub(super) in_current_columns: bool,
     pub(super) limit: Option<usize>,
     /// Where a transaction notes what it has asked.
     pub(super) log: Option<ReadLog>,
@@ -77,6 +79,7 @@ impl Read {
             with_meta_columns: false,
             group: None,
             compares_slices: false,
+            in_current_columns: false,
             limit: None,
             log: None,
         }
@@ -88,6 +91,10 @@ impl Read {
 
     pub(crate) fn noted_in(self, log: &ReadLog) -> Self {
         Self { log: Some(log.clone()), ..self }
+    }
+
+    pub(crate) fn in_current_columns(self) -> Self {
+        Self { in_current_columns: true, ..self }
     }
 
     /// [`cdc`](Self::cdc), for any table.
@@ -259,6 +266,7 @@ impl Read {
             let (schema, batches) = (output.schema.clone(), cdc::changes(latest, increment, schema, output)?);
             return Ok(BatchStream { schema, checkpoint, batches });
         }
+        super::restored::refuse_if_reinstated(&latest, &increment)?;
         let output = self.output(&schema, Some(&both(self.filter.clone(), increment.row_filter()?)))?;
         let (slices, written_by) = increment.slices(&output).await?;
         scan(Scan { snapshot: increment.snapshot, schema, output, slices, written_by, checkpoint }).await
@@ -275,7 +283,8 @@ impl Read {
             }
             None => (latest.clone(), latest.timeline.checkpoint()),
         };
-        let schema = ReadSchema::load_as_of(&snapshot, latest).await?.for_queries();
+        let columns_of = if self.in_current_columns { latest } else { &snapshot };
+        let schema = ReadSchema::load_as_of(columns_of, latest).await?.for_queries();
         let output = self.output(&schema, self.filter.as_ref())?;
         let slices = plan::current_slices(&snapshot, &output, self.read_optimized, self.group.as_ref()).await?;
         Ok(Scan { snapshot, schema, output, slices, written_by: None, checkpoint })

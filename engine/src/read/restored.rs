@@ -1,9 +1,15 @@
 //! Q6: an incremental reader must learn that a restore has undone what it has read.
 
+use super::plan::Increment;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::timeline::{Action, History, Instant, InstantTime};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Result};
+
+/// The key of commit metadata that names the commit whose rows a restore past archival has written again.
+pub(crate) const RESTORED_TO: &str = "drawstring.restored.to";
+/// The key beside it that has the least completion time of the writes that it undoes.
+pub(crate) const UNDOES_FROM: &str = "drawstring.restored.undoes.from";
 
 /// `completed` has the instants that completed after `since`.
 pub(super) async fn refuse_if_undone(latest: &Snapshot, completed: &[Instant], since: InstantTime) -> Result<()> {
@@ -14,16 +20,31 @@ pub(super) async fn refuse_if_undone(latest: &Snapshot, completed: &[Instant], s
             undone.time() <= since && !Action::parse(&undone.action).is_some_and(Action::reorganises)
         };
         if let Some(undone) = undone_by(latest, restore).await?.iter().find(|undone| was_read(undone)) {
-            latest.context.env.mark("follower-told-of-restore");
-            let message = format!(
-                "the restore at {} has undone the commit at {}, so rows that were read up to {since} may be gone; discard \
-                 them, and start from `earliest`",
-                restore.time, undone.commit_time
-            );
-            return Err(Error::new(ErrorKind::Cleaned, message));
+            return Err(rows_are_gone(latest, restore, &format!("the commit at {}", undone.commit_time), since));
         }
     }
     Ok(())
+}
+
+/// A change query needs no such refusal, since it shows the deletes of that commit.
+pub(super) fn refuse_if_reinstated(latest: &Snapshot, Increment { since, commits, .. }: &Increment) -> Result<()> {
+    for (commit, metadata) in commits {
+        let time = |key| metadata.extra_metadata.get(key).map(|time| InstantTime::of(time));
+        if let Some(target) = time(RESTORED_TO).filter(|_| time(UNDOES_FROM).is_some_and(|first| first <= *since)) {
+            return Err(rows_are_gone(latest, commit, &format!("the commits after {target}"), *since));
+        }
+    }
+    Ok(())
+}
+
+fn rows_are_gone(latest: &Snapshot, restore: &Instant, undone: &str, since: InstantTime) -> Error {
+    latest.context.env.mark("follower-told-of-restore");
+    let message = format!(
+        "the restore at {} has undone {undone}, so rows that were read up to {since} may be gone; discard them, and start \
+         from `earliest`",
+        restore.time
+    );
+    Error::new(ErrorKind::Cleaned, message)
 }
 
 async fn undone_by(latest: &Snapshot, restore: &Instant) -> Result<Vec<InstantInfo>> {

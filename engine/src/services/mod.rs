@@ -16,6 +16,7 @@ pub(crate) use self::automatic::after_commit;
 pub(crate) use self::clean::remove_files;
 pub use self::compaction::{Compaction, CompactionTask};
 pub(crate) use self::overdue::{overdue, slowness};
+pub(crate) use self::restore::{archived_commit_to_restore, commit_to_restore};
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
 use crate::locked::{Locked, Owner, PlanFor, Purpose, is_for_automatic_runs};
@@ -48,7 +49,8 @@ pub enum Service {
     },
     /// Removes the savepoint at this requested time.
     DeleteSavepoint(String),
-    /// Undoes every commit after the one at this requested time, or after the last one by this date and time.
+    /// Removes every commit after the one at this requested time, or after the last one by this date and time. Unlike
+    /// [`Table::restore`], it refuses a commit that archival has passed.
     Restore(String),
     /// Undoes the pending instant at this requested time, or every write and clustering whose owner is known to be dead.
     Rollback(Option<String>),

@@ -77,8 +77,8 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         context.protocol().archived_beyond(&History::instants(context).await?, savepoint)
     {
         let message = format!(
-            "cannot restore to {savepoint}: the commit at {time} has been archived; `read --as-of {savepoint}` may still \
-             give its rows, for `write --op insert-overwrite-table` to put back"
+            "cannot restore to {savepoint}: the commit at {time} has been archived, so only `Table::restore` or a new \
+             run of `restore` can return to it"
         );
         return Err(Error::invalid(message));
     }
@@ -114,6 +114,21 @@ pub(super) async fn target(context: &Arc<Context>, time: &str) -> Result<Instant
     let (time, whole) = (context.user_time(time)?, Snapshot::latest(context).await?.with_history().await?);
     let last = whole.commits().rfind(|commit| commit.time <= time).map(|commit| commit.time);
     last.ok_or_else(|| Error::invalid(format!("the table had no commit by {time}")))
+}
+
+/// The requested time of the commit that `target` stands for.
+pub(crate) async fn commit_to_restore(latest: &Snapshot, target: &str) -> Result<InstantTime> {
+    let time = self::target(&latest.context, target).await?;
+    check_is_commit(latest, time).await.map(|()| time)
+}
+
+/// The same, if that commit or a later one has left the active timeline. An interrupted restore is finished first.
+pub(crate) async fn archived_commit_to_restore(latest: &Snapshot, target: &str) -> Result<Option<InstantTime>> {
+    if latest.loaded.pending_of(Action::Restore).next().is_some() {
+        return Ok(None);
+    }
+    let (time, history) = (commit_to_restore(latest, target).await?, History::instants(&latest.context).await?);
+    Ok(latest.context.protocol().archived_beyond(&history, time).map(|_| time))
 }
 
 async fn check_is_commit(snapshot: &Snapshot, time: InstantTime) -> Result<()> {

@@ -5,6 +5,7 @@ mod write_options;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 pub(crate) use self::write_options::Quarantine;
 pub use self::write_options::WriteOptions;
@@ -36,6 +37,8 @@ pub struct Table {
 pub struct CommitSummary {
     /// Hudi's name for the operation, such as `UPSERT`.
     pub operation: String,
+    /// When it completed. `None` if the table does not say which time zone its timeline is in.
+    pub completed_at: Option<SystemTime>,
     /// Files written.
     pub files: u64,
     /// Their size in bytes.
@@ -228,6 +231,7 @@ impl Table {
         };
         Ok(Some(CommitSummary {
             operation: metadata.operation_type.clone().unwrap_or_default(),
+            completed_at: instant.completion.and_then(|time| self.context.moment_of(time)),
             files: total(|_| 1),
             bytes: total(|stat| stat.file_size_in_bytes),
             inserted: total(|stat| stat.num_inserts),

@@ -51,6 +51,15 @@ impl Context {
         parse_user_time(text).ok_or_else(|| Error::invalid(format!("{text:?} is neither {forms}")))
     }
 
+    /// `None` if the zone of the timeline is not known.
+    pub(crate) fn moment_of(&self, time: InstantTime) -> Option<SystemTime> {
+        let wall = DateTime::from_timestamp_millis(time.wall_ms()?)?;
+        if self.config.utc_timeline {
+            return Some(wall.into());
+        }
+        Some((wall - self.settings.timeline_zone?.offset_of(&wall.naive_utc())?).into())
+    }
+
     fn instant_time_at(&self, epoch_ms: i64) -> Result<InstantTime> {
         let offset = match self.settings.timeline_zone {
             _ if self.config.utc_timeline => 0,

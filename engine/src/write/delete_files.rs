@@ -96,6 +96,11 @@ impl DeleteFile {
     }
 }
 
+/// Whether the table still remembers deletes of `commit`.
+pub(crate) fn has_deletes_in_force(context: &Context, commit: &CommitMetadata) -> bool {
+    DeleteFile::named_by(commit).any(|file| !file.has_expired(context))
+}
+
 struct Listed {
     file: DeleteFile,
     size: u64,

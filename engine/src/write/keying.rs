@@ -108,6 +108,11 @@ impl Keying {
         self.builtin.is_some() && self.key_columns == 0
     }
 
+    /// Whether a key of one field is `name:value`.
+    pub fn names_single_field(&self) -> bool {
+        self.builtin.as_ref().is_some_and(|keys| keys.single_field_form() == "named")
+    }
+
     pub fn is_unpartitioned(&self) -> bool {
         self.builtin.is_some() && self.columns.len() == self.key_columns
     }

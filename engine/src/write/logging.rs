@@ -28,7 +28,15 @@ pub(super) fn needs_a_look(context: &Context, staged: &Staged, slice: &FileSlice
         context.config.rule.gaps.is_some() || slice.logs.iter().any(|log| may_be_partial(context, log));
     let can_be_late =
         context.settings.concurrency != Concurrency::NonBlocking && !context.config.rule.ordering.is_empty();
-    !load.updates.is_empty() && (staged.omits_columns() || (may_have_layers && can_be_late))
+    spark_misses_deletes(context, staged)
+        || (!load.updates.is_empty() && (staged.omits_columns() || (may_have_layers && can_be_late)))
+}
+
+/// Hudi's reader takes a virtual key of one field to be the bare value, and so finds no row for a key that names the field.
+fn spark_misses_deletes(context: &Context, staged: &Staged) -> bool {
+    !context.config.populate_meta_fields
+        && context.settings.concurrency != Concurrency::NonBlocking
+        && staged.keying.names_single_field()
 }
 
 fn may_be_partial(context: &Context, log: &DataFile) -> bool {
@@ -38,7 +46,9 @@ fn may_be_partial(context: &Context, log: &DataFile) -> bool {
 impl Runner<'_> {
     pub(super) async fn form_of(&self, source: &Source, slice: &FileSlice, load: &Load) -> Result<LogForm> {
         let (context, is_partial) = (&self.files.context, self.staged.omits_columns());
-        if is_partial && !self.fits_partial_block(source, load).await? {
+        if (is_partial && !self.fits_partial_block(source, load).await?)
+            || (spark_misses_deletes(context, self.staged) && !self.deletes_nothing(load).await?)
+        {
             return Ok(LogForm::None);
         }
         let is_ordered = !self.precedence.fields.is_empty();
@@ -64,13 +74,17 @@ impl Runner<'_> {
             && config.cdc.is_none()
             && config.populate_meta_fields
             && self.precedence.fields == config.rule.ordering
-            && [&load.inserts, &load.deletes, &load.tombstones].iter().all(|chunks| chunks.is_empty())
+            && [&load.inserts, &load.tombstones].iter().all(|chunks| chunks.is_empty())
             && source.snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_none());
+        Ok(fits && self.deletes_nothing(load).await?)
+    }
+
+    async fn deletes_nothing(&self, load: &Load) -> Result<bool> {
         let (updates, marks) = (load.updates.clone(), self.precedence.marks.clone());
         let deletes_none = move || {
             updates.iter().try_fold(true, |none, chunk| Ok(none && marks.deleted_rows(&chunk.load()?)?.is_none()))
         };
-        Ok(fits && self.files.context.env.compute(deletes_none).await?)
+        Ok(load.deletes.is_empty() && self.files.context.env.compute(deletes_none).await?)
     }
 
     async fn has_late_update(&self, source: &Source, slice: &FileSlice, load: &Load) -> Result<bool> {

@@ -57,6 +57,7 @@ mod windows;
 
 pub use self::absent::ABSENT_COLUMN;
 pub(crate) use self::avro_text::avro_text;
+pub(crate) use self::delete_files::has_deletes_in_force;
 pub use self::distributed::{DistributedWrite, WriteTask};
 pub(crate) use self::keying::check_settings_fit_rows;
 pub use self::operation::{Commit, Operation};

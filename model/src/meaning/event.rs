@@ -124,6 +124,8 @@ pub enum Operation {
     DropPartitions(Vec<Value>),
     /// A merge by key, whose source has each key once. An update is one without a source (W6).
     Merge(Vec<Record>, Vec<Clause>),
+    /// Overwrites the table with the rows of the writes requested up to this time (S7).
+    Reinstate(Time),
 }
 
 /// The first clause that fits a row applies to it, whatever the ordering values are. A filter tests the stored row.

@@ -214,9 +214,12 @@ impl History {
                 let (config, seen, out) = (self.config, self.cells_at(snapshot), Resolved::default());
                 let keeps_deletes =
                     !forgets_deletes && config.table_type == TableType::MergeOnRead && config.merge_mode.is_ordered();
-                let timely = config.remembers_deletes.then(|| {
-                    config.without_late(operation, standing(&self.entries).into_iter().map(|entry| &entry.event))
-                });
+                let timely = match operation {
+                    Operation::Reinstate(to) => Some(self.overwrite_as_of(*to, snapshot)),
+                    _ => config.remembers_deletes.then(|| {
+                        config.without_late(operation, standing(&self.entries).into_iter().map(|entry| &entry.event))
+                    }),
+                };
                 let write = Write { config, seen, snapshot, requested, completed, folded, keeps_deletes, out };
                 write.resolve(timely.as_ref().unwrap_or(operation))
             }

@@ -20,6 +20,7 @@ mod columns;
 mod event;
 mod history;
 mod query;
+mod reinstated;
 mod remembered;
 mod resolve;
 #[cfg(test)]

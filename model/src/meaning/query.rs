@@ -107,7 +107,11 @@ impl History {
     /// As [`answer`](Self::answer), for a reader that tells a follower when a restore has undone what it has read (Q6).
     pub fn answer_minding_restores(&self, query: Query, moment: Moment) -> Expected {
         let mut expected = self.answer(query, moment);
-        let Query::Incremental { since, .. } = query else { return expected };
+        let Query::Incremental { since, until } = query else { return expected };
+        let until = until.unwrap_or(Time::MAX).min(moment.completed);
+        if self.reinstates_across(since, until, &self.committed(moment.completed)) {
+            expected.answer = Err(Refusal::Cleaned);
+        }
         for (to, restore) in self.restores_across(since, moment) {
             // What it undid may only have been pending then.
             expected.may_be_cleaned = true;

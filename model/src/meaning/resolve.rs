@@ -78,6 +78,7 @@ impl Write<'_> {
             }
             Operation::DropPartitions(names) => self.replace(Replaced::Partitions(names.iter().cloned().collect())),
             Operation::Merge(source, clauses) => self.merge(source, clauses),
+            Operation::Reinstate(_) => unreachable!("the history turns it into an overwrite"),
         }
         self.out
     }

@@ -96,7 +96,10 @@ impl Judge {
         let is_from_fault = is_injected && !call.suffered.is_empty();
         let may_have_lost_lock = call.may_have_lost(Struck::Lease);
         let saved = call.target.filter(|_| {
-            matches!(call.operation, Operation::Service(Service::Savepoint { .. } | Service::RestoreCommit { .. }))
+            matches!(
+                call.operation,
+                Operation::Write(_) | Operation::Service(Service::Savepoint { .. } | Service::RestoreCommit { .. })
+            )
         });
         match (error.kind(), error.reason()) {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.
@@ -133,8 +136,16 @@ impl Judge {
     fn may_be_refused(&self, call: &Call) -> bool {
         let target = call.target.unwrap_or(Time::MAX);
         let savepoint = |timeline: &Timeline| timeline.of(Action::Savepoint).find(|it| it.requested == target).cloned();
+        let is_gone = |it: &Timeline| it.get(target).is_none() || it.restoring_to().is_some_and(|to| to < target);
         match &call.operation {
             Operation::Service(service) if self.table.is_version_6 && self.is_beyond_version_6(call, *service) => true,
+            Operation::Write(Write { kind: WriteKind::Reinstate { .. }, .. }) => {
+                let deletes =
+                    |time: &Time| self.attempts.get(time).is_some_and(|it| it.write.rows.iter().any(|row| row.deleted));
+                let remembers = self.shape.config.remembers_deletes
+                    && self.history.committed(Time::MAX).range(target..).any(deletes);
+                remembers || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
+            }
             Operation::Write(write) if write.needs_columns() && call.saw(has_no_schema) => true,
             Operation::Write(write) if write.erases => {
                 call.saw(|timeline| timeline.of(Action::Savepoint).next().is_some())
@@ -152,8 +163,6 @@ impl Judge {
             }
             Operation::Service(Service::RestoreCommit { .. }) => {
                 let is_past_it = |commit: &Instant| commit.is_archived && commit.requested >= target;
-                let is_gone =
-                    |it: &Timeline| it.get(target).is_none() || it.restoring_to().is_some_and(|to| to < target);
                 call.saw(|timeline| is_gone(timeline) || timeline.commits().any(is_past_it))
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
@@ -292,6 +301,7 @@ impl Judge {
             || matches!(
                 write.kind,
                 WriteKind::OverwriteTable
+                    | WriteKind::Reinstate { .. }
                     | WriteKind::DeleteWhere(_)
                     | WriteKind::Update(_)
                     | WriteKind::Merge(Clauses::Mirror)

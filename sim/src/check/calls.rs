@@ -9,12 +9,15 @@ use drawstring_oracle::time_of;
 use super::{Call, Check, Consumer, Judge};
 use crate::client::{Job, Notes, Outcome};
 use crate::run::Going;
-use crate::schedule::{Operation, Read, Service, Way, Write};
+use crate::schedule::{Operation, Read, Service, Way, Write, WriteKind};
 use crate::world::{Files, Shared, path};
 
 impl Judge {
     /// Notes an invocation, and turns its relative times into instants.
-    pub fn invoke(&mut self, actor: usize, operation: Operation, files: &Files) -> Job {
+    pub fn invoke(&mut self, actor: usize, mut operation: Operation, files: &Files) -> Job {
+        if let Operation::Write(Write { kind: WriteKind::Reinstate { back, to }, .. }) = &mut operation {
+            *to = at(&self.writes(), *back).map_or(0, |(requested, _)| requested);
+        }
         let mut call = self.new_call(operation.clone(), files);
         let job = match operation {
             Operation::Write(write) => {
@@ -33,6 +36,7 @@ impl Judge {
             Job::Query(query) | Job::Question(_, query) => call.query = Some(query),
             Job::QueryInTasks => call.query = Some(Query::Snapshot),
             Job::Service(_, target) => call.target = target,
+            Job::Write(Write { kind: WriteKind::Reinstate { to, .. }, .. }, _) => call.target = Some(to),
             Job::Write(..) => {}
         }
         self.is_altered |= call.operation.kind() == "alter";

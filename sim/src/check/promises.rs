@@ -19,13 +19,13 @@ fn files_of(write: &Write) -> impl Iterator<Item = u32> {
 impl Judge {
     /// The files of each write that stood at the moment `completed`.
     fn ingested(&self, completed: Time) -> impl Iterator<Item = u32> {
-        let writes = self.history.committed(completed).into_iter().filter_map(|time| self.attempts.get(&time));
+        let writes = self.history.in_effect(completed).into_iter().filter_map(|time| self.attempts.get(&time));
         writes.flat_map(|attempt| files_of(&attempt.write))
     }
 
     /// The versions of the writes that stood at the moment `completed`, in the order of their completion.
     pub(super) fn versions(&self, completed: Time) -> impl Iterator<Item = u32> {
-        let standing = self.history.committed(completed);
+        let standing = self.history.in_effect(completed);
         let writes = self.history.events().filter(move |event| event.is_write() && standing.contains(&event.requested));
         writes.filter_map(|event| self.attempts.get(&event.requested)?.write.version)
     }

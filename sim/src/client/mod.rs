@@ -176,6 +176,9 @@ impl Client {
                 Job::Write(write, notes) if write.way == Way::Ingest => {
                     Ok(Box::pin(session.ingest(&table, &write, &notes)).await?.map_or(Outcome::Done, Outcome::from))
                 }
+                Job::Write(Write { kind: WriteKind::Reinstate { to, .. }, .. }, _) => {
+                    table.reinstate(&to.to_string()).await.map(Outcome::from)
+                }
                 Job::Write(write, _) if write.erases => match session.change(&write)? {
                     Change::Where(filter) => {
                         // HBase has only keys, so the files must be clear all the same.
@@ -324,7 +327,7 @@ impl Session {
             WriteKind::BulkInsert => Change::Rows(Operation::BulkInsert),
             WriteKind::Delete => Change::Rows(Operation::Delete),
             WriteKind::Overwrite => Change::Rows(Operation::InsertOverwrite),
-            WriteKind::OverwriteTable => Change::Rows(Operation::InsertOverwriteTable),
+            WriteKind::OverwriteTable | WriteKind::Reinstate { .. } => Change::Rows(Operation::InsertOverwriteTable),
             WriteKind::DeleteWhere(condition) => {
                 Change::Where(Filter::parse(&self.shape.deleted_where(condition, write).0.to_string())?)
             }

@@ -400,6 +400,7 @@ impl Shape {
             WriteKind::Update(condition) => {
                 Operation::Merge(Vec::new(), vec![Clause::UpdateUnmatched(self.deleted_where(condition, write).1)])
             }
+            WriteKind::Reinstate { to, .. } => Operation::Reinstate(to),
             WriteKind::Merge(clauses) => Operation::Merge(records(), clauses_of(clauses, write).1),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use drawstring_model::Time;
 use serde::{Deserialize, Serialize};
 
 use super::Question;
@@ -33,6 +34,7 @@ impl Operation {
                 WriteKind::DropPartition => "drop-partition",
                 WriteKind::Update(_) => "update",
                 WriteKind::Merge(_) => "merge",
+                WriteKind::Reinstate { .. } => "reinstate",
             },
             Self::Read(_) | Self::Question(_) => "read",
             Self::Service(service) => match service {
@@ -185,6 +187,13 @@ pub enum WriteKind {
     /// Writes again the rows that compare so with the one input row.
     Update(Condition),
     Merge(Clauses),
+    /// Returns to a write, counted back from the newest, as a restore does past archival.
+    Reinstate {
+        back: u8,
+        /// Its requested time, which the judge fills in.
+        #[serde(skip)]
+        to: Time,
+    },
 }
 
 /// What a merge does. A stored row is old if its value is below half of the first input row's.
@@ -202,11 +211,14 @@ pub enum Clauses {
 impl WriteKind {
     /// Whether it stores its input.
     pub(crate) fn has_rows(self) -> bool {
-        !matches!(self, Self::Delete | Self::DeleteWhere(_) | Self::DropPartition | Self::Update(_))
+        !matches!(
+            self,
+            Self::Delete | Self::DeleteWhere(_) | Self::DropPartition | Self::Update(_) | Self::Reinstate { .. }
+        )
     }
 
     pub(crate) fn replaces(self) -> bool {
-        matches!(self, Self::Overwrite | Self::OverwriteTable | Self::DropPartition)
+        matches!(self, Self::Overwrite | Self::OverwriteTable | Self::DropPartition | Self::Reinstate { .. })
     }
 }
 
@@ -346,6 +358,7 @@ impl fmt::Display for Write {
             WriteKind::OverwriteTable => write!(f, "an overwrite of the table with {}", rows()),
             WriteKind::DropPartition => write!(f, "a drop of {}", list(|row| format!("p{}", row.partition))),
             WriteKind::Update(condition) => write!(f, "an update where {condition:?} {}", rows()),
+            WriteKind::Reinstate { back, .. } => write!(f, "an overwrite with the rows as of {}", write_back(back)),
             WriteKind::Merge(clauses) => write!(f, "a merge ({clauses:?}) of {}", rows()),
         }?;
         let notes = [

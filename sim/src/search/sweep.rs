@@ -10,7 +10,7 @@ use crate::run::{Ending, Fidelity, Record, Run, Tally};
 use crate::schedule::{Fault, Operation, Point, Schedule, Service, Step};
 
 /// Every [`Operation::kind`] that changes storage.
-const KINDS: [&str; 23] = [
+const KINDS: [&str; 24] = [
     "upsert",
     "insert",
     "bulk-insert",
@@ -33,6 +33,7 @@ const KINDS: [&str; 23] = [
     "savepoint",
     "delete-savepoint",
     "restore",
+    "reinstate",
     "index",
 ];
 

@@ -1,12 +1,12 @@
 //! The operations that a seed draws from. Each run leaves some kinds out and weights the others unevenly, since an
 //! even mix seldom builds the backlogs in which bugs hide.
 
-use drawstring_model::meaning::{Isolation, MergeMode, TableType};
+use drawstring_model::meaning::{Isolation, KeyScope, MergeMode, TableType};
 use fastrand::Rng;
 
 use super::questions::Questions;
 use super::swarm::{chance, weighted};
-use crate::rows::{DELETES_HOURS, PARTITIONS};
+use crate::rows::{DELETES_HOURS, PARTITIONS, Shape};
 use crate::schedule::{
     Clauses, Concurrency, Condition, Index, InputRow, Keys, Operation, Question, Read, Service, Setup, Type, Verdict,
     Way, Write, WriteKind,
@@ -191,6 +191,9 @@ impl Workload {
         }
         let back = weighted(rng, &[(3, 0), (3, 1), (2, 2), (1, 3), (1, 5)]);
         match weighted(rng, &self.mix) {
+            Kind::Write(WriteKind::Reinstate { to, .. }) => {
+                Operation::Write(Write::new(WriteKind::Reinstate { back: back * rng.u8(1..=2), to }, Vec::new()))
+            }
             Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
             Kind::Erase => {
                 let kind = WriteKind::DeleteWhere(Condition::ValueBelow);
@@ -353,7 +356,10 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let can_be_ingested = matches!(setup.keys, Keys::NonPartitioned | Keys::Simple | Keys::Complex)
         && !setup.has_virtual_keys()
         && setup.isolation == Isolation::Strict;
-    let families: [Family; 36] = [
+    // Rows that are written again get new generated keys, and go to the partition that their columns name.
+    let keeps_identities =
+        has_keys && !setup.has_virtual_keys() && Shape::new(setup).config.key_scope != KeyScope::GlobalStaying;
+    let families: [Family; 37] = [
         (1.0, 24, &[write(if has_keys { WriteKind::Upsert } else { WriteKind::Insert })]),
         (
             when(!setup.has_virtual_keys(), 0.08),
@@ -399,6 +405,7 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (when(setup.content.columns.contains(&Type::Int) && !shifts, 0.4), 2, &[service(WidenColumn)]),
         (when(shifts, 1.0), 3, &[service(ShiftColumns)]),
         (0.08, 2, &[service(RestoreCommit { back: 0 })]),
+        (when(is_blocking && keeps_identities, 0.12), 2, &[write(WriteKind::Reinstate { back: 0, to: 0 })]),
         (0.2, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;

@@ -15,9 +15,8 @@ use crate::failure::{Failure, Result};
 use crate::output::print_line;
 
 const MEMORY_BUDGET: &str = "drawstring.memory.budget.bytes";
-const DEFAULT_MEMORY_BUDGET: u64 = 256 << 20;
-/// Two batches and one's rows are held beside the write.
-const BATCHES_IN_BUDGET: u64 = 8;
+/// The write gets half of the budget. The rest is for two batches, one's rows, and the client's queue.
+const BATCHES_IN_BUDGET: usize = 12;
 const DELETES_HOURS: &str = "drawstring.deletes.retained.hours";
 /// Kafka's default retention, and so about as long as an event can wait to be sent again.
 const WEEK_HOURS: u32 = 7 * 24;
@@ -48,11 +47,12 @@ impl Args {
         let address = Address::parse(url)?;
         let client = Settings::load(self.topic.kafka_config.as_deref())?;
         let client = self.topic.schema_registry.iter().fold(client, |client, url| client.registry(url));
-        let mut settings = self.table.clone();
+        let (mut settings, budget) = (self.table.clone(), self.table.options()?.memory_budget()?);
+        settings.set_from_flag(MEMORY_BUDGET, Some(budget.div_ceil(2)));
         // A message is a whole row, also after its source has dropped a column.
         settings.set_default("hoodie.write.set.null.for.missing.columns", "true");
         let target = Target { args: self, settings, source: address.source(), reading, table };
-        let (mut sink, mut commits) = (Sink::new(address, client, self.sink_options(reading), target)?, 0);
+        let (mut sink, mut commits) = (Sink::new(address, client, self.sink_options(reading, budget), target)?, 0);
         loop {
             match sink.next().await {
                 Ok(Some(loaded)) => {
@@ -70,13 +70,12 @@ impl Args {
         }
     }
 
-    fn sink_options(&self, reading: &Reading) -> SinkOptions {
-        let budget = self.table.given(MEMORY_BUDGET).and_then(|it| it.parse().ok()).unwrap_or(DEFAULT_MEMORY_BUDGET);
+    fn sink_options(&self, reading: &Reading, budget: usize) -> SinkOptions {
         let file = reading.quarantine.clone();
         SinkOptions {
             follow: self.follow,
             interval: Duration::from_millis(self.poll_ms),
-            batch_bytes: self.batch_bytes.unwrap_or(budget / BATCHES_IN_BUDGET).try_into().unwrap_or(usize::MAX),
+            batch_bytes: self.batch_bytes.map_or(budget / BATCHES_IN_BUDGET, |it| it.try_into().unwrap_or(usize::MAX)),
             skips_deleted: self.topic.skip_deleted_offsets,
             ignores_tombstones: self.topic.ignore_tombstones,
             is_transformed: !reading.transforms.is_empty(),
