@@ -5,6 +5,8 @@ import argparse
 import contextlib
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -14,7 +16,7 @@ import tempfile
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import PIPE
 from typing import Any
@@ -30,6 +32,7 @@ QUERY_NEEDS = {
     "read_optimized": "read_optimized",
 }
 ROWS_SHOWN = 5
+SHRINK_SECONDS = 60
 
 
 class Broken(Exception):
@@ -43,10 +46,10 @@ class Case:
     rules: list[str]
     needs: set[str]
     queries: list[Json]
-    archive: Path
+    archive: Path  # Or the folder of a table that has been shrunk.
 
     def unpack(self, folder: Path) -> Path:
-        table = folder / self.name
+        table = self.archive if self.archive.is_dir() else folder / self.name
         if not table.exists():
             with tarfile.open(self.archive) as tar:
                 tar.extraction_filter = getattr(tarfile, "data_filter", None)
@@ -73,10 +76,13 @@ def exported_traces() -> Iterator[Case]:
                     query["do"] = "read"
                     for outcome in filter(lambda outcome: "rows" in outcome, query["allowed"]):
                         outcome["rows"] = [[*row.values()] for row in outcome["rows"]]
-                about = (
-                    "A trace of spec-traces/reader.jsonl, which has its timeline and files. See docs/conformance.md."
-                )
-                yield Case(name, about, case["rules"], set(case["needs"]), case["queries"], TRACES)
+                yield Case(name, case["about"], case["rules"], set(case["needs"]), case["queries"], TRACES)
+
+
+def shrunk_table(file: Path) -> Case:
+    case = json.loads(file.read_bytes())
+    table = file.resolve().with_suffix("")
+    return Case(file.stem, case["about"], case["rules"], set(case["needs"]), case["queries"], table)
 
 
 def all_cases() -> list[Case]:
@@ -96,19 +102,25 @@ def known_capabilities(cases: list[Case]) -> set[str]:
 
 class Adapter:
     def __init__(self, command: str, timeout: float = 120) -> None:
-        self.timeout = timeout
+        self.command, self.timeout = command, timeout
+        self.start()
+
+    def start(self) -> None:
         # No answer depends on the local zone, and in UTC nobody would notice one that did.
         variables = os.environ | {"TZ": "Asia/Kolkata"}
         self.process = subprocess.Popen(
-            command, shell=True, stdin=PIPE, stdout=PIPE, env=variables, start_new_session=True
+            self.command, shell=True, stdin=PIPE, stdout=PIPE, env=variables, start_new_session=True
         )
         hello = self.ask({"do": "hello", "version": 1, "select": True})
         if not isinstance(hello.get("capabilities"), list):
             self.close()
             raise Broken(f"the reply to hello has no capabilities: {hello}")
-        self.name, self.capabilities = hello.get("name", command), set(map(str, hello["capabilities"]))
+        self.name, self.capabilities = hello.get("name", self.command), set(map(str, hello["capabilities"]))
 
     def ask(self, request: Json) -> Json:
+        """After a hang, a crash or garbage, the next request starts the adapter anew."""
+        if self.process.returncode is not None:
+            self.start()
         assert self.process.stdin and self.process.stdout
         alarm, line = threading.Timer(self.timeout, self.kill), b""
         alarm.start()
@@ -163,26 +175,64 @@ def differences(outcome: Json, reply: Json) -> list[str]:
     return lines
 
 
-def judge(case: Case, adapter: Adapter, folder: Path) -> tuple[str, list[str]]:
-    """A verdict, and what went wrong. Queries that the adapter cannot run are left out."""
+def judge(case: Case, adapter: Adapter, folder: Path) -> tuple[str, list[str], Json]:
+    """A verdict, what went wrong, and the request with which it did. Queries that the adapter cannot run are left out."""
     verdict = "unsupported"
     for query in case.queries:
         if not case.needs | needs_of(query) <= adapter.capabilities:
             continue
         request = {key: query[key] for key in query if key != "allowed"} | {"path": str(case.unpack(folder))}
-        asked = f"request {json.dumps(request, ensure_ascii=False)}"
         try:
             reply = adapter.ask(request)
         except Broken as error:
-            return "fail", [asked, str(error)]
+            return "fail", [str(error)], request
         if "unsupported" in reply:
             continue
         outcomes = [each for each in query["allowed"] if not (each.get("limit") and "strict" in adapter.capabilities)]
         met = next((outcome for outcome in outcomes if not differences(outcome, reply)), None)
         if met is None:
-            return "fail", [asked, *differences(outcomes[0], reply)]
+            return "fail", differences(outcomes[0], reply), request
         verdict = "limit" if met.get("limit") or verdict == "limit" else "pass"
-    return verdict, []
+    return verdict, [], {}
+
+
+def symptom(faults: list[str]) -> set[str]:
+    """Whether rows are missing or surplus, or else the words of an error without its names and numbers."""
+    rows = {line.split()[0] for line in faults} & {"missing", "surplus"}
+    return rows or {re.sub(r"\S*[\d/]\S*", "", line)[:80] for line in faults}
+
+
+def shrunk(case: Case, request: Json, faults: list[str], adapter: Adapter, folder: Path) -> list[str]:
+    """Leaves the smallest table on which the adapter fails alike beside the first, and says how it fails."""
+    try:
+        import shrinking
+    except ImportError:
+        return [f"to have the table shrunk: pip install -r {HERE.parent / 'examples/reader/requirements.txt'}"]
+    file = folder / f"{case.name}-shrunk.json"
+
+    def faults_on(request: Json, right: Json) -> list[str]:
+        query = request | {"allowed": [right]}
+        return judge(replace(case, queries=[query], archive=Path(request["path"])), adapter, folder)[1]
+
+    def fails_alike(request: Json, right: Json) -> bool:
+        return symptom(faults_on(request, right)) == symptom(faults)
+
+    least = shrinking.shrink(case.unpack(folder), request, fails_alike, file.with_suffix(""), SHRINK_SECONDS)
+    query = {key: request[key] for key in request if key != "path"} | {"allowed": [least.right]}
+    facts = {"about": case.about, "rules": case.rules, "needs": sorted(case.needs), "queries": [query]}
+    file.write_text(json.dumps(facts, indent=1))
+    size = f"{least.instants} instant{'s' * (least.instants != 1)} and {least.rows} stored row{'s' * (least.rows != 1)}"
+    return [
+        f"shrunk to {size}{'' if least.is_least else ', when the time ran out'}: {file.with_suffix('')}",
+        *("    " + line for line in faults_on(request | {"path": str(file.with_suffix(""))}, least.right)),
+        "    to run it again: " + shlex.join([sys.argv[0], "--adapter", adapter.command, str(file)]),
+    ]
+
+
+def stated_rules(numbers: list[str]) -> list[str]:
+    page = HERE.parent / "docs" / "spec.md"
+    texts = dict(re.findall(r"^\| ([A-Z]\d+) \| (.*?) \|", page.read_text("utf-8") if page.exists() else "", re.MULTILINE))
+    return [f"rule {number}: {texts.get(number, 'see docs/spec.md')}" for number in numbers]
 
 
 def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder: Path) -> int:
@@ -190,20 +240,22 @@ def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder:
     expected_to_fail = {line.partition("#")[0].strip() for line in lines}
     adapter = Adapter(options.adapter, options.timeout)
     verdicts: Counter[str] = Counter()
-    surprises = 0
+    surprises = failures = 0
     try:
         if unknown := adapter.capabilities - known:
             raise Broken(f"the adapter claims unknown capabilities: {', '.join(sorted(unknown))}")
         for case in cases:
-            if adapter.process.returncode is not None:
-                adapter = Adapter(options.adapter, options.timeout)
-            verdict, faults = judge(case, adapter, folder)
+            verdict, faults, request = judge(case, adapter, folder)
             verdicts[verdict] += 1
-            if (verdict == "fail") != (case.name in expected_to_fail):
-                surprises += 1
-                facts = [case.about, f"rules {' '.join(case.rules)} of docs/spec.md", f"table {folder / case.name}"]
-                details = facts + faults if faults else ["It is listed as a known failure."]
-                print(f"{verdict} {case.name}", *details, sep="\n    ", flush=True)
+            if (verdict == "fail") == (case.name in expected_to_fail):
+                continue
+            surprises, failures = surprises + 1, failures + bool(faults)
+            facts = [case.about, *stated_rules(case.rules), f"table {request.get('path')}"]
+            facts.append(f"request {json.dumps(request, ensure_ascii=False)}")
+            details = facts + faults if faults else ["It is listed as a known failure."]
+            print(f"{verdict} {case.name}", *details, sep="\n    ", flush=True)
+            if faults and failures <= options.shrink and not case.archive.is_dir():
+                print(*("    " + line for line in shrunk(case, request, faults, adapter, folder)), sep="\n", flush=True)
     finally:
         adapter.close()
     print(
@@ -220,22 +272,25 @@ def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", metavar="TABLE", help="parts of names, or rules such as M3; by default all")
+    parser.add_argument("only", nargs="*", metavar="TABLE", help="parts of names, rules such as M3, or a shrunk table's .json; by default all")
     parser.add_argument("--adapter", required=True, metavar="COMMAND", help="the command that starts the adapter")
     parser.add_argument("--known-failures", type=Path, metavar="FILE", help="the tables that are expected to fail")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one request; 120 by default")
+    parser.add_argument("--shrink", type=int, default=3, metavar="N", help="how many failures to shrink; 3 by default")
     options = parser.parse_args()
 
     cases = all_cases()
     known = known_capabilities(cases)
-    chosen = {word: [c.name for c in cases if word in c.name or word in c.rules] for word in options.only or [""]}
+    files = [word for word in options.only if word.endswith(".json") and Path(word).with_suffix("").is_dir()]
+    words = [word for word in options.only or [""] if word not in files]
+    chosen = {word: [case.name for case in cases if word in case.name or word in case.rules] for word in words}
     if unmatched := [word for word, names in chosen.items() if not names]:
         parser.error(f"no table or rule matches {', '.join(unmatched)}")
     cases = [case for case in cases if any(case.name in names for names in chosen.values())]
 
     folder = Path(tempfile.mkdtemp(prefix="hudi-corpus-"))
     try:
-        status = run(cases, known, options, folder)
+        status = run(cases + [shrunk_table(Path(file)) for file in files], known, options, folder)
     except (Broken, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         status = 2

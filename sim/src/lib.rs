@@ -13,6 +13,8 @@
 mod check;
 mod client;
 mod executor;
+#[cfg(all(feature = "gate", unix))]
+pub mod gate;
 mod planted;
 pub mod report;
 mod rows;

@@ -13,7 +13,7 @@ CAPABILITIES = """
 """
 
 
-def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
+def batches(path: str, query: dict[str, Any]) -> list[Any]:
     options = HudiReadOptions()
     if "read_optimized" in query:
         options = options.with_hudi_option("hoodie.read.use.read_optimized.mode", "true")
@@ -23,8 +23,11 @@ def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
         options = options.with_query_type(HudiQueryType.Incremental).with_start_timestamp(query["since"])
     if "until" in query:
         options = options.with_end_timestamp(query["until"])
-    batches = HudiTableBuilder.from_base_uri(path).build().read(options)
-    rows = [row for batch in batches for row in batch.to_pylist()]
+    return list(HudiTableBuilder.from_base_uri(path).build().read(options))
+
+
+def read(path: str, query: dict[str, Any]) -> list[list[Any]]:
+    rows = [row for batch in batches(path, query) for row in batch.to_pylist()]
     return [[row["part"], row["key"], row["ord"], None if row["val"] is None else int(row["val"])] for row in rows]
 
 

@@ -1,19 +1,23 @@
-"""Conformance adapter for Apache Hudi on a local Spark. Its one argument is a hudi-spark3.5-bundle jar.
+"""Conformance adapter for Apache Hudi on a local Spark. Its argument is a hudi-spark3.5-bundle jar.
 
+For `drawstring gate`, a second argument is a folder with the jars of S3A and of the lock's client.
 Reads and single writes go through DataFrames. Transactions and services go through SparkRDDWriteClient.
 """
 
+import contextlib
 import json
 import os
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import selection
 import spark_session
 from py4j.protocol import Py4JJavaError
-from pyspark.sql import SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql.functions import col, from_json, lit, unhex
 
 Message = dict[str, Any]
 
@@ -23,24 +27,49 @@ CAPABILITIES = """
     clean archive restore non_blocking global_index metadata_table version_6 decimal renamed_column
     partial_updates change_capture
 """
+SELECTING = "select filter version_9 nested widened_column merge_rules virtual_keys dropped_partition_columns"
 COLUMNS = ("part", "key", "ord", "val")
 CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException", "heartbeat by concurrent writer")
+COMPARISONS = {"=": "__eq__", "!=": "__ne__", "<": "__lt__", "<=": "__le__", ">": "__gt__", ">=": "__ge__"}
 PAYLOADS = {"event_time": "DefaultHoodieRecordPayload", "commit_time": "OverwriteWithLatestAvroPayload"}
 
 
-def start_spark(bundle: Path, scratch: str) -> SparkSession:
+def s3_settings(bundle: Path, jars: Path) -> dict[str, str]:
+    """S3A at the gate. It repeats a failed request once, and waits long for one that is held."""
+    s3a = {
+        "endpoint": os.environ["AWS_ENDPOINT_URL"],
+        "endpoint.region": os.environ["AWS_REGION"],
+        "aws.credentials.provider": "org.apache.hadoop.fs.s3a.SimpleAWSCredentialsProvider",
+        "access.key": os.environ["AWS_ACCESS_KEY_ID"],
+        "secret.key": os.environ["AWS_SECRET_ACCESS_KEY"],
+        "path.style.access": "true",
+        "directory.marker.retention": "keep",
+        "fast.upload.buffer": "array",
+        "attempts.maximum": "1",
+        "retry.limit": "1",
+        "retry.interval": "10ms",
+        "connection.timeout": "600000",
+    }
+    return {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()} | {
+        "spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
+        "spark.driver.extraClassPath": os.pathsep.join(str(jar.resolve()) for jar in [bundle, *sorted(jars.glob("*.jar"))]),
+    }
+
+
+def start_spark(bundle: Path, scratch: str, s3_jars: Path | None) -> SparkSession:
     settings = {
         "spark.driver.extraJavaOptions": spark_session.QUICK_START,
         "spark.driver.memory": "2g",
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.codegen.wholeStage": "false",
     }
-    spark = spark_session.start(bundle, Path(scratch), 1, settings)
-    spark.sparkContext.setLogLevel("OFF")
+    spark = spark_session.start(bundle, Path(scratch), 1, settings | (s3_settings(bundle, s3_jars) if s3_jars else {}))
+    spark.sparkContext.setLogLevel(os.environ.get("SPARK_LOG_LEVEL", "OFF"))
     return spark
 
 
-def write_options(table: Message) -> dict[str, str]:
+def write_options(created: Message) -> dict[str, str]:
+    table = created["table"]
     options = {
         "table.name": "trace",
         "table.type": table["type"].upper(),
@@ -75,7 +104,7 @@ def write_options(table: Message) -> dict[str, str]:
     elif table["key_scope"] != "partition":
         options["index.type"] = "GLOBAL_SIMPLE"
         options["simple.index.update.partition.path"] = str(table["key_scope"] == "global_moving").lower()
-    return {f"hoodie.{key}": value for key, value in options.items()}
+    return {f"hoodie.{key}": value for key, value in options.items()} | dict(created.get("options", {}))
 
 
 def record(row: list[Any]) -> Message:
@@ -83,13 +112,22 @@ def record(row: list[Any]) -> Message:
     return {"part": row[0], "key": row[1], "ord": row[2] or 0, "val": row[3], "_hoodie_is_deleted": row[3] is None}
 
 
+def predicate(frame: DataFrame, path: str, comparison: str, *operands: Any) -> Column:
+    column, kind = col(path), frame.select(path).schema[0].dataType
+    values = [unhex(lit(it)) if kind.typeName() == "binary" else lit(it).cast(kind) for it in operands]
+    if comparison in COMPARISONS:
+        return cast(Column, getattr(column, COMPARISONS[comparison])(*values))
+    return column.isin(values) if comparison == "in" else column.isNull() if comparison == "is null" else column.isNotNull()
+
+
 class Adapter:
     """Has one method for each request, named after it."""
 
-    def __init__(self, bundle: Path, scratch: str) -> None:
+    def __init__(self, bundle: Path, scratch: str, s3_jars: Path | None) -> None:
         self.release = bundle.stem.rsplit("-", 1)[1]
         self.scratch = Path(scratch)
-        self.spark = start_spark(bundle, scratch)
+        self.spark = start_spark(bundle, scratch, s3_jars)
+        self.is_shared = s3_jars is not None
         self.jvm: Any = self.spark._jvm
         self.context: Any = self.spark._jsc
         self.hudi = self.jvm.org.apache.hudi
@@ -101,10 +139,12 @@ class Adapter:
         self.nothing = self.hudi.common.util.Option.empty()
         self.is_1_0 = self.release.startswith("1.0.")
 
-    def hello(self, _: Message) -> Message:
-        return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": CAPABILITIES.split()}
+    def hello(self, request: Message) -> Message:
+        more = SELECTING.split() if request.get("select") else []
+        capabilities = [name for name in CAPABILITIES.split() + more if not (self.is_1_0 and name == "version_9")]
+        return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": capabilities}
 
-    def read(self, request: Message) -> Message:
+    def load(self, request: Message) -> DataFrame:
         query, prefix = request["query"], "hoodie.datasource."
         kind = "incremental" if "since" in query else "read_optimized" if "read_optimized" in query else "snapshot"
         options = {
@@ -116,8 +156,21 @@ class Adapter:
             "hoodie.schema.on.read.enable": "true" if any(Path(request["path"]).glob(".hoodie/.schema/*")) else None,
         }
         reader = self.spark.read.format("hudi").options(**{key: value for key, value in options.items() if value})
-        frame = reader.load(request["path"])
-        if image := query.get("changes"):
+        return reader.load(request["path"])
+
+    def select(self, request: Message) -> Message:
+        frame = self.load(request)
+        if image := request["query"].get("changes"):
+            schema = self.load(request | {"query": {}}).schema
+            frame = frame.where(f"{image} is not null").select(from_json(image, schema).alias("row")).select("row.*")
+        for condition in request.get("filter", []):
+            frame = frame.where(predicate(frame, *condition))
+        frame = frame.select(*(f"`{name}`" for name in selection.chosen(request, frame.columns)))
+        return {"rows": selection.rows_of(frame._collect_as_arrow())}
+
+    def read(self, request: Message) -> Message:
+        frame = self.load(request)
+        if image := request["query"].get("changes"):
             rows = [json.loads(change[image]) for change in frame.collect() if change[image]]
         else:
             rows = [row.asDict() for row in frame.select(*COLUMNS).collect()]
@@ -125,15 +178,21 @@ class Adapter:
 
     def create(self, request: Message) -> None:
         """The table itself appears with the first write."""
-        for client in self.clients:
-            client.close()
-        self.created, self.clients, self.transactions, self.plan = request, [], {}, None
+        self.close_clients()
+        self.created, self.transactions, self.plan = request, {}, None
+
+    open = create
+
+    def close_clients(self) -> None:
+        while self.clients:
+            with contextlib.suppress(Py4JJavaError):
+                self.clients.pop().close()
 
     def write(self, request: Message) -> None:
         if "txn" in request:
             return self.write_in(self.transactions[request["txn"]], request)
         table, rows = self.created["table"], request["rows"]
-        options = write_options(table) | {"hoodie.datasource.write.operation": request["operation"]}
+        options = write_options(self.created) | {"hoodie.datasource.write.operation": request["operation"]}
         if request["operation"] == "delete_partition":
             options["hoodie.datasource.write.partitions.to.delete"] = ",".join(row[0] for row in rows)
         source = self.scratch / "input.json"
@@ -144,7 +203,7 @@ class Adapter:
 
     def client(self, auto_commit: bool = True, extra: dict[str, str] | None = None) -> Any:
         options = (
-            write_options(self.created["table"]) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
+            write_options(self.created) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
         )
         options["hoodie.compaction.payload.class"] = options["hoodie.datasource.write.payload.class"]
         options["hoodie.payload.ordering.field"] = "ord"
@@ -208,6 +267,9 @@ class Adapter:
         self.plan = self.client().scheduleCompaction(self.nothing).orElse(None)
 
     def compact(self, request: Message) -> None:
+        if self.is_shared:
+            pending = self.meta_client().getActiveTimeline().filterPendingCompactionTimeline().firstInstant()
+            self.plan = pending.get().requestedTime() if pending.isPresent() else None
         if self.plan is None:
             self.schedule_compaction(request)
         plan, self.plan = self.plan, None
@@ -221,7 +283,11 @@ class Adapter:
             client.logCompact(*([plan] if self.is_1_0 else [plan, True]))
 
     def cluster(self, _: Message) -> None:
+        """Beside other processes it first runs the pending plans, as inline clustering and `run_clustering` do."""
         client = self.client()
+        if self.is_shared:
+            for pending in self.meta_client().getActiveTimeline().filterPendingClusteringTimeline().getInstants():
+                client.cluster(pending.requestedTime(), True)
         if plan := client.scheduleClustering(self.nothing).orElse(None):
             client.cluster(plan, True)
 
@@ -285,6 +351,10 @@ class Adapter:
                 cause = cause.getCause()
             is_conflict = any(name in text for name in CONFLICTS for text in causes) or self.was_undone(request)
             return {"conflict" if is_conflict else "error": (causes[-1] if causes else repr(error))[:400]}
+        finally:
+            # A job that has ended sends no more heartbeats.
+            if self.is_shared:
+                self.close_clients()
 
 
 def main() -> None:
@@ -292,7 +362,7 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     with tempfile.TemporaryDirectory() as scratch:
-        adapter = Adapter(Path(sys.argv[1]), scratch)
+        adapter = Adapter(Path(sys.argv[1]), scratch, Path(sys.argv[2]) if sys.argv[2:] else None)
         for line in sys.stdin:
             print(json.dumps(adapter.answer(json.loads(line)), default=int), file=replies, flush=True)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 # For many small jobs, a quick start beats peak speed.
-QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m -Djol.skipHotspotSAAttach=true"
 
 
 def start(bundle: Path, scratch: Path, cores: int, more: dict[str, str], zone: str = "UTC") -> SparkSession:

@@ -2,6 +2,8 @@
 
 mod adapters;
 mod corpus;
+#[cfg(all(feature = "gate", unix))]
+mod gate;
 mod output;
 mod own;
 mod planted;

@@ -1,29 +1,13 @@
 """Plants each bug of bugs.txt in a copy of the example reader. The corpus must catch every one."""
 
 import shlex
-import shutil
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import corpus
 import pytest
 from cases import ROOT
-
-
-class Bug(NamedTuple):
-    name: str
-    module: str
-    likely_table: str
-    old: str
-    new: str
-
-
-def bugs():
-    for paragraph in Path(__file__).with_name("bugs.txt").read_text().split("\n\n")[1:]:
-        name, place, *lines = paragraph.splitlines()
-        old, new = ("\n".join(line[2:] for line in lines if line[0] == sign) for sign in "-+")
-        yield Bug(name, *place.removeprefix("in ").split(", caught by "), old, new)
+from planting import bugs
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +33,9 @@ def test_the_reader_passes_without_a_bug(cases, tables):
     assert first_failure(ROOT / "examples" / "reader", cases, tables) is None
 
 
-@pytest.mark.parametrize("bug", bugs(), ids=lambda bug: bug.name)
+@pytest.mark.parametrize("bug", bugs(Path(__file__).with_name("bugs.txt")), ids=lambda bug: bug.name)
 def test_the_corpus_catches_a_reader_that(bug, cases, tables, tmp_path, capfd):
-    reader = shutil.copytree(ROOT / "examples" / "reader", tmp_path / "reader")
-    file = reader / "hudi_reader" / bug.module
-    source = file.read_text()
-    assert source.count(bug.old) == 1, "the patch no longer applies"
-    file.write_text(source.replace(bug.old, bug.new))
-
-    caught_by = first_failure(reader, sorted(cases, key=lambda case: case.name != bug.likely_table), tables)
+    reader = bug.planted(ROOT / "examples" / "reader", tmp_path / "reader")
+    caught_by = first_failure(reader, sorted(cases, key=lambda case: case.name != bug.likely_case), tables)
     assert caught_by, "the bug survives"
     assert "NameError" not in capfd.readouterr().err, "the patch is broken, which any table would show"

@@ -8,6 +8,7 @@ mod drop_partition;
 mod edit;
 mod erase;
 mod files;
+mod gate;
 mod index;
 mod ingest;
 mod inspect;
@@ -93,6 +94,8 @@ pub enum Command {
     Conform(Box<crate::conform::Args>),
     /// Run the engine in a simulation with faults, and compare it with the model
     Sim(sim::Args),
+    /// Run any Hudi implementation on a store with faults, and compare it with the model
+    Gate(gate::Args),
     /// List the safety rules
     Rules(rules::Args),
     /// Draw a table, or a failure that `sim` saved, as one HTML page
@@ -136,6 +139,7 @@ impl Command {
             Self::Model(args) => model::run(args),
             Self::Conform(args) => crate::conform::run(*args),
             Self::Sim(args) => sim::run(args),
+            Self::Gate(args) => gate::run(args),
             Self::Rules(args) => rules::run(args),
             Self::Report(args) => report::run(args),
             Self::Completions { shell } => {

@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use drawstring::env::Env;
 use drawstring::{Error, ErrorKind, Options, Service, Table, TableSpec, TableType, Transaction};
 use drawstring_model::meaning::{self, Control, KeyScope, MergeMode};
+use drawstring_oracle::conform::form::{Record, batch_of};
 use drawstring_oracle::conform::trace::{Action, Operation, OrderingType, Row, Setup};
 use futures::TryStreamExt;
 use serde::Deserialize;
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 pub const CAPABILITIES: &str = "copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert \
     bulk_insert delete insert_overwrite insert_overwrite_table delete_partition transactions compaction clustering \
     log_compaction clean archive restore non_blocking global_index metadata_table version_6 decimal renamed_column \
-    partial_updates change_capture";
+    partial_updates change_capture any_schema";
 /// The thresholds that the steps of a trace assume. With inserts in file groups of their own, only the rules about
 /// keys and partitions can stop a race.
 const OPTIONS: [(&str, &str); 6] = [
@@ -36,6 +37,8 @@ pub type Connect = Box<dyn Fn(&str, &Options) -> drawstring::Result<Env>>;
 struct Adapter {
     isolation: String,
     connect: Connect,
+    /// The options that came with the table.
+    given: BTreeMap<String, String>,
     /// The table of the current trace.
     created: Option<(Table, Setup)>,
     transactions: BTreeMap<String, Transaction>,
@@ -45,8 +48,8 @@ struct Adapter {
 
 /// Answers the requests on stdin.
 pub async fn serve(isolation: String, connect: Connect) -> std::io::Result<()> {
-    let mut adapter =
-        Adapter { isolation, connect, created: None, transactions: BTreeMap::new(), started: None, savepoint: None };
+    let (given, created, transactions, started, savepoint) = Default::default();
+    let mut adapter = Adapter { isolation, connect, given, created, transactions, started, savepoint };
     for line in std::io::stdin().lines() {
         let reply = adapter.answer(&line?).await.unwrap_or_else(|error| match error.kind() {
             ErrorKind::Conflict => json!({"conflict": error.to_string()}),
@@ -74,10 +77,12 @@ impl Adapter {
                 );
             }
             Some("read") => return Ok(json!({"rows": self.read(path, &request["query"]).await?})),
-            Some("create") => {
+            Some(verb @ ("create" | "open")) => {
                 let setup = Setup::deserialize(&request["table"]).map_err(invalid)?;
-                self.create(path, setup, request["schema"].as_str().unwrap_or_default()).await?;
+                self.given = Option::deserialize(&request["options"]).map_err(invalid)?.unwrap_or_default();
+                self.create(path, setup, &request, verb == "open").await?;
             }
+            Some("write") if request.get("rows").is_none() => self.write_records(&request).await?,
             _ => self.act(Action::deserialize(&request).map_err(invalid)?).await?,
         }
         Ok(json!({}))
@@ -85,7 +90,8 @@ impl Adapter {
 
     fn options(&self) -> Options {
         let options = Options::new().set("drawstring.isolation", &self.isolation);
-        OPTIONS.into_iter().fold(options, |options, (key, value)| options.set(key, value))
+        let given = self.given.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        OPTIONS.into_iter().chain(given).fold(options, |options, (key, value)| options.set(key, value))
     }
 
     async fn read(&self, path: &str, query: &Value) -> drawstring::Result<Vec<Row>> {
@@ -117,7 +123,8 @@ impl Adapter {
         Ok(rows)
     }
 
-    async fn create(&mut self, path: &str, setup: Setup, schema: &str) -> drawstring::Result<()> {
+    /// Opens the table instead, if another process has created it.
+    async fn create(&mut self, path: &str, setup: Setup, request: &Value, exists: bool) -> drawstring::Result<()> {
         let mode =
             if setup.merge_mode == MergeMode::EventTime { "EVENT_TIME_ORDERING" } else { "COMMIT_TIME_ORDERING" };
         let mut options =
@@ -130,19 +137,59 @@ impl Adapter {
             options =
                 options.set("hoodie.simple.index.update.partition.path", setup.key_scope == KeyScope::GlobalMoving);
         }
+        let options = self.given.iter().fold(options, |options, (key, value)| options.set(key, value));
         let table_type = if setup.table_type == meaning::TableType::CopyOnWrite {
             TableType::CopyOnWrite
         } else {
             TableType::MergeOnRead
         };
+        let mut fields = [("recordkey", "key"), ("partition", "part"), ("ordering", "ord")];
+        let given = ["properties", "options"].into_iter().filter_map(|member| request[member].as_object()).flatten();
+        for (key, value) in given.filter_map(|(key, value)| Some((key, value.as_str()?))) {
+            match fields.iter_mut().find(|(kind, _)| *key == format!("hoodie.table.{kind}.fields")) {
+                Some((_, names)) => *names = value,
+                None => options = options.set(key, value),
+            }
+        }
+        let [(_, key), (_, partition), (_, ordering)] = fields;
         let spec = TableSpec::new("trace")
             .table_type(table_type)
-            .key(["key"])
-            .partition_by(["part"])
-            .ordering("ord")
-            .avro_schema(schema);
+            .key(key.split(','))
+            .partition_by(partition.split_terminator(','))
+            .ordering(ordering)
+            .avro_schema(request["schema"].as_str().unwrap_or_default());
         (self.transactions, self.started, self.savepoint) = Default::default();
-        self.created = Some((Table::create_in((self.connect)(path, &options)?, &spec, options).await?, setup));
+        let env = (self.connect)(path, &options)?;
+        let table =
+            if exists { Table::open_in(env, options).await? } else { Table::create_in(env, &spec, options).await? };
+        self.created = Some((table, setup));
+        Ok(())
+    }
+
+    /// A write of a trace of version 2.
+    async fn write_records(&mut self, request: &Value) -> drawstring::Result<()> {
+        let (table, _) = self.created.as_ref().ok_or_else(|| invalid("no table has been created"))?;
+        let txn = request["txn"].as_str();
+        let mut transaction = match txn {
+            Some(txn) => self.transactions.remove(txn).ok_or_else(|| invalid(format!("{txn} has not begun")))?,
+            None => table.begin().await?,
+        };
+        match of_rows(Operation::deserialize(&request["operation"]).map_err(invalid)?) {
+            None => {
+                transaction
+                    .drop_partitions(Vec::<String>::deserialize(&request["partitions"]).map_err(invalid)?)
+                    .await?
+            }
+            Some(operation) => {
+                let records = Vec::<Record>::deserialize(&request["records"]).map_err(invalid)?;
+                let batch = batch_of(request["schema"].as_str().unwrap_or_default(), &records);
+                transaction.write(operation, futures::stream::iter([batch])).await?;
+            }
+        }
+        match txn {
+            Some(txn) => _ = self.transactions.insert(txn.to_owned(), transaction),
+            None => _ = transaction.commit().await?,
+        }
         Ok(())
     }
 
@@ -197,22 +244,27 @@ fn images(changes: &RecordBatch, image: &str) -> drawstring::Result<RecordBatch>
     Ok(present.map_err(invalid)?.as_struct().into())
 }
 
-async fn write(
-    mut transaction: Transaction,
-    setup: Setup,
-    operation: Operation,
-    rows: &[Row],
-) -> drawstring::Result<Transaction> {
-    let operation = match operation {
+/// `None` for the one operation that takes no rows.
+fn of_rows(operation: Operation) -> Option<drawstring::Operation> {
+    Some(match operation {
         Operation::Upsert => drawstring::Operation::Upsert,
         Operation::Insert => drawstring::Operation::Insert,
         Operation::BulkInsert => drawstring::Operation::BulkInsert,
         Operation::Delete => drawstring::Operation::Delete,
         Operation::InsertOverwrite => drawstring::Operation::InsertOverwrite,
         Operation::InsertOverwriteTable => drawstring::Operation::InsertOverwriteTable,
-        Operation::DeletePartition => {
-            return transaction.drop_partitions(rows.iter().map(|row| &row.0)).await.map(|()| transaction);
-        }
+        Operation::DeletePartition => return None,
+    })
+}
+
+async fn write(
+    mut transaction: Transaction,
+    setup: Setup,
+    operation: Operation,
+    rows: &[Row],
+) -> drawstring::Result<Transaction> {
+    let Some(operation) = of_rows(operation) else {
+        return transaction.drop_partitions(rows.iter().map(|row| &row.0)).await.map(|()| transaction);
     };
     let ordering_type = if setup.ordering_type == OrderingType::Int { DataType::Int32 } else { DataType::Int64 };
     let ordering =

@@ -13,10 +13,11 @@ use crate::failure::{Failure, Result, Status};
 use crate::output::{print_json, print_line};
 use crate::terminal::printable;
 
-const CORPUS: [&str; 3] = [
+const CORPUS: [&str; 4] = [
     include_str!("../../../spec-traces/reader.jsonl"),
     include_str!("../../../spec-traces/writer.jsonl"),
     include_str!("../../../spec-traces/concurrent.jsonl"),
+    include_str!("../../../spec-traces/typed.jsonl"),
 ];
 
 #[derive(clap::Args)]
@@ -36,6 +37,9 @@ pub struct Args {
     /// The seed of the first fresh trace
     #[arg(long, requires = "random")]
     seed: Option<u64>,
+    /// Shrink this many of the stored traces that write and fail
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with = "random")]
+    shrink: usize,
     /// The ids of traces that are expected to fail; one that passes is then an error too
     #[arg(long, value_name = "FILE")]
     known_failures: Option<PathBuf>,
@@ -131,12 +135,17 @@ fn select(names: &[String]) -> Result<Vec<Trace>> {
     Ok(traces)
 }
 
-fn start(command: &str, args: &Args) -> Result<Adapter> {
+/// What the shell runs for `--adapter`.
+pub fn command_line(command: &str) -> Result<String> {
     let own = || {
         std::env::current_exe()
             .map(|path| format!("'{}' conform adapter", path.to_string_lossy().replace('\'', r"'\''")))
     };
-    let line = if command == "drawstring" { own()? } else { command.to_owned() };
+    Ok(if command == "drawstring" { own()? } else { command.to_owned() })
+}
+
+fn start(command: &str, args: &Args) -> Result<Adapter> {
+    let line = command_line(command)?;
     Adapter::start(&line, Duration::from_secs(args.timeout.into())).map_err(|why| Failure::input(why).context(command))
 }
 
@@ -159,17 +168,16 @@ fn run_adapters(args: &Args) -> Result<Status> {
         let mut results = Results { adapter: adapter.name().to_owned(), outcomes: Vec::new() };
         let kept = args.keep.as_ref().map(|folder| folder.join((number + 1).to_string()));
         kept.iter().try_for_each(std::fs::create_dir_all)?;
+        let mut shrinks_left = args.shrink;
         for (trace, recipe) in &cases {
             let temporary = tempfile::Builder::new().prefix("drawstring-conform-").tempdir()?;
             let mut outcome = run_in(&mut adapter, trace, kept.as_deref().unwrap_or(temporary.path()))?;
-            if let (Verdict::Fail, Some(recipe)) = (outcome.verdict, recipe) {
-                let fails = |trace: &Trace| {
-                    let smaller = tempfile::tempdir().map(|folder| run_in(&mut adapter, trace, folder.path()));
-                    smaller.is_ok_and(|smaller| smaller.is_ok_and(|it| it.verdict == Verdict::Fail))
-                };
-                outcome.minimal = Some(recipe.clone().shrink(&trace.id, fails));
-            }
             let is_surprise = known.is_surprised_by(&results.adapter, &outcome);
+            if is_surprise && outcome.verdict == Verdict::Fail {
+                let stored = || Recipe::of(trace).filter(|_| shrinks_left > 0).inspect(|_| shrinks_left -= 1);
+                let recipe = recipe.clone().or_else(stored);
+                outcome.minimal = recipe.map(|recipe| shrink(&mut adapter, recipe, &outcome));
+            }
             if is_surprise {
                 status = Status::Violation;
             }
@@ -178,6 +186,7 @@ fn run_adapters(args: &Args) -> Result<Status> {
                 if is_surprise && outcome.verdict == Verdict::Fail {
                     let table = kept.clone().unwrap_or_else(|| temporary.keep()).join(&trace.id);
                     let rules = Vec::from_iter(trace.rules.clone()).join(", ");
+                    print_line(format_args!("      {}", printable(&trace.about())))?;
                     print_line(format_args!("      tests the rules {rules}; its table is {}", table.display()))?;
                 }
             }
@@ -198,6 +207,14 @@ fn run_adapters(args: &Args) -> Result<Status> {
         print_json(&all)?;
     }
     Ok(status)
+}
+
+fn shrink(adapter: &mut Adapter, recipe: Recipe, failure: &Outcome) -> Trace {
+    recipe.shrink(&failure.id, |trace| {
+        let smaller = tempfile::tempdir().map(|folder| run_in(adapter, trace, folder.path()));
+        let is_alike = |it: Outcome| it.verdict == Verdict::Fail && it.symptom() == failure.symptom();
+        smaller.is_ok_and(|smaller| smaller.is_ok_and(is_alike))
+    })
 }
 
 /// Each id holds its seed, so `--random 1 --seed S` makes that trace again.

@@ -1,56 +1,59 @@
 //! Findings about what a base file claims of its rows. Readers and indexes skip the file, or believe a key, on that word.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, Scalar};
+use arrow::array::{Array, ArrayRef, AsArray, Datum, RecordBatch, Scalar};
+use arrow::compute::cast;
 use arrow::compute::kernels::cmp::{gt, lt};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use bytes::Bytes;
 use drawstring::Result;
 use drawstring::format::bloom::{
     BloomFilter, FILTER_KEY, MAX_RECORD_KEY, MIN_RECORD_KEY, OLD_FILTER_KEY, TYPE_CODE_KEY,
 };
 use drawstring::format::parquet_file::{ParquetFile, guarded};
-use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
-use drawstring_model::Value;
-use drawstring_model::keys::key_part;
+use drawstring::format::schema::{COMMIT_TIME, RECORD_KEY, avro_to_arrow};
 use drawstring_model::stored::Name;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 
-use super::{Cause, Finding};
-use crate::lift::{Settings, time_of, values};
+use super::meta_columns::{MetaColumns, texts};
+use super::{Audit, BATCH_ROWS, Cause, Faults};
+use crate::lift::time_of;
 
-const BATCH_ROWS: usize = 8192;
+const AVRO_SCHEMA_KEY: &str = "parquet.avro.schema";
 
-/// The first false claim of the Parquet file `name`.
-pub(super) fn check(settings: &Settings, name: &Name, bytes: Bytes) -> Result<Option<Finding>> {
-    let file = ParquetFile::open(bytes)?;
-    let finding = |cause, why: String| Finding::new(cause, format!("{name} {why}")).in_files([name]);
-    let index = match KeyIndex::of(&file) {
-        Ok(index) => index,
-        Err(error) => {
-            return Ok(Some(finding(
-                Cause::FooterHidesKey,
-                format!("has a bloom filter that does not decode: {error}"),
-            )));
-        }
-    };
-    for group in 0..file.metadata().num_row_groups() {
-        let bounds = bounds(&file, group)?;
-        for rows in file.read(None, Some(vec![group]), BATCH_ROWS)? {
-            let rows = rows?;
-            let found = (wrong_meta_column(settings, name, &rows)?.map(|why| finding(Cause::WrongMetaColumn, why)))
-                .or_else(|| index.hidden_key(&rows).map(|why| finding(Cause::FooterHidesKey, why)))
-                .or_else(|| out_of_bounds(&bounds, &rows).map(|why| finding(Cause::WrongStatistics, why)));
-            if found.is_some() {
-                return Ok(found);
+impl Audit<'_> {
+    pub(super) fn check_base_file(&self, name: &Name, bytes: Bytes, faults: &mut Faults) -> Result<()> {
+        let file = ParquetFile::open(bytes)?;
+        self.check_columns(name, name.time, file.schema(), false, faults);
+        faults.add(Cause::WrongColumnType, other_avro_schema(&file));
+        let index = KeyIndex::of(&file);
+        let error = index.as_ref().err().map(|error| format!("has a bloom filter that does not decode: {error}"));
+        faults.add(Cause::FooterHidesKey, error);
+        let (mut meta_columns, mut changed) = (MetaColumns::new(self, name, name.time), 0);
+        for group in 0..file.metadata().num_row_groups() {
+            let mut columns = statistics(&file, group)?;
+            for rows in file.read(None, Some(vec![group]), BATCH_ROWS)? {
+                let rows = rows?;
+                meta_columns.check(&rows, faults)?;
+                faults.add(Cause::FooterHidesKey, index.as_ref().ok().and_then(|index| index.hidden_key(&rows)));
+                columns.iter_mut().for_each(|column| faults.add(Cause::WrongStatistics, column.take(&rows)));
+                changed += texts(&rows, COMMIT_TIME).filter(|time| time.and_then(time_of) == Some(name.time)).count();
             }
+            faults.add(Cause::WrongStatistics, columns.iter().find_map(Statistics::wrong_null_count));
         }
+        faults.add(Cause::WrongCounts, self.wrong_base_counts(name, file.rows(), changed));
+        Ok(())
     }
-    Ok(None)
 }
 
-fn texts<'a>(rows: &'a RecordBatch, column: &str) -> impl Iterator<Item = Option<&'a str>> {
-    let texts = rows.column_by_name(column).and_then(|column| column.as_string_opt::<i32>());
-    (0..rows.num_rows()).map(move |row| texts.filter(|it| it.is_valid(row)).map(|it| it.value(row)))
+fn footer_entry<'a>(file: &'a ParquetFile, key: &str) -> Option<&'a str> {
+    file.metadata().file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
+}
+
+/// Hudi's Avro reader decodes a file by that schema, where there is one.
+fn other_avro_schema(file: &ParquetFile) -> Option<String> {
+    let stated = avro_to_arrow(footer_entry(file, AVRO_SCHEMA_KEY)?).ok()?;
+    let absent = file.schema().fields().iter().find(|field| stated.field_with_name(field.name()).is_err())?;
+    Some(format!("has the column {}, which its own {AVRO_SCHEMA_KEY} lacks", absent.name()))
 }
 
 /// What a footer says of the record keys.
@@ -61,8 +64,7 @@ struct KeyIndex<'a> {
 
 impl<'a> KeyIndex<'a> {
     fn of(file: &'a ParquetFile) -> Result<Self> {
-        let entries = file.metadata().file_metadata().key_value_metadata();
-        let value = |key: &str| entries?.iter().find(|entry| entry.key == key)?.value.as_deref();
+        let value = |key| footer_entry(file, key);
         let filter =
             value(FILTER_KEY).or(value(OLD_FILTER_KEY)).map(|it| BloomFilter::decode(it, value(TYPE_CODE_KEY)));
         Ok(Self { filter: filter.transpose()?, range: value(MIN_RECORD_KEY).zip(value(MAX_RECORD_KEY)) })
@@ -88,61 +90,54 @@ impl<'a> KeyIndex<'a> {
     }
 }
 
-fn wrong_meta_column(settings: &Settings, name: &Name, rows: &RecordBatch) -> Result<Option<String>> {
-    if !settings.has_meta_columns {
-        return Ok(None);
-    }
-    let partition = name.group.partition.to_string();
-    if let Some(time) = texts(rows, COMMIT_TIME).find(|time| time.and_then(time_of).is_none()) {
-        return Ok(Some(format!("has a row with the commit time {time:?}")));
-    }
-    if let Some(path) = texts(rows, PARTITION_PATH).find(|path| path.unwrap_or_default() != partition) {
-        return Ok(Some(format!("has a row with the partition path {path:?}")));
-    }
-    // Only of text and integers is it certain how they print.
-    let is_plain =
-        |column: &&ArrayRef| matches!(column.data_type(), DataType::Utf8 | DataType::Int32 | DataType::Int64);
-    let fields = settings.key_fields.iter().filter(|_| !settings.has_own_key_generator);
-    let columns: Option<Vec<_>> = fields.map(|field| rows.column_by_name(field).filter(is_plain)).collect();
-    let parts = columns.into_iter().flatten().map(|column| values(Some(column), rows.num_rows()));
-    let parts = parts.collect::<Result<Vec<Vec<Value>>>>()?;
-    Ok(texts(rows, RECORD_KEY).enumerate().find_map(|(row, key)| {
-        let named = settings.key_fields.iter().zip(&parts).map(|(field, part)| key_part(field, &part[row]));
-        let is_right = |key: &str| match parts.as_slice() {
-            [] => true,
-            [only] if only[row].to_string() == key => true,
-            _ => Vec::from_iter(named).join(",") == key,
-        };
-        (!key.is_some_and(is_right))
-            .then(|| format!("has a row with the record key {key:?}, which is not that of its fields"))
-    }))
+/// What a row group's statistics say of one column, and the nulls found so far.
+struct Statistics {
+    column: String,
+    bounds: [Scalar<ArrayRef>; 2],
+    stated_nulls: Option<u64>,
+    nulls: u64,
 }
 
-/// A column's name, and the least and greatest value that a row group's statistics give it.
-type Bounds = (String, [Scalar<ArrayRef>; 2]);
-
-/// Writers differ on NaN and on the units of times, and old ones compared text by signed bytes.
-fn bounds(file: &ParquetFile, group: usize) -> Result<Vec<Bounds>> {
-    use DataType::{Date32, Decimal128, Int32, Int64, Utf8};
+/// Old writers compared text by signed bytes, and nothing orders the 96 bits of an old timestamp.
+fn statistics(file: &ParquetFile, group: usize) -> Result<Vec<Statistics>> {
     let (group, columns) = (file.metadata().row_group(group), file.metadata().file_metadata().schema_descr());
-    let is_old = |name: &str| {
-        let chunk = group.columns().iter().find(|chunk| chunk.column_path().parts() == [name]);
-        chunk.and_then(|chunk| chunk.statistics()).is_none_or(|it| it.is_min_max_deprecated())
-    };
-    let fields = file.schema().fields().iter().filter(|field| !is_old(field.name()));
-    let fields = fields.filter(|field| matches!(field.data_type(), Int32 | Int64 | Utf8 | Date32 | Decimal128(..)));
     let of_column = |name: &String| {
-        let statistics = StatisticsConverter::try_new(name, file.schema(), columns)?;
-        let ends = [statistics.row_group_mins([group])?, statistics.row_group_maxes([group])?];
-        Ok::<_, parquet::errors::ParquetError>((name.clone(), ends.map(Scalar::new)))
+        let chunk = group.columns().iter().find(|chunk| chunk.column_path().parts() == [name.as_str()])?;
+        let is_ordered = chunk.column_type() != parquet::basic::Type::INT96;
+        let stated_nulls = chunk.statistics().filter(|it| is_ordered && !it.is_min_max_deprecated())?.null_count_opt();
+        Some(guarded(|| {
+            let converter = StatisticsConverter::try_new(name, file.schema(), columns)?;
+            let bounds = [converter.row_group_mins([group])?, converter.row_group_maxes([group])?].map(Scalar::new);
+            Ok::<_, parquet::errors::ParquetError>(Statistics { column: name.clone(), bounds, stated_nulls, nulls: 0 })
+        }))
     };
-    fields.map(|field| guarded(|| of_column(field.name()))).collect()
+    let fields = file.schema().fields().iter().filter(|it| !it.data_type().is_nested() && !it.data_type().is_null());
+    fields.filter_map(|field| of_column(field.name())).collect()
 }
 
-fn out_of_bounds(bounds: &[Bounds], rows: &RecordBatch) -> Option<String> {
-    let is_broken = |(name, [least, most]): &&Bounds| {
-        let beyond = rows.column_by_name(name).into_iter().flat_map(|column| [lt(column, least), gt(column, most)]);
-        beyond.flatten().any(|rows| rows.true_count() > 0)
+impl Statistics {
+    fn take(&mut self, rows: &RecordBatch) -> Option<String> {
+        let (column, [least, most]) = (rows.column_by_name(&self.column)?, &self.bounds);
+        self.nulls += column.null_count() as u64;
+        let is_beyond = match column.data_type() {
+            DataType::Float32 | DataType::Float64 => is_float_beyond(column, &self.bounds),
+            _ => [lt(column, least), gt(column, most)].into_iter().flatten().any(|rows| rows.true_count() > 0),
+        };
+        is_beyond.then(|| format!("has a value of {} outside the bounds of its statistics", self.column))
+    }
+
+    fn wrong_null_count(&self) -> Option<String> {
+        let (stated, Self { column, nulls, .. }) = (self.stated_nulls.filter(|it| *it != self.nulls)?, self);
+        Some(format!("has {nulls} nulls in {column}, and its statistics count {stated}"))
+    }
+}
+
+/// Writers differ on NaN and on the sign of zero, and Arrow's comparisons order both.
+fn is_float_beyond(column: &ArrayRef, bounds: &[Scalar<ArrayRef>; 2]) -> bool {
+    let numbers = |array: &dyn Array| {
+        let doubles = cast(array, &DataType::Float64);
+        doubles.map(|it| Vec::from_iter(it.as_primitive::<Float64Type>().iter().flatten())).unwrap_or_default()
     };
-    bounds.iter().find(is_broken).map(|(name, _)| format!("has a value of {name} outside the bounds of its statistics"))
+    let [least, most] = bounds.each_ref().map(|bound| numbers(bound.get().0).pop().unwrap_or(f64::NAN));
+    numbers(column).into_iter().any(|number| number < least || number > most)
 }

@@ -1,25 +1,34 @@
 //! An audit of any Hudi table. It only reads, takes no lock, and is safe beside live writers.
 
+mod blocks;
 mod causes;
 mod claims;
+mod columns;
 mod commits;
 mod files;
+mod meta_columns;
 mod metadata_table;
+mod properties;
 mod report;
 mod rows;
 mod timeline;
 
+use std::collections::BTreeMap;
+
 use drawstring::env::Store;
 use drawstring::{Error, ErrorKind, Result};
+use drawstring_model::Time;
 use drawstring_model::stored::Table;
 
 pub use self::causes::{Cause, Severity};
+pub(crate) use self::commits::Commit;
 pub use self::report::{Finding, Report};
 use crate::lift::{Fetched, Lifter, PROPERTIES, Settings, fetch};
 use crate::unsupported;
 
 /// How often a finding must be seen while the table keeps changing.
 const PASSES: usize = 3;
+const BATCH_ROWS: usize = 8192;
 
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -34,9 +43,23 @@ pub struct Options {
 struct Audit<'a> {
     store: &'a dyn Store,
     settings: Settings,
+    properties: BTreeMap<String, String>,
     fetched: Fetched,
+    commits: BTreeMap<Time, Commit>,
     table: Table,
     report: Report,
+}
+
+/// The first fault of each cause in one file, in words that follow its name.
+#[derive(Default)]
+struct Faults(BTreeMap<Cause, String>);
+
+impl Faults {
+    fn add(&mut self, cause: Cause, why: Option<String>) {
+        if let Some(why) = why {
+            self.0.entry(cause).or_insert(why);
+        }
+    }
 }
 
 /// Audits the table in `store`.
@@ -85,14 +108,18 @@ async fn audit(store: &dyn Store, options: &Options) -> Result<(Report, Fetched)
     table.files = fetched.unread_files();
     (report.table_version, report.data_files) = (Some(settings.version), table.files.len());
 
-    let mut audit = Audit { store, settings, fetched, table, report };
+    let properties = fetched.contents.get(PROPERTIES).and_then(|it| drawstring::format::properties::parse(it).ok());
+    let (properties, commits) = (properties.unwrap_or_default(), Commit::all_active(&settings, &fetched));
+    let mut audit = Audit { store, settings, properties, fetched, commits, table, report };
     audit.note_pruned_history();
     if !options.quick {
         audit.check_rows(options).await?;
+        audit.check_partition_metadata().await?;
     }
     audit.check_model_defects();
     audit.check_timeline().await?;
-    audit.check_encodings();
+    audit.check_commits();
+    audit.check_properties();
     audit.check_files();
     audit.check_metadata_table(options).await?;
     Ok((audit.report, audit.fetched))

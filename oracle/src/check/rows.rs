@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use drawstring::Result;
 use drawstring_model::meaning::KeyScope;
 use drawstring_model::stored::{Block, Content, Group, Instant, Name, Reader, Slice};
 use drawstring_model::{Invariant, Row, RowId, Time, Value, invariant};
 
-use super::{Audit, Cause, Finding, Options};
+use super::{Audit, Cause, Faults, Finding, Options};
 use crate::lift::DataDecoder;
 
 /// The files of one group that something needs, and among them those of its latest slice.
@@ -39,12 +40,9 @@ impl Audit<'_> {
                     continue;
                 };
                 file.content = Arc::new(decoder.decode(name, bytes.clone()));
-                if matches!(*file.content, Content::Rows(_)) && work.base.as_ref() == Some(name) {
-                    let claim = super::claims::check(&self.settings, name, bytes.clone());
-                    let claim = claim.unwrap_or_else(|error| {
-                        Some(Finding::new(Cause::UnreadableFile, format!("{name}: {error}")).in_files([name]))
-                    });
-                    self.report.findings.extend(claim.into_iter().chain(self.hidden_column(name, bytes)));
+                let is_decoded = matches!(*file.content, Content::Rows(_) | Content::Blocks(_));
+                if is_decoded && (work.base.as_ref() == Some(name) || work.logs.contains(name)) {
+                    self.check_live_file(name, bytes, work.base.as_ref());
                 }
             }
             // A slice that does not merge has a defect, which the model reports.
@@ -68,6 +66,17 @@ impl Audit<'_> {
             self.report.skipped.push(format!("the content of {unread} files in a format that we do not read"));
         }
         Ok(())
+    }
+
+    fn check_live_file(&mut self, name: &Name, bytes: Bytes, base: Option<&Name>) {
+        let mut faults = Faults::default();
+        let checked = match name.is_log() {
+            true => self.check_log(name, bytes, base, &mut faults),
+            false => self.check_base_file(name, bytes, &mut faults),
+        };
+        faults.add(Cause::UnreadableFile, checked.err().map(|error| format!("does not decode: {error}")));
+        let finding = |(cause, why)| Finding::new(cause, format!("{name} {why}")).in_files([name]);
+        self.report.findings.extend(faults.0.into_iter().map(finding));
     }
 
     fn work(&self) -> BTreeMap<Group, Work> {

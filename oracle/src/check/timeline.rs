@@ -1,14 +1,15 @@
 //! Findings about instants that need more than the model: ages, markers, names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use drawstring::Result;
+use drawstring::env::join;
 use drawstring::format::file_name::split_path;
 use drawstring::format::instant::InstantName;
 use drawstring_model::Time;
 use drawstring_model::meaning::TableType;
-use drawstring_model::stored::{Group, Instant, Reader, State};
+use drawstring_model::stored::{Action, Group, Instant, Kind, Name, Reader, State};
 
 use super::{Audit, Cause, Finding};
 use crate::lift::{PROPERTIES, time_of};
@@ -31,6 +32,7 @@ impl Audit<'_> {
     pub(super) async fn check_timeline(&mut self) -> Result<()> {
         let mut findings = self.stuck_instants().await?;
         findings.extend(self.leftover_markers().await?);
+        findings.extend(self.unmarked_files().await?);
         findings.extend(self.groups_in_two_plans());
         if self.settings.is_from_backup {
             let message = "hoodie.properties is missing or damaged, and only its backup can be read";
@@ -75,11 +77,37 @@ impl Audit<'_> {
         Ok(findings)
     }
 
+    /// The files of pending writes that a rollback by markers would leave.
+    async fn unmarked_files(&self) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for write in self.table.timeline.pending().filter(|instant| instant.action == Action::Write) {
+            let folder = format!(".hoodie/.temp/{:017}", write.requested);
+            let mut markers = BTreeSet::new();
+            for file in self.store.list_deep(&folder).await? {
+                if file.starts_with("MARKERS") {
+                    let lines = self.store.find(&join(&folder, &file)).await?.unwrap_or_default();
+                    markers.extend(String::from_utf8_lossy(&lines).lines().map(str::to_owned));
+                }
+                markers.insert(file);
+            }
+            let is_marked = |name: &&Name| {
+                let kinds = ["CREATE", if name.kind == Kind::Base { "MERGE" } else { "APPEND" }];
+                kinds.iter().any(|kind| markers.contains(&format!("{name}.marker.{kind}")))
+            };
+            let own = self.table.files.keys().filter(|name| name.time == write.requested && name.kind != Kind::Changes);
+            let unmarked: Vec<&Name> = own.filter(|name| !is_marked(name)).collect();
+            if !unmarked.is_empty() && self.table.timeline.rollbacks_of(write.requested).next().is_none() {
+                let finding = Finding::new(Cause::UnmarkedFile, format!("{write} has files that no marker announces"));
+                findings.push(finding.at([write.requested]).in_files(unmarked));
+            }
+        }
+        Ok(findings)
+    }
+
     fn groups_in_two_plans(&self) -> Vec<Finding> {
         let mut planned: BTreeMap<&Group, &Instant> = BTreeMap::new();
         let mut findings = Vec::new();
-        let rewrites =
-            |plan: &&Instant| plan.action.has_plan() && plan.action != drawstring_model::stored::Action::LogCompaction;
+        let rewrites = |plan: &&Instant| plan.action.has_plan() && plan.action != Action::LogCompaction;
         for plan in self.table.timeline.pending().filter(rewrites) {
             for name in plan.files() {
                 if let Some(other) = planned.insert(&name.group, plan).filter(|other| other.requested != plan.requested)

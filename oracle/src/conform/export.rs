@@ -34,6 +34,6 @@ pub fn export(trace: &Trace, folder: &Path) -> Result<()> {
             _ => {}
         }
     }
-    let expected = json!({"needs": trace.needs, "rules": trace.rules, "queries": queries});
+    let expected = json!({"about": trace.about(), "needs": trace.needs, "rules": trace.rules, "queries": queries});
     std::fs::write(root.with_extension("json"), format!("{expected:#}\n"))
 }

@@ -1,7 +1,10 @@
 //! The conformance suite: traces that the model generates, and a runner that holds any implementation to them.
 
+mod about;
 mod adapter;
+mod audit;
 mod export;
+pub mod form;
 mod generate;
 mod report;
 mod run;

@@ -1,20 +1,19 @@
 //! Runs one trace against one adapter.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use drawstring::env::LocalStore;
-use drawstring_model::Time;
-use drawstring_model::meaning::{KeyScope, MergeMode};
+use drawstring_model::meaning::MergeMode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::adapter::{Adapter, Reply};
+use super::audit::Ledger;
 use super::generate::expect::row_of;
-use super::store::{avro_schema, query_flags, store};
-use super::trace::{Action, Allowed, Class, Row, Step, Trace};
-use crate::check::Cause;
-use crate::{check, lift};
+use super::store::{query_flags, store};
+use super::trace::{Action, Allowed, Class, Operation, Row, Step, Trace};
+use crate::lift;
 
 /// The capability of closing the limits of Hudi's protocol, which makes each of them a failure.
 const STRICT: &str = "strict";
@@ -36,9 +35,17 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// Why it did not pass.
     pub detail: String,
-    /// For a fresh trace that fails, the smallest one made from it that fails too.
+    /// For a trace that fails, the smallest one made from it that fails too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub minimal: Option<Trace>,
+}
+
+impl Outcome {
+    /// The first words of why it failed, which a smaller trace with the same fault shares.
+    pub fn symptom(&self) -> &str {
+        let why = self.detail.split_once("}: ").map_or(&*self.detail, |(_, why)| why);
+        why.split([':', '[']).next().unwrap_or_default()
+    }
 }
 
 /// Why a trace ended early.
@@ -60,8 +67,7 @@ struct Session<'a> {
     aborted: BTreeSet<String>,
     allowed: &'a [Allowed],
     limit: Option<String>,
-    /// The commit time with which each row was first seen.
-    stamps: BTreeMap<Row, Time>,
+    ledger: Ledger<'a>,
 }
 
 /// Runs `trace` on a table in `folder/ID`, which must not exist.
@@ -76,12 +82,15 @@ pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Resu
     }
     let root = &std::path::absolute(folder.join(&trace.id))?;
     std::fs::create_dir(root).map_err(|error| std::io::Error::other(format!("{}: {error}", root.display())))?;
-    let runtime = &tokio::runtime::Builder::new_current_thread().build()?;
-    let (doomed, aborted, stamps) = Default::default();
-    let mut session = Session { adapter, trace, root, runtime, doomed, aborted, allowed: &[], limit: None, stamps };
+    let runtime = &tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ((doomed, aborted), ledger) = (Default::default(), Ledger::new(trace, root));
+    let mut session = Session { adapter, trace, root, runtime, doomed, aborted, allowed: &[], limit: None, ledger };
+    let mut create = json!({"do": "create", "table": trace.table, "schema": trace.schema(0)});
+    if let Some(form) = &trace.form {
+        (create["properties"], create["options"]) = (json!(form.properties), json!(form.options));
+    }
     if trace.class != Class::Reader
-        && let Err(Stop(verdict, why)) =
-            session.tell(json!({"do": "create", "table": trace.table, "schema": avro_schema(trace.table)}))
+        && let Err(Stop(verdict, why)) = session.tell(create)
     {
         return Ok(outcome(verdict, format!("create: {why}")));
     }
@@ -94,19 +103,6 @@ pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Resu
         }
     }
     Ok(session.limit.map_or(outcome(Verdict::Pass, String::new()), |hazard| outcome(Verdict::Limit, hazard)))
-}
-
-/// Whether something may complete between a transaction's `begin` and its `write`.
-fn may_pin_late(trace: &Trace) -> bool {
-    let mut unwritten = 0;
-    trace.steps.iter().any(|step| {
-        match step.action {
-            Action::Begin { .. } => unwritten += 1,
-            Action::Write { txn: Some(_), .. } => unwritten -= 1,
-            _ => return unwritten > 0,
-        }
-        false
-    })
 }
 
 impl<'a> Session<'a> {
@@ -139,8 +135,9 @@ impl<'a> Session<'a> {
             };
         }
         let txn = step.action.txn();
+        self.ledger.note(&step.action);
         if txn.is_none_or(|txn| !self.doomed.contains(txn)) {
-            match (self.tell(json!(step.action))?, txn) {
+            match (self.tell(self.request(&step.action))?, txn) {
                 (Some(_), Some(txn)) => _ = self.doomed.insert(txn.clone()),
                 (Some(conflict), None) if self.trace.class == Class::Writer => {
                     return Err(format!("a lone writer met {conflict}").into());
@@ -152,50 +149,43 @@ impl<'a> Session<'a> {
         if let Action::Commit { txn } = &step.action {
             self.aborted.extend(self.doomed.take(txn));
         }
-        self.audit()
+        self.audit(&step.action)
     }
 
-    /// Reads the table with the model, and checks it.
-    fn audit(&mut self) -> Result<(), Stop> {
+    /// With a form the writer gets records, and must make their keys and paths itself.
+    fn request(&self, action: &Action) -> Value {
+        let (Action::Write { txn, operation, rows }, Some(_)) = (action, &self.trace.form) else {
+            return json!(action);
+        };
+        let val = self.ledger.newest_val();
+        let mut request = json!({"do": "write", "operation": operation, "schema": self.trace.schema(val)});
+        match operation {
+            Operation::DeletePartition => request["partitions"] = rows.iter().map(|row| row.0.clone()).collect(),
+            _ => request["records"] = rows.iter().map(|row| self.trace.record(row, val)).collect(),
+        }
+        txn.iter().for_each(|txn| request["txn"] = json!(txn));
+        request
+    }
+
+    /// Reads the table with the model, and audits it.
+    fn audit(&mut self, action: &Action) -> Result<(), Stop> {
         let store = LocalStore::new(self.root).map_err(|error| error.to_string())?;
         let table = self.runtime.block_on(lift(&store, Some("val"))).map_err(|error| error.to_string())?;
         let rows = table.snapshot().map_err(|violation| violation.to_string())?;
-        // Traces name partitions that need no escaping.
         self.compare(Ok(rows.iter().map(row_of).map(|row| self.with_ordering(row)).collect()), "the table holds")?;
-        rows.iter().try_for_each(|row| self.check_stamp(row_of(row), row.written))?;
-        let options =
-            check::Options { global_keys: self.trace.table.key_scope != KeyScope::Partition, ..Default::default() };
-        let report = self.runtime.block_on(check(&store, &options)).map_err(|error| error.to_string())?;
-        // `check` takes a write's requested time for the time of its snapshot. The rows, compared above, tell better.
-        let is_in_doubt = |cause| {
-            matches!(cause, Cause::OverlappingCommits | Cause::WriteToReplacedGroup) && may_pin_late(self.trace)
-        };
-        let violation = report.violations().find(|found| self.limit.is_none() && !is_in_doubt(found.cause));
-        violation.map_or(Ok(()), |found| Err(format!("check finds {}: {}", found.cause.name(), found.message).into()))
-    }
-
-    /// An incremental query would return a row again if a rewrite gave it a new commit time. Hudi does that to a row that
-    /// beats an update, so only keys that are written once are held to it.
-    fn check_stamp(&mut self, row: Row, written: Time) -> Result<(), Stop> {
-        let inputs = self.trace.steps.iter().filter_map(|step| match &step.action {
-            Action::Write { rows, .. } => Some(rows),
-            _ => None,
-        });
-        let is_written_once = inputs.flatten().filter(|input| input.1 == row.1).count() == 1;
-        match *self.stamps.entry(row.clone()).or_insert(written) {
-            first if first != written && is_written_once => {
-                Err(format!("{} had the commit time {first}, and now has {written}", json!(row)).into())
-            }
-            _ => Ok(()),
+        match self.limit {
+            None => Ok(self.runtime.block_on(self.ledger.audit(&store, &table, action))?),
+            Some(_) => Ok(()),
         }
     }
 
-    /// Under commit-time ordering a table need not name an ordering field, and the model then reads none.
+    /// Under commit-time ordering a table need not name an ordering field, and the model then reads none. With a form
+    /// a row has only a rank, and the audit compares the value.
     fn with_ordering(&self, row: Row) -> Row {
         let mut expected = self.allowed.iter().flat_map(|allowed| allowed.rows.iter().flatten());
         let is_unread = row.2.is_none() && self.trace.table.merge_mode == MergeMode::CommitTime;
-        let ord = expected.find(|other| is_unread && other.3 == row.3).map_or(row.2, |other| other.2);
-        Row(row.0, row.1, ord, row.3)
+        let ord = expected.find(|other| (is_unread || self.trace.form.is_some()) && other.3 == row.3);
+        Row(row.0, row.1, ord.map_or(row.2, |other| other.2), row.3)
     }
 
     /// `observed` is rows, or the error that the adapter reported.

@@ -6,7 +6,12 @@ use drawstring_model::Time;
 use drawstring_model::meaning::{self, Config, Control, KeyScope, MergeMode, TableType};
 use serde::{Deserialize, Serialize};
 
+use super::form::Form;
+
+/// That of the protocol, and of a trace with the four plain columns.
 pub const VERSION: u32 = 1;
+/// That of a trace with a [`Form`].
+pub const VERSION_WITH_FORM: u32 = 2;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -23,6 +28,8 @@ pub struct Trace {
     /// The rules of `docs/spec.md` that it tests.
     pub rules: BTreeSet<String>,
     pub table: Setup,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub form: Option<Form>,
     pub steps: Vec<Step>,
 }
 
@@ -36,10 +43,15 @@ impl Trace {
             let trace = trace.map_err(|error| error.to_string())?;
             let is_plain =
                 |text: &str| !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+            let (id, has_form) = (&trace.id, trace.form.is_some());
             match trace.version {
-                VERSION if is_plain(&trace.id) => Ok(trace),
-                VERSION => Err(format!("the id {:?} is not letters, digits and hyphens", trace.id)),
-                other => Err(format!("{} has version {other}; this release reads version {VERSION}", trace.id)),
+                _ if !is_plain(id) => Err(format!("the id {id:?} is not letters, digits and hyphens")),
+                VERSION if !has_form => Ok(trace),
+                VERSION_WITH_FORM if has_form && trace.class != Class::Reader => Ok(trace),
+                VERSION | VERSION_WITH_FORM => {
+                    Err(format!("{id}: a form goes with version 2, and with a trace that writes"))
+                }
+                other => Err(format!("{id} has version {other}; this release reads versions 1 and 2")),
             }
         };
         serde_json::Deserializer::from_str(text).into_iter().map(checked).collect()
@@ -65,7 +77,7 @@ impl Class {
     }
 }
 
-/// Every table has the columns `part` (partition), `key`, `ord` (ordering) and `val`.
+/// Without a form, a table has the columns `part` (partition), `key`, `ord` (ordering) and `val`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Setup {

@@ -183,7 +183,7 @@ impl DataDecoder {
 }
 
 /// The column at a dotted path.
-fn find<'a>(batch: &'a RecordBatch, path: &str) -> Option<&'a ArrayRef> {
+pub(crate) fn find<'a>(batch: &'a RecordBatch, path: &str) -> Option<&'a ArrayRef> {
     let mut parts = path.split('.');
     let root = batch.column_by_name(parts.next()?)?;
     parts.try_fold(root, |column, part| column.as_struct_opt()?.column_by_name(part))

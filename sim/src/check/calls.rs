@@ -226,7 +226,7 @@ impl Judge {
         self.fail(Invariant::Durable.broken(detail), self.stray)
     }
 
-    fn check_aborted(&mut self, actor: usize, call: &Call) -> Going {
+    pub(super) fn check_aborted(&mut self, actor: usize, call: &Call) -> Going {
         let own = self.attempts.iter_mut().filter(|(_, attempt)| attempt.call == call.number);
         let times: Vec<Time> = own.map(|(time, attempt)| (attempt.is_aborted = true, *time).1).collect();
         if let Some(left) = times.iter().find(|time| self.table.timeline.get(**time).is_some_and(|it| it.is_pending()))

@@ -8,6 +8,8 @@ mod calls;
 mod cells;
 mod failure;
 mod hbase;
+#[cfg(all(feature = "gate", unix))]
+mod outside;
 mod policy;
 mod promises;
 mod reads;

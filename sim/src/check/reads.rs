@@ -135,11 +135,11 @@ impl Judge {
         self.check_cells(reading.rows.as_deref().unwrap_or_default(), query, moments).map(|()| answer)
     }
 
-    fn answer_of(&self, reading: &Reading) -> Answer {
+    pub(super) fn answer_of(&self, reading: &Reading) -> Answer {
         reading.rows.as_ref().map(|rows| self.model_rows(rows)).map_err(|refusal| *refusal)
     }
 
-    fn wrong_read(&self, query: Query, moment: Moment, observed: &Answer) -> Failure {
+    pub(super) fn wrong_read(&self, query: Query, moment: Moment, observed: &Answer) -> Failure {
         let expected = Expected { open: Default::default(), ..self.history.answer_minding_restores(query, moment) };
         let mut failure = Failure::default();
         failure.add(invariant::judge_read(&self.history, query, moment, observed));

@@ -44,6 +44,12 @@ impl Files {
         self.by_path.get(path).map(|file| &file.bytes)
     }
 
+    /// With the time of its put.
+    #[cfg(all(feature = "gate", unix))]
+    pub fn dated(&self, path: &str) -> Option<(&Bytes, i64)> {
+        self.by_path.get(path).map(|file| (&file.bytes, file.modified_ms))
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Bytes)> {
         self.by_path.iter().map(|(path, file)| (path.as_str(), &file.bytes))
     }

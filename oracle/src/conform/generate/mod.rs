@@ -1,8 +1,10 @@
 //! Traces from seeds and from scenarios. The model computes every expected outcome; no implementation takes part.
 
 pub(super) mod expect;
+mod forms;
 mod reader;
 mod scenarios;
+mod typed;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +12,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_model::meaning::{Control, KeyScope, MergeMode, TableType};
 use fastrand::Rng;
 
-use super::trace::{Action, Class, OrderingType, Query, Setup, Step, Trace, VERSION, word};
+use super::form::Form;
+use super::trace::{Action, Class, OrderingType, Query, Setup, Step, Trace, VERSION, VERSION_WITH_FORM, word};
 
 /// How many traces of each class the corpus has from seeds.
 const CORPUS: [(Class, usize); 3] = [(Class::Reader, 140), (Class::Writer, 65), (Class::Concurrent, 60)];
@@ -23,6 +26,7 @@ pub struct Recipe {
     class: Class,
     setup: Setup,
     plan: Plan,
+    form: Option<Form>,
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +70,15 @@ impl Recipe {
             Class::Writer => Plan::Script(writer::serial_script(setup, rng)),
             Class::Concurrent => Plan::Script(writer::concurrent_script(setup, rng)),
         };
-        Self { class, setup, plan }
+        Self { class, setup, plan, form: None }
+    }
+
+    /// That of a trace that writes. A reader's table does not tell how it was made.
+    pub fn of(trace: &Trace) -> Option<Self> {
+        let plan = Plan::Script(trace.steps.iter().map(|step| step.action.clone()).collect());
+        let recipe = Self { class: trace.class, setup: trace.table, plan, form: trace.form.clone() };
+        let is_request = |step: &Step| !matches!(step.action, Action::Store(_) | Action::Read { .. });
+        trace.steps.iter().all(is_request).then_some(recipe)
     }
 
     pub fn trace(&self, id: String) -> Trace {
@@ -74,7 +86,13 @@ impl Recipe {
             Plan::Walk(walk) => walk.steps(),
             Plan::Script(script) => (expect::steps(self.setup, script), writer::rules(self.setup, script)),
         };
-        assemble(id, self.class, self.setup, steps, rules)
+        let mut trace = assemble(id, self.class, self.setup, steps, rules);
+        if self.form.is_some() {
+            (trace.version, trace.form) = (VERSION_WITH_FORM, self.form.clone());
+            trace.needs.insert("any_schema".into());
+            trace.rules.insert("F8".into());
+        }
+        trace
     }
 
     /// A recipe from which nothing more can be cut while `still_fails` holds of its trace.
@@ -106,7 +124,7 @@ fn assemble<'a>(
     rules: impl IntoIterator<Item = &'a str>,
 ) -> Trace {
     let rules = rules.into_iter().map(str::to_owned).collect();
-    Trace { version: VERSION, id, class, needs: needs(table, &steps), rules, table, steps }
+    Trace { version: VERSION, id, class, needs: needs(table, &steps), rules, table, form: None, steps }
 }
 
 fn json(value: &impl serde::Serialize) -> String {
@@ -180,9 +198,10 @@ fn corpus() -> Vec<Trace> {
     traces
 }
 
-/// The files of `spec-traces/`, by name: one for each class, with one trace a line.
+/// The files of `spec-traces/`, by name: one for each class and one for version 2, with one trace a line.
 pub fn corpus_files() -> Vec<(String, String)> {
     let traces = corpus();
     let lines = |class| traces.iter().filter(|trace| trace.class == class).map(|trace| json(trace) + "\n").collect();
-    Class::ALL.into_iter().map(|class| (format!("{}.jsonl", class.name()), lines(class))).collect()
+    let typed = ("typed.jsonl".to_owned(), typed::all().iter().map(|trace| json(trace) + "\n").collect());
+    Class::ALL.into_iter().map(|class| (format!("{}.jsonl", class.name()), lines(class))).chain([typed]).collect()
 }
