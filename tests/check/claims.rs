@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use drawstring::TableType::CopyOnWrite;
+use drawstring::TableType::{CopyOnWrite, MergeOnRead};
 use drawstring::format::bloom::{BloomFilter, FILTER_KEY, MAX_RECORD_KEY, MIN_RECORD_KEY, TYPE_CODE, TYPE_CODE_KEY};
-use drawstring::format::payload::CommitMetadata;
+use drawstring::format::payload::{CommitMetadata, WriteStat};
 use drawstring_oracle::check::Cause;
 
 use crate::fixture::Fixture;
@@ -80,4 +80,67 @@ async fn wrong_encoding() {
     let path = table.completed_file(&first);
     table.put(&path, r#"{"partitionToWriteStats": {}, "compacted": false, "extraMetadata": {}}"#);
     table.expect(Cause::WrongEncoding, &path).await;
+}
+
+fn texts(values: [&str; 2]) -> ArrayRef {
+    Arc::new(StringArray::from(values.to_vec()))
+}
+
+#[tokio::test]
+async fn stale_meta_column() {
+    for (name, why) in [("_hoodie_file_name", "file name"), ("_hoodie_commit_seqno", "sequence number")] {
+        let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+        let file = table.rewrite(&last, |rows| with(&rows, name, texts(["x", "y"])), &[]);
+        assert!(table.expect(Cause::StaleMetaColumn, &file).await.message.contains(why));
+    }
+}
+
+#[tokio::test]
+async fn misfiled_row() {
+    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    let file = table.rewrite(&last, |rows| with(&rows, "part", texts(["p", "q"])), &[]);
+    assert!(table.expect(Cause::MisfiledRow, &file).await.message.contains("put it in q"));
+}
+
+#[tokio::test]
+async fn wrong_column_type() {
+    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    table.edit_payload(&table.completed_file(&last), |metadata: &mut CommitMetadata| {
+        let schema = metadata.extra_metadata.get_mut("schema").unwrap();
+        *schema = schema.replace("\"long\"", "\"int\"");
+    });
+    assert!(table.expect(Cause::WrongColumnType, &table.file_of(&last)).await.message.contains("stores ts as"));
+}
+
+#[tokio::test]
+async fn wrong_block() {
+    let (table, [_, second, third]) = Fixture::written(MergeOnRead).await;
+    let log = table.file_of(&third);
+    table.put(&log, std::fs::read(table.path(&table.file_of(&second))).unwrap());
+    assert!(table.expect(Cause::WrongBlock, &log).await.message.contains(&second.instant));
+}
+
+async fn with_stat(change: impl Fn(&mut WriteStat)) -> (Fixture, [String; 2]) {
+    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    let files = [table.completed_file(&last), table.file_of(&last)];
+    table.edit_payload(&files[0], |metadata: &mut CommitMetadata| {
+        metadata.partition_to_write_stats.values_mut().flatten().for_each(change);
+    });
+    (table, files)
+}
+
+#[tokio::test]
+async fn wrong_write_stat() {
+    let (table, [commit, _]) = with_stat(|stat| stat.file_id = "other".into()).await;
+    assert!(table.expect(Cause::WrongWriteStat, &commit).await.message.contains("file id \"other\""));
+    let (table, [commit, _]) = with_stat(|stat| stat.file_size_in_bytes -= 1).await;
+    assert!(table.expect(Cause::WrongWriteStat, &commit).await.message.contains("bytes, and not"));
+}
+
+#[tokio::test]
+async fn wrong_counts() {
+    let (table, [_, file]) = with_stat(|stat| stat.num_writes = 1).await;
+    assert!(table.expect(Cause::WrongCounts, &file).await.message.contains("has 2 rows"));
+    let (table, [_, file]) = with_stat(|stat| stat.num_update_writes = 0).await;
+    assert!(table.expect(Cause::WrongCounts, &file).await.message.contains("0 updates"));
 }

@@ -49,6 +49,31 @@ async fn properties_in_backup() {
 }
 
 #[tokio::test]
+async fn wrong_property() {
+    let (table, _) = Fixture::written(CopyOnWrite).await;
+    table.replace_text(PROPERTIES, "layout.version=2", "layout.version=1");
+    assert!(table.expect(Cause::WrongProperty, PROPERTIES).await.message.contains("timeline layout 1"));
+}
+
+#[tokio::test]
+async fn wrong_partition_metadata() {
+    let (table, _) = Fixture::written(CopyOnWrite).await;
+    table.replace_text("p/.hoodie_partition_metadata", "partitionDepth=1", "partitionDepth=2");
+    table.expect(Cause::WrongPartitionMetadata, "p/.hoodie_partition_metadata").await;
+}
+
+#[tokio::test]
+async fn unmarked_file() {
+    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    let _writer = table.pending(&["a"]).await;
+    assert_eq!(table.check().await.findings.len(), 0);
+    let file = table.find("p", &[".parquet"]);
+    assert_ne!(file, table.file_of(&last));
+    fs::remove_dir_all(table.path(".hoodie/.temp")).unwrap();
+    table.expect(Cause::UnmarkedFile, &file).await;
+}
+
+#[tokio::test]
 async fn missing_partition_metadata() {
     let (table, _) = Fixture::written(CopyOnWrite).await;
     table.remove("p/.hoodie_partition_metadata");

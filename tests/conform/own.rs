@@ -5,7 +5,7 @@ use drawstring_sim::Rule;
 use serde_json::Value;
 
 use crate::planted::planted_adapter;
-use crate::support::{Scratch, corpus, own_adapter};
+use crate::support::{Scratch, corpus, own_adapter, typed_text};
 
 /// The rules whose hazards need what no step can do.
 const BEYOND_TRACES: [Rule; 12] = [
@@ -45,6 +45,11 @@ fn it_passes_every_reader_trace() {
 #[test]
 fn it_passes_every_writer_trace() {
     assert_passes(Class::Writer);
+}
+
+#[test]
+fn it_passes_every_typed_trace() {
+    assert_all_pass(&Scratch::new().outcomes("drawstring", "typed"), typed_text().lines().count());
 }
 
 #[test]

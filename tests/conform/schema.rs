@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{corpus_text, source};
+use crate::support::{corpus_text, source, typed_text};
 
 fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -47,7 +47,7 @@ fn is_valid(root: &Value, schema: &Value, value: &Value) -> bool {
 
 fn schema_and_traces() -> (Value, Vec<Value>) {
     let schema = serde_json::from_str(&source("spec-traces/trace.schema.json")).unwrap();
-    (schema, corpus_text().lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+    (schema, (corpus_text() + &typed_text()).lines().map(|line| serde_json::from_str(line).unwrap()).collect())
 }
 
 #[test]

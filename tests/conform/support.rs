@@ -15,6 +15,11 @@ pub fn source(path: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).expect(path)
 }
 
+/// The traces of version 2.
+pub fn typed_text() -> String {
+    source("spec-traces/typed.jsonl")
+}
+
 pub fn corpus_text() -> String {
     Class::ALL.map(|class| source(&format!("spec-traces/{}.jsonl", class.name()))).concat()
 }

@@ -43,7 +43,7 @@ def test_rows_pass_in_any_order(run, tmp_path):
 def test_a_failure_names_the_topic_the_rules_the_table_and_the_rows(run):
     status, output = run(replying({"rows": [ROWS[1], *ROWS[1:]]}), TABLE)
     assert status == 1
-    assert "with the codec gzip" in output and "rules Q1" in output
+    assert "with the codec gzip" in output and "rule Q1: " in output
     assert re.findall(r'(missing|surplus) {"id": (\d)', output) == [("missing", "0"), ("surplus", "1")]
     assert Path(re.search(r"^ +table (.*)", output, re.MULTILINE)[1], ".hoodie", "hoodie.properties").exists()
 

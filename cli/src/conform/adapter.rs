@@ -137,7 +137,6 @@ impl Adapter {
             options =
                 options.set("hoodie.simple.index.update.partition.path", setup.key_scope == KeyScope::GlobalMoving);
         }
-        let options = self.given.iter().fold(options, |options, (key, value)| options.set(key, value));
         let table_type = if setup.table_type == meaning::TableType::CopyOnWrite {
             TableType::CopyOnWrite
         } else {
