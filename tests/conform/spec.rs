@@ -13,10 +13,10 @@ fn rules() -> Vec<(String, String)> {
     row.captures_iter(&source("docs/spec.md")).map(|found| (found[1].to_owned(), found[0].to_owned())).collect()
 }
 
-/// The rules about what is logged or remembered, version 6, changes, merges, columns, serializability and followers are Drawstring's own.
+/// The rules about what is logged or remembered, version 6, changes, merges, columns, serializability, followers and restores past archival are Drawstring's own.
 fn traced_rules() -> impl Iterator<Item = (String, String)> {
     rules().into_iter().filter(|(number, _)| {
-        !number.starts_with(['L', 'V']) && !["M6", "M7", "M8", "W6", "W7", "C8", "Q6"].contains(&&**number)
+        !number.starts_with(['L', 'V']) && !["M6", "M7", "M8", "W6", "W7", "C8", "Q6", "S7"].contains(&&**number)
     })
 }
 
