@@ -49,10 +49,14 @@ def s3_settings(bundle: Path, jars: Path) -> dict[str, str]:
         "retry.limit": "1",
         "retry.interval": "10ms",
         "connection.timeout": "600000",
+        # Hudi leaves some streams open, and each keeps its connection for as long as the process lives.
+        "connection.maximum": "8000",
     }
     return {f"spark.hadoop.fs.s3a.{key}": value for key, value in s3a.items()} | {
         "spark.hadoop.fs.s3.impl": "org.apache.hadoop.fs.s3a.S3AFileSystem",
-        "spark.driver.extraClassPath": os.pathsep.join(str(jar.resolve()) for jar in [bundle, *sorted(jars.glob("*.jar"))]),
+        "spark.driver.extraClassPath": os.pathsep.join(
+            str(jar.resolve()) for jar in [bundle, *sorted(jars.glob("*.jar"))]
+        ),
     }
 
 
@@ -117,7 +121,13 @@ def predicate(frame: DataFrame, path: str, comparison: str, *operands: Any) -> C
     values = [unhex(lit(it)) if kind.typeName() == "binary" else lit(it).cast(kind) for it in operands]
     if comparison in COMPARISONS:
         return cast(Column, getattr(column, COMPARISONS[comparison])(*values))
-    return column.isin(values) if comparison == "in" else column.isNull() if comparison == "is null" else column.isNotNull()
+    return (
+        column.isin(values)
+        if comparison == "in"
+        else column.isNull()
+        if comparison == "is null"
+        else column.isNotNull()
+    )
 
 
 class Adapter:
@@ -138,6 +148,8 @@ class Adapter:
         self.finishing: Callable[[], object] | None = None
         self.nothing = self.hudi.common.util.Option.empty()
         self.is_1_0 = self.release.startswith("1.0.")
+        # This class knows its schema by identity. If an equal one is cached first, no commit of the process succeeds.
+        self.jvm.java.lang.Class.forName("org.apache.hudi.metadata.HoodieMetadataPayload")
 
     def hello(self, request: Message) -> Message:
         more = SELECTING.split() if request.get("select") else []
@@ -202,9 +214,7 @@ class Adapter:
         frame.write.format("hudi").options(**options).mode("append").save(request["path"])
 
     def client(self, auto_commit: bool = True, extra: dict[str, str] | None = None) -> Any:
-        options = (
-            write_options(self.created) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
-        )
+        options = write_options(self.created) | {"hoodie.auto.commit": str(auto_commit).lower()} | (extra or {})
         options["hoodie.compaction.payload.class"] = options["hoodie.datasource.write.payload.class"]
         options["hoodie.payload.ordering.field"] = "ord"
         builder = self.hudi.config.HoodieWriteConfig.newBuilder().withPath(self.created["path"])
