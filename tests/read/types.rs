@@ -221,3 +221,24 @@ async fn one_value_proves_that_a_whole_file_has_microseconds() {
     forge.complete(change);
     assert_eq!(column(filtered(&forge.open(&[]).await, "id = 1"), "v").await, "1970-01-02T00:00:00.000000");
 }
+
+#[tokio::test]
+async fn of_two_overlapping_writes_either_may_add_a_column() {
+    let (narrow, wide) = (batch([("id", ints(&[1]))]), batch([("id", ints(&[2])), ("note", texts(&["new"]))]));
+    for (slow_rows, quick_rows) in [(&wide, &narrow), (&narrow, &wide)] {
+        let mut forge = Forge::new(8, &[]);
+        forge.commit_bases(&[("", narrow.clone())]);
+        let (mut slow, mut quick) = (forge.begin(), forge.begin());
+        let time = quick.time.clone();
+        for (write, rows) in [(&mut slow, slow_rows), (&mut quick, quick_rows)] {
+            let block = write.records(rows);
+            forge.add_log(write, &crate::forge::encode(&[block]));
+        }
+        forge.complete(quick);
+        forge.complete(slow);
+        let expected = [r#"{"id":1,"note":null}"#, r#"{"id":2,"note":"new"}"#];
+        assert_eq!(sorted(forge.open(&[]).await.read()).await.unwrap(), expected);
+        forge.commit_records(&wide);
+        assert_eq!(sorted(forge.open(&[]).await.read().as_of(&time)).await.unwrap(), expected);
+    }
+}

@@ -1,5 +1,6 @@
 //! The schema of a table at one snapshot.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -76,6 +77,16 @@ impl TableSchema {
         self.with_ids.is_some() && self.with_ids != earlier.with_ids && !is_kept().unwrap_or(false)
     }
 
+    /// Whether it has every column of `other`, and more. Under a schema history the others may have been dropped.
+    fn extends(&self, other: &Self) -> bool {
+        let paths = |it: &Self| Some(BTreeSet::from_iter(it.versioned().ok()?.leaves().into_iter().map(|it| it.path)));
+        let is_wider = |(own, other): (BTreeSet<_>, BTreeSet<_>)| own.len() > other.len() && own.is_superset(&other);
+        self.avro != other.avro
+            && self.with_ids.is_none()
+            && other.with_ids.is_none()
+            && paths(self).zip(paths(other)).is_some_and(is_wider)
+    }
+
     /// Records the schema in a commit.
     pub(crate) fn store_in(&self, metadata: &mut CommitMetadata) {
         metadata.extra_metadata.insert(Self::KEY.to_owned(), self.avro.clone());
@@ -120,17 +131,24 @@ impl Snapshot {
         if self.horizon.is_some() {
             commits.sort_by_key(|commit| commit.completion);
         }
-        for commit in commits.into_iter().rev() {
-            if commit.is_write() || with_services {
-                let metadata = self.context.commit_metadata(commit).await?;
-                if (with_services || !action_of(commit.action, &metadata).reorganises())
-                    && let Some(schema) = TableSchema::of(&metadata)
-                {
-                    return Ok(Some(schema));
-                }
+        for &commit in commits.iter().rev() {
+            let Some(mut schema) = self.recorded_by(commit, with_services).await? else { continue };
+            // Hudi lets a write that began earlier and ended later add a column. Without it, a rewrite would lose its values.
+            let crosses = |it: &&&Instant| (it.time < commit.time) == (it.completion > commit.completion);
+            for other in commits.iter().filter(|it| it.time != commit.time).filter(crosses) {
+                schema = self.recorded_by(other, false).await?.filter(|it| it.extends(&schema)).unwrap_or(schema);
             }
+            return Ok(Some(schema));
         }
         Ok(None)
+    }
+
+    async fn recorded_by(&self, commit: &Instant, with_services: bool) -> Result<Option<TableSchema>> {
+        if !commit.is_write() && !with_services {
+            return Ok(None);
+        }
+        let metadata = self.context.commit_metadata(commit).await?;
+        Ok(TableSchema::of(&metadata).filter(|_| with_services || !action_of(commit.action, &metadata).reorganises()))
     }
 
     /// Every version of the schema with field ids, newest first; empty without a schema history.

@@ -32,6 +32,11 @@ def table_schema(view: View, properties: Properties) -> Schema:
     newest = max(commits, key=lambda c: (c.is_write, c.completion if in_past else c.time), default=None)
     created = from_avro(json.loads(properties.get("table.create.schema", '{"type": "record", "fields": []}')))
     record = from_avro(json.loads(newest.extra("schema"))) if newest else created
+    if newest and not newest.extra("latest_schema"):
+        for other in commits:
+            if other.is_write and (other.time < newest.time) == (other.completion > newest.completion):
+                rival = from_avro(json.loads(other.extra("schema")))
+                record = rival if rival.paths() > record.paths() else record
     versions = {}
     if newest and newest.extra("latest_schema"):
         current = json.loads(newest.extra("latest_schema"))

@@ -24,6 +24,9 @@ class Type:
         found = next((field.type for field in self.fields if field.name == name), None)
         return found.find(rest) if found and rest else found
 
+    def paths(self) -> set[str]:
+        return {f"{field.name}.{rest}" for field in self.fields for rest in field.type.paths() or [""]}
+
 
 @dataclass
 class Field:
