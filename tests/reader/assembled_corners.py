@@ -4,7 +4,7 @@ import json
 
 import pyarrow as pa
 from by_bytes import BRANCHES, FIELDS, ByBytes, at, container, optional, record, row
-from cases import PAYLOADS, moment
+from cases import PAYLOADS, UNAVAILABLE, moment
 
 BASE = [row(id, 5, "base") for id in range(3)]
 CUSTOM = {"record.merge.mode": "CUSTOM", "record.merge.strategy.id": "00000000-0000-0000-0000-000000000000"}
@@ -105,4 +105,60 @@ def rules():
         t.expect_error()
 
 
-MAKERS = [timeline, logs, deletes, rules]
+def unstated_rules():
+    about = "With no payload class, a log record beats the base row whatever its ordering value."
+    with ByBytes("rule-without-class", about, "M2", version=6) as t:
+        stated = (f"hoodie.{key}={value}\n" for key, value in t.properties.items() if "payload" not in key)
+        t.put(".hoodie/hoodie.properties", "".join(stated))
+        t.start(*BASE)
+        t.write(2, t.records(2, row(0, 4, "late")))
+        t.expect([row(0, 4, "late"), *BASE[1:]])
+    fills = {"table.partial.update.mode": "FILL_UNAVAILABLE", "table.ordering.fields": "ts"}
+    fills["record.merge.property.hoodie.write.partial.update.unavailable.value"] = UNAVAILABLE
+    about, fields = "The mark of an unavailable value is in a column of bytes.", [*FIELDS[:2], optional("blob", "bytes")]
+    with ByBytes("rule-unavailable-bytes", about, "M1", "merge_rules", version=9, fields=fields, properties=fills) as t:
+        t.start({"id": 0, "ts": 5, "blob": b"kept"}, schema=[("id", pa.int64()), ("ts", pa.int64()), ("blob", pa.binary())])
+        t.write(2, t.records(2, {"id": 0, "ts": 6, "blob": UNAVAILABLE.encode()}))
+        t.expect([{"id": 0, "ts": 6, "blob": b"kept"}])
+
+
+def overlapping_writes():
+    about = "Of two writes to one row, the one that began first completes last, and so changes what the other left."
+    with ByBytes("changes-of-overlapping-writes", about, "Q5 T2", properties={"table.cdc.enabled": "true"}) as t:
+        slow, quick = row(0, 7, "slow"), row(0, 6, "quick")
+        t.start(*BASE)
+        t.log(2, t.records(2, slow))
+        t.write(3, t.records(3, quick))
+        t.commit(2, completed=4)
+        t.expect([BASE[0], quick], since=at(2), changes="before")
+        t.expect([quick, slow], since=at(2), changes="after")
+    about = "The write that adds a column began before another write, and completes after it."
+    with ByBytes("schema-of-overlapping-writes", about, "F8 Q2", kind="cow", fields=FIELDS[:3]) as t:
+        t.start(BASE[0])
+        t.base(3, [BASE[1]], group="quick")
+        t.commit(3)
+        t.fields = FIELDS
+        t.base(2, [row(2, 5, "slow", "new")], group="slow")
+        t.commit(2, completed=4)
+        t.expect([*BASE[:2], row(2, 5, "slow", "new")])
+        t.expect([*BASE[:2], row(2, 5, "slow", "new")], as_of=at(3))
+
+
+def values():
+    about = "Zero, false and empty text are not null."
+    fields = [*FIELDS[:3], optional("flag", "boolean")]
+    with ByBytes("filter-null-or-empty", about, "Q1", kind="cow", fields=fields) as t:
+        rows = [{"id": 0, "ts": 0, "item": "", "flag": False}, {"id": 1, "ts": None, "item": None, "flag": None}]
+        t.start(*rows)
+        t.expect_each(rows, *((name, test) for name in ("ts", "item", "flag") for test in ("is null", "is not null")))
+    about = "A record type is used a second time by its full name, and has gained a field."
+    place = record("place", [optional("x", "long"), optional("y", "long")], namespace="shop")
+    fields = [*FIELDS[:2], optional("home", place), optional("work", "shop.place")]
+    with ByBytes("types-named-twice", about, "F8", "nested", "cow", fields=fields) as t:
+        old = pa.struct([("x", pa.int64())])
+        columns = [("id", pa.int64()), ("ts", pa.int64()), ("home", old), ("work", old)]
+        t.start({"id": 0, "ts": 1, "home": {"x": 1}, "work": {"x": 2}}, schema=columns)
+        t.expect([{"id": 0, "ts": 1, "home": {"x": 1, "y": None}, "work": {"x": 2, "y": None}}])
+
+
+MAKERS = [timeline, logs, deletes, rules, unstated_rules, overlapping_writes, values]

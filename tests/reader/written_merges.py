@@ -18,6 +18,7 @@ ORDERINGS = {
     "double": (pa.float64(), [9.25, 9.5, 10.0]),
     "text": (pa.string(), ["10", "9", "a"]),
     "text-by-case": (pa.string(), ["Z", "a", "é"]),
+    "text-beyond-16-bits": (pa.string(), ["z", "\uff5e", "\U0001f600"]),
     "bytes": (pa.binary(), [b"\x7f", b"\x80", b"\x80\0"]),
     "date": (pa.date32(), [date(1969, 12, 31), date(2024, 3, 5), date(2024, 3, 6)]),
     "timestamp": (pa.timestamp("us", "UTC"), [moment(f"2024-03-05 06:07:08.00000{n}") for n in range(3)]),
@@ -176,6 +177,15 @@ def renamed(row, old, new):
     return {new if name == old else name: value for name, value in row.items()}
 
 
+def renamed_partial_update():
+    about = "A partial update names a column that is renamed afterwards."
+    with ByDrawstring("partial-updates-before-rename", about, "F8 M1", "partial_updates renamed_column") as t:
+        t.upsert(orders(range(2), 1))
+        t.upsert_leaving([{"id": 0, "ts": 2, "item": "new"}], orders([0], 2, item="new"), "--partial")
+        t.alter("--rename-column=item=name", None, lambda row: renamed(row, "item", "name"))
+        t.expect(t.rows)
+
+
 def added_columns():
     for kind, logs in ("cow", "avro"), ("mor", "avro"), ("mor", "parquet"):
         about = "A column and a nested field are added, and an int becomes a long, without rewriting older files."
@@ -262,4 +272,5 @@ def widened_columns():
         t.expect_each(rows, ("c2", ">", "10"), ("c4", "=", 0.1))
 
 
-MAKERS = [orderings, deletes, payloads, partial_updates, added_columns, schema_history, widened_columns]
+MAKERS = [orderings, deletes, payloads, partial_updates, renamed_partial_update]
+MAKERS += [added_columns, schema_history, widened_columns]
