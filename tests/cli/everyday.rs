@@ -205,3 +205,31 @@ fn the_row_numbers_that_pandas_saves_are_left_out() {
     assert_eq!(scratch.csv("t"), "7,a 8,b");
     scratch.put("t", ",id,v x,7,a").ends(2, &["gives it no name"]);
 }
+
+#[test]
+fn a_write_that_takes_up_a_former_name_does_not_bring_its_values_back() {
+    let cases = [
+        ("--drop-column a", r#""a": "y""#, "/0/a"),
+        ("--drop-column a", r#""a": 5"#, "/0/a"),
+        ("--rename-column a=b", r#""a": "y""#, "/0/a"),
+        ("--drop-column s.c", r#""s": {"c": "y"}"#, "/0/s/c"),
+    ];
+    for ((change, member, place), kind) in cases.into_iter().flat_map(|case| [(case, "cow"), (case, "mor")]) {
+        let scratch = Scratch::new();
+        scratch
+            .feed(&format!("write t - --key id --type {kind}"), r#"{"id": 1, "a": "x", "s": {"c": "x", "d": 1}}"#)
+            .succeeds();
+        scratch.run(&format!("alter t {change}")).succeeds();
+        scratch.feed("write t -", format!(r#"{{"id": 2, {member}}}"#)).succeeds();
+        let rows = scratch.rows("t");
+        assert_eq!(rows.pointer(place), Some(&json!(null)), "{change} on {kind}: {rows}");
+    }
+}
+
+#[test]
+fn a_table_has_one_location_from_any_folder() {
+    let scratch = Scratch::new();
+    scratch.save("job/in.csv", "id\n1\n");
+    scratch.run("write job/../t job/in.csv --key id").succeeds();
+    assert_eq!(scratch.report("describe job/../t")["location"], json!(scratch.path("t").canonicalize().unwrap()));
+}

@@ -37,6 +37,10 @@ impl LocalStore {
     pub fn new(root: impl AsRef<Path>) -> Result<Self> {
         let given = root.as_ref();
         let root = std::path::absolute(given).map_err(|error| Error::invalid(format!("{given:?}: {error}")))?;
+        // Catalogs, locks and indexes know a table by its location, so `..` must not give it another.
+        let upward = root.ancestors().find(|folder| folder.ends_with(".."));
+        let resolved = upward.and_then(|up| Some(up.canonicalize().ok()?.join(root.strip_prefix(up).ok()?)));
+        let root = resolved.unwrap_or(root);
         let location = root.to_string_lossy().trim_end_matches('/').to_owned();
         Ok(Self { root, location, overrun: AtomicU64::new(0) })
     }

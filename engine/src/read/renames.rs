@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
+use crate::format::schema::is_meta_column;
 use crate::format::schema_history::field_id;
 
 /// What became of the fields of one struct. A field that is not listed goes by its name.
@@ -29,7 +30,12 @@ impl Renames {
             };
             Some((old.name().clone(), below))
         };
-        Self { fields: current.iter().map(|field| (field.name().clone(), origin(field))).collect(), ..Self::default() }
+        // A write that adds a column asks for it before `current` has it, perhaps by a name that another one has left.
+        let left = written.iter().filter(|old| !is_meta_column(old.name())).map(|old| (old.name().clone(), None));
+        let fields = left.chain(current.iter().map(|field| (field.name().clone(), origin(field))));
+        let mut renames = Self::default();
+        renames.fields.extend(fields);
+        renames
     }
 
     /// Lists a field that has kept its name, if there is anything to say of it.

@@ -69,7 +69,9 @@ impl HBaseIndex {
     pub(super) fn head_among(&self, rows: &HBaseRows) -> Result<Option<Head>> {
         let cell = |name: &str| rows.get(ROW).and_then(|cells| cells.get(name));
         let Some(owner) = cell(OWNER) else { return Ok(None) };
-        if owner != self.context.env.store.location() {
+        let store = &self.context.env.store;
+        let folder = |path: &str| std::fs::canonicalize(path).ok().filter(|_| store.is_local());
+        if owner != store.location() && folder(owner).is_none_or(|it| Some(it) != folder(store.location())) {
             return Err(self.taken(&format!("is the index of the table at {owner}")));
         }
         let times = |name| cell(name).into_iter().flat_map(|text| text.split(' ')).filter_map(InstantTime::parse);
