@@ -16,6 +16,7 @@ use crate::subqueries;
 pub(crate) struct Planner {
     pub state: SessionState,
     pub pushes_filters: bool,
+    pub memory_budget: usize,
 }
 
 impl Planner {

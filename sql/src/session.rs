@@ -8,6 +8,8 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemorySchemaProvider, TableProvider};
 use datafusion::common::TableReference;
 use datafusion::execution::context::SQLOptions;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Insert, ObjectName, ObjectNamePart, SetExpr, TableFactor, TableObject};
@@ -19,6 +21,9 @@ use crate::planner::Planner;
 use crate::target::Target;
 use crate::time_travel::{SCHEMA_PREFIX, parse};
 use crate::{HudiTable, merge, partition, update};
+
+/// With less, DataFusion cannot merge what it has spilled.
+const POOL_BYTES_MIN: usize = 64 << 20;
 
 /// Runs SQL on Hudi tables. A statement sees one snapshot of each table that it names.
 ///
@@ -62,7 +67,8 @@ impl Session {
         {
             let target = Target::begin(self.writable(name)?).await?;
             let state = self.context(&statement, Some(&target)).await?.state();
-            let (planner, table) = (&Planner { state, pushes_filters: self.pushes_filters }, &target.table);
+            let (table, pushes_filters) = (&target.table, self.pushes_filters);
+            let planner = &Planner { state, pushes_filters, memory_budget: table.memory_budget() };
             let change = match &**inner {
                 ast::Statement::Update(it) => update::update(planner, it).await?,
                 ast::Statement::Delete(it) => update::delete(planner, it).await?,
@@ -88,7 +94,7 @@ impl Session {
 
     /// Has the tables that `statement` names. A table with several names has one snapshot under all of them.
     async fn context(&self, statement: &Statement, target: Option<&Target>) -> Result<SessionContext> {
-        let context = SessionContext::new();
+        let context = target.map_or_else(|| Ok(SessionContext::new()), |it| spilling(it.table.memory_budget()))?;
         let mut pinned = BTreeMap::from_iter(target.map(|it| (it.table.location(), it.provider.clone())));
         for name in context.state().resolve_table_references(statement).map_err(engine_error)? {
             let Some(table) = self.tables.get(&name.table().to_lowercase()) else { continue };
@@ -109,6 +115,16 @@ impl Session {
         }
         Ok(context)
     }
+}
+
+/// Sorts, joins and aggregates go to disk beyond a quarter of `budget`, and leave the rest to the write.
+fn spilling(budget: usize) -> Result<SessionContext> {
+    let pool = Arc::new(FairSpillPool::new((budget / 4).max(POOL_BYTES_MIN)));
+    let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().map_err(engine_error)?;
+    // A hash join cannot spill.
+    let config = SessionConfig::new().set_bool("datafusion.optimizer.prefer_hash_join", false);
+    let config = config.with_sort_spill_reservation_bytes(1 << 20);
+    Ok(SessionContext::new_with_config_rt(config, runtime))
 }
 
 /// The target of a statement that DataFusion does not carry out by itself.

@@ -8,6 +8,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Subquery, lit};
 use crate::error::engine_error;
 use crate::planner::Planner;
 
+/// What a member of a list costs, over the copies that planning makes of it.
+const BYTES_A_VALUE: usize = 1024;
+
 /// `expr` with literals in place of its subqueries. An `IN` thus becomes a list that an index can look up.
 pub(crate) async fn answered(planner: &Planner, mut expr: Expr) -> drawstring::Result<Expr> {
     while let Some(question) = innermost(&expr) {
@@ -66,8 +69,15 @@ async fn values(planner: &Planner, subquery: &Subquery, limit: Option<usize>) ->
         return plan_err!("a correlated subquery is not supported here; make it the source of a MERGE");
     }
     let rows = planner.frame(LogicalPlan::clone(&subquery.subquery));
-    let rows = if limit.is_some() { rows.limit(0, limit)? } else { rows.distinct()? };
+    let most = (planner.memory_budget / BYTES_A_VALUE).max(2);
+    let rows = if limit.is_some() { rows.limit(0, limit)? } else { rows.distinct()?.limit(0, Some(most + 1))? };
     let batches = rows.collect().await?;
+    if batches.iter().map(|batch| batch.num_rows()).sum::<usize>() > most {
+        return exec_err!(
+            "a subquery gives more than the {most} values that fit in drawstring.memory.budget.bytes; make it the \
+             source of a MERGE"
+        );
+    }
     let cells = batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch.column(0), row)));
     cells.map(|(column, row)| ScalarValue::try_from_array(column, row).map(lit)).collect()
 }

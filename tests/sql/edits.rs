@@ -366,3 +366,11 @@ async fn what_is_not_supported_is_refused_by_name() {
         it.refuses(&format!("MERGE INTO t USING (VALUES (1, 1.5), (9, 2.5)) s(id, n) ON {rest}"), words).await;
     }
 }
+
+#[tokio::test]
+async fn a_subquery_is_held_to_the_memory_budget() {
+    let options = Options::new().set("drawstring.memory.budget.bytes", 3 * 1024);
+    let table = Fixture::new(spec(TableType::CopyOnWrite).key(["id"]), options, FIRST_ROWS).await;
+    table.refuses("DELETE FROM t WHERE id IN (SELECT id FROM same)", "more than the 3 values").await;
+    table.check("DELETE FROM t WHERE id IN (SELECT id FROM same WHERE id < 4)", "3", "4 b null").await;
+}

@@ -221,7 +221,8 @@ impl Context {
         join(self.env.store.location(), path)
     }
 
-    /// What one of the tasks that run at once may hold of its rows. The spool has the other half of the budget.
+    /// What one of the tasks that run at once may hold of its rows. The other half of the budget is for the spool,
+    /// and for the row groups and keys of the open files.
     pub(crate) fn task_budget(&self) -> usize {
         (self.settings.memory_budget / 2 / self.env.parallelism()).clamp(1, TASK_BYTES_MAX)
     }

@@ -29,7 +29,7 @@ const TINY_FILE_ROWS: usize = 32;
 const SAMPLE_BYTES_MAX: usize = 1 << 20;
 const ROW_GROUP_BYTES_MIN: usize = 64 << 10;
 /// Up to this size a row group may take a larger share of the budget.
-const ROW_GROUP_BYTES_FAIR: usize = 32 << 20;
+const ROW_GROUP_BYTES_FAIR: usize = 16 << 20;
 const PIECE_BYTES: usize = 2 << 20;
 
 /// Output in parts that fit where the pages before them were. One growing buffer would take fresh memory twice over.

@@ -12,13 +12,14 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader};
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
 
 use super::promote::in_millis;
 use super::shape::Shape;
 use super::stream::computed;
 use super::{BATCH_ROWS, Batches, bootstrap, fetch, fetch_and_keep, row_groups};
 use crate::expr::{Column, ColumnStats};
+use crate::format::bloom::FILTER_KEY;
 use crate::format::file_name::{BaseFormat, FileKind};
 use crate::format::hfile::HFileRecords;
 use crate::format::parquet_file::{check_footer, guarded};
@@ -132,7 +133,24 @@ impl OpenBase {
         entries.iter().find(|entry| entry.key == key)?.value.as_deref()
     }
 
-    pub(super) fn scan(self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
+    /// A large bloom filter would stay in memory for as long as rows are read.
+    fn drop_filter(&mut self) -> Result<()> {
+        if self.footer_value(FILTER_KEY).is_none_or(|it| it.len() < self.snapshot.context.env.size(SMALL_FILE_BYTES, 1))
+        {
+            return Ok(());
+        }
+        let (all, file) = (self.metadata.metadata(), self.metadata.metadata().file_metadata());
+        let entries =
+            file.key_value_metadata().map(|all| all.iter().filter(|it| it.key != FILTER_KEY).cloned().collect());
+        let (writer, orders) = (file.created_by().map(str::to_owned), file.column_orders().cloned());
+        let file = FileMetaData::new(file.version(), file.num_rows(), writer, entries, file.schema_descr_ptr(), orders);
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        self.metadata = parquet_times::typed(Arc::new(ParquetMetaData::new(file, all.row_groups().to_vec())), options)?;
+        Ok(())
+    }
+
+    pub(super) fn scan(mut self, shape: Shape, wanted: Selector<'_>, transform: Transform) -> Result<Batches> {
+        self.drop_filter()?;
         let (mut indices, mut spans, mut next_row) = (Vec::new(), VecDeque::new(), 0);
         for (index, group) in self.metadata.metadata().row_groups().iter().enumerate() {
             let span = next_row..next_row + group.num_rows().unsigned_abs();

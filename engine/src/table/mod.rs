@@ -166,6 +166,21 @@ impl Table {
         &self.context.env
     }
 
+    /// The text that stands for a value which an update leaves as it is, if the merge rule has one.
+    #[doc(hidden)]
+    pub fn unavailable_value(&self) -> Option<&str> {
+        if let Some(crate::config::Gaps::Unavailable(text)) = &self.context.config.rule.gaps {
+            Some(text)
+        } else {
+            None
+        }
+    }
+
+    /// How many bytes of rows one operation may hold.
+    pub fn memory_budget(&self) -> usize {
+        self.context.settings.memory_budget
+    }
+
     /// The table's absolute path or URL.
     pub fn location(&self) -> &str {
         self.context.env.store.location()

@@ -119,7 +119,7 @@ impl Pass {
     pub async fn all(job: &Job<'_>, load: &Load) -> Result<Vec<Self>> {
         let whole = Self { updates: load.updates.clone(), deletes: load.deletes.clone(), ..Self::default() };
         let (context, spool) = (&job.output.context, job.spool.clone());
-        let limit = context.task_budget();
+        let limit = job.pass_bytes;
         let passes = context.env.compute(move || whole.split(&spool, limit)).await?;
         if passes.len() > 1 {
             context.env.mark("rewrite-in-several-passes");

@@ -154,7 +154,7 @@ impl Staged {
             symbols: table.symbols()?,
             optional,
             keying,
-            spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 2),
+            spool: Spool::new(context.env.runtime.clone(), settings.memory_budget / 4),
             absent: Vec::new(),
             given,
             edit: None,

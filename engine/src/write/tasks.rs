@@ -40,6 +40,8 @@ pub(super) struct Job<'a> {
     pub given: &'a Given,
     pub edit: Option<&'a Arc<Edit>>,
     pub spool: &'a Spool,
+    /// How much of its changes it may load at once.
+    pub pass_bytes: usize,
 }
 
 /// A file that a task wrote.
@@ -91,6 +93,7 @@ pub(super) struct Runner<'a> {
     pub precedence: Precedence,
     /// Reads whole rows. Absent if no task may rewrite a slice.
     source: Option<Source>,
+    pass_bytes: usize,
 }
 
 impl<'a> Runner<'a> {
@@ -112,7 +115,10 @@ impl<'a> Runner<'a> {
             let columns = staged.edit.as_ref().map_or(&layout.rows, |editing| &editing.edit.stored);
             source = Some(staged.keying.source(snapshot, &layout.rows, columns).await?);
         }
-        Ok(Self { files, layout, staged, precedence: staged.precedence(&snapshot.context), source })
+        // Joining the changes copies them. A lone task has the share of a second one for that.
+        let has_company = tasks.len() > 1 || snapshot.context.env.parallelism() == 1;
+        let pass_bytes = snapshot.context.task_budget().div_ceil(if has_company { 2 } else { 1 });
+        Ok(Self { files, layout, staged, precedence: staged.precedence(&snapshot.context), source, pass_bytes })
     }
 
     /// After a failure the running tasks are let finish, so that none makes a file behind the rollback's back.
@@ -182,6 +188,7 @@ impl<'a> Runner<'a> {
             given: &self.staged.given,
             edit,
             spool: &self.staged.spool,
+            pass_bytes: self.pass_bytes,
         };
         match kind.as_ref() {
             TaskKind::Fill { file_id_prefix } => {
