@@ -41,6 +41,11 @@ pub async fn locate(metastore: &impl Metastore, name: &str) -> Result<Option<Str
 pub async fn sync<M: Metastore>(metastore: &M, name: &str, source: &dyn Source, full: bool) -> Result<Vec<Synced>> {
     let first = source.look().await?;
     let further = SUFFIXES.iter().filter(|_| first.shape().is_merge_on_read);
+    for stem in further.clone().filter_map(|(suffix, _)| name.strip_suffix(suffix)) {
+        if metastore.table(stem).await?.is_some_and(|(entry, _)| is_same_table(&entry, first.shape())) {
+            return Err(Error::Refused(format!("{name} is one of this table's three names; sync to {stem}")));
+        }
+    }
     let names = [("", false)].iter().chain(further).map(|(suffix, base_only)| (format!("{name}{suffix}"), *base_only));
     let reports = names.map(|(name, base_only)| (Synced { name, ..Synced::default() }, base_only)).collect();
     let mut run = Run { metastore, source, full, reports, acted_on: Vec::new() };
@@ -100,7 +105,7 @@ fn is_same_table(entry: &Entry, shape: &Shape) -> bool {
 fn check_is_same_table(entry: &Entry, shape: &Shape) -> Result<()> {
     let what = match entry.is_hudi() {
         _ if is_same_table(entry, shape) => return Ok(()),
-        true => format!("the Hudi table at {}", entry.table_location()),
+        true => format!("the Hudi table at {}, and this one is at {}", entry.table_location(), shape.location),
         false => "something that is not a Hudi table".to_owned(),
     };
     Err(Error::Refused(format!("the name {} belongs to {what}; choose another, or drop that one first", entry.name)))

@@ -132,6 +132,12 @@ def test_a_catalog_that_hangs_holds_a_commit_only_for_the_timeout(catalog: Catal
     assert catalog.values() == ["bern", "oslo", "rome"]
 
 
+def test_a_further_name_is_not_synced_to_by_itself(catalog: Catalog, table: Table) -> None:
+    table.create(ROWS, "--type=mor", syncing(catalog))
+    assert "sync to t" in table.fails("sync", "--to", catalog.name("t_ro"))
+    assert catalog.tables() == ["t", "t_ro", "t_rt"] and catalog.entry("t_ro")["formats"][0] == BASE_FILES
+
+
 def test_the_last_synced_commit_may_have_been_archived(catalog: Catalog, table: Table) -> None:
     short = [
         "--set=hoodie.keep.min.commits=2",
@@ -174,7 +180,7 @@ def test_another_tables_name_is_never_taken(catalog: Catalog, table: Table, tmp_
     before = catalog.entry("u")
     copy = Table(shutil.copytree(table.path, tmp_path / "t2"), table.environment)
     status, _, errors = copy.outcome("write", "-", rows="id,n,city 3,3,bern")
-    assert status == 0 and f"belongs to the Hudi table at file:{table.path};" in errors
+    assert status == 0 and f"belongs to the Hudi table at file:{table.path}," in errors
     assert (catalog.entry("u"), catalog.values("u")) == (before, ["oslo", "rome"])
 
 
@@ -248,6 +254,8 @@ def test_a_table_opens_by_its_name(catalog: Catalog, table: Table) -> None:
     named.write("id,n,city 3,3,bern")
     named.run("check")
     assert sorted(named.run("read", "--format=csv").split()) == ["1,1,oslo", "2,2,rome", "3,3,bern", "id,n,city"]
+    query = Table("SELECT sum(n) AS total FROM t", table.environment)
+    assert query.run("sql", f"--table=t={catalog.name()}", "--format=csv").split() == ["total", "6"]
     assert "the catalog has no table" in absent.fails("read")
     assert "create the table at a path" in absent.fails("write", "-", "--key=id", rows=ROWS)
     catalog.create_text_table("text", f"file:{table.path}")
