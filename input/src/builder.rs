@@ -197,7 +197,10 @@ pub fn push_members(
         let Some(position) = find(key)? else { continue };
         let builder = &mut builders[position];
         if builder.rows() > row {
-            return Err(builder.misfit("the object gives it twice"));
+            return Err(builder.misfit(format!(
+                "the object gives it twice, the second time as {}; names that differ only in case or punctuation are one",
+                quoted(key)
+            )));
         }
         builder.push_json(value)?;
     }

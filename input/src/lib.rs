@@ -28,6 +28,7 @@ mod names;
 mod numbers;
 mod omissions;
 mod options;
+mod retype;
 mod scalars;
 mod scanner;
 mod source;

@@ -15,7 +15,7 @@ use super::omissions::Omissions;
 use super::options::{InputFormat, InputOptions};
 use super::scalars::Notation;
 use super::source::Source;
-use super::{Target, columnar};
+use super::{Target, columnar, retype};
 use crate::{Result, invalid};
 
 #[derive(Default)]
@@ -48,6 +48,10 @@ impl Column {
     fn is_struct(&self) -> bool {
         matches!(self.given_type(), Some(DataType::Struct(_)))
     }
+}
+
+fn no_column(name: &str) -> crate::Error {
+    invalid(format!("--column-type names {}, which is not a column", quoted(name)))
 }
 
 /// How one file's columns map to the input's.
@@ -354,15 +358,25 @@ impl<'a> Survey<'a> {
     }
 
     /// The fields of the input's batches: the table's in its order, then the new ones.
-    pub fn finish(self) -> Result<Vec<(FieldRef, Notation)>> {
-        if let Some((name, _)) = self.options.column_type.iter().find(|(name, _)| self.index.find(name).is_none()) {
-            return Err(invalid(format!("--column-type names {}, which is not a column", quoted(name))));
+    pub fn finish(mut self) -> Result<Vec<(FieldRef, Notation)>> {
+        let mut nested = Vec::new();
+        for (name, declared) in &self.options.column_type {
+            match (self.index.find(name), name.split_once('.')) {
+                (Some(_), _) => {}
+                (None, Some((root, path))) => nested.push((name, self.index.find(root), path, declared)),
+                (None, None) if self.target.is_sample => _ = self.column(name)?,
+                (None, None) => return Err(no_column(name)),
+            }
+        }
+        if let Some((name, ..)) = nested.iter().find(|(_, root, ..)| root.is_none() && !self.target.is_sample) {
+            return Err(no_column(name));
         }
         let mut fields = Vec::new();
-        for column in self.columns.iter().filter(|column| column.in_input || !self.target.takes_some_columns()) {
+        let is_taken = |(_, column): &(usize, &Column)| column.in_input || !self.target.takes_some_columns();
+        for (position, column) in self.columns.iter().enumerate().filter(is_taken) {
             let (name, given) = (&column.name, Notation::of(self.options));
             let notation = Notation { order: given.order.or(column.evidence.date_order()), ..given };
-            let data_type = match column.given_type() {
+            let mut data_type = match column.given_type() {
                 Some(given) if given.is_numeric() => {
                     column.evidence.check_points(name).map(|()| given.clone()).map_err(invalid)?
                 }
@@ -377,6 +391,14 @@ impl<'a> Survey<'a> {
                     .infer(name, &notation)
                     .map_err(|problem| invalid(format!("{problem}; --column-type {name}=string keeps it as text")))?,
             };
+            let earlier = self.target.earlier.as_ref().and_then(|earlier| earlier.field_with_name(name).ok());
+            if let Some(earlier) = earlier.filter(|_| column.given_type().is_none()) {
+                data_type = retype::as_earlier(&data_type, earlier.data_type());
+            }
+            for (name, _, path, declared) in nested.iter().filter(|(_, root, ..)| *root == Some(position)) {
+                let changed = retype::with_field(&data_type, path, declared);
+                data_type = changed.or(self.target.is_sample.then_some(data_type)).ok_or_else(|| no_column(name))?;
+            }
             let is_marker = self.target.marks_deletes(name);
             if column.stored.is_none() && self.target.schema.is_some() && !is_marker {
                 self.target.warn_of_new(name, &type_name(&data_type));

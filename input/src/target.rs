@@ -27,6 +27,10 @@ pub struct Target {
     pub texts: Vec<String>,
     /// The clauses of a merge, which adds no column to the table.
     pub clauses: Option<String>,
+    /// The columns that earlier input had, where the table's say nothing of them.
+    pub earlier: Option<SchemaRef>,
+    /// Whether a column that is given a type may be absent from the input, as from a few messages.
+    pub is_sample: bool,
 }
 
 /// `day:TIMESTAMP` names the column `day`.

@@ -131,7 +131,9 @@ impl Topic {
             why = Some(reason);
             std::thread::sleep(Duration::from_millis(100 * seconds));
         }
-        Err(self.failure(&why.unwrap_or_default(), false))
+        let is_unknown = !self.has_answered.load(Ordering::Relaxed);
+        let advice = if is_unknown { "; check the address, and whether the broker wants TLS or SASL" } else { "" };
+        Err(self.failure(&(why.unwrap_or_default() + advice), false))
     }
 
     fn ask(&self, timeout: Duration) -> KafkaResult<Bounds> {

@@ -12,6 +12,8 @@ mod client;
 mod decode;
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(feature = "client")]
+mod intake;
 mod messages;
 mod offsets;
 #[cfg(feature = "client")]
@@ -26,9 +28,11 @@ use drawstring::{Error, ErrorKind};
 
 pub use self::address::Address;
 pub use self::decode::NewTable;
+#[cfg(feature = "client")]
+pub use self::intake::Quarantine;
 pub use self::settings::Settings;
 #[cfg(feature = "client")]
-pub use self::sink::{Destination, Loaded, Quarantine, Sink, SinkOptions};
+pub use self::sink::{Destination, Loaded, Sink, SinkOptions};
 
 fn invalid(message: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidInput, message)

@@ -5,17 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::SchemaRef;
-use drawstring::{Commit, Error, ErrorKind, Ingest, Result};
+use drawstring::{Commit, ErrorKind, Ingest, Result};
 use drawstring_input::InputOptions;
-use serde_json::Value;
 
 use crate::client::Topic;
 use crate::decode::{Decoded, Decoder, NewTable, Schemas, Shape};
-use crate::messages::Messages;
+use crate::intake::{Intake, Quarantine, blocking};
 use crate::offsets::{Bounds, Offsets, Progress};
 use crate::reader::{Batch, Limits, Reader};
 use crate::registry::Registry;
-use crate::{Address, Settings, invalid};
+use crate::{Address, Settings};
 
 /// Arrow's offsets have 31 bits, and a batch may become one array.
 const BATCH_BYTES_MAX: usize = 1 << 30;
@@ -23,9 +22,6 @@ const BATCH_BYTES_MAX: usize = 1 << 30;
 const CELL_BYTES: usize = 4;
 /// Without `follow`, batches are full unless the brokers are this slow.
 const BACKLOG_LINGER: Duration = Duration::from_secs(5);
-
-/// Takes a message that is set aside, with the reason.
-pub type Quarantine = Arc<dyn Fn(Value, &Error) -> Result<()> + Send + Sync>;
 
 /// How a [`Sink`] reads.
 #[derive(Clone)]
@@ -99,10 +95,6 @@ enum Turn {
     Done,
 }
 
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(invalid)?
-}
-
 impl<D: Destination> Sink<D> {
     /// Must be called within a Tokio runtime.
     pub fn new(address: Address, settings: Settings, options: SinkOptions, destination: D) -> Result<Self> {
@@ -145,14 +137,26 @@ impl<D: Destination> Sink<D> {
         }
         let (Batch { messages, reached, .. }, began) = (batch, Instant::now());
         let count = messages.len();
-        let Decoded { gone, rows, .. } = self.decode(messages).await?;
+        let (decoder, quarantine) = (self.decoder.clone(), self.options.quarantine.clone());
+        let intake = Intake { decoder, topic: self.topic.address.topic.clone(), messages: messages.into(), quarantine };
+        let mut decoded = self.decode(&intake).await?;
+        // Only a transform can still find a message bad.
+        let intake = Some(intake).filter(|_| self.options.is_transformed);
         let Some(ingest) = &mut self.ingest else {
             self.run = Some(Run { offsets: reached, ..run });
             return Ok(Turn::Again);
         };
-        let position = reached.text(&self.topic.address.topic);
-        let Some(commit) = ingest.advance(run.stored.as_deref(), &position, &gone, &rows).await? else {
-            drop((run, gone, rows));
+        let (from, position) = (run.stored.as_deref(), reached.text(&self.topic.address.topic));
+        let mut advanced = ingest.advance(from, &position, &decoded.gone, &decoded.rows).await;
+        if let Some(intake) = intake
+            && advanced.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidInput)
+            && intake.screen(ingest, &mut decoded).await?
+        {
+            advanced = ingest.advance(from, &position, &decoded.gone, &decoded.rows).await;
+        }
+        drop(decoded);
+        let Some(commit) = advanced? else {
+            drop(run);
             return self.stand_by(began.elapsed()).await;
         };
         (run.stored, run.offsets) = (Some(position), reached.clone());
@@ -227,12 +231,11 @@ impl<D: Destination> Sink<D> {
     }
 
     /// Makes the table first, if there is none and a message has a row.
-    async fn decode(&mut self, messages: Messages) -> Result<Decoded> {
-        let messages = Arc::new(messages);
-        let SinkOptions { schema, is_transformed, ignores_tombstones, quarantine, .. } = self.options.clone();
+    async fn decode(&mut self, intake: &Intake) -> Result<Decoded> {
+        let SinkOptions { schema, is_transformed, ignores_tombstones, .. } = self.options.clone();
         let mut shape = Shape { given: schema, is_transformed, ignores_tombstones, ..Shape::default() };
         if self.ingest.is_none() {
-            let (decoder, messages, shape) = (self.decoder.clone(), messages.clone(), shape.clone());
+            let (decoder, messages, shape) = (self.decoder.clone(), intake.messages.clone(), shape.clone());
             if let Some(new) = blocking(move || decoder.new_table(&messages, &shape)).await? {
                 self.ingest = Some(self.destination.create(&new).await?);
             }
@@ -242,17 +245,6 @@ impl<D: Destination> Sink<D> {
             let cells = shape.stored.as_ref().map_or(0, |schema| schema.flattened_fields().len());
             self.limits.messages = (self.limits.bytes / CELL_BYTES / cells.max(1)).max(1);
         }
-        let (decoder, name) = (self.decoder.clone(), self.topic.address.topic.clone());
-        blocking(move || {
-            decoder.decode(&messages, &shape, &mut |index, reason| {
-                let message = messages.get(index);
-                let place = format!("topic {name}, partition {}, offset {}", message.partition, message.offset);
-                match &quarantine {
-                    Some(receive) => receive(message.to_json(&name), &invalid(reason).context(place)),
-                    None => Err(invalid(format!("{place}: {reason}; --quarantine FILE sets such messages aside"))),
-                }
-            })
-        })
-        .await
+        intake.decode(self.ingest.as_mut(), shape).await
     }
 }

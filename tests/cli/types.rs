@@ -105,3 +105,13 @@ fn a_partition_value_that_spark_would_misread_is_refused_unless_it_is_escaped() 
     scratch.put("t --key id --partition-by p", "id,p 1,__HIVE_DEFAULT_PARTITION__").ends(2, &["reads as null"]);
     scratch.put("t --key id --partition-by p", "id,p 1,50% 2,a/b").succeeds();
 }
+
+#[test]
+fn a_nested_field_is_widened_by_its_dotted_name() {
+    let (scratch, fraction) = (Scratch::new(), r#"{"id": 2, "geo": {"lat": 1.5}}"#);
+    scratch.feed("write t - --key id", r#"{"id": 1, "geo": {"lat": 0}}"#).succeeds();
+    scratch.feed("write t -", fraction).ends(2, &["column geo.lat", "--column-type"]);
+    scratch.feed("write t - --column-type geo.lon=double", fraction).ends(2, &["\"geo.lon\", which is not a column"]);
+    scratch.feed("write t - --column-type geo.lat=double", fraction).succeeds();
+    assert_eq!(scratch.rows("t"), json!([{"id": 1, "geo": {"lat": 0.0}}, {"id": 2, "geo": {"lat": 1.5}}]));
+}

@@ -47,3 +47,12 @@ def test_ingestion_runs_a_chain_of_transforms(command, tmp_path):
     steps = ["--transform", "flatten", "--transform", query]
     command("ingest", tmp_path / "orders", tmp_path / "in", "--key", "id", "--settle-ms", "0", *steps)
     assert sql(command, tmp_path / "orders", "SELECT * FROM orders") == ["1,6.0"]
+
+
+def test_a_transform_gets_whole_numbers_as_the_doubles_that_their_column_had(command, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    query = "SELECT id, total / n AS share FROM <SRC>"
+    for id, total in enumerate([7.5, 7]):
+        (folder / f"{id}.json").write_text(json.dumps({"id": id, "total": total, "n": 2}))
+        command("ingest", tmp_path / "t", folder, "--key=id", "--settle-ms=0", "--transform", query)
+    assert sorted(command("read", tmp_path / "t", "--format=csv").stdout.split()[1:]) == ["0,3.75", "1,3.5"]

@@ -8,6 +8,7 @@ from broker import wait_until
 from confluent_kafka import Consumer, TopicPartition
 from events import DECIMAL, Events, struct
 from events import kind as of
+from table import V2
 
 CONNECTORS = pytest.mark.parametrize("connector", ["postgresql", "mysql"])
 
@@ -87,6 +88,29 @@ def test_a_long_value_that_postgres_leaves_out_is_kept(table, registry, load, ki
     events = Events("connect", "postgresql", registry)
     load(events.event("c", 1, 1, item="long", shop="a"), flags=[kind])
     load(events.event("u", 2, 1, item="__debezium_unavailable_value", shop="b"))
+    assert table.rows("item", "shop") == [("long", "b")]
+
+
+def test_left_out_bytes_stay_in_json_without_a_schema(table, registry, load):
+    events = Events("json", "postgresql", registry)
+    load(events.event("c", 1, 1, item="AAAA"))
+    load(events.event("u", 2, 1, item="X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==", shop="b"))
+    assert table.rows("item", "shop") == [("AAAA", "b")]
+
+
+def test_the_placeholder_is_never_stored_by_another_merge_rule(topic, table, registry, load):
+    events = Events("json", "postgresql", registry)
+    load(events.event("c", 1, 1, item="long", shop="a"), flags=["--ordering=shop"])
+    topic.send(events.event("u", 2, 1, item="__debezium_unavailable_value", shop="b"))
+    assert "REPLICA IDENTITY FULL" in table.refusal(topic) and table.rows("item") == [("long",)]
+
+
+def test_a_snapshot_of_your_own_starts_a_table_that_keeps_left_out_values(topic, table, registry, load):
+    payload = "org.apache.hudi.common.model.debezium.PostgresDebeziumAvroPayload"
+    flags = ["--key=id", "--ordering=_event_lsn", f"--set=hoodie.datasource.write.payload.class={payload}"]
+    table.write([{"id": 1, "item": "long", "_event_lsn": 0}], *flags, f"--metadata={V2}={topic.name},0:1")
+    events = Events("json", "postgresql", registry)
+    load(events.event("c", 1, 2), events.event("u", 2, 1, item="__debezium_unavailable_value", shop="b"))
     assert table.rows("item", "shop") == [("long", "b")]
 
 

@@ -138,6 +138,55 @@ def test_a_tombstone_deletes_nothing_by_a_key_that_is_not_the_tables(topic, tabl
     assert table.ids() == [1, 2]
 
 
+@pytest.mark.parametrize("flags", [[], ["--transform=SELECT id + 1 AS id FROM <SRC>"]])
+def test_a_restart_remembers_that_the_keys_are_not_the_tables(topic, table, flags):
+    topic.send(*([(b"6", {"id": 6}), (b"7", {"id": 7})] if flags else [(b"7", {"id": 8}), (b"8", {"id": 7})]))
+    table.ingest(topic, "--key=id", *flags)
+    topic.send((b"7", None))
+    assert "not those of their rows" in table.refusal(topic, *flags)
+    assert table.ids() == [7, 8]
+
+
+def test_a_tombstone_deletes_by_a_key_that_a_transform_renames(topic, table):
+    flag = "--transform=SELECT number AS id FROM <SRC>"
+    topic.send((b"1", {"number": 1}), (b"2", {"number": 2}))
+    table.ingest(topic, "--key=id", flag)
+    topic.send((b"1", None))
+    table.ingest(topic, flag)
+    assert table.ids() == [2]
+
+
+def test_a_transform_gets_the_same_columns_from_every_batch(topic, table):
+    query = "SELECT id, total / n AS share, upper(coupon) AS coupon, note FROM <SRC>"
+    for message in [{"id": 1, "total": 7.5, "n": 2, "coupon": "x"}, {"id": 2, "total": 7, "n": 2}]:
+        topic.send(message)
+        table.ingest(topic, "--key=id", "--column-type=note=string", "--transform", query)
+    assert table.rows("share", "coupon", "note") == [(3.75, "X", None), (3.5, None, None)]
+
+
+@pytest.mark.parametrize("misfit", [{"at": "garbage"}, {"size": {"kg": "heavy"}}])
+def test_a_message_that_a_transform_cannot_take_is_bad(topic, table, tmp_path, misfit):
+    flags = ["--key=id", "--transform=flatten", "--transform=SELECT id, size_kg, CAST(at AS DATE) AS day FROM <SRC>"]
+    good = numbered(range(6), at="2024-03-05", size={"kg": 1.5})
+    topic.send(good[0], {"id": 1, "at": "2024-03-05T06:07:08.123456789"})
+    table.ingest(topic, *flags)
+    topic.send(*good[2:4], {"id": 9} | misfit, *good[4:])
+    assert "offset 4" in table.refusal(topic, *flags)
+    table.ingest(topic, *flags, f"--quarantine={tmp_path}/bad")
+    assert table.ids() == [*range(6)]
+    assert {json.loads(line)["row"]["offset"] for line in (tmp_path / "bad").read_text().splitlines()} == {4}
+
+
+def test_a_wrong_query_or_registry_sends_nothing_to_the_quarantine(topic, table, registry, tmp_path):
+    quarantine = f"--quarantine={tmp_path}/bad"
+    topic.send(b"\0\0\0\0\x63\x02")
+    assert "has no schema 99" in table.refusal(topic, f"--schema-registry={registry.url}", quarantine)
+    assert (tmp_path / "bad").read_text() == ""
+    topic.send({"id": 1})
+    assert "nope" in table.refusal(topic, "--transform=SELECT nope FROM <SRC>", quarantine)
+    assert [json.loads(line)["row"]["offset"] for line in (tmp_path / "bad").read_text().splitlines()] == [0]
+
+
 def test_a_table_without_a_key_skips_tombstones(topic, table):
     topic.send((b"1", {"id": 1}), (b"1", None))
     table.ingest(topic)

@@ -1,5 +1,6 @@
 //! Loading files exactly once. Each commit records which files it loaded, so rows and record appear together.
 
+mod notes;
 mod stream;
 mod table;
 mod transform;
@@ -8,9 +9,11 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt};
+
 pub use self::transform::{Flatten, Rows, Transform};
-use crate::ledger::SourceFile;
 use crate::ledger::checkpoint::{self, Loaded};
+use crate::ledger::{Notes, SourceFile};
 use crate::view::Snapshot;
 use crate::{Commit, Error, Operation, Result, Table};
 
@@ -37,6 +40,7 @@ pub struct Ingest {
     loaded: Loaded,
     /// The record of the source under the name that it had before it moved.
     former: Option<Loaded>,
+    new_notes: Notes,
 }
 
 impl Table {
@@ -49,6 +53,7 @@ impl Table {
             batch_bytes: DEFAULT_BATCH_BYTES,
             loaded: Loaded::new(source),
             former: None,
+            new_notes: Notes::new(),
         }
     }
 }
@@ -143,14 +148,23 @@ impl Ingest {
         if files.is_empty() {
             return Ok(None);
         }
-        let rows = self.transformed(read(&files)).await?;
+        let mut rows = read(&files).fuse().boxed();
+        if !self.transforms.is_empty() {
+            let first = rows.try_next().await?;
+            first.iter().try_for_each(|batch| self.note_columns(batch.schema_ref()))?;
+            rows = futures::stream::iter(first.map(Ok)).chain(rows).boxed();
+        }
+        self.keep_notes();
+        let rows = self.transformed(rows).await?;
         let (key, checkpoint) = self.loaded.checkpoint_with(&files, &self.table.context)?;
         transaction.set_metadata(key, checkpoint)?;
         transaction.write(self.operation, rows).await?;
         Ok(Some(Ingested { commit: transaction.commit().await?, files }))
     }
 
-    async fn transformed(&self, mut rows: Rows) -> Result<Rows> {
+    /// What the transforms make of `rows`.
+    #[doc(hidden)]
+    pub async fn transformed(&self, mut rows: Rows) -> Result<Rows> {
         for transform in &self.transforms {
             rows = transform.apply(rows).await?;
         }

@@ -64,6 +64,8 @@ impl Ingest {
         if self.loaded.position().as_deref() != from {
             return Ok(None);
         }
+        rows.iter().try_for_each(|batch| self.note_columns(batch.schema_ref()))?;
+        self.keep_notes();
         for (key, value) in self.loaded.entries_at(to, &transaction.snapshot().context)? {
             transaction.set_metadata(key, value)?;
         }

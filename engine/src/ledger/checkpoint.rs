@@ -74,7 +74,7 @@ impl Files {
         self.identified.extend(later.identified);
     }
 
-    fn of(files: &[SourceFile]) -> Self {
+    pub(super) fn of(files: &[SourceFile]) -> Self {
         let identified = |file: &SourceFile| Some((file.identity.clone()?, (file.size, file.digest.clone())));
         Self {
             sizes: files.iter().map(|file| (file.name.clone(), file.size)).collect(),
@@ -248,6 +248,7 @@ impl Loaded {
             || self.has_inherited
             || self.partial_commits + 1 >= context.settings.ingest_checkpoint_commits;
         let mut files = if all { self.files.clone() } else { Files::default() };
+        files.extend(Files::of(self.notes_file().as_slice()));
         files.extend(Files::of(new));
         Ok((self.key.clone(), serde_json::to_string(&Checkpoint { all, files }).map_err(Error::invalid)?))
     }

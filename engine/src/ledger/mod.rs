@@ -2,10 +2,12 @@
 
 mod archived;
 pub(crate) mod checkpoint;
+mod notes;
 mod offsets;
 mod position;
 
 pub(crate) use self::archived::keep_loaded_files;
+pub(crate) use self::notes::Notes;
 
 /// One file of a source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::SourceFile;
 use super::checkpoint::Loaded;
 use super::position::FILE;
+use super::{SourceFile, notes};
 use crate::Result;
 use crate::context::Context;
 use crate::format::streamer::{self, IGNORE_KEY};
@@ -14,10 +14,10 @@ const RESET: &str = "reset";
 const IGNORE: &str = "ignore";
 
 /// What a commit's Streamer checkpoint says of `source`, as the digests of files. A missing entry is empty.
-pub(super) fn as_files(source: &str, metadata: &BTreeMap<String, String>) -> Option<[SourceFile; 3]> {
+pub(super) fn as_files(source: &str, metadata: &BTreeMap<String, String>) -> Option<[SourceFile; 4]> {
     let keys = streamer::keys_in(metadata).filter(|_| streamer::source_in(metadata).is_some_and(|it| it == source))?;
     let file = |(name, key)| SourceFile::new(name, 0).with_digest(metadata.get(key).map_or("", String::as_str));
-    Some([(FILE, keys.position), (RESET, keys.reset), (IGNORE, IGNORE_KEY)].map(file))
+    Some([(FILE, keys.position), (RESET, keys.reset), (IGNORE, IGNORE_KEY), (notes::FILE, notes::KEY)].map(file))
 }
 
 impl Loaded {
@@ -35,7 +35,8 @@ impl Loaded {
             let value = self.files.loaded_as(&SourceFile::new(name, 0))?.digest.filter(|it| !it.is_empty())?;
             Some((key.to_owned(), value))
         };
-        let carried = [(RESET, keys.reset), (IGNORE, IGNORE_KEY)].into_iter().filter_map(carried);
+        let carried =
+            [(RESET, keys.reset), (IGNORE, IGNORE_KEY), (notes::FILE, notes::KEY)].into_iter().filter_map(carried);
         Ok(carried.chain([(keys.position.to_owned(), position.to_owned())]).collect())
     }
 

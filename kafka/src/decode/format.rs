@@ -7,6 +7,7 @@ use drawstring::Result;
 use super::members::Members;
 
 pub const NO_REGISTRY: &str = "a message that starts with a schema's id needs --schema-registry URL";
+pub const UNKNOWN_SCHEMA: &str = "the registry has no schema";
 
 /// A schema of the registry.
 #[derive(Clone)]
@@ -44,7 +45,7 @@ pub fn of_value<'a>(bytes: &'a [u8], schemas: Option<&dyn Schemas>) -> Result<Fo
         Some(Registered::Avro(schema)) => Ok(Some((Format::Avro(id, schema), body))),
         Some(Registered::Json) => of_json(body),
         Some(Registered::Other(kind)) => Err(format!("its schema is {kind}, and only Avro and JSON can be read")),
-        None => Err(format!("the registry has no schema {id}")),
+        None => Err(format!("{UNKNOWN_SCHEMA} {id}")),
     })
 }
 

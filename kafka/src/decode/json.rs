@@ -58,7 +58,8 @@ pub fn rows(items: &[Item<'_>], known: Option<SchemaRef>, options: &InputOptions
     let mut sources = find_sources(&[PathBuf::from(path.as_ref())], &options)?;
     sources.iter_mut().for_each(|source| SOURCE_NAME.clone_into(&mut source.name));
     let stop = |error: Error| blamed(&error, items.len()).map_or(Stop::Failed(error), |it| Stop::Faults(vec![it]));
-    let input = Input::survey(&sources, &options, &Target { schema: known, ..Target::default() }).map_err(stop)?;
+    let input = Input::survey(&sources, &options, &Target { schema: known, is_sample: true, ..Target::default() })
+        .map_err(stop)?;
     if input.schema().fields().is_empty() {
         return Err(Stop::all(items, "it has no fields"));
     }

@@ -8,11 +8,12 @@ mod format;
 mod json;
 mod logical;
 mod members;
+mod samples;
 mod shape;
 mod tombstones;
+mod unavailable;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 
 use arrow::array::RecordBatch;
 use drawstring::{Error, Result};
@@ -20,7 +21,7 @@ use drawstring_input::InputOptions;
 
 pub use self::avro::with_references;
 use self::debezium::Connector;
-use self::format::{Format, NO_REGISTRY};
+use self::format::{Format, NO_REGISTRY, UNKNOWN_SCHEMA};
 pub use self::format::{Registered, Schemas};
 pub use self::shape::Shape;
 use crate::invalid;
@@ -35,6 +36,14 @@ pub struct Decoded {
     pub gone: Vec<RecordBatch>,
     /// In the order of their messages.
     pub rows: Vec<RecordBatch>,
+    /// The message of each of those rows.
+    pub messages: Vec<usize>,
+}
+
+/// The rows of some messages, and the numbers of those without a value.
+pub struct Values {
+    groups: Vec<Group>,
+    tombstones: Vec<usize>,
 }
 
 /// What the first messages say about the table that is made for them.
@@ -95,26 +104,39 @@ type Sorted<'a> = BTreeMap<Format<'a>, Vec<Item<'a>>>;
 pub struct Decoder {
     schemas: Option<Box<dyn Schemas>>,
     input: InputOptions,
-    /// Whether a message has been seen whose key is not its row's.
-    has_other_keys: AtomicBool,
 }
 
 impl Decoder {
     pub fn new(schemas: Option<Box<dyn Schemas>>, input: InputOptions) -> Self {
         // A message is a whole row, so what it leaves out is null.
         let input = InputOptions { null_missing_columns: true, ..input };
-        Self { schemas, input, has_other_keys: AtomicBool::new(false) }
+        Self { schemas, input }
     }
 
+    /// All steps, for rows that are not transformed.
     pub fn decode(&self, messages: &Messages, shape: &Shape, reject: &mut Reject<'_>) -> Result<Decoded> {
-        let (mut groups, tombstones) = self.values(messages, shape, reject)?;
+        let (values, mut shape) = (self.values(messages, shape, reject)?, shape.clone());
+        shape.learn_keys(&self.samples(messages, &values, &shape)?);
+        self.finish(messages, values, &shape, reject)
+    }
+
+    pub fn finish(
+        &self,
+        messages: &Messages,
+        values: Values,
+        shape: &Shape,
+        reject: &mut Reject<'_>,
+    ) -> Result<Decoded> {
+        let Values { mut groups, tombstones } = values;
         let gone = self.apply_tombstones(messages, tombstones, &mut groups, shape, reject)?;
-        Ok(Decoded { gone, rows: combine::in_order(groups).map_err(invalid)? })
+        let mut messages = Vec::from_iter(groups.iter().flat_map(|group| group.messages.iter().copied()));
+        messages.sort();
+        Ok(Decoded { gone, rows: combine::in_order(groups).map_err(invalid)?, messages })
     }
 
     /// `None` if no message has a row.
     pub fn new_table(&self, messages: &Messages, shape: &Shape) -> Result<Option<NewTable>> {
-        let (groups, _) = self.values(messages, shape, &mut |_, _| Ok(()))?;
+        let Values { groups, .. } = self.values(messages, shape, &mut |_, _| Ok(()))?;
         let names = |group: &Group| Vec::from_iter(group.rows.schema_ref().fields().iter().map(|it| it.name().clone()));
         let mut new = NewTable { columns: groups.iter().flat_map(names).collect(), ..NewTable::default() };
         if let Some((connector, message)) = groups.iter().find_map(|it| Some((it.connector?, *it.messages.first()?))) {
@@ -125,8 +147,7 @@ impl Decoder {
         Ok((!groups.is_empty()).then_some(new))
     }
 
-    /// The rows, and the numbers of the messages without a value.
-    fn values(&self, messages: &Messages, shape: &Shape, reject: &mut Reject<'_>) -> Result<(Vec<Group>, Vec<usize>)> {
+    pub fn values(&self, messages: &Messages, shape: &Shape, reject: &mut Reject<'_>) -> Result<Values> {
         let (mut sorted, mut tombstones, mut faults) = (Sorted::new(), Vec::new(), Vec::new());
         for message in 0..messages.len() {
             let value = messages.get(message).value;
@@ -136,12 +157,13 @@ impl Decoder {
                 Err(reason) => faults.push((message, reason)),
             }
         }
-        // A forgotten option must not send a whole topic to the quarantine.
-        if sorted.is_empty() && !faults.is_empty() && faults.iter().all(|(_, reason)| reason == NO_REGISTRY) {
-            return Err(invalid(NO_REGISTRY));
+        // A forgotten or wrong registry must not send a whole topic to the quarantine.
+        let is_registrys = |(_, reason): &(usize, String)| reason == NO_REGISTRY || reason.starts_with(UNKNOWN_SCHEMA);
+        if let Some((_, reason)) = faults.first().filter(|_| sorted.is_empty() && faults.iter().all(is_registrys)) {
+            return Err(invalid(reason));
         }
         faults.into_iter().try_for_each(|(message, reason)| reject(message, reason))?;
-        Ok((self.groups(sorted, shape, reject)?, tombstones))
+        Ok(Values { groups: self.groups(sorted, shape, reject)?, tombstones })
     }
 
     /// Starts again without the bad items, so that they leave no column behind.
@@ -178,7 +200,7 @@ impl Decoder {
         };
         let connector = origins.as_ref().map(debezium::Origins::connector);
         let rows = match origins {
-            Some(origins) => origins.added_to(&rows, shape).map_err(invalid)?,
+            Some(origins) => unavailable::checked(origins.added_to(&rows, shape).map_err(invalid)?, shape)?,
             None => rows,
         };
         Stop::unless_none(shape.gaps_in(&rows))?;

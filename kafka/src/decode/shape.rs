@@ -14,6 +14,8 @@ pub struct Shape {
     pub stored: Option<SchemaRef>,
     /// The user's, in place of those.
     pub given: Option<SchemaRef>,
+    /// Those that a transform has been given so far.
+    pub earlier: Option<SchemaRef>,
     pub key: Vec<String>,
     pub partitions: Vec<String>,
     pub ordering: Vec<String>,
@@ -23,6 +25,10 @@ pub struct Shape {
     pub replaces_rows: bool,
     pub is_transformed: bool,
     pub ignores_tombstones: bool,
+    /// Whether messages have been seen whose keys are not their rows'.
+    pub has_other_keys: bool,
+    /// Whether the merge rule keeps a stored value that Debezium's event leaves out.
+    pub keeps_unavailable: bool,
 }
 
 /// `head.id` is in the column `head`.
@@ -41,6 +47,8 @@ impl Shape {
         let table = ingest.table();
         Ok(Self {
             stored: table.input_schema().await?,
+            earlier: ingest.input_columns(),
+            keeps_unavailable: table.unavailable_value() == Some(super::unavailable::PLACEHOLDER),
             key: table.key_fields().to_vec(),
             partitions: table.partition_fields().to_vec(),
             ordering: table.ordering_fields().to_vec(),
@@ -50,6 +58,10 @@ impl Shape {
         })
     }
 
+    pub fn heeds_tombstones(&self) -> bool {
+        self.replaces_rows && !self.ignores_tombstones
+    }
+
     /// The columns whose types are settled.
     pub fn known(&self) -> Option<&SchemaRef> {
         self.given.as_ref().or(self.stored.as_ref().filter(|_| !self.is_transformed))
@@ -57,7 +69,8 @@ impl Shape {
 
     /// Any of them may be null, so that [`Self::gaps_in`] can blame the message and not its batch.
     pub fn for_json(&self) -> Option<SchemaRef> {
-        let fields = self.known()?.fields().iter().map(|field| Field::clone(field).with_nullable(true));
+        let known = self.known().or(self.earlier.as_ref().filter(|_| self.is_transformed))?;
+        let fields = known.fields().iter().map(|field| Field::clone(field).with_nullable(true));
         Some(Arc::new(Schema::new(Vec::from_iter(fields))))
     }
 

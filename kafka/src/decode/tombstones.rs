@@ -6,19 +6,17 @@
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::Schema;
-use arrow::util::display::array_value_to_string;
 use drawstring::Result;
 use serde_json::json;
 
 use super::debezium::{DELETE, OPERATION, is_own_column};
 use super::format::{self, Format};
 use super::members::unquoted;
-use super::shape::{column, root};
+use super::shape::root;
 use super::{Decoder, Group, Item, Reject, Shape, Sorted, avro};
 use crate::invalid;
 use crate::messages::Messages;
@@ -38,24 +36,17 @@ impl Decoder {
         shape: &Shape,
         reject: &mut Reject<'_>,
     ) -> Result<Vec<RecordBatch>> {
-        if shape.ignores_tombstones || !shape.replaces_rows {
+        if !shape.heeds_tombstones() {
             return Ok(Vec::new());
         }
-        let first = groups.first().filter(|_| !shape.is_transformed);
-        let columns = shape.stored.clone().or(first.map(|group| group.rows.schema()));
-        let key_shape = key_shape(shape, columns.as_deref());
+        let key_shape = key_shape(shape, groups);
         if shape.wants(OPERATION) || groups.iter().any(|group| group.connector.is_some()) {
             let can_delete_lose = !shape.ordering.iter().all(|field| is_own_column(field));
             tombstones
                 .retain(|&it| (messages.get(it).follows_gap || can_delete_lose) && messages.get(it).key.is_some());
         }
-        if let Some(group) = first
-            && !self.is_keyed_alike(messages, group, &key_shape)?
-        {
-            self.has_other_keys.store(true, Ordering::Relaxed);
-        }
         let mut reject = |message, reason| reject(message, format!("the key of this tombstone: {reason}; {ADVICE}"));
-        if self.has_other_keys.load(Ordering::Relaxed) {
+        if shape.has_other_keys {
             let reason = "the keys of this topic's messages are not those of their rows";
             return tombstones.into_iter().try_for_each(|it| reject(it, reason.to_owned())).map(|()| Vec::new());
         }
@@ -67,17 +58,6 @@ impl Decoder {
         }
         let stored = keys.iter().filter(|_| shape.stored.is_some());
         stored.map(|group| without_null_partitions(&group.rows, shape)).collect()
-    }
-
-    /// Compares the group's first row with its message's key, if that has one.
-    fn is_keyed_alike(&self, messages: &Messages, group: &Group, shape: &Shape) -> Result<bool> {
-        let message = group.messages[0];
-        if messages.get(message).key.is_none() {
-            return Ok(true);
-        }
-        let text = |rows, name| array_value_to_string(column(rows, root(name))?, 0).ok();
-        let keys = self.keys(messages, &[message], shape, &mut |_, _| Ok(()))?;
-        Ok(keys.first().is_some_and(|key| shape.key.iter().all(|it| text(&key.rows, it) == text(&group.rows, it))))
     }
 
     /// The keys of the `chosen` messages as rows. One that is a single value is that of the table's only key field.
@@ -128,10 +108,12 @@ impl Decoder {
 }
 
 /// What is asked of a message's key: the table's key and partition columns, of which it needs the first.
-fn key_shape(shape: &Shape, columns: Option<&Schema>) -> Shape {
+pub(super) fn key_shape(shape: &Shape, groups: &[Group]) -> Shape {
+    let first = groups.first().filter(|_| !shape.is_transformed);
+    let columns = shape.stored.clone().or(first.map(|group| group.rows.schema()));
     let places = |name: &str| shape.key.iter().chain(&shape.partitions).any(|it| root(it).eq_ignore_ascii_case(name));
     let fields = |columns: &Schema| Vec::from_iter(columns.fields().iter().filter(|it| places(it.name())).cloned());
-    let given = columns.map(|columns| Arc::new(Schema::new(fields(columns))));
+    let given = columns.map(|columns| Arc::new(Schema::new(fields(&columns))));
     Shape { given, key: shape.key.clone(), ..Shape::default() }
 }
 

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::datatypes::SchemaRef;
 use clap::ValueEnum;
 use drawstring::{
     Error, ErrorKind, Flatten, Ingest, Ingested, Operation, Rows, SourceFile, Table, Transform, WriteOptions,
@@ -57,7 +58,7 @@ pub struct Args {
     /// topic]
     #[arg(long, value_name = "NAME")]
     source: Option<String>,
-    /// Limit a commit to files or messages of this size in all [default: 256 MiB of files, or messages of an eighth of
+    /// Limit a commit to files or messages of this size in all [default: 256 MiB of files, or messages of a twelfth of
     /// the memory budget]
     #[arg(long, value_name = "BYTES")]
     batch_bytes: Option<u64>,
@@ -173,10 +174,12 @@ impl Args {
                     }
                     Err(error) => return Err(error.into()),
                 }
-                let read = |files: &[SourceFile]| {
-                    reading.rows(table, files.iter().map(|file| folder.files[&file.name].clone()).collect())
-                };
                 loop {
+                    let earlier = ingest.input_columns();
+                    let read = |files: &[SourceFile]| {
+                        let files = files.iter().map(|file| folder.files[&file.name].clone()).collect();
+                        reading.rows(table, files, earlier.clone())
+                    };
                     match ingest.load(&ready, &read).await {
                         Ok(Some(loaded)) => self.report(&loaded),
                         Ok(None) => break,
@@ -302,9 +305,10 @@ impl Reading {
         Target { schema: self.schema.as_ref().map(|given| given.columns.clone()), ..Target::default() }
     }
 
-    fn rows(&self, table: &Table, files: Vec<Seen>) -> Rows {
+    fn rows(&self, table: &Table, files: Vec<Seen>, earlier: Option<SchemaRef>) -> Rows {
         let (reading, table, to_open) = (self.clone(), table.clone(), files.clone());
-        let rows = async move { reading.open(&table, &to_open).await.map_err(Error::from) }.try_flatten_stream();
+        let rows =
+            async move { reading.open(&table, &to_open, earlier).await.map_err(Error::from) }.try_flatten_stream();
         // A file that changes while it is read may give half of a row, or an error about it.
         let unchanged = move || match files.iter().any(Seen::has_changed) {
             true => Err(Error::new(ErrorKind::Storage, "a file changed while it was read; see --settle-ms")),
@@ -315,10 +319,10 @@ impl Reading {
         rows.map_err(move |error| unchanged().err().unwrap_or(error)).chain(at_end).boxed()
     }
 
-    async fn open(&self, table: &Table, files: &[Seen]) -> Result<Rows> {
+    async fn open(&self, table: &Table, files: &[Seen], earlier: Option<SchemaRef>) -> Result<Rows> {
         let target = match self.transforms.is_empty() {
             true => target_of(table, self.schema.as_ref(), Operation::Upsert).await?,
-            false => self.untransformed(),
+            false => Target { earlier, ..self.untransformed() },
         };
         let sources = files.iter().map(|file| file.source(&self.options)).collect::<Result<Vec<_>>>()?;
         Ok(self.quarantine.guard_input(Input::survey(&sources, &self.options, &target)?).stream().boxed())
