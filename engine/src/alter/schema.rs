@@ -129,11 +129,13 @@ async fn changed(
         )));
     }
     let (avro, current) = (strip_meta_columns(&before.avro)?, before.versioned()?);
-    let columns = avro_to_arrow(&avro)?;
+    // A table is created with its dropped partition columns, which no write records.
+    let columns = snapshot.context.file_columns(&avro_to_arrow(&avro)?);
     let numbered = current.numbering(&arrow_with_meta_columns(&columns))?;
     let greatest_id = snapshot.schema_history().await?.iter().chain([&current]).map(|it| it.max_column_id).max();
     let version = VersionedSchema::of_numbered(&applied(changes, &numbered)?, version_id, greatest_id.unwrap_or(0))?;
-    let (old, new) = (current.leaves(), version.leaves());
+    let (mut old, new) = (current.leaves(), version.leaves());
+    old.retain(|leaf| !snapshot.context.is_dropped_column(&leaf.path));
     if old == new {
         return Ok(None);
     }

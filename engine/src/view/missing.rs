@@ -80,7 +80,8 @@ impl Snapshot {
         let is_change_log = name.is_some_and(|name| matches!(name.kind, FileKind::Cdc { .. }));
         let reaches_back =
             is_change_log || self.horizon.is_some() || self.timeline.all().iter().any(|instant| instant.archived);
-        if reaches_back || now.checkpoint() != self.loaded.checkpoint() {
+        let has_archived_clean = self.loaded.of(Action::Clean).any(|it| now.find(it.time, Action::Clean).is_none());
+        if reaches_back || has_archived_clean || now.checkpoint() != self.loaded.checkpoint() {
             let is_later_clean = |instant: &Instant| instant.action == Action::Clean && instant.time > written_at;
             let archived = History::instants(&self.context).await?.into_iter().rfind(is_later_clean);
             if let Some(time) = has_unread_plan.or(archived.map(|clean| clean.time)) {

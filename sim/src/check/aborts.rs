@@ -144,7 +144,8 @@ impl Judge {
                     |time: &Time| self.attempts.get(time).is_some_and(|it| it.write.rows.iter().any(|row| row.deleted));
                 let remembers = self.shape.config.remembers_deletes
                     && self.history.committed(Time::MAX).range(target..).any(deletes);
-                remembers || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
+                let is_pruned = self.pruned.iter().any(|instant| instant.requested == target);
+                remembers || is_pruned || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
             }
             Operation::Write(write) if write.needs_columns() && call.saw(has_no_schema) => true,
             Operation::Write(write) if write.erases => {
