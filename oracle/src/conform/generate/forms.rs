@@ -240,7 +240,7 @@ fn keys() -> Vec<Draft> {
         Draft::new("buckets", "A key's hash fixes its file group.")
             .keys(json!({"id": "string"}), Value::from_iter(["order-123456789", "é", "\u{1f600}", "b", "zzzzzzzz"].map(|it| (it, it))))
             .option("index.type", "BUCKET")
-            .option("bucket.index.num.buckets", "3"),
+            .option("bucket.index.num.buckets", "7"),
     ]
 }
 
@@ -305,7 +305,7 @@ fn orderings() -> Vec<Draft> {
         by("ordered-by-timestamp", "The ordering field is a timestamp.", logical("long", "timestamp-micros"), times),
         Draft::new("ordered-by-two", "Version 9, with two ordering fields.")
             .set("table.version", "9")
-            .ordering(json!({"file": "string", "offset": "long"}), json!([["a", 7], ["b", 1], ["b", 2]])),
+            .ordering(json!({"file": "string", "offset": "long"}), json!([["b", 1], ["b", 2], ["c", 0]])),
     ]
 }
 

@@ -53,6 +53,15 @@ impl Script<'_> {
         self.actions.extend_from_slice(services);
     }
 
+    /// Updates against the order of the stored rows, and an older row of a key that has been deleted.
+    fn reversals(&mut self) {
+        use Operation::*;
+        self.write(Upsert, self.first_rows());
+        self.write(Upsert, [(0, 2, 3, true), (0, 1, 1, true), (0, 0, 3, true)]);
+        self.write(Delete, [(0, 1, 0, false)]);
+        self.write(Upsert, [(0, 1, 1, true)]);
+    }
+
     fn replacements(&mut self) {
         use Operation::*;
         let (last, new) = (self.draft.partitions.len() - 1, self.draft.keys.len() - 1);
@@ -91,10 +100,12 @@ pub(super) fn all() -> Vec<Trace> {
         add("cow", cow, &|script| script.changes(&[]));
         add("mor", mor, &|script| script.changes(&[]));
         add("compacted", mor, &|script| script.changes(&[Action::Compact]));
-        // Buckets fix the file ids, and both of these make new ones.
+        if ["scalars", "buckets", "version-6", "version-9"].contains(&draft.name) {
+            add("reversed", mor, &|script| script.reversals());
+        }
+        // Buckets cannot be clustered.
         match (draft.form.options.contains_key("hoodie.index.type"), number % 3) {
-            (true, _) => {}
-            (_, 0) => {
+            (false, 0) => {
                 add("clustered", [cow, mor][number % 2], &|script| script.changes(&[Action::Cluster, Action::Clean]))
             }
             _ => add("replaced", [cow, mor][number % 2], &|script| script.replacements()),
