@@ -174,7 +174,7 @@ class Adapter:
         frame = self.load(request)
         if image := request["query"].get("changes"):
             schema = self.load(request | {"query": {}}).schema
-            frame = frame.where(f"{image} is not null").select(from_json(image, schema).alias("row")).select("row.*")
+            frame = frame.where(f"{image} != 'null'").select(from_json(image, schema).alias("row")).select("row.*")
         for condition in request.get("filter", []):
             frame = frame.where(predicate(frame, *condition))
         frame = frame.select(*(f"`{name}`" for name in selection.chosen(request, frame.columns)))

@@ -15,4 +15,4 @@ query = {
 reader = spark.read.format("hudi").options(**{f"hoodie.datasource.{key}": value for key, value in query.items()})
 changes = reader.load(str(table.path)).collect()
 deleted = sorted(json.loads(change.before)["key"] for change in changes if change.op == "d")
-shows(deleted, right=["a", "b"], wrong=["b", "b"])
+shows(deleted, right=["a", "b"], wrong=["a", "a"])
