@@ -79,6 +79,16 @@ fn an_acknowledgement_without_a_commit_is_found() {
 }
 
 #[test]
+fn an_error_without_a_reason_is_found() {
+    let scratch = Scratch::new();
+    save(&scratch, &[run("B", json!({"read": "snapshot"}))]);
+    let blind = format!("{} | sed -u 's/^{{\"rows.*/{{\"error\": \"blind\"}}/'", own_adapter(""));
+    let line = ["gate", "--adapter", "drawstring", "--adapter", &blind, "--replay", "race.json", "--shrink", "0"];
+    let ran = scratch.run(line);
+    assert!(ran.status == 1 && ran.stdout.contains("alone and with no fault: blind"), "{}", ran.stdout);
+}
+
+#[test]
 fn a_writer_that_commits_after_its_rollback_is_found() {
     let scratch = Scratch::new();
     let held = until(run("A", upsert(&[0], 2)), "a base file", None);

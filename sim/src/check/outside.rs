@@ -1,7 +1,7 @@
 //! Judging an implementation in another process. It tells less than the engine does: not where a transaction began,
 //! nor a commit's time, nor a row's meta columns. Its services keep their own policies.
 
-use drawstring::ErrorKind;
+use drawstring::{Error, ErrorKind};
 use drawstring_model::meaning::{Event, Moment, Query};
 use drawstring_model::{Invariant, Row, Time};
 use drawstring_oracle::Lifter;
@@ -30,6 +30,11 @@ impl Judge {
 
     pub fn has_pending(&self) -> bool {
         self.table.timeline.pending().next().is_some()
+    }
+
+    /// Once a rule is broken, a file that landed late before that no longer excuses a wrong row.
+    pub fn forget_strays(&mut self) {
+        self.stray = None;
     }
 
     pub fn observe_outside(&mut self, change: &Change, files: &Files) -> Going {
@@ -75,12 +80,21 @@ impl Judge {
                 self.tally.conflicts += 1;
                 without_policy(self.check_aborted(actor, &call))
             }
-            Outcome::Failed(_) => {
+            Outcome::Failed(error) => {
                 self.tally.unknown_outcomes += u64::from(matches!(call.operation, Operation::Write(_)));
-                Ok(())
+                self.check_error(&call, error)
             }
             _ => self.check_acknowledged(actor, &call),
         }
+    }
+
+    /// A fault, another process or an unfinished instant excuses any error, since the reasons are not told.
+    fn check_error(&mut self, call: &Call, error: &Error) -> Going {
+        let began_settled = call.states.first().is_none_or(|table| table.timeline.pending().next().is_none());
+        if !(call.is_alone() && call.met.is_empty() && began_settled) {
+            return Ok(());
+        }
+        self.fail(Check::Explained.finding(format!("{} fails, alone and with no fault: {error}", call.operation)), None)
     }
 
     fn check_acknowledged(&mut self, actor: usize, call: &Call) -> Going {

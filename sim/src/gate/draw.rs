@@ -122,15 +122,15 @@ impl Drawing<'_> {
     fn round(&mut self) {
         let count = self.setup.actors.len();
         let (first, millis) = (self.rng.usize(..count), self.setup.timing.expiry_ms());
-        let operation = self.operation();
+        let operation = self.operation(1);
         let point = self.point(&operation);
         let is_change = point.action.is_visible();
         let [crash, error, lost, late] = FAULTS.map(Some);
         let changes = if is_change { 3 } else { 0 };
         let fault = pick(&mut self.rng, &[(12, None), (1, crash), (2, error), (changes, lost), (changes, late)]);
-        self.run(first, Some(operation), Some((point, fault)));
+        self.run(first, Some(operation.clone()), Some((point, fault)));
         match fault {
-            None if self.rng.u32(..3) == 0 => self.steps.push(Step::Pause { actor: self.name(first), millis }),
+            None if self.rng.bool() => self.steps.push(Step::Pause { actor: self.name(first), millis }),
             None => {}
             Some(fault) => {
                 self.run(first, None, None);
@@ -138,9 +138,10 @@ impl Drawing<'_> {
             }
         }
         let mut stopped = vec![first];
-        let others = self.rng.u32(1..=3);
+        let others = self.rng.u32(1..=2);
         for turn in 1..=others {
-            let (other, operation) = ((first + self.rng.usize(1..count)) % count, self.operation());
+            let other = (first + self.rng.usize(1..count)) % count;
+            let operation = if turn == 1 { self.rival(&operation) } else { self.operation(3) };
             let stop = (turn == others && self.rng.u32(..3) == 0).then(|| (self.point(&operation), None));
             self.run(other, Some(operation), stop);
             stopped.push(other);
@@ -150,17 +151,35 @@ impl Drawing<'_> {
         stopped.into_iter().for_each(|actor| self.run(actor, None, None));
     }
 
-    fn operation(&mut self) -> Operation {
+    /// Mostly what could harm the stopped operation: a write to its file, its own double, or a clean that takes it for dead.
+    fn rival(&mut self, stopped: &Operation) -> Operation {
+        let has_waited = matches!(self.steps.last(), Some(Step::Pause { .. } | Step::Wait { .. }));
+        let (key, double) = match stopped {
+            Operation::Write(write) => (write.rows[0].key % KEYS, 0),
+            _ => (self.rng.u32(..KEYS), 3),
+        };
+        let neighbour = vec![self.row(key ^ 2)];
+        let rivals = [
+            (4, Operation::Write(Write::new(WriteKind::Upsert, neighbour))),
+            (double, stopped.clone()),
+            (3 * u32::from(has_waited && self.draw.can("clean")), Operation::Service(Service::Clean)),
+            (3, self.operation(3)),
+        ];
+        pick(&mut self.rng, &rivals)
+    }
+
+    /// `idle` weighs the operations that often change nothing.
+    fn operation(&mut self, idle: u32) -> Operation {
         let logs = u32::from(self.setup.table_type == TableType::MergeOnRead);
         let services = [
             (4 * logs, Service::Compact),
             (logs, Service::ScheduleCompaction),
-            (logs, Service::CompactLogs),
+            (2 * logs, Service::CompactLogs),
             (if matches!(self.setup.index, Index::Bucket { .. }) { 0 } else { 3 }, Service::Cluster),
-            (3, Service::Clean),
+            (idle, Service::Clean),
             (1, Service::Archive),
         ];
-        let mut all = vec![(14, self.write()), (2, Operation::Read(Read::Snapshot))];
+        let mut all = vec![(14, self.write()), (idle, Operation::Read(Read::Snapshot))];
         all.extend(services.map(|(weight, service)| (weight, Operation::Service(service))));
         all.retain(|(_, it)| {
             it.kind() == "upsert" || protocol::request(it).is_some_and(|(need, _)| self.draw.can(need))
@@ -230,6 +249,7 @@ impl Drawing<'_> {
                 (4, if planned == "clean" { at(Verb::Delete, file, 1) } else { put(file.to_owned()) }),
                 (4, put(format!("a completed {completed}"))),
                 (1, at(Verb::Delete, "markers", 1)),
+                (metadata, at(Verb::List, "the timeline of the metadata table", 20)),
                 (metadata, put("a log file of the metadata table".to_owned())),
                 (2 * metadata, put("a completed deltacommit of the metadata table".to_owned())),
             ]),

@@ -27,7 +27,7 @@ pub(super) struct Member {
     pub taken: Option<BTreeMap<Action, u32>>,
     pub waiting: VecDeque<Arrival>,
     pub polls: u32,
-    /// A request that fails when it is repeated, and how many more times.
+    /// A request that fails when this operation repeats it, and how many more times.
     pub outage: Option<(String, u32)>,
     pub late: VecDeque<Request>,
     pub operation: Option<Operation>,

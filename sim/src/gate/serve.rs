@@ -62,7 +62,7 @@ impl Run<'_> {
             self.gate.seats[actor].process = None;
             Check::NoPanic.fails(format!("{}: {why}", self.setup.actors[actor].name))
         })?;
-        self.members[actor].outcome = Some(outcome.clone());
+        (self.members[actor].outcome, self.members[actor].outage) = (Some(outcome.clone()), None);
         if let Some(operation) = self.members[actor].operation.take() {
             self.note(actor, false, What::Ends(outcome.clone()));
             if matches!((operation, &outcome), (Operation::Read(_), Outcome::Done)) {
@@ -150,6 +150,7 @@ impl Run<'_> {
     fn weigh(&mut self, verdict: Going) -> Going {
         match verdict {
             Err(Stop::Failed(failure)) if failure.read.is_none() => {
+                self.judge.forget_strays();
                 for finding in failure.findings {
                     if !self.broken.breaks(finding.check) {
                         self.broken.findings.push(finding);
