@@ -231,7 +231,9 @@ def shrunk(case: Case, request: Json, faults: list[str], adapter: Adapter, folde
 
 def stated_rules(numbers: list[str]) -> list[str]:
     page = HERE.parent / "docs" / "spec.md"
-    texts = dict(re.findall(r"^\| ([A-Z]\d+) \| (.*?) \|", page.read_text("utf-8") if page.exists() else "", re.MULTILINE))
+    texts = dict(
+        re.findall(r"^\| ([A-Z]\d+) \| (.*?) \|", page.read_text("utf-8") if page.exists() else "", re.MULTILINE)
+    )
     return [f"rule {number}: {texts.get(number, 'see docs/spec.md')}" for number in numbers]
 
 
@@ -272,7 +274,12 @@ def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", metavar="TABLE", help="parts of names, rules such as M3, or a shrunk table's .json; by default all")
+    parser.add_argument(
+        "only",
+        nargs="*",
+        metavar="TABLE",
+        help="parts of names, rules such as M3, or a shrunk table's .json; by default all",
+    )
     parser.add_argument("--adapter", required=True, metavar="COMMAND", help="the command that starts the adapter")
     parser.add_argument("--known-failures", type=Path, metavar="FILE", help="the tables that are expected to fail")
     parser.add_argument("--timeout", type=float, default=120, metavar="SECONDS", help="for one request; 120 by default")

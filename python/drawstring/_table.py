@@ -11,7 +11,18 @@ from ._alter import Alterer
 from ._errors import DrawstringError, InputError
 from ._input import Options, names, texts
 from ._query import Origin, Snapshot
-from ._reports import CheckReport, Commit, Description, Finding, HistoryEntry, PendingWork, Setting, build, history_entry, parse
+from ._reports import (
+    CheckReport,
+    Commit,
+    Description,
+    Finding,
+    HistoryEntry,
+    PendingWork,
+    Setting,
+    build,
+    history_entry,
+    parse,
+)
 from ._services import Services
 from ._transaction import Transaction
 from ._writes import Terms, Writes, under

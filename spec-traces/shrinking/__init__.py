@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "examples" / "reader"))
 
-from .search import Shrunk, shrink  # noqa: E402
+from .search import Shrunk, shrink
 
 __all__ = ["Shrunk", "shrink"]

@@ -40,7 +40,9 @@ def whole_logs(files: Files) -> dict[str, list[Block]]:
 def instant_of(path: str) -> str | None:
     """For a file of the table's own timeline."""
     name = FILE_NAME.fullmatch(path.rpartition("/")[2])
-    return name[1] if name and path.startswith(".hoodie/") and not path.startswith((METADATA_TABLE, ".hoodie/.")) else None
+    return (
+        name[1] if name and path.startswith(".hoodie/") and not path.startswith((METADATA_TABLE, ".hoodie/.")) else None
+    )
 
 
 def plans(files: Files) -> bytes:
@@ -137,7 +139,9 @@ def without_instants(files: Files, times: set[str]) -> Files | None:
     files = changed(files, changes)
     # What stays must not refer to them: no name, plan, header or commit time, and no schema of a later commit.
     texts = [*data_files(files), *(str(block.header) for log in whole_logs(files).values() for block in log)]
-    texts += [path for path in files if path.endswith(".schemacommit") and max(instants(files), default="") > min(times)]
+    texts += [
+        path for path in files if path.endswith(".schemacommit") and max(instants(files), default="") > min(times)
+    ]
     texts += [str(contents.commit_times(files[path])) for path in data_files(files)]
     mentions = " ".join(texts).encode() + plans(files)
     return None if any(time.encode() in mentions for time in times) else files

@@ -108,7 +108,11 @@ def test_the_placeholder_is_never_stored_by_another_merge_rule(topic, table, reg
 def test_a_snapshot_of_your_own_starts_a_table_that_keeps_left_out_values(topic, table, registry, load):
     payload = "org.apache.hudi.common.model.debezium.PostgresDebeziumAvroPayload"
     flags = ["--key=id", "--ordering=_event_lsn", f"--set=hoodie.datasource.write.payload.class={payload}"]
-    table.write([{"id": 1, "item": "long", "_event_lsn": 0, "_change_operation_type": "r"}], *flags, f"--metadata={V2}={topic.name},0:1")
+    table.write(
+        [{"id": 1, "item": "long", "_event_lsn": 0, "_change_operation_type": "r"}],
+        *flags,
+        f"--metadata={V2}={topic.name},0:1",
+    )
     events = Events("json", "postgresql", registry)
     load(events.event("c", 1, 2), events.event("u", 2, 1, item="__debezium_unavailable_value", shop="b"))
     assert table.rows("item", "shop") == [("long", "b")]

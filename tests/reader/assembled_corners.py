@@ -115,9 +115,14 @@ def unstated_rules():
         t.expect([row(0, 4, "late"), *BASE[1:]])
     fills = {"table.partial.update.mode": "FILL_UNAVAILABLE", "table.ordering.fields": "ts"}
     fills["record.merge.property.hoodie.write.partial.update.unavailable.value"] = UNAVAILABLE
-    about, fields = "The mark of an unavailable value is in a column of bytes.", [*FIELDS[:2], optional("blob", "bytes")]
+    about, fields = (
+        "The mark of an unavailable value is in a column of bytes.",
+        [*FIELDS[:2], optional("blob", "bytes")],
+    )
     with ByBytes("rule-unavailable-bytes", about, "M1", "merge_rules", version=9, fields=fields, properties=fills) as t:
-        t.start({"id": 0, "ts": 5, "blob": b"kept"}, schema=[("id", pa.int64()), ("ts", pa.int64()), ("blob", pa.binary())])
+        t.start(
+            {"id": 0, "ts": 5, "blob": b"kept"}, schema=[("id", pa.int64()), ("ts", pa.int64()), ("blob", pa.binary())]
+        )
         t.write(2, t.records(2, {"id": 0, "ts": 6, "blob": UNAVAILABLE.encode()}))
         t.expect([{"id": 0, "ts": 6, "blob": b"kept"}])
 

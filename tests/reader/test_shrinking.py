@@ -19,7 +19,14 @@ def run(reader, table, scratch):
     return subprocess.run(command, capture_output=True, text=True, env={"TMPDIR": str(scratch)}, check=False)
 
 
-@pytest.mark.parametrize(("name", "instants", "rows"), [("reads only the first record of a block", 1, 2), ("lets an ordered delete replace a plain one", 3, 3), ("cannot read gzip", 1, 0)])
+@pytest.mark.parametrize(
+    ("name", "instants", "rows"),
+    [
+        ("reads only the first record of a block", 1, 2),
+        ("lets an ordered delete replace a plain one", 3, 3),
+        ("cannot read gzip", 1, 0),
+    ],
+)
 def test_it_shrinks_the_table_of_a_reader_that(name, instants, rows, tmp_path):
     faulty = BUGS[name].planted(READER, tmp_path / "reader")
     output = run(faulty, BUGS[name].likely_case, tmp_path).stdout

@@ -25,7 +25,9 @@ impl Ingest {
     /// The columns that the transforms have been given so far. The table's own say nothing of their types.
     #[doc(hidden)]
     pub fn input_columns(&self) -> Option<SchemaRef> {
-        Some(decode_batches(&BASE64_STANDARD.decode(self.note(COLUMNS)?).ok()?).ok()?.0)
+        let bytes = BASE64_STANDARD.decode(self.note(COLUMNS)?).ok()?;
+        // Arrow can panic on a damaged schema.
+        Some(std::panic::catch_unwind(|| decode_batches(&bytes)).ok()?.ok()?.0)
     }
 
     pub(super) fn note_columns(&mut self, given: &Schema) -> Result<()> {
