@@ -42,6 +42,10 @@ impl Judge {
             && change.is_put
         {
             self.infer_snapshot(requested, completed, files);
+            // The late file of a write that completes after its rollback is no orphan.
+            if self.attempts.contains_key(&requested) && self.table.timeline.rollbacks_of(requested).next().is_some() {
+                self.forget_strays();
+            }
         }
         let going = self.observe(change, files);
         self.deferred.take_if(|finding| finding.check == Check::Upkeep);
