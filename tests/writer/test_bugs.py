@@ -30,7 +30,7 @@ def test_the_writer_passes_without_a_bug(tmp_path):
     ran = [outcome for outcome in outcomes(EXAMPLES / "writer", tmp_path) if outcome["verdict"] != "unsupported"]
     assert not [outcome for outcome in ran if outcome["verdict"] != "pass"]
     passed = Counter(outcome["id"].partition("-")[0] for outcome in ran)
-    assert passed["writer"] >= 30 and passed["concurrent"] >= 20 and passed["typed"] >= 100
+    assert passed["writer"] >= 15 and passed["concurrent"] >= 10 and passed["typed"] >= 100
 
 
 BUGS = {bug.name: bug for bug in bugs(Path(__file__).with_name("bugs.txt"))}

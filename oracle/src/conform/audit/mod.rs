@@ -1,6 +1,7 @@
 //! What a writer's step must leave behind, beyond the right rows. Unlike `check`, this knows what was asked for and what
 //! was there before.
 
+mod files;
 mod properties;
 mod records;
 mod timeline;
@@ -106,6 +107,7 @@ impl<'a> Ledger<'a> {
         self.audit_properties(&look)?;
         self.audit_timeline(&look, action).await?;
         self.audit_schema(&look)?;
+        self.audit_files(&look)?;
         self.audit_records(&look).await?;
         self.audit_metadata_table(&look).await
     }
@@ -131,6 +133,10 @@ impl<'a> Ledger<'a> {
     async fn audit_metadata_table(&self, look: &Look<'_>) -> Result<(), String> {
         if look.settings.metadata_partitions.is_empty() {
             return Ok(());
+        }
+        let is_there = |name: &&String| self.root.join(".hoodie/metadata").join(name).is_dir();
+        if let Some(name) = look.settings.metadata_partitions.iter().find(|name| !is_there(name)) {
+            return broken("S6", format!("the properties name {name}, which the metadata table lacks"));
         }
         let audit = async {
             let store = LocalStore::new(self.root.join(".hoodie/metadata"))?;

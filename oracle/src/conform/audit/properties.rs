@@ -15,6 +15,8 @@ use crate::lift::PROPERTIES;
 pub(super) const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
 const ORDERING: &str = "hoodie.table.ordering.fields";
 const GENERATOR: &str = "hoodie.table.keygenerator.type";
+const BY_EVENT_TIME: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
+const BY_COMMIT_TIME: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 const PLAIN: [(&str, &str); 3] =
     [("hoodie.table.recordkey.fields", "key"), (PARTITION_FIELDS, "part"), (ORDERING, "ord")];
 /// A flag that a trace does not name must have its default.
@@ -48,10 +50,18 @@ impl Ledger<'_> {
         if let Some(key) = REQUIRED.into_iter().find(|key| get(key).is_none()) {
             return broken("F8", format!("the properties lack {key}"));
         }
+        let [database, name] = ["hoodie.database.name", "hoodie.table.name"].map(|key| get(key).unwrap_or_default());
+        if get("hoodie.table.checksum") != Some(&properties::checksum(database, name).to_string()) {
+            return broken("F8", "the properties have the wrong checksum");
+        }
         let config = look.settings.config;
         if (config.table_type, config.merge_mode) != (setup.table_type, setup.merge_mode) {
             let [kind, mode] = [word(config.table_type), word(config.merge_mode)];
             return broken("F8", format!("the properties give the type {kind} and the merge mode {mode}"));
+        }
+        let other_strategy = if setup.merge_mode == MergeMode::EventTime { BY_COMMIT_TIME } else { BY_EVENT_TIME };
+        if look.settings.version == 8 && get("hoodie.record.merge.strategy.id") == Some(other_strategy) {
+            return broken("F8", "the properties have the strategy of another merge mode");
         }
         if setup.metadata_table && !look.settings.metadata_partitions.iter().any(|name| name == "files") {
             return broken("S6", "the properties name no metadata table");

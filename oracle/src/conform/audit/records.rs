@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, Schema};
 use drawstring::format::log::{self, BlockKind};
 use drawstring::format::parquet_file::ParquetFile;
 use drawstring::format::printer::Json;
-use drawstring::format::schema::{COMMIT_SEQNO, IS_DELETED, is_meta_column};
+use drawstring::format::schema::{COMMIT_SEQNO, IS_DELETED, avro_to_arrow, is_meta_column};
 use drawstring_model::meaning::KeyScope;
 use drawstring_model::stored::{Action, Group, Reader};
 use drawstring_model::{Row, Value as Payload};
@@ -19,7 +20,7 @@ use crate::conform::trace::Class;
 use crate::damaged;
 
 const BATCH_ROWS: usize = 1024;
-const BUCKETS: &str = "hoodie.bucket.index.num.buckets";
+pub(super) const BUCKETS: &str = "hoodie.bucket.index.num.buckets";
 
 fn records_of(batch: &RecordBatch) -> drawstring::Result<Vec<Record>> {
     let columns =
@@ -28,8 +29,19 @@ fn records_of(batch: &RecordBatch) -> drawstring::Result<Vec<Record>> {
     Ok((0..batch.num_rows()).map(|row| names().zip(columns.iter().map(|it| json!(it.at(row)))).collect()).collect())
 }
 
+/// The values are the same either way, but a reader shifts those that are marked as UTC into its zone.
+fn other_zone<'a>(stored: &Schema, wanted: &'a Schema) -> Option<&'a String> {
+    let is_local =
+        |field: &Field| if let DataType::Timestamp(_, zone) = field.data_type() { Some(zone.is_none()) } else { None };
+    let differs = |field: &Field| Some(is_local(field)? != is_local(stored.field_with_name(field.name()).ok()?)?);
+    wanted.fields().iter().find(|field| differs(field) == Some(true)).map(|field| field.name())
+}
+
 /// The newest stored copy of each record of the latest snapshot, by its `val`.
-async fn stored_records<'a>(look: &Look<'a>) -> drawstring::Result<BTreeMap<i64, (&'a Group, Record)>> {
+async fn stored_records<'a>(
+    look: &Look<'a>,
+    wanted: &Schema,
+) -> drawstring::Result<BTreeMap<i64, (&'a Group, Record)>> {
     let mut stored = BTreeMap::new();
     for (group, slice) in look.table.slices(Reader::Named, u64::MAX) {
         for name in slice.files() {
@@ -44,7 +56,11 @@ async fn stored_records<'a>(look: &Look<'a>) -> drawstring::Result<BTreeMap<i64,
                 batches.extend(ParquetFile::open(bytes)?.read(None, None, BATCH_ROWS)?);
             }
             for batch in batches {
-                let records = records_of(&batch?)?.into_iter();
+                let batch = batch?;
+                if let Some(column) = other_zone(batch.schema_ref(), wanted) {
+                    return Err(damaged(format!("{name} mistakes whether the times in {column} are local")));
+                }
+                let records = records_of(&batch)?.into_iter();
                 stored.extend(records.filter_map(|record| Some((record.get("val")?.as_i64()?, (group, record)))));
             }
         }
@@ -60,7 +76,8 @@ fn bucket(key: &str, buckets: i32) -> i32 {
 
 impl Ledger<'_> {
     pub(super) async fn audit_records(&mut self, look: &Look<'_>) -> Result<(), String> {
-        let stored = stored_records(look).await.or_else(|error| broken("F6", error))?;
+        let wanted = avro_to_arrow(&self.trace.schema(self.newest_val())).map_err(|error| error.to_string())?;
+        let stored = stored_records(look, &wanted).await.or_else(|error| broken("F6", error))?;
         for row in look.table.snapshot().map_err(|violation| violation.to_string())? {
             let Payload::Int(val) = row.payload else { continue };
             let at = self.inputs.iter().position(|input| input.row.3 == Some(val));

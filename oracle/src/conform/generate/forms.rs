@@ -215,7 +215,7 @@ fn keys() -> Vec<Draft> {
     let (text, pair) = (json!({"id": "string"}), json!({"region": "string", "id": "int"}));
     let odd = ["\u{ffee}", "é", "\u{1f600}", " a,b:c ", "A", "a", "__null__", "餐x"];
     let reference = json!({"type": "record", "name": "reference", "fields": [optional("id", json!("string"))]});
-    let inner = Value::from_iter(["e", "b", "c", "d", "a"].map(|id| (id, json!({"id": id}))));
+    let inner = Value::from_iter(["e", "b", "C", "d", "a"].map(|id| (id, json!({"id": id}))));
     vec![
         Draft::new("text-keys", "Keys that differ in case, have spaces at their ends, or are not ASCII.")
             .keys(text, Value::from_iter(odd.map(|key| (key, key)))),
