@@ -26,3 +26,14 @@ fn rows_and_files_with_other_columns_are_refused() {
     scratch.run("write t a.csv b.csv --partial").ends(2, &["b.csv", "lacks column city"]);
     assert_eq!(scratch.csv("t"), "1,Ann,Oslo 2,Bo,Rome");
 }
+
+#[test]
+fn a_schema_history_does_not_begin_over_logged_partial_updates() {
+    let scratch = Scratch::new();
+    scratch.feed("write t - --key id --ordering ts --type mor", "id,ts,item,shop\n1,1,pen,a\n").succeeds();
+    scratch.feed("write t - --partial", "id,ts,item\n1,2,ink\n").succeeds();
+    scratch.run("alter t --rename-column item=name").ends(2, &["partial updates", "drawstring compact"]);
+    scratch.run("compact t").succeeds();
+    scratch.run("alter t --rename-column item=name").succeeds();
+    assert_eq!(scratch.run("read t --format csv").text().trim(), "id,ts,name,shop\n1,2,ink,a");
+}

@@ -39,3 +39,12 @@ def test_spark_filters_our_floats_and_opens_our_times(tables, kind):
         assert sorted(row["id"] for row in spark.read(skipping, where=where)) == ids, where
     assert_both_read(ours, spark, ours.read())
     assert len(ours.read()) == len(stored)
+
+
+def test_sparks_statistics_of_a_column_with_nan_hide_no_row(tables):
+    schema = pa.schema([*SCHEMA][:4])
+    ours, spark = tables.new(Spec("cow", schema, partition=""))
+    values = [{"id": n, "ts": 1, "single": it, "double": it} for n, it in enumerate([-2.5, float("nan"), 3.5])]
+    spark.write(values, options={"hoodie.metadata.enable": "true", "hoodie.metadata.index.column.stats.enable": "true"})
+    for where, ids in [("double < -1", [0]), ("single = 3.5", [2])]:
+        assert [row["id"] for row in ours.read(f"--where={where}")] == ids, where

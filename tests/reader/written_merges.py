@@ -177,15 +177,6 @@ def renamed(row, old, new):
     return {new if name == old else name: value for name, value in row.items()}
 
 
-def renamed_partial_update():
-    about = "A partial update names a column that is renamed afterwards."
-    with ByDrawstring("partial-updates-before-rename", about, "F8 M1", "partial_updates renamed_column") as t:
-        t.upsert(orders(range(2), 1))
-        t.upsert_leaving([{"id": 0, "ts": 2, "item": "new"}], orders([0], 2, item="new"), "--partial")
-        t.alter("--rename-column=item=name", None, lambda row: renamed(row, "item", "name"))
-        t.expect(t.rows)
-
-
 def added_columns():
     for kind, logs in ("cow", "avro"), ("mor", "avro"), ("mor", "parquet"):
         about = "A column and a nested field are added, and an int becomes a long, without rewriting older files."
@@ -272,5 +263,4 @@ def widened_columns():
         t.expect_each(rows, ("c2", ">", "10"), ("c4", "=", 0.1))
 
 
-MAKERS = [orderings, deletes, payloads, partial_updates, renamed_partial_update]
-MAKERS += [added_columns, schema_history, widened_columns]
+MAKERS = [orderings, deletes, payloads, partial_updates, added_columns, schema_history, widened_columns]

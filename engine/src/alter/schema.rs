@@ -16,11 +16,12 @@ use crate::format::schema::{
 use crate::format::schema_history::VersionedSchema;
 use crate::locked::{Locked, Purpose};
 use crate::mirror::HeldRows;
-use crate::read::ReadSchema;
+use crate::options::command_line;
+use crate::read::{ReadSchema, SliceReader};
 use crate::timeline::request_signature;
-use crate::view::{SchemaNotes, Snapshot, TableSchema};
-use crate::write::{action_of, avro_text, history_files, history_with};
-use crate::{Error, IndexInfo, Operation, Result, Table, takeover, txn};
+use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
+use crate::write::{action_of, avro_text, history_files, history_with, may_be_partial};
+use crate::{Error, IndexInfo, Operation, Result, Table, TableType, takeover, txn};
 
 fn no_columns() -> Error {
     Error::invalid("the table has no columns yet; write to it first")
@@ -93,6 +94,29 @@ fn refuse_special_columns(context: &Context, indexes: &[IndexInfo], changes: &[C
     Ok(())
 }
 
+/// Once a table has a schema history, Spark takes a logged partial update for a whole row, with nulls for the rest.
+async fn refuse_partial_logs(snapshot: &Snapshot) -> Result<()> {
+    let context = &snapshot.context;
+    if context.config.table_type == TableType::CopyOnWrite
+        || snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some())
+    {
+        return Ok(());
+    }
+    let reader = SliceReader::new(snapshot, Arc::new(Schema::empty())).await?;
+    let groups = snapshot.checked_view(Partitions::All).await?.groups;
+    let slices = groups.into_iter().filter(|group| group.replaced_by.is_none()).filter_map(|group| group.current);
+    for slice in slices.filter(|slice| slice.logs.iter().any(|log| may_be_partial(context, log))) {
+        if reader.partial_blocks(&slice).await?.contains(&true) {
+            return Err(Error::invalid(format!(
+                "file group {} has partial updates in its logs, which Spark would misread after this change; run `{}` first",
+                slice.file_id,
+                command_line("compact", context.env.store.location())
+            )));
+        }
+    }
+    Ok(())
+}
+
 async fn commit(
     locked: &mut Locked,
     changes: &[ColumnChange],
@@ -102,6 +126,7 @@ async fn commit(
     let Some((schema, version)) = changed(&snapshot, changes, time.parse().map_err(Error::damaged)?).await? else {
         return Ok(());
     };
+    Box::pin(refuse_partial_logs(&snapshot)).await?;
     for (path, content) in history_files(&context, time, &history_with(&snapshot, version).await?)? {
         locked.change.create(path, crate::env::lock::Content(content));
     }

@@ -365,8 +365,14 @@ fn summary<'a>(parts: impl IntoIterator<Item = Option<&'a Stats>>, column: &Colu
         let is_doubtful = |bound: &Scalar| matches!(bound, Scalar::Text(text) if text.bytes().any(|byte| byte >= 0xEE));
         let has_doubtful_unit = stats.value_type.is_none()
             && matches!(data_type, DataType::Timestamp(unit, _) if *unit != TimeUnit::Microsecond);
-        if has_doubtful_unit
-            || stats.bounds.as_ref().is_some_and(|(min, max)| !stats.is_tight && (is_doubtful(min) || is_doubtful(max)))
+        // Parquet has no bounds for floats among which is a NaN, and Hudi then records zeros.
+        let may_be_made_up = |bounds: &(Scalar, Scalar)| match *bounds {
+            (Scalar::Float(min), Scalar::Float(max)) => (min..=max).contains(&0.0),
+            (Scalar::Double(min), Scalar::Double(max)) => (min..=max).contains(&0.0),
+            _ => false,
+        };
+        let foreign = stats.bounds.as_ref().filter(|_| !stats.is_tight);
+        if has_doubtful_unit || foreign.is_some_and(|it| is_doubtful(&it.0) || is_doubtful(&it.1) || may_be_made_up(it))
         {
             return None;
         }
@@ -376,4 +382,20 @@ fn summary<'a>(parts: impl IntoIterator<Item = Option<&'a Stats>>, column: &Colu
     let (may_hold_null, may_hold_nan) = (total.nulls > 0, max.is_nan() || !are_ours);
     let (min, max) = (min.to_array(data_type), max.to_array(data_type));
     Some(ColumnStats { min, max, may_hold_null, may_hold_value: true, may_hold_nan })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_writers_bounds_of_floats_count_only_if_they_leave_zero_out() {
+        let column = Column { path: vec!["c".to_owned()], data_type: DataType::Float64 };
+        let is_trusted = |min, max, is_tight| {
+            let bounds = Some((Scalar::Double(min), Scalar::Double(max)));
+            summary([Some(&Stats { bounds, values: 2, is_tight, ..Stats::default() })], &column).is_some()
+        };
+        let foreign = [(0.0, 0.0), (0.0, 5.0), (-1.0, 5.0), (1.0, 5.0)].map(|(min, max)| is_trusted(min, max, false));
+        assert_eq!((foreign, is_trusted(0.0, 0.0, true)), ([false, false, false, true], true));
+    }
 }

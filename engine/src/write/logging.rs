@@ -39,7 +39,7 @@ fn spark_misses_deletes(context: &Context, staged: &Staged) -> bool {
         && staged.keying.names_single_field()
 }
 
-fn may_be_partial(context: &Context, log: &DataFile) -> bool {
+pub(crate) fn may_be_partial(context: &Context, log: &DataFile) -> bool {
     !context.config.has_old_timeline() && log.written.is_none_or(|written| written.may_be_partial)
 }
 

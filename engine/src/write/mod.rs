@@ -60,6 +60,7 @@ pub(crate) use self::avro_text::avro_text;
 pub(crate) use self::delete_files::has_deletes_in_force;
 pub use self::distributed::{DistributedWrite, WriteTask};
 pub(crate) use self::keying::check_settings_fit_rows;
+pub(crate) use self::logging::may_be_partial;
 pub use self::operation::{Commit, Operation};
 pub(crate) use self::pending::action_of;
 pub use self::shuffle::{Parcel, Routing, WriteJob};

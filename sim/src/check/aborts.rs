@@ -151,7 +151,11 @@ impl Judge {
             Operation::Write(write) if write.erases => {
                 call.saw(|timeline| timeline.of(Action::Savepoint).next().is_some())
             }
-            Operation::Service(Service::WidenColumn | Service::ShiftColumns) => call.saw(has_no_schema),
+            Operation::Service(Service::WidenColumn | Service::ShiftColumns) => {
+                let logs_partial =
+                    |name: &Name| name.is_log() && self.attempts.get(&name.time).is_some_and(|it| it.write.is_partial);
+                call.saw(has_no_schema) || call.states.iter().any(|table| table.files.keys().any(logs_partial))
+            }
             Operation::Write(write) if write.kind == WriteKind::Upsert => self.has_delete_without_partition(write),
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
             Operation::Question(question) if question.read == Read::Ingested && self.may_fail_to_ingest(call) => true,

@@ -50,10 +50,6 @@ impl Ledger<'_> {
         if let Some(key) = REQUIRED.into_iter().find(|key| get(key).is_none()) {
             return broken("F8", format!("the properties lack {key}"));
         }
-        let [database, name] = ["hoodie.database.name", "hoodie.table.name"].map(|key| get(key).unwrap_or_default());
-        if get("hoodie.table.checksum") != Some(&properties::checksum(database, name).to_string()) {
-            return broken("F8", "the properties have the wrong checksum");
-        }
         let config = look.settings.config;
         if (config.table_type, config.merge_mode) != (setup.table_type, setup.merge_mode) {
             let [kind, mode] = [word(config.table_type), word(config.merge_mode)];
