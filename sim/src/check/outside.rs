@@ -49,7 +49,15 @@ impl Judge {
         }
         let going = self.observe(change, files);
         self.deferred.take_if(|finding| finding.check == Check::Upkeep);
-        without_policy(self.raise_deferred(going))
+        let going = without_policy(self.raise_deferred(going));
+        // A finding about policy ends `observe` before it has noted a removal and checked its order.
+        if let (Kind::Instant(file), false) = (change.kind, change.is_put)
+            && let Some(violation) = self.untouched.remove(file)
+            && self.table.timeline.get(file.requested).is_some_and(|instant| instant.is_archived)
+        {
+            return going.and_then(|()| self.fail(violation, None));
+        }
+        going
     }
 
     /// A write may have begun with any state since its call. It gets the newest that accounts for the rows it left.
