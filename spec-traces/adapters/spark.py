@@ -367,12 +367,12 @@ class Adapter:
                 self.close_clients()
 
 
-def main() -> None:
+def main(kind: type[Adapter] = Adapter) -> None:
     # The JVM inherits standard output, and must not write among the replies.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     with tempfile.TemporaryDirectory() as scratch:
-        adapter = Adapter(Path(sys.argv[1]), scratch, Path(sys.argv[2]) if sys.argv[2:] else None)
+        adapter = kind(Path(sys.argv[1]), scratch, Path(sys.argv[2]) if sys.argv[2:] else None)
         for line in sys.stdin:
             print(json.dumps(adapter.answer(json.loads(line)), default=int), file=replies, flush=True)
 

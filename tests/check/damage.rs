@@ -64,11 +64,11 @@ async fn wrong_partition_metadata() {
 
 #[tokio::test]
 async fn unmarked_file() {
-    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    let (table, _) = Fixture::written(CopyOnWrite).await;
     let _writer = table.pending(&["a"]).await;
     assert_eq!(table.check().await.findings.len(), 0);
-    let file = table.find("p", &[".parquet"]);
-    assert_ne!(file, table.file_of(&last));
+    let time = table.table.timeline().await.unwrap().pop().unwrap().time;
+    let file = table.find("p", &[&time]);
     fs::remove_dir_all(table.path(".hoodie/.temp")).unwrap();
     table.expect(Cause::UnmarkedFile, &file).await;
 }
