@@ -64,7 +64,9 @@ pub fn holds_back(inner: &Timeline, instants: &[Instant]) -> bool {
 /// The plain one comes first, since hudi-rs passes over a base file whose time is longer. It is above that of the `last`
 /// build even if all its files have gone, since their deletes can come again.
 pub fn build_time(table: &Timeline, last: InstantTime, is_used: impl Fn(InstantTime) -> bool) -> InstantTime {
-    let base = table.newest_completion().max(last.wall_ms().map(InstantTime::at));
+    // A savepoint can be deleted, and its time is then free again.
+    let lasting = table.all().iter().filter(|instant| instant.action != Action::Savepoint);
+    let base = lasting.filter_map(|instant| instant.completion).max().max(last.wall_ms().map(InstantTime::at));
     let candidate = |number: usize| match base {
         Some(time) if number == 0 => time,
         Some(time) => InstantTime::of(&format!("{time}{number:03}")),
