@@ -77,6 +77,42 @@ def properties():
         t.expect_error()
 
 
+def backups():
+    """Hudi copies the properties, writes them anew and deletes the copy. It can stop at any point."""
+    main, backup = ".hoodie/hoodie.properties", ".hoodie/hoodie.properties.backup"
+    about = "A backup from before the table had an ordering field is left beside sound properties."
+    for name, more in ("stale-backup", ""), ("backup-without-checksum", " They have no checksum."):
+        with ByBytes(f"properties-beside-{name}", about + more, "F8") as t:
+            lines = (t.path / main).read_text().splitlines(keepends=True)
+            t.put(backup, "".join(line for line in lines if "precombine" not in line))
+            t.put(main, "".join(line for line in lines if name == "stale-backup" or "checksum" not in line))
+            late_record(t)
+    with ByBytes("properties-beside-cut-backup", "The properties are sound, and their backup is half made.", "F8") as t:
+        t.put(backup, (t.path / main).read_text().partition("hoodie.table.version")[0])
+        late_record(t)
+
+
+def pending_files():
+    """An instant is in the furthest state of which it has a file, whichever others are there."""
+    for kind, version in ("cow", 6), ("cow", 8), ("mor", 8):
+        for kept, lacking in [("requested", "inflight"), ("inflight", "requested")][: 1 if version == 6 else 2]:
+            about = f"A pending write has only its {kept} file, and a commit after it has only its completed file."
+            with ByBytes(f"timeline-only-{kept}-{kind}-v{version}", about, "T3 F1 Q2", kind=kind, version=version) as t:
+                t.start(*ROWS)
+                t.begin(2)
+                if kept == "inflight":
+                    t.base(2, [row(0, 9, "pending")])
+                t.base(3, [row(1, 5, "later")], group="later")
+                t.commit(3)
+                for time, state in (2, lacking), (3, "requested"), (3, "inflight"):
+                    next(t.timeline.glob(f"{at(time)}*.{state}")).unlink()
+                t.expect([*ROWS, row(1, 5, "later")])
+                t.expect(ROWS, as_of=at(1))
+                t.expect_error(as_of=at(3))
+                if version == 6:
+                    t.expect([], since=at(1))
+
+
 def names():
     about = "Files that are no part of the table lie among its own, and file ids have underscores and share a prefix."
     with ByBytes("files-among-foreign-ones", about, "F1") as t:
@@ -199,4 +235,4 @@ def history():
         t.expect(ROWS)
 
 
-MAKERS = [properties, names, history]
+MAKERS = [properties, backups, pending_files, names, history]

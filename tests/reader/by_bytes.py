@@ -80,11 +80,12 @@ def positions(base, *numbers):
 
 
 class ByBytes(Case):
-    """An unpartitioned table. A time is given as a number of seconds."""
+    """A table, which is unpartitioned until `enter` is called. A time is given as a number of seconds."""
 
     def __init__(self, name, about, rules, needs="", kind="mor", version=8, fields=FIELDS, properties=None):
         super().__init__(name, about, rules, needs_of(kind, version, needs), "a script, with PyArrow and fastavro")
         self.version, self.fields, self.stats, self.extra = version, fields, {}, {}
+        self.partition = ""
         self.action = {"cow": "commit", "mor": "deltacommit"}[kind]
         self.timeline = self.path / (".hoodie" if version == 6 else ".hoodie/timeline")
         self.timeline.mkdir(parents=True)
@@ -111,13 +112,22 @@ class ByBytes(Case):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content.encode("latin-1") if isinstance(content, str) else content)
 
+    def enter(self, partition):
+        """Makes a partition, in which the next files will lie."""
+        (self.path / ".hoodie_partition_metadata").unlink(missing_ok=True)
+        self.partition, depth = partition, partition.count("/") + 1
+        self.put(self.placed(".hoodie_partition_metadata"), f"commitTime={at(1)}\npartitionDepth={depth}\n")
+
+    def placed(self, name):
+        return f"{self.partition}/{name}" if self.partition else name
+
     def schema(self, fields=None, meta=()):
         return record(
             "orders", [*(optional(name, "string") for name in meta), *(fields or self.fields)], doc="Pâté, 餐"
         )
 
     def with_meta(self, time, rows):
-        values = ([at(time), f"{at(time)}_0_{n}", str(row["id"]), "", GROUP] for n, row in enumerate(rows))
+        values = ([at(time), f"{at(time)}_0_{n}", str(row["id"]), self.partition, GROUP] for n, row in enumerate(rows))
         return [dict(zip(META, meta, strict=True)) | row for meta, row in zip(values, rows, strict=True)]
 
     def parquet(self, time, rows, schema=None, **options):
@@ -131,20 +141,22 @@ class ByBytes(Case):
         return out.getvalue()
 
     def note(self, time, name, group, offset, size):
-        stat = {"fileId": group, "path": name, "partitionPath": "", "prevCommit": "null", "logOffset": offset}
+        stat = {"fileId": group, "path": self.placed(name), "partitionPath": self.partition}
+        stat |= {"prevCommit": "null", "logOffset": offset}
         stat |= dict.fromkeys(COUNTS, 0) | {"totalWriteBytes": size, "fileSizeInBytes": offset + size, "numWrites": 1}
         self.stats.setdefault(time, []).append(stat | ({"logFiles": [name]} if ".log." in name else {}))
 
     def base(self, time, rows, group=GROUP, token="0-1-1", **options):
         name, content = f"{group}_{token}_{at(time)}.parquet", self.parquet(time, rows, **options)
-        self.put(name, content)
+        self.put(self.placed(name), content)
         self.note(time, name, group, 0, len(content))
 
     def log(self, time, *blocks, number=1, slice=1, group=GROUP, token="0-1-1"):
         """Appends to a log. `slice` names it in version 6."""
         name = f".{group}_{at(slice if self.version == 6 else time)}.log.{number}" + (f"_{token}" if token else "")
-        before = (self.path / name).read_bytes() if (self.path / name).exists() else b""
-        self.put(name, before + b"".join(blocks))
+        file = self.path / self.placed(name)
+        before = file.read_bytes() if file.exists() else b""
+        self.put(self.placed(name), before + b"".join(blocks))
         self.note(time, name, group, len(before), sum(map(len, blocks)))
 
     def block(self, kind, time, content, header=None, fields=None):
@@ -163,7 +175,7 @@ class ByBytes(Case):
         """Each entry is an id, the type of its ordering value, and that value."""
         listed = datum("long", len(entries)) if entries else b""
         for id, kind, value in entries:
-            listed += datum(["null", "string"], str(id)) + datum(["null", "string"], "")
+            listed += datum(["null", "string"], str(id)) + datum(["null", "string"], self.partition)
             listed += datum("int", BRANCHES.index(kind)) + datum(kind, value)
         return self.block(1, time, struct.pack(">i", 3) + sized(listed + b"\0"), header)
 
@@ -171,7 +183,9 @@ class ByBytes(Case):
         return self.block(0, time, b"", {1: at(target), 3: "0"})
 
     def metadata(self, time, operation="UPSERT", schema=None):
-        stats = {"": self.stats[time]} if time in self.stats else {}
+        stats = {}
+        for stat in self.stats.get(time, []):
+            stats.setdefault(stat["partitionPath"], []).append(stat)
         extra = {"schema": json.dumps(self.schema()) if schema is None else schema} | self.extra
         commit = {"partitionToWriteStats": stats, "compacted": operation == "COMPACT", "extraMetadata": extra}
         commit["operationType"] = operation

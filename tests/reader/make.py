@@ -4,7 +4,8 @@ import importlib
 import sys
 
 MODULES = ["written_rows", "written_merges", "written_histories"]
-MODULES += ["assembled_values", "assembled_logs", "assembled_files", "assembled_corners", "reused", "export"]
+MODULES += ["assembled_values", "assembled_logs", "assembled_files", "assembled_corners", "assembled_evolution"]
+MODULES += ["assembled_paths", "reused", "export"]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or MODULES:
