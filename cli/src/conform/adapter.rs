@@ -143,6 +143,7 @@ impl Adapter {
             TableType::MergeOnRead
         };
         let mut fields = [("recordkey", "key"), ("partition", "part"), ("ordering", "ord")];
+        // They come last, and so also override what the table's setup implies.
         let given = ["properties", "options"].into_iter().filter_map(|member| request[member].as_object()).flatten();
         for (key, value) in given.filter_map(|(key, value)| Some((key, value.as_str()?))) {
             match fields.iter_mut().find(|(kind, _)| *key == format!("hoodie.table.{kind}.fields")) {

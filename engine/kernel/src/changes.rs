@@ -50,7 +50,7 @@ impl<C> Default for Transition<C> {
     }
 }
 
-fn path_of(timeline: &Timeline, instant: &Instant, state: State) -> Option<String> {
+pub(crate) fn path_of(timeline: &Timeline, instant: &Instant, state: State) -> Option<String> {
     debug_assert!(!timeline.folder.is_empty(), "only a listed timeline can change");
     Some(format!("{}/{}", timeline.folder, timeline.layout.stored(instant.file(state)?)))
 }

@@ -7,8 +7,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::changes::Transition;
-use crate::terms::{InstantTime, Timeline};
+use crate::changes::{Transition, path_of};
+use crate::terms::{Instant, InstantTime, Timeline};
 
 /// How long after its end a lease is still respected, as in Hudi.
 const GRACE_MS: i64 = 500;
@@ -20,13 +20,22 @@ pub struct Record<C> {
     pub transition: Transition<C>,
     /// The newest time on the timeline, before the change or after it.
     pub newest: Option<InstantTime>,
+    /// The newest before it.
+    #[serde(default)]
+    pub seen: Option<InstantTime>,
 }
 
-impl<C> Record<C> {
+impl<C: Default> Record<C> {
     /// L3: whether an inherited record may be finished. Hudi can share the lock, and knows no records. If it has been
-    /// at work since, it has taken the change for failed.
+    /// at work since, it has taken the change for failed. Its clock may be behind the times that the change chose.
     pub fn stands(&self, timeline: &Timeline) -> bool {
+        let is_later = |one: &&Instant| self.seen.is_some_and(|seen| one.time > seen || one.completed_after(seen));
+        let is_own = |one: &Instant| {
+            let path = path_of(timeline, one, one.state);
+            self.transition.effects().any(|effect| Some(effect.path()) == path.as_deref())
+        };
         self.newest.is_none_or(|newest| timeline.newest_time() <= Some(newest))
+            && timeline.all().iter().filter(is_later).all(is_own)
     }
 }
 

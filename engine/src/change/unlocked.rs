@@ -1,6 +1,7 @@
 //! Changes that need no lock: a new table, files that mean nothing until an instant names them, and their removal.
 
 use bytes::Bytes;
+use futures::future::join;
 
 use crate::Result;
 use crate::config::{SETTINGS_PATH, table_exists};
@@ -12,7 +13,9 @@ impl Context {
     /// Creates the table, if that was put off until a write had been found to fit it.
     pub(crate) async fn finish_creation(&self) -> Result<()> {
         let (Some(creation), Some(settings)) = (&self.stored.creation, &self.stored.file.0) else { return Ok(()) };
-        creation.get_or_try_init(|| self.create_table(settings)).await.map(drop)
+        // Its first write takes the lock next.
+        let create = async || join(self.create_table(settings), self.env.lock.glance()).await.0;
+        creation.get_or_try_init(create).await.map(drop)
     }
 
     async fn create_table(&self, settings: &Bytes) -> Result<()> {

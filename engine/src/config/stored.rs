@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::future::try_join;
 
 use super::TableConfig;
@@ -25,16 +26,22 @@ impl TableConfig {
     pub(crate) async fn load(env: &Env) -> Result<Self> {
         let mut failure = None;
         for look in 0..LOOKS {
-            // The backup exists only while the main file may be incomplete, and a truncated file can parse.
-            for path in [PROPERTIES_PATH, BACKUP_PATH] {
-                let Some(bytes) = env.store.find(path).await? else { continue };
-                match Self::decode(&bytes) {
-                    Ok(config) => return Ok(config),
-                    Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error),
-                    Err(error) => failure = failure.or(Some(error.context(path))),
+            let mut decode = |path, bytes: Option<Bytes>| match Self::decode(&bytes?) {
+                Err(error) if error.kind() != ErrorKind::Unsupported => {
+                    failure.get_or_insert(error.context(path));
+                    None
                 }
+                config => Some(config),
+            };
+            if let Some(config) = decode(PROPERTIES_PATH, env.store.find(PROPERTIES_PATH).await?) {
+                return config;
             }
-            if failure.is_none() && !has_instants(env).await? {
+            // The backup exists only while the main file may be incomplete, and a truncated file can parse.
+            let (backup, has_instants) = futures::future::join(env.store.find(BACKUP_PATH), has_instants(env)).await;
+            if let Some(config) = decode(BACKUP_PATH, backup?) {
+                return config;
+            }
+            if failure.is_none() && !has_instants? {
                 let message = format!("there is no Hudi table at {}", env.store.location());
                 return Err(Error::new(ErrorKind::TableNotFound, message));
             }
@@ -67,6 +74,10 @@ impl TableConfig {
 
     /// Fails unless a table can be created in the folder.
     pub(crate) async fn check_vacant(env: &Env) -> Result<()> {
+        let top = env.store.list_names("").await?;
+        if top.files.is_empty() && top.folders.is_empty() {
+            return Ok(());
+        }
         // First, since the data may be that of a table which another process is just creating here.
         let occupant = other_hudi_data(env).await?;
         match (Self::load(env).await, occupant) {

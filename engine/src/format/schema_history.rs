@@ -107,6 +107,17 @@ pub(crate) struct Leaf {
     kind: String,
 }
 
+impl Leaf {
+    /// Whether its type comes later in the chain of numbers that ends in text, or is a decimal with more digits.
+    pub(crate) fn is_wider_than(&self, other: &Self) -> bool {
+        let rank = |leaf: &Self| {
+            ["int", "long", "float", "double", "string"].iter().position(|name| *name == leaf.kind.trim_matches('"'))
+        };
+        let digits = |leaf: &Self| leaf.kind.strip_prefix("\"decimal(")?.split_once(',')?.0.parse::<usize>().ok();
+        rank(self).zip(rank(other)).or(digits(self).zip(digits(other))).is_some_and(|(own, theirs)| own > theirs)
+    }
+}
+
 /// The top-level columns under which a name has stood for two columns, or for values that sort in two ways.
 pub(crate) fn ambiguous_columns(history: &[VersionedSchema]) -> BTreeSet<String> {
     let leaves: BTreeSet<Leaf> = history.iter().flat_map(VersionedSchema::leaves).collect();

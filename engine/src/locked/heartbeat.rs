@@ -91,6 +91,14 @@ impl Heartbeat {
         Ok(context.env.store.find_info(&format!("{HEARTBEAT_FOLDER}/{instant}{GIVEN_UP}")).await?.is_some())
     }
 
+    /// When a run of ours last beat for the plan at `instant`, or gave it up. `None` if Hudi has kept a heartbeat since.
+    pub(super) async fn last_of_ours(context: &Context, instant: InstantTime) -> Result<Option<i64>> {
+        let (store, path) = (&context.env.store, join(HEARTBEAT_FOLDER, &instant));
+        let (beat, given_up) = (store.find_info(&path).await?, store.find_info(&format!("{path}{GIVEN_UP}")).await?);
+        let is_hudis = beat.as_ref().is_some_and(|beat| beat.size == 0);
+        Ok(beat.iter().chain(&given_up).map(|file| file.modified_ms).max().filter(|_| !is_hudis))
+    }
+
     /// The instant that a file of the heartbeat folder is about, if it is one of ours or Hudi's.
     pub(crate) fn instant_of(name: &str) -> Option<InstantTime> {
         InstantTime::parse(name.strip_suffix(GIVEN_UP).unwrap_or(name))

@@ -35,6 +35,8 @@ pub(crate) struct Locked {
     hold: Box<dyn LockHold>,
     /// The newest time that this hold has seen or used, in the metadata table too.
     floor: Option<InstantTime>,
+    /// The newest time that storage has on the timeline.
+    seen: InstantTime,
     /// When every other writer's clock has passed the last time that was taken.
     held_until_ms: i64,
 }
@@ -100,7 +102,8 @@ impl Locked {
         match Look::around(context, hold.as_mut(), purpose, early).await {
             Ok(Look { timeline, settings, opening }) => {
                 let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
-                Ok(Self { context, timeline, settings, opening, change, commits, hold, floor, held_until_ms: i64::MIN })
+                let (seen, held_until_ms) = (floor.unwrap_or_default(), i64::MIN);
+                Ok(Self { context, timeline, settings, opening, change, commits, hold, floor, seen, held_until_ms })
             }
             Err(error) => {
                 hold.release().await;
@@ -201,7 +204,8 @@ impl Locked {
         }
         self.opening = None;
         self.keep_times_above(self.timeline.newest_time());
-        let record = Record { transition, newest: self.floor };
+        let seen = std::mem::replace(&mut self.seen, self.timeline.newest_time().unwrap_or_default());
+        let record = Record { transition, newest: self.floor, seen: Some(seen) };
         let is_recorded = match self.hold.decide(&record).await {
             Decision::Proceed => false,
             Decision::Recorded => true,

@@ -10,7 +10,7 @@ use super::{Heartbeat, Purpose};
 use crate::context::Context;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
-use crate::timeline::{Action, Instant, PLANNED_FOR, Timeline};
+use crate::timeline::{Action, Instant, PLANNED_FOR, State, Timeline};
 use crate::{Error, Result};
 
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
@@ -52,11 +52,22 @@ impl Context {
         if !instant.action.writes_files() {
             return Ok(Owner::Nobody);
         }
-        Ok(match Owner::of(instant, Heartbeat::find(self, instant.time).await?) {
+        let owner = match Owner::of(instant, Heartbeat::find(self, instant.time).await?) {
             Some(owner) => owner,
             None if self.was_begun_by_drawstring(instant).await? => Owner::Dead,
             None => Owner::Unwatched,
-        })
+        };
+        Ok(if owner == Owner::Dead && self.is_run_again_by_hudi(instant).await? { Owner::Unwatched } else { owner })
+    }
+
+    /// Hudi leaves the heartbeat of our dead run in place when it runs the plan again. A run of ours is marked inflight
+    /// within moments of a beat.
+    async fn is_run_again_by_hudi(&self, plan: &Instant) -> Result<bool> {
+        let can_be = self.shares_lock_with_hudi() && plan.action.reorganises() && plan.file(State::Requested).is_some();
+        let Some(inflight) = plan.file(State::Inflight).filter(|_| can_be) else { return Ok(false) };
+        let Some(last_sign_ms) = Heartbeat::last_of_ours(self, plan.time).await? else { return Ok(false) };
+        let begun = self.env.store.find_info(&self.timeline_path(inflight)).await?;
+        Ok(begun.is_some_and(|file| file.modified_ms - last_sign_ms > self.settings.heartbeat_interval_ms as i64 / 10))
     }
 
     async fn was_begun_by_drawstring(&self, instant: &Instant) -> Result<bool> {

@@ -95,17 +95,26 @@ impl Snapshot {
 
 impl Reader {
     async fn prepare(&self, partitions: &[&str]) -> Result<()> {
-        let ready = partitions.iter().filter(|name| self.catalog.has(name)).map(|name| (*name).to_owned());
         if partitions == [FILES] && self.was_listed_ahead(FILES) {
             // Its files can wait for the question, and be fetched beside whatever else that needs.
             return try_join(self.groups(FILES), self.confirm()).await.map(drop);
         }
-        let groups = self.groups_of(ready.collect()).await?;
+        self.groups_of(self.ready_among(partitions)).await?;
+        try_join(self.open_files(partitions), self.confirm()).await.map(drop)
+    }
+
+    fn ready_among(&self, partitions: &[&str]) -> Vec<String> {
+        partitions.iter().filter(|name| self.catalog.has(name)).map(|name| (*name).to_owned()).collect()
+    }
+
+    /// Fetches the indexes of the files of `partitions`, ahead of a look-up.
+    pub(crate) async fn open_files(&self, partitions: &[&str]) -> Result<()> {
+        let groups = self.groups_of(self.ready_among(partitions)).await?;
         // On local disk a file that is opened when it is needed keeps nobody waiting.
         let is_distant = !self.inner.context.env.store.is_local();
         let groups = groups.iter().flat_map(|groups| groups.iter()).filter(|_| is_distant);
         let files: Vec<_> = groups.map(|group| self.inner.open_all(&group.files)).collect();
-        try_join(try_join_all(files), self.confirm()).await.map(drop)
+        try_join_all(files).await.map(drop)
     }
 }
 

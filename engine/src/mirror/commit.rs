@@ -183,7 +183,8 @@ async fn derive(
     let chosen = Partitions::These(partitions);
     let is_first = locked.timeline.commits().next().is_none();
     let listed = async { if is_first { Ok(as_listed(metadata)) } else { list_storage(context, chosen).await } };
-    let (listed, groups) = join(listed, reader.all_groups()).await;
+    let groups = async { reader.all_groups().await.and(reader.open_files(&[COLUMN_STATS]).await) };
+    let (listed, groups) = join(listed, groups).await;
     let listed = unless_storage_failed(groups).and(listed)?;
     let earlier = locked.snapshot().await?;
     let indexes_keys =

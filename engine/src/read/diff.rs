@@ -42,14 +42,14 @@ impl Changes {
 /// A record key and a sequence number.
 type Identity = (Box<str>, Box<str>);
 type Counts = HashMap<Identity, u32, FixedState>;
+type Images = HashMap<Identity, ArrayRef, FixedState>;
 
 /// Rows that a commit changed without writing them. Under non-blocking control its log can land beneath later ones.
-#[derive(Default)]
 pub(super) struct Indirect {
     /// Base rows that came back: a record can replace a delete, and then lose to them.
     returned: Counts,
     /// The earlier images of blended rows: a delete can take away what filled their gaps.
-    altered: HashMap<Identity, ArrayRef, FixedState>,
+    altered: Images,
 }
 
 impl Indirect {
@@ -87,7 +87,7 @@ pub(super) struct Diff {
     kept: Counts,
     /// Hashes of their values, if the table's rule blends.
     kept_values: Option<HashMap<Identity, Vec<u64>, FixedState>>,
-    indirect: Indirect,
+    altered: Images,
     /// The places in `written` of each key's rows that have not replaced an earlier one yet.
     unmatched: HashMap<Box<str>, Vec<(usize, usize)>, FixedState>,
     /// Images. The first array holds the null that stands for a deleted row.
@@ -99,13 +99,13 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) fn new(time: InstantTime, fields: &Fields, blends: bool) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
-        let ((kept, unmatched, indirect), kept_values) = (Default::default(), blends.then(Default::default));
+        let ((kept, unmatched, altered), kept_values) = (Default::default(), blends.then(Default::default));
         Self {
             time,
             fields: fields.clone(),
             kept,
             kept_values,
-            indirect,
+            altered,
             unmatched,
             written,
             is_update: vec![vec![true]],
@@ -139,7 +139,7 @@ impl Diff {
         for (row, identity) in identities(rows).enumerate() {
             if take_one(&mut self.kept, &identity) {
                 if self.kept_values.as_ref().is_some_and(|values| !values[&identity].contains(&hashes[row])) {
-                    self.indirect.altered.insert(identity, images.slice(row, 1));
+                    self.altered.insert(identity, images.slice(row, 1));
                 }
                 continue;
             }
@@ -157,7 +157,8 @@ impl Diff {
     /// Once all the earlier rows have been compared, takes the changes whose images need a second look at the later rows.
     pub(super) fn take_indirect(&mut self) -> Option<Indirect> {
         self.kept.retain(|_, count| *count > 0);
-        let indirect = Indirect { returned: std::mem::take(&mut self.kept), ..std::mem::take(&mut self.indirect) };
+        let indirect =
+            Indirect { returned: std::mem::take(&mut self.kept), altered: std::mem::take(&mut self.altered) };
         (!indirect.returned.is_empty() || !indirect.altered.is_empty()).then_some(indirect)
     }
 

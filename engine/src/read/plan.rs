@@ -91,15 +91,19 @@ impl Increment {
             );
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
-        if lacks_commits
-            && let (Some(until), Some(boundary)) = (until, latest.clean_boundary().await?)
-            && protocol.is_cleaned(until, boundary)
-        {
-            let message = format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
-            return Err(Error::new(ErrorKind::Cleaned, message));
-        }
         if let Some(until) = until {
-            refuse_if_unknown(latest, &snapshot, until).await?;
+            // A clean goes by requested times, so it may have taken what a commit that was then pending has superseded.
+            let oldest_needed =
+                later.commits().filter(|it| it.completed_after(until)).map(|it| it.time).fold(until, Ord::min);
+            if lacks_commits
+                && let Some(boundary) = latest.clean_boundary().await?
+                && protocol.is_cleaned(oldest_needed, boundary)
+            {
+                let message =
+                    format!("the table until {until} has been cleaned; the earliest commit kept is {boundary}");
+                return Err(Error::new(ErrorKind::Cleaned, message));
+            }
+            refuse_if_unknown(latest, &snapshot, oldest_needed).await?;
         }
         Ok(Self { snapshot, since, commits, checkpoint, lacks_commits })
     }
@@ -169,7 +173,14 @@ async fn range_in_version_6(
     let (since, until) = (as_completion(timeline, since), until.map(|time| as_completion(timeline, time)));
     for write in timeline.pending().filter(|one| one.is_write() && one.time > since) {
         if context.is_foreign_write(write).await? {
-            return Ok((since, context.protocol().end_by_requested_time(timeline, write.time, since, until)));
+            let end = context.protocol().end_by_requested_time(timeline, write.time, since, until);
+            // Whoever names the end goes on from there, and would never get what is left out.
+            if let Some(until) = until.filter(|_| end != until) {
+                let message =
+                    format!("the range until {until} is not settled: the write at {} has not ended", write.time);
+                return Err(Error::new(ErrorKind::PendingWrite, message));
+            }
+            return Ok((since, end));
         }
     }
     Ok((since, until))

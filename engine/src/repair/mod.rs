@@ -3,13 +3,15 @@
 mod damage;
 mod duplicates;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::context::Context;
 use crate::env::join;
-use crate::locked::Owner;
+use crate::locked::{Locked, Owner, Purpose};
 use crate::options::{DELETES_HOURS, SERVICES};
-use crate::timeline::Action;
+use crate::timeline::{Action, Instant};
 use crate::view::Snapshot;
 use crate::{ErrorKind, Result, Service, Table};
 
@@ -72,6 +74,8 @@ impl Table {
                 (format!("the {} at {} has failed", instant.action, instant.time), instant.time.to_string());
             let (service, action) = match instant.action {
                 _ if !is_dead => continue,
+                // Its owner may have had its commit decided, which shows once the lock has been taken.
+                _ if acts && !is_pending_under_lock(context, instant).await? => continue,
                 // In version 6, logs may have followed it into its slices.
                 Action::Compaction if context.config.has_old_timeline() => (None, "it is run again"),
                 _ => (Some(Service::Rollback(Some(time))), "it is rolled back, which costs no committed row"),
@@ -118,6 +122,10 @@ impl Table {
         }
         Ok(Some(Remedy::new(format!("the metadata table is wrong: {fault}"), "it is built anew, which costs no row")))
     }
+}
+
+async fn is_pending_under_lock(context: &Arc<Context>, instant: &Instant) -> Result<bool> {
+    Locked::hold(context, Purpose::Undo, async |locked| Ok(locked.timeline.still_pending(instant).is_some())).await
 }
 
 /// An earlier copy may be the only sound one, so other bytes go beside it under a numbered name.

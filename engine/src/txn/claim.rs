@@ -96,6 +96,8 @@ impl Claim {
         let plan = self.instant.file(State::Requested).map(|name| context.timeline_path(name)).unwrap_or_default();
         match context.env.store.find_info(&plan).await {
             Ok(None) => self.heartbeat.stop().await,
+            // The run that is inflight by now may be Hudi's.
+            _ if error.reason() == Some(crate::Reason::Disowned) => self.heartbeat.stop().await,
             _ => self.heartbeat.give_up().await,
         }
         Err(error)

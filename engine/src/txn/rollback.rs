@@ -26,7 +26,8 @@ pub(crate) enum Targets {
     Expired,
     /// Also every pending write of ours: the user has promised that there is no other writer.
     AllPending,
-    /// One write, compaction or clustering, whose heartbeat, if it has one, must have expired. A service loses its plan.
+    /// One write, compaction or clustering, whose heartbeat, if it has one, must have expired. A service loses its plan,
+    /// unless logs depend on that.
     One(InstantTime),
 }
 
@@ -46,7 +47,13 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
                 "the owner of instant {time} is alive, or has died within the {seconds} s that its heartbeat lasts"
             )));
         }
-        return refuse_to_orphan_logs(context, timeline, target).await.map(|()| vec![target.clone()]);
+        if target.state == State::Requested && is_followed_by_logs(context, timeline, target).await? {
+            return Err(Error::invalid(format!(
+                "later writes have logs that are named after the compaction at {time}, so it cannot be cancelled; run it with `{}`",
+                command_line("compact", context.env.store.location())
+            )));
+        }
+        return Ok(vec![target.clone()]);
     }
     let is_alone = matches!(targets, Targets::AllPending);
     let mut failed = Vec::new();
@@ -67,22 +74,15 @@ pub(crate) async fn find(context: &Context, timeline: &Timeline, targets: Target
 }
 
 /// V3: without its plan, the logs that name the slice of a compaction would hide the slice before it.
-async fn refuse_to_orphan_logs(context: &Context, timeline: &Timeline, plan: &Instant) -> Result<()> {
+async fn is_followed_by_logs(context: &Context, timeline: &Timeline, plan: &Instant) -> Result<bool> {
     if plan.action != Action::Compaction || !context.config.has_old_timeline() {
-        return Ok(());
+        return Ok(false);
     }
     let later: Vec<_> = timeline.commits().filter(|commit| commit.time > plan.time).collect();
     let wrote = context.commit_metadata_of(&later).await?;
     let mut names =
         wrote.iter().flat_map(|commit| commit.write_stats()).filter_map(|stat| FileName::in_path(&stat.path));
-    match names.any(|name| name.slice_time() == plan.time) {
-        true => Err(Error::invalid(format!(
-            "later writes have logs that are named after the compaction at {}, so it cannot be cancelled; run it with `{}`",
-            plan.time,
-            command_line("compact", context.env.store.location())
-        ))),
-        false => Ok(()),
-    }
+    Ok(names.any(|name| name.slice_time() == plan.time))
 }
 
 /// The instants that [`failed_writes`] would undo, each with the stored files that it would delete.
@@ -125,7 +125,9 @@ async fn plan_all(locked: &mut Locked, targets: Targets) -> Result<(Vec<InstantT
     locked.refuse_during_restore()?;
     let mut cancelled = Vec::new();
     for target in find(&locked.context, &locked.timeline, targets).await? {
-        if target.action.reorganises() {
+        let is_planned = target.file(State::Requested).is_some();
+        let must_stay = is_planned && is_followed_by_logs(&locked.context, &locked.timeline, &target).await?;
+        if target.action.reorganises() && !must_stay {
             locked.context.env.mark("failed-plan-cancelled");
             cancel_plan(locked, &target).await?;
             cancelled.push(target.time);

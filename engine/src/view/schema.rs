@@ -1,6 +1,5 @@
 //! The schema of a table at one snapshot.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -77,14 +76,23 @@ impl TableSchema {
         self.with_ids.is_some() && self.with_ids != earlier.with_ids && !is_kept().unwrap_or(false)
     }
 
-    /// Whether it has every column of `other`, and more. Under a schema history the others may have been dropped.
+    /// Whether it has every column of `other`, and more or wider ones. Under a schema history a column may have been
+    /// dropped, so there it must also be the later version.
     fn extends(&self, other: &Self) -> bool {
-        let paths = |it: &Self| Some(BTreeSet::from_iter(it.versioned().ok()?.leaves().into_iter().map(|it| it.path)));
-        let is_wider = |(own, other): (BTreeSet<_>, BTreeSet<_>)| own.len() > other.len() && own.is_superset(&other);
-        self.avro != other.avro
-            && self.with_ids.is_none()
-            && other.with_ids.is_none()
-            && paths(self).zip(paths(other)).is_some_and(is_wider)
+        if self.avro == other.avro {
+            return false;
+        }
+        let (Ok(own), Ok(theirs)) = (self.versioned(), other.versioned()) else { return false };
+        let is_later = own.version_id > theirs.version_id || (self.with_ids.is_none() && other.with_ids.is_none());
+        let (own, theirs) = (own.leaves(), theirs.leaves());
+        let pairs: Option<Vec<_>> =
+            theirs.iter().map(|old| Some((old, own.iter().find(|new| new.path == old.path)?))).collect();
+        let is_wider = |pairs: Vec<(&Leaf, &Leaf)>| {
+            own.len() > theirs.len()
+                || (pairs.iter().any(|(old, new)| new.is_wider_than(old))
+                    && !pairs.iter().any(|(old, new)| old.is_wider_than(new)))
+        };
+        is_later && pairs.is_some_and(is_wider)
     }
 
     /// Records the schema in a commit.
@@ -133,7 +141,7 @@ impl Snapshot {
         }
         for &commit in commits.iter().rev() {
             let Some(mut schema) = self.recorded_by(commit, with_services).await? else { continue };
-            // Hudi lets a write that began earlier and ended later add a column. Without it, a rewrite would lose its values.
+            // Hudi lets a write that began earlier and ended later add or widen a column. Without it, a rewrite would lose its values.
             let crosses = |it: &&&Instant| (it.time < commit.time) == (it.completion > commit.completion);
             for other in commits.iter().filter(|it| it.time != commit.time).filter(crosses) {
                 schema = self.recorded_by(other, false).await?.filter(|it| it.extends(&schema)).unwrap_or(schema);

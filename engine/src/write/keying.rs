@@ -68,7 +68,8 @@ impl Keying {
         takeover::find_encoding(snapshot, schema, builtin, paths_are_free, extent).await
     }
 
-    fn configured(context: &Context) -> Result<Self> {
+    /// With no look at the stored rows.
+    pub fn configured(context: &Context) -> Result<Self> {
         let (config, options) = (&context.config, &context.options);
         let (generator, builtin) = match options.extension::<Arc<dyn KeyGenerator>>() {
             Some(own) => (own.clone(), None),

@@ -258,7 +258,9 @@ impl Transaction {
                 return Ok(());
             }
             Change::Slices(slices) => {
-                let blank = self.blank(&seen, &schema, Operation::Delete, true).await?;
+                // It makes no key, and the rows that would show how those are printed may be unreadable.
+                let blank =
+                    Staged::empty(&seen.context, Keying::configured(&seen.context)?, &schema, Operation::Delete)?;
                 let mut write = PendingWrite::of_slices(&seen, &schema, blank, slices.to_vec()).await?;
                 write.starts_anew = true;
                 self.settle(Some(write));

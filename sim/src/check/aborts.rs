@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use drawstring::{Error, ErrorKind, Reason};
 use drawstring_model::meaning::{KeyScope, Query};
-use drawstring_model::stored::{Action, Instant, Name, Timeline};
+use drawstring_model::stored::{Action, Instant, Name, State, Timeline};
 use drawstring_model::{Invariant, Time, Value};
 
 use super::{Call, Check, Failure, Judge};
@@ -50,6 +50,12 @@ impl Call {
     fn met_pending(&self, action: Action) -> bool {
         self.concurrent.values().any(|instant| instant.action == action)
     }
+}
+
+/// V3: whether a compaction waits to be run, and logs are named after it.
+pub(super) fn must_be_run(timeline: &Timeline, plan: Time) -> bool {
+    timeline.get(plan).is_some_and(|it| it.state == State::Requested)
+        && timeline.commits().flat_map(|it| &it.detail.written).any(|file| file.name.slice == Some(plan))
 }
 
 fn has_no_schema(timeline: &Timeline) -> bool {
@@ -114,7 +120,7 @@ impl Judge {
                 call.may_have_lost(Struck::Heartbeat) || is_cancelled || call.met_pending(Action::Restore)
             }
             (ErrorKind::Conflict, _) if call.query.is_some() => call.met_pending(Action::Restore),
-            (ErrorKind::Conflict, _) => had_rival(self, call),
+            (ErrorKind::Conflict, _) => call.met_unwatched_write || had_rival(self, call),
             (ErrorKind::Cleaned, _) => {
                 let is_past_it =
                     |clean: &Instant| saved.is_some_and(|time| clean.detail.target.is_none_or(|it| time < it));
@@ -210,18 +216,12 @@ impl Judge {
     }
 
     fn is_beyond_version_6(&self, call: &Call, service: Service) -> bool {
-        let names_slice = |timeline: &Timeline| {
-            timeline
-                .commits()
-                .flat_map(|it| &it.detail.written)
-                .any(|file| file.name.slice.is_some() && file.name.slice == call.target)
-        };
         match service {
             Service::ToggleSecondaryIndex | Service::ToggleColumnIndex | Service::ToggleExpressionIndex => true,
             Service::Savepoint { .. } => {
                 self.setup.storage != Storage::Disk && call.target.is_some_and(|time| self.gone.had_old_savepoint(time))
             }
-            Service::RollBackNewest => call.saw(names_slice),
+            Service::RollBackNewest => call.saw(|timeline| call.target.is_some_and(|it| must_be_run(timeline, it))),
             _ => false,
         }
     }

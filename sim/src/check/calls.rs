@@ -71,6 +71,7 @@ impl Judge {
             is_disturbed: false,
             began_in_archival: !self.is_archival_finished(files),
             met_metadata_clean: false,
+            met_unwatched_write: self.has_unwatched_write(files),
             least_retained: self.policy.retained,
             unclaimed: pending()
                 .filter(|it| it.state == State::Requested)
@@ -130,7 +131,8 @@ impl Judge {
                 at(&self.writes(), back).map(|(requested, _)| requested)
             }
             Service::RollBackNewest => {
-                self.table.timeline.pending().filter(|it| it.action.is_commit()).map(|it| it.requested).max()
+                let pending = self.table.timeline.pending().filter(|it| it.action.is_commit());
+                pending.map(|it| it.requested).max().filter(|time| !self.may_be_running_in_hudi(*time))
             }
             Service::Restore => savepoints.next_back(),
             _ => savepoints.next(),

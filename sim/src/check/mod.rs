@@ -8,6 +8,7 @@ mod calls;
 mod cells;
 mod failure;
 mod hbase;
+mod hudi;
 #[cfg(all(feature = "gate", unix))]
 mod outside;
 mod policy;
@@ -65,6 +66,8 @@ struct Call {
     is_disturbed: bool,
     /// Whether another has deleted a file of the metadata table meanwhile.
     met_metadata_clean: bool,
+    /// Whether a write of Hudi's was pending at some time, with nothing to show that it had failed.
+    met_unwatched_write: bool,
     /// The fewest commits that the table has been told to retain meanwhile.
     least_retained: usize,
     /// Whether commits that the history has were still on the timeline when it began.
@@ -157,6 +160,8 @@ pub(crate) struct Judge {
     foreign: BTreeSet<String>,
     /// The archived instants that storage has forgotten.
     pruned: Vec<Instant>,
+    /// The instants that the actor which stands for Hudi has requested.
+    by_hudi: BTreeSet<Time>,
 }
 
 impl Judge {
@@ -197,6 +202,7 @@ impl Judge {
             has_repeats: false,
             foreign: BTreeSet::new(),
             pruned: Vec::new(),
+            by_hudi: BTreeSet::new(),
             setup: setup.clone(),
             shape,
         }

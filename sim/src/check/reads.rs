@@ -17,17 +17,33 @@ impl Judge {
             return self.check_feed(actor, call, query, Err(Refusal::Cleaned), None);
         }
         self.check_checkpoint(query, &reading)?;
-        if let Operation::Question(question) = &call.operation {
-            return self.check_question(call, question, query, &reading);
+        let mut verdict = Ok(());
+        for meant in self.as_cut_by_hudi(call, query) {
+            verdict = match meant {
+                Some(meant) => self.check_answer_to(actor, call, query, meant, &reading),
+                None if reading.rows == Err(Refusal::PendingWrite) => Ok(()),
+                None => self.fail(Invariant::Feed.broken(format!("{query:?} passed a pending write of Hudi's")), None),
+            };
+            if verdict.is_ok() {
+                break;
+            }
         }
-        let answer = self.check_read(call, query, &call.moments, &reading)?;
-        match query {
+        verdict
+    }
+
+    /// `meant` is the query whose answer `asked` must have.
+    fn check_answer_to(&mut self, actor: usize, call: &Call, asked: Query, meant: Query, reading: &Reading) -> Going {
+        if let Operation::Question(question) = &call.operation {
+            return self.check_question(call, question, meant, reading);
+        }
+        let answer = self.check_read(call, meant, &call.moments, reading)?;
+        match asked {
             _ if answer.is_err() => {}
             Query::Snapshot if !reading.has_added_column() => self.check_no_column_was_added(call)?,
             Query::AsOf(time) if reading.has_added_column() => self.check_column_was_added_by(time)?,
             _ => {}
         }
-        self.check_feed(actor, call, query, answer, reading.checkpoint)
+        self.check_feed(actor, call, asked, answer, reading.checkpoint)
     }
 
     /// The next increment starts at the checkpoint, so no write may lie between that and the end of this one.

@@ -51,10 +51,11 @@ impl Judge {
                 call.groups.insert(group_of(file));
                 None
             }
-            Kind::Heartbeat => path.rsplit('/').next().and_then(|name| name.parse().ok()),
+            Kind::Heartbeat => path::beating_for(path),
             // Another's requested file may pass through here, when a lease is taken over.
             Kind::Instant(InstantFile { requested, state: State::Requested, .. }) => {
-                Some(requested).filter(|time| self.setup.lock != Lock::Lease || !self.attempts.contains_key(time))
+                let is_own = self.setup.lock != Lock::Lease || self.setup.actors[actor].is_hudi;
+                Some(requested).filter(|time| is_own || !self.attempts.contains_key(time))
             }
             _ => None,
         };
@@ -74,6 +75,10 @@ impl Judge {
     }
 
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
+        self.check_change(change, files).inspect(|()| self.note_hudis_work(change, files))
+    }
+
+    fn check_change(&mut self, change: &Change, files: &Files) -> Going {
         if self.is_foreign(change.path) {
             return self.fail(
                 Invariant::Durable.broken(format!("{} was none of the table's, and is gone", change.path)),

@@ -9,6 +9,7 @@ use drawstring_model::Time;
 use drawstring_model::meaning::TableType;
 use drawstring_model::stored::{self, Action, Instant, Keep, Retention, Timeline};
 
+use super::aborts::must_be_run;
 use super::policy::{Policy, shifted};
 use super::{Call, Check, Finding, Judge};
 use crate::rows::VALUE;
@@ -169,7 +170,9 @@ impl Judge {
             Service::CompactLogs => self.unplanned(call, Action::LogCompaction, 2),
             Service::Cluster => self.unplanned(call, Action::Clustering, 2),
             Service::RollBackNewest => {
-                let left = self.table.timeline.get(call.target?).filter(|instant| instant.is_pending());
+                let (timeline, target) = (&self.table.timeline, call.target?);
+                let left =
+                    timeline.get(target).filter(|instant| instant.is_pending() && !must_be_run(timeline, target));
                 left.map(|instant| format!("{instant} is left"))
             }
             Service::Clean if self.is_settled(files) => self.uncleaned(call),

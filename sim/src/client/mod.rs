@@ -1,5 +1,6 @@
 //! An actor's side of a run: a process that calls the engine's public API.
 
+mod disguise;
 mod follower;
 mod options;
 mod reads;
@@ -11,8 +12,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drawstring::env::lock::{LeaseLock, LeaseTerms};
-use drawstring::env::{Env, TableLock};
+use drawstring::env::lock::{BothLocks, LeaseLock, LeaseTerms};
+use drawstring::env::{Env, Store, TableLock};
 use drawstring::format::schema::{PARTITION_PATH, RECORD_KEY};
 use drawstring::{
     Assignments, Commit, Error, Filter, Ingest, Merge, Operation, Options, SourceFile, Table, WriteOptions,
@@ -21,6 +22,7 @@ use drawstring_model::meaning::{Isolation, Query, Refusal};
 use drawstring_model::{RowId, Time};
 use futures::{StreamExt, stream};
 
+use self::disguise::Disguise;
 pub(crate) use self::options::settings;
 pub(crate) use self::reads::Reading;
 pub(crate) use self::services::RETAINED;
@@ -29,7 +31,7 @@ use crate::Executor;
 use crate::Rule;
 use crate::planted::{Careless, Unfenced, plant_in};
 use crate::rows::{Cell, Cells, Shape, VALUE, cells_of, clauses_of, show};
-use crate::schedule::{InputRow, Lock, Question, Read, Service, Setup, Storage, Way, Write, WriteKind};
+use crate::schedule::{InputRow, Lock, Question, Read, Service, Setup, Storage, TIMELINE_ZONE, Way, Write, WriteKind};
 use crate::world::{GatedHBase, GatedStore, Lane, OsLock, Process, Shared, Watched, World};
 
 /// That of the row which a write with a quarantine must leave out.
@@ -91,7 +93,10 @@ pub(crate) struct Client {
 struct Session {
     process: Process,
     env: Env,
+    /// Only the table's creator gives the settings that the table stores.
     options: Options,
+    later_options: Options,
+    is_beside_hudi: bool,
     shape: Shape,
     /// How many commits the table was made to retain, if its policy counts them.
     first_retained: Option<usize>,
@@ -115,31 +120,29 @@ impl Client {
         life: u64,
     ) -> Self {
         let (process, location) = (Process::new(world, executor, setup, actor, life), world.get().location.clone());
-        let store = Arc::new(GatedStore { process: process.clone(), storage: setup.storage, location, own: None });
+        let gated = GatedStore { process: process.clone(), storage: setup.storage, location, own: None };
+        let is_hudi = setup.actors.get(actor).is_some_and(|actor| actor.is_hudi);
+        let store: Arc<dyn Store> = match is_hudi {
+            true => Arc::new(Disguise::new(gated, setup.is_version_6())),
+            false => Arc::new(gated),
+        };
         let runtime = Arc::new(process.clone());
         let lock: Box<dyn TableLock> = match setup.lock {
-            Lock::OperatingSystem => Box::new(OsLock(process.clone())),
-            Lock::Lease => {
-                let length = Duration::from_millis(setup.timing.lease_ms.into());
-                let silence = Some(length).filter(|_| setup.timing.is_watched);
-                let validity = if silence.is_some() { 75 * length } else { length };
-                let terms = LeaseTerms {
-                    validity,
-                    renew_every: length / 2,
-                    silence,
-                    is_numbered: setup.storage == Storage::Hdfs,
-                };
-                let lock: Box<dyn TableLock> = Box::new(LeaseLock::new(store.clone(), runtime.clone(), terms));
-                if without.contains(&Rule::LockReleasedByNonOwner) {
-                    Box::new(Careless { lock, store: store.clone() })
-                } else if without.contains(&Rule::LockExpiresWhileHeld) {
-                    Box::new(Unfenced(lock))
-                } else {
-                    lock
-                }
-            }
+            Lock::Lease if !setup.has_hudi() => lease(&process, &store, setup, without),
+            Lock::Lease if !is_hudi => Box::new(BothLocks {
+                outer: Arc::new(OsLock(process.clone())),
+                inner: lease(&process, &store, setup, without).into(),
+                runtime: runtime.clone(),
+            }),
+            _ => Box::new(OsLock(process.clone())),
         };
         let lock = Arc::new(Watched { lock, process: process.clone() });
+        let options: Options = settings(setup).into_iter().collect();
+        let later_options = match is_hudi {
+            true => options.clone(),
+            false if setup.stores_nothing => settings(setup).into_iter().filter(|it| it.0 != TIMELINE_ZONE).collect(),
+            false => options.of_this_run(),
+        };
         let hbase = Arc::new(GatedHBase::new(&process, setup));
         let session = Session {
             process: process.clone(),
@@ -148,7 +151,9 @@ impl Client {
                 without,
                 Some(process.clone()),
             ),
-            options: settings(setup).into_iter().collect(),
+            options,
+            later_options,
+            is_beside_hudi: setup.has_hudi(),
             shape: Shape::new(setup),
             first_retained: setup.option(services::RETAINED).and_then(|count| count.parse().ok()),
             table: Shared::default(),
@@ -226,17 +231,27 @@ impl Client {
     }
 }
 
-impl Session {
-    /// Only the table's creator gives the settings that the table stores.
-    fn later_options(&self) -> Options {
-        self.options.of_this_run()
+fn lease(process: &Process, store: &Arc<dyn Store>, setup: &Setup, without: &[Rule]) -> Box<dyn TableLock> {
+    let length = Duration::from_millis(setup.timing.lease_ms.into());
+    let silence = Some(length).filter(|_| setup.timing.is_watched);
+    let validity = if silence.is_some() { 75 * length } else { length };
+    let terms = LeaseTerms { validity, renew_every: length / 2, silence, is_numbered: setup.storage == Storage::Hdfs };
+    let lock: Box<dyn TableLock> = Box::new(LeaseLock::new(store.clone(), Arc::new(process.clone()), terms));
+    if without.contains(&Rule::LockReleasedByNonOwner) {
+        Box::new(Careless { lock, store: store.clone() })
+    } else if without.contains(&Rule::LockExpiresWhileHeld) {
+        Box::new(Unfenced(lock))
+    } else {
+        lock
     }
+}
 
+impl Session {
     async fn open(&self) -> drawstring::Result<Table> {
         if let Some(table) = self.table.get().clone().filter(|_| !self.reopens) {
             return Ok(table);
         }
-        let table = Table::open_in(self.env.clone(), self.later_options()).await?;
+        let table = Table::open_in(self.env.clone(), self.later_options.clone()).await?;
         Ok(self.table.get().insert(table).clone())
     }
 
@@ -265,7 +280,7 @@ impl Session {
         notes: &Shared<Notes>,
     ) -> drawstring::Result<Option<Commit>> {
         if let Some(verdict) = write.verdict {
-            let options = self.later_options().validator(Arc::new(Witness { verdict, notes: notes.clone() }));
+            let options = self.later_options.clone().validator(Arc::new(Witness { verdict, notes: notes.clone() }));
             table = Table::open_in(self.env.clone(), options).await?;
         }
         let bad = write.rows.first().filter(|_| write.quarantines).map(|row| InputRow { value: BAD_VALUE, ..*row });

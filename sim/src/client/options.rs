@@ -53,6 +53,7 @@ pub(crate) fn settings(setup: &Setup) -> BTreeMap<String, String> {
     let is_implied = |key: &str| key == "hoodie.record.merge.mode" && setup.option(PAYLOAD).is_some();
     let always = always.into_iter().filter(|(key, _)| !is_implied(key));
     let always = always.chain(hbase.into_iter().filter(|_| index == "HBASE"));
+    let always = always.chain(setup.has_hudi().then_some(("hoodie.write.lock.provider", "zookeeper")));
     let texts = always.chain(by_day.into_iter().filter(|_| matches!(setup.keys, Keys::Timestamp | Keys::Custom)));
     (texts.map(|(key, value)| (key.to_owned(), value.to_owned())))
         .chain(timing.map(|(key, millis)| (key.to_owned(), millis.to_string())))

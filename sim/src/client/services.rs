@@ -1,7 +1,7 @@
 //! Table services, as the engine's calls.
 
 use drawstring::format::schema::RECORD_KEY;
-use drawstring::{Action, Alteration, MetadataIndex, Result, Service as Work, State, Table};
+use drawstring::{Action, Alteration, Instant, MetadataIndex, Result, Service as Work, State, Table};
 use drawstring_model::Time;
 
 use super::Session;
@@ -27,7 +27,7 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         Service::CompactInTasks => return Box::pin(super::tasks::compact(table)).await,
         Service::RunLogCompaction => return table.execute(&Work::LogCompaction).await.map(drop),
         Service::RunClustering => return table.execute(&Work::Clustering).await.map(drop),
-        Service::Recover => return recover(table).await,
+        Service::Recover => return recover(table, session.is_beside_hudi).await,
         Service::ToggleIndex => return toggle_index(table, MetadataIndex::BloomFilters).await,
         Service::ToggleSecondaryIndex => {
             return toggle_index(table, MetadataIndex::Secondary { name: VALUE.into(), column: VALUE.into() }).await;
@@ -94,7 +94,7 @@ async fn toggle_index(table: &Table, index: MetadataIndex) -> Result<()> {
 }
 
 /// What an operator does about a table that dead processes have left.
-async fn recover(table: &Table) -> Result<()> {
+async fn recover(table: &Table, is_beside_hudi: bool) -> Result<()> {
     // It finishes the change that a lease may hold, and may then be refused for a restore.
     _ = table.run(&Work::Rollback(None)).await;
     let mut instants = table.timeline().await?;
@@ -106,6 +106,18 @@ async fn recover(table: &Table) -> Result<()> {
         instants = table.timeline().await?;
     }
     table.run(&Work::Rollback(None)).await?;
+    if is_beside_hudi {
+        // Nothing shows that Hudi's process is gone, so the engine asks to be told.
+        let is_write = |action| matches!(action, Action::Commit | Action::DeltaCommit | Action::ReplaceCommit);
+        let is_begun =
+            |it: &Instant| it.state == State::Inflight || (it.state == State::Requested && is_write(it.action));
+        let writes_files = |action| {
+            is_write(action) || matches!(action, Action::Compaction | Action::LogCompaction | Action::Clustering)
+        };
+        for instant in table.timeline().await?.into_iter().filter(|it| is_begun(it) && writes_files(it.action)) {
+            table.run(&Work::Rollback(Some(instant.time))).await?;
+        }
+    }
     for instant in instants.into_iter().filter(|instant| instant.state != State::Completed) {
         match instant.action {
             Action::Compaction => table.execute(&Work::Compaction).await?,

@@ -182,7 +182,7 @@ impl<'a> Run<'a> {
                 member.polls >= POLLS && arrival.request.asks_for_lock() && self.holder.is_some_and(is_held);
             let is_there = goal.as_ref().is_some_and(|(goal, _)| *goal == point);
             let fault = goal.as_ref().and_then(|(_, fault)| *fault).filter(|_| is_there);
-            let fault = fault.filter(|fault| arrival.request.can_suffer(*fault, self.setup.storage));
+            let fault = fault.filter(|fault| arrival.request.can_suffer(*fault, self.setup));
             if is_there || is_blocked {
                 (*reached.0, *reached.1) = (Some(point.clone()), fault);
                 if fault.is_none() {

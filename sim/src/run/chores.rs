@@ -4,9 +4,9 @@ use bytes::Bytes;
 use drawstring::env::{PutMode, join};
 
 use super::{Going, Run};
-use crate::schedule::{Chore, Fault, Step};
-use crate::world::Request;
+use crate::schedule::{Chore, Fault, HudiZone, Step};
 use crate::world::path::{self, Kind};
+use crate::world::{EPOCH_MS, Request};
 
 const NOTES: [&str; 4] = ["_SUCCESS", ".DS_Store", "export.parquet", "part-00000-c000.snappy.parquet"];
 const COPY: &str = "backup";
@@ -30,6 +30,17 @@ impl Run {
             }
         }
         self.settle().await
+    }
+
+    /// Takes a new table's settings away. Only Java's comment in its properties then tells the zone of its timeline.
+    pub(super) fn leave_as_hudi_would(&mut self) {
+        let date = HudiZone::of(&self.setup).map_or("Wed Jan 01 00:00:00 UTC 2025", |zone| zone.epoch);
+        let comment = format!("#Updated at 2025-01-01T00:00:00Z\n#{date}\n");
+        let bytes = [comment.as_bytes(), self.files.get(path::PROPERTIES).map_or(&[], |it| it)].concat().into();
+        _ = self
+            .files
+            .serve(&Request::Put { path: path::PROPERTIES.into(), bytes, mode: PutMode::Overwrite }, EPOCH_MS);
+        _ = self.files.serve(&Request::Delete { path: path::SETTINGS.into() }, EPOCH_MS);
     }
 
     /// Whether the lease may hold an archival that is yet to be applied, and so to show the judge what it has taken.

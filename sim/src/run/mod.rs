@@ -296,6 +296,8 @@ impl Run {
             let index = GatedHBase::path(0, &self.world.get().location);
             self.judge.check_hbase(self.files.hbase.entry(index).or_default())?;
         }
+        let now_ms = self.world.get().now_ms;
+        self.judge.check_behind_hudis_clock(now_ms)?;
         self.judge.check_tidy(&self.files)?;
         self.damage_and_repair().await
     }
@@ -303,6 +305,9 @@ impl Run {
     async fn create_table(&mut self) -> Going {
         self.members[self.actors().end].client.create();
         let outcome = self.serve_operator().await?;
+        if self.setup.stores_nothing {
+            self.leave_as_hudi_would();
+        }
         self.judge.created(outcome, &self.files)
     }
 

@@ -105,7 +105,7 @@ impl Run {
 
     async fn step_if_possible(&mut self, actor: usize, lane: Lane, fault: Option<Fault>) -> Going {
         if let Some(fault) = fault {
-            let is_possible = self.peek(actor, lane, |request| request.can_suffer(fault, self.setup.storage));
+            let is_possible = self.peek(actor, lane, |request| request.can_suffer(fault, &self.setup));
             require(is_possible == Some(true), || format!("cannot meet a {fault} there"))?;
         }
         self.step(actor, lane, fault).await

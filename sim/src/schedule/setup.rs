@@ -11,6 +11,7 @@ use crate::Error;
 
 pub(crate) const BUCKET_ENGINE: &str = "hoodie.index.bucket.engine";
 pub(crate) const KEY_GENERATOR: &str = "hoodie.datasource.write.keygenerator.type";
+pub(crate) const TIMELINE_ZONE: &str = "drawstring.timeline.zone";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,6 +49,9 @@ pub struct Setup {
     /// Whether each operation opens the table anew, as the command does, and so has nothing cached.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reopens: bool,
+    /// Whether the table is made as Hudi makes it, with no settings. Our actors are then given all but its zone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stores_nothing: bool,
 }
 
 /// A process, or the one that takes its place when it dies.
@@ -57,6 +61,29 @@ pub struct Actor {
     pub name: String,
     /// How far its clock is ahead of storage's.
     pub skew_ms: u32,
+    /// Whether it leaves on storage what Hudi would. All actors then take one more lock, as with ZooKeeper.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_hudi: bool,
+}
+
+/// A zone for Hudi's JVM, as it is while a run lasts.
+pub(crate) struct HudiZone {
+    pub name: &'static str,
+    pub offset_minutes: i64,
+    /// How Java prints the moment at which every run begins.
+    pub epoch: &'static str,
+}
+
+impl HudiZone {
+    pub const ALL: [Self; 2] = [
+        Self { name: "Asia/Kolkata", offset_minutes: 330, epoch: "Wed Jan 01 05:30:00 IST 2025" },
+        Self { name: "America/Los_Angeles", offset_minutes: -480, epoch: "Tue Dec 31 16:00:00 PST 2024" },
+    ];
+
+    /// `None` for a timeline in UTC.
+    pub fn of(setup: &Setup) -> Option<Self> {
+        Self::ALL.into_iter().find(|zone| setup.option(TIMELINE_ZONE) == Some(zone.name))
+    }
 }
 
 /// The key generator.
@@ -174,10 +201,11 @@ impl Setup {
             page_size: None,
             repeats_tasks: false,
             audited: false,
-            actors: actors.iter().map(|name| Actor { name: (*name).to_owned(), skew_ms: 0 }).collect(),
+            actors: actors.iter().map(|name| Actor { name: (*name).to_owned(), skew_ms: 0, is_hudi: false }).collect(),
             content: Content::default(),
             has_tiny_sizes: false,
             reopens: false,
+            stores_nothing: false,
         }
     }
 
@@ -187,6 +215,14 @@ impl Setup {
 
     pub(crate) fn is_on(&self, key: &str) -> bool {
         self.option(key) == Some("true")
+    }
+
+    pub(crate) fn is_version_6(&self) -> bool {
+        self.option("hoodie.table.version") == Some("6")
+    }
+
+    pub(crate) fn has_hudi(&self) -> bool {
+        self.actors.iter().any(|actor| actor.is_hudi)
     }
 
     pub(crate) fn has_metadata_table(&self) -> bool {
@@ -267,7 +303,8 @@ impl fmt::Display for Setup {
         write!(
             f,
             "{table_type}, {merge_mode}-time ordering, {keys} keys, {index} index, {concurrency}, \
-             {isolation} isolation, {lock} on {storage}"
+             {isolation} isolation, {lock} on {storage}{}",
+            if self.has_hudi() { ", shared with Hudi" } else { "" }
         )
     }
 }

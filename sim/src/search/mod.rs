@@ -4,6 +4,7 @@ mod campaign;
 mod enumerate;
 mod everyday;
 mod hazards;
+mod hudi;
 mod marks;
 mod old_logs;
 mod options;

@@ -8,8 +8,8 @@ use fastrand::Rng;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
 use crate::schedule::{
-    CHANGELOG, Concurrency, Content, Index, KeyValues, Keys, OrderingValues, PARTITIONED_KEYS, PartitionValues, Setup,
-    Type,
+    CHANGELOG, Concurrency, Content, HudiZone, Index, KeyValues, Keys, OrderingValues, PARTITIONED_KEYS,
+    PartitionValues, Setup, TIMELINE_ZONE, Type,
 };
 
 const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
@@ -65,7 +65,7 @@ impl Drawn<'_> {
     /// What is fixed when the table is created.
     fn table(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
         self.draw(0.15, "hoodie.table.version", &["9"]);
-        self.draw(0.1, "drawstring.timeline.zone", &["Asia/Kolkata", "America/Los_Angeles"]);
+        self.draw(0.1, TIMELINE_ZONE, &HudiZone::ALL.map(|zone| zone.name));
         if self.draw(0.05, DELETE_MARKER[0], &["op"]).is_some() {
             self.draw(1.0, DELETE_MARKER[1], &["D"]);
         }

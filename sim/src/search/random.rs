@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 
+use super::hudi::is_for_hudi;
 use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
@@ -164,7 +165,8 @@ impl RandomScheduler {
         }
         for _ in 0..self.calm {
             self.meddle(run).await?;
-            undisturbed(run, 0, self.workload.next(&mut self.rng)).await?;
+            let operation = self.workload.next(&mut self.rng);
+            undisturbed(run, self.hudi_for(run, &operation).unwrap_or(0), operation).await?;
         }
         for _ in 0..MOST_DECISIONS {
             if self.begun >= self.operations && !run.actors().any(|actor| run.is_busy(actor)) {
@@ -183,6 +185,12 @@ impl RandomScheduler {
             undisturbed(run, reader, self.workload.look_back(&mut self.rng, writes)).await?;
         }
         Ok(())
+    }
+
+    /// The actor that stands for Hudi, for half of the operations that it is free for.
+    fn hudi_for(&mut self, run: &Run, operation: &Operation) -> Option<usize> {
+        let hudi = run.actors().find(|actor| run.setup.actors[*actor].is_hudi && !run.is_busy(*actor));
+        hudi.filter(|_| is_for_hudi(operation) && self.rng.bool())
     }
 
     fn is_stalled(&self, actor: usize) -> bool {
@@ -357,7 +365,8 @@ impl RandomScheduler {
                 Operation::Service(_) | Operation::Write(_) => WRITER,
             };
             let suits = |actor: &usize| run.setup.actors[*actor].name.starts_with(role) && !run.is_busy(*actor);
-            if let Some(actor) = self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>()) {
+            let hudi = self.hudi_for(run, &operation);
+            if let Some(actor) = hudi.or_else(|| self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>())) {
                 self.begun += 1;
                 self.standings[actor] =
                     Standing { priority: self.rng.i64(0..), doing: operation.kind(), ..Standing::default() };
@@ -395,7 +404,7 @@ impl RandomScheduler {
 /// One of `kinds` that the lane's next request can suffer.
 fn draw_fault(rng: &mut Rng, kinds: &[Fault], run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
     let possible = run.peek(actor, lane, |request| {
-        Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, run.setup.storage)))
+        Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, &run.setup)))
     });
     rng.choice(possible?)
 }

@@ -111,7 +111,8 @@ impl Shrinker {
     }
 
     fn simplify_setup(&mut self) {
-        let edits: [fn(&mut Schedule); 16] = [
+        let edits: [fn(&mut Schedule); 17] = [
+            |schedule| schedule.setup.stores_nothing = false,
             |schedule| schedule.setup.has_tiny_sizes = false,
             |schedule| schedule.setup.content = <_>::default(),
             |schedule| schedule.setup.content.keys = <_>::default(),
@@ -128,7 +129,11 @@ impl Shrinker {
             |schedule| schedule.setup.repeats_tasks = false,
             |schedule| schedule.setup.parallelism = 1,
             |Schedule { setup, steps, .. }| {
-                setup.actors.retain(|actor| steps.iter().any(|step| step.actor() == Some(&actor.name)));
+                // The first actor recovers the table, which Hudi is not to do.
+                let first = setup.has_hudi().then(|| setup.actors[0].name.clone());
+                let acts =
+                    |name: &str| first.as_deref() == Some(name) || steps.iter().any(|it| it.actor() == Some(name));
+                setup.actors.retain(|actor| acts(&actor.name));
             },
         ];
         for edit in edits {

@@ -4,6 +4,7 @@ use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
 use super::everyday::{with_remembered_deletes, with_shifting_columns};
+use super::hudi::with_hudi;
 use super::options::{
     content, options, with_changelog, with_merge_rule, with_old_version, with_partial_upserts, with_partitioned_keys,
 };
@@ -13,7 +14,7 @@ pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
 pub(super) const READER: &str = "reader";
 
-const DEFAULTS_SHARE: f64 = 0.62;
+const DEFAULTS_SHARE: f64 = 0.64;
 /// The options that only say after how many rows or commits something happens.
 const THRESHOLDS: &[&str] = &[
     "hoodie.parquet.small.file.limit",
@@ -41,10 +42,10 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
     with_shifting_columns(with_partial_upserts(with_old_version(match chance(rng, DEFAULTS_SHARE) {
-        true => by_default(rng, isolation),
+        true => with_hudi(by_default(rng, isolation), 0.06),
         false => {
             let drawn = with_hbase(with_options(rng, isolation));
-            with_remembered_deletes(with_changelog(with_merge_rule(with_partitioned_keys(drawn))))
+            with_hudi(with_remembered_deletes(with_changelog(with_merge_rule(with_partitioned_keys(drawn)))), 0.25)
         }
     })))
 }
@@ -153,6 +154,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         content: content(rng, keys, &options),
         has_tiny_sizes: rng.bool(),
         reopens: chance(rng, 0.15),
+        stores_nothing: false,
         options,
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
@@ -186,7 +188,7 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
     let roles = [(WRITER, writers), (SERVICE, services), (READER, rng.u8(1..=2))];
     let names = roles.into_iter().flat_map(|(role, count)| (1..=count).map(move |number| format!("{role}-{number}")));
     let skew_ms = if chance(rng, 0.1) { Timing::UNDECLARED_SKEW_MS } else { timing.max_skew_ms };
-    names.map(|name| Actor { name, skew_ms: rng.u32(..skew_ms) }).collect()
+    names.map(|name| Actor { name, skew_ms: rng.u32(..skew_ms), is_hudi: false }).collect()
 }
 
 #[cfg(test)]
@@ -213,7 +215,6 @@ mod tests {
             &[
                 "drawstring.threads",
                 "hoodie.memory.spillable.",
-                "hoodie.write.lock.provider",
                 "hoodie.write.lock.storage.",
                 "hoodie.write.lock.filesystem.",
                 "hoodie.write.lock.zookeeper.",
@@ -239,7 +240,9 @@ mod tests {
         let is_default = |setup: &Setup| {
             let is_threshold = |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits");
             let others: Vec<_> = setup.options.iter().filter(|(key, _)| !is_threshold(key)).map(|(_, it)| it).collect();
-            others == ["inline", "true"] && (setup.index, setup.concurrency) == (Index::Bloom, Concurrency::Optimistic)
+            others == ["inline", "true"]
+                && !setup.has_hudi()
+                && (setup.index, setup.concurrency) == (Index::Bloom, Concurrency::Optimistic)
         };
         let setups = (0..2000).map(|seed| setup(&mut Rng::with_seed(seed), Isolation::Strict));
         assert!(setups.filter(is_default).count() >= 1000);

@@ -86,6 +86,7 @@ impl Workload {
         let may_get_buckets = matches!(setup.index, Index::Simple | Index::Bloom)
             && has_keys
             && !duplicates
+            && !setup.has_hudi()
             && !setup.has_virtual_keys()
             && !setup.deletes_everywhere()
             && !setup.options.keys().any(|key| key.starts_with("hoodie.clustering.") && key.ends_with("inline"));
@@ -355,7 +356,9 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let shifts = setup.content.has_shifting_columns;
     let can_be_ingested = matches!(setup.keys, Keys::NonPartitioned | Keys::Simple | Keys::Complex)
         && !setup.has_virtual_keys()
-        && setup.isolation == Isolation::Strict;
+        && setup.isolation == Isolation::Strict
+        // By V4 it would wait for Hudi's pending writes.
+        && !(setup.has_hudi() && setup.is_version_6());
     // Rows that are written again get new generated keys, and go to the partition that their columns name.
     let keeps_identities =
         has_keys && !setup.has_virtual_keys() && Shape::new(setup).config.key_scope != KeyScope::GlobalStaying;
@@ -398,7 +401,8 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.15, 3, &[service(RollBackNewest)]),
         (0.15, 3, &[service(ScheduleClean)]),
         (when(setup.has_metadata_table(), 0.15), 2, &[service(CheckMetadata)]),
-        (0.1, 3, &[service(Alter), service(AlterRetention)]),
+        // Hudi would go on with the options of its job.
+        (when(!setup.has_hudi(), 0.1), 3, &[service(Alter), service(AlterRetention)]),
         // After a drop it makes a second commit, which the judge has no operation for.
         (when(!shifts, 0.08), 2, &[Kind::Erase]),
         (when(setup.isolation == Isolation::Strict, 0.08), 2, &[service(Repair)]),

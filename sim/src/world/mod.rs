@@ -22,6 +22,7 @@ pub(crate) use self::store::GatedStore;
 
 /// 2025-01-01 00:00:00 UTC, when every run begins.
 pub(crate) const EPOCH_MS: i64 = 1_735_689_600_000;
+pub(crate) const EPOCH: drawstring_model::Time = 20_250_101_000_000_000;
 
 /// The part of a process that a scheduler can pick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,6 +6,9 @@ use drawstring_model::Time;
 /// No file has this path. It starts those that stand for tables in HBase.
 pub(crate) const HBASE: &str = ".hoodie/hbase-";
 pub(crate) const LOCKS: &str = ".hoodie/.locks/";
+pub(crate) const RECORDS: &str = ".hoodie/.drawstring";
+/// Ends the name of what a runner leaves in place of its heartbeat.
+pub(crate) const GIVEN_UP: &str = ".given-up";
 const MARKERS: &str = ".hoodie/.temp";
 const METADATA_TABLE: &str = ".hoodie/metadata";
 pub(crate) const SETTINGS: &str = ".hoodie/drawstring.properties";
@@ -89,6 +92,11 @@ pub(crate) fn marker(time: Time, path: &str) -> String {
 
 pub(crate) fn heartbeat(time: Time) -> String {
     format!(".hoodie/.heartbeat/{time}")
+}
+
+/// The instant whose heartbeat is at `path`.
+pub(crate) fn beating_for(path: &str) -> Option<Time> {
+    path.strip_prefix(".hoodie/.heartbeat/")?.parse().ok()
 }
 
 /// The instant and the data file that a marker is about.

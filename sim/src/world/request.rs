@@ -8,7 +8,7 @@ use bytes::Bytes;
 use drawstring::env::{FileInfo, Listing, Object, PutMode, StoreResult};
 
 use super::path::{self, Kind};
-use crate::schedule::{Action, Fault, Storage, Verb};
+use crate::schedule::{Action, Fault, Setup, Storage, Verb};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Request {
@@ -164,7 +164,8 @@ impl Request {
     }
 
     /// Whether the storage contract lets `fault` happen to this request.
-    pub fn can_suffer(&self, fault: Fault, storage: Storage) -> bool {
+    pub fn can_suffer(&self, fault: Fault, setup: &Setup) -> bool {
+        let storage = setup.storage;
         let is_data = || self.path().is_some_and(|path| matches!(path::kind(path), Kind::Data(_)));
         let is_put = matches!(self, Self::Put { .. });
         let writes_data = || matches!(self, Self::Put { bytes, .. } if !bytes.is_empty()) && is_data();
@@ -172,6 +173,8 @@ impl Request {
             Fault::Crash => true,
             Fault::Error => self.path().is_some(),
             Fault::LostReply => is_put || matches!(self, Self::Delete { .. }),
+            // Hudi knows no fence, so nothing could keep such a put from landing in the middle of its work.
+            Fault::LatePut if setup.has_hudi() => false,
             Fault::LatePut => (is_put || self.deletes()) && (storage != Storage::Disk || self.is_for_hbase()),
             Fault::FullDisk => is_put && storage == Storage::Disk,
             Fault::TornFile | Fault::DuplicateTask => writes_data(),

@@ -1,26 +1,29 @@
 //! A lock that was chosen, held together with the default one of the table's store.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 use super::{Decision, LockHold, Record, TableLock};
 use crate::Result;
+use crate::env::Runtime;
 
-pub(super) struct BothLocks {
+pub struct BothLocks {
     /// Taken first.
     pub outer: Arc<dyn TableLock>,
     /// If either is a lease, this is.
     pub inner: Arc<dyn TableLock>,
+    pub runtime: Arc<dyn Runtime>,
 }
 
 #[async_trait]
 impl TableLock for BothLocks {
     async fn acquire(&self, patience: Duration) -> Result<Box<dyn LockHold>> {
-        let started = Instant::now();
+        let started_ms = self.runtime.now_ms();
         let outer = self.outer.acquire(patience).await?;
-        match self.inner.acquire(patience.saturating_sub(started.elapsed())).await {
+        let waited = Duration::from_millis(self.runtime.now_ms().abs_diff(started_ms));
+        match self.inner.acquire(patience.saturating_sub(waited)).await {
             Ok(inner) => Ok(Box::new(BothHolds { inner, outer })),
             Err(error) => {
                 outer.release().await;

@@ -118,10 +118,11 @@ impl Site<'_> {
             #[cfg(not(feature = "hive"))]
             HiveMetastore => return Err(crate::env::connect::needs_feature("the Hive Metastore lock", "hive")),
         };
+        let runtime = self.place.runtime.clone();
         Ok(Arc::new(match os_lock {
             // It comes first, so that waiting for a neighbour on this machine keeps nobody else out.
-            Some(os_lock) => BothLocks { outer: os_lock, inner: chosen },
-            None => BothLocks { outer: chosen, inner: self.lease(true) },
+            Some(os_lock) => BothLocks { outer: os_lock, inner: chosen, runtime },
+            None => BothLocks { outer: chosen, inner: self.lease(true), runtime },
         }))
     }
 

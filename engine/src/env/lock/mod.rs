@@ -24,6 +24,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::both::BothLocks;
 #[cfg(any(feature = "zookeeper", feature = "dynamodb", feature = "hive"))]
 use self::choose::Site;
 pub(super) use self::choose::{ChosenLock, Place};
