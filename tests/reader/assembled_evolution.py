@@ -78,7 +78,7 @@ def partial_updates():
 
 
 def overlapping_writes():
-    """Write 2 changes the columns, and completes after write 3, which has the old ones. Write 5 has the new."""
+    """Write 2 changes the columns, and completes after write 3, which has the old ones."""
     about = "The write that widens a float began before another write, and completes after it."
     for kind in "cow", "mor":
         fields = [ID, TS, optional("price", "float")]
@@ -86,7 +86,7 @@ def overlapping_writes():
             f"schema-widened-by-slow-write-{kind}", about, "F8 Q2", "widened_column", kind, fields=fields
         ) as t:
             narrow, wide = ([("id", pa.int64()), ("ts", pa.int64()), ("price", f())] for f in (pa.float32, pa.float64))
-            rows = [{"id": id, "ts": 5, "price": price} for id, price in enumerate([0.5, 1.5, 0.1, 0.2])]
+            rows = [{"id": id, "ts": 5, "price": price} for id, price in enumerate([0.5, 1.5, 0.1])]
             t.start(rows[0], schema=narrow)
             t.base(3, [rows[1]], group="quick", schema=narrow)
             t.commit(3)
@@ -96,15 +96,13 @@ def overlapping_writes():
             else:
                 t.log(2, t.records(2, rows[2]))
             t.commit(2, completed=4)
-            t.base(5, [rows[3]], group="last", schema=wide)
-            t.commit(5)
             t.expect(rows)
-            t.expect(rows[:3], as_of=at(3))
+            t.expect(rows, as_of=at(3))
             t.expect(rows[:3:2], as_of=at(2))
     about = "The write that adds a column to the schema history began before another write, and completes after it."
     with ByBytes("schema-history-of-slow-write", about, "F8 Q2", "renamed_column", "cow", fields=FIELDS[:3]) as t:
         history = {0: {5: ID, 6: TS, 7: optional("label", "string")}, 1: {5: ID, 6: TS, 7: ITEM}}
-        rows = [row(0, 5, "first"), row(1, 5, "quick"), row(2, 5, "slow", "new"), row(3, 5, "last", "new")]
+        rows = [row(0, 5, "first"), row(1, 5, "quick"), row(2, 5, "slow", "new")]
         change_columns(t, history)
         t.start(rows[0])
         t.base(3, [rows[1]], group="quick")
@@ -112,11 +110,24 @@ def overlapping_writes():
         change_columns(t, history | {2: COLUMNS}, completed=4)
         t.base(2, [rows[2]], group="slow")
         t.commit(2, completed=4)
+        t.expect(rows)
+        t.expect(rows, as_of=at(3))
+        t.expect(rows[:3:2], as_of=at(2))
+    about = "The write that drops a column began before another write, and completes after it."
+    with ByBytes("schema-dropped-by-slow-write", about, "F8 Q2", "renamed_column", "cow", fields=FIELDS[:3]) as t:
+        history = {0: {5: ID, 6: TS, 7: optional("label", "string")}, 1: {5: ID, 6: TS, 7: ITEM}}
+        rows = [{"id": id, "ts": 5} for id in range(4)]
+        change_columns(t, history)
+        t.start(rows[0] | {"item": "first"})
+        t.base(3, [rows[1] | {"item": "quick"}], group="quick")
+        t.commit(3)
+        change_columns(t, history | {2: {5: ID, 6: TS}}, completed=4)
+        t.base(2, [rows[2]], group="slow")
+        t.commit(2, completed=4)
         t.base(5, [rows[3]], group="last")
         t.commit(5)
         t.expect(rows)
         t.expect(rows[:3], as_of=at(3))
-        t.expect(rows[:3:2], as_of=at(2))
 
 
 MAKERS = [partial_updates, overlapping_writes]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .keys import partition_fields
 from .properties import Properties
 from .slices import View
-from .timeline import FILE_NAME
+from .timeline import FILE_NAME, Instant
 from .types import Field, Type, from_avro, from_history
 
 META_COLUMNS = [
@@ -31,12 +31,12 @@ def table_schema(view: View, properties: Properties) -> Schema:
     commits = commits or [commit for commit in view.timeline.commits.values() if commit.extra("schema")]
     newest = max(commits, key=lambda c: (c.is_write, c.completion if in_past else c.time), default=None)
     created = from_avro(json.loads(properties.get("table.create.schema", '{"type": "record", "fields": []}')))
-    record = from_avro(json.loads(newest.extra("schema"))) if newest else created
-    if newest and not newest.extra("latest_schema"):
+    if newest:
+        time, completion = newest.time, newest.completion
         for other in commits:
-            if other.is_write and (other.time < newest.time) == (other.completion > newest.completion):
-                rival = from_avro(json.loads(other.extra("schema")))
-                record = rival if rival.paths() > record.paths() else record
+            if other.is_write and (other.time < time) == (other.completion > completion) and extends(other, newest):
+                newest = other
+    record = from_avro(json.loads(newest.extra("schema"))) if newest else created
     versions = {}
     if newest and newest.extra("latest_schema"):
         current = json.loads(newest.extra("latest_schema"))
@@ -48,6 +48,15 @@ def table_schema(view: View, properties: Properties) -> Schema:
         absent = [name for name in partition_fields(properties) if not record.find(name)]
         fields += [Field(name, created.find(name) or Type("string")) for name in absent]
     return Schema(Type("record", fields), versions)
+
+
+def extends(commit: Instant, other: Instant) -> bool:
+    own, theirs = (from_avro(json.loads(one.extra("schema"))).leaves() for one in (commit, other))
+    versions = [json.loads(one.extra("latest_schema") or "{}").get("version_id", -1) for one in (commit, other)]
+    if (max(versions) >= 0 and versions[0] <= versions[1]) or not own.keys() >= theirs.keys():
+        return False
+    is_wider = any(own[path].is_wider_than(theirs[path]) for path in theirs)
+    return len(own) > len(theirs) or (is_wider and not any(theirs[path].is_wider_than(own[path]) for path in theirs))
 
 
 def history(view: View) -> dict[int, Type]:

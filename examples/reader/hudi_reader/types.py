@@ -9,6 +9,7 @@ Row = dict[str, Any]
 
 AVRO_NAMES = {"enum": "string", "fixed": "bytes"}
 ARROW_NAMES = {"bool": "boolean", "int32": "int", "int64": "long", "date32[day]": "date", "binary": "bytes"}
+WIDENING = ["int", "long", "float", "double", "string"]
 HISTORY_NAMES = {"binary": "bytes", "fixed": "bytes", "timestamp": "timestamp-micros", "time": "time-micros"}
 
 
@@ -17,6 +18,7 @@ class Type:
     name: str
     fields: list["Field"] = field(default_factory=list)  # Of a record. An array or a map has one, for its values.
     scale: int = 0
+    precision: int = field(default=0, compare=False)  # Only of a decimal from Avro.
 
     def find(self, path: str) -> "Type | None":
         """The type of the column with this dotted path."""
@@ -24,8 +26,15 @@ class Type:
         found = next((field.type for field in self.fields if field.name == name), None)
         return found.find(rest) if found and rest else found
 
-    def paths(self) -> set[str]:
-        return {f"{field.name}.{rest}" for field in self.fields for rest in field.type.paths() or [""]}
+    def leaves(self) -> dict[str, "Type"]:
+        """The types that hold no others, by their paths."""
+        inner = {f"{field.name}.{rest}": leaf for field in self.fields for rest, leaf in field.type.leaves().items()}
+        return inner or {"": self}
+
+    def is_wider_than(self, other: "Type") -> bool:
+        if self.name in WIDENING and other.name in WIDENING:
+            return WIDENING.index(self.name) > WIDENING.index(other.name)
+        return self.name == other.name == "decimal" and self.precision > other.precision
 
 
 @dataclass
@@ -52,6 +61,7 @@ def from_avro(schema: Any, named: dict[str, Type] | None = None) -> Type:
         return named.get(schema.rpartition(".")[2]) or Type(schema)
     kind = schema["type"]
     result = Type(schema.get("logicalType") or AVRO_NAMES.get(kind, kind), scale=schema.get("scale", 0))
+    result.precision = schema.get("precision", 0)
     if "name" in schema:
         named[schema["name"].rpartition(".")[2]] = result
     if kind == "record":
