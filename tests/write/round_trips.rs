@@ -49,6 +49,24 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn large_files_are_fetched_once_if_the_cache_on_disk_has_room() {
+    let (store, mut rng) = (DistantStore::new(), fastrand::Rng::with_seed(0));
+    let mut noise = || String::from_iter(std::iter::repeat_with(|| rng.alphanumeric()).take(3000));
+    let texts: Vec<_> = (0..1000).map(|number| (format!("k{number:03}"), noise())).collect();
+    let rows: Vec<Row<'_>> = texts.iter().map(|(key, text)| (key.as_str(), "p", 1, text.as_str())).collect();
+    create(&store, TableType::CopyOnWrite).await.write(Operation::Upsert, input([batch(&rows)])).await.unwrap();
+    let expected: Vec<_> = texts.iter().map(|(key, text)| format!("{key} {text}")).collect();
+
+    for (bytes, has_room) in [(0, false), (1 << 20, false), (4 << 20, true)] {
+        let options = Options::new().set("drawstring.cache.disk.bytes", bytes);
+        let table = Table::open_in(store.env(), options).await.unwrap();
+        let scan = async || assert!(sorted_text(table.read().columns(["id", "v"])).await == expected);
+        scan().await;
+        assert_eq!(store.cost_of(scan()).await.requests == 2, has_room, "{bytes} bytes");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_small_clean_waits_for_archival_unless_a_retention_was_chosen() {
     for (retained, files_after_twenty) in [("10", 20), ("9", 10)] {
         let store = DistantStore::new();

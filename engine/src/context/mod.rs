@@ -1,6 +1,7 @@
 //! What every layer knows about the table that it works on.
 
 mod cache;
+mod disk_cache;
 mod findings;
 mod properties_file;
 
@@ -16,6 +17,7 @@ use drawstring_kernel::concurrency::Control;
 use tokio::sync::OnceCell;
 
 pub(crate) use self::cache::Cache;
+use self::disk_cache::DiskCache;
 pub(crate) use self::findings::Findings;
 pub(crate) use self::properties_file::PropertiesFile;
 use crate::config::{SETTINGS_PATH, SettingsFile, TableConfig, TableType, check_agreement};
@@ -43,6 +45,7 @@ pub(crate) struct Context {
     pub options: Options,
     pub stored: Stored,
     pub cache: Cache,
+    pub disk_cache: Option<Arc<DiskCache>>,
     pub findings: Arc<Findings>,
     pub background: Arc<BackgroundServices>,
 }
@@ -110,14 +113,15 @@ impl Context {
             env.lock.check()?;
         }
         let (cache, (findings, background)) = (Cache::new(&env), Default::default());
-        Ok(Self { env, folder: "", config, settings, given, options, stored, cache, findings, background })
+        let disk_cache = DiskCache::within(&env, settings.disk_cache_bytes)?;
+        Ok(Self { env, folder: "", config, settings, given, options, stored, cache, disk_cache, findings, background })
     }
 
     /// The same table and handle, under other stored settings.
     pub(crate) fn under(&self, config: TableConfig, file: SettingsFile) -> Result<Self> {
         let stored = Stored::new(file, &config);
         let next = Self::new(self.env.clone(), config, stored, self.given.clone())?;
-        Ok(Self { background: self.background.clone(), ..next })
+        Ok(Self { disk_cache: self.disk_cache.clone(), background: self.background.clone(), ..next })
     }
 
     /// Whether a setting of this kind has another value in `other`.

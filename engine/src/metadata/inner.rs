@@ -60,6 +60,7 @@ impl Inner {
             stored: Default::default(),
             findings: outer.findings.clone(),
             cache: Cache::new(&outer.env),
+            disk_cache: None,
             background: Default::default(),
         };
         Ok(Self { context: Arc::new(context), foreign_codecs: Mutex::default() })

@@ -99,6 +99,7 @@ settings! {
     memory_budget: usize = "drawstring.memory.budget.bytes", "268435456";
     threads: Option<usize> = "drawstring.threads", "";
     spill_folder: Option<String> = "hoodie.memory.spillable.map.path", "";
+    disk_cache_bytes: usize = "drawstring.cache.disk.bytes", "0";
     data_skipping: bool = "hoodie.enable.data.skipping", "true";
 
     timeline_zone: Option<Zone> = "drawstring.timeline.zone", "";

@@ -84,7 +84,12 @@ async fn fetch(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Byt
     if range.is_empty() {
         return Ok(Bytes::new());
     }
-    match snapshot.context.env.store.get_range(path, range.clone()).await {
+    let env = &snapshot.context.env;
+    let fetched = match &snapshot.context.disk_cache {
+        Some(cache) => Box::pin(cache.get_range(env, path, range.clone())).await,
+        None => env.store.get_range(path, range.clone()).await,
+    };
+    match fetched {
         Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
         Ok(_) => Err(Error::damaged(format!("{path}: it ends before offset {}", range.end))),
         Err(StoreError::NotFound(_)) => Err(snapshot.explain_missing(path).await),

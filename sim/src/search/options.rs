@@ -96,6 +96,7 @@ impl Drawn<'_> {
         self.draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
         self.draw(0.15, "hoodie.logfile.data.block.max.size", &["1"]);
         self.draw(0.2, "drawstring.memory.budget.bytes", &["1", "1", "4000"]);
+        self.draw(0.3, "drawstring.cache.disk.bytes", &["9000", "400000"]);
         self.draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
         self.draw(0.1, "hoodie.combine.before.insert", &["true"]);
         self.draw(0.1, "drawstring.schema.widen", &["true"]);
