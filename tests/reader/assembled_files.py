@@ -235,4 +235,40 @@ def history():
         t.expect(ROWS)
 
 
-MAKERS = [properties, backups, pending_files, names, history]
+def groups_of_one_task():
+    """A task that fills a file starts the next under the same UUID, with the next number."""
+    about = "Three groups of a partition have one UUID, and differ in the number after it."
+    for kind in "cow", "mor":
+        with ByBytes(f"files-with-one-uuid-{kind}", about, "F2 Q1 Q4", kind=kind) as t:
+            groups = [GROUP.removesuffix("0") + number for number in ("0", "1", "10")]
+            first = [row(id, 5, "first") for id in range(3)]
+            for group, each in zip(groups, first, strict=True):
+                t.base(1, [each], group=group)
+            t.commit(1)
+            if kind == "mor":
+                t.log(2, t.records(2, row(1, 6, "second")), group=groups[1])
+            else:
+                t.base(2, [row(1, 6, "second")], group=groups[1])
+            t.commit(2)
+            t.base(3, [row(0, 7, "third")], group=groups[0])
+            t.commit(3)
+            t.expect([row(0, 7, "third"), row(1, 6, "second"), first[2]])
+            t.expect(first, as_of=at(1))
+            t.expect([row(0, 7, "third"), row(1, 6, "second")], since=at(2))
+
+
+def merged_history():
+    about = "An archived log is placed by a completion time from a file of level 1, whose inputs have been deleted."
+    with ByBytes("history-of-two-levels", about, "F2 F7") as t:
+        t.base(1, [row(0, 5, "old")])
+        t.log(2, t.records(2, row(1, 5, "straddles")))
+        t.base(3, [row(0, 5, "new")])
+        t.log(5, t.records(5, row(2, 5, "archived last")))
+        t.manifest(12, t.history_file((1, 1), (2, 4), (3, 3), level=1), t.history_file((5, 5)))
+        t.write(6, t.records(6, row(3, 5, "active")))
+        logged = [row(1, 5, "straddles"), row(2, 5, "archived last"), row(3, 5, "active")]
+        t.expect([row(0, 5, "new"), *logged])
+        t.expect(logged, since=at(4))
+
+
+MAKERS = [properties, backups, pending_files, names, groups_of_one_task, history, merged_history]

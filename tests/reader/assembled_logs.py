@@ -2,7 +2,7 @@
 
 import struct
 
-from by_bytes import FIELDS, ByBytes, at, container, optional, positions, row
+from by_bytes import BRANCHES, FIELDS, ByBytes, at, container, datum, optional, positions, row, sized
 from cases import PAYLOADS, UNAVAILABLE
 
 DELETED = "_hoodie_is_deleted"
@@ -281,4 +281,34 @@ def damage():
         t.expect_error()
 
 
-MAKERS = [order, appended, deletes, partial_updates, rules, services, damage]
+def marks_in_parquet():
+    about = "Records in a Parquet block are marked as deleted, and compete by their ordering values."
+    marker = {"field": "note", "marker": "gone"}
+    marker = {f"record.merge.property.hoodie.payload.delete.{key}": value for key, value in marker.items()}
+    by_column = ByBytes("deletes-in-parquet-block", about, "M3", fields=[*FIELDS, optional(DELETED, "boolean")])
+    by_marker = ByBytes("rule-marker-in-parquet-block", about, "M3", "merge_rules", version=9, properties=marker)
+    for table, live, gone in (by_column, {DELETED: False}, {DELETED: True}), (by_marker, {}, {"note": "gone"}):
+        with table as t:
+            base = [each | live for each in base_rows(3)]
+            t.start(*base)
+            update = row(2, 6, "log") | live
+            marked = [row(id, ts, "log") | gone for id, ts in ((0, 4), (1, 6), (3, 6))]
+            t.write(2, t.block(5, 2, t.parquet(2, [*marked, update])))
+            t.expect([base[0], update])
+            t.expect([base[0], update], ["item"])
+
+
+def deletes_in_runs():
+    about = "The Avro array of a delete block is in three runs. One has a negative count, and so states its size."
+    with ByBytes("deletes-in-several-runs", about, "M3") as t:
+        t.start(*base_rows(5))
+        text, plain = ["null", "string"], datum("int", BRANCHES.index("null"))
+        entries = [datum(text, str(id)) + datum(text, "") + plain for id in range(4)]
+        runs = datum("long", 1) + entries[0]
+        runs += datum("long", -2) + datum("bytes", entries[1] + entries[2])
+        runs += datum("long", 1) + entries[3]
+        t.write(2, t.block(1, 2, struct.pack(">i", 3) + sized(runs + datum("long", 0))))
+        t.expect(base_rows(5)[4:])
+
+
+MAKERS = [order, appended, deletes, marks_in_parquet, deletes_in_runs, partial_updates, rules, services, damage]

@@ -46,6 +46,20 @@ def changes():
             t.expect(orders([0, 1, 6], 6) + orders([0], 8), since=since, changes="after")
 
 
+def repeated_writes():
+    about = "A write gives a row the values that it has. That is an update, with two equal images."
+    for kind in "cow", "mor":
+        options = {"hoodie.table.cdc.enabled": "true"}
+        with ByDrawstring(f"changes-to-equal-values-{kind}", about, "Q4 Q5 M1", kind=kind, options=options) as t:
+            t.upsert(orders(range(3), 5))
+            t.upsert(orders([0], 5) + orders([1], 6))
+            since = str(int(t.states[0].completed) + 1)
+            t.expect(t.rows, ["id", TIME])
+            t.expect_increment(0)
+            t.expect(orders([0, 1], 5), since=since, changes="before")
+            t.expect(orders([0], 5) + orders([1], 6), since=since, changes="after")
+
+
 def services():
     for version in 6, 8, 9:
         for name, about, rules, *command in [
@@ -231,4 +245,4 @@ def damage():
             t.expect_error()
 
 
-MAKERS = [queries, changes, services, cleans_and_restores, archival, layouts, damage]
+MAKERS = [queries, changes, repeated_writes, services, cleans_and_restores, archival, layouts, damage]
