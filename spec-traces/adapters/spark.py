@@ -352,6 +352,9 @@ class Adapter:
         return time is not None and not any(Path(request["path"]).glob(f".hoodie/timeline/{time}*"))
 
     def answer(self, request: Message) -> Message:
+        # Hudi interrupts a job whose lease or heartbeat has lapsed. The next job on that thread must not inherit this.
+        if self.is_shared and self.jvm.java.lang.Thread.interrupted():
+            print("An interrupt was left over from an earlier request.", file=sys.stderr)
         try:
             return getattr(self, request["do"])(request) or {}
         except Exception as error:  # noqa: BLE001 - a refusal is an answer, and the runner judges it

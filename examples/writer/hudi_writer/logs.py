@@ -30,7 +30,7 @@ def block(kind: int, header: dict[int, str], content: bytes) -> bytes:
 
 
 def usual_header(time: str, schema: Avro) -> dict[int, str]:
-    return {Header.INSTANT: time, Header.SCHEMA: json.dumps(with_meta_columns(schema))}
+    return {Header.INSTANT: time, Header.SCHEMA: json.dumps(with_meta_columns(schema), ensure_ascii=False)}
 
 
 def positions_header(base_time: str, positions: list[int]) -> dict[int, str]:

@@ -150,6 +150,9 @@ fn apply_hfile(file: &bytes::Bytes, listed: &mut Listed) -> Result<()> {
     if !keys.is_sorted() {
         return Err(damaged("its keys are not sorted, so that a search misses some"));
     }
+    if hfile.last_key()?.zip(keys.last()).is_some_and(|(stated, last)| stated < &last[..]) {
+        return Err(damaged("it has keys above its hfile.LASTKEY, so that a search misses them"));
+    }
     // The fields of the other partitions are null here, and some have types that Arrow cannot hold.
     let mut schema: serde_json::Value = serde_json::from_str(hfile.schema()?).map_err(damaged)?;
     let fields = schema.get_mut("fields").and_then(|fields| fields.as_array_mut()).into_iter().flatten();

@@ -26,6 +26,8 @@ pub const BLOOM_TYPE_INFO: &str = "bloomFilterTypeCode";
 /// The meta block with a base file's bloom filter.
 pub const BLOOM_FILTER_BLOCK: &str = "bloomFilter";
 
+/// The file info entry with the whole key of the last cell.
+const LAST_KEY_INFO: &str = "hfile.LASTKEY";
 /// The file info entry that, when it is 1, announces a version number after each cell.
 const CELL_VERSION_INFO: &str = "KEY_VALUE_VERSION";
 const INFO_MAGIC: &[u8] = b"PBUF";

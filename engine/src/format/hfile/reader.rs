@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use prost::Message;
 
-use super::{CELL_VERSION_INFO, Codec, INFO_MAGIC, InfoMessage, Keys, Trailer, block};
+use super::{CELL_VERSION_INFO, Codec, INFO_MAGIC, InfoMessage, Keys, LAST_KEY_INFO, Trailer, block};
 use crate::format::cursor::{Cursor, non_negative};
 use crate::{Error, Result};
 
@@ -64,6 +64,11 @@ impl HFile {
     /// The file info.
     pub fn info(&self) -> &BTreeMap<String, Vec<u8>> {
         &self.info
+    }
+
+    /// The record key that the file info gives as the last. Hudi's search ends there.
+    pub fn last_key(&self) -> Result<Option<&[u8]>> {
+        self.info.get(LAST_KEY_INFO).map(|key| record_key(key)).transpose()
     }
 
     /// The content of the meta block `name` of a file that is all in memory.

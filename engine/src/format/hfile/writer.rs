@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use prost::Message;
 
 use super::trailer::TrailerMessage;
-use super::{CELL_VERSION_INFO, Codec, INFO_MAGIC, InfoEntry, InfoMessage, TRAILER_LENGTH, block};
+use super::{CELL_VERSION_INFO, Codec, INFO_MAGIC, InfoEntry, InfoMessage, LAST_KEY_INFO, TRAILER_LENGTH, block};
 use crate::format::cursor::put_size32;
 use crate::{Error, Result};
 
@@ -125,7 +125,7 @@ impl HFileWriter {
             ("hfile.AVG_VALUE_LEN", average(self.value_bytes)),
             ("hfile.CREATE_TIME_TS", vec![0; 8]),
         ]);
-        info.extend((self.cells > 0).then(|| ("hfile.LASTKEY", self.last_key.clone())));
+        info.extend((self.cells > 0).then(|| (LAST_KEY_INFO, self.last_key.clone())));
         info.extend(more.iter().map(|(key, value)| (*key, value.to_vec())));
         let entries = info.into_iter().map(|(key, value)| InfoEntry { key: key.into(), value }).collect();
         [INFO_MAGIC, &InfoMessage { entries }.encode_length_delimited_to_vec()].concat()

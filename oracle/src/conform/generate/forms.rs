@@ -198,15 +198,22 @@ fn types() -> Vec<Draft> {
     vec![
         Draft::new("scalars", "Every scalar type, with its extremes and null.").scalars(),
         Draft::new("nested", "Records, arrays and maps within each other, empty and null.").nested(),
-        Draft::new("rare-types", "Enums, fixed bytes, and timestamps that are local or in milliseconds.")
-            .column(
-                "size",
-                json!({"type": "enum", "name": "size", "symbols": ["S", "M", "L"]}),
-                json!(["L", "S", null]),
-            )
-            .column("hash", json!({"type": "fixed", "name": "hash", "size": 2}), json!(["00ff", "8000", null]))
-            .column("millis", logical("long", "timestamp-millis"), json!(["1969-12-31T23:59:59.999000", null]))
-            .column("local", logical("long", "local-timestamp-micros"), json!(["2024-03-31T02:30:00.000001", null])),
+        Draft::new(
+            "rare-types",
+            "Enums, fixed bytes, local and millisecond timestamps, and a schema that is not ASCII.",
+        )
+        .column(
+            "size",
+            json!({"type": "enum", "name": "size", "doc": "Größe", "symbols": ["S", "M", "L"]}),
+            json!(["L", "S", null]),
+        )
+        .column("hash", json!({"type": "fixed", "name": "hash", "size": 2}), json!(["00ff", "8000", null]))
+        .column("millis", logical("long", "timestamp-millis"), json!(["1969-12-31T23:59:59.999000", null]))
+        .column(
+            "local",
+            logical("long", "local-timestamp-micros"),
+            json!(["2024-03-31T02:30:00.000001", null]),
+        ),
         evolving.schema_from(WIDENED_AT),
     ]
 }
@@ -340,5 +347,14 @@ fn tables() -> Vec<Draft> {
             .with_metadata_table()
             .option("metadata.record.index.enable", "true")
             .paths(json!({}), json!({"": []})),
+        Draft::new("zero-and-false", "In keys and paths, 0 and false are values like any other.")
+            .keys(
+                json!({"id": "long", "paid": "boolean"}),
+                Value::from_iter(
+                    [(0, false), (0, true), (1, false), (1, true), (2, false)]
+                        .map(|(id, paid)| (format!("id:{id},paid:{paid}"), json!([id, paid]))),
+                ),
+            )
+            .paths(json!({"open": "boolean", "till": "int"}), json!({"false/0": [false, 0], "true/1": [true, 1]})),
     ]
 }
