@@ -37,6 +37,7 @@ COMMON = {
 MERGE_ON_READ = {"datasource.write.table.type": "MERGE_ON_READ", "table.type": "MERGE_ON_READ"}
 ONE_BUCKET = {"index.type": "BUCKET", "bucket.index.num.buckets": "1", "bucket.index.hash.field": "key"}
 NON_BLOCKING = MERGE_ON_READ | ONE_BUCKET | {"write.concurrency.mode": "NON_BLOCKING_CONCURRENCY_CONTROL"}
+BY_HISTORY = "hoodie.schema.on.read.enable"
 NO_METADATA_TABLE = {"metadata.enable": "false"}
 # Cleaning is off, since it would take files from the writers that a script holds.
 SHORT_TIMELINE = {
@@ -73,6 +74,13 @@ def prefixed(options: dict[str, str]) -> dict[str, str]:
     return {f"hoodie.{key}": value for key, value in options.items()}
 
 
+def avro_schema(val: dict[str, Any]) -> str:
+    """The usual columns, with this field for the last."""
+    kinds = {"part": "string", "key": "string", "ord": "long"}
+    fields = [{"name": name, "type": ["null", kind], "default": None} for name, kind in kinds.items()]
+    return json.dumps({"type": "record", "name": "t_record", "namespace": "hoodie.t", "fields": [*fields, val]})
+
+
 class Table:
     """Options are given without their `hoodie.`."""
 
@@ -99,13 +107,37 @@ class Table:
 
     def sql(self, statement: str) -> None:
         """Runs a statement, in which the table is called `t`."""
-        spark.sql("drop table if exists t")
         spark.sql(f"create table t using hudi location '{self.path}'")
-        spark.sql(statement)
+        try:
+            spark.sql(statement)
+        finally:
+            # Or the first write of the next table takes its schema from the catalog. The files stay.
+            spark.sql("drop table t")
+
+    def rename(self, old: str, new: str) -> None:
+        """1.2.0 takes a renaming for a drop, which must be allowed."""
+        switches = BY_HISTORY, "hoodie.datasource.write.schema.allow.auto.evolution.column.drop"
+        for switch in switches:
+            spark.conf.set(switch, "true")
+        try:
+            self.sql(f"alter table t rename column {old} to {new}")
+        finally:
+            for switch in switches:
+                spark.conf.unset(switch)
+
+    def select(self, *columns: str, where: str = "true") -> list[Row]:
+        frame = spark.read.format("hudi").load(str(self.path)).where(where).select(*columns)
+        return sorted((tuple(row) for row in frame.collect()), key=repr)
 
     def read_since(self, since: str, until: str | None = None) -> list[Row]:
         query = {"query.type": "incremental", "read.begin.instanttime": since, "read.end.instanttime": until}
         return self.read({f"hoodie.datasource.{key}": value for key, value in query.items() if value})
+
+    def changes_since(self, since: str) -> list[Row]:
+        """The operation of each change: `i`, `u` or `d`."""
+        query = {"query.type": "incremental", "query.incremental.format": "cdc", "read.begin.instanttime": since}
+        reader = spark.read.format("hudi").options(**{f"hoodie.datasource.{key}": it for key, it in query.items()})
+        return sorted((change.op,) for change in reader.load(str(self.path)).collect())
 
     def commits(self) -> list[tuple[str, str]]:
         """The requested time and the completion time of each active one."""
@@ -139,7 +171,7 @@ class Table:
 
     def compact_logs(self) -> None:
         with self.client({"log.compaction.enable": "true", "log.compaction.blocks.threshold": "2"}) as client:
-            client.logCompact(client.scheduleLogCompaction(NOTHING).get(), True)
+            client.logCompact(client.scheduleLogCompaction(NOTHING).get(), *([] if IS_1_0 else [True]))
 
     def cluster(self) -> None:
         with self.client({"clustering.async.max.commits": "1"}) as client:
