@@ -79,7 +79,9 @@ impl Plan {
         let mut metadata = checkpoint::as_after(latest, &kept, &recorded).await?;
         metadata.insert(RESTORED_TO.to_owned(), time.into());
         let first_seen = undone.iter().filter_map(|commit| commit.completion).min();
-        metadata.extend(first_seen.map(|time| (UNDOES_FROM.to_owned(), time.into())));
+        // A write without rows can commit beside this one, and is undone too.
+        let first_seen = first_seen.unwrap_or(InstantTime::above(latest.timeline.checkpoint(), 0));
+        metadata.insert(UNDOES_FROM.to_owned(), first_seen.into());
         let rows = Read::new(latest.clone()).as_of(time).in_current_columns();
         Ok(Self { rows, undone: undone.into_iter().cloned().collect(), metadata })
     }

@@ -291,6 +291,16 @@ async fn pending_before_timeline() {
 }
 
 #[tokio::test]
+async fn no_active_commit() {
+    let (table, _) = Fixture::archived().await;
+    let files = std::fs::read_dir(table.path(TIMELINE)).unwrap().map(|file| file.unwrap().path());
+    files.filter(|path| path.is_file()).for_each(|path| std::fs::remove_file(path).unwrap());
+    assert!(table.check().await.findings.iter().any(|finding| finding.cause == Cause::NoActiveCommit));
+    let error = table.table.read().count().await.unwrap_err();
+    assert!(error.kind() == drawstring::ErrorKind::Damaged && error.to_string().contains("has lost the commits after"));
+}
+
+#[tokio::test]
 async fn undone_commit_returns() {
     let (table, [_, saved, last]) = Fixture::written(CopyOnWrite).await;
     let file = table.completed_file(&last);

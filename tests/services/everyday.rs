@@ -188,6 +188,35 @@ async fn a_repair_replaces_no_earlier_copy() {
 }
 
 #[tokio::test]
+async fn a_repair_leaves_no_plan_that_needs_the_damaged_file() {
+    let services = [Service::Compaction, Service::Clustering];
+    let cases = services.iter().flat_map(|service| [(service, "6"), (service, "8")]);
+    for ((service, version), has_failed) in cases.flat_map(|case| [(case, false), (case, true)]) {
+        let settings = [("hoodie.table.version", version), ("drawstring.services", "off")];
+        let fixture = filled(TableType::MergeOnRead, &settings).await;
+        fixture.upsert(&[("c", "q", 2, "y")]).await;
+        std::fs::write(fixture.path().join(&fixture.slices().await[0].logs[0].path), "junk").unwrap();
+        fixture.table.schedule(service).await.unwrap().unwrap();
+        if has_failed {
+            assert_eq!(fixture.table.execute(service).await.unwrap_err().kind(), ErrorKind::Damaged);
+        }
+        if *service == Service::Compaction {
+            fixture.upsert(&[("b", "p", 3, "z"), ("c", "q", 3, "z")]).await;
+        }
+        let foreseen = fixture.table.preview_repair().await.unwrap();
+        assert_eq!(fixture.table.repair().await.unwrap(), foreseen);
+        let timeline = fixture.table.timeline().await.unwrap();
+        assert!(timeline.iter().all(|instant| instant.completion.is_some()), "{service:?} {version}: {timeline:?}");
+        let rows = match service {
+            Service::Compaction => ["a p 1 x", "b p 3 z", "c q 3 z"],
+            _ => ["a p 1 x", "b p 1 secret", "c q 2 y"],
+        };
+        assert_eq!(fixture.rows().await, rows);
+        fixture.assert_healthy().await;
+    }
+}
+
+#[tokio::test]
 async fn a_repair_can_be_killed() {
     let damaged = async || {
         let fixture = filled(TableType::MergeOnRead, &[]).await;

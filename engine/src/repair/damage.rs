@@ -11,15 +11,46 @@ use crate::format::bootstrap::is_skeleton;
 use crate::format::file_name::split_path;
 use crate::format::payload::CleanerPlan;
 use crate::read::{ReadSchema, SliceReader};
-use crate::timeline::{Action, InstantTime};
+use crate::timeline::{Action, Instant, InstantTime};
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::{ErrorKind, Result, Table, services};
 
 /// Bytes can also be spoilt on their way, and that must cost no rows.
 const READS_OF_A_DAMAGED_FILE: u32 = 4;
 
-/// Gives each group with a damaged file a new base file of what its other files hold.
-pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> {
+/// The damaged files of a table, and how to do without them.
+pub(super) struct Damage {
+    snapshot: Snapshot,
+    pub remedies: Vec<Remedy>,
+    /// The sound files of each slice that has others.
+    salvaged: Vec<FileSlice>,
+    retired: Vec<String>,
+}
+
+impl Damage {
+    /// The pending plans that would read a damaged file, and so could never complete.
+    pub async fn doomed_plans(&self) -> Result<Vec<Instant>> {
+        let mut doomed = Vec::new();
+        for plan in self.snapshot.timeline.pending().filter(|instant| instant.action.reorganises()) {
+            let groups = self.snapshot.context.planned_groups(plan).await?;
+            doomed.extend(self.salvaged.iter().any(|slice| groups.contains(&slice.group_id())).then(|| plan.clone()));
+        }
+        Ok(doomed)
+    }
+
+    /// Gives each group with a damaged file a new base file of what its other files hold.
+    pub async fn set_aside(&self, table: &Table) -> Result<()> {
+        let damaged: Vec<_> = self.remedies.iter().flat_map(|remedy| remedy.files.clone()).collect();
+        copy_aside(&table.context, &damaged).await?;
+        if !self.salvaged.is_empty() {
+            table.replace_slices(&self.snapshot, &self.salvaged).await?;
+        }
+        services::remove_files(&table.context, &self.retired).await
+    }
+}
+
+#[crate::boxed]
+pub(super) async fn find(table: &Table) -> Result<Damage> {
     let (context, snapshot) = (&table.context, Snapshot::latest(&table.context).await?);
     let reader = SliceReader::new(&snapshot, ReadSchema::load(&snapshot).await?.columns).await?;
     let (mut remedies, mut salvaged, mut retired) = (Vec::new(), Vec::new(), Vec::new());
@@ -69,15 +100,7 @@ pub(super) async fn set_aside(table: &Table, acts: bool) -> Result<Vec<Remedy>> 
         }
         salvaged.extend((remedies.len() > found).then_some(rest));
     }
-    if acts {
-        let damaged: Vec<_> = remedies.iter().flat_map(|remedy| remedy.files.clone()).collect();
-        copy_aside(context, &damaged).await?;
-        if !salvaged.is_empty() {
-            table.replace_slices(&snapshot, &salvaged).await?;
-        }
-        services::remove_files(context, &retired).await?;
-    }
-    Ok(remedies)
+    Ok(Damage { snapshot, remedies, salvaged, retired })
 }
 
 /// The newest boundary of the cleans, and the names of the files that they take.

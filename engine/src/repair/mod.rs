@@ -17,6 +17,7 @@ use crate::{ErrorKind, Result, Service, Table};
 
 /// Files keep their paths below this folder.
 pub(crate) const SET_ASIDE: &str = ".hoodie/.drawstring/set-aside";
+const RUN_AGAIN: &str = "it is run again";
 
 /// One thing that [`Table::repair`] did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -56,9 +57,28 @@ impl Table {
         // not late.
         let table = &self.overriding([(SERVICES, "off"), (DELETES_HOURS, "0")]).await?;
         let mut remedies = table.clear_dead_instants(acts).await?;
-        let salvaged = Box::pin(damage::set_aside(table, acts)).await?;
-        let is_readable = acts || salvaged.is_empty();
-        remedies.extend(salvaged);
+        let mut damage = damage::find(table).await?;
+        let doomed = damage.doomed_plans().await?;
+        let (kept, cancelled): (Vec<_>, Vec<_>) = doomed.iter().partition(|plan| table.must_complete(plan));
+        for Instant { action, time, .. } in &cancelled {
+            // A preview still sees the dead ones.
+            if remedies.iter().all(|remedy| !remedy.fault.contains(time.as_str())) {
+                let fault = format!("the {action} at {time} needs a damaged file");
+                let files = table.roll_back(&Service::Rollback(Some(time.to_string())), acts).await?;
+                remedies.push(Remedy { files, ..Remedy::new(fault, "it is cancelled, which costs no row") });
+            }
+        }
+        if acts {
+            if !cancelled.is_empty() {
+                damage = damage::find(table).await?;
+            }
+            Box::pin(damage.set_aside(table)).await?;
+            if !kept.is_empty() || remedies.iter().any(|remedy| remedy.action == RUN_AGAIN) {
+                table.execute(&Service::Compaction).await?;
+            }
+        }
+        let is_readable = acts || damage.remedies.is_empty();
+        remedies.extend(damage.remedies);
         if is_readable {
             remedies.extend(table.mend_metadata_table(acts).await?);
             remedies.extend(Box::pin(duplicates::resolve(table, acts)).await?);
@@ -66,36 +86,35 @@ impl Table {
         Ok(remedies)
     }
 
+    /// In version 6, logs may have followed a compaction into its slices.
+    fn must_complete(&self, plan: &Instant) -> bool {
+        plan.action == Action::Compaction && self.context.config.has_old_timeline()
+    }
+
     async fn clear_dead_instants(&self, acts: bool) -> Result<Vec<Remedy>> {
         let (context, mut remedies) = (&self.context, Vec::new());
         for instant in Snapshot::latest(context).await?.loaded.pending() {
             let is_dead = instant.action.writes_files() && context.owner_of(instant).await? == Owner::Dead;
-            let (fault, time) =
-                (format!("the {} at {} has failed", instant.action, instant.time), instant.time.to_string());
-            let (service, action) = match instant.action {
-                _ if !is_dead => continue,
-                // Its owner may have had its commit decided, which shows once the lock has been taken.
-                _ if acts && !is_pending_under_lock(context, instant).await? => continue,
-                // In version 6, logs may have followed it into its slices.
-                Action::Compaction if context.config.has_old_timeline() => (None, "it is run again"),
-                _ => (Some(Service::Rollback(Some(time))), "it is rolled back, which costs no committed row"),
-            };
-            let mut remedy = Remedy::new(fault, action);
-            match &service {
-                Some(rollback) => match self.roll_back(rollback, acts).await {
-                    Ok(files) => remedy.files = files,
-                    // Its owner, or another writer, may have cleared it meanwhile.
-                    Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                        match context.active_timeline().await?.still_pending(instant) {
-                            Some(_) => return Err(error),
-                            None => continue,
-                        }
-                    }
-                    Err(error) => return Err(error),
-                },
-                None if acts => drop(self.execute(&Service::Compaction).await?),
-                None => {}
+            // Its owner may have had its commit decided, which shows once the lock has been taken.
+            if !is_dead || (acts && !is_pending_under_lock(context, instant).await?) {
+                continue;
             }
+            let fault = format!("the {} at {} has failed", instant.action, instant.time);
+            if self.must_complete(instant) {
+                remedies.push(Remedy::new(fault, RUN_AGAIN));
+                continue;
+            }
+            let files = match self.roll_back(&Service::Rollback(Some(instant.time.to_string())), acts).await {
+                // Its owner, or another writer, may have cleared it meanwhile.
+                Err(error)
+                    if error.kind() == ErrorKind::InvalidInput
+                        && context.active_timeline().await?.still_pending(instant).is_none() =>
+                {
+                    continue;
+                }
+                files => files?,
+            };
+            let remedy = Remedy { files, ..Remedy::new(fault, "it is rolled back, which costs no committed row") };
             remedies.push(remedy);
         }
         Ok(remedies)

@@ -227,7 +227,12 @@ async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Ca
     }
     let instants = rollback::failed_writes(context, targets).await?;
     if cause == Cause::Asked {
-        crate::mirror::hbase::catch_up_now(context).await?;
+        match crate::mirror::hbase::catch_up_now(context).await {
+            Err(error) if error.kind() == crate::ErrorKind::Damaged => {
+                context.env.tolerate("the HBase index is left for a repair to mend", &error);
+            }
+            mended => mended?,
+        }
     }
     let files = instants.iter().filter_map(|time| doomed.remove(time)).flatten().collect();
     Ok((!instants.is_empty()).then(|| ServiceReport { instants: texts(instants), files, ..Default::default() }))

@@ -109,6 +109,7 @@ impl<'a> Rewriter<'a> {
         let partitions = Vec::from_iter(planned.iter().map(|one| one.group.0.clone()).collect::<BTreeSet<_>>());
         let view = snapshot.view(Partitions::These(&partitions)).await?;
         let groups: BTreeMap<_, _> = view.groups.iter().map(|group| (group.id(), &group.slices)).collect();
+        let is_compaction = snapshot.timeline.find(self.files.time, Action::Compaction).is_some();
         let mut slices = Vec::new();
         for input in planned.iter().filter(|input| !input.files.is_empty()) {
             let mut wanted: BTreeSet<_> = input.paths().collect();
@@ -120,6 +121,12 @@ impl<'a> Rewriter<'a> {
                     Some(earlier) => earlier.logs.append(&mut slice.logs),
                     None => found = Some(slice).filter(|slice| slice.files().next().is_some()),
                 }
+            }
+            // A repair has written the group anew since, without a file that was damaged.
+            let is_whole = wanted.is_empty() && found.iter().flat_map(FileSlice::files).all(|file| file.present);
+            let newest = groups.get(&input.group).and_then(|slices| slices.last()?.base.as_ref());
+            if is_compaction && !is_whole && newest.is_some_and(|base| base.time() > self.files.time) {
+                continue;
             }
             if let Some(path) = wanted.first() {
                 return Err(snapshot.explain_missing(path).await.context(format!("plan {}", self.files.time)));

@@ -162,19 +162,17 @@ impl History {
         names.filter_map(|name| HistoryFileName::parse(&name)).map(|file| file.max_time).max().unwrap_or_default()
     }
 
-    /// Those of the instants on `timeline` that it has too. `newest` is its newest time, if that is known.
-    pub(super) async fn among(
-        context: &Context,
-        timeline: &Timeline,
-        newest: Option<InstantTime>,
-    ) -> Result<Vec<Instant>> {
-        let newest = match newest {
-            Some(time) => time,
-            None => {
-                let files = context.env.store.list_names(&context.config.history_folder).await?.files;
-                Self::newest_among(files.into_iter().map(|file| file.name))
-            }
-        };
+    /// Its newest time, unless a listing has `shown` that.
+    pub(super) async fn newest_time(context: &Context, shown: Option<InstantTime>) -> Result<InstantTime> {
+        if let Some(time) = shown {
+            return Ok(time);
+        }
+        let files = context.env.store.list_names(&context.config.history_folder).await?.files;
+        Ok(Self::newest_among(files.into_iter().map(|file| file.name)))
+    }
+
+    /// Those of the instants on `timeline` that it has too, given its `newest` time.
+    pub(super) async fn among(context: &Context, timeline: &Timeline, newest: InstantTime) -> Result<Vec<Instant>> {
         match perhaps_archived(timeline, newest).as_slice() {
             [] => Ok(Vec::new()),
             times => Ok(Self::rows(context, Some(times), false).await?.iter().filter_map(instant_of).collect()),

@@ -37,12 +37,17 @@ impl Context {
                     self.with_clusterings(returns::without_withdrawn(timeline, &listed.names, &withdrawn)).await?;
                 timeline.leftovers.iter().for_each(|_| self.env.mark("withdrawn-instant-set-aside"));
             }
-            let archived = History::among(self, &timeline, listed.archived_until).await?;
-            if returns::may_be_overtaken(&timeline, &archived) {
+            let archived_until = History::newest_time(self, listed.archived_until).await?;
+            let archived = History::among(self, &timeline, archived_until).await?;
+            let is_bare = timeline.commits().next().is_none() && archived_until != InstantTime::default();
+            if is_bare || returns::may_be_overtaken(&timeline, &archived) {
                 let earlier = std::mem::replace(&mut listed, consistent_listing(self).await?);
                 if earlier != listed {
                     continue;
                 }
+            }
+            if is_bare && self.folder.is_empty() {
+                self.refuse_lost_commits().await?;
             }
             self.cache.keep_timeline_files(|name| listed.names.contains(name));
             returns::set_aside_archived(&mut timeline, &archived);
@@ -56,6 +61,17 @@ impl Context {
             return Ok(timeline);
         }
         Err(keeps_changing(self))
+    }
+
+    /// S3: archival leaves the newest commit. Without it the table would pass for empty.
+    async fn refuse_lost_commits(&self) -> Result<()> {
+        match History::instants(self).await?.into_iter().rfind(|instant| instant.action.writes_files()) {
+            Some(Instant { time, .. }) => Err(Error::damaged(format!(
+                "{} has lost the commits after {time}, the newest of its history; put their files back from a backup",
+                self.config.timeline_folder
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The names of the files of deleted savepoints and cancelled plans.

@@ -24,6 +24,7 @@ pub enum Flaw {
     LogLeftOutOfPlan,
     CommitRolledBack,
     PendingBeforeTimeline,
+    NoActiveCommit,
     ReplacedGroupReturns,
 }
 
@@ -245,6 +246,12 @@ impl Table {
                     &debris,
                 ));
             }
+        }
+        if let Some(last) = self.timeline.commits().next_back()
+            && self.timeline.commits().all(|commit| commit.is_archived)
+        {
+            let detail = format!("no commit is active after {last}, so readers that list take the table for empty");
+            defects.push(Flaw::NoActiveCommit.shown(Invariant::Durable.broken(detail), &[last.requested], &[]));
         }
         let mut replaced: BTreeMap<&Group, &Instant> =
             archived().flat_map(|commit| commit.detail.replaced.iter().map(move |group| (group, commit))).collect();

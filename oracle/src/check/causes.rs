@@ -131,6 +131,8 @@ kinds! {
         "If the write fails, roll it back with `drawstring rollback`. Hudi goes by markers, and would leave the file."
     PendingBeforeTimeline "pending-before-timeline" Violation "S3"
         "Roll the instant back, or finish it if it is a service."
+    NoActiveCommit "no-active-commit" Violation "S3"
+        "Put the files of the timeline back from a backup."
     UndoneCommitReturns "undone-commit-returns" Violation "S5"
         "Run `drawstring archive`, or delete the file. Until then Hudi takes it for a commit whose files are missing."
     ReplacedGroupReturns "replaced-group-returns" Violation "S4"
@@ -161,6 +163,7 @@ impl From<Flaw> for Cause {
             Flaw::LogLeftOutOfPlan => Self::LogLeftOutOfPlan,
             Flaw::CommitRolledBack => Self::CommitRolledBack,
             Flaw::PendingBeforeTimeline => Self::PendingBeforeTimeline,
+            Flaw::NoActiveCommit => Self::NoActiveCommit,
             Flaw::ReplacedGroupReturns => Self::ReplacedGroupReturns,
         }
     }

@@ -115,7 +115,7 @@ impl<'a> MetaColumns<'a> {
     fn wrong_file_name(&self, rows: &RecordBatch) -> Option<String> {
         let own = if self.name.is_log() { self.name.group.id.to_string() } else { self.name.to_string() };
         let other = texts(rows, FILE_NAME).find(|name| *name != Some(split_path(&own).1))?;
-        Some(format!("has a row with the file name {other:?}"))
+        Some(format!("has a row with the file name {:?}", other.unwrap_or_default()))
     }
 
     fn wrong_sequence_number(&mut self, rows: &RecordBatch) -> Option<String> {
