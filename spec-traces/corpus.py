@@ -14,6 +14,7 @@ import sys
 import tarfile
 import tempfile
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ QUERY_NEEDS = {
     "as_of": "as_of",
     "read_optimized": "read_optimized",
 }
+MAY_FAIL = "an error would be right too"
 ROWS_SHOWN = 5
 SHRINK_SECONDS = 60
 
@@ -111,7 +113,7 @@ class Adapter:
         self.process = subprocess.Popen(
             self.command, shell=True, stdin=PIPE, stdout=PIPE, env=variables, start_new_session=True
         )
-        hello = self.ask({"do": "hello", "version": 1, "select": True})
+        hello = self.ask({"do": "hello", "version": 1})
         if not isinstance(hello.get("capabilities"), list):
             self.close()
             raise Broken(f"the reply to hello has no capabilities: {hello}")
@@ -122,7 +124,7 @@ class Adapter:
         if self.process.returncode is not None:
             self.start()
         assert self.process.stdin and self.process.stdout
-        alarm, line = threading.Timer(self.timeout, self.kill), b""
+        alarm, asked, line = threading.Timer(self.timeout, self.kill), time.monotonic(), b""
         alarm.start()
         try:
             with contextlib.suppress(BrokenPipeError, ValueError):
@@ -132,9 +134,10 @@ class Adapter:
                     return reply
         finally:
             alarm.cancel()
+        is_late = time.monotonic() - asked >= self.timeout
         self.close()
-        ended = f"the adapter ended, or gave no reply in {self.timeout:g} seconds"
-        raise Broken(f"the adapter printed {line[:200]!r}" if line else ended)
+        ended = f"gave no reply in {self.timeout:g} seconds" if is_late else f"ended with {self.process.returncode}"
+        raise Broken(f"the adapter printed {line[:200]!r}" if line else f"the adapter {ended}")
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
@@ -191,7 +194,8 @@ def judge(case: Case, adapter: Adapter, folder: Path) -> tuple[str, list[str], J
         outcomes = [each for each in query["allowed"] if not (each.get("limit") and "strict" in adapter.capabilities)]
         met = next((outcome for outcome in outcomes if not differences(outcome, reply)), None)
         if met is None:
-            return "fail", differences(outcomes[0], reply), request
+            may_fail = "rows" in outcomes[0] and any("error" in outcome for outcome in outcomes)
+            return "fail", differences(outcomes[0], reply) + [MAY_FAIL] * may_fail, request
         verdict = "limit" if met.get("limit") or verdict == "limit" else "pass"
     return verdict, [], {}
 
@@ -199,15 +203,15 @@ def judge(case: Case, adapter: Adapter, folder: Path) -> tuple[str, list[str], J
 def symptom(faults: list[str]) -> set[str]:
     """Whether rows are missing or surplus, or else the words of an error without its names and numbers."""
     rows = {line.split()[0] for line in faults} & {"missing", "surplus"}
-    return rows or {re.sub(r"\S*[\d/]\S*", "", line)[:80] for line in faults}
+    return rows or {re.sub(r"\S*[\d/]\S*", "", line)[:80] for line in faults if line != MAY_FAIL}
 
 
 def shrunk(case: Case, request: Json, faults: list[str], adapter: Adapter, folder: Path) -> list[str]:
     """Leaves the smallest table on which the adapter fails alike beside the first, and says how it fails."""
     try:
         import shrinking
-    except ImportError:
-        return [f"to have the table shrunk: pip install -r {HERE.parent / 'examples/reader/requirements.txt'}"]
+    except ImportError as error:
+        return [f"to have the table shrunk: pip install -r {HERE.parent / 'examples/reader/requirements.txt'} ({error})"]
     file = folder / f"{case.name}-shrunk.json"
 
     def faults_on(request: Json, right: Json) -> list[str]:
@@ -237,10 +241,20 @@ def stated_rules(numbers: list[str]) -> list[str]:
     return [f"rule {number}: {texts.get(number, 'see docs/spec.md')}" for number in numbers]
 
 
+def known_failures(text: str, adapter: str) -> Iterator[str]:
+    """A line `[NAME]` confines what follows to the adapter of that name."""
+    applies = True
+    for line in (line.partition("#")[0].strip() for line in text.splitlines()):
+        if line.startswith("["):
+            applies = line == f"[{adapter}]"
+        elif applies:
+            yield from line.split()
+
+
 def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder: Path) -> int:
-    lines = options.known_failures.read_text().splitlines() if options.known_failures else []
-    expected_to_fail = {line.partition("#")[0].strip() for line in lines}
+    listed = options.known_failures.read_text("utf-8-sig") if options.known_failures else ""
     adapter = Adapter(options.adapter, options.timeout)
+    expected_to_fail = set(known_failures(listed, adapter.name))
     verdicts: Counter[str] = Counter()
     surprises = failures = 0
     try:
@@ -263,9 +277,9 @@ def run(cases: list[Case], known: set[str], options: argparse.Namespace, folder:
     print(
         f"{adapter.name}:", ", ".join(f"{verdicts[each]} {each}" for each in ("pass", "fail", "limit", "unsupported"))
     )
-    if verdicts["unsupported"]:
-        lacking = set().union(*(case.needs for case in cases)) - adapter.capabilities
-        print("Not claimed:", ", ".join(sorted(lacking)) or "a kind of query")
+    needs = set().union(*(case.needs | needs_of(query) for case in cases for query in case.queries))
+    if verdicts["unsupported"] and (lacking := needs - adapter.capabilities):
+        print("Not claimed:", ", ".join(sorted(lacking)))
     if verdicts["unsupported"] == len(cases):
         print("Nothing ran.")
         return 1
@@ -300,6 +314,9 @@ def main() -> int:
         status = run(cases + [shrunk_table(Path(file)) for file in files], known, options, folder)
     except (Broken, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        status = 2
+    except UnicodeDecodeError:
+        print(f"error: {options.known_failures} is not in UTF-8", file=sys.stderr)
         status = 2
     if status != 1 or not any(folder.iterdir()):
         shutil.rmtree(folder)

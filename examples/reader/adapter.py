@@ -13,9 +13,8 @@ from hudi_reader.queries import Result
 
 QUERIES = ["snapshot", "read_optimized", "as_of", "incremental", "change_capture"]
 TABLES = ["copy_on_write", "merge_on_read", "version_6", "decimal", "renamed_column", "partial_updates", "strict"]
-# `drawstring conform` does not know these, so they are claimed only of a runner that offers `select`.
-WITH_SELECT = ["select", "filter", "version_9", "nested", "widened_column", "merge_rules", "virtual_keys"]
-WITH_SELECT += ["dropped_partition_columns"]
+MORE = ["select", "filter", "version_9", "nested", "widened_column", "merge_rules", "virtual_keys"]
+MORE += ["dropped_partition_columns"]
 
 
 def run(table: Table, query: dict[str, Any]) -> Result:
@@ -31,8 +30,7 @@ def run(table: Table, query: dict[str, Any]) -> Result:
 
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     if request["do"] == "hello":
-        more = WITH_SELECT if request.get("select") else []
-        return {"name": "Example reader", "capabilities": QUERIES + TABLES + more}
+        return {"name": "Example reader", "capabilities": QUERIES + TABLES + MORE}
     try:
         result = run(Table(Path(request["path"])), request["query"])
         rows = select(result, request.get("columns"), request.get("filter", []))

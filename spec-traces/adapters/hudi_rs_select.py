@@ -13,7 +13,7 @@ MORE = "select version_9 nested widened_column merge_rules virtual_keys dropped_
 def answer(request: dict[str, Any]) -> dict[str, Any]:
     if request["do"] != "select":
         reply = hudi_rs.answer(request)
-        reply.get("capabilities", []).extend(MORE.split() if request.get("select") else [])
+        reply.get("capabilities", []).extend(MORE.split())
         return reply
     try:
         batches = hudi_rs.batches(request["path"], request["query"])

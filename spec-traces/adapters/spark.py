@@ -25,9 +25,9 @@ CAPABILITIES = """
     copy_on_write merge_on_read snapshot as_of read_optimized incremental upsert insert bulk_insert delete
     insert_overwrite insert_overwrite_table delete_partition transactions compaction log_compaction clustering
     clean archive restore non_blocking global_index metadata_table version_6 decimal renamed_column
-    partial_updates change_capture
+    partial_updates change_capture select filter version_9 nested widened_column merge_rules virtual_keys
+    dropped_partition_columns
 """
-SELECTING = "select filter version_9 nested widened_column merge_rules virtual_keys dropped_partition_columns"
 COLUMNS = ("part", "key", "ord", "val")
 CONFLICTS = ("HoodieWriteConflictException", "HoodieClusteringUpdateException", "heartbeat by concurrent writer")
 COMPARISONS = {"=": "__eq__", "!=": "__ne__", "<": "__lt__", "<=": "__le__", ">": "__gt__", ">=": "__ge__"}
@@ -152,8 +152,7 @@ class Adapter:
         self.jvm.java.lang.Class.forName("org.apache.hudi.metadata.HoodieMetadataPayload")
 
     def hello(self, request: Message) -> Message:
-        more = SELECTING.split() if request.get("select") else []
-        capabilities = [name for name in CAPABILITIES.split() + more if not (self.is_1_0 and name == "version_9")]
+        capabilities = [name for name in CAPABILITIES.split() if not (self.is_1_0 and name == "version_9")]
         return {"name": f"Apache Hudi {self.release} on Spark", "capabilities": capabilities}
 
     def load(self, request: Message) -> DataFrame:

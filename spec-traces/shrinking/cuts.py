@@ -129,6 +129,9 @@ def instants(files: Files) -> list[str]:
 
 def without_instants(files: Files, times: set[str]) -> Files | None:
     files = {path: files[path] for path in files if instant_of(path) not in times}
+    has_commit = any(instant_of(path) and contents.COMMIT.fullmatch(path.rpartition("/")[2]) for path in files)
+    if not has_commit and any(HISTORY.fullmatch(path) for path in files):
+        return None  # Archival leaves the newest commit.
     files = contents.with_history(files, lambda rows: [row for row in rows if row["instantTime"] not in times])
     changes = {path: b"" for path, name in data_files(files).items() if name.time in times}
     for path, blocks in whole_logs(files).items():

@@ -30,6 +30,13 @@ fn a_hang_fails_that_trace_alone() {
 }
 
 #[test]
+fn an_adapter_is_any_line_of_the_shell() {
+    let scratch = Scratch::new();
+    let line = format!("cd . && exec {}", scratch.reader("fake", RIGHT));
+    assert_eq!(scratch.conform(&line, "reader-first-write-pending").status, 0);
+}
+
+#[test]
 fn a_crash_fails_that_trace_alone() {
     assert_fails("exit 1", "has exited");
     assert_fails("printf '{\"rows'; kill -9 $$", "which is no reply");

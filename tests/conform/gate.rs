@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use crate::planted::planted_adapter;
 use crate::support::{Ran, Scratch, own_adapter};
 
+const WRITER: [&str; 3] = ["copy_on_write", "snapshot", "upsert"];
+
 fn gate(scratch: &Scratch, adapter: &str, line: &str) -> Ran {
     scratch.run(["gate", "--adapter", adapter].into_iter().chain(line.split_whitespace()))
 }
@@ -116,17 +118,32 @@ fn each_fault_strikes_where_its_step_says() {
 }
 
 #[test]
+fn what_a_run_has_left_untested_is_told() {
+    let scratch = Scratch::new();
+    save(&scratch, &[until(run("A", upsert(&[0], 2)), "a poem", None)]);
+    let ran = gate(&scratch, "drawstring", "--replay race.json");
+    assert!(ran.status == 0 && ran.stdout.contains("but A never got as far as writing a poem"), "{}", ran.stdout);
+
+    let declining = scratch.adapter("Mine", &WRITER, r#"echo '{"unsupported": "locks"}'"#);
+    let ran = gate(&scratch, &format!("cd . && {declining}"), "--replay race.json");
+    assert!(ran.status == 1 && ran.stdout.starts_with("unsupported race locks"), "{}", ran.stdout);
+    let ran = gate(&scratch, scratch.reader("Mine", "echo {}"), "--replay race.json");
+    assert!(ran.status == 2 && ran.stderr.contains("needs the capability upsert"), "{}", ran.stderr);
+}
+
+#[test]
 fn bad_adapters_and_schedules_are_named() {
     let scratch = Scratch::new();
     let silent = gate(&scratch, "true", "");
     assert!(silent.status == 2 && silent.stderr.contains("the adapter has exited"), "{}", silent.stderr);
-    let failing = gate(&scratch, scratch.reader("Failing", r#"echo '{"error": "no store"}'"#), "--seeds 1 --shrink 0");
+    let failing =
+        gate(&scratch, scratch.adapter("Failing", &WRITER, r#"echo '{"error": "no store"}'"#), "--seeds 1 --shrink 0");
     assert!(
         failing.status == 1 && failing.stdout.contains("could not create the table: no store"),
         "{}",
         failing.stdout
     );
-    let idle = gate(&scratch, scratch.reader("Idle", "echo {}"), "--seeds 1 --shrink 0");
+    let idle = gate(&scratch, scratch.adapter("Idle", &WRITER, "echo {}"), "--seeds 1 --shrink 0");
     assert!(idle.status == 1 && idle.stdout.contains("has not completed"), "{}", idle.stdout);
     save(&scratch, &[run("A", json!({"service": "repair"}))]);
     let foreign = gate(&scratch, "drawstring", "--replay race.json");

@@ -75,11 +75,15 @@ impl Scratch {
 
     /// An adapter that reads snapshots, and runs the shell command `on_read` for each.
     pub fn reader(&self, name: &str, on_read: &str) -> &'static str {
-        let hello = serde_json::json!({"name": name, "capabilities": ["copy_on_write", "snapshot"]});
+        self.adapter(name, &["copy_on_write", "snapshot"], on_read)
+    }
+
+    pub fn adapter(&self, name: &str, capabilities: &[&str], on_request: &str) -> &'static str {
+        let hello = serde_json::json!({"name": name, "capabilities": capabilities});
         self.save("hello.json", &format!("{hello}\n"));
         self.save(
             "reader.sh",
-            &format!("read -r request\ncat hello.json\nwhile read -r request; do\n{on_read}\ndone\n"),
+            &format!("read -r request\ncat hello.json\nwhile read -r request; do\n{on_request}\ndone\n"),
         );
         "sh reader.sh"
     }

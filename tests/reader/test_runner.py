@@ -55,7 +55,7 @@ def test_a_failure_names_the_topic_the_rules_the_table_and_the_rows(run):
         ({"rows": [ROWS[0] | {"ts": True}, *ROWS[1:]]}, '"ts": true'),
         ({}, "the reply is {}"),
         ("echo hello", "printed b'hello"),
-        ("exit 1", "the adapter ended"),
+        ("exit 1", "the adapter ended with 1"),
         ("sleep 60", "no reply in 2 seconds"),
     ],
 )
@@ -89,3 +89,15 @@ def test_a_known_failure_must_fail(run, tmp_path):
     (known := tmp_path / "known.txt").write_text(f"{TABLE}  # no gzip yet\n")
     assert run(replying({"error": "no codec"}), TABLE, "--known-failures", known)[0] == 0
     assert run(replying({"rows": ROWS}), TABLE, "--known-failures", known)[0] == 1
+
+
+def test_known_failures_may_be_saved_on_windows_and_be_of_another_adapter(run, tmp_path):
+    known, failing = tmp_path / "known.txt", replying({"error": "no codec"})
+    for text, encoding, status in [
+        (f"{TABLE}\r\n", "utf-8-sig", 0),
+        (f"[Mine]\nother {TABLE}\n", "utf-8", 0),
+        (f"[Yours]\n{TABLE}\n", "utf-8", 1),
+        (TABLE, "utf-16", 2),
+    ]:
+        known.write_bytes(text.encode(encoding))
+        assert run(failing, TABLE, "--known-failures", known)[0] == status

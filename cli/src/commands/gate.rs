@@ -59,7 +59,7 @@ mod campaign {
     use std::path::Path;
     use std::time::{Duration, Instant};
 
-    use drawstring_sim::gate::{Draw, Gate};
+    use drawstring_sim::gate::{Draw, Gate, Shortfall};
     use drawstring_sim::{Ending, Record, Tally};
 
     use super::{Args, Result, Status};
@@ -78,10 +78,12 @@ mod campaign {
         let capabilities = gate.capabilities().to_vec();
         let draw = Draw { processes: args.processes, rounds: args.rounds, lease_seconds: args.lease, capabilities };
         let seeds = (0..if saved.is_empty() { args.seeds } else { 0 }).map(|offset| args.seed.wrapping_add(offset));
-        let (began, mut tally, mut failures) = (Instant::now(), Tally::default(), 0);
+        let (began, mut tally, mut failures, mut has_run) = (Instant::now(), Tally::default(), 0, false);
         for (name, schedule) in saved.into_iter().chain(seeds.map(|it| (format!("seed-{it}"), draw.schedule(it)))) {
             let mut record = gate.run(&schedule)?;
             tally += &record.tally;
+            let Shortfall { declined, unreached } = gate.shortfall().clone();
+            has_run |= declined.is_none();
             let folder = args.save.join(&name);
             if record.failure().is_some() || args.save_all {
                 save(&gate, &record, &folder)?;
@@ -101,7 +103,12 @@ mod campaign {
                         .try_for_each(|line| print_line(format_args!("      {}", printable(line))))?;
                 }
                 Ending::Limit(limit) => print_line(format_args!("limit {name} {limit}"))?,
-                _ => print_line(format_args!("pass  {name}"))?,
+                _ => match declined {
+                    Some(what) => print_line(format_args!("unsupported {name} {}", printable(&what)))?,
+                    // A seed only guesses at the requests.
+                    None if args.replay.is_empty() || unreached.is_empty() => print_line(format_args!("pass  {name}"))?,
+                    None => print_line(format_args!("pass  {name}, but {}", printable(&unreached.join(", and "))))?,
+                },
             }
             if args.seconds.is_some_and(|most| began.elapsed().as_secs() >= most) {
                 break;
@@ -115,7 +122,7 @@ mod campaign {
             printable(&gate.name()),
             began.elapsed().as_secs(),
         ))?;
-        Ok(if failures == 0 { Status::Fine } else { Status::Violation })
+        Ok(if failures == 0 && has_run { Status::Fine } else { Status::Violation })
     }
 
     fn save(gate: &Gate, record: &Record, folder: &Path) -> Result<()> {

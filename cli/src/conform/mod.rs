@@ -19,6 +19,9 @@ const CORPUS: [&str; 4] = [
     include_str!("../../../spec-traces/concurrent.jsonl"),
     include_str!("../../../spec-traces/typed.jsonl"),
 ];
+/// Those that no trace needs: `strict`, and those of the stored tables.
+const OTHER_CAPABILITIES: &str =
+    "strict select filter version_9 nested widened_column merge_rules virtual_keys dropped_partition_columns";
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -230,7 +233,8 @@ fn fresh_traces(count: u64, seed: Option<u64>) -> Vec<(Trace, Option<Recipe>)> {
 /// A misspelt capability would leave its traces out, and the run green.
 fn refuse_unknown_capability(adapter: &Adapter, cases: &[(Trace, Option<Recipe>)]) -> Result<()> {
     let needed = cases.iter().flat_map(|(trace, _)| &trace.needs).map(String::as_str);
-    let known: BTreeSet<_> = adapter::CAPABILITIES.split(' ').chain(["strict"]).chain(needed).collect();
+    let known: BTreeSet<_> =
+        adapter::CAPABILITIES.split(' ').chain(OTHER_CAPABILITIES.split(' ')).chain(needed).collect();
     adapter.capabilities().iter().find(|name| !known.contains(name.as_str())).map_or(Ok(()), |name| {
         let known = Vec::from_iter(known).join(", ");
         Err(Failure::input(format!("the adapter claims {name:?}, which is none of the capabilities {known}")))
@@ -250,5 +254,7 @@ fn print_outcome(outcome: &Outcome, is_surprise: bool) -> Result<()> {
         (Verdict::Pass | Verdict::Unsupported, false) => return Ok(()),
     };
     print_line(format_args!("{label:<5} {} {}", outcome.id, printable(&outcome.detail)))?;
-    outcome.minimal.iter().try_for_each(|trace| print_line(serde_json::json!(trace)))
+    outcome.minimal.iter().try_for_each(|trace| {
+        print_line(format_args!("      shrunk to this trace, which runs as a file:\n{}", serde_json::json!(trace)))
+    })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::trace::{Action, Instant, InstantState, Trace, word};
+use super::trace::{Action, FileState, Instant, InstantState, Trace, word};
 
 fn spaced(name: &str) -> String {
     name.replace(['_', '-'], " ")
@@ -29,6 +29,8 @@ impl Trace {
             (None, None) => String::new(),
         };
         let [kind, mode] = [word(self.table.table_type), word(self.table.merge_mode)].map(|it| it.replace('_', "-"));
-        format!("{topic}A {kind} table with {mode} ordering, after: {}.", spaced(&steps.join(", ")))
+        let is_torn = |action: &Action| matches!(action, Action::Store(stored) if stored.files.iter().any(|file| file.state == FileState::Torn));
+        let damage = if self.steps.iter().any(|it| is_torn(&it.action)) { " A data file is cut short." } else { "" };
+        format!("{topic}A {kind} table with {mode} ordering, after: {}.{damage}", spaced(&steps.join(", ")))
     }
 }

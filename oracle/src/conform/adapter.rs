@@ -37,6 +37,8 @@ impl Drop for Process {
         drop(self.child.stdin.take());
         // It gets a moment to end by itself, and is past caring about if that fails.
         _ = self.lines.recv_timeout(Duration::from_secs(2));
+        let kill = format!("kill -s KILL -- -{}", self.child.id());
+        _ = Command::new("sh").args(["-c", &kill]).stderr(Stdio::null()).status();
         _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
@@ -44,8 +46,10 @@ impl Drop for Process {
 impl Process {
     fn start(command: &str) -> Result<Self, String> {
         let mut shell = Command::new("sh");
-        let child =
-            shell.args(["-c", &format!("exec env {command}")]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        // So that all that it starts can be killed with it.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut shell, 0);
+        let child = shell.args(["-c", command]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.map_err(|error| format!("the adapter cannot be started: {error}"))?;
         let mut output = BufReader::new(child.stdout.take().ok_or("the adapter has no output")?);
         let (sender, lines) = mpsc::sync_channel(1);

@@ -41,7 +41,8 @@ pub struct KnownFailures(BTreeSet<(Option<String>, String)>);
 impl KnownFailures {
     pub fn parse(text: &str) -> Self {
         let (mut known, mut adapter) = (Self::default(), None);
-        for line in text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
+        for line in text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next()).map(str::trim)
+        {
             match line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
                 Some(name) => adapter = Some(name.to_owned()),
                 None => known.0.extend(line.split_whitespace().map(|id| (adapter.clone(), id.to_owned()))),

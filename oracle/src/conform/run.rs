@@ -17,6 +17,8 @@ use crate::lift;
 
 /// The capability of closing the limits of Hudi's protocol, which makes each of them a failure.
 const STRICT: &str = "strict";
+/// Of more rows than this a message gives the number, and those that differ.
+const ROWS_SHOWN: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -99,7 +101,13 @@ pub fn run(adapter: &mut Adapter, trace: &Trace, folder: &Path) -> std::io::Resu
             store(root, trace.table, stored)
                 .map_err(|error| std::io::Error::other(format!("{}: {error}", trace.id)))?;
         } else if let Err(Stop(verdict, why)) = session.take(step) {
-            return Ok(outcome(verdict, format!("step {}, {}: {why}", index + 1, json!(step.action))));
+            let mut action = json!(step.action);
+            if let Action::Write { rows, .. } = &step.action
+                && rows.len() > ROWS_SHOWN
+            {
+                action["rows"] = json!(rows.len());
+            }
+            return Ok(outcome(verdict, format!("step {}, {action}: {why}", index + 1)));
         }
     }
     Ok(session.limit.map_or(outcome(Verdict::Pass, String::new()), |hazard| outcome(Verdict::Limit, hazard)))
@@ -193,7 +201,7 @@ impl<'a> Session<'a> {
         let (rows, shown) = match observed {
             Ok(mut rows) => {
                 rows.sort();
-                let shown = format!("{verb} {}", json!(rows));
+                let shown = format!("{verb} {}", in_short(&rows));
                 (Some(rows), shown)
             }
             Err(error) => (None, format!("failed with {error}")),
@@ -206,7 +214,7 @@ impl<'a> Session<'a> {
             self.limit = self.limit.take().or(allowed.limit.clone());
             return Ok(());
         }
-        let show = |allowed: &Allowed| allowed.rows.as_ref().map_or("an error".into(), |rows| json!(rows).to_string());
+        let show = |allowed: &Allowed| allowed.rows.as_deref().map_or("an error".into(), in_short);
         let right: Vec<String> = candidates().filter(|allowed| allowed.limit.is_none()).map(show).collect();
         if right.is_empty() {
             let sets: BTreeSet<_> =
@@ -228,6 +236,10 @@ impl<'a> Session<'a> {
             nearest.map(|[lacking, extra]| format!("; missing {}, surplus {}", json!(lacking), json!(extra)));
         Err(format!("{shown}, not {}{}", right.join(" or "), differences.unwrap_or_default()).into())
     }
+}
+
+fn in_short(rows: &[Row]) -> String {
+    if rows.len() > ROWS_SHOWN { format!("[{} rows]", rows.len()) } else { json!(rows).to_string() }
 }
 
 /// What is left of `rows` when one copy of each of `others` is taken out.

@@ -26,6 +26,8 @@ use crate::schedule::{Schedule, Step};
 use crate::world::Files;
 use crate::{Error, Record};
 
+const NEEDED: [&str; 3] = ["upsert", "snapshot", "copy_on_write or merge_on_read"];
+
 enum Event {
     Request(usize, Arrival),
     /// A line from the process with this id, or the end of its output.
@@ -50,6 +52,16 @@ pub struct Gate {
     runs: u64,
     /// The table of the latest run.
     files: Arc<Files>,
+    shortfall: Shortfall,
+}
+
+/// What a run has left untested.
+#[derive(Clone, Debug, Default)]
+pub struct Shortfall {
+    /// What an adapter has said that it does not support, which ended the run.
+    pub declined: Option<String>,
+    /// The steps whose process went on to its end without making the request that they name.
+    pub unreached: Vec<String>,
 }
 
 fn broken(why: impl std::fmt::Display) -> Error {
@@ -60,21 +72,31 @@ impl Gate {
     /// The actors of a run take `commands` in turn. One that is silent for `timeout` fails its run.
     ///
     /// # Errors
-    /// If an adapter does not introduce itself.
+    /// If an adapter does not introduce itself as a writer.
     pub fn open(commands: Vec<String>, timeout: Duration) -> Result<Self, Error> {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_io().build();
-        let (seats, names, capabilities, files) = Default::default();
+        let (seats, names, capabilities, files, shortfall) = Default::default();
         let (runtime, events) = (runtime.map_err(broken)?, mpsc::channel());
-        let mut gate = Self { commands, timeout, seats, events, runtime, names, capabilities, runs: 0, files };
+        let mut gate =
+            Self { commands, timeout, seats, events, runtime, names, capabilities, runs: 0, files, shortfall };
         for actor in 0..gate.commands.len() {
-            let hello = gate.greet(actor)?;
+            let hello = gate.greet(actor).map_err(|why| broken(format!("{}: {why}", gate.commands[actor])))?;
             gate.names.push(hello.name.ok_or_else(|| broken("the adapter's hello has no name"))?);
             if actor == 0 {
                 gate.capabilities.clone_from(&hello.capabilities);
             }
             gate.capabilities.retain(|capability| hello.capabilities.contains(capability));
         }
-        if gate.names.is_empty() { Err(broken("there is no adapter")) } else { Ok(gate) }
+        let is_claimed = |choice: &&str| choice.split(" or ").any(|it| gate.capabilities.iter().any(|own| own == it));
+        match NEEDED.into_iter().find(|choice| !is_claimed(choice)) {
+            Some(lacking) => Err(broken(format!("the gate needs the capability {lacking} of every adapter"))),
+            None => Ok(gate),
+        }
+    }
+
+    /// That of the latest run.
+    pub fn shortfall(&self) -> &Shortfall {
+        &self.shortfall
     }
 
     pub fn name(&self) -> String {
@@ -108,7 +130,7 @@ impl Gate {
         for actor in 0..schedule.setup.actors.len() {
             self.start(actor)?;
         }
-        (self.runs, self.files) = (self.runs + 1, Arc::default());
+        (self.runs, self.files, self.shortfall) = (self.runs + 1, Arc::default(), Shortfall::default());
         Ok(run::Run::play(self, schedule))
     }
 

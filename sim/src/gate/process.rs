@@ -18,7 +18,7 @@ impl Process {
     /// Its environment names the gate, and nothing else of AWS's.
     pub fn start(command: &str, port: u16, events: Sender<Event>) -> std::io::Result<Self> {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("exec env {command}")]).process_group(0);
+        shell.args(["-c", command]).process_group(0);
         for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")) {
             shell.env_remove(name);
         }

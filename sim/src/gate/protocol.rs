@@ -15,7 +15,7 @@ pub(super) struct Reply {
     rows: Option<Vec<(String, String, i64, i64)>>,
     conflict: Option<String>,
     error: Option<String>,
-    unsupported: Option<String>,
+    pub unsupported: Option<String>,
     pub name: Option<String>,
     pub capabilities: Vec<String>,
 }
@@ -28,7 +28,7 @@ impl Reply {
             let cells = texts.map(|(name, it)| (name, Cell::Text(it))).into_iter().chain(numbers);
             cells.map(|(name, cell)| (name.to_owned(), cell)).collect::<Cells>()
         };
-        match (self.conflict, self.error.or(self.unsupported), self.rows) {
+        match (self.conflict, self.error, self.rows) {
             (Some(why), ..) => Outcome::Failed(Error::new(ErrorKind::Conflict, why)),
             (_, Some(why), _) => Outcome::Failed(Error::new(ErrorKind::UnknownOutcome, why)),
             (.., Some(rows)) => {

@@ -97,7 +97,12 @@ impl<'a> Run<'a> {
                 }
                 let goal = through.take().map(|point| (point, fault.take()));
                 let begun = start.clone().map_or(Ok(()), |operation| self.begin(actor, operation));
-                begun.and_then(|()| self.advance(actor, goal, (through, fault)))
+                let going = begun.and_then(|()| self.advance(actor, goal.clone(), (through, fault)));
+                if let Some((point, _)) = goal.filter(|_| going.is_ok() && through.is_none()) {
+                    let name = &self.setup.actors[actor].name;
+                    self.gate.shortfall.unreached.push(format!("{name} never got as far as {point}"));
+                }
+                going
             }
             Step::Pause { .. } if !self.is_busy(actor) => return Ok(()),
             Step::Pause { millis, .. } => {

@@ -58,10 +58,15 @@ impl Run<'_> {
     fn hear(&mut self, actor: usize, line: Option<Vec<u8>>) -> Going {
         let was_asked = self.members[actor].taken.take().is_some();
         let reply = parse(line).and_then(|it| if was_asked { Ok(it) } else { Err("the adapter spoke unasked".into()) });
-        let outcome = reply.map(super::Reply::outcome).map_err(|why| {
+        let mut reply = reply.map_err(|why| {
             self.gate.seats[actor].process = None;
             Check::NoPanic.fails(format!("{}: {why}", self.setup.actors[actor].name))
         })?;
+        if let Some(what) = reply.unsupported.take() {
+            self.gate.shortfall.declined = Some(what);
+            return Err(Stop::Astray("a request that the adapter does not support".to_owned()));
+        }
+        let outcome = reply.outcome();
         (self.members[actor].outcome, self.members[actor].outage) = (Some(outcome.clone()), None);
         if let Some(operation) = self.members[actor].operation.take() {
             self.note(actor, false, What::Ends(outcome.clone()));
