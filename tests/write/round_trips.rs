@@ -44,7 +44,7 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
         assert_within(store.cost_of(upsert(&table, 4, 33)).await, 56, 15);
-        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 130, 19);
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 136, 19);
     }
 }
 

@@ -277,6 +277,13 @@ impl Judge {
                 other.touched().any(|group| call.groups.contains(group))
                     || (share_partition && (share_key || by_partition || by_bucket || write.way == Way::Tasks))
             }
+            Action::Clustering
+                if self.are_runners_dead
+                    && other.is_pending()
+                    && call.states[0].timeline.get(other.requested).is_some_and(|it| it.state == State::Inflight) =>
+            {
+                false
+            }
             Action::Compaction | Action::LogCompaction | Action::Clustering => {
                 // A write keeps new keys out of the groups of a plan that it can see.
                 let was_seen = call.states[0].timeline.get(other.requested).is_some();

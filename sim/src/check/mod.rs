@@ -160,6 +160,8 @@ pub(crate) struct Judge {
     foreign: BTreeSet<String>,
     /// The archived instants that storage has forgotten.
     pruned: Vec<Instant>,
+    /// Whether whoever has begun a plan is gone, and its heartbeat with it.
+    are_runners_dead: bool,
     /// The instants that the actor which stands for Hudi has requested.
     by_hudi: BTreeSet<Time>,
 }
@@ -202,6 +204,7 @@ impl Judge {
             has_repeats: false,
             foreign: BTreeSet::new(),
             pruned: Vec::new(),
+            are_runners_dead: false,
             by_hudi: BTreeSet::new(),
             setup: setup.clone(),
             shape,
@@ -242,6 +245,17 @@ impl Judge {
 
     pub fn demand_success(&mut self) {
         self.demands_success = true;
+    }
+
+    /// Nobody recovers a table by hand while its writers can go on. This updates stored keys, once the dead have expired.
+    pub fn write_before_recovery(&mut self) -> Option<Operation> {
+        let is_begun = |plan: &Instant| plan.state == stored::State::Inflight;
+        let is_due = self.table.timeline.of(stored::Action::Clustering).any(is_begun);
+        self.are_runners_dead = is_due && self.setup.keys != Keys::Keyless && !self.setup.has_hudi();
+        let latest: BTreeMap<_, _> = self.inputs.values().flatten().map(|(row, _)| (row.key, *row)).collect();
+        let rows = latest.into_values().zip(999_000..).map(|(row, value)| InputRow { value, deleted: false, ..row });
+        let write = Write::new(WriteKind::Upsert, rows.take(4).collect());
+        self.are_runners_dead.then_some(Operation::Write(write))
     }
 
     /// A recovery, and what the table must then still be able to do.

@@ -48,7 +48,8 @@ impl Judge {
         let skewed = event.zip(read).map(|(event, read)| self.history.skew(event, &read));
         let repeated = write.version.map(|_| invariant::versions_rise(self.versions(Time::MAX)));
         let set_aside: Vec<_> = notes.get().quarantined.iter().map(|row| Cell::at(row, VALUE).clone()).collect();
-        let misjudged = (write.quarantines && set_aside != [Cell::Number(BAD_VALUE.into())])
+        let as_given = [[Cell::Number(BAD_VALUE.into())], [Cell::real(BAD_VALUE.into())]];
+        let misjudged = (write.quarantines && as_given.iter().all(|bad| set_aside != bad))
             .then(|| Some(Invariant::Durable.broken(format!("write {requested} put {set_aside:?} in quarantine"))));
         let missed = event.map(|event| self.history.missed_by_delete(event));
         [twice, unchecked, unguarded, skewed, repeated, misjudged, missed].into_iter().flatten().flatten().collect()

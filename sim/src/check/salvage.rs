@@ -2,12 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use drawstring::ErrorKind;
+use drawstring::format::schema::FILE_NAME;
 use drawstring_model::stored::{Name, Reader};
 use drawstring_model::{Invariant, Row, Time, invariant};
 
 use super::{Check, Judge};
 use crate::client::{Outcome, Reading};
+use crate::rows::Cells;
 use crate::run::Going;
+use crate::schedule::Service;
 
 impl Judge {
     /// One of the files that a query needs. A repair would also take up stray files and pending plans.
@@ -15,6 +19,28 @@ impl Judge {
         let files: Vec<_> = self.table.slices(Reader::Named, Time::MAX).values().flat_map(|it| it.files()).collect();
         let is_at_rest = self.stray.is_none() && !self.has_repeats && self.table.timeline.pending().next().is_none();
         files.get(choice % files.len().max(1)).filter(|_| is_at_rest).copied().cloned()
+    }
+
+    /// Whether a query must notice that the file is gone. Only the metadata table knows those of archived commits.
+    pub fn must_miss(&self, file: &Name) -> bool {
+        self.setup.has_metadata_table() || self.table.timeline.get(file.time).is_some_and(|it| !it.is_archived)
+    }
+
+    /// A service that went on without the file would leave a sound table with wrong rows.
+    pub fn read_with_damage(&mut self, damaged: &Name, service: Service, whole: Outcome, read: Outcome) -> Going {
+        let unfiled = |row: &Cells| Cells::from_iter(row.clone().into_iter().filter(|(name, _)| name != FILE_NAME));
+        let rows_of = |outcome: &Outcome| match outcome {
+            Outcome::Answered(Reading { rows: Ok(rows), .. }) => Some(BTreeSet::from_iter(rows.iter().map(unfiled))),
+            _ => None,
+        };
+        match &read {
+            Outcome::Failed(error) if error.kind() == ErrorKind::Damaged => Ok(()),
+            _ if rows_of(&read).is_some() && rows_of(&read) == rows_of(&whole) => Ok(()),
+            _ => {
+                let detail = format!("with {damaged} damaged, and after {service}, a read {read}; before, it {whole}");
+                self.fail(Invariant::Durable.broken(detail), None)
+            }
+        }
     }
 
     /// `outcomes` are those of the repair, of a read, and of a check of the metadata table.

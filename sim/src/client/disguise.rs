@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use drawstring::env::{FileInfo, Listing, Object, PutMode, Store, StoreResult, Upload, join};
 use drawstring::format::payload::{CompactionPlan, Payload, RequestedReplaceMetadata};
+use drawstring_kernel::returns::WITHDRAWN;
 use drawstring_model::Time;
 
 use crate::world::path::{self, InstantFile, Kind, State};
@@ -124,7 +125,9 @@ impl Store for Disguise {
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
-        self.place_of(folder).list(folder).await.inspect(|listing| self.note(folder, listing))
+        // Hudi's clock does not give a deleted savepoint's time again. The engine avoids it by these notes.
+        let place = if folder == WITHDRAWN { &self.shared } else { self.place_of(folder) };
+        place.list(folder).await.inspect(|listing| self.note(folder, listing))
     }
 
     async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {

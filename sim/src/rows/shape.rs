@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 use arrow::util::display::array_value_to_string;
 use drawstring::TableSpec;
 use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
@@ -129,7 +129,7 @@ impl Shape {
         // A blind delete is logged only if the table has a schema to log it in, and a partial upsert gives only its own.
         let schema = self.batch(&[], Evolution::default()).schema();
         let needs_schema = self.config.control == Control::NonBlocking || self.content.has_omitted_column;
-        if needs_schema { spec.arrow_schema(&schema) } else { spec }
+        if needs_schema || self.content.is_declared { spec.arrow_schema(&schema) } else { spec }
     }
 
     fn key_names(&self) -> impl Iterator<Item = &String> {
@@ -189,7 +189,8 @@ impl Shape {
             Some(name) => (name, (Type::Text, Cell::Text(if row.deleted { "D" } else { "U" }.to_owned()))),
             None => ("_hoodie_is_deleted", (Type::Boolean, Cell::Boolean(row.deleted))),
         };
-        let known = [(ORDERING, self.ordering_column(row)), (VALUE, value()), marker];
+        let marker = Some(marker).filter(|_| !self.content.lacks_delete_mark);
+        let known = [(ORDERING, self.ordering_column(row)), (VALUE, value())].into_iter().chain(marker);
         let drawn = self.content.columns.iter().zip(0..).map(|(kind, at): (_, u64)| {
             let kind = if evolution.widens { kind.widened() } else { kind.clone() };
             let cell = Cell::draw(&kind, &mut Rng::with_seed(u64::from(row.value) << 8 | at).fork());
@@ -236,9 +237,11 @@ impl Shape {
 
     fn batch(&self, rows: &[InputRow], evolution: Evolution) -> RecordBatch {
         let rows: Vec<_> = rows.iter().map(|row| self.columns(row, evolution)).collect();
-        let column = |(at, (name, (kind, _)))| {
+        let column = |(at, (name, (kind, _))): (u32, (String, _))| {
             let cells: Vec<_> = rows.iter().map(|row: &Vec<(String, (Type, Cell))>| &row[at as usize].1.1).collect();
-            (name, array(&kind, &cells), true)
+            let is_never_null = [KEY, VALUE].contains(&name.as_str())
+                || (name == ORDERING && self.content.ordering != OrderingValues::Sparse);
+            (name, array(&kind, &cells), !(is_never_null && self.content.has_required_columns))
         };
         RecordBatch::try_from_iter_with_nullable(
             (0_u32..).zip(self.columns(&InputRow::default(), evolution)).map(column),
@@ -249,17 +252,25 @@ impl Shape {
     /// The input of a write: at least one batch.
     pub fn input(&self, rows: &[InputRow], evolution: Evolution) -> Vec<RecordBatch> {
         let batch = self.batch(rows, evolution);
-        let recast = |form: &DataType| {
+        let recast = |form_of: &dyn Fn(&Field) -> Option<DataType>| {
             let columns = batch.schema_ref().fields().iter().zip(batch.columns()).rev().map(|(field, column)| {
-                let other = (*column.data_type() == DataType::Utf8).then(|| cast(column, form).ok()).flatten();
-                (field.name(), other.unwrap_or_else(|| column.clone()), true)
+                let other = form_of(field).and_then(|form| cast(column, &form).ok());
+                (field.name(), other.unwrap_or_else(|| column.clone()), field.is_nullable())
             });
             vec![RecordBatch::try_from_iter_with_nullable(columns).expect("a cast keeps the length")]
         };
+        let with_texts_as =
+            |form: DataType| recast(&|field| (*field.data_type() == DataType::Utf8).then(|| form.clone()));
+        // As pandas has them.
+        let wider = |field: &Field| match field.data_type() {
+            DataType::Int32 => Some(DataType::Int64),
+            _ => (field.name() == VALUE).then_some(DataType::Float64),
+        };
         match rows.first().filter(|_| self.content.varies_form).map(|row| row.value % 6) {
             Some(0 | 1) => (0..rows.len()).map(|row| batch.slice(row, 1)).collect(),
-            Some(2) => recast(&DataType::Utf8View),
-            Some(3) => recast(&DataType::Dictionary(DataType::Int8.into(), DataType::LargeUtf8.into())),
+            Some(2) => with_texts_as(DataType::Utf8View),
+            Some(3) => with_texts_as(DataType::Dictionary(DataType::Int8.into(), DataType::LargeUtf8.into())),
+            Some(4) if self.content.is_declared => recast(&wider),
             _ => vec![batch],
         }
     }

@@ -1,5 +1,6 @@
-//! The end of one run in eight: a data file is damaged, and the operator repairs the table.
+//! The end of one run in six: a data file is damaged, work may go on, and the operator repairs the table.
 
+use drawstring::ErrorKind;
 use drawstring::env::{PutMode, join};
 use drawstring_model::Invariant;
 use drawstring_model::meaning::{Isolation, Query};
@@ -16,7 +17,7 @@ impl Run {
     pub(super) async fn damage_and_repair(&mut self) -> Going {
         let mut rng = fastrand::Rng::with_seed(self.setup.entropy ^ 3).fork();
         // A schedule that is written out has no entropy.
-        let is_due = self.setup.entropy != 0 && rng.u8(..8) == 0 && self.setup.isolation == Isolation::Strict;
+        let is_due = self.setup.entropy != 0 && rng.u8(..6) == 0 && self.setup.isolation == Isolation::Strict;
         let damaged = self.judge.file_to_damage(rng.usize(..)).filter(|_| is_due && self.without.is_empty());
         let Some(damaged) = damaged else { return Ok(()) };
         let path = damaged.path.to_string();
@@ -25,19 +26,31 @@ impl Run {
             Some(bytes) => Request::Put { path: path.clone(), bytes, mode: PutMode::Overwrite },
             None => Request::Delete { path: path.clone() },
         };
-        // An earlier repair may have copied the file, while its write was pending.
-        let aside = join(SET_ASIDE, &path);
-        let kept = rest.or_else(|| self.files.get(&aside).cloned());
+        let whole = self.operate(Job::Query(Query::Snapshot)).await?;
         _ = self.files.serve(&request, self.world.get().now_ms);
         // A handle would still have the file in its cache.
         self.restart(self.actors().end);
+        let services = [Service::Compact, Service::Cluster, Service::ScheduleCompaction, Service::ScheduleClustering];
+        let rewrites = services.get(rng.usize(..5)).copied();
+        if let Some(service) = rewrites.filter(|_| rest.is_some() || self.judge.must_miss(&damaged)) {
+            self.operate(Job::Service(service, None)).await?;
+            let read = self.operate(Job::Query(Query::Snapshot)).await?;
+            self.judge.read_with_damage(&damaged, service, whole, read)?;
+        }
         let outcomes = [
             self.operate(Job::Service(Service::Repair, None)).await?,
             self.operate(Job::Query(Query::Snapshot)).await?,
             self.operate(Job::Service(Service::CheckMetadata, None)).await?,
         ];
         self.judge.salvaged(&damaged, outcomes)?;
-        if self.files.get(&aside) != kept.as_ref() {
+        for service in [Service::RunCompaction, Service::RunClustering] {
+            if let Outcome::Failed(error) = self.operate(Job::Service(service, None)).await?
+                && error.kind() == ErrorKind::Damaged
+            {
+                return Err(Check::Progress.fails(format!("after a repair, {service} cannot be run: {error}")));
+            }
+        }
+        if self.files.get(&join(SET_ASIDE, &path)) != rest.as_ref() {
             return Err(Check::Holds(Invariant::Durable).fails(format!("a repair did not set {path} aside")));
         }
         Ok(())

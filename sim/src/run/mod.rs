@@ -286,6 +286,12 @@ impl Run {
         self.finish_operations().await?;
         self.judge.raise_deferred(Ok(()))?;
         self.pass_time(self.setup.timing.expiry_ms()).await?;
+        if let Some(write) = self.judge.write_before_recovery() {
+            self.start(0, write).await?;
+            self.finish_operations().await?;
+            self.judge.raise_deferred(Ok(()))?;
+            self.pass_time(self.setup.timing.expiry_ms()).await?;
+        }
         self.judge.demand_success();
         for operation in self.judge.closing_operations() {
             self.start(0, operation).await?;

@@ -18,6 +18,15 @@ pub struct Content {
     /// Whether rows have the two columns that [`Service::ShiftColumns`](super::Service::ShiftColumns) changes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_shifting_columns: bool,
+    /// Whether rows go without `_hoodie_is_deleted`, as those of most tables do. None can then be an ordered delete.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_delete_mark: bool,
+    /// Whether the columns that never have a null are required.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_required_columns: bool,
+    /// Whether the table is created with its schema. Input whose form varies then also has other types of number.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_declared: bool,
 }
 
 impl Content {

@@ -1,4 +1,4 @@
-//! What some setups get on top: columns that are renamed and dropped, and a memory of deletes.
+//! What some setups get on top: a plainer or stricter schema, columns that are renamed and dropped, and a memory of deletes.
 
 use drawstring_model::meaning::Isolation;
 use fastrand::Rng;
@@ -7,10 +7,20 @@ use super::swarm::chance;
 use crate::rows::{DELETES_HOURS, Merging};
 use crate::schedule::{Keys, Setup};
 
+pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
+    let rng = &mut Rng::with_seed(setup.entropy ^ 5).fork();
+    let needs_mark = Merging::of(&setup).marker.is_some() || setup.option(DELETES_HOURS).is_some();
+    setup.content.lacks_delete_mark = chance(rng, 0.35) && !needs_mark;
+    setup.content.has_required_columns = chance(rng, 0.3);
+    // Under that option wider input is meant to change the schema.
+    setup.content.is_declared = chance(rng, 0.3) && !setup.is_on("drawstring.schema.widen");
+    setup
+}
+
 pub(super) fn with_shifting_columns(mut setup: Setup) -> Setup {
     // The model follows gaps by the names of their columns.
     let fits = !Merging::of(&setup).blends();
-    setup.content.has_shifting_columns = fits && chance(&mut Rng::with_seed(setup.entropy ^ 1).fork(), 0.1);
+    setup.content.has_shifting_columns = fits && chance(&mut Rng::with_seed(setup.entropy ^ 1).fork(), 0.15);
     setup
 }
 

@@ -57,7 +57,7 @@ impl Drawn<'_> {
         self.draw(0.15, "hoodie.metadata.index.column.stats.column.list", &["value,c0.f0,c0,added", "key,ordering"]);
         self.draw(0.15, "hoodie.metadata.index.column.stats.max.columns.to.index", &["2", "4"]);
         self.draw(0.2, "hoodie.metadata.index.column.stats.file.group.count", &["2", "3"]);
-        let share = if matches!(index, Index::Record { .. }) { 1.0 } else { 0.4 };
+        let share = if matches!(index, Index::Record { .. }) { 1.0 } else { 0.55 };
         self.draw(share, "hoodie.metadata.record.index.enable", &["true"]);
         self.draw(1.0, "hoodie.metadata.record.index.min.filegroup.count", &["1", "2"]);
     }
@@ -78,7 +78,7 @@ impl Drawn<'_> {
         let may_be_virtual = matches!(keys, Keys::Simple | Keys::NonPartitioned | Keys::Complex)
             && matches!(index, Index::Simple | Index::Bloom)
             && concurrency != Concurrency::NonBlocking;
-        if self.draw(if may_be_virtual { 0.2 } else { 0.0 }, "hoodie.populate.meta.fields", &["false"]).is_none()
+        if self.draw(if may_be_virtual { 0.25 } else { 0.0 }, "hoodie.populate.meta.fields", &["false"]).is_none()
             && self.draw(0.4, "hoodie.table.cdc.enabled", &["true"]).is_some()
         {
             self.draw(0.5, "hoodie.table.cdc.supplemental.logging.mode", &["OP_KEY_ONLY", "DATA_BEFORE"]);
@@ -88,14 +88,14 @@ impl Drawn<'_> {
     fn writes(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
         // Without small-file filling every insert opens a file group, and with tiny files so does every row.
         self.draw(0.4, "hoodie.parquet.small.file.limit", &["0"]);
-        self.draw(0.15, "hoodie.parquet.max.file.size", &["1", "1", "4000"]);
+        self.draw(0.3, "hoodie.parquet.max.file.size", &["1", "4000", "6000"]);
         self.draw(0.1, "hoodie.copyonwrite.record.size.estimate", &["1", "60000000"]);
-        self.draw(0.15, "hoodie.parquet.block.size", &["1"]);
+        self.draw(0.25, "hoodie.parquet.block.size", &["1"]);
         self.draw(0.1, "hoodie.parquet.compression.codec", &["zstd", "gzip", "none"]);
         self.draw(0.15, "hoodie.index.bloom.fpp", &["0.5"]);
         self.draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
-        self.draw(0.15, "hoodie.logfile.data.block.max.size", &["1"]);
-        self.draw(0.2, "drawstring.memory.budget.bytes", &["1", "1", "4000"]);
+        self.draw(0.35, "hoodie.logfile.data.block.max.size", &["1", "60", "150"]);
+        self.draw(0.3, "drawstring.memory.budget.bytes", &["1", "1", "4000"]);
         self.draw(0.3, "drawstring.cache.disk.bytes", &["9000", "400000"]);
         self.draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
         self.draw(0.1, "hoodie.combine.before.insert", &["true"]);
@@ -205,7 +205,7 @@ fn may_blend(setup: &Setup) -> bool {
 pub(super) fn with_partial_upserts(mut setup: Setup) -> Setup {
     let has_mode = setup.option(PAYLOAD).or(setup.option(PARTIAL_UPDATE_MODE)).is_none();
     let looks_up = setup.keys != Keys::Keyless && setup.concurrency != Concurrency::NonBlocking;
-    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.15);
+    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.2);
     setup.content.has_omitted_column = has_mode && looks_up && may_blend(&setup) && is_drawn;
     setup
 }
@@ -228,13 +228,13 @@ pub(super) fn with_partitioned_keys(mut setup: Setup) -> Setup {
     setup
 }
 
-/// Gives version 6 to some of the tables that it has room for.
-pub(super) fn with_old_version(mut setup: Setup) -> Setup {
+/// Gives version 6 to a `share` of the tables that it has room for.
+pub(super) fn with_old_version(mut setup: Setup, share: f64) -> Setup {
     // In that version Hudi ranks two logged records by the ordering field under any payload class.
     let is_unordered_class = setup.merge_mode == MergeMode::CommitTime && setup.option(PAYLOAD).is_some();
     let has_own_merge = setup.table_type == TableType::MergeOnRead && is_unordered_class;
     let fits = setup.concurrency != Concurrency::NonBlocking && !has_own_merge;
-    if fits && chance(&mut Rng::with_seed(!setup.entropy), 0.15) {
+    if fits && chance(&mut Rng::with_seed(!setup.entropy), share) {
         setup.options.entry("hoodie.table.version".to_owned()).or_insert_with(|| "6".to_owned());
     }
     setup
@@ -258,7 +258,7 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
         keys: weighted(rng, &[(2, KeyValues::Plain), (1, KeyValues::Awkward), (1, KeyValues::Numbers)]),
         partitions: if options.contains_key(SLASH_DATES) { P::Dates } else { weighted(rng, &partitions) },
         ordering: if rng.bool() { O::Plain } else { weighted(rng, &orderings) },
-        varies_form: chance(rng, 0.3),
+        varies_form: chance(rng, 0.4),
         ..Content::default()
     }
 }

@@ -14,7 +14,8 @@ pub(super) struct Questions {
     /// What can be tested, with weights. The columns that have an index or a path weigh most.
     tested: Vec<(u32, String)>,
     names: Vec<String>,
-    pub has_changes: bool,
+    repeating: String,
+    has_changes: bool,
     pub written: Vec<InputRow>,
 }
 
@@ -35,7 +36,8 @@ impl Questions {
             ]);
             names.extend([COMMIT_TIME, RECORD_KEY, PARTITION_PATH].map(str::to_owned));
         }
-        Self { tested, names, has_changes: setup.is_on("hoodie.table.cdc.enabled"), written: Vec::new() }
+        let (repeating, has_changes) = (shape.repeating_column(), setup.is_on("hoodie.table.cdc.enabled"));
+        Self { tested, names, repeating, has_changes, written: Vec::new() }
     }
 
     /// `has_repeats` says whether a key may have several rows, whose changes no filter can pair up.
@@ -48,7 +50,7 @@ impl Questions {
         }
         let filter = match rng.u8(..10) {
             0 => None,
-            1 | 2 => Some(self.look_up(rng)),
+            1..=3 => Some(self.look_up(rng)),
             _ => Some(self.predicate(rng, 2)),
         };
         let count = weighted(rng, &[(5, 0), (2, 1), (2, 2), (1, 3)]);
@@ -60,7 +62,7 @@ impl Questions {
     /// The commonest question: one row by its key, or by another column that can have an index.
     fn look_up(&self, rng: &mut Rng) -> Predicate {
         let has_key = self.names.iter().any(|name| name == KEY);
-        let column = weighted(rng, &[(3 * u32::from(has_key), KEY), (1, VALUE)]).to_owned();
+        let column = weighted(rng, &[(3 * u32::from(has_key), KEY), (1, VALUE), (1, &self.repeating)]).to_owned();
         Predicate::Test { column, test: Test::Equal, like: [rng.choice(&self.written).copied().unwrap_or_default(); 2] }
     }
 
@@ -75,9 +77,8 @@ impl Questions {
 
     fn test(&self, rng: &mut Rng, side: &str) -> Predicate {
         use Test::*;
-        let rare =
-            [Unequal, Below, AtMost, Above, AtLeast, Between, IsNull, IsNotNull, StartsLike].map(|test| (1, test));
-        let test = weighted(rng, &[[(4, Equal), (2, In)].as_slice(), &rare].concat());
+        let rare = [Unequal, Below, AtMost, Above, AtLeast, Between, IsNotNull, StartsLike].map(|test| (1, test));
+        let test = weighted(rng, &[[(4, Equal), (2, In), (3, IsNull)].as_slice(), &rare].concat());
         let is_allowed =
             |(_, path): &&(u32, String)| side.is_empty() || ![RECORD_KEY, PARTITION_PATH].contains(&&**path);
         let column = weighted(rng, &self.tested.iter().filter(is_allowed).cloned().collect::<Vec<_>>());

@@ -110,11 +110,11 @@ impl RandomScheduler {
             workload,
             operations,
             calm,
-            looks_back: weighted(&mut rng, &[(1, 3), (2, 8), (1, 20)]),
+            looks_back: weighted(&mut rng, &[(1, 6), (2, 12), (1, 24)]),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
-            bad_reads: weighted(&mut rng, &[(5, 0.0), (1, 0.08)]),
+            bad_reads: weighted(&mut rng, &[(3, 0.0), (1, 0.08)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
             longest_stall: weighted(&mut rng, &[(3, 2), (2, 5), (3, 12)]),
             absence: weighted(&mut rng, &[(3, 0), (1, 10)]),
@@ -249,7 +249,9 @@ impl RandomScheduler {
         if lane == Lane::Main && self.is_in_outage(run, actor) {
             return self.suffer_outage(run, actor).await;
         }
-        if run.peek(actor, lane, Request::reads_data) == Some(true) && chance(&mut self.rng, self.bad_reads) {
+        // Services read few files, and what they pass over is lost for good.
+        let bad_reads = self.bad_reads * if run.setup.actors[actor].name.starts_with(SERVICE) { 3.0 } else { 1.0 };
+        if run.peek(actor, lane, Request::reads_data) == Some(true) && chance(&mut self.rng, bad_reads) {
             let fault = draw_fault(&mut self.rng, &[Fault::Error, Fault::Corruption], run, actor, lane);
             return run.step(actor, lane, fault).await;
         }

@@ -111,7 +111,7 @@ impl Shrinker {
     }
 
     fn simplify_setup(&mut self) {
-        let edits: [fn(&mut Schedule); 17] = [
+        let edits: [fn(&mut Schedule); 20] = [
             |schedule| schedule.setup.stores_nothing = false,
             |schedule| schedule.setup.has_tiny_sizes = false,
             |schedule| schedule.setup.content = <_>::default(),
@@ -119,6 +119,9 @@ impl Shrinker {
             |schedule| schedule.setup.content.partitions = <_>::default(),
             |schedule| schedule.setup.content.ordering = <_>::default(),
             |schedule| schedule.setup.content.varies_form = false,
+            |schedule| schedule.setup.content.lacks_delete_mark = false,
+            |schedule| schedule.setup.content.has_required_columns = false,
+            |schedule| schedule.setup.content.is_declared = false,
             |schedule| _ = schedule.setup.content.columns.pop(),
             |schedule| schedule.setup.reopens = false,
             |schedule| schedule.setup.page_size = None,

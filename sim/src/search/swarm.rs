@@ -3,7 +3,7 @@
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
-use super::everyday::{with_remembered_deletes, with_shifting_columns};
+use super::everyday::{with_remembered_deletes, with_shifting_columns, with_users_schema};
 use super::hudi::with_hudi;
 use super::options::{
     content, options, with_changelog, with_merge_rule, with_old_version, with_partial_upserts, with_partitioned_keys,
@@ -14,7 +14,7 @@ pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
 pub(super) const READER: &str = "reader";
 
-const DEFAULTS_SHARE: f64 = 0.64;
+const DEFAULTS_SHARE: f64 = 0.6;
 /// The options that only say after how many rows or commits something happens.
 const THRESHOLDS: &[&str] = &[
     "hoodie.parquet.small.file.limit",
@@ -41,13 +41,13 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 }
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
-    with_shifting_columns(with_partial_upserts(with_old_version(match chance(rng, DEFAULTS_SHARE) {
-        true => with_hudi(by_default(rng, isolation), 0.06),
-        false => {
-            let drawn = with_hbase(with_options(rng, isolation));
-            with_hudi(with_remembered_deletes(with_changelog(with_merge_rule(with_partitioned_keys(drawn)))), 0.25)
-        }
-    })))
+    let setup = if chance(rng, DEFAULTS_SHARE) {
+        with_old_version(with_hudi(by_default(rng, isolation), 0.06), 0.08)
+    } else {
+        let drawn = with_merge_rule(with_partitioned_keys(with_hbase(with_options(rng, isolation))));
+        with_old_version(with_hudi(with_remembered_deletes(with_changelog(drawn)), 0.22), 0.2)
+    };
+    with_users_schema(with_shifting_columns(with_partial_upserts(setup)))
 }
 
 /// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.
@@ -93,7 +93,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             (u32::from(!is_non_blocking), Keys::Keyless),
         ],
     );
-    let has_metadata_table = chance(rng, 0.25);
+    let has_metadata_table = chance(rng, 0.35);
     let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,

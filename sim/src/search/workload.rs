@@ -8,8 +8,8 @@ use super::questions::Questions;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETES_HOURS, PARTITIONS, Shape};
 use crate::schedule::{
-    Clauses, Concurrency, Condition, Index, InputRow, Keys, Operation, Question, Read, Service, Setup, Type, Verdict,
-    Way, Write, WriteKind,
+    Clauses, Concurrency, Condition, Index, InputRow, Keys, Operation, OrderingValues, Question, Read, Service, Setup,
+    Type, Verdict, Way, Write, WriteKind,
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
@@ -58,6 +58,9 @@ pub(super) struct Workload {
     questions: Questions,
     /// Whether rows have the commit times that an incremental read goes by.
     has_times: bool,
+    has_logs: bool,
+    /// The weight of incremental reads among those of the past.
+    increments: u32,
     in_tasks: f64,
     validates: f64,
     /// The files that are there to ingest.
@@ -82,7 +85,7 @@ impl Workload {
             _ => true,
         };
         let duplicates = may_duplicate && chance(rng, 0.1);
-        let (adds_column, is_wide) = (chance(rng, 0.3) && !setup.content.has_omitted_column, chance(rng, 0.25));
+        let (adds_column, is_wide) = (chance(rng, 0.3) && !setup.content.has_omitted_column, chance(rng, 0.35));
         let may_get_buckets = matches!(setup.index, Index::Simple | Index::Bloom)
             && has_keys
             && !duplicates
@@ -102,7 +105,7 @@ impl Workload {
         let takes_steps = is_blocking && has_keys && !duplicates && !setup.has_virtual_keys();
         // An index that comes early lives through most of the run.
         let index = weighted(rng, &[(1, Service::ToggleSecondaryIndex), (1, Service::ToggleColumnIndex)]);
-        let gets_index = setup.has_metadata_table() && has_keys && chance(rng, 0.15);
+        let gets_index = setup.has_metadata_table() && has_keys && chance(rng, 0.25);
         let first = if gets_buckets { Some(Service::AlterToBuckets) } else { gets_index.then_some(index) };
         Self {
             mix,
@@ -113,7 +116,11 @@ impl Workload {
             orderings: weighted(rng, &[(1, 1), (2, 4)]),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
-            ordered_deletes: if has_keys && !duplicates && chance(rng, 0.6) { 0.25 } else { 0.0 },
+            ordered_deletes: if has_keys && !duplicates && !setup.content.lacks_delete_mark && chance(rng, 0.85) {
+                0.25
+            } else {
+                0.0
+            },
             reads_first: if rng.bool() { 0.4 } else { 0.0 },
             retries: if chance(rng, 0.2) { 0.5 } else { 0.0 },
             adds_column: if adds_column { 0.25 } else { 0.0 },
@@ -128,6 +135,8 @@ impl Workload {
             quarantines: if chance(rng, 0.08) { 0.4 } else { 0.0 },
             questions: Questions::new(setup, adds_column),
             has_times: !setup.has_virtual_keys(),
+            has_logs: setup.table_type == TableType::MergeOnRead,
+            increments: if setup.is_on("hoodie.table.cdc.enabled") || !is_blocking { 8 } else { 2 },
             in_tasks: if chance(rng, 0.08) && setup.option(DELETES_HOURS).is_none() { 0.5 } else { 0.0 },
             validates: if chance(rng, 0.08) { 0.5 } else { 0.0 },
             folder: Vec::new(),
@@ -165,9 +174,13 @@ impl Workload {
         // What is recent is less likely to have been cleaned.
         let back = rng.u8(..writes.max(1)).min(rng.u8(..writes.max(1)));
         let increment = Read::Incremental { back, writes: rng.u8(1..=4) };
-        let increments = if self.questions.has_changes { 8 } else { 2 };
-        let reads =
-            [(3, Read::Snapshot), (2, Read::AsOf { back }), (1, Read::AsOfInstant { back }), (increments, increment)];
+        let reads = [
+            (3, Read::Snapshot),
+            (u32::from(self.has_logs), Read::ReadOptimized),
+            (2, Read::AsOf { back }),
+            (1, Read::AsOfInstant { back }),
+            (self.increments, increment),
+        ];
         match weighted(rng, &reads) {
             read if !matches!(read, Read::Incremental { .. }) && chance(rng, 0.8) => {
                 Operation::Question(self.questions.about(rng, read, self.duplicates))
@@ -241,7 +254,9 @@ impl Workload {
                     Service::ScheduleClustering => Some(Service::RunClustering),
                     _ => None,
                 };
-                self.queued.extend(sequel.filter(|_| chance(rng, 0.3)).map(Operation::Service));
+                let sequel = sequel
+                    .and_then(|run| weighted(rng, &[(4, None), (3, Some(run)), (1, Some(Service::RollBackNewest))]));
+                self.queued.extend(sequel.map(Operation::Service));
                 Operation::Service(service)
             }
         }
@@ -354,6 +369,10 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
     let merges = [Clauses::DeleteOrInsert, Clauses::UpdateOrInsert, Clauses::DeleteOrUpdate, Clauses::Mirror];
     let merges = merges.map(|clauses| write(WriteKind::Merge(clauses)));
     let shifts = setup.content.has_shifting_columns;
+    // Merging these without their base file is hardest.
+    let has_delicate_logs = !is_blocking
+        || setup.content.has_omitted_column
+        || matches!(setup.content.ordering, OrderingValues::Sparse | OrderingValues::Ints);
     let can_be_ingested = matches!(setup.keys, Keys::NonPartitioned | Keys::Simple | Keys::Complex)
         && !setup.has_virtual_keys()
         && setup.isolation == Isolation::Strict
@@ -385,10 +404,14 @@ fn mix(rng: &mut Rng, setup: &Setup) -> Vec<(u32, Kind)> {
         (0.5, 4, &[read(Read::AsOf { back: 0 }), read(Read::Incremental { back: 0, writes: 0 })]),
         (0.4, 8, &[read(Read::Follow)]),
         (when(can_be_ingested, 0.08), 8, &[read(Read::Ingested)]),
-        (when(has_logs, 0.7), 4, &[service(ScheduleCompaction), service(RunCompaction), service(Compact)]),
         (
-            when(has_logs, if is_blocking { 0.35 } else { 0.7 }),
-            if is_blocking { 4 } else { 6 },
+            when(has_logs, if shifts { 1.0 } else { 0.7 }),
+            4,
+            &[service(ScheduleCompaction), service(RunCompaction), service(Compact)],
+        ),
+        (
+            when(has_logs, if has_delicate_logs { 1.0 } else { 0.35 }),
+            if has_delicate_logs { 6 } else { 4 },
             &[service(ScheduleLogCompaction), service(RunLogCompaction), service(CompactLogs)],
         ),
         (clustering, 4, &[service(ScheduleClustering), service(RunClustering), service(Cluster)]),
