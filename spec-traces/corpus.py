@@ -211,7 +211,9 @@ def shrunk(case: Case, request: Json, faults: list[str], adapter: Adapter, folde
     try:
         import shrinking
     except ImportError as error:
-        return [f"to have the table shrunk: pip install -r {HERE.parent / 'examples/reader/requirements.txt'} ({error})"]
+        return [
+            f"to have the table shrunk: pip install -r {HERE.parent / 'examples/reader/requirements.txt'} ({error})"
+        ]
     file = folder / f"{case.name}-shrunk.json"
 
     def faults_on(request: Json, right: Json) -> list[str]:
