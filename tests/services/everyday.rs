@@ -192,7 +192,8 @@ async fn a_repair_leaves_no_plan_that_needs_the_damaged_file() {
     let services = [Service::Compaction, Service::Clustering];
     let cases = services.iter().flat_map(|service| [(service, "6"), (service, "8")]);
     for ((service, version), has_failed) in cases.flat_map(|case| [(case, false), (case, true)]) {
-        let settings = [("hoodie.table.version", version), ("drawstring.services", "off")];
+        let sorted = ("hoodie.clustering.plan.strategy.sort.columns", "v");
+        let settings = [("hoodie.table.version", version), ("drawstring.services", "off"), sorted];
         let fixture = filled(TableType::MergeOnRead, &settings).await;
         fixture.upsert(&[("c", "q", 2, "y")]).await;
         std::fs::write(fixture.path().join(&fixture.slices().await[0].logs[0].path), "junk").unwrap();
