@@ -29,6 +29,7 @@ mod alter;
 mod change;
 mod config;
 mod context;
+mod delete_files;
 mod describe;
 #[doc(hidden)]
 pub mod distributed;

@@ -7,7 +7,7 @@ use crate::ledger::checkpoint;
 use crate::read::{RESTORED_TO, UNDOES_FROM};
 use crate::timeline::{Instant, InstantTime};
 use crate::view::Snapshot;
-use crate::{Commit, Error, Operation, Read, Result, Service, ServiceReport, Table, services, write};
+use crate::{Commit, Error, Operation, Read, Result, Service, ServiceReport, Table, delete_files, services};
 
 impl Table {
     /// Returns the table to the commit with the requested time `target`, or to the last one by that date and time.
@@ -70,7 +70,7 @@ impl Plan {
             whole.commits().filter(|it| it.is_write()).partition(|it| it.time <= time);
         let recorded = latest.context.commit_metadata_of(&undone).await?;
         let recorded: Vec<&CommitMetadata> = recorded.iter().map(AsRef::as_ref).collect();
-        if recorded.iter().any(|commit| write::has_deletes_in_force(&latest.context, commit)) {
+        if recorded.iter().any(|commit| delete_files::has_deletes_in_force(&latest.context, commit)) {
             return Err(Error::unsupported(format!(
                 "cannot restore to {time}, which archival has passed, while the table remembers later deletes: they would \
                  hold off updates of the rows that return"

@@ -40,7 +40,7 @@ async fn a_delete_holds_off_older_records_through_services_until_its_time_is_ove
 }
 
 #[tokio::test]
-async fn deletes_outlive_archival_in_few_files() {
+async fn deletes_outlive_archival_and_pruning_in_few_files() {
     let upkeep =
         [("drawstring.services", "inline"), ("hoodie.keep.min.commits", "2"), ("hoodie.keep.max.commits", "3")];
     let settings =
@@ -50,7 +50,9 @@ async fn deletes_outlive_archival_in_few_files() {
     for key in &keys {
         fixture.upsert(&[(key, "p", 5, "-"), ("stays", "p", 1, "x")]).await;
     }
-    assert!(stored_files(&fixture).len() < 20);
+    let count = |extension| stored_files(&fixture).iter().filter(|it| it.extension().unwrap() == extension).count();
+    assert!(count("arrows") < 20 && count("settled") < count("arrows"));
+    std::fs::remove_dir_all(fixture.path().join(".hoodie/timeline/history")).unwrap();
     assert!(!fixture.upsert(&Vec::from_iter(keys.iter().map(|key| (&**key, "p", 4, "late")))).await.committed);
 }
 

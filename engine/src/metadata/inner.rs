@@ -172,6 +172,9 @@ impl Reader {
             None => Listings { timeline: inner.timeline().await?, folders: Listed::new(), definitions: None },
         };
         if timeline.commits().next().is_none() {
+            if !is_locked {
+                confirm_unchanged(&outer.env, &catalog).await?;
+            }
             let message = format!("{FOLDER} has no commit, though hoodie.properties lists partitions of it");
             return Err(Error::damaged(message));
         }
@@ -400,10 +403,15 @@ impl Reader {
         if self.is_locked || self.confirmed_looks.load(Ordering::SeqCst) >= looks {
             return Ok(());
         }
-        if self.outer.store.find(PROPERTIES_PATH).await?.unwrap_or_default() != self.catalog.stamp() {
-            return Err(Error::conflict("the metadata table's partitions changed while it was being read"));
-        }
+        confirm_unchanged(&self.outer, &self.catalog).await?;
         self.confirmed_looks.fetch_max(looks, Ordering::SeqCst);
         Ok(())
     }
+}
+
+async fn confirm_unchanged(outer: &Env, catalog: &Catalog) -> Result<()> {
+    if outer.store.find(PROPERTIES_PATH).await?.unwrap_or_default() != catalog.stamp() {
+        return Err(Error::conflict("the metadata table's partitions changed while it was being read"));
+    }
+    Ok(())
 }

@@ -11,7 +11,7 @@ use crate::format::bootstrap::is_skeleton;
 use crate::format::file_name::split_path;
 use crate::format::payload::CleanerPlan;
 use crate::read::{ReadSchema, SliceReader};
-use crate::timeline::{Action, Instant, InstantTime};
+use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::{ErrorKind, Result, Table, services};
 
@@ -56,7 +56,17 @@ pub(super) async fn find(table: &Table) -> Result<Damage> {
     let (mut remedies, mut salvaged, mut retired) = (Vec::new(), Vec::new(), Vec::new());
     let aside = context.env.store.list_deep(SET_ASIDE).await?;
     let groups = snapshot.checked_view(Partitions::All).await?.groups;
-    let (kept_from, cleaned) = cleaned(context).await?;
+    let now = context.active_timeline().await?;
+    // A file would pass for lost if the clean that took it has been archived since.
+    if snapshot
+        .loaded
+        .all()
+        .iter()
+        .any(|it| it.is_completed() && !it.archived && now.find(it.time, it.action).is_none())
+    {
+        return find(table).await;
+    }
+    let (kept_from, cleaned) = cleaned(context, &now).await?;
     for group in groups {
         let current = group.current.as_ref();
         let is_old = |file: &&DataFile| current.is_none_or(|it| it.files().all(|own| own.path != file.path));
@@ -104,9 +114,9 @@ pub(super) async fn find(table: &Table) -> Result<Damage> {
 }
 
 /// The newest boundary of the cleans, and the names of the files that they take.
-async fn cleaned(context: &Context) -> Result<(InstantTime, BTreeSet<String>)> {
+async fn cleaned(context: &Context, timeline: &Timeline) -> Result<(InstantTime, BTreeSet<String>)> {
     let (mut boundary, mut names) = (InstantTime::default(), BTreeSet::new());
-    for clean in context.active_timeline().await?.of(Action::Clean) {
+    for clean in timeline.of(Action::Clean) {
         let Some(plan) = context.plan::<CleanerPlan>(clean).await? else { continue };
         boundary =
             plan.earliest_instant_to_retain.iter().map(|it| InstantTime::of(&it.timestamp)).fold(boundary, Ord::max);

@@ -8,10 +8,10 @@ use arrow::compute::{concat_batches, filter_record_batch, take_arrays};
 use md5::{Digest, Md5};
 
 use super::Operation;
-use super::delete_files::{self, DeleteFile, ORDERING_FROM};
 use super::stage::Staged;
 use super::tombstones::marked_rows;
 use crate::context::Context;
+use crate::delete_files::{self, DeleteFile, ORDERING_FROM};
 use crate::rows::precedence::{Contenders, Precedence};
 use crate::rows::ranges::Loaded;
 use crate::spool::{Chunk, total_rows};

@@ -14,9 +14,10 @@ use super::sizing::{Task, TaskKind};
 use super::stage::Staged;
 use super::table_schema::{FoundSchema, prune_history_files, write_history_file};
 use super::tasks::{Runner, Written};
-use super::{Commit, Operation, delete_files, late, net_changes};
+use super::{Commit, Operation, late, net_changes, tidy_deletes};
 use crate::config::TableType;
 use crate::context::Context;
+use crate::delete_files;
 use crate::error::{Error, Result};
 use crate::expr::Filter;
 use crate::files::{FileLayout, TaskOutput};
@@ -355,7 +356,7 @@ impl PendingWrite {
             context.env.tolerate("old copies of the schema history are left for the next write", &error);
         }
         if context.settings.deletes_hours > 0
-            && let Err(error) = Box::pin(delete_files::tidy(&last_checks.snapshot)).await
+            && let Err(error) = Box::pin(tidy_deletes::run(&last_checks.snapshot)).await
         {
             context.env.tolerate("old files of remembered deletes are left for the next write", &error);
         }

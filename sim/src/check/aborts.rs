@@ -174,7 +174,8 @@ impl Judge {
             }
             Operation::Service(Service::RestoreCommit { .. }) => {
                 let is_past_it = |commit: &Instant| commit.is_archived && commit.requested >= target;
-                call.saw(|timeline| is_gone(timeline) || timeline.commits().any(is_past_it))
+                target <= self.lifter.newest_in_history()
+                    || call.saw(|timeline| is_gone(timeline) || timeline.commits().any(is_past_it))
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
             Operation::Service(Service::Restore | Service::RestoreOldest) => {

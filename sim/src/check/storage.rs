@@ -55,7 +55,7 @@ impl Judge {
             // Another's requested file may pass through here, when a lease is taken over.
             Kind::Instant(InstantFile { requested, state: State::Requested, .. }) => {
                 let is_own = self.setup.lock != Lock::Lease || self.setup.actors[actor].is_hudi;
-                Some(requested).filter(|time| is_own || !self.attempts.contains_key(time))
+                Some(requested).filter(|time| is_own || self.attempts.get(time).is_none_or(|it| it.is_aborted))
             }
             _ => None,
         };
@@ -96,6 +96,11 @@ impl Judge {
         self.note_change(change, files);
         let subject = match change.kind {
             Kind::Instant(file) => {
+                // Hudi keeps no record of a deleted savepoint, and may make it again under the same name.
+                let is_by_hudi = self.setup.actors.get(change.actor).is_some_and(|actor| actor.is_hudi);
+                if is_by_hudi && change.is_put && file.action == "savepoint" {
+                    self.gone.forget(change.path);
+                }
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
                 if is_news {
                     self.untouched.add(file);
@@ -250,6 +255,16 @@ impl Judge {
                 // A fenced process can put back the name of an instant that was rolled back. Its files are strays.
                 let is_undone = |time: &Time| self.table.timeline.rollbacks_of(*time).any(|it| !it.is_pending());
                 if defect.flaw == Flaw::PendingBeforeTimeline && defect.instants.iter().all(is_undone) {
+                    continue;
+                }
+                // No archival can wait for a file that a paused run has yet to write.
+                let was_archived = |time: &Time| before.timeline.get(*time).is_some_and(|it| it.is_archived);
+                let is_stray =
+                    |name: &stored::Name| self.stray_paths.iter().any(|path| name.path == path.as_str().into());
+                if defect.flaw == Flaw::ReplacedGroupReturns
+                    && defect.instants.iter().all(was_archived)
+                    && defect.files.iter().all(is_stray)
+                {
                     continue;
                 }
                 if defect.flaw == Flaw::WriteToReplacedGroup && self.shape.config.control == Control::NonBlocking {

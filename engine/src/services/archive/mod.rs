@@ -38,6 +38,7 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !chosen.is_empty() || plan::has_litter(&locked.timeline) {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
+        crate::delete_files::settle(locked, &chosen).await?;
         locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());
         locked.apply("that the instants were archived").await?;
     }

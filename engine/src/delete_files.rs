@@ -9,33 +9,32 @@ use arrow::compute::{concat_batches, filter_record_batch};
 use arrow::datatypes::Int64Type;
 use xxhash_rust::xxh64::xxh64;
 
-use super::conform::conform;
 use crate::context::Context;
 use crate::env::join;
 use crate::format::parquet_file::guarded;
 use crate::format::payload::CommitMetadata;
-use crate::timeline::{History, InstantTime};
+use crate::locked::Locked;
+use crate::timeline::{History, Instant, InstantTime};
 use crate::view::Snapshot;
 use crate::wire::{decode_batches, encode_batches};
 use crate::{Error, Result};
 
 const FOLDER: &str = ".hoodie/.drawstring/deletes";
 /// The key of commit metadata that names a commit's files, with commas.
-pub(super) const NAMED: &str = "drawstring.deletes";
+pub(crate) const NAMED: &str = "drawstring.deletes";
 /// The columns are a hash of the record's identity, the time of its delete, and its ordering values.
-pub(super) const TIME_COLUMN: usize = 1;
-pub(super) const ORDERING_FROM: usize = 2;
-/// So many small files of archived commits become one.
-const MERGED_AT_ONCE: usize = 16;
-const SMALL_BYTES: u64 = 4 << 20;
+pub(crate) const TIME_COLUMN: usize = 1;
+pub(crate) const ORDERING_FROM: usize = 2;
+/// Ends the name of an empty file that says of its namesake that its commit was archived. The history may be pruned.
+const SETTLED: &str = ".settled";
 
 /// A merged file sorts after those that it replaces, so a listing that misses one of them shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct DeleteFile {
+pub(crate) struct DeleteFile {
     /// The newest of the commits that it holds the deletes of.
-    time: InstantTime,
+    pub time: InstantTime,
     /// How many merges it has been through.
-    merges: u32,
+    pub merges: u32,
     hash: u64,
 }
 
@@ -68,7 +67,11 @@ impl DeleteFile {
         join(FOLDER, &self.to_string())
     }
 
-    fn has_expired(self, context: &Context) -> bool {
+    pub fn path_of_mark(self) -> String {
+        self.path() + SETTLED
+    }
+
+    pub fn has_expired(self, context: &Context) -> bool {
         self.time.wall_ms().is_none_or(|time| time < kept_from_ms(context))
     }
 
@@ -101,59 +104,73 @@ pub(crate) fn has_deletes_in_force(context: &Context, commit: &CommitMetadata) -
     DeleteFile::named_by(commit).any(|file| !file.has_expired(context))
 }
 
-struct Listed {
-    file: DeleteFile,
-    size: u64,
+pub(crate) struct Listed {
+    pub file: DeleteFile,
+    pub size: u64,
     counts: bool,
     /// No restore can undo it any more.
-    is_settled: bool,
+    pub is_settled: bool,
 }
 
-async fn list(snapshot: &Snapshot) -> Result<Vec<Listed>> {
-    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-    let stored = context.env.store.list(FOLDER).await?.files;
-    let stored: Vec<_> = stored.iter().filter_map(|it| Some((DeleteFile::parse(&it.name)?, it.size))).collect();
-    let times: BTreeSet<_> = stored.iter().filter(|(file, _)| file.merges == 0).map(|(file, _)| file.time).collect();
-    let active: Vec<_> = timeline.commits().filter(|commit| times.contains(&commit.time)).collect();
-    let older: Vec<_> = times.into_iter().filter(|time| snapshot.loaded.writer_of(*time).is_none()).collect();
-    let names =
-        |commits: Vec<Arc<CommitMetadata>>| BTreeSet::from_iter(commits.iter().flat_map(|it| DeleteFile::named_by(it)));
-    let active = names(context.commit_metadata_of(&active).await?);
-    let archived = names(History::commits(context, Some(&older)).await?.into_values().map(|it| it.1).collect());
-    let describe = |(file, size): (DeleteFile, u64)| {
-        let is_settled = file.merges > 0 || archived.contains(&file);
-        Listed { file, size, is_settled, counts: is_settled || active.contains(&file) }
-    };
-    Ok(stored.into_iter().map(describe).collect())
+pub(crate) struct Folder {
+    pub files: Vec<Listed>,
+    pub marks: BTreeSet<DeleteFile>,
+}
+
+impl Folder {
+    pub async fn list(snapshot: &Snapshot) -> Result<Self> {
+        let (context, timeline) = (&snapshot.context, &snapshot.timeline);
+        let stored = context.env.store.list(FOLDER).await?.files;
+        let marks: BTreeSet<_> =
+            stored.iter().filter_map(|it| DeleteFile::parse(it.name.strip_suffix(SETTLED)?)).collect();
+        let stored: Vec<_> = stored.iter().filter_map(|it| Some((DeleteFile::parse(&it.name)?, it.size))).collect();
+        let shows_itself_settled = |file: &DeleteFile| file.merges > 0 || marks.contains(file);
+        let times: BTreeSet<_> =
+            stored.iter().filter(|(file, _)| !shows_itself_settled(file)).map(|(file, _)| file.time).collect();
+        let active: Vec<_> = timeline.commits().filter(|commit| times.contains(&commit.time)).collect();
+        let older: Vec<_> = times.into_iter().filter(|time| snapshot.loaded.writer_of(*time).is_none()).collect();
+        let active = named_by_all(&context.commit_metadata_of(&active).await?);
+        let archived = History::commits(context, Some(&older)).await?;
+        let archived = named_by_all(&Vec::from_iter(archived.into_values().map(|it| it.1)));
+        let describe = |(file, size): (DeleteFile, u64)| {
+            let is_settled = shows_itself_settled(&file) || archived.contains(&file);
+            Listed { file, size, is_settled, counts: is_settled || active.contains(&file) }
+        };
+        Ok(Self { files: stored.into_iter().map(describe).collect(), marks })
+    }
+
+    /// Catches up with an archival that was Hudi's, or was interrupted.
+    pub async fn mark_settled(&mut self, context: &Context) -> Result<()> {
+        for Listed { file, .. } in self.files.iter().filter(|it| it.is_settled && it.file.merges == 0) {
+            if self.marks.insert(*file) {
+                context.put(&file.path_of_mark(), "").await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn named_by_all(commits: &[Arc<CommitMetadata>]) -> BTreeSet<DeleteFile> {
+    commits.iter().flat_map(|commit| DeleteFile::named_by(commit)).collect()
 }
 
 /// The files whose deletes hold off late records at `snapshot`.
-pub(super) async fn in_force(snapshot: &Snapshot) -> Result<Vec<DeleteFile>> {
-    let listed = list(snapshot).await?.into_iter();
+pub(crate) async fn in_force(snapshot: &Snapshot) -> Result<Vec<DeleteFile>> {
+    let listed = Folder::list(snapshot).await?.files.into_iter();
     Ok(listed.filter(|it| it.counts && !it.file.has_expired(&snapshot.context)).map(|it| it.file).collect())
 }
 
-/// Removes the files that have expired, and merges small ones. It needs no lock, since what is settled stays true.
-pub(super) async fn tidy(snapshot: &Snapshot) -> Result<()> {
-    let context = &snapshot.context;
-    let (mut doomed, mut small): (Vec<_>, Vec<_>) =
-        list(snapshot).await?.into_iter().partition(|it| it.file.has_expired(context));
-    small.retain(|it| it.is_settled && it.size < SMALL_BYTES);
-    small.truncate(MERGED_AT_ONCE);
-    if let Some(newest) =
-        small.last().filter(|_| small.len() >= context.env.size(MERGED_AT_ONCE, 2).min(MERGED_AT_ONCE))
-    {
-        let mut all = Vec::new();
-        for Listed { file, .. } in small.iter().rev() {
-            // Another is merging them.
-            let Some(deletes) = file.read(context).await? else { return Ok(()) };
-            // An ordering column may have been widened.
-            all.push(conform(&deletes, &all.first().unwrap_or(&deletes).schema())?);
-        }
-        let deletes = concat_batches(all[0].schema_ref(), &all).map_err(Error::damaged)?;
-        DeleteFile::write(context, newest.file.time, newest.file.merges.saturating_add(1), &deletes).await?;
-        context.env.mark("remembered-deletes-merged");
-        doomed.extend(small);
+/// A step of the change that archives `instants`. It follows the history's, since until then a restore can undo them.
+#[crate::boxed]
+pub(crate) async fn settle<'a>(locked: &'a mut Locked, instants: &'a [Instant]) -> Result<()> {
+    let context = locked.context.clone();
+    if context.settings.deletes_hours == 0 {
+        return Ok(());
     }
-    context.delete_all(Vec::from_iter(doomed.iter().map(|it| it.file.path()))).await
+    Folder::list(&locked.snapshot().await?).await?.mark_settled(&context).await?;
+    let commits: Vec<_> = instants.iter().filter(|instant| instant.is_completed() && instant.is_write()).collect();
+    for file in named_by_all(&context.commit_metadata_of(&commits).await?) {
+        locked.change.create(file.path_of_mark(), Default::default());
+    }
+    Ok(())
 }
