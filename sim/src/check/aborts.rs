@@ -116,7 +116,7 @@ impl Judge {
             (_, Some(Reason::LockBusy)) => !self.is_calm || !call.met.is_empty() || !self.backgrounds.is_empty(),
             (_, Some(Reason::Altered)) => call.met.contains("alter") || (self.is_altered && !self.is_calm),
             (_, Some(Reason::Disowned)) => {
-                let is_cancelled = call.met_pending(Action::Clustering) && call.is_disturbed;
+                let is_cancelled = (call.met_pending(Action::Clustering) || call.may_be_cancelled) && call.is_disturbed;
                 call.may_have_lost(Struck::Heartbeat) || is_cancelled || call.met_pending(Action::Restore)
             }
             (ErrorKind::Conflict, _) if call.query.is_some() => call.met_pending(Action::Restore),

@@ -44,6 +44,9 @@ impl Judge {
         self.changes_columns |=
             matches!(call.operation, Operation::Service(Service::WidenColumn | Service::ShiftColumns));
         self.is_archived_by_hand |= matches!(call.operation, Operation::Service(Service::Archive | Service::Recover));
+        let rolls_back_by_name = |call: &Call| matches!(call.operation, Operation::Service(Service::RollBackNewest));
+        let is_hudi = |actor: usize| self.setup.actors.get(actor).is_some_and(|it| it.is_hudi);
+        call.may_be_cancelled = is_hudi(actor) && self.calls.iter().flatten().any(rolls_back_by_name);
         for other in self.calls.iter_mut().flatten() {
             other.met.insert(call.operation.kind());
             call.met.insert(other.operation.kind());
@@ -68,6 +71,7 @@ impl Judge {
             suffered: Default::default(),
             was_paused: false,
             met: Default::default(),
+            may_be_cancelled: false,
             is_disturbed: false,
             began_in_archival: !self.is_archival_finished(files),
             met_metadata_clean: false,

@@ -62,6 +62,8 @@ struct Call {
     was_paused: bool,
     /// The kinds of the operations that it overlapped with.
     met: BTreeSet<&'static str>,
+    /// Whether it is Hudi's, and began during a rollback by name, to which no heartbeat shows its plan to be running.
+    may_be_cancelled: bool,
     /// Whether anything but itself has changed the table meanwhile.
     is_disturbed: bool,
     /// Whether another has deleted a file of the metadata table meanwhile.
