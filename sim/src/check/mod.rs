@@ -4,6 +4,7 @@
 //! model's history. What clients are told, and what they read, must then agree with that history.
 
 mod aborts;
+mod attempts;
 mod calls;
 mod cells;
 mod failure;
@@ -127,6 +128,8 @@ pub(crate) struct Judge {
     /// The rows that writes were given, by their values.
     inputs: BTreeMap<u32, Vec<(InputRow, Evolution)>>,
     attempts: BTreeMap<Time, Attempt>,
+    /// The new instant that the record in the lease requests.
+    recorded: Option<Time>,
     consumers: Vec<Consumer>,
     /// The limit of Hudi's protocol that left a stray file, if one did.
     stray: Option<Rule>,
@@ -186,6 +189,7 @@ impl Judge {
             lane: Lane::Main,
             inputs: BTreeMap::new(),
             attempts: BTreeMap::new(),
+            recorded: None,
             consumers: vec![Consumer::default(); setup.actors.len()],
             stray: None,
             stray_paths: Vec::new(),

@@ -6,17 +6,17 @@ use std::sync::Arc;
 use drawstring::env::join;
 use drawstring::format::file_name::PARTITION_METADATA;
 use drawstring_model::meaning::{self, Control, Event, Isolation, KeyScope, Moment, Query, Race};
-use drawstring_model::stored::{self, Action, Flaw, Group, Instant, Reader};
+use drawstring_model::stored::{self, Action, Flaw, Instant, Reader};
 use drawstring_model::{Invariant, Time, Violation, invariant};
 
-use super::{Attempt, Check, Consumer, Failure, Finding, Judge, WrongRead};
+use super::{Check, Consumer, Failure, Finding, Judge, WrongRead};
 use crate::Rule;
 use crate::client::Outcome;
 use crate::client::RETAINED;
 use crate::run::Going;
-use crate::schedule::{Index, Keys, Lock, Operation, Service, Way, Write};
+use crate::schedule::{Index, Keys, Operation, Service, Way};
 use crate::world::path::{self, DataFile, InstantFile, Kind, State};
-use crate::world::{Files, Lane, Request};
+use crate::world::{Files, Lane};
 
 /// A put or a delete that had an effect.
 pub(crate) struct Change<'a> {
@@ -40,38 +40,6 @@ impl Judge {
             self.backgrounds = (0..actors).map(upkeep).collect();
         }
         Ok(())
-    }
-
-    /// Learns from a request, whatever becomes of it, which instant and file groups a transaction is about.
-    pub fn attempt(&mut self, actor: usize, request: &Request, is_overtaken: bool) {
-        let (Request::Put { path, .. }, Some(call)) = (request, &mut self.calls[actor]) else { return };
-        let Operation::Write(write) = &call.operation else { return };
-        let time = match path::kind(path) {
-            Kind::Data(file) => {
-                call.groups.insert(group_of(file));
-                None
-            }
-            Kind::Heartbeat => path::beating_for(path),
-            // Another's requested file may pass through here, when a lease is taken over.
-            Kind::Instant(InstantFile { requested, state: State::Requested, .. }) => {
-                let is_own = self.setup.lock != Lock::Lease || self.setup.actors[actor].is_hudi;
-                Some(requested).filter(|time| is_own || self.attempts.get(time).is_none_or(|it| it.is_aborted))
-            }
-            _ => None,
-        };
-        // When clocks are behind the timeline, a holder who has been overtaken chooses the same time as its successor.
-        let is_taken =
-            |time: Time| self.table.timeline.get(time).is_some() || (is_overtaken && self.attempts.contains_key(&time));
-        if let Some(time) = time.filter(|time| !is_taken(*time)) {
-            let rows = call.notes.get().chosen.clone().unwrap_or_else(|| write.rows.clone());
-            let attempt = Attempt {
-                call: call.number,
-                write: Write { rows, ..write.clone() },
-                notes: call.notes.clone(),
-                is_aborted: false,
-            };
-            self.attempts.insert(time, attempt);
-        }
     }
 
     pub fn observe(&mut self, change: &Change, files: &Files) -> Going {
@@ -112,6 +80,10 @@ impl Judge {
             Kind::Data(file) if change.is_put => return self.observe_data_file(change, file, files),
             Kind::Data(_) | Kind::History => None,
             Kind::PartitionMarker if !change.is_put => None,
+            Kind::Lease => {
+                files.get(change.path).iter().for_each(|lease| self.observe_lease(change.actor, lease));
+                return Ok(());
+            }
             _ if let Some(file) = path::withdrawn(change.path, self.table.is_version_6) => {
                 self.observe_publication(change)?;
                 self.gone.add(&file);
@@ -480,8 +452,4 @@ impl Judge {
             None => Ok(()),
         }
     }
-}
-
-fn group_of(file: DataFile) -> Group {
-    Group { partition: file.partition.into(), id: file.file_id.into() }
 }
