@@ -14,7 +14,7 @@ OPTIONS = {
     "hoodie.table.ordering.fields": WRITE + "precombine.field",
     "hoodie.table.version": "hoodie.write.table.version",
 }
-GENERATORS = {"COMPLEX": "Complex", "TIMESTAMP": "TimestampBased"}
+GENERATORS = {"SIMPLE": "Simple", "COMPLEX": "Complex", "TIMESTAMP": "TimestampBased"}
 TYPES = {name: name for name in ("boolean", "int", "long", "float", "double", "string", "date")}
 TYPES |= {"bytes": "binary", "timestamp-micros": "timestamp"}
 
@@ -25,6 +25,9 @@ class Unsupported(Exception):
 
 def options(properties: dict[str, str]) -> dict[str, str]:
     given = {OPTIONS.get(key, key): value for key, value in properties.items()}
+    if given.get(WRITE + "drop.partition.columns") == "true":
+        # Clustering finds the dropped columns by the generator, which a plain client does not infer.
+        given.setdefault("hoodie.table.keygenerator.type", "SIMPLE")
     if kind := given.pop("hoodie.table.keygenerator.type", None):
         given[WRITE + "keygenerator.class"] = f"org.apache.hudi.keygen.{GENERATORS[kind]}KeyGenerator"
     if key := given.get(WRITE + "recordkey.field"):

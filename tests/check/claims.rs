@@ -103,6 +103,24 @@ async fn misfiled_row() {
 }
 
 #[tokio::test]
+async fn dates_in_folders_as_spark_records_them_are_not_misfiled() {
+    let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
+    table.rewrite(&last, |rows| with(&rows, "part", texts(["p", "q"])), &[]);
+    let extractor =
+        "hoodie.table.partition_extractor_class=org.apache.hudi.hive.SlashEncodedDayPartitionValueExtractor\n";
+    table.edit(".hoodie/hoodie.properties", |bytes| bytes.extend(extractor.bytes()));
+    assert!(table.check().await.findings.is_empty());
+}
+
+#[tokio::test]
+async fn empty_keys_of_sparks_bulk_insert_are_no_duplicates() {
+    let table = Fixture::with(CopyOnWrite, &[("hoodie.populate.meta.fields", "false")]).await;
+    let commit = table.upsert(&["a", "b"]).await;
+    table.rewrite(&commit, |rows| with(&rows, "_hoodie_record_key", texts(["", ""])), &[]);
+    assert!(table.check().await.findings.is_empty());
+}
+
+#[tokio::test]
 async fn wrong_column_type() {
     let (table, [.., last]) = Fixture::written(CopyOnWrite).await;
     table.edit_payload(&table.completed_file(&last), |metadata: &mut CommitMetadata| {

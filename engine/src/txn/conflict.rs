@@ -13,7 +13,7 @@ use crate::format::payload::CommitMetadata;
 use crate::format::streamer;
 use crate::locked::Locked;
 use crate::options::{ClusterUpdates, IndexType};
-use crate::timeline::{Action, GroupId, Instant, InstantTime};
+use crate::timeline::{Action, GroupId, Instant, InstantTime, Timeline};
 use crate::view::{Snapshot, TableSchema};
 use crate::{Error, Result};
 
@@ -87,6 +87,15 @@ fn refusal(context: &Context, Instant { action, time, .. }: &Instant, clash: Cla
     })
 }
 
+pub(crate) fn refuse_if_restored(snapshot: &Snapshot, now: &Timeline) -> Result<()> {
+    match snapshot.context.protocol().restore_since(&snapshot.loaded, now) {
+        Some(Instant { time, .. }) => {
+            Err(Error::conflict(format!("the table was restored at {time}, after this write's snapshot")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Fails if the write must abort. It may change the schema that `metadata` records.
 pub(super) async fn check(
     locked: &mut Locked,
@@ -97,9 +106,7 @@ pub(super) async fn check(
 ) -> Result<()> {
     let context = locked.context.clone();
     locked.refuse_during_restore()?;
-    if let Some(Instant { time, .. }) = context.protocol().restore_since(&snapshot.loaded, &locked.timeline) {
-        return Err(Error::conflict(format!("the table was restored at {time}, after this write's snapshot")));
-    }
+    refuse_if_restored(snapshot, &locked.timeline)?;
     // Two writers can open the same bucket under different file ids, so under the bucket index buckets are compared.
     let by_bucket = context.settings.index_type == IndexType::Bucket;
     let unit = |file_id: &str| file_id.get(..8).filter(|_| by_bucket).unwrap_or(file_id).to_owned();

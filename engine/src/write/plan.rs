@@ -21,6 +21,7 @@ use crate::rows::ranges;
 use crate::spool::total_bytes;
 use crate::takeover::find_delete_marker;
 use crate::timeline::{Action, GroupId, Instant};
+use crate::txn::refuse_if_restored;
 use crate::txn::rollback;
 use crate::view::{FileSlice, Partitions, Snapshot, View};
 
@@ -69,7 +70,11 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     let mut slices = Vec::new();
     if !operation.overwrites() {
         slices = snapshot.readable(view.groups.iter().filter_map(|group| group.current.clone()).collect()).await?;
-        check_groups_are_buckets(&buckets, &slices)?;
+        if let Err(error) = check_groups_are_buckets(&buckets, &slices) {
+            // A restore takes the rings of later clusterings away.
+            refuse_if_restored(snapshot, &Box::pin(context.active_timeline()).await?)?;
+            return Err(error);
+        }
     }
     let is_vacant = is_first && view.partitions.is_empty() && view.foreign.is_empty();
     Ok(Survey { view, buckets, slices, is_vacant })

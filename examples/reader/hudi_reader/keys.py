@@ -18,6 +18,11 @@ def generator(properties: Properties) -> str:
     return name.rpartition(".")[2].lower()
 
 
+def has_slashed_dates(properties: Properties) -> bool:
+    by_extractor = properties.get("table.partition_extractor_class").endswith(".SlashEncodedDayPartitionValueExtractor")
+    return by_extractor or properties.flag("datasource.write.slash.separated.date.partitioning")
+
+
 def partition_values(path: str, properties: Properties, schema: Type) -> Row:
     """The values of partition columns that a path gives. They replace those in the files, if there are any."""
     fields = partition_fields(properties)
@@ -29,7 +34,7 @@ def partition_values(path: str, properties: Properties, schema: Type) -> Row:
     for field, text in zip(fields, texts, strict=True):
         if properties.flag("datasource.write.hive_style_partitioning"):
             text = text.removeprefix(field + "=")
-        if properties.flag("datasource.write.slash.separated.date.partitioning"):
+        if has_slashed_dates(properties):
             text = text.replace("/", "-")
         if properties.flag("datasource.write.partitionpath.urlencode"):
             text = unquote(text)

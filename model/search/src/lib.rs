@@ -4,6 +4,7 @@
 //! from them, and makes the resulting requests one a step. [`search`] tries every order of these steps with crashes,
 //! pauses and late requests. In each state it compares what readers get with what the model says that the table means.
 
+mod feats;
 mod index;
 mod judge;
 mod lift;
@@ -21,6 +22,7 @@ mod walk;
 mod world;
 mod writer;
 
+pub use feats::Feat;
 pub use scope::{COPY_ON_WRITE, MERGE_ON_READ, NON_BLOCKING, Scope, Service, Size, Slip, Store, Write};
 pub use search::{Counterexample, Outcome, search};
 pub use walk::{Visit, walk};

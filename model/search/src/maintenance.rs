@@ -6,8 +6,8 @@ use drawstring_kernel::returns::{WITHDRAWN, newest_withdrawn};
 use drawstring_kernel::services::{Retention, Window, archived_with, commits_to_archive, doomed_files};
 use drawstring_kernel::terms::{Action, Instant, InstantTime};
 use drawstring_kernel::timing::Now;
-use drawstring_model::invariant;
 use drawstring_model::stored::{Detail, Name};
+use drawstring_model::{Invariant, invariant};
 
 use crate::shared::Shared;
 use crate::storage::{HISTORY, Payload, instant_time, model_time};
@@ -92,6 +92,9 @@ pub(crate) fn consume(view: &View, world: &mut World) -> Decision {
             .extend(view.rows(false).unwrap_or_default().into_iter().filter(|row| is_new(instant_time(row.written))));
         *checkpoint = protocol.checkpoint(&view.timeline).unwrap_or_default();
     });
-    world.misstep = invariant::feed(&world.history, 0, world.history.newest(), &world.feed.1);
+    let delivered = &world.feed.1;
+    let repeated = (1..delivered.len()).find(|index| delivered[..*index].contains(&delivered[*index]));
+    world.misstep = invariant::feed(&world.history, 0, world.history.newest(), delivered)
+        .or(repeated.map(|index| Invariant::Feed.broken(format!("a consumer got {} twice", delivered[index]))));
     Decision::default()
 }

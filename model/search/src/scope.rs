@@ -223,6 +223,10 @@ impl Scope {
         }
         removing.into_iter().for_each(|services| add(MERGE_ON_READ, troubled, &[UpsertFirst], services, true));
         add(COPY_ON_WRITE, troubled, &[UpsertFirst], &[Clean, IndexCompaction], true);
+        // It takes two more versions of a row before a clean has one to take.
+        add(COPY_ON_WRITE, &[(2, 0)], &[UpsertFirst], &[Savepoint, Clean], false);
+        add(COPY_ON_WRITE, &[(2, 0)], &[UpsertFirst], &[Clustering, Clean, Archival], false);
+        add(MERGE_ON_READ, &[(2, 0)], &[UpsertFirst], &[Compaction, Compaction, Clean], false);
         scopes
     }
 }

@@ -94,7 +94,7 @@ impl<'a> MetaColumns<'a> {
         let generator = generator.unwrap_or("simple").trim_start_matches("org.apache.hudi.keygen.").to_lowercase();
         let fields = audit.partition_fields();
         let is_plain = (generator.starts_with("simple") || generator.starts_with("complex"))
-            && !audit.is_set("datasource.write.slash.separated.date.partitioning")
+            && !audit.settings.has_slashed_dates
             // Hudi 1.2 fills a dropped column with nulls when it deletes.
             && !audit.is_set("datasource.write.drop.partition.columns");
         let Some(columns) = printed(rows, &fields)?.filter(|_| is_plain) else { return Ok(None) };

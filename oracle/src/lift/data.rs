@@ -133,7 +133,9 @@ impl DataDecoder {
     fn rows(&self, batch: &RecordBatch, name: &Name, instant: Time) -> Result<Vec<Row>> {
         let column = |path: &str| values(find(batch, path), batch.num_rows());
         let (keys, times) = (column(RECORD_KEY)?, column(COMMIT_TIME)?);
-        let is_virtual = keys.contains(&Value::Null);
+        // Spark's bulk insert leaves meta columns empty, where other writes leave them null.
+        let is_unfilled = |key: &Value| matches!(key, Value::Text(text) if text.is_empty()) || *key == Value::Null;
+        let is_virtual = keys.iter().any(is_unfilled);
         let parts = self.key_fields.iter().filter(|_| is_virtual).map(|f| column(f)).collect::<Result<Vec<_>>>()?;
         let payloads = column(self.payload_column.as_deref().unwrap_or_default())?;
         let orderings = self.orderings(batch)?;
@@ -148,7 +150,7 @@ impl DataDecoder {
             }
         };
         let row = |(index, ((key, ordering), payload))| {
-            let key = if key == Value::Null { virtual_key(index)?.into() } else { key };
+            let key = if is_unfilled(&key) { virtual_key(index)?.into() } else { key };
             let written = if let Value::Text(time) = &times[index] { time_of(time) } else { None };
             let id = RowId { partition: name.group.partition.clone(), key };
             let fillable = fillable.iter().map(|column: &Vec<Value>| unless_gap(&column[index])).collect();

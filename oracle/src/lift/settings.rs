@@ -21,6 +21,7 @@ pub(crate) struct Settings {
     /// Whether code that does not ship with Hudi makes the keys.
     pub has_own_key_generator: bool,
     pub has_meta_columns: bool,
+    pub has_slashed_dates: bool,
     pub ordering_fields: Vec<String>,
     /// A column, and the text in it that marks a record as a delete.
     pub delete_marker: Option<(String, String)>,
@@ -101,6 +102,11 @@ impl Settings {
             key_fields: list(get("table.recordkey.fields")),
             has_own_key_generator: get("table.keygenerator.type") == Some("USER_PROVIDED")
                 || get("table.keygenerator.class").is_some_and(|class| !class.starts_with("org.apache.hudi.keygen.")),
+            // Spark stores only the extractor that it infers from the flag.
+            has_slashed_dates: get("datasource.write.slash.separated.date.partitioning")
+                .is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+                || get("table.partition_extractor_class")
+                    .is_some_and(|class| class.ends_with(".SlashEncodedDayPartitionValueExtractor")),
             has_meta_columns: get("populate.meta.fields").is_none_or(|flag| flag.eq_ignore_ascii_case("true")),
             ordering_fields: list(own_ordering.or(get("table.ordering.fields")).or(get("table.precombine.field"))),
             delete_marker: own_marker.map(|(column, text)| (column.to_owned(), text.to_owned())).or(stated_marker),

@@ -15,6 +15,7 @@ use crate::lift::PROPERTIES;
 pub(super) const PARTITION_FIELDS: &str = "hoodie.table.partition.fields";
 const ORDERING: &str = "hoodie.table.ordering.fields";
 const GENERATOR: &str = "hoodie.table.keygenerator.type";
+const SLASHED_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
 const BY_EVENT_TIME: &str = "eeb8d96f-b1e4-49fd-bbf8-28ac514178e5";
 const BY_COMMIT_TIME: &str = "ce9acb64-bde0-424c-9b91-f6ebba25356d";
 const PLAIN: [(&str, &str); 3] =
@@ -23,7 +24,7 @@ const PLAIN: [(&str, &str); 3] =
 const DEFAULTS: [(&str, &str); 5] = [
     ("hoodie.datasource.write.hive_style_partitioning", "false"),
     ("hoodie.datasource.write.partitionpath.urlencode", "false"),
-    ("hoodie.datasource.write.slash.separated.date.partitioning", "false"),
+    (SLASHED_DATES, "false"),
     ("hoodie.datasource.write.drop.partition.columns", "false"),
     ("hoodie.populate.meta.fields", "true"),
 ];
@@ -79,6 +80,7 @@ impl Ledger<'_> {
                 ORDERING if setup.merge_mode == MergeMode::CommitTime => continue,
                 ORDERING => get(key).or(get("hoodie.table.precombine.field")),
                 GENERATOR => get("hoodie.table.keygenerator.class").or(get(key)),
+                SLASHED_DATES if value == "true" && look.settings.has_slashed_dates => continue,
                 _ => get(key),
             };
             let found = found.unwrap_or(default);
