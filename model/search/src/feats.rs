@@ -1,5 +1,6 @@
 //! What some run must achieve. A kernel that refuses everything breaks no invariant.
 
+use drawstring_model::meaning::Change;
 use drawstring_model::stored::Action;
 use serde::Serialize;
 
@@ -10,6 +11,8 @@ use crate::world::World;
 #[serde(rename_all = "kebab-case")]
 pub enum Feat {
     EveryWriteCommits,
+    /// Two writes commit, of which neither saw the other.
+    WritesOverlap,
     Compacts,
     CompactsLogs,
     Clusters,
@@ -20,8 +23,9 @@ pub enum Feat {
 }
 
 impl Feat {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::EveryWriteCommits,
+        Self::WritesOverlap,
         Self::Compacts,
         Self::CompactsLogs,
         Self::Clusters,
@@ -37,11 +41,13 @@ impl World {
         let timeline = &self.table().timeline;
         let completed = move |action| timeline.of(action).filter(|instant| !instant.is_pending());
         let has_completed = move |action| completed(action).next().is_some();
+        let writes = || self.history.events().filter(|event| event.is_write());
         Feat::ALL.into_iter().filter(move |feat| match feat {
             // The table starts with one write.
-            Feat::EveryWriteCommits => {
-                self.history.events().filter(|event| event.is_write()).count() > scope.operations.into()
-            }
+            Feat::EveryWriteCommits => writes().count() > scope.operations.into(),
+            Feat::WritesOverlap => writes().zip(writes().skip(1)).any(
+                |(first, next)| matches!(next.change, Change::Write { snapshot, .. } if snapshot < first.completed),
+            ),
             Feat::Compacts => has_completed(Action::Compaction),
             Feat::CompactsLogs => has_completed(Action::LogCompaction),
             Feat::Clusters => has_completed(Action::Clustering),
