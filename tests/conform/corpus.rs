@@ -6,7 +6,7 @@ use drawstring_oracle::conform::corpus_files;
 use drawstring_oracle::conform::trace::{Class, Trace};
 use serde_json::{Value, json};
 
-use crate::support::{corpus, source};
+use crate::support::{corpus, source, typed_text};
 
 #[test]
 fn it_is_what_the_model_generates() {
@@ -77,7 +77,8 @@ fn no_two_are_alike_once_renamed() {
 
 #[test]
 fn the_known_failures_are_traces() {
-    let ids: BTreeSet<String> = corpus().into_iter().map(|trace| trace.id).collect();
+    let typed = Trace::parse_all(&typed_text()).unwrap();
+    let ids: BTreeSet<String> = corpus().into_iter().chain(typed).map(|trace| trace.id).collect();
     let text = source("spec-traces/known-failures.txt");
     let listed: Vec<&str> =
         text.lines().filter(|line| !line.starts_with(['#', '['])).flat_map(str::split_whitespace).collect();
