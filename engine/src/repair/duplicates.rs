@@ -25,23 +25,26 @@ pub(super) async fn resolve(table: &Table, acts: bool) -> Result<Vec<Remedy>> {
         true => vec![("", Filter::everything())],
         false => partitions.into_iter().map(|path| (path, Filter::column(PARTITION_PATH).eq(path))).collect(),
     };
-    let (mut remedies, mut copies) = (Vec::new(), Vec::new());
+    let (mut remedies, mut copies, mut filters) = (Vec::new(), Vec::new(), Vec::new());
     for (partition, scope) in scopes {
-        let query = transaction.read().filter(scope);
-        let keys = repeated_keys(query.clone()).await?;
+        let keys = repeated_keys(transaction.read().filter(scope.clone())).await?;
         let Some(first) = keys.first() else { continue };
-        let rows = in_written_order(query.filter(Filter::column(RECORD_KEY).is_in(&keys))).await?;
+        let repeated = scope.and(Filter::column(RECORD_KEY).is_in(&keys));
+        let rows = in_written_order(transaction.read().filter(repeated.clone())).await?;
         let place = if partition.is_empty() { String::new() } else { format!(" in partition {partition}") };
         remedies.push(Remedy::new(
             format!("{} keys{place} have more than one row, such as {first:?}", keys.len()),
             format!("the merge rule leaves one row of each, which costs {} rows", rows.num_rows() - keys.len()),
         ));
         copies.push(rows);
+        filters.push(repeated);
     }
     if acts && !copies.is_empty() {
-        for operation in [Operation::Delete, Operation::Upsert] {
-            transaction.write(operation, stream::iter(copies.clone().into_iter().map(Ok))).await?;
+        // Under the global-delete generator, a delete of the keys would take their rows in other partitions too.
+        for filter in filters {
+            transaction.delete_where(filter).await?;
         }
+        transaction.write(Operation::Upsert, stream::iter(copies.into_iter().map(Ok))).await?;
         transaction.commit().await?;
     }
     Ok(remedies)
