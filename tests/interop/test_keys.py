@@ -107,7 +107,8 @@ def test_a_table_without_keys_takes_rows_from_both(tables):
     assert len({row["_hoodie_record_key"] for row in found}) == 9
 
 
-@pytest.mark.hudi("1.0.2", "1.2.0")
+# Hudi 1.0.2 cannot merge logs by virtual keys.
+@pytest.mark.hudi("1.2.0")
 @pytest.mark.parametrize("form", ["bare", "named"])
 def test_spark_sees_the_delete_of_a_virtual_complex_key_of_one_field(tables, form):
     options = {

@@ -143,8 +143,8 @@ impl Commit {
                 let Some((mut before, again, mut diff)) = state else { return Ok::<_, Error>(None) };
                 let Some(rows) = before.try_next().await? else {
                     let indirect = diff.take_indirect().map(|indirect| commit.clone().complete(indirect, again));
-                    let inserts = diff.into_inserts().map(move |inserts| commit.result(inserts?));
-                    return Ok(Some((computed(&env, inserts).chain(stream::iter(indirect).flatten()).boxed(), None)));
+                    let rest = diff.into_rest().map(move |changes| commit.result(changes?));
+                    return Ok(Some((computed(&env, rest).chain(stream::iter(indirect).flatten()).boxed(), None)));
                 };
                 let (changes, diff) =
                     env.compute(move || Ok((commit.result(diff.compare_before(&rows)?), diff))).await?;

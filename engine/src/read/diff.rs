@@ -1,5 +1,6 @@
 //! Works out what one commit changed in a file group, from the group's rows before and after it.
 
+use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use arrow::compute::{filter_record_batch, interleave};
 use arrow::datatypes::{DataType, Fields};
 use arrow::row::{RowConverter, SortField};
 use foldhash::fast::FixedState;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::BATCH_ROWS;
 use crate::timeline::InstantTime;
@@ -31,6 +32,11 @@ pub(super) struct Changes {
 impl Changes {
     pub(super) fn inserts(fields: &Fields, rows: &RecordBatch) -> Result<Self> {
         Ok(Self::inserts_of(images(fields, rows)?))
+    }
+
+    fn deletes_of(before: ArrayRef) -> Self {
+        let ops = Arc::new(StringArray::new_repeated("d", before.len()));
+        Self { ops, after: new_null_array(before.data_type(), before.len()), before }
     }
 
     fn inserts_of(after: ArrayRef) -> Self {
@@ -87,7 +93,11 @@ pub(super) struct Diff {
     kept: Counts,
     /// Hashes of their values, if the table's rule blends.
     kept_values: Option<HashMap<Identity, Vec<u64>, FixedState>>,
+    /// Hashes of their keys.
+    kept_keys: HashSet<u64, FixedState>,
     altered: Images,
+    /// Earlier rows that have gone while their keys stay. One that has come back may be their successor.
+    displaced: BTreeMap<Box<str>, Vec<ArrayRef>>,
     /// The places in `written` of each key's rows that have not replaced an earlier one yet.
     unmatched: HashMap<Box<str>, Vec<(usize, usize)>, FixedState>,
     /// Images. The first array holds the null that stands for a deleted row.
@@ -99,13 +109,16 @@ pub(super) struct Diff {
 impl Diff {
     pub(super) fn new(time: InstantTime, fields: &Fields, blends: bool) -> Self {
         let written = vec![new_null_array(&DataType::Struct(fields.clone()), 1)];
-        let ((kept, unmatched, altered), kept_values) = (Default::default(), blends.then(Default::default));
+        let ((kept, kept_keys, unmatched, altered, displaced), kept_values) =
+            (Default::default(), blends.then(Default::default));
         Self {
             time,
             fields: fields.clone(),
             kept,
             kept_values,
+            kept_keys,
             altered,
+            displaced,
             unmatched,
             written,
             is_update: vec![vec![true]],
@@ -121,6 +134,7 @@ impl Diff {
             if let Some(values) = &mut self.kept_values {
                 values.entry(identity.clone()).or_default().push(hashes[row]);
             }
+            self.kept_keys.insert(FixedState::default().hash_one(&identity.0));
             *self.kept.entry(identity).or_default() += 1;
         }
         let written = filter_record_batch(rows, &is_written).map_err(Error::damaged)?;
@@ -144,6 +158,10 @@ impl Diff {
                 continue;
             }
             let successor = self.unmatched.get_mut(&identity.0).and_then(Vec::pop);
+            if successor.is_none() && self.kept_keys.contains(&FixedState::default().hash_one(&identity.0)) {
+                self.displaced.entry(identity.0).or_default().push(images.slice(row, 1));
+                continue;
+            }
             let (op, place) = successor.map_or(("d", (0, 0)), |place| ("u", place));
             self.is_update[place.0][place.1] = true;
             ops.push(op);
@@ -157,19 +175,29 @@ impl Diff {
     /// Once all the earlier rows have been compared, takes the changes whose images need a second look at the later rows.
     pub(super) fn take_indirect(&mut self) -> Option<Indirect> {
         self.kept.retain(|_, count| *count > 0);
+        let mut returned = Vec::from_iter(self.kept.iter_mut());
+        returned.sort_unstable();
+        for (identity, count) in returned {
+            if let Some(image) = self.displaced.get_mut(&identity.0).and_then(Vec::pop) {
+                self.altered.insert(identity.clone(), image);
+                *count -= 1;
+            }
+        }
         let indirect =
             Indirect { returned: std::mem::take(&mut self.kept), altered: std::mem::take(&mut self.altered) };
         (!indirect.returned.is_empty() || !indirect.altered.is_empty()).then_some(indirect)
     }
 
-    pub(super) fn into_inserts(self) -> impl Iterator<Item = Result<Changes>> {
+    /// The deletes that were held back, and the inserts.
+    pub(super) fn into_rest(mut self) -> impl Iterator<Item = Result<Changes>> {
+        let deletes = std::mem::take(&mut self.displaced).into_values().flatten().map(Changes::deletes_of).map(Ok);
         let places = self.is_update.iter().enumerate().flat_map(|(array, is_update)| {
             is_update.iter().enumerate().filter(|(_, is_update)| !**is_update).map(move |(row, _)| (array, row))
         });
         let places: Vec<_> = places.collect();
-        (0..places.len()).step_by(BATCH_ROWS).map(move |start| {
+        deletes.chain((0..places.len()).step_by(BATCH_ROWS).map(move |start| {
             picked(&self.written, &places[start..places.len().min(start + BATCH_ROWS)]).map(Changes::inserts_of)
-        })
+        }))
     }
 
     /// One for the values of each row, or none if they cannot change unless the row is written.

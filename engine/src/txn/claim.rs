@@ -97,7 +97,9 @@ impl Claim {
         match context.env.store.find_info(&plan).await {
             Ok(None) => self.heartbeat.stop().await,
             // The run that is inflight by now may be Hudi's.
-            _ if error.reason() == Some(crate::Reason::Disowned) => self.heartbeat.stop().await,
+            _ if error.reason() == Some(crate::Reason::Disowned) && context.shares_lock_with_hudi() => {
+                self.heartbeat.stop().await
+            }
             _ => self.heartbeat.give_up().await,
         }
         Err(error)
