@@ -23,7 +23,7 @@ const FOLDER: &str = ".hoodie/.drawstring/deletes";
 /// The key of commit metadata that names a commit's files, with commas.
 pub(crate) const NAMED: &str = "drawstring.deletes";
 /// The columns are a hash of the record's identity, the time of its delete, and its ordering values.
-pub(crate) const TIME_COLUMN: usize = 1;
+const TIME_COLUMN: usize = 1;
 pub(crate) const ORDERING_FROM: usize = 2;
 /// Ends the name of an empty file that says of its namesake that its commit was archived. The history may be pruned.
 const SETTLED: &str = ".settled";

@@ -58,12 +58,8 @@ pub(super) async fn find(table: &Table) -> Result<Damage> {
     let groups = snapshot.checked_view(Partitions::All).await?.groups;
     let now = context.active_timeline().await?;
     // A file would pass for lost if the clean that took it has been archived since.
-    if snapshot
-        .loaded
-        .all()
-        .iter()
-        .any(|it| it.is_completed() && !it.archived && now.find(it.time, it.action).is_none())
-    {
+    let has_left = |it: &Instant| it.is_completed() && !it.archived && now.find(it.time, it.action).is_none();
+    if snapshot.loaded.all().iter().any(has_left) {
         return find(table).await;
     }
     let (kept_from, cleaned) = cleaned(context, &now).await?;

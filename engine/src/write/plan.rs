@@ -21,8 +21,7 @@ use crate::rows::ranges;
 use crate::spool::total_bytes;
 use crate::takeover::find_delete_marker;
 use crate::timeline::{Action, GroupId, Instant};
-use crate::txn::refuse_if_restored;
-use crate::txn::rollback;
+use crate::txn::{refuse_if_restored, rollback};
 use crate::view::{FileSlice, Partitions, Snapshot, View};
 
 #[derive(Default)]
