@@ -13,9 +13,8 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::parquet_file::guarded;
 use crate::format::payload::CommitMetadata;
-use crate::locked::Locked;
-use crate::timeline::{History, Instant, InstantTime};
-use crate::view::Snapshot;
+use crate::timeline::{History, InstantTime};
+use crate::view::{Snapshot, Undone};
 use crate::wire::{decode_batches, encode_batches};
 use crate::{Error, Result};
 
@@ -25,8 +24,6 @@ pub(crate) const NAMED: &str = "drawstring.deletes";
 /// The columns are a hash of the record's identity, the time of its delete, and its ordering values.
 const TIME_COLUMN: usize = 1;
 pub(crate) const ORDERING_FROM: usize = 2;
-/// Ends the name of an empty file that says of its namesake that its commit was archived. The history may be pruned.
-const SETTLED: &str = ".settled";
 
 /// A merged file sorts after those that it replaces, so a listing that misses one of them shows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -65,10 +62,6 @@ impl DeleteFile {
 
     pub fn path(self) -> String {
         join(FOLDER, &self.to_string())
-    }
-
-    pub fn path_of_mark(self) -> String {
-        self.path() + SETTLED
     }
 
     pub fn has_expired(self, context: &Context) -> bool {
@@ -112,42 +105,32 @@ pub(crate) struct Listed {
     pub is_settled: bool,
 }
 
-pub(crate) struct Folder {
-    pub files: Vec<Listed>,
-    pub marks: BTreeSet<DeleteFile>,
+pub(crate) async fn list(snapshot: &Snapshot) -> Result<Vec<Listed>> {
+    let (context, timeline) = (&snapshot.context, &snapshot.timeline);
+    let stored = context.env.store.list(FOLDER).await?.files;
+    let stored: Vec<_> = stored.iter().filter_map(|it| Some((DeleteFile::parse(&it.name)?, it.size))).collect();
+    let times: BTreeSet<_> = stored.iter().filter(|(file, _)| file.merges == 0).map(|(file, _)| file.time).collect();
+    let active: Vec<_> = timeline.commits().filter(|commit| times.contains(&commit.time)).collect();
+    let older: Vec<_> = times.into_iter().filter(|time| snapshot.loaded.writer_of(*time).is_none()).collect();
+    let active = named_by_all(&context.commit_metadata_of(&active).await?);
+    let archived = History::commits(context, Some(&older)).await?;
+    let unknown = older.into_iter().filter(|time| timeline.starts_after(*time) && !archived.contains_key(time));
+    let pruned = of_pruned_commits(snapshot, unknown.collect()).await?;
+    let archived = named_by_all(&Vec::from_iter(archived.into_values().map(|it| it.1)));
+    let describe = |(file, size): (DeleteFile, u64)| {
+        let is_settled = file.merges > 0 || archived.contains(&file) || pruned.contains(&file.time);
+        Listed { file, size, is_settled, counts: is_settled || active.contains(&file) }
+    };
+    Ok(stored.into_iter().map(describe).collect())
 }
 
-impl Folder {
-    pub async fn list(snapshot: &Snapshot) -> Result<Self> {
-        let (context, timeline) = (&snapshot.context, &snapshot.timeline);
-        let stored = context.env.store.list(FOLDER).await?.files;
-        let marks: BTreeSet<_> =
-            stored.iter().filter_map(|it| DeleteFile::parse(it.name.strip_suffix(SETTLED)?)).collect();
-        let stored: Vec<_> = stored.iter().filter_map(|it| Some((DeleteFile::parse(&it.name)?, it.size))).collect();
-        let shows_itself_settled = |file: &DeleteFile| file.merges > 0 || marks.contains(file);
-        let times: BTreeSet<_> =
-            stored.iter().filter(|(file, _)| !shows_itself_settled(file)).map(|(file, _)| file.time).collect();
-        let active: Vec<_> = timeline.commits().filter(|commit| times.contains(&commit.time)).collect();
-        let older: Vec<_> = times.into_iter().filter(|time| snapshot.loaded.writer_of(*time).is_none()).collect();
-        let active = named_by_all(&context.commit_metadata_of(&active).await?);
-        let archived = History::commits(context, Some(&older)).await?;
-        let archived = named_by_all(&Vec::from_iter(archived.into_values().map(|it| it.1)));
-        let describe = |(file, size): (DeleteFile, u64)| {
-            let is_settled = shows_itself_settled(&file) || archived.contains(&file);
-            Listed { file, size, is_settled, counts: is_settled || active.contains(&file) }
-        };
-        Ok(Self { files: stored.into_iter().map(describe).collect(), marks })
+/// As for a data file, an old time that no timeline has is a commit's, unless something shows that it is not.
+async fn of_pruned_commits(snapshot: &Snapshot, times: BTreeSet<InstantTime>) -> Result<BTreeSet<InstantTime>> {
+    if times.is_empty() {
+        return Ok(times);
     }
-
-    /// Catches up with an archival that was Hudi's, or was interrupted.
-    pub async fn mark_settled(&mut self, context: &Context) -> Result<()> {
-        for Listed { file, .. } in self.files.iter().filter(|it| it.is_settled && it.file.merges == 0) {
-            if self.marks.insert(*file) {
-                context.put(&file.path_of_mark(), "").await?;
-            }
-        }
-        Ok(())
-    }
+    let Snapshot { context, loaded, .. } = snapshot;
+    Ok(&times - &Undone::ever(context, loaded, &times).await?.never_completed(context, loaded, &times).await?)
 }
 
 fn named_by_all(commits: &[Arc<CommitMetadata>]) -> BTreeSet<DeleteFile> {
@@ -156,21 +139,6 @@ fn named_by_all(commits: &[Arc<CommitMetadata>]) -> BTreeSet<DeleteFile> {
 
 /// The files whose deletes hold off late records at `snapshot`.
 pub(crate) async fn in_force(snapshot: &Snapshot) -> Result<Vec<DeleteFile>> {
-    let listed = Folder::list(snapshot).await?.files.into_iter();
+    let listed = list(snapshot).await?.into_iter();
     Ok(listed.filter(|it| it.counts && !it.file.has_expired(&snapshot.context)).map(|it| it.file).collect())
-}
-
-/// A step of the change that archives `instants`. It follows the history's, since until then a restore can undo them.
-#[crate::boxed]
-pub(crate) async fn settle<'a>(locked: &'a mut Locked, instants: &'a [Instant]) -> Result<()> {
-    let context = locked.context.clone();
-    if context.settings.deletes_hours == 0 {
-        return Ok(());
-    }
-    Folder::list(&locked.snapshot().await?).await?.mark_settled(&context).await?;
-    let commits: Vec<_> = instants.iter().filter(|instant| instant.is_completed() && instant.is_write()).collect();
-    for file in named_by_all(&context.commit_metadata_of(&commits).await?) {
-        locked.change.create(file.path_of_mark(), Default::default());
-    }
-    Ok(())
 }

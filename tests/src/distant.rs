@@ -1,8 +1,7 @@
 //! An object store in memory on Tokio's paused clock, where the time that a call takes counts its round trips.
 
 use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,12 +10,13 @@ use drawstring::env::{Env, FileInfo, Listing, Object, PutMode, Runtime, SpillFil
 use drawstring::object_store::memory::InMemory;
 use drawstring::{Options, Result};
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
 const LATENCY: Duration = Duration::from_millis(20);
 
 pub struct DistantStore {
     near: Env,
-    requests: AtomicUsize,
+    requests: Mutex<Vec<(Instant, String)>>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct Cost {
 impl DistantStore {
     pub fn new() -> Arc<Self> {
         let near = Env::connect("memory://lake/t", &Options::new().object_store(Arc::new(InMemory::new()))).unwrap();
-        Arc::new(Self { near, requests: AtomicUsize::new(0) })
+        Arc::new(Self { near, requests: Mutex::default() })
     }
 
     pub fn env(self: &Arc<Self>) -> Env {
@@ -39,15 +39,19 @@ impl DistantStore {
         Env { store: self.clone(), runtime, lock, ..self.near.clone() }
     }
 
+    /// Prints the requests, which a test shows if it fails.
     pub async fn cost_of(&self, work: impl Future) -> Cost {
-        let (start, before) = (tokio::time::Instant::now(), self.requests.load(Ordering::Relaxed));
+        self.requests.lock().unwrap().clear();
+        let start = Instant::now();
         work.await;
-        let requests = self.requests.load(Ordering::Relaxed) - before;
-        Cost { requests, in_a_row: start.elapsed().as_millis() / LATENCY.as_millis() }
+        let round = |time: Instant| (time - start).as_millis() / LATENCY.as_millis();
+        let requests = self.requests.lock().unwrap();
+        requests.iter().for_each(|(time, request)| println!("{:>4} {request}", round(*time)));
+        Cost { requests: requests.len(), in_a_row: round(Instant::now()) }
     }
 
-    async fn reach(&self) -> &dyn Store {
-        self.requests.fetch_add(1, Ordering::Relaxed);
+    async fn reach(&self, verb: &str, path: &str) -> &dyn Store {
+        self.requests.lock().unwrap().push((Instant::now(), format!("{verb} {path}")));
         tokio::time::sleep(LATENCY).await;
         self.near.store.as_ref()
     }
@@ -64,35 +68,35 @@ impl Store for DistantStore {
     }
 
     async fn get(&self, path: &str) -> StoreResult<Object> {
-        self.reach().await.get(path).await
+        self.reach("get", path).await.get(path).await
     }
 
     async fn get_range(&self, path: &str, range: Range<u64>) -> StoreResult<Bytes> {
-        self.reach().await.get_range(path, range).await
+        self.reach("get_range", path).await.get_range(path, range).await
     }
 
     async fn head(&self, path: &str) -> StoreResult<FileInfo> {
-        self.reach().await.head(path).await
+        self.reach("head", path).await.head(path).await
     }
 
     async fn put(&self, path: &str, bytes: Bytes, mode: PutMode) -> StoreResult<String> {
-        self.reach().await.put(path, bytes, mode).await
+        self.reach("put", path).await.put(path, bytes, mode).await
     }
 
     async fn upload(&self, path: &str) -> StoreResult<Box<dyn Upload>> {
-        self.reach().await.upload(path).await
+        self.reach("upload", path).await.upload(path).await
     }
 
     async fn delete(&self, path: &str) -> StoreResult<()> {
-        self.reach().await.delete(path).await
+        self.reach("delete", path).await.delete(path).await
     }
 
     async fn list(&self, folder: &str) -> StoreResult<Listing> {
-        Ok(Listing { atomic: true, ..self.reach().await.list(folder).await? })
+        Ok(Listing { atomic: true, ..self.reach("list", folder).await.list(folder).await? })
     }
 
     async fn list_flat(&self, folder: &str) -> StoreResult<Option<Listing>> {
-        let mut paths = self.reach().await.list_deep(folder).await?;
+        let mut paths = self.reach("list_deep", folder).await.list_deep(folder).await?;
         paths.sort_unstable();
         let files = paths.into_iter().map(|name| FileInfo { name, size: 0, modified_ms: 0 }).collect();
         Ok(Some(Listing { files, atomic: true, ..Listing::default() }))

@@ -50,8 +50,7 @@ async fn deletes_outlive_archival_and_pruning_in_few_files() {
     for key in &keys {
         fixture.upsert(&[(key, "p", 5, "-"), ("stays", "p", 1, "x")]).await;
     }
-    let count = |extension| stored_files(&fixture).iter().filter(|it| it.extension().unwrap() == extension).count();
-    assert!(count("arrows") < 20 && count("settled") < count("arrows"));
+    assert!(stored_files(&fixture).len() < 20);
     std::fs::remove_dir_all(fixture.path().join(".hoodie/timeline/history")).unwrap();
     assert!(!fixture.upsert(&Vec::from_iter(keys.iter().map(|key| (&**key, "p", 4, "late")))).await.committed);
 }

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::layout::Layout;
 use crate::terms::{Action, Instant, InstantName, InstantTime, State, Timeline};
 
 /// Has an empty file for each savepoint that was deleted and each plan that was cancelled, with the name of its file.
@@ -13,7 +14,9 @@ pub const WITHDRAWN: &str = ".hoodie/.drawstring/withdrawn";
 
 /// Whether a timeline with these files has anything that [`WITHDRAWN`] could name.
 pub fn may_have_withdrawn(timeline: &Timeline) -> bool {
-    timeline.of(Action::Savepoint).next().is_some() || timeline.pending().any(Instant::is_pending_plan)
+    let may_be_plan = |one: &Instant| one.action == Action::ReplaceCommit && timeline.layout == Layout::Old;
+    timeline.of(Action::Savepoint).next().is_some()
+        || timeline.pending().any(|one| one.is_pending_plan() || may_be_plan(one))
 }
 
 /// `listed`, which has `files`, less those that have been `withdrawn`.
@@ -22,6 +25,13 @@ pub fn without_withdrawn(listed: Timeline, files: &BTreeSet<String>, withdrawn: 
     (timeline.layout, timeline.stray_notes) = (listed.layout, listed.stray_notes);
     let returned = |file: &String| Some(Instant::of_file(InstantName::parse(file)?, file.clone()));
     timeline.leftovers.extend(files.intersection(withdrawn).filter_map(returned));
+    // Version 6 calls a clustering a replacecommit. Without its plan, what is left of one would pass for a write.
+    for name in withdrawn.iter().filter_map(|file| InstantName::parse(file)) {
+        let left = timeline.find(name.time, Action::ReplaceCommit).filter(|one| !one.is_completed());
+        if let Some(left) = left.filter(|_| name.action == Action::ReplaceCommit).cloned() {
+            timeline.insert(Instant { action: Action::Clustering, ..left });
+        }
+    }
     timeline
 }
 

@@ -5,9 +5,13 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::config::TableType;
 use crate::context::Context;
+use crate::env::join;
 use crate::format::instant::InstantName;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan};
 use crate::timeline::{Action, History, InstantTime, Timeline};
+
+/// Has an empty file for each write whose rollback was archived, since the history may be pruned.
+const FOLDER: &str = ".hoodie/.drawstring/undone";
 
 #[derive(Default)]
 pub(crate) struct Undone {
@@ -69,6 +73,11 @@ impl Undone {
         if is_write { &mut self.for_good } else { &mut self.runs }.insert(target.time());
     }
 
+    /// The files that say what these rollbacks have undone, once they are archived.
+    pub(crate) fn lasting_signs(&self) -> impl Iterator<Item = String> {
+        self.for_good.iter().map(|time| join(FOLDER, time))
+    }
+
     /// Whether nothing under `time` counts, whatever it had completed.
     pub(crate) fn is_for_good(&self, time: InstantTime) -> bool {
         self.for_good.contains(&time)
@@ -90,6 +99,8 @@ impl Undone {
         if dead.len() == times.len() {
             return Ok(dead);
         }
+        let signs = context.env.store.list_names(FOLDER).await?.files;
+        dead.extend(signs.iter().filter_map(|file| InstantTime::parse(&file.name)).filter(|time| times.contains(time)));
         // A plan that was cancelled has no later run.
         let withdrawn = context.withdrawn().await?;
         let plans =

@@ -3,7 +3,7 @@
 use arrow::compute::concat_batches;
 
 use super::conform::conform;
-use crate::delete_files::{DeleteFile, Folder, Listed};
+use crate::delete_files::{self, DeleteFile, Listed};
 use crate::view::Snapshot;
 use crate::{Error, Result};
 
@@ -14,9 +14,7 @@ const SMALL_BYTES: u64 = 4 << 20;
 /// Removes the files that have expired, and merges small ones. It needs no lock, since what is settled stays true.
 pub(super) async fn run(snapshot: &Snapshot) -> Result<()> {
     let context = &snapshot.context;
-    let mut folder = Folder::list(snapshot).await?;
-    folder.mark_settled(context).await?;
-    let Folder { files, mut marks } = folder;
+    let files = delete_files::list(snapshot).await?;
     let (mut doomed, mut small): (Vec<_>, Vec<_>) = files.iter().partition(|it| it.file.has_expired(context));
     small.retain(|it| it.is_settled && it.size < SMALL_BYTES);
     small.truncate(MERGED_AT_ONCE);
@@ -35,7 +33,5 @@ pub(super) async fn run(snapshot: &Snapshot) -> Result<()> {
         context.env.mark("remembered-deletes-merged");
         doomed.extend(small);
     }
-    marks.retain(|mark| doomed.iter().any(|it| it.file == *mark) || files.iter().all(|it| it.file != *mark));
-    let paths = doomed.iter().map(|it| it.file.path()).chain(marks.into_iter().map(DeleteFile::path_of_mark));
-    context.delete_all(Vec::from_iter(paths)).await
+    context.delete_all(Vec::from_iter(doomed.iter().map(|it| it.file.path()))).await
 }

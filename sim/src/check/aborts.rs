@@ -75,8 +75,10 @@ impl Judge {
     /// An error that the engine passed over, such as that of a service after a commit, needs a cause like any other.
     pub fn tolerated(&mut self, actor: usize, lane: Lane, error: &Error) -> Going {
         let call = if lane == Lane::Main { self.calls[actor].as_ref() } else { self.backgrounds.get(actor) };
-        let had_company =
-            |_: &Self, call: &Call| call.is_disturbed || call.states[0].timeline.pending().next().is_some();
+        // The call itself may have applied another's restore, from the lease's record.
+        let had_company = |_: &Self, call: &Call| {
+            call.is_disturbed || call.met_pending(Action::Restore) || call.states[0].timeline.pending().next().is_some()
+        };
         // The metadata table keeps no files for slow readers. One that misses a file there lists storage.
         let is_outrun = |call: &Call| error.kind() == ErrorKind::Damaged && call.met_metadata_clean;
         let is_explained = |call: &&Call| is_outrun(call) || self.is_explained(call, error, had_company);

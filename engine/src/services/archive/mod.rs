@@ -4,13 +4,15 @@ mod plan;
 
 use std::sync::Arc;
 
+use drawstring_kernel::changes::Effect;
+
 pub(super) use self::plan::{is_due, most_commits};
 use super::{ServiceReport, texts};
 use crate::Result;
 use crate::context::Context;
 use crate::locked::{Locked, Purpose, add_to_history};
-use crate::timeline::Instant;
-use crate::view::Snapshot;
+use crate::timeline::{Instant, Timeline};
+use crate::view::{Snapshot, Undone};
 
 #[crate::boxed]
 pub(super) async fn preview(snapshot: &Snapshot) -> Result<Vec<String>> {
@@ -37,8 +39,9 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     }
     if !chosen.is_empty() || plan::has_litter(&locked.timeline) {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
+        let undone = Undone::on(&locked.context, &Timeline::new(chosen.clone())).await?;
+        locked.change.then(undone.lasting_signs().map(|path| Effect::Create { path, content: Default::default() }));
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
-        crate::delete_files::settle(locked, &chosen).await?;
         locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());
         locked.apply("that the instants were archived").await?;
     }
