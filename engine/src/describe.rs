@@ -115,8 +115,8 @@ impl Table {
         let stored_bytes: u64 = stored.map(|file| file.size).sum();
         let logs = || current.iter().flat_map(|slice| &slice.logs);
         let mut pending = Vec::new();
-        for instant in snapshot.loaded.pending() {
-            let status = match context.owner_of(instant).await? {
+        for (instant, owner) in context.pending_owners(&snapshot.loaded).await? {
+            let status = match owner {
                 Owner::Alive { .. } => "running",
                 Owner::Dead => "failed",
                 Owner::Unwatched => "unknown",

@@ -16,12 +16,14 @@ const LATENCY: Duration = Duration::from_millis(20);
 
 pub struct DistantStore {
     near: Env,
-    requests: Mutex<Vec<(Instant, String)>>,
+    /// Present while a cost is being measured.
+    requests: Mutex<Option<Vec<(Instant, String)>>>,
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Cost {
-    pub requests: usize,
+    /// Each with the round trip in which it was sent.
+    pub requests: Vec<String>,
     pub in_a_row: u128,
 }
 
@@ -33,25 +35,26 @@ impl DistantStore {
 
     pub fn env(self: &Arc<Self>) -> Env {
         let runtime = Arc::new(OneThread(self.near.runtime.clone(), Duration::ZERO));
-        let long = Duration::from_secs(300);
-        let terms = LeaseTerms { validity: long, renew_every: long / 2, silence: None, is_numbered: false };
+        let [validity, renew_every] = [300, 1].map(Duration::from_secs);
+        let terms = LeaseTerms { validity, renew_every, silence: None, is_numbered: false };
         let lock = Arc::new(LeaseLock::new(self.clone(), runtime.clone(), terms));
         Env { store: self.clone(), runtime, lock, ..self.near.clone() }
     }
 
-    /// Prints the requests, which a test shows if it fails.
     pub async fn cost_of(&self, work: impl Future) -> Cost {
-        self.requests.lock().unwrap().clear();
+        *self.requests.lock().unwrap() = Some(Vec::new());
         let start = Instant::now();
         work.await;
         let round = |time: Instant| (time - start).as_millis() / LATENCY.as_millis();
-        let requests = self.requests.lock().unwrap();
-        requests.iter().for_each(|(time, request)| println!("{:>4} {request}", round(*time)));
-        Cost { requests: requests.len(), in_a_row: round(Instant::now()) }
+        let sent = self.requests.lock().unwrap().take().into_iter().flatten();
+        let requests = sent.map(|(time, request)| format!("{} {request}", round(time))).collect();
+        Cost { requests, in_a_row: round(Instant::now()) }
     }
 
     async fn reach(&self, verb: &str, path: &str) -> &dyn Store {
-        self.requests.lock().unwrap().push((Instant::now(), format!("{verb} {path}")));
+        if let Some(requests) = self.requests.lock().unwrap().as_mut() {
+            requests.push((Instant::now(), format!("{verb} {path}")));
+        }
         tokio::time::sleep(LATENCY).await;
         self.near.store.as_ref()
     }

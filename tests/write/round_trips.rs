@@ -29,7 +29,7 @@ async fn expect_key(table: &Table, ts: i64) {
 
 #[track_caller]
 fn assert_within(cost: Cost, requests: usize, in_a_row: u128) {
-    assert!(cost.requests <= requests && cost.in_a_row <= in_a_row, "{cost:?}");
+    assert!(cost.requests.len() <= requests && cost.in_a_row <= in_a_row, "{cost:#?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -43,8 +43,8 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 81, 6);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 56, 15);
-        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 136, 19);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 58, 15);
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 138, 19);
     }
 }
 
@@ -62,7 +62,7 @@ async fn large_files_are_fetched_once_if_the_cache_on_disk_has_room() {
         let table = Table::open_in(store.env(), options).await.unwrap();
         let scan = async || assert!(sorted_text(table.read().columns(["id", "v"])).await == expected);
         scan().await;
-        assert_eq!(store.cost_of(scan()).await.requests == 2, has_room, "{bytes} bytes");
+        assert_eq!(store.cost_of(scan()).await.requests.len() == 2, has_room, "{bytes} bytes");
     }
 }
 
@@ -118,4 +118,39 @@ async fn a_handle_sees_what_others_commit_restore_and_create_anew() {
         upsert(&create(&store, table_type).await, 2, 3).await;
         expect_key(&reader, 3).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn eight_writers_take_turns_at_the_services_and_warn_of_nothing() {
+    for (table_type, in_a_row) in BOTH_TYPES.into_iter().zip([22, 26]) {
+        let store = DistantStore::new();
+        upsert(&create(&store, table_type).await, 8, 0).await;
+        let writer = async |number: usize| {
+            let (table, key, partition) = (open(&store).await, format!("k{number}"), format!("p{number}"));
+            for ts in 1..=8 {
+                let commit = table.write(Operation::Upsert, input([batch(&[(&key, &partition, ts, "x")])])).await;
+                assert_eq!(commit.unwrap().warnings, [""; 0]);
+            }
+        };
+        let cost = store.cost_of(futures::future::join_all((0..8).map(writer))).await;
+        assert!(cost.in_a_row <= 64 * in_a_row, "{}", cost.in_a_row);
+        let table = open(&store).await;
+        assert_eq!(sorted_text(table.read().columns(["ts"])).await, ["8"; 8]);
+        assert!(store.env().store.list(".hoodie/timeline/history").await.unwrap().files.len() > 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upsert_opens_only_the_files_whose_keys_reach_its_own() {
+    let store = DistantStore::new();
+    let table = create(&store, TableType::CopyOnWrite).await;
+    for number in 10..50 {
+        table.write(Operation::BulkInsert, input([batch(&[(&format!("k{number}"), "p", 1, "x")])])).await.unwrap();
+    }
+    let update = async {
+        let commit = open(&store).await.write(Operation::Upsert, input([batch(&[("k20", "p", 2, "y")])])).await;
+        assert_eq!(counts(&commit.unwrap()), (0, 1, 0));
+    };
+    let requests = store.cost_of(update).await.requests;
+    assert_eq!(requests.iter().filter(|request| request.contains("get_range p/")).count(), 1);
 }

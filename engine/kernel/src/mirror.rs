@@ -52,6 +52,17 @@ pub fn compaction_time(protocol: &dyn Protocol, table: &Timeline, inner: &Timeli
     time.filter(|_| !is_blocked)
 }
 
+/// Whether a compaction that was planned for `time` on the timeline `then` may be published `now`. The logs that have
+/// come since completed after that time, and so follow its base files. Any other change could have altered its input.
+pub fn may_compact_late(then: &Timeline, now: &Timeline, time: InstantTime) -> bool {
+    let is_later_mirror = |one: &Instant| {
+        one.action == Action::DeltaCommit && one.time != time && (!one.is_completed() || one.completed_after(time))
+    };
+    then.commits().all(|commit| now.has(commit))
+        && now.all().iter().all(|one| then.has(one) || is_later_mirror(one))
+        && now.leftovers.iter().all(|one| one.time != time)
+}
+
 /// Whether it must be compacted before the table archives `instants`. Hudi trusts a log of the metadata table only while
 /// the log's instant is active.
 pub fn holds_back(inner: &Timeline, instants: &[Instant]) -> bool {

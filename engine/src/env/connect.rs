@@ -25,19 +25,18 @@ impl Env {
             _ if super::cloud::has_own_store(options) => Location::for_own_store(location)?,
             _ => Location::parse(location)?,
         };
-        let mut local_folder = None;
-        let store: Arc<dyn Store> = match &parsed {
+        let (store, local_folder): (Arc<dyn Store>, _) = match &parsed {
             Location::Local(path) => {
                 let local = LocalStore::new(path)?;
-                local_folder = Some(local.root.clone());
-                Arc::new(local)
+                let folder = local.root.clone();
+                (Arc::new(local), Some(folder))
             }
             #[cfg(feature = "cloud")]
-            Location::Bucket(url) => Arc::new(super::cloud::CloudStore::new(url, options)?),
+            Location::Bucket(url) => (Arc::new(super::cloud::CloudStore::new(url, options)?), None),
             #[cfg(not(feature = "cloud"))]
             Location::Bucket(url) => return Err(needs_feature(&format!("a table on {}://", url.scheme), "cloud")),
             #[cfg(feature = "hdfs")]
-            Location::Hdfs(url) => Arc::new(super::hdfs::HdfsStore::new(url, options, runtime.clone())?),
+            Location::Hdfs(url) => (Arc::new(super::hdfs::HdfsStore::new(url, options, runtime.clone())?), None),
             #[cfg(not(feature = "hdfs"))]
             Location::Hdfs(_url) => return Err(needs_feature("a table on hdfs://", "hdfs")),
         };

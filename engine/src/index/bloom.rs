@@ -18,17 +18,40 @@ const FOOTER_SHARE: u64 = 8;
 const PROBES_PER_ROW_MAX: u64 = 4;
 /// The metadata table's filters come without key ranges, so every key is put to every file.
 const METADATA_PROBES_MAX: usize = 10_000_000;
+/// Fewer footers than this cost less than opening the statistics.
+const MANY_FILES: usize = 32;
 
 /// For each of `files`, whether it may hold one of the query's keys.
 pub(super) async fn may_hold(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {
     let probes = query.keys.keys().len().saturating_mul(files.len());
     if !snapshot.context.settings.bloom_index_uses_metadata || probes > METADATA_PROBES_MAX {
-        return by_footers(snapshot, query, files).await;
+        let in_range = by_statistics(snapshot, query, files).await?;
+        let left: Vec<_> = files.iter().zip(&in_range).filter_map(|(file, is_in)| is_in.then_some(*file)).collect();
+        let mut verdicts = by_footers(snapshot, query, &left).await?.into_iter();
+        return Ok(in_range.into_iter().map(|is_in| is_in && verdicts.next() == Some(true)).collect());
     }
     let (filters, query) = (crate::metadata::bloom_filters(snapshot, files).await?, query.clone());
     let ask = move |filter: &BloomFilter| query.keys.keys().iter().flatten().any(|key| filter.may_contain(key));
     let ask_all = move || Ok(filters.iter().map(|filter| filter.as_ref().is_none_or(&ask)).collect());
     snapshot.context.env.compute(ask_all).await
+}
+
+/// Whether a key lies in the range of each file, as far as the metadata table can spare us reading footers.
+async fn by_statistics(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {
+    let env = &snapshot.context.env;
+    if files.len() < env.size(MANY_FILES, 1) {
+        return Ok(vec![true; files.len()]);
+    }
+    let (ranges, query) = (crate::metadata::key_ranges(snapshot, files).await?, query.clone());
+    env.compute(move || {
+        let mut keys = Vec::from_iter(query.keys.keys().iter().flatten());
+        keys.sort_unstable();
+        let has_key = |(least, greatest): &(String, String)| {
+            keys.get(keys.partition_point(|key| *key < least.as_str())).is_some_and(|key| *key <= greatest.as_str())
+        };
+        Ok(ranges.iter().map(|range| range.as_ref().is_none_or(has_key)).collect())
+    })
+    .await
 }
 
 async fn by_footers(snapshot: &Snapshot, query: &Arc<Query>, files: &[&DataFile]) -> Result<Vec<bool>> {

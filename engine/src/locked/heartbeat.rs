@@ -8,7 +8,7 @@ use drawstring_kernel::failure;
 
 use crate::Result;
 use crate::context::Context;
-use crate::env::{Background, join};
+use crate::env::{Background, FileInfo, join};
 use crate::timeline::{InstantTime, SIGNATURE};
 
 pub(crate) const HEARTBEAT_FOLDER: &str = ".hoodie/.heartbeat";
@@ -106,12 +106,23 @@ impl Heartbeat {
 
     /// What storage shows of the heartbeat of `instant`.
     pub(super) async fn find(context: &Context, instant: InstantTime) -> Result<failure::Heartbeat> {
+        let file = context.env.store.find_info(&join(HEARTBEAT_FOLDER, &instant)).await?;
+        Ok(file.map_or(failure::Heartbeat::Absent, |file| Self::shown_by(context, &file)))
+    }
+
+    fn shown_by(context: &Context, file: &FileInfo) -> failure::Heartbeat {
         let patience = context.settings.heartbeat_timeout_ms().saturating_add_unsigned(context.clock_skew_ms());
-        Ok(match context.env.store.find_info(&join(HEARTBEAT_FOLDER, &instant)).await? {
-            None => failure::Heartbeat::Absent,
-            Some(beat) if context.env.runtime.now_ms() - beat.modified_ms > patience => failure::Heartbeat::Expired,
-            Some(beat) => failure::Heartbeat::Fresh { is_drawstring: beat.size > 0 },
-        })
+        match context.env.runtime.now_ms() - file.modified_ms > patience {
+            true => failure::Heartbeat::Expired,
+            false => failure::Heartbeat::Fresh { is_drawstring: file.size > 0 },
+        }
+    }
+
+    /// The instants that processes of ours are keeping alive.
+    pub(super) async fn live_ones_of_ours(context: &Context) -> Result<Vec<InstantTime>> {
+        let mut files = context.env.store.list(HEARTBEAT_FOLDER).await?.files;
+        files.retain(|file| matches!(Self::shown_by(context, file), failure::Heartbeat::Fresh { is_drawstring: true }));
+        Ok(files.iter().filter_map(|file| InstantTime::parse(&file.name)).collect())
     }
 
     /// Whether someone is keeping `instant` alive.

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use drawstring_kernel::changes::{Effect, Transition};
 use drawstring_kernel::timing::Now;
 use futures::future::{BoxFuture, OptionFuture, join};
+use futures::lock::Mutex;
 
 use super::look::{Look, Purpose, altered};
 use crate::change::{Applied, apply};
@@ -39,6 +40,8 @@ pub(crate) struct Locked {
     seen: InstantTime,
     /// When every other writer's clock has passed the last time that was taken.
     held_until_ms: i64,
+    /// Long work that follows from this hold, and is done once the lock is free.
+    sequel: Option<Mutex<BoxFuture<'static, ()>>>,
 }
 
 /// Gives the lock up, once it is polled.
@@ -88,6 +91,11 @@ impl Locked {
             runtime.sleep(Duration::from_millis(self.context.skew_to_wait_ms().min(wait_ms as u64))).await;
         }
         self.hold.release().await;
+        OptionFuture::from(self.sequel.map(Mutex::into_inner)).await;
+    }
+
+    pub(crate) fn after_release(&mut self, work: BoxFuture<'static, ()>) {
+        self.sequel = Some(Mutex::new(work));
     }
 
     #[crate::boxed]
@@ -100,10 +108,22 @@ impl Locked {
         let mut hold = hold?;
         let early = early.filter(|_| seen.is_some_and(|seen| hold.follows(&seen)));
         match Look::around(context, hold.as_mut(), purpose, early).await {
-            Ok(Look { timeline, settings, opening }) => {
+            Ok(Look { timeline, settings, opening, .. }) => {
                 let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
-                let (seen, held_until_ms) = (floor.unwrap_or_default(), i64::MIN);
-                Ok(Self { context, timeline, settings, opening, change, commits, hold, floor, seen, held_until_ms })
+                let (seen, held_until_ms, sequel) = (floor.unwrap_or_default(), i64::MIN, None);
+                Ok(Self {
+                    context,
+                    timeline,
+                    settings,
+                    opening,
+                    change,
+                    commits,
+                    hold,
+                    floor,
+                    seen,
+                    held_until_ms,
+                    sequel,
+                })
             }
             Err(error) => {
                 hold.release().await;

@@ -1,8 +1,8 @@
 //! What a new holder of the lock must know, and make sure of, before it changes anything.
 
-use futures::future::{OptionFuture, try_join3};
+use futures::future::{OptionFuture, try_join4};
 
-use super::owner;
+use super::{Heartbeat, owner};
 use crate::change::{Applied, apply};
 use crate::config::SettingsFile;
 use crate::config::TableConfig;
@@ -27,6 +27,12 @@ pub(crate) enum Purpose {
     Alter,
 }
 
+impl Purpose {
+    fn minds_rivals(self) -> bool {
+        !matches!(self, Self::Undo | Self::Alter)
+    }
+}
+
 pub(super) fn altered() -> Error {
     Error::conflict_for(Reason::Altered, "the table's settings were altered meanwhile")
 }
@@ -36,6 +42,8 @@ pub(super) struct Look {
     pub timeline: Timeline,
     /// For work that is likely to need the metadata table, where asking later would mean waiting again.
     pub opening: Option<Opening>,
+    /// Pending instants that need no question of their own, which on an object store would keep all writers waiting.
+    alive: Vec<InstantTime>,
 }
 
 impl Look {
@@ -43,9 +51,11 @@ impl Look {
         let opens = matches!(purpose, Purpose::Begin | Purpose::Continue(_)) && !context.env.store.is_local();
         let opening = OptionFuture::from(opens.then(|| Opening::load(context, Ahead::All)));
         let opening = async { opening.await.map_or(Ok(None), unless_storage_failed) };
-        let (settings, timeline, opening) =
-            try_join3(SettingsFile::load(&context.env), context.active_timeline(), opening).await?;
-        Ok(Self { settings, timeline, opening })
+        let lists = purpose.minds_rivals() && !context.env.store.is_file_system();
+        let alive = async { if lists { Heartbeat::live_ones_of_ours(context).await } else { Ok(Vec::new()) } };
+        let (settings, timeline, opening, alive) =
+            try_join4(SettingsFile::load(&context.env), context.active_timeline(), opening, alive).await?;
+        Ok(Self { settings, timeline, opening, alive })
     }
 
     /// `early` was taken beside the request for the lock, and after its last holder had given it up.
@@ -87,8 +97,9 @@ impl Look {
         if purpose != Purpose::Alter {
             takeover::find_clock(context).await?.settled(context)?;
         }
-        if !matches!(purpose, Purpose::Undo | Purpose::Alter) {
-            owner::refuse_to_race(context, timeline, purpose).await?;
+        if purpose.minds_rivals() {
+            let is_ours = |time: InstantTime| purpose == Purpose::Continue(time) || self.alive.contains(&time);
+            owner::refuse_to_race(context, timeline, is_ours).await?;
             takeover::timeline_ahead(context, timeline).into_iter().for_each(|it| context.findings.warn_once(it));
         }
         Ok(())

@@ -5,12 +5,14 @@
 use std::collections::BTreeMap;
 
 pub(crate) use drawstring_kernel::failure::Owner;
+use futures::TryFutureExt;
 
-use super::{Heartbeat, Purpose};
+use super::Heartbeat;
 use crate::context::Context;
+use crate::env::at_once;
 use crate::format::payload::{CompactionPlan, RequestedReplaceMetadata};
 use crate::options::{LOCK_PROVIDER, alter_line, command_line};
-use crate::timeline::{Action, Instant, PLANNED_FOR, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, PLANNED_FOR, State, Timeline};
 use crate::{Error, Result};
 
 /// An instant of Hudi's that has been pending for longer is still never rolled back unasked, but is not waited for.
@@ -58,6 +60,18 @@ impl Context {
             None => Owner::Unwatched,
         };
         Ok(if owner == Owner::Dead && self.is_run_again_by_hudi(instant).await? { Owner::Unwatched } else { owner })
+    }
+
+    /// The pending instants of a `timeline` that was loaded without the lock, each with its owner. One that has ended since
+    /// has no heartbeat either, and is left out.
+    pub(crate) async fn pending_owners<'a>(&self, timeline: &'a Timeline) -> Result<Vec<(&'a Instant, Owner)>> {
+        let owners = timeline.pending().map(|instant| self.owner_of(instant).map_ok(move |owner| (instant, owner)));
+        let mut owners = at_once(self.env.io_parallelism(), owners.collect()).await?;
+        if owners.iter().any(|(_, owner)| matches!(owner, Owner::Dead | Owner::Unwatched)) {
+            let now = self.active_timeline().await?;
+            owners.retain(|(instant, _)| now.still_pending(instant).is_some());
+        }
+        Ok(owners)
     }
 
     /// Hudi leaves the heartbeat of our dead run in place when it runs the plan again. A run of ours is marked inflight
@@ -112,9 +126,13 @@ pub(crate) async fn is_for_automatic_runs(context: &Context, plan: &Instant) -> 
 }
 
 /// Fails if another writer is at work that does not take our lock.
-pub(super) async fn refuse_to_race(context: &Context, timeline: &Timeline, purpose: Purpose) -> Result<()> {
+pub(super) async fn refuse_to_race(
+    context: &Context,
+    timeline: &Timeline,
+    is_ours: impl Fn(InstantTime) -> bool,
+) -> Result<()> {
     let shares_lock = context.shares_lock_with_hudi();
-    for instant in timeline.pending().filter(|instant| purpose != Purpose::Continue(instant.time)) {
+    for instant in timeline.pending().filter(|instant| !is_ours(instant.time)) {
         // Where Hudi takes a lock, its services may have no heartbeat, and a write gives up its own on losing a conflict.
         // A commit has then overtaken it, and none of ours overtakes a write that never had one.
         let is_overtaken = || timeline.commits().any(|it| it.time > instant.time || it.completed_after(instant.time));

@@ -148,6 +148,8 @@ pub(crate) struct Reader {
     listed_ahead: Listed,
     groups: futures::lock::Mutex<BTreeMap<String, Arc<Vec<Group>>>>,
     definitions: OnceCell<Definitions>,
+    /// So that questions about many partitions at once open the files of the statistics once.
+    pub(super) opened_statistics: OnceCell<()>,
     /// How many times it has read what a build or a drop can change, and after how many it has last confirmed.
     looks: AtomicUsize,
     confirmed_looks: AtomicUsize,
@@ -218,6 +220,7 @@ impl Reader {
             listed_ahead,
             groups,
             definitions: OnceCell::new_with(definitions),
+            opened_statistics: OnceCell::new(),
             looks,
             confirmed_looks,
             is_locked,

@@ -17,7 +17,9 @@ mod views;
 pub(crate) use self::asking::unless_storage_failed;
 pub(crate) use self::inner::Reader;
 pub(crate) use self::opening::{Ahead, Opening};
-pub(crate) use self::skipping::{Locations, bloom_filters, indexed_files, listed_view, locations_of, pruned_view};
+pub(crate) use self::skipping::{
+    Locations, bloom_filters, indexed_files, key_ranges, listed_view, locations_of, pruned_view,
+};
 
 /// Where the metadata table lives, relative to the table.
 pub(crate) const FOLDER: &str = ".hoodie/metadata";

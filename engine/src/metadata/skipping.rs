@@ -116,6 +116,25 @@ pub(crate) async fn bloom_filters(snapshot: &Snapshot, files: &[&DataFile]) -> R
     Ok(keys.iter().map(filter).collect())
 }
 
+/// The least and the greatest record key of each of `files`, where our own statistics have them.
+pub(crate) async fn key_ranges(snapshot: &Snapshot, files: &[&DataFile]) -> Result<Vec<Option<(String, String)>>> {
+    let key = |file: &&DataFile| keys::column_stats(RECORD_KEY, split_path(&file.path).0, file.file_name());
+    let keys: &Vec<String> = &files.iter().map(key).collect();
+    let question = |reader: Arc<Reader>| async move {
+        if !reader.catalog.has(COLUMN_STATS) {
+            return Ok(None);
+        }
+        reader.opened_statistics.get_or_try_init(|| reader.open_files(&[COLUMN_STATS])).await?;
+        reader.statistics(COLUMN_STATS, keys).await.map(Some)
+    };
+    let mut found = ask(snapshot, question).await?.unwrap_or_default();
+    let range = |key| match found.remove(key).filter(|stats| stats.is_tight)?.bounds? {
+        (Scalar::Text(least), Scalar::Text(greatest)) => Some((least, greatest)),
+        _ => None,
+    };
+    Ok(keys.iter().map(range).collect())
+}
+
 /// Whether the metadata table describes just this snapshot's rows, and not an earlier or a later state.
 fn is_in_step(reader: &Reader, snapshot: &Snapshot) -> bool {
     reader.is_exact && Arc::ptr_eq(&snapshot.timeline, &snapshot.loaded)

@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use super::inner::{Group, Inner, Reader};
 use super::record::{Codec, Record};
 use crate::context::Context;
+use crate::env::at_once;
 use crate::format::hfile::{Cell, HFile, Keys, TRAILER_LENGTH, Trailer};
 use crate::format::log::{Block, BlockKind, Header, MAGIC};
 use crate::timeline::InstantTime;
@@ -240,14 +241,14 @@ impl Source {
 
     /// The blocks at `ranges` of the HFile that begins at `start`.
     async fn blocks(&self, context: &Context, start: u64, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        let mut blocks = Vec::with_capacity(ranges.len());
-        for near in ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES) {
+        let fetch = async |near: &[Range<u64>]| {
             let (first, end) = (near[0].start, near[near.len() - 1].end);
             let bytes = self.fetch(context, start + first..start + end).await?;
             let cut = |block: &Range<u64>| bytes.slice((block.start - first) as usize..(block.end - first) as usize);
-            blocks.extend(near.iter().map(cut));
-        }
-        Ok(blocks)
+            Ok(Vec::from_iter(near.iter().map(cut)))
+        };
+        let fetches = ranges.chunk_by(|block, next| next.start - block.end <= GUESS_BYTES).map(fetch).collect();
+        Ok(at_once(context.env.io_parallelism(), fetches).await?.concat())
     }
 
     async fn run(&self, context: &Context, file: &HFile, start: u64, codec: &Arc<Codec>) -> Result<Run> {

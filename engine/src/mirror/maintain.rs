@@ -1,24 +1,22 @@
 //! The metadata table's own rollback, compaction, cleaning and archival.
 
+use std::sync::Arc;
+
 use drawstring_kernel::mirror;
 use futures::future::join;
 
 use super::bypass::remove_if_bypassed;
 use super::commit::{Mirrored, locked_reader};
-use super::encode::Sizes;
-use super::merge::merged_file;
-use super::publish::Commit;
+use super::compact::{Compaction, RUN_UNDER_LOCK};
 use crate::Result;
+use crate::context::Context;
 use crate::format::file_name::FileName;
-use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
-use crate::locked::{Locked, add_to_history, is_for_automatic_runs};
+use crate::format::payload::CompactionPlan;
+use crate::locked::{Locked, Purpose, add_to_history, is_for_automatic_runs};
 use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
-use crate::metadata::inner::{Group, Inner, Reader, is_build};
-use crate::timeline::{Action, Instant, InstantTime, State};
-
-/// Marks a compaction plan that was run within one hold of the lock, so that one found pending has died.
-const RUN_UNDER_LOCK: &str = "drawstring.under.lock";
+use crate::metadata::inner::{Inner, Reader, is_build};
+use crate::timeline::{Action, Instant, State};
 
 /// Adds to the change of a rollback that the mirror of its `target` goes.
 pub(crate) async fn roll_back(locked: &mut Locked, target: &Instant) -> Result<()> {
@@ -48,12 +46,16 @@ async fn files_of(inner: &Inner, catalog: &Catalog, instants: &[&Instant]) -> Re
     Ok(paths)
 }
 
+const LEFT: &str = "the metadata table is left to be compacted after a later commit";
+
+fn uncompacted_commits(reader: &Reader) -> usize {
+    let since = mirror::last_compaction(reader.timeline());
+    reader.timeline().commits().filter(|one| one.action == Action::DeltaCommit && one.completed_after(since)).count()
+}
+
 /// Whether to compact, once the deltacommit under way has completed.
 pub(super) fn is_due(reader: &Reader) -> bool {
-    let since = mirror::last_compaction(reader.timeline());
-    let logged =
-        reader.timeline().commits().filter(|one| one.action == Action::DeltaCommit && one.completed_after(since));
-    logged.count() + 1 >= reader.inner.context.settings.metadata_compact_after_commits
+    uncompacted_commits(reader) + 1 >= reader.inner.context.settings.metadata_compact_after_commits
 }
 
 /// Compacts, cleans and archives if that is due. The table's instant has just completed, and stands whatever happens.
@@ -61,13 +63,50 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
     if mirrored.needs_upkeep
         && let Err(error) = keep_up(locked).await
     {
-        locked.context.env.tolerate("the metadata table is left to be compacted after a later commit", &error);
+        locked.context.env.tolerate(LEFT, &error);
     }
 }
 
-/// False if the compaction has to wait.
 #[crate::boxed]
-async fn keep_up(locked: &mut Locked) -> Result<bool> {
+async fn keep_up(locked: &mut Locked) -> Result<()> {
+    let Some((compaction, uncompacted)) = plan(locked).await? else { return Ok(()) };
+    if !compaction.should_leave_lock() {
+        compaction.run_under(locked).await?;
+        return trim(locked).await;
+    }
+    // The commits that come while one process merges must not each start the same work.
+    if uncompacted.is_multiple_of(locked.context.settings.metadata_compact_after_commits.max(1)) {
+        let context = locked.context.clone();
+        locked.after_release(Box::pin(async move {
+            if let Err(error) = compact_beside_writers(&context, compaction).await {
+                context.env.tolerate(LEFT, &error);
+            }
+        }));
+    }
+    Ok(())
+}
+
+#[crate::boxed]
+async fn compact_beside_writers(context: &Arc<Context>, compaction: Compaction) -> Result<()> {
+    let merged = compaction.merge().await;
+    let publish = async |locked: &mut Locked| {
+        let opening = locked.opening().await?;
+        let now = if opening.catalog.has(FILES) { Some(locked_reader(locked, opening).await?) } else { None };
+        match now.filter(|now| compaction.still_fits(now)) {
+            Some(now) if compaction.publish(locked, &now, merged?).await? => {
+                context.env.mark("metadata-compacted-outside-the-lock");
+                trim(locked).await
+            }
+            // What has overtaken it may also be why the merge failed.
+            _ => Ok(()),
+        }
+    };
+    Locked::hold(context, Purpose::Begin, publish).await
+}
+
+/// The compaction, and how many commits it folds in. `None` if it has to wait.
+#[crate::boxed]
+async fn plan(locked: &mut Locked) -> Result<Option<(Compaction, usize)>> {
     let opening = locked.opening().await?;
     let definitions = opening.definitions(&locked.context).await?;
     let mut reader = locked_reader(locked, opening).await?;
@@ -78,14 +117,20 @@ async fn keep_up(locked: &mut Locked) -> Result<bool> {
     let time = if may_hudi_roll_back(locked).await? { None } else { time };
     let Some(time) = time.filter(|_| reader.catalog.ready.iter().all(|name| definitions.is_understood(name))) else {
         locked.context.env.mark("metadata-compaction-put-off");
-        return Ok(false);
+        return Ok(None);
     };
-    compact(locked, &reader, time).await?;
+    let uncompacted = uncompacted_commits(&reader);
+    Ok(Some((Compaction::plan(reader, time).await?, uncompacted)))
+}
+
+/// Deletes and archives what a compaction has made needless.
+#[crate::boxed]
+async fn trim(locked: &mut Locked) -> Result<()> {
     let reader = locked_reader(locked, locked.opening().await?).await?;
     let groups = reader.all_groups().await?;
     let obsolete: Vec<_> = groups.iter().flat_map(|groups| groups.iter()).flat_map(|it| it.obsolete.clone()).collect();
     let (deleted, archived) = join(reader.inner.context.delete_all(obsolete), archive(locked, &reader)).await;
-    deleted.and(archived).map(|()| true)
+    deleted.and(archived)
 }
 
 /// In version 6 Hudi refuses to roll back an instant that is older than the metadata table's last compaction.
@@ -155,45 +200,6 @@ pub(super) async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> 
 /// A compaction that Hudi planned this long ago is taken for dead.
 const HUDI_COMPACTION_MS: i64 = 3_600_000;
 
-async fn compact(locked: &mut Locked, reader: &Reader, time: InstantTime) -> Result<()> {
-    locked.context.env.mark("metadata-compacted");
-    let mut logged = Vec::new();
-    for (partition, groups) in reader.catalog.ready.iter().zip(reader.all_groups().await?) {
-        logged.extend(groups.iter().map(|group| (operation(partition, group), partition, group.clone())));
-    }
-    logged.retain(|(operation, ..)| !operation.delta_file_paths.is_empty());
-    let plan = CompactionPlan {
-        operations: logged.iter().map(|(operation, ..)| operation.clone()).collect(),
-        extra_metadata: [(RUN_UNDER_LOCK.to_owned(), "true".to_owned())].into(),
-        version: Some(2),
-        ..CompactionPlan::default()
-    };
-    let commit = Commit::start_own(locked, &reader.inner, time, Action::Compaction, "COMPACT", plan.encode()?).await?;
-    let tasks = logged.iter().map(|(_, partition, group)| compact_group(&commit, reader, partition, group)).collect();
-    let files = commit.run(tasks, logged.iter().map(|(.., group)| group.size()).max().unwrap_or(0)).await?;
-    commit.complete(locked, reader.timeline(), files)?;
-    locked.apply("that the metadata table was compacted").await
-}
-
-async fn compact_group(commit: &Commit, reader: &Reader, partition: &str, group: &Group) -> Result<WriteStat> {
-    let (runs, codec, sizes) = (reader.runs(group).await?, commit.codec.clone(), Sizes::of(&commit.context.env));
-    let file = reader.inner.context.env.compute(move || merged_file(runs, &codec, sizes)).await?;
-    let previous = group.files.first().map(|file| file.time()).unwrap_or_default();
-    commit.put((partition, &group.file_id), None, &previous, file).await
-}
-
-fn operation(partition: &str, group: &Group) -> CompactionOperation {
-    let (base, logs): (Vec<_>, Vec<_>) = group.files.iter().partition(|file| file.name.is_base());
-    CompactionOperation {
-        base_instant_time: group.files.first().map(|file| file.name.slice_time().into()),
-        delta_file_paths: logs.iter().map(|log| log.file_name().to_owned()).collect(),
-        data_file_path: base.first().map(|base| base.file_name().to_owned()),
-        file_id: Some(group.file_id.clone()),
-        partition_path: Some(partition.to_owned()),
-        ..CompactionOperation::default()
-    }
-}
-
 /// Whether the table may archive `instants`. The metadata table is compacted first if that is what it takes.
 ///
 /// Hudi trusts a log of the metadata table only while its instant is on an active timeline.
@@ -206,5 +212,10 @@ pub(crate) async fn lets_archive(locked: &mut Locked, instants: &[Instant]) -> R
         return Ok(true);
     }
     let timeline = opening.timeline(&locked.context).await?;
-    Ok(!mirror::holds_back(&timeline, instants) || keep_up(locked).await?)
+    if !mirror::holds_back(&timeline, instants) {
+        return Ok(true);
+    }
+    let Some((compaction, _)) = plan(locked).await? else { return Ok(false) };
+    compaction.run_under(locked).await?;
+    trim(locked).await.map(|()| true)
 }

@@ -8,6 +8,7 @@ mod audit;
 mod build;
 mod bypass;
 mod commit;
+mod compact;
 mod derive;
 mod encode;
 mod entries;

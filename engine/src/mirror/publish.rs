@@ -60,8 +60,13 @@ impl Commit {
     }
 
     async fn after_request(inner: &Inner, time: InstantTime, action: Action, operation: &str) -> Result<Self> {
-        let context = inner.context.clone();
         announce(inner, time, action, State::Inflight).await?;
+        Ok(Self::unannounced(inner, time, action, operation))
+    }
+
+    /// One that has no file on the timeline yet.
+    pub(super) fn unannounced(inner: &Inner, time: InstantTime, action: Action, operation: &str) -> Self {
+        let context = inner.context.clone();
         let codec = Codec::of_table(context.config.version);
         let metadata = CommitMetadata {
             compacted: action == Action::Compaction,
@@ -70,7 +75,7 @@ impl Commit {
             ..CommitMetadata::default()
         };
         let attempt = context.env.runtime.random() % 1_000_000_000;
-        Ok(Self { codec, metadata, context, time, action, attempt })
+        Self { codec, metadata, context, time, action, attempt }
     }
 
     pub(super) fn vouch_for_keys(&mut self, are_checked: bool) {

@@ -12,12 +12,10 @@ use crate::env::join;
 use crate::locked::{Locked, Owner, Purpose};
 use crate::options::{DELETES_HOURS, SERVICES};
 use crate::timeline::{Action, Instant};
-use crate::view::Snapshot;
 use crate::{ErrorKind, Result, Service, Table};
 
 /// Files keep their paths below this folder.
 pub(crate) const SET_ASIDE: &str = ".hoodie/.drawstring/set-aside";
-const RUN_AGAIN: &str = "it is run again";
 
 /// One thing that [`Table::repair`] did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -56,13 +54,13 @@ impl Table {
         // A clean after one of its commits would delete what is to be set aside, and the rows that it writes again are
         // not late.
         let table = &self.overriding([(SERVICES, "off"), (DELETES_HOURS, "0")]).await?;
-        let mut remedies = table.clear_dead_instants(acts).await?;
+        let (dead, mut remedies): (Vec<_>, Vec<_>) = table.clear_dead_instants(acts).await?.into_iter().unzip();
         let mut damage = damage::find(table).await?;
         let doomed = damage.doomed_plans().await?;
         let (kept, cancelled): (Vec<_>, Vec<_>) = doomed.iter().partition(|plan| table.must_complete(plan));
         for Instant { action, time, .. } in &cancelled {
             // A preview still sees the dead ones.
-            if remedies.iter().all(|remedy| !remedy.fault.contains(time.as_str())) {
+            if dead.iter().all(|instant| instant.time != *time) {
                 let fault = format!("the {action} at {time} needs a damaged file");
                 let files = table.roll_back(&Service::Rollback(Some(time.to_string())), acts).await?;
                 remedies.push(Remedy { files, ..Remedy::new(fault, "it is cancelled, which costs no row") });
@@ -73,7 +71,7 @@ impl Table {
                 damage = damage::find(table).await?;
             }
             Box::pin(damage.set_aside(table)).await?;
-            if !kept.is_empty() || remedies.iter().any(|remedy| remedy.action == RUN_AGAIN) {
+            if !kept.is_empty() || dead.iter().any(|instant| table.must_complete(instant)) {
                 table.execute(&Service::Compaction).await?;
             }
         }
@@ -91,17 +89,16 @@ impl Table {
         plan.action == Action::Compaction && self.context.config.has_old_timeline()
     }
 
-    async fn clear_dead_instants(&self, acts: bool) -> Result<Vec<Remedy>> {
+    async fn clear_dead_instants(&self, acts: bool) -> Result<Vec<(Instant, Remedy)>> {
         let (context, mut remedies) = (&self.context, Vec::new());
-        for instant in Snapshot::latest(context).await?.loaded.pending() {
-            let is_dead = instant.action.writes_files() && context.owner_of(instant).await? == Owner::Dead;
+        for (instant, owner) in context.pending_owners(&context.active_timeline().await?).await? {
             // Its owner may have had its commit decided, which shows once the lock has been taken.
-            if !is_dead || (acts && !is_pending_under_lock(context, instant).await?) {
+            if owner != Owner::Dead || (acts && !is_pending_under_lock(context, instant).await?) {
                 continue;
             }
             let fault = format!("the {} at {} has failed", instant.action, instant.time);
             if self.must_complete(instant) {
-                remedies.push(Remedy::new(fault, RUN_AGAIN));
+                remedies.push((instant.clone(), Remedy::new(fault, "it is run again")));
                 continue;
             }
             let files = match self.roll_back(&Service::Rollback(Some(instant.time.to_string())), acts).await {
@@ -115,7 +112,7 @@ impl Table {
                 files => files?,
             };
             let remedy = Remedy { files, ..Remedy::new(fault, "it is rolled back, which costs no committed row") };
-            remedies.push(remedy);
+            remedies.push((instant.clone(), remedy));
         }
         Ok(remedies)
     }

@@ -13,11 +13,30 @@ use crate::timeline::{Action, Timeline};
 use crate::view::Snapshot;
 use crate::{Result, Table, takeover};
 
-/// The commit, which left `timeline`, stands whatever happens here. So failures are logged, and returned if the services
-/// run inline.
-pub(crate) async fn after_commit(context: &Arc<Context>, timeline: Timeline) -> Vec<String> {
+/// Among writers that work side by side, one write in so many runs the services.
+const WRITES_OF_TURN: usize = 10;
+/// After so many turns without a service, the others may not be running any.
+const IDLE_TURNS: usize = 3;
+
+/// The commit, which began on `seen` and left `timeline`, stands whatever happens here. So failures are logged, and
+/// returned if the services run inline.
+pub(crate) async fn after_commit(context: &Arc<Context>, seen: &Timeline, timeline: Timeline) -> Vec<String> {
     let unsynced = sync::after(context, Change::Rows).await;
+    if is_anothers_turn(context, seen, &timeline) {
+        context.env.mark("services-left-to-another-writer");
+        return unsynced;
+    }
     [unsynced, start_services(context, timeline).await].concat()
+}
+
+/// All would find the same work due, and on an object store they would then spend half of the lock's time on it.
+fn is_anothers_turn(context: &Context, seen: &Timeline, now: &Timeline) -> bool {
+    let writes = || now.commits().filter(|commit| commit.is_write());
+    let has_company = writes().filter(|write| !seen.has(write)).count() > 1;
+    let last_service = now.all().iter().rfind(|one| one.action.reorganises() || one.action == Action::Clean);
+    let since = writes().filter(|write| last_service.is_none_or(|last| write.completed_after(last.time))).count();
+    let turn = context.env.size(WRITES_OF_TURN, 1).max(1);
+    !context.env.store.is_file_system() && has_company && since % turn != 0 && since < turn * IDLE_TURNS
 }
 
 async fn start_services(context: &Arc<Context>, timeline: Timeline) -> Vec<String> {
@@ -99,8 +118,9 @@ async fn maintain(context: &Arc<Context>, mut snapshot: Option<Snapshot>) -> Vec
         standing.extend(takeover::find_retention(context).settled(context).err().map(|error| error.to_string()));
     }
     // It holds cleaning and archival back for as long as it is pending.
-    if let Some(instant) = snapshot.as_ref().and_then(|snapshot: &Snapshot| snapshot.loaded.pending().next())
-        && let Ok(Owner::Unwatched) = context.owner_of(instant).await
+    if let Some(snapshot) = &snapshot
+        && let Ok(owners) = context.pending_owners(&snapshot.loaded).await
+        && let Some((instant, Owner::Unwatched)) = owners.first()
     {
         standing.push(context.unwatched(instant));
     }

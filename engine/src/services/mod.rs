@@ -219,8 +219,8 @@ async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Ca
         Locked::hold(context, Purpose::Undo, async |_| Ok(())).await?;
         let timeline = context.active_timeline().await?;
         doomed = rollback::preview(context, &timeline, targets).await?;
-        for other in timeline.pending().filter(|instant| !doomed.contains_key(&instant.time)) {
-            if context.owner_of(other).await? == Owner::Unwatched {
+        for (other, owner) in context.pending_owners(&timeline).await? {
+            if owner == Owner::Unwatched && !doomed.contains_key(&other.time) {
                 log::warn!("{}", context.unwatched(other));
             }
         }

@@ -38,8 +38,8 @@ pub(crate) async fn overdue(snapshot: &Snapshot) -> Result<Vec<String>> {
     let (context, timeline) = (&snapshot.context, &snapshot.loaded);
     let line = |command| command_line(command, context.env.store.location());
     let mut notices = Vec::new();
-    for instant in timeline.pending() {
-        let remedy = match (context.owner_of(instant).await?, instant.action) {
+    for (instant, owner) in context.pending_owners(timeline).await? {
+        let remedy = match (owner, instant.action) {
             (Owner::Unwatched, _) => {
                 notices.push(context.unwatched(instant));
                 continue;

@@ -196,10 +196,11 @@ async fn check_schema(
     if before.as_ref().is_some_and(|before| theirs.moves_columns_of(before)) {
         return Err(Error::conflict(format!("the commit at {} renamed, dropped or retyped a column", other.time)));
     }
-    if ours.is_same_as(&theirs) {
+    let has_changed = |schema: &TableSchema| before.as_ref().is_none_or(|before| !before.is_same_as(schema));
+    // Two writes that add one column to a schema history give it different ids or times, and it can keep only one's.
+    if ours.is_same_as(&theirs) && !has_changed(&ours) {
         return Ok(());
     }
-    let has_changed = |schema: &TableSchema| before.as_ref().is_none_or(|before| !before.is_same_as(schema));
     let race = SchemaRace {
         we_changed: has_changed(&ours),
         they_changed: has_changed(&theirs),

@@ -361,8 +361,9 @@ impl PendingWrite {
             context.env.tolerate("old files of remembered deletes are left for the next write", &error);
         }
         // The services need the memory that the rows have.
+        let seen = last_checks.snapshot.loaded.clone();
         drop((held, last_checks));
-        Ok(Commit { warnings: crate::services::after_commit(context, timeline).await, ..commit })
+        Ok(Commit { warnings: crate::services::after_commit(context, &seen, timeline).await, ..commit })
     }
 
     #[crate::boxed]

@@ -93,7 +93,9 @@ impl HBaseIndex {
 
     /// `None` if the index cannot narrow the search.
     pub(super) async fn hints(&self, snapshot: &Snapshot, keys: &KeyTable) -> Result<Option<Hints>> {
-        let is_for_snapshot = |head: &Head| head.mended <= snapshot.timeline.checkpoint();
+        // A transaction's own writes raise its checkpoint past commits that it has not seen.
+        let is_for_snapshot =
+            |head: &Head| head.mended <= snapshot.timeline.checkpoint().min(snapshot.loaded.checkpoint());
         let Some(head) = self.head().await?.filter(is_for_snapshot) else { return Ok(None) };
         let doubts = Doubts::since(&head, snapshot).await?;
         if doubts.is_total || doubts.may_lose_entries {
