@@ -1,6 +1,6 @@
 //! The metadata table (S6): a merge-on-read table inside the table, which indexes its files.
 //!
-//! It changes only under the table's lock. Each commit and clean has a *mirror* there: a deltacommit with the same
+//! Its timeline changes only under the table's lock. Each commit and clean has a *mirror* there: a deltacommit with the same
 //! requested time, which completes earlier in the same change. Its other instants are builds and compactions.
 
 use crate::Protocol;
@@ -92,4 +92,21 @@ pub fn build_time(table: &Timeline, last: InstantTime, is_used: impl Fn(InstantT
 /// mirror's pending files the same names.
 pub fn may_delete(table: &Timeline, file: &str) -> bool {
     InstantName::parse(file).is_none_or(|name| name.state == State::Completed || !table.is_open(name.time))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compaction_may_be_published_late_only_over_later_mirrors() {
+        let timeline = |files: &[&str]| Timeline::of_files("timeline", files.iter().map(ToString::to_string).collect());
+        let planned_on = "1_2.deltacommit";
+        let fits = |files: &[&str]| may_compact_late(&timeline(&[planned_on]), &timeline(files), InstantTime::of("5"));
+        assert!(fits(&[planned_on, "3_6.deltacommit", "7.deltacommit.requested"]));
+        assert!(!fits(&["3_6.deltacommit"]));
+        for other in ["3_4.deltacommit", "5_6.deltacommit", "5.compaction.requested", "7_8.commit"] {
+            assert!(!fits(&[planned_on, other]), "{other}");
+        }
+    }
 }
