@@ -100,7 +100,7 @@ mod tests {
 
     #[test]
     fn a_compaction_may_be_published_late_only_over_later_mirrors() {
-        let timeline = |files: &[&str]| Timeline::of_files("timeline", files.iter().map(ToString::to_string).collect());
+        let timeline = |files: &[&str]| Timeline::of_files("timeline", files.iter().map(ToString::to_string));
         let planned_on = "1_2.deltacommit";
         let fits = |files: &[&str]| may_compact_late(&timeline(&[planned_on]), &timeline(files), InstantTime::of("5"));
         assert!(fits(&[planned_on, "3_6.deltacommit", "7.deltacommit.requested"]));

@@ -15,6 +15,7 @@ pub enum Feat {
     WritesOverlap,
     Compacts,
     CompactsLogs,
+    CompactsIndexBesideCommit,
     Clusters,
     CleansAFile,
     Archives,
@@ -23,11 +24,12 @@ pub enum Feat {
 }
 
 impl Feat {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::EveryWriteCommits,
         Self::WritesOverlap,
         Self::Compacts,
         Self::CompactsLogs,
+        Self::CompactsIndexBesideCommit,
         Self::Clusters,
         Self::CleansAFile,
         Self::Archives,
@@ -50,6 +52,7 @@ impl World {
             ),
             Feat::Compacts => has_completed(Action::Compaction),
             Feat::CompactsLogs => has_completed(Action::LogCompaction),
+            Feat::CompactsIndexBesideCommit => crate::index::was_compacted_beside_a_commit(&self.view(scope)),
             Feat::Clusters => has_completed(Action::Clustering),
             Feat::CleansAFile => completed(Action::Clean).any(|clean| !clean.files().is_empty()),
             Feat::Archives => timeline.iter().any(|it| it.is_archived) && self.timeline().leftovers.is_empty(),

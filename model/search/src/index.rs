@@ -134,6 +134,38 @@ pub(crate) fn compact(view: &View) -> Option<Decision> {
     Some(start(Decision::on(view), view, time, Action::Compaction, listing(view)?))
 }
 
+/// A compaction whose files are written without the lock, with what it was planned on.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Merged {
+    time: InstantTime,
+    files: BTreeSet<Name>,
+    timeline: BTreeSet<String>,
+    properties: Content,
+}
+
+pub(crate) fn merge(view: &View) -> Option<Decision> {
+    let time = mirror::compaction_time(view.scope.protocol.as_ref(), view.loaded, &timeline(view)?)?;
+    let (files, timeline) = (listing(view)?, view.storage.names(TIMELINE));
+    let merged = Merged { time, files, timeline, properties: properties(view) };
+    Some(Decision::on(view).then(Task::PublishIndex(Shared::new(merged))))
+}
+
+pub(crate) fn publish(view: &View, merged: &Merged) -> Decision {
+    let then = Timeline::of_files(TIMELINE, merged.timeline.clone());
+    match properties(view) == merged.properties && mirror::may_compact_late(&then, &stored_timeline(view), merged.time)
+    {
+        true => start(Decision::on(view), view, merged.time, Action::Compaction, merged.files.clone()),
+        false => Decision::default(),
+    }
+}
+
+/// Whether a commit's mirror has completed between a compaction's time and its completion.
+pub(crate) fn was_compacted_beside_a_commit(view: &View) -> bool {
+    let inner = stored_timeline(view);
+    let mut compactions = inner.of(Action::Compaction).filter(|one| one.is_completed());
+    compactions.any(|one| inner.commits().any(|it| it.completed_after(one.time) && it.completion < one.completion))
+}
+
 pub(crate) fn complete(view: &View, instant: &Instant, content: &Content) -> Decision {
     let (mut decision, mut inner) = (Decision::on(view), stored_timeline(view));
     let completion = mirror::completion_time(view.loaded, &inner, CLOCK_MS);

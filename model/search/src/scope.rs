@@ -68,8 +68,9 @@ pub enum Service {
     Restore,
     /// Takes a plan off the timeline.
     Cancellation,
-    /// These three are the metadata table's.
+    /// These four are the metadata table's.
     IndexCompaction,
+    UnlockedIndexCompaction,
     IndexDrop,
     IndexBuild,
     /// An incremental read from the last one's checkpoint.
@@ -190,9 +191,10 @@ impl Scope {
             &[Savepoint, Restore],
             &[Feed, Feed],
         ];
-        let removing: [&[Service]; 5] = [
+        let removing: [&[Service]; 6] = [
             &[Compaction, Cancellation],
             &[IndexCompaction, Archival],
+            &[UnlockedIndexCompaction, IndexCompaction],
             &[Savepoint, Restore, IndexBuild],
             &[Savepoint, DeleteSavepoint, Savepoint],
             &[Compaction, IndexDrop, IndexBuild],

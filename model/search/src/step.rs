@@ -248,6 +248,7 @@ impl World {
                 Service::Restore => recovery::plan_restore(view, self),
                 Service::Cancellation => recovery::cancel_plan(view, self),
                 Service::IndexCompaction => index::compact(view),
+                Service::UnlockedIndexCompaction => index::merge(view),
                 Service::IndexDrop => index::remove(Decision::on(view), view).into(),
                 Service::IndexBuild => index::build(view),
                 Service::Feed => Some(maintenance::consume(view, next)),
@@ -265,6 +266,7 @@ impl World {
                 Some(instant.map(|instant| recovery::complete(view, instant, *cancels)).unwrap_or_default())
             }
             (_, Task::CompleteIndex(instant, content)) => Some(index::complete(view, instant, content)),
+            (_, Task::PublishIndex(merged)) => Some(index::publish(view, merged)),
             (_, Task::Idle) => None,
         }
     }

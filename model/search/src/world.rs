@@ -14,6 +14,7 @@ use drawstring_model::meaning::History;
 use drawstring_model::stored::{self, Name, Table};
 use drawstring_model::{Row, Violation};
 
+use crate::index::Merged;
 use crate::rewrite::Run;
 use crate::scope::{Scope, Service};
 use crate::shared::{Shared, hash_of};
@@ -57,6 +58,7 @@ pub(crate) enum Task {
     Complete(InstantTime, bool),
     /// In the hold of the lock that began it.
     CompleteIndex(Instant, Content),
+    PublishIndex(Shared<Merged>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
