@@ -23,6 +23,8 @@ const ROWS_OF_COMMIT: i64 = 100;
 const FILES_OF_COMMIT: i64 = 10;
 const FILES_OF_PARTITION: i64 = 100;
 const SMALL_TABLE_COMMITS: i64 = 100;
+/// Each service falls due once in so many.
+const UPSERTS: usize = 11;
 
 async fn create(store: &Arc<DistantStore>, table_type: TableType) -> Table {
     let spec = TableSpec::new("t").table_type(table_type).key(["id"]).partition_by(["part"]);
@@ -63,12 +65,16 @@ async fn many_writers(table_type: TableType) {
     println!("{table_type:?}: {rate:.1} commits a second, {counts:?} by each writer, the longest in {longest:.1?}");
 }
 
-async fn report(store: &DistantStore, what: &str, work: impl Future) {
+/// The requests, how many of them were in a row, and the megabytes of heap.
+async fn measure(store: &DistantStore, work: impl Future) -> [f32; 3] {
     HEAP.reset_peak_usage();
     let before = HEAP.current_usage_as_mb();
     let cost = store.cost_of(work).await;
-    let heap = HEAP.peak_usage_as_mb() - before;
-    println!("  {what}: {} requests, {} in a row, {heap:.1} MB of heap", cost.requests.len(), cost.in_a_row);
+    [cost.requests.len() as f32, cost.in_a_row as f32, HEAP.peak_usage_as_mb() - before]
+}
+
+fn report(what: &str, [requests, in_a_row, heap]: [f32; 3]) {
+    println!("  {what}: {requests:.0} requests, {in_a_row:.0} in a row, {heap:.1} MB of heap");
 }
 
 /// Each commit adds a file to some partitions, which fill up in turn, as days do.
@@ -82,18 +88,20 @@ async fn growth(commits: i64) {
             continue;
         }
         println!("{number} commits, {} files", number * FILES_OF_COMMIT);
-        for filter in ["id = 7 AND part = 7", "id = 7"] {
-            let read = async {
-                let query = open(&store).await.read().filter(Filter::parse(filter).unwrap());
-                let batches: Vec<RecordBatch> = query.stream().await.unwrap().try_collect().await.unwrap();
-                assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 1);
-            };
-            report(&store, &format!("read {filter}"), read).await;
+        let read = async {
+            let query = open(&store).await.read().filter(Filter::parse("id = 7").unwrap());
+            let batches: Vec<RecordBatch> = query.stream().await.unwrap().try_collect().await.unwrap();
+            assert_eq!(batches.iter().map(RecordBatch::num_rows).sum::<usize>(), 1);
+        };
+        report("read one key", measure(&store, read).await);
+        let mut upserts = Vec::new();
+        for _ in 0..UPSERTS {
+            let upsert = async { write(&open(&store).await, Operation::Upsert, ROWS_OF_COMMIT, partition).await };
+            upserts.push(measure(&store, upsert).await);
         }
-        for _ in 0..12 {
-            let upsert = async { write(&open(&store).await, Operation::Upsert, 100, partition).await };
-            report(&store, "upsert", upsert).await;
-        }
+        let each = |figure: usize| upserts.iter().map(move |upsert| upsert[figure]);
+        report("upsert, mean", [0, 1, 2].map(|figure| each(figure).sum::<f32>() / UPSERTS as f32));
+        report("upsert, most", [0, 1, 2].map(|figure| each(figure).fold(0.0, f32::max)));
     }
 }
 

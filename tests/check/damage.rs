@@ -279,6 +279,8 @@ async fn leftover_markers() {
     let folder = format!(".hoodie/.temp/{}", last.instant);
     table.put(&format!("{folder}/{}.marker.MERGE", table.file_of(&last)), "");
     table.expect(Cause::LeftoverMarkers, &folder).await;
+    table.put(&format!(".hoodie/.heartbeat/{}", last.instant), "signed");
+    assert_eq!(table.check().await.findings, []);
 }
 
 #[tokio::test]

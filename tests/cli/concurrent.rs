@@ -34,6 +34,24 @@ fn writers_that_race_to_create_a_table_lose_no_row_and_double_none() {
 }
 
 #[test]
+fn columns_that_others_add_meanwhile_fail_no_write_and_no_alteration() {
+    let scratch = Scratch::new();
+    scratch.feed("write t - --key id --partition-by part", "id,part\n0,0\n").succeeds();
+    in_parallel(|writer| {
+        for round in 0..3 {
+            if writer < 2 {
+                scratch.run(&format!("alter t --add-column c{writer}{round}=string")).succeeds();
+            } else {
+                let rows: String = (0..5000).map(|id| format!("{{\"id\":{id},\"part\":{writer}}}\n")).collect();
+                scratch.feed("write t - --input-format jsonl --null-missing-columns", rows).succeeds();
+            }
+        }
+    });
+    let rows = scratch.rows("t");
+    assert_eq!((rows.as_array().unwrap().len(), rows[0].as_object().unwrap().len()), (10_001, 8));
+}
+
+#[test]
 fn guarded_increments_all_count() {
     let scratch = Scratch::new();
     scratch.feed("write t - --key id", "id,count\n1,0\n").succeeds();

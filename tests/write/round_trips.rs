@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drawstring::env::PutMode;
 use drawstring::{Filter, MetadataIndex, Operation, Options, Service, Table, TableType};
 use drawstring_tests::distant::{Cost, DistantStore};
 
@@ -153,4 +154,30 @@ async fn an_upsert_opens_only_the_files_whose_keys_reach_its_own() {
     };
     let requests = store.cost_of(update).await.requests;
     assert_eq!(requests.iter().filter(|request| request.contains("get_range p/")).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_clean_before_archival_lists_recent_partitions_and_a_sample_of_the_others() {
+    let store = DistantStore::new();
+    let (table, files) = (create(&store, TableType::CopyOnWrite).await, store.env().store);
+    upsert(&table, 300, 0).await;
+    for ts in 1..=36 {
+        upsert(&table, 1, ts).await;
+    }
+    let mut given_up = table.begin().await.unwrap();
+    given_up.write(Operation::Upsert, input([batch(&[("k", "new", 1, "x")])])).await.unwrap();
+    let late = format!("new/{}", files.list("new").await.unwrap().files.pop().unwrap().name);
+    let bytes = files.get(&late).await.unwrap().bytes;
+    given_up.abort().await;
+    files.put(&late, bytes, PutMode::Create).await.unwrap();
+
+    let until_archival = async {
+        for ts in 37..=41 {
+            upsert(&table, 1, ts).await;
+        }
+    };
+    let requests = store.cost_of(until_archival).await.requests;
+    assert!((200..220).contains(&requests.iter().filter(|request| request.contains("list p")).count()));
+    assert_eq!(files.list("p0").await.unwrap().files.iter().filter(|it| it.name.ends_with(".parquet")).count(), 11);
+    assert!(late.ends_with(".parquet") && files.find(&late).await.unwrap().is_none());
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::ValueEnum;
 use drawstring::{Commit, ErrorKind, Filter, Operation, Table};
-use drawstring_input::{self as input, Input, InputOptions, Source};
+use drawstring_input::{self as input, Input, InputOptions, Source, Target};
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 
@@ -75,7 +75,7 @@ pub async fn run(mut args: Args) -> Result<Status> {
     if args.partial && args.op != Op::Upsert {
         return Err(Failure::input("--partial goes with --op upsert"));
     }
-    let existing = match args.operation() {
+    let mut existing = match args.operation() {
         Operation::Delete | Operation::PartialUpsert => Some(args.layout.open(&args.table).await?),
         _ => args.layout.find(&args.table).await?,
     };
@@ -86,29 +86,31 @@ pub async fn run(mut args: Args) -> Result<Status> {
     }
     let schema = args.layout.given_schema()?;
     let sources = input::find_sources(&args.inputs, &args.input)?;
-    let input = args.survey(&sources, existing.as_ref(), schema.as_ref()).await?;
-    if args.dry_run {
-        return args.describe(&input);
-    }
-    let table = match existing {
-        Some(table) => Some(table),
-        None => args.create(&input, schema.as_ref()).await?,
-    };
-    let written = match table {
-        Some(table) => match args.write(&table, &input).await {
-            Err(error) if error.kind() == ErrorKind::TableExists => None,
-            result => Some((result?, table)),
-        },
-        None => None,
-    };
-    let (commit, table) = match written {
-        Some(written) => written,
-        // Another process has just created the table.
-        None => {
-            let table = args.layout.open(&args.table).await?;
-            let input = args.survey(&sources, Some(&table), schema.as_ref()).await?;
-            (args.write(&table, &input).await?, table)
+    let (commit, table) = loop {
+        let target = args.target(existing.as_ref(), schema.as_ref()).await?;
+        let input = args.survey(&sources, &target)?;
+        if args.dry_run {
+            return args.describe(&input);
         }
+        let was_found = existing.is_some();
+        let table = match existing.take() {
+            Some(table) => Some(table),
+            None => args.create(&input, schema.as_ref()).await?,
+        };
+        // Another process may have just created the table, or changed the columns that the input was fitted to.
+        if let Some(table) = table {
+            match args.write(&table, &input).await {
+                Ok(commit) => break (commit, table),
+                Err(error) if error.kind() == ErrorKind::TableExists => {}
+                Err(error) if error.kind() == ErrorKind::InvalidInput && was_found => {
+                    if args.target(Some(&table), schema.as_ref()).await?.schema == target.schema {
+                        return Err(error.into());
+                    }
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        existing = Some(args.layout.open(&args.table).await?);
     };
     let status = print_commit(&commit, args.json);
     table.wait_for_services().await;
@@ -149,13 +151,16 @@ pub fn warn_if_keyless(created: &Table) {
 }
 
 impl Args {
-    async fn survey(&self, sources: &[Source], table: Option<&Table>, schema: Option<&GivenSchema>) -> Result<Input> {
-        let target = match table {
-            Some(table) => target_of(table, schema, self.operation()).await?,
-            None => self.layout.target(&self.table, schema),
-        };
+    async fn target(&self, table: Option<&Table>, schema: Option<&GivenSchema>) -> Result<Target> {
+        match table {
+            Some(table) => target_of(table, schema, self.operation()).await,
+            None => Ok(self.layout.target(&self.table, schema)),
+        }
+    }
+
+    fn survey(&self, sources: &[Source], target: &Target) -> Result<Input> {
         let _spinner = terminal::progress("surveying the input", None);
-        Ok(Input::survey(sources, &self.input, &target)?)
+        Ok(Input::survey(sources, &self.input, target)?)
     }
 
     fn describe(&self, input: &Input) -> Result<Status> {

@@ -31,15 +31,23 @@ fn applied(changes: &[ColumnChange], fields: &Fields) -> Result<Fields> {
     changes.iter().try_fold(fields.clone(), |fields, change| change.applied_to(&fields))
 }
 
+async fn add_columns(table: &Table, changes: &[ColumnChange]) -> Result<()> {
+    let mut transaction = table.begin().await?;
+    let columns = crate::read::input_schema(transaction.snapshot()).await?.ok_or_else(no_columns)?;
+    let rows = RecordBatch::new_empty(Arc::new(Schema::new(applied(changes, columns.fields())?)));
+    transaction.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
+    transaction.commit().await.map(drop)
+}
+
 #[crate::boxed]
 pub(super) async fn change(table: &Table, changes: &[ColumnChange]) -> Result<()> {
     // New columns need no schema history, so Spark reads them with no option.
     if changes.iter().all(|change| matches!(change, ColumnChange::Add(..))) {
-        let mut transaction = table.begin().await?;
-        let columns = crate::read::input_schema(transaction.snapshot()).await?.ok_or_else(no_columns)?;
-        let rows = RecordBatch::new_empty(Arc::new(Schema::new(applied(changes, columns.fields())?)));
-        transaction.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
-        return transaction.commit().await.map(drop);
+        let mut retries = 0;
+        while let Err(error) = add_columns(table, changes).await {
+            table.wait_to_retry(error, &mut retries).await?;
+        }
+        return Ok(());
     }
     let context = &table.writable().await?;
     takeover::find_clock(context).await?.settled(context)?;

@@ -18,7 +18,7 @@ pub(crate) use self::asking::unless_storage_failed;
 pub(crate) use self::inner::Reader;
 pub(crate) use self::opening::{Ahead, Opening};
 pub(crate) use self::skipping::{
-    Locations, bloom_filters, indexed_files, key_ranges, listed_view, locations_of, pruned_view,
+    Locations, bloom_filters, indexed_files, indexed_partitions, key_ranges, listed_view, locations_of, pruned_view,
 };
 
 /// Where the metadata table lives, relative to the table.

@@ -66,6 +66,11 @@ pub(crate) fn indexed_files<'a>(
     indexed_files_in_step(snapshot, partitions).map_ok(|found| found.map(|(listed, _)| listed)).boxed()
 }
 
+/// The partitions that the metadata table lists. `None` if there is none to ask.
+pub(crate) async fn indexed_partitions(snapshot: &Snapshot) -> Result<Option<BTreeSet<String>>> {
+    ask(snapshot, |reader: Arc<Reader>| async move { reader.partitions().await.map(Some) }).await
+}
+
 /// Also says whether they are just those of the snapshot, with none that a later clean has taken left out.
 pub(super) async fn indexed_files_in_step(
     snapshot: &Snapshot,

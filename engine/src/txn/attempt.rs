@@ -154,12 +154,13 @@ impl Attempt {
     /// Rolls the write back. It can never commit, whatever happens here; what is left over, lazy rollback removes.
     pub(crate) async fn abort(self) {
         let context = &self.output.context;
-        self.heartbeat.stop().await;
         let undone = match rollback::own_write(context, &self.instant).await {
             Ok(true) => Ok(()),
             Ok(false) => self.output.discard().await,
             Err(error) => Err(error),
         };
+        // Until now nobody had cause to take the write for failed.
+        self.heartbeat.stop().await;
         if let Err(error) = undone {
             let time = self.instant.time;
             context.env.tolerate(format_args!("the aborted write at {time} is left for a later rollback"), &error);

@@ -8,6 +8,7 @@ use drawstring_kernel::queries::unsettled_write;
 use super::Snapshot;
 use crate::env::{at_once, join};
 use crate::format::payload::{CleanerPlan, Payload};
+use crate::options::command_line;
 use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline, cleaned_files};
 use crate::{Error, ErrorKind, Result};
 
@@ -23,7 +24,12 @@ impl Snapshot {
     /// The table as the instants requested at or before `time` left it.
     pub(crate) async fn as_of(&self, time: InstantTime) -> Result<Self> {
         if let Some(write) = unsettled_write(&self.timeline, time) {
-            let message = format!("the table as of {time} is not settled: the write at {} has not ended", write.time);
+            let message = format!(
+                "the table as of {time} is not settled: the write at {} has not ended. Try again once it has or, if its \
+                 process has died, run:\n  {}",
+                write.time,
+                command_line("rollback", self.context.env.store.location())
+            );
             return Err(Error::new(ErrorKind::PendingWrite, message));
         }
         let boundary = self.clean_boundary_for(time).await?;

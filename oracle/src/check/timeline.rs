@@ -14,11 +14,16 @@ use drawstring_model::stored::{Action, Group, Instant, Kind, Name, Reader, State
 use super::{Audit, Cause, Finding};
 use crate::lift::{PROPERTIES, time_of};
 
+const HEARTBEATS: &str = ".hoodie/.heartbeat";
 const MINUTE_MS: i64 = 60_000;
 /// A lone writer keeps no heartbeat, so it gets far longer than a heartbeat's two minutes.
 const STUCK_AFTER_MS: i64 = 60 * MINUTE_MS;
 /// A plan may wait for a service that runs once a day.
 const PLAN_STUCK_AFTER_MS: i64 = 25 * 60 * MINUTE_MS;
+
+fn now_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
 
 impl Audit<'_> {
     /// The paths of an instant's files on the active timeline.
@@ -48,8 +53,7 @@ impl Audit<'_> {
     }
 
     async fn stuck_instants(&self) -> Result<Vec<Finding>> {
-        let heartbeats = self.store.list(".hoodie/.heartbeat").await?.files;
-        let now_ms = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64);
+        let (heartbeats, now_ms) = (self.store.list(HEARTBEATS).await?.files, now_ms());
         let stuck = |instant: &Instant| {
             let files: Vec<&str> = self.files_of_instant(instant.requested).collect();
             let beats = heartbeats.iter().filter(|file| time_of(&file.name) == Some(instant.requested));
@@ -65,8 +69,11 @@ impl Audit<'_> {
     }
 
     async fn leftover_markers(&self) -> Result<Vec<Finding>> {
-        let mut findings = Vec::new();
-        for name in self.store.list(".hoodie/.temp").await?.folders {
+        let (mut findings, folders) = (Vec::new(), self.store.list(".hoodie/.temp").await?.folders);
+        // A writer of ours, whose heartbeat is signed, keeps it until it removes its markers.
+        let mut live = self.store.list(HEARTBEATS).await?.files;
+        live.retain(|beat| beat.size > 0 && now_ms() - beat.modified_ms < 2 * MINUTE_MS);
+        for name in folders.into_iter().filter(|name| live.iter().all(|beat| beat.name != *name)) {
             let (folder, Some(time)) = (format!(".hoodie/.temp/{name}"), time_of(&name)) else { continue };
             let is_pending = self.table.timeline.get(time).is_some_and(Instant::is_pending);
             if !is_pending && !self.store.list_deep(&folder).await?.is_empty() {

@@ -2,6 +2,7 @@
 
 mod execute;
 mod plan;
+mod reach;
 mod sweep;
 
 use std::collections::BTreeSet;
@@ -23,7 +24,7 @@ use crate::view::Snapshot;
 /// A clean may wait while the active commits have rewritten less than this.
 const WAITING_BYTES: i64 = 256 << 20;
 
-/// Looking at every partition after every commit would cost too much, so an automatic clean does it before archival.
+/// Looking beyond the last commits' partitions after each would cost too much, so an automatic clean does it before archival.
 fn is_thorough(snapshot: &Snapshot, cause: Cause) -> bool {
     cause == Cause::Asked || archive::is_due(snapshot)
 }
@@ -60,7 +61,7 @@ pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<Service
     }
     reports.extend(run_new_plan(context, Action::Clean, cause).await?);
     if is_thorough(snapshot, cause) {
-        let files = Litter::find(&Snapshot::latest(context).await?, &[]).await?.delete(context).await?;
+        let files = Litter::find(&Snapshot::latest(context).await?, cause, &[]).await?.delete(context).await?;
         reports.extend((!files.is_empty()).then(|| ServiceReport { files, ..Default::default() }));
     }
     Ok(reports)
@@ -87,7 +88,7 @@ pub(super) async fn preview(snapshot: &Snapshot) -> Result<ServiceReport> {
     let undone = rollback::preview(context, &snapshot.loaded, Targets::Expired).await?;
     let instants: Vec<_> = undone.keys().cloned().collect();
     let mut files: BTreeSet<_> = undone.into_values().flatten().collect();
-    files.extend(Litter::find(snapshot, &instants).await?.data_files);
+    files.extend(Litter::find(snapshot, Cause::Asked, &instants).await?.data_files);
 
     let mut after = snapshot.clone();
     let is_resumed = |action| matches!(action, Action::Compaction | Action::LogCompaction);

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drawstring_kernel::services::{Retention, Window, doomed_files};
 
 use super::is_thorough;
+use super::reach::Reach;
 use crate::Result;
 use crate::context::Context;
 use crate::env::join;
@@ -123,7 +124,7 @@ pub(in crate::services) async fn plan(
         return Ok(None);
     }
     let mut view = match is_thorough(snapshot, cause) {
-        true => snapshot.checked_view(Partitions::All).await?,
+        true => snapshot.checked_view(Reach::of(snapshot, cause, &[]).await?.partitions()).await?,
         false => snapshot.checked_view(Partitions::These(&recently_superseded(snapshot).await?)).await?,
     };
     view.others.retain(|file| !gone.contains(&file.path()));

@@ -5,12 +5,14 @@
 
 use std::collections::BTreeSet;
 
+use super::reach::Reach;
 use crate::Result;
 use crate::env::{STAGING_FOLDER, join};
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat};
+use crate::services::Cause;
 use crate::timeline::{Action, History, InstantTime, Timeline};
 use crate::txn::{MARKER_FOLDER, Markers};
-use crate::view::{Partitions, Snapshot, Undone, View};
+use crate::view::{Snapshot, Undone, View};
 
 /// A staged file takes its name within moments, unless its process has died.
 const STAGING_PATIENCE_MS: i64 = 3_600_000;
@@ -27,7 +29,7 @@ pub(super) struct Litter {
 
 impl Litter {
     /// Takes the instants `undone` for rolled back already.
-    pub(super) async fn find(snapshot: &Snapshot, undone: &[InstantTime]) -> Result<Self> {
+    pub(super) async fn find(snapshot: &Snapshot, cause: Cause, undone: &[InstantTime]) -> Result<Self> {
         let context = &snapshot.context;
         let store = &context.env.store;
         // Markers come first, so that the listing has the file of each whose writer had finished by then.
@@ -37,8 +39,9 @@ impl Litter {
                 markers.push(Markers::read(context, time).await?);
             }
         }
+        let reach = Reach::of(snapshot, cause, &markers).await?;
         let (view, heartbeats) =
-            futures::future::join(snapshot.view(Partitions::All), store.list(HEARTBEAT_FOLDER)).await;
+            futures::future::join(snapshot.view(reach.partitions()), store.list(HEARTBEAT_FOLDER)).await;
         let (view, heartbeats) = (view?, heartbeats?.files);
         // An instant is published before its files, so a timeline read after the listings knows the owner of each.
         let now = context.active_timeline().await?;
