@@ -100,3 +100,24 @@ async fn a_partition_that_cannot_be_maintained_stops_writes_until_it_is_dropped(
     fixture.upsert(&[("a", "p", 2, "y")]).await;
     assert_agrees(&fixture.table, "dropped").await;
 }
+
+#[tokio::test]
+async fn a_late_file_of_an_overtaken_compaction_adds_no_group_to_an_index() {
+    let fixture = Fixture::new(TableType::CopyOnWrite, &EVERY_INDEX).await;
+    let keys: Vec<_> = (0..20).map(|number| format!("k{number}")).collect();
+    fixture.upsert(&Vec::from_iter(keys.iter().map(|key| (key.as_str(), "p", 1, "x")))).await;
+    let saved = fixture.upsert(&[("a", "p", 1, "x")]).await;
+    let undone = fixture.upsert(&[("b", "p", 1, "x")]).await;
+    fixture.table.run(&Service::Restore(saved.instant)).await.unwrap();
+    fixture.upsert(&[("c", "p", 1, "x")]).await;
+
+    let built = files_in(&fixture, ".hoodie/metadata/record_index", ".hfile").remove(0);
+    let built_at = built.file_stem().unwrap().to_str().unwrap().rsplit('_').next().unwrap();
+    for (group, time) in [(8, undone.completion.as_str()), (9, built_at)] {
+        fs::copy(&built, built.with_file_name(format!("record-index-000{group}-0_0-1-0_{time}.hfile"))).unwrap();
+    }
+    let table = Table::open(fixture.path().to_str().unwrap(), options(&[])).await.unwrap();
+    for key in &keys {
+        assert_eq!(matching(table.read(), &format!("id = '{key}'")).await, [format!("{key} p 1 x")]);
+    }
+}

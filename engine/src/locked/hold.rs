@@ -66,23 +66,33 @@ impl Locked {
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Release)> {
         let mut locked = Self::acquire(context, purpose).await?;
-        let mut result = work(&mut locked).await;
-        // The work of a successor can look like damage, or like Hudi's.
-        if let Err(error) = &result
-            && matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported)
-            && locked.may_be_lost().await
-        {
-            result = Err(Error::conflict_for(
-                Reason::LockLost,
-                format!("the table lock may have been lost, and then: {error}"),
-            ));
-        }
+        let result = match work(&mut locked).await {
+            Ok(value) => Ok(value),
+            Err(error) => Err(locked.explain(error).await),
+        };
         // A file system has no round trip to save.
         if result.is_ok() && !context.env.store.is_file_system() {
             return Ok((result?, Box::pin(locked.release())));
         }
         locked.release().await;
         Ok((result?, Box::pin(async {})))
+    }
+
+    /// The work of a successor can look like damage, or like Hudi's.
+    async fn explain(&mut self, error: Error) -> Error {
+        if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported) && self.may_be_lost().await {
+            return Error::conflict_for(
+                Reason::LockLost,
+                format!("the table lock may have been lost, and then: {error}"),
+            );
+        }
+        error
+    }
+
+    /// For the failure of work in this hold that its caller can do without.
+    pub(crate) async fn tolerate(&mut self, outcome: &str, error: Error) {
+        let error = self.explain(error).await;
+        self.context.env.tolerate(outcome, &error);
     }
 
     async fn release(self) {

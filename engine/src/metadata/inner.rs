@@ -292,8 +292,10 @@ impl Reader {
     async fn groups_in(&self, partition: &str, view: &View) -> Result<Vec<Group>> {
         let newest = self.snapshot.loaded.newest_time().unwrap_or_default();
         let mut groups = BTreeMap::new();
-        let built = self.last_build(partition).await?;
-        for group in &view.groups {
+        let (built, ours_built_at) = self.last_build(partition).await?;
+        // A compaction that a rebuild has overtaken can store a file for a group that the partition no longer has.
+        let is_stray = |file: &DataFile| file.completion.is_none() && Some(file.time()) < ours_built_at;
+        for group in view.groups.iter().filter(|group| !group.files().all(is_stray)) {
             let current = self.current_files(group, built)?;
             groups.extend((!current.files.is_empty()).then_some((&group.file_id, current)));
         }
@@ -305,6 +307,9 @@ impl Reader {
             return Err(Error::damaged(format!("{FOLDER}/{partition}: the first file of group {file_id} is missing")));
         }
         for other in &view.others {
+            if other.name.is_base() && other.name.time <= newest && !groups.contains_key(&other.name.file_id) {
+                continue;
+            }
             // Hudi keeps an empty group countable by a log that no commit names.
             let group = groups
                 .entry(&other.name.file_id)
@@ -324,15 +329,19 @@ impl Reader {
         Ok(groups.into_values().collect())
     }
 
-    /// When the partition was last built, if that commit is still active. Hudi's build of an empty one names no file.
-    async fn last_build(&self, partition: &str) -> Result<Option<InstantTime>> {
+    /// When the partition's last build completed, and when the last of ours was requested, among the active commits.
+    /// Hudi's build of an empty partition names no file.
+    async fn last_build(&self, partition: &str) -> Result<(Option<InstantTime>, Option<InstantTime>)> {
         let commits: Vec<_> = self.snapshot.timeline.commits().collect();
         let metadata = self.inner.context.commit_metadata_of(&commits).await?;
-        let builds = commits.iter().zip(metadata).filter(|(_, wrote)| {
-            let partitions = &wrote.partition_to_write_stats;
-            is_build(wrote) && (partitions.is_empty() || partitions.contains_key(partition))
-        });
-        Ok(builds.filter_map(|(commit, _)| commit.completion).max())
+        let (mut completed, mut requested) = (None, None);
+        for (commit, wrote) in commits.iter().zip(metadata).filter(|(_, wrote)| is_build(wrote)) {
+            let is_named = wrote.partition_to_write_stats.contains_key(partition);
+            completed =
+                completed.max(commit.completion.filter(|_| is_named || wrote.partition_to_write_stats.is_empty()));
+            requested = requested.max((is_named && wrote.extra_metadata.contains_key(COVERS)).then_some(commit.time));
+        }
+        Ok((completed, requested))
     }
 
     /// Commits also name files that are gone with good reason: those from before `built`, and compacted ones.

@@ -161,7 +161,7 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
 /// Builds again what [`super::suspend`] removed. If that fails, the next commit does it.
 pub(crate) async fn resume(locked: &mut Locked) {
     if let Err(error) = open(locked, 0).await {
-        locked.context.env.tolerate("the metadata table is left for the next commit to build", &error);
+        locked.tolerate("the metadata table is left for the next commit to build", error).await;
     }
 }
 

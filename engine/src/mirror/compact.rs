@@ -1,15 +1,18 @@
 //! Compacting the metadata table: under the lock while it is small, and else with the lock only to publish the result.
 
+use std::sync::Arc;
+
 use drawstring_kernel::mirror::may_compact_late;
 
 use super::encode::Sizes;
 use super::merge::merged_file;
 use super::publish::Commit;
 use crate::Result;
+use crate::context::Context;
 use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
-use crate::locked::Locked;
+use crate::locked::{Locked, Purpose};
 use crate::metadata::inner::{Group, Reader};
-use crate::timeline::{Action, InstantTime};
+use crate::timeline::{Action, InstantTime, Timeline};
 
 /// Marks a plan that is requested and completed in one hold of the lock, so that one found pending has died.
 pub(super) const RUN_UNDER_LOCK: &str = "drawstring.under.lock";
@@ -23,9 +26,6 @@ pub(super) struct Compaction {
     /// Those that have logs, each with its partition.
     groups: Vec<(String, Group)>,
 }
-
-/// The new base files, which mean nothing yet.
-pub(super) struct Merged(Commit, Vec<WriteStat>);
 
 impl Compaction {
     pub async fn plan(reader: Reader, time: InstantTime) -> Result<Self> {
@@ -47,21 +47,43 @@ impl Compaction {
     pub async fn run_under(&self, locked: &mut Locked) -> Result<()> {
         let (inner, plan) = (&self.reader.inner, self.encode()?);
         let commit = Commit::start_own(locked, inner, self.time, Action::Compaction, OPERATION, plan).await?;
-        let Merged(commit, files) = self.merge_for(commit).await?;
+        let files = self.merge(&commit).await?;
         commit.complete(locked, self.reader.timeline(), files)?;
         locked.apply("that the metadata table was compacted").await
     }
 
-    /// Needs no lock. Files that are never published go with the next compaction.
-    pub async fn merge(&self) -> Result<Merged> {
-        self.merge_for(Commit::unannounced(&self.reader.inner, self.time, Action::Compaction, OPERATION)).await
+    /// Merges without the lock, and then publishes the result if it still fits. `then` follows in that hold.
+    pub async fn run_beside_writers(
+        &self,
+        outer: &Arc<Context>,
+        then: impl AsyncFnOnce(&mut Locked) -> Result<()>,
+    ) -> Result<()> {
+        let commit = Commit::unannounced(&self.reader.inner, self.time, Action::Compaction, OPERATION);
+        let paths: Vec<_> = self.groups.iter().map(|(name, group)| commit.base_path(name, &group.file_id)).collect();
+        let (inner, merged) = (commit.context.clone(), self.merge(&commit).await);
+        let publish = async |locked: &mut Locked| {
+            // What has overtaken it may also be why the merge failed.
+            let Some(mut timeline) = self.timeline_if_it_fits(locked).await? else { return Ok(false) };
+            let files = merged?;
+            // A sweep of another's plan for this time takes these files too.
+            if inner.stored_among::<Vec<_>>(paths.clone()).await?.len() < paths.len() {
+                return Ok(false);
+            }
+            let requested = locked.change.request(&mut timeline, self.time, Action::Compaction, self.encode()?.into());
+            locked.change.start(&mut timeline, &requested, Default::default());
+            commit.complete(locked, &timeline, files)?;
+            locked.apply("that the metadata table was compacted").await?;
+            outer.env.mark("metadata-compacted-outside-the-lock");
+            then(locked).await.map(|()| true)
+        };
+        // After an error the outcome may be open, so the files are left for the next compaction to remove.
+        if Locked::hold(outer, Purpose::Begin, publish).await? { Ok(()) } else { inner.delete_all(paths).await }
     }
 
-    async fn merge_for(&self, commit: Commit) -> Result<Merged> {
+    async fn merge(&self, commit: &Commit) -> Result<Vec<WriteStat>> {
         commit.context.env.mark("metadata-compacted");
-        let tasks = self.groups.iter().map(|(partition, group)| self.merge_group(&commit, partition, group)).collect();
-        let files = commit.run(tasks, self.groups.iter().map(|(_, group)| group.size()).max().unwrap_or(0)).await?;
-        Ok(Merged(commit, files))
+        let tasks = self.groups.iter().map(|(partition, group)| self.merge_group(commit, partition, group)).collect();
+        commit.run(tasks, self.groups.iter().map(|(_, group)| group.size()).max().unwrap_or(0)).await
     }
 
     async fn merge_group(&self, commit: &Commit, partition: &str, group: &Group) -> Result<WriteStat> {
@@ -72,23 +94,14 @@ impl Compaction {
         commit.put((partition, &group.file_id), None, &previous, file).await
     }
 
-    /// Whether the metadata table has `now` only gained logs since this was planned.
-    pub fn still_fits(&self, now: &Reader) -> bool {
-        now.catalog.stamp() == self.reader.catalog.stamp()
-            && may_compact_late(self.reader.timeline(), now.timeline(), self.time)
-    }
-
-    /// Requests and completes it in one change, unless a sweep of another's plan for its time has taken its files.
-    pub async fn publish(&self, locked: &mut Locked, now: &Reader, Merged(commit, files): Merged) -> Result<bool> {
-        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
-        if commit.context.stored_among::<Vec<_>>(paths).await?.len() < files.len() {
-            return Ok(false);
+    /// The metadata table's timeline, if it has only gained logs since this was planned.
+    async fn timeline_if_it_fits(&self, locked: &Locked) -> Result<Option<Timeline>> {
+        let opening = locked.opening().await?;
+        if opening.catalog.stamp() != self.reader.catalog.stamp() {
+            return Ok(None);
         }
-        let mut timeline = now.timeline().clone();
-        let requested = locked.change.request(&mut timeline, self.time, Action::Compaction, self.encode()?.into());
-        locked.change.start(&mut timeline, &requested, Default::default());
-        commit.complete(locked, &timeline, files)?;
-        locked.apply("that the metadata table was compacted").await.map(|()| true)
+        let now = opening.timeline(&locked.context).await?;
+        Ok(may_compact_late(self.reader.timeline(), &now, self.time).then_some(now))
     }
 
     fn encode(&self) -> Result<Vec<u8>> {

@@ -1,7 +1,5 @@
 //! The metadata table's own rollback, compaction, cleaning and archival.
 
-use std::sync::Arc;
-
 use drawstring_kernel::mirror;
 use futures::future::join;
 
@@ -9,10 +7,9 @@ use super::bypass::remove_if_bypassed;
 use super::commit::{Mirrored, locked_reader};
 use super::compact::{Compaction, RUN_UNDER_LOCK};
 use crate::Result;
-use crate::context::Context;
 use crate::format::file_name::FileName;
 use crate::format::payload::CompactionPlan;
-use crate::locked::{Locked, Purpose, add_to_history, is_for_automatic_runs};
+use crate::locked::{Locked, add_to_history, is_for_automatic_runs};
 use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
 use crate::metadata::inner::{Inner, Reader, is_build};
@@ -63,7 +60,7 @@ pub(crate) async fn after_commit(locked: &mut Locked, mirrored: Mirrored) {
     if mirrored.needs_upkeep
         && let Err(error) = keep_up(locked).await
     {
-        locked.context.env.tolerate(LEFT, &error);
+        locked.tolerate(LEFT, error).await;
     }
 }
 
@@ -78,30 +75,12 @@ async fn keep_up(locked: &mut Locked) -> Result<()> {
     if uncompacted.is_multiple_of(locked.context.settings.metadata_compact_after_commits.max(1)) {
         let context = locked.context.clone();
         locked.after_release(Box::pin(async move {
-            if let Err(error) = compact_beside_writers(&context, compaction).await {
+            if let Err(error) = compaction.run_beside_writers(&context, async |locked| trim(locked).await).await {
                 context.env.tolerate(LEFT, &error);
             }
         }));
     }
     Ok(())
-}
-
-#[crate::boxed]
-async fn compact_beside_writers(context: &Arc<Context>, compaction: Compaction) -> Result<()> {
-    let merged = compaction.merge().await;
-    let publish = async |locked: &mut Locked| {
-        let opening = locked.opening().await?;
-        let now = if opening.catalog.has(FILES) { Some(locked_reader(locked, opening).await?) } else { None };
-        match now.filter(|now| compaction.still_fits(now)) {
-            Some(now) if compaction.publish(locked, &now, merged?).await? => {
-                context.env.mark("metadata-compacted-outside-the-lock");
-                trim(locked).await
-            }
-            // What has overtaken it may also be why the merge failed.
-            _ => Ok(()),
-        }
-    };
-    Locked::hold(context, Purpose::Begin, publish).await
 }
 
 /// The compaction, and how many commits it folds in. `None` if it has to wait.

@@ -82,6 +82,20 @@ impl Commit {
         self.metadata.extra_metadata.extend(are_checked.then(|| (KEYS_CHECKED.to_owned(), "true".to_owned())));
     }
 
+    fn file_name(&self, file_id: &str, log: Option<LogPlace>) -> FileName {
+        let kind = log.map_or(FileKind::Base(BaseFormat::HFile), |log| FileKind::Log { version: log.version });
+        let slice = log.and_then(|log| log.slice);
+        let write_token = match slice {
+            Some(_) => dated_token(self.time, &self.attempt.to_string()),
+            None => format!("0-{}-0", self.attempt),
+        };
+        FileName { file_id: file_id.to_owned(), time: self.time, slice, write_token, kind }
+    }
+
+    pub(super) fn base_path(&self, partition: &str, file_id: &str) -> String {
+        join(partition, &self.file_name(file_id, None).to_string())
+    }
+
     /// Stores a `log`, or else a base file, of the group `file_id`. `previous` names the slice that it follows or joins.
     pub(super) async fn put(
         &self,
@@ -90,13 +104,7 @@ impl Commit {
         previous: &str,
         file: Encoded,
     ) -> Result<WriteStat> {
-        let kind = log.map_or(FileKind::Base(BaseFormat::HFile), |log| FileKind::Log { version: log.version });
-        let slice = log.and_then(|log| log.slice);
-        let write_token = match slice {
-            Some(_) => dated_token(self.time, &self.attempt.to_string()),
-            None => format!("0-{}-0", self.attempt),
-        };
-        let name = FileName { file_id: file_id.to_owned(), time: self.time, slice, write_token, kind };
+        let name = self.file_name(file_id, log);
         let (path, size) = (join(partition, &name.to_string()), file.bytes.len() as i64);
         self.context.put(&path, file.bytes).await?;
         let mut stat = WriteStat {
@@ -110,7 +118,7 @@ impl Commit {
             file_size_in_bytes: size,
             ..WriteStat::default()
         };
-        if let FileKind::Log { version } = kind {
+        if let FileKind::Log { version } = name.kind {
             (stat.log_version, stat.base_file, stat.log_files) =
                 (version as i32, Some(String::new()), vec![name.to_string()]);
         }

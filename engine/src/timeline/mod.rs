@@ -6,6 +6,7 @@ mod landmarks;
 mod load;
 mod payloads;
 mod signature;
+pub(crate) mod straddles;
 mod time;
 
 pub use drawstring_kernel::terms::{Action, State};

@@ -297,7 +297,7 @@ async fn finish(
     let mended = hbase::catch_up_with(locked, Known { harmless, undone: plan, ..Known::default() }).await;
     // An index that is refused has nothing of this table's to mend.
     if let Some(error) = mended.err().filter(|error| error.kind() != ErrorKind::InvalidInput) {
-        locked.context.env.tolerate("the HBase index is left for the next commit or rollback to mend", &error);
+        locked.tolerate("the HBase index is left for the next commit or rollback to mend", error).await;
     }
     Ok(Some(target.time()))
 }

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::env::join;
 use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::timeline::{Action, GroupId, History, Instant, InstantTime};
+use crate::timeline::{Action, GroupId, History, Instant, InstantTime, straddles};
 
 /// What commits say about files, by path.
 #[derive(Default)]
@@ -88,7 +88,7 @@ fn followed_by_hudi(files: &BTreeMap<String, Found>) -> BTreeSet<String> {
 /// The instants behind listed files that are not on the snapshot's timeline.
 #[derive(Default)]
 struct Elsewhere {
-    /// Completion times of those found in the history.
+    /// Completion times of those found in the history, or noted beside it.
     archived: BTreeMap<InstantTime, Option<InstantTime>>,
     /// Those found there that came after a snapshot of the past.
     cut_off: BTreeSet<InstantTime>,
@@ -260,6 +260,10 @@ impl Snapshot {
         }
         let rest = times.into_iter().filter(|time| !found.contains_key(time) && self.is_before_start(*time));
         elsewhere.unexplained = rest.collect();
+        if files.values().any(|file| !file.name.is_base() && elsewhere.unexplained.contains(&file.name.time)) {
+            let completions = straddles::completions(&self.context).await?.into_iter();
+            elsewhere.archived.extend(completions.map(|(time, completion)| (time, Some(completion))));
+        }
         Ok(elsewhere)
     }
 }

@@ -104,7 +104,7 @@ pub(crate) async fn after_commit(locked: &mut Locked, prepared: Prepared) {
         Prepared::PutOff(known) => catch_up_with(locked, known).await,
     };
     if let Err(error) = noted {
-        locked.context.env.tolerate("the next commit checks this one's entries in the HBase index", &error);
+        locked.tolerate("the next commit checks this one's entries in the HBase index", error).await;
     }
 }
 

@@ -11,7 +11,7 @@ use super::{ServiceReport, texts};
 use crate::Result;
 use crate::context::Context;
 use crate::locked::{Locked, Purpose, add_to_history};
-use crate::timeline::{Instant, Timeline};
+use crate::timeline::{Instant, Timeline, straddles};
 use crate::view::{Snapshot, Undone};
 
 #[crate::boxed]
@@ -40,7 +40,8 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !chosen.is_empty() || plan::has_litter(&locked.timeline) {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
         let undone = Undone::on(&locked.context, &Timeline::new(chosen.clone())).await?;
-        locked.change.then(undone.lasting_signs().map(|path| Effect::Create { path, content: Default::default() }));
+        let signs = undone.lasting_signs().chain(straddles::paths(&locked.timeline, &chosen));
+        locked.change.then(signs.map(|path| Effect::Create { path, content: Default::default() }));
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
         locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());
         locked.apply("that the instants were archived").await?;
