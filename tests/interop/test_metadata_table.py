@@ -1,7 +1,9 @@
 """Spark trusts the metadata table that we maintain, and we maintain the one that Spark made."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
-from peers import TABLE_VERSION, Spec, assert_both_read, latest, orders
+from peers import TABLE_VERSION, Spec, assert_both_read, canonical, latest, orders
 
 pytestmark = pytest.mark.hudi("0.15.0", "1.0.2")
 RECORD_INDEX = {"hoodie.metadata.record.index.enable": "true", "hoodie.index.type": "RECORD_INDEX"}
@@ -89,3 +91,29 @@ def test_spark_carries_on_after_we_compact_clean_and_archive_it(tables, kind):
     ours.write(writes[-1])
     assert_both_read(ours, spark, latest(*writes))
     assert_spark_trusts_the_metadata_table(ours, spark, RECORD_INDEX)
+
+
+def was_last_compacted_beside_a_commit(path):
+    timeline = path / ".hoodie/metadata/.hoodie/timeline"
+    time, completion = max((file.stem.split("_") for file in timeline.glob("*_*.commit")), default=("", ""))
+    return any(time < file.stem.split("_")[1] < completion for file in timeline.glob("*_*.deltacommit"))
+
+
+@pytest.mark.skipif(TABLE_VERSION == 6, reason="version 6 is compacted under the lock")
+def test_spark_carries_on_after_a_compaction_beside_a_commit(tables):
+    options = {"hoodie.metadata.compact.max.delta.commits": "2", "hoodie.parquet.small.file.limit": "0"}
+    ours, spark = tables.new(Spec("cow", options=RECORD_INDEX | options, metadata_table=True))
+    loaded, written = range(1000, 301_000), []
+    ours.write(orders(loaded, 100))
+    while not was_last_compacted_beside_a_commit(ours.path):
+        assert len(written) < 120, "no compaction has left the lock"
+        keys = range(len(written), len(written) + 4)
+        commands = [ours.write_command(ours.stage(orders([key], 1))) for key in keys]
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(ours.run, commands))
+        written += keys
+
+    spark.write(orders(written, 2))
+    assert spark.read(where="id < 1000") == ours.read("--where", "id < 1000") == canonical(orders(written, 2))
+    assert spark.read(where="id = 2000") == canonical(orders([2000], 100))
+    ours.check()

@@ -80,7 +80,10 @@ pub(super) async fn list(snapshot: &Snapshot, logs: &[LogFile], memory: usize) -
 async fn list_file(snapshot: &Snapshot, file: &LogFile, keep_contents: bool) -> Result<Vec<StoredBlock>> {
     if let Some(written) = file.committed.iter().map(|span| span.end).max().filter(|end| *end > file.size) {
         let LogFile { path, size, .. } = file;
-        return Err(Error::damaged(format!("{path}: it ends at offset {size}, but its commit wrote {written} bytes")));
+        return Err(Error::damaged(match size {
+            0 => format!("{path}: it is empty"),
+            _ => format!("{path}: it ends at offset {size}, but its commit wrote {written} bytes"),
+        }));
     }
     let path: Arc<str> = file.path.as_str().into();
     let mut window_size = if keep_contents { file.size } else { snapshot.context.env.size(WINDOW_BYTES, 600) as u64 };

@@ -164,8 +164,12 @@ impl SliceReader {
     }
 
     async fn blocks(&self, slice: &FileSlice) -> Result<Vec<StoredBlock>> {
+        let context = &self.snapshot.context;
+        // A log that one commit wrote has no debris, so it must be whole even if a pruned history no longer has its size.
+        let is_one_commits = context.settings.is_strict() && !context.config.may_share_logs();
         let log_file = |log: &DataFile| {
-            let whole = || log.written.iter().map(|written| 0..written.size).collect();
+            let size = log.written.map(|written| written.size).or(is_one_commits.then_some(log.size.max(1)));
+            let whole = || size.iter().map(|size| 0..*size).collect();
             let committed = self.appended.get(&log.path).cloned().unwrap_or_else(whole);
             LogFile { path: log.path.clone(), size: log.size, committed }
         };

@@ -27,8 +27,8 @@ pub(super) async fn preview(snapshot: &Snapshot, savepoint: InstantTime) -> Resu
     for interrupted in timeline.pending_of(Action::Restore) {
         instants.extend(context.plan::<RestorePlan>(interrupted).await?.unwrap_or_default().undone());
     }
-    let files: BTreeSet<_> =
-        files_of(context, timeline, &instants).await?.into_iter().chain(failed.into_values().flatten()).collect();
+    let mut files: BTreeSet<_> = context.stored_among(files_of(context, timeline, &instants).await?).await?;
+    files.extend(failed.into_values().flatten());
     Ok(ServiceReport { files: Vec::from_iter(files), instants: texts(instants), ..Default::default() })
 }
 
@@ -143,7 +143,7 @@ fn is_of(path: &str, time: InstantTime) -> bool {
     FileName::in_path(path).is_some_and(|name| name.time == time)
 }
 
-/// The stored files that the commits at `times`, or their markers, name.
+/// The files that the commits at `times`, or their markers, name. They need not be stored.
 async fn files_of(context: &Context, timeline: &Timeline, times: &[InstantTime]) -> Result<Vec<String>> {
     let (mut paths, mut appended) = (BTreeSet::new(), BTreeSet::new());
     for &time in times {
@@ -159,12 +159,14 @@ async fn files_of(context: &Context, timeline: &Timeline, times: &[InstantTime])
         }
     }
     paths.extend(shared_logs::written_by(context, &appended, times).await?);
-    context.stored_among(paths).await
+    Ok(Vec::from_iter(paths))
 }
 
 async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) -> Result<ServiceReport> {
     let instants = plan.undone();
-    let files = files_of(context, &context.active_timeline().await?, &instants).await?;
+    // Its record also has those that an earlier run has deleted, since it tells which groups have gone back.
+    let named = files_of(context, &context.active_timeline().await?, &instants).await?;
+    let files: Vec<_> = context.stored_among(named.clone()).await?;
     context.delete_all(files.clone()).await?;
     // Hudi would go on using the ring of an undone resize.
     context.delete_all(Ring::files_of(context, &instants).await?).await?;
@@ -172,7 +174,7 @@ async fn execute(context: &Arc<Context>, restore: &Instant, plan: &RestorePlan) 
         Markers::read(context, time).await?.delete(context).await?;
         context.delete_all([join(HEARTBEAT_FOLDER, &time)]).await?;
     }
-    let finish = async |locked: &mut Locked| finish(locked, restore, plan, &files).await;
+    let finish = async |locked: &mut Locked| finish(locked, restore, plan, &named).await;
     let completion = Locked::hold(context, Purpose::Undo, finish).await?;
     Ok(ServiceReport { instants: texts(instants), ..ServiceReport::of(restore.time, completion, files) })
 }

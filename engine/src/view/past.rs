@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use drawstring_kernel::queries::unsettled_write;
 
-use super::Snapshot;
+use super::{Snapshot, Undone};
 use crate::env::{at_once, join};
+use crate::format::file_name::FileName;
 use crate::format::payload::{CleanerPlan, Payload};
 use crate::options::command_line;
 use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline, cleaned_files};
@@ -90,7 +91,11 @@ impl Snapshot {
         let Some(plans) = self.plans_of(&cleans).await?.into_iter().collect::<Option<Vec<_>>>() else {
             return self.unabridged().await;
         };
-        let removed = plans.iter().flat_map(|plan| cleaned_files(plan)).map(|(folder, name)| join(folder, name));
+        let restores = Timeline::new(Vec::from_iter(self.loaded.of(Action::Restore).cloned()));
+        let undone = Undone::on(&self.context, &restores).await?;
+        let is_undone = |name: &str| FileName::parse(name).is_some_and(|name| undone.is_for_good(name.time));
+        let cleaned = plans.iter().flat_map(|plan| cleaned_files(plan));
+        let removed = cleaned.filter(|(_, name)| !is_undone(name)).map(|(folder, name)| join(folder, name));
         Ok(Self { timeline, abridged: Some(Arc::new(Abridged { floor, removed: removed.collect() })), ..self.clone() })
     }
 

@@ -58,7 +58,8 @@ impl Judge {
     pub(super) fn new_call(&mut self, operation: Operation, files: &Files) -> Call {
         self.invocations += 1;
         let pending = || self.table.timeline.pending();
-        let is_unclaimed = |time: &Time| !files.contains(&path::heartbeat(*time));
+        // A plan is cancelled from when its note appears.
+        let is_unclaimed = |time: &Time| !files.contains(&path::heartbeat(*time)) && !self.gone.has_request_of(*time);
         Call {
             number: self.invocations,
             query: None,

@@ -27,6 +27,10 @@ impl Gone {
         }
     }
 
+    pub fn has_request_of(&self, time: Time) -> bool {
+        self.instants.contains(&time)
+    }
+
     pub fn had_old_savepoint(&self, time: Time) -> bool {
         self.files.contains(&path::old_savepoint(time))
     }

@@ -62,9 +62,10 @@ impl Doubts {
 
     fn add_restore(&mut self, restore: &RestoreMetadata) {
         restore.hoodie_restore_metadata.values().flatten().for_each(|rollback| self.add_rollback(rollback));
-        // One that Hudi has resumed does not list what its first run undid.
+        // One that was resumed does not list the files of the commits that its first run took off the timeline.
+        let rollbacks = |time| restore.hoodie_restore_metadata.get(time).into_iter().flatten();
         self.is_total |=
-            restore.instants_to_rollback.iter().any(|it| !restore.hoodie_restore_metadata.contains_key(it));
+            restore.instants_to_rollback.iter().any(|time| rollbacks(time).all(|it| it.partition_metadata.is_empty()));
         self.undone.extend(restore.instants_to_rollback.iter().filter_map(|time| InstantTime::parse(time)));
     }
 
