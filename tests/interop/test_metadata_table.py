@@ -99,21 +99,21 @@ def was_last_compacted_beside_a_commit(path):
     return any(time < file.stem.split("_")[1] < completion for file in timeline.glob("*_*.deltacommit"))
 
 
-@pytest.mark.skipif(TABLE_VERSION == 6, reason="version 6 is compacted under the lock")
+@pytest.mark.hudi("1.0.2", "1.2.0")
 def test_spark_carries_on_after_a_compaction_beside_a_commit(tables):
     options = {"hoodie.metadata.compact.max.delta.commits": "2", "hoodie.parquet.small.file.limit": "0"}
     ours, spark = tables.new(Spec("cow", options=RECORD_INDEX | options, metadata_table=True))
-    loaded, written = range(1000, 301_000), []
+    loaded, written = range(10_000, 510_000), []
     ours.write(orders(loaded, 100))
     while not was_last_compacted_beside_a_commit(ours.path):
-        assert len(written) < 120, "no compaction has left the lock"
-        keys = range(len(written), len(written) + 4)
-        commands = [ours.write_command(ours.stage(orders([key], 1))) for key in keys]
+        assert len(written) < 4000, "no compaction has left the lock"
+        keys = range(len(written), len(written) + 80)
+        commands = [ours.write_command(ours.stage(orders(keys[start::4], 1))) for start in range(4)]
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(ours.run, commands))
         written += keys
 
     spark.write(orders(written, 2))
-    assert spark.read(where="id < 1000") == ours.read("--where", "id < 1000") == canonical(orders(written, 2))
-    assert spark.read(where="id = 2000") == canonical(orders([2000], 100))
+    assert spark.read(where="id < 10000") == ours.read("--where", "id < 10000") == canonical(orders(written, 2))
+    assert spark.read(where="id = 20000") == canonical(orders([20_000], 100))
     ours.check()
