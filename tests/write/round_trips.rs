@@ -123,7 +123,7 @@ async fn a_handle_sees_what_others_commit_restore_and_create_anew() {
 
 #[tokio::test(start_paused = true)]
 async fn eight_writers_take_turns_at_the_services_and_warn_of_nothing() {
-    for (table_type, in_a_row) in BOTH_TYPES.into_iter().zip([22, 26]) {
+    for (table_type, in_a_row) in BOTH_TYPES.into_iter().zip([28, 33]) {
         let store = DistantStore::new();
         upsert(&create(&store, table_type).await, 8, 0).await;
         let writer = async |number: usize| {
