@@ -22,6 +22,31 @@ async fn a_write_that_straddles_a_compaction_survives_it() {
 }
 
 #[tokio::test]
+async fn a_straddling_write_outlasts_an_archival_that_leaves_no_signs_and_a_pruning() {
+    let few = [("hoodie.keep.min.commits", "2"), ("hoodie.keep.max.commits", "3"), ("hoodie.metadata.enable", "false")];
+    let fixture = Fixture::new(MergeOnRead, &[&few[..], &[("hoodie.clean.commits.retained", "1")]].concat()).await;
+    fixture.upsert(&[("a", "p", 1, "old"), ("b", "p", 1, "old")]).await;
+    fixture.upsert(&[("a", "p", 2, "new")]).await;
+    let straddler = fixture.pending(&[("b", "p", 2, "new")]).await;
+    fixture.table.run(&Service::Compaction).await.unwrap();
+    let straddler = straddler.commit().await.unwrap();
+    for ts in 1..5 {
+        fixture.upsert(&[("c", "q", ts, "x")]).await;
+    }
+    fixture.table.run(&Service::Clean).await.unwrap();
+
+    let (ours, aside) = (fixture.path().join(".hoodie/.drawstring"), fixture.path().with_file_name("aside"));
+    std::fs::rename(&ours, &aside).unwrap();
+    assert!(fixture.table.run(&Service::Archive).await.unwrap().unwrap().instants.contains(&straddler.instant));
+    std::fs::remove_dir_all(&ours).unwrap();
+    std::fs::rename(&aside, &ours).unwrap();
+    std::fs::remove_dir_all(fixture.path().join(".hoodie/timeline/history")).unwrap();
+
+    let rows = fixture.reopen(options(&[])).await.read().columns(["id", "v"]);
+    assert_eq!(sorted_text(rows).await, ["a new", "b new", "c x"]);
+}
+
+#[tokio::test]
 async fn a_plan_takes_the_largest_logs_within_its_io_target() {
     let fixture = Fixture::new(MergeOnRead, &[("hoodie.compaction.target.io", "0.0001")]).await;
     fixture.upsert(&[("a", "small", 1, "x"), ("b", "large", 1, "x")]).await;

@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::env::{at_once, join};
 use crate::format::history::{self, HistoryFileName, HistoryRow, Manifest, ManifestEntry};
 use crate::format::payload;
-use crate::timeline::{Action, History, Instant, InstantTime, Landmark, State};
+use crate::timeline::{Action, History, Instant, InstantTime, Meaning, Sign, State};
 use crate::{Error, Reason, Result};
 
 /// Readers may still be using the manifests before the newest.
@@ -23,7 +23,7 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
     let in_table = |name: &str| join(context.folder, &path_of(context, name));
     let fetches: Vec<_> = chosen.iter().filter(|one| one.is_completed()).map(|one| row(context, one)).collect();
     let rows = at_once(context.env.io_parallelism(), fetches);
-    let landmarks = async { if context.folder.is_empty() { Landmark::all(context).await } else { Ok(Vec::new()) } };
+    let landmarks = async { if context.folder.is_empty() { Meaning::Archived.signs(context).await } else { Ok(Vec::new()) } };
     let (history, rows, pointer, landmarks) =
         try_join4(History::load(context), rows, History::pointer(context), landmarks).await?;
 
@@ -55,7 +55,7 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
     if version > history.version {
         let unused = unused(context, version, &manifest, stored).await?;
         let passed = landmarks.into_iter().filter(|landmark| lies_within_a_file(*landmark, &manifest));
-        locked.change.delete(unused.iter().map(|name| in_table(name)).chain(passed.map(Landmark::path)));
+        locked.change.delete(unused.iter().map(|name| in_table(name)).chain(passed.map(Sign::path)));
     }
     Ok(())
 }
@@ -65,14 +65,13 @@ fn set_landmarks(locked: &mut Locked, chosen: &[Instant], is_first: bool) {
     let next = commits.clone().next_back().and_then(|last| locked.timeline.commits().find(|it| it.time > last.time));
     let last_to_end = commits.clone().max_by_key(|commit| commit.completion);
     let overlapping = last_to_end.filter(|commit| next.is_some_and(|next| commit.completed_after(next.time)));
-    let beginning = commits.clone().next().filter(|_| is_first);
-    for landmark in beginning.map(Landmark::beginning).into_iter().chain(overlapping.map(Landmark::overlapping)) {
-        locked.change.create(landmark.path(), Default::default());
-    }
+    let beginning = commits.clone().next().filter(|_| is_first).map(|first| Meaning::Archived.at(first.time));
+    let landmarks = beginning.into_iter().chain(overlapping.map(|write| Meaning::Archived.of(write)));
+    locked.change.then(landmarks.map(Sign::creation));
 }
 
 /// Then the write cannot be pruned without all that it overlapped.
-fn lies_within_a_file(Landmark { time, completion }: Landmark, manifest: &Manifest) -> bool {
+fn lies_within_a_file(Sign { time, completion, .. }: Sign, manifest: &Manifest) -> bool {
     let mut files = manifest.files.iter().filter_map(|file| HistoryFileName::parse(&file.file_name));
     files.any(|file| file.min_time <= time && completion.is_some_and(|completion| completion <= file.max_time))
 }

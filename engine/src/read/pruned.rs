@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::timeline::{Action, History, InstantTime, Landmark, Timeline};
+use crate::timeline::{Action, History, InstantTime, Meaning, Timeline};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
@@ -39,7 +39,7 @@ async fn may_be_cleaned(latest: &Snapshot, time: InstantTime) -> Result<bool> {
 /// Whether a commit that completed after `since` may be in neither timeline, going by the marks that such commits leave.
 pub(super) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     let context = &latest.context;
-    let mut landmarks = Landmark::all(context).await?;
+    let mut landmarks = Meaning::Archived.signs(context).await?;
     landmarks.retain(|it| latest.timeline.starts_after(it.time) && latest.loaded.writer_of(it.time).is_none());
     let overlapping: Vec<_> = landmarks.iter().filter(|it| it.completion > Some(since)).map(|it| it.time).collect();
     if !overlapping.is_empty() && History::rows(context, Some(&overlapping), false).await?.len() < overlapping.len() {

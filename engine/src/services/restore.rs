@@ -13,7 +13,7 @@ use crate::format::file_name::{FileName, split_path};
 use crate::format::payload::{CommitMetadata, InstantInfo, Payload, RestoreMetadata, RestorePlan};
 use crate::index::Ring;
 use crate::locked::{HEARTBEAT_FOLDER, Locked, Owner, Purpose};
-use crate::timeline::{Action, History, Instant, InstantTime, State, Timeline};
+use crate::timeline::{Action, History, Instant, InstantTime, Meaning, State, Timeline};
 use crate::txn::rollback::{self, Targets};
 use crate::txn::{Markers, shared_logs};
 use crate::view::{Partitions, Snapshot, files_of_commit};
@@ -207,6 +207,7 @@ async fn finish(
         let rollback = rollback::describe(&locked.context, restore.time, target, &paths);
         metadata.hoodie_restore_metadata.insert(time.into(), vec![rollback]);
     }
+    locked.change.then(plan.undone().into_iter().map(|time| Meaning::Undone.at(time).creation()));
     let completed = locked.complete(&restore, metadata.encode()?).await?;
     Box::pin(crate::mirror::resume(locked)).await;
     crate::mirror::hbase::catch_up_with(locked, Default::default()).await?;

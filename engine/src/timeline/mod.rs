@@ -2,18 +2,17 @@
 
 mod archive;
 mod history;
-mod landmarks;
 mod load;
 mod payloads;
 mod signature;
-pub(crate) mod straddles;
+mod signs;
 mod time;
 
 pub use drawstring_kernel::terms::{Action, State};
 pub(crate) use drawstring_kernel::terms::{GroupId, Instant, InstantTime, Timeline};
 
 pub(crate) use self::history::History;
-pub(crate) use self::landmarks::Landmark;
+pub(crate) use self::signs::{Meaning, Sign};
 pub(crate) use self::load::DOWNGRADED;
 pub(crate) use self::payloads::{action_of, cleaned_files};
 pub(crate) use self::signature::{PLANNED_FOR, SIGNATURE, request_signature};

@@ -15,7 +15,7 @@ use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, Release};
 use crate::metadata::catalog::FILES;
 use crate::mirror::{HeldRows, hbase};
 use crate::options::Concurrency;
-use crate::timeline::{Action, Instant, InstantTime, Timeline, request_signature};
+use crate::timeline::{Action, Instant, InstantTime, Sign, Timeline, request_signature};
 use crate::view::Snapshot;
 use crate::{Error, ErrorKind, Reason, Result, Table};
 
@@ -216,6 +216,7 @@ pub(crate) async fn complete_commit(
     };
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));
+    locked.change.then(Sign::of_straddle(&locked.timeline, &instant.completed_at(completion)).map(Sign::creation));
     let completed = locked.change.complete(&mut locked.timeline, instant, completion, content.into());
     locked.remember(&context, completed, metadata);
     locked.commit(instant.time).await?;

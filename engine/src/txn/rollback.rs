@@ -17,7 +17,8 @@ use crate::format::payload::{
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked, Purpose};
 use crate::mirror::hbase::{self, Known};
 use crate::options::command_line;
-use crate::timeline::{Action, Instant, InstantTime, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, Sign, State, Timeline};
+use crate::view::Undone;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Copy)]
@@ -292,6 +293,7 @@ async fn finish(
             false => locked.change.remove(&mut locked.timeline, &undone, lowest_state_undone(undone.action)),
         }
     }
+    locked.change.then(Undone::by_rollback_of(&locked.context, &target).signs().map(Sign::creation));
     let metadata = describe(&locked.context, rollback.time, &target, &paths);
     locked.complete(&rollback, metadata.encode()?).await?;
     let mended = hbase::catch_up_with(locked, Known { harmless, undone: plan, ..Known::default() }).await;

@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::env::{all_to_the_end, join};
 use crate::format::instant::{InstantName, noted};
 use crate::format::payload::{CommitMetadata, Payload};
-use crate::timeline::{DOWNGRADED, Instant, InstantTime, Landmark, State, Timeline};
+use crate::timeline::{DOWNGRADED, Instant, InstantTime, Meaning, State, Timeline};
 use crate::{Error, Result};
 
 const OLD_FOLDER: &str = ".hoodie";
@@ -28,7 +28,7 @@ pub(super) async fn copy(context: &Context, timeline: &Timeline, next: &TableCon
     if let Some(start) = timeline.start().and_then(InstantTime::wall_ms)
         && !context.env.store.list_names(&archive).await?.files.is_empty()
     {
-        context.put(&Landmark { time: InstantTime::at(start - 1000), completion: None }.path(), "").await?;
+        context.put(&Meaning::Archived.at(InstantTime::at(start - 1000)).path(), "").await?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::env::join;
 use crate::format::file_name::{FileKind, FileName, split_path};
 use crate::format::payload::{CommitMetadata, WriteStat};
-use crate::timeline::{Action, GroupId, History, Instant, InstantTime, straddles};
+use crate::timeline::{Action, GroupId, History, Instant, InstantTime, Meaning};
 
 /// What commits say about files, by path.
 #[derive(Default)]
@@ -261,8 +261,8 @@ impl Snapshot {
         let rest = times.into_iter().filter(|time| !found.contains_key(time) && self.is_before_start(*time));
         elsewhere.unexplained = rest.collect();
         if files.values().any(|file| !file.name.is_base() && elsewhere.unexplained.contains(&file.name.time)) {
-            let completions = straddles::completions(&self.context).await?.into_iter();
-            elsewhere.archived.extend(completions.map(|(time, completion)| (time, Some(completion))));
+            let straddles = Meaning::Straddled.signs(&self.context).await?;
+            elsewhere.archived.extend(straddles.iter().map(|write| (write.time, write.completion)));
         }
         Ok(elsewhere)
     }

@@ -5,13 +5,9 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::config::TableType;
 use crate::context::Context;
-use crate::env::join;
 use crate::format::instant::InstantName;
 use crate::format::payload::{InstantInfo, Payload, RestoreMetadata, RestorePlan, RollbackMetadata, RollbackPlan};
-use crate::timeline::{Action, History, InstantTime, Timeline};
-
-/// Has an empty file for each write whose rollback was archived, since the history may be pruned.
-const FOLDER: &str = ".hoodie/.drawstring/undone";
+use crate::timeline::{Action, History, InstantTime, Meaning, Sign, Timeline};
 
 #[derive(Default)]
 pub(crate) struct Undone {
@@ -73,9 +69,14 @@ impl Undone {
         if is_write { &mut self.for_good } else { &mut self.runs }.insert(target.time());
     }
 
-    /// The files that say what these rollbacks have undone, once they are archived.
-    pub(crate) fn lasting_signs(&self) -> impl Iterator<Item = String> {
-        self.for_good.iter().map(|time| join(FOLDER, time))
+    pub(crate) fn by_rollback_of(context: &Context, target: &InstantInfo) -> Self {
+        let mut undone = Self::default();
+        undone.add(context, target);
+        undone
+    }
+
+    pub(crate) fn signs(&self) -> impl Iterator<Item = Sign> {
+        self.for_good.iter().map(|time| Meaning::Undone.at(*time))
     }
 
     /// Whether nothing under `time` counts, whatever it had completed.
@@ -99,8 +100,8 @@ impl Undone {
         if dead.len() == times.len() {
             return Ok(dead);
         }
-        let signs = context.env.store.list_names(FOLDER).await?.files;
-        dead.extend(signs.iter().filter_map(|file| InstantTime::parse(&file.name)).filter(|time| times.contains(time)));
+        let signs = Meaning::Undone.signs(context).await?;
+        dead.extend(signs.iter().map(|sign| sign.time).filter(|time| times.contains(time)));
         // A plan that was cancelled has no later run.
         let withdrawn = context.withdrawn().await?;
         let plans =

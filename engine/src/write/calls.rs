@@ -75,9 +75,7 @@ impl Table {
                 Err(error) => Err(error),
             };
             match result {
-                Err(error) if self.write_options.unchanged_since.is_none() => {
-                    self.wait_to_retry(error, &mut retries).await?;
-                }
+                Err(error) => self.wait_to_retry(error, &mut retries).await?,
                 result => return result,
             }
             transaction = self.begin().await?;
@@ -89,7 +87,8 @@ impl Table {
 
     /// Passes `error` on, unless it is a conflict and retries are left.
     pub(crate) async fn wait_to_retry(&self, error: Error, retries: &mut u32) -> Result<()> {
-        let is_transient = error.kind() == ErrorKind::Conflict && !error.is_lasting_conflict();
+        let is_final = error.is_lasting_conflict() || self.write_options.unchanged_since.is_some();
+        let is_transient = error.kind() == ErrorKind::Conflict && !is_final;
         if !is_transient || *retries >= self.context.settings.conflict_retries {
             return Err(error);
         }

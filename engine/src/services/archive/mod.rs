@@ -4,14 +4,12 @@ mod plan;
 
 use std::sync::Arc;
 
-use drawstring_kernel::changes::Effect;
-
 pub(super) use self::plan::{is_due, most_commits};
 use super::{ServiceReport, texts};
 use crate::Result;
 use crate::context::Context;
 use crate::locked::{Locked, Purpose, add_to_history};
-use crate::timeline::{Instant, Timeline, straddles};
+use crate::timeline::{Instant, Sign, Timeline};
 use crate::view::{Snapshot, Undone};
 
 #[crate::boxed]
@@ -40,8 +38,8 @@ async fn archive(locked: &mut Locked) -> Result<Vec<String>> {
     if !chosen.is_empty() || plan::has_litter(&locked.timeline) {
         crate::ledger::keep_loaded_files(locked, &chosen).await?;
         let undone = Undone::on(&locked.context, &Timeline::new(chosen.clone())).await?;
-        let signs = undone.lasting_signs().chain(straddles::paths(&locked.timeline, &chosen));
-        locked.change.then(signs.map(|path| Effect::Create { path, content: Default::default() }));
+        let straddles = chosen.iter().filter_map(|write| Sign::of_straddle(&locked.timeline, write));
+        locked.change.then(undone.signs().chain(straddles).map(Sign::creation));
         add_to_history(locked, &locked.context.clone(), &chosen).await?;
         locked.change.archive(&mut locked.timeline, &chosen, |one| !one.action.writes_files());
         locked.apply("that the instants were archived").await?;
