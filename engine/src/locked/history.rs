@@ -23,7 +23,8 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
     let in_table = |name: &str| join(context.folder, &path_of(context, name));
     let fetches: Vec<_> = chosen.iter().filter(|one| one.is_completed()).map(|one| row(context, one)).collect();
     let rows = at_once(context.env.io_parallelism(), fetches);
-    let landmarks = async { if context.folder.is_empty() { Meaning::Archived.signs(context).await } else { Ok(Vec::new()) } };
+    let landmarks =
+        async { if context.folder.is_empty() { Meaning::Archived.signs(context).await } else { Ok(Vec::new()) } };
     let (history, rows, pointer, landmarks) =
         try_join4(History::load(context), rows, History::pointer(context), landmarks).await?;
 

@@ -91,13 +91,15 @@ impl Context {
         Ok(!self.is_foreign_write(instant).await?)
     }
 
-    /// Whether a plan's runner has died, or its planner before it could become that.
+    /// Whether a plan's runner has died, or its planner or its next runner before they could become that.
     pub(crate) async fn is_abandoned(&self, plan: &Instant) -> Result<bool> {
         Ok(match self.owner_of(plan).await? {
             Owner::Dead => true,
             Owner::Nobody => {
+                // A run that was rolled back has left its heartbeat.
                 age_ms(self, plan) > self.settings.heartbeat_timeout_ms()
-                    && PlanFor::of(self, plan).await? == Some(PlanFor::Planner)
+                    && (PlanFor::of(self, plan).await? == Some(PlanFor::Planner)
+                        || Heartbeat::last_of_ours(self, plan.time).await?.is_some())
             }
             Owner::Alive { .. } | Owner::Unwatched => false,
         })

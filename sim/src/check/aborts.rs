@@ -8,7 +8,7 @@ use drawstring_model::stored::{Action, Instant, Name, State, Timeline};
 use drawstring_model::{Invariant, Time, Value};
 
 use super::{Call, Check, Failure, Judge};
-use crate::rows::ADDED;
+use crate::rows::{ADDED, BACK};
 use crate::run::Going;
 use crate::schedule::{
     Clauses, Concurrency, Fault, Index, InputRow, Operation, PARTITIONED_KEYS, Read, Service, Storage, Verdict, Way,
@@ -101,7 +101,7 @@ impl Judge {
 
     fn is_explained(&self, call: &Call, error: &Error, had_rival: fn(&Self, &Call) -> bool) -> bool {
         let is_injected = std::error::Error::source(error).is_some_and(|source| source.is::<Injected>());
-        let is_from_fault = is_injected && !call.suffered.is_empty();
+        let is_from_fault = is_injected && (call.has_cause_to_fail || (call.was_paused && !call.suffered.is_empty()));
         let may_have_lost_lock = call.may_have_lost(Struck::Lease);
         let saved = call.target.filter(|_| {
             matches!(
@@ -155,6 +155,7 @@ impl Judge {
                 let is_pruned = self.pruned.iter().any(|instant| instant.requested == target);
                 remembers || is_pruned || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
             }
+            Operation::Write(write) if self.may_lack_columns(write) => true,
             Operation::Write(write) if write.needs_columns() && call.saw(has_no_schema) => true,
             Operation::Write(write) if write.erases => {
                 call.saw(|timeline| timeline.of(Action::Savepoint).next().is_some())
@@ -162,14 +163,22 @@ impl Judge {
             Operation::Service(Service::WidenColumn | Service::ShiftColumns) => {
                 let logs_partial =
                     |name: &Name| name.is_log() && self.attempts.get(&name.time).is_some_and(|it| it.write.is_partial);
-                call.saw(has_no_schema) || call.states.iter().any(|table| table.files.keys().any(logs_partial))
+                // Which columns a shift names depends on those that the table had as it began.
+                let has_raced = self.setup.content.shifts_to_new_name && (call.is_disturbed || call.moments.len() > 1);
+                has_raced
+                    || call.saw(has_no_schema)
+                    || call.states.iter().any(|table| table.files.keys().any(logs_partial))
             }
             Operation::Write(write) if write.kind == WriteKind::Upsert => self.has_delete_without_partition(write),
             Operation::Write(write) => write.kind.replaces() && self.setup.concurrency == Concurrency::NonBlocking,
             Operation::Question(question) if question.read == Read::Ingested && self.may_fail_to_ingest(call) => true,
             Operation::Question(question) => {
-                let may_lack_it = matches!(call.query, Some(Query::AsOf(_))) || self.column_adder(call).is_none();
-                may_lack_it && question.filter.as_ref().is_some_and(|filter| filter.names(ADDED))
+                let is_past = matches!(call.query, Some(Query::AsOf(_)));
+                let names = |column| question.filter.as_ref().is_some_and(|filter| filter.names(column));
+                let may_be_unshifted =
+                    || is_past || self.standing_throughout(call).all(|it| self.attempts.contains_key(&it));
+                (names(ADDED) && (is_past || self.column_adder(call).is_none()))
+                    || (names(BACK) && self.setup.content.shifts_to_new_name && may_be_unshifted())
             }
             Operation::Service(Service::Savepoint { .. }) => {
                 target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())
@@ -203,6 +212,11 @@ impl Judge {
             }
             _ => false,
         }
+    }
+
+    fn may_lack_columns(&self, write: &Write) -> bool {
+        let widest = self.with_all_columns(write.clone());
+        write.kind.has_rows() && widest != *write
     }
 
     /// Even a first load fails if the files that it reads go.

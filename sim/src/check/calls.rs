@@ -70,6 +70,7 @@ impl Judge {
             concurrent: pending().map(|instant| (instant.requested, instant.clone())).collect(),
             groups: Default::default(),
             suffered: Default::default(),
+            has_cause_to_fail: false,
             was_paused: false,
             met: Default::default(),
             may_be_cancelled: false,

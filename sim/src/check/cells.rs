@@ -27,6 +27,10 @@ fn text(value: impl ToString) -> Cell {
     Cell::Text(value.to_string())
 }
 
+fn are_among(some: &[Cells], mut all: Vec<Cells>) -> bool {
+    some.iter().all(|row| all.iter().position(|other| other == row).map(|at| all.swap_remove(at)).is_some())
+}
+
 impl Judge {
     /// Sorted.
     pub(super) fn model_rows(&self, rows: &[Cells]) -> Vec<Row> {
@@ -144,8 +148,10 @@ impl Judge {
         };
         let observed = got.rows.clone().map(|rows| self.comparable(rows, question));
         let wanted = || candidates(&call.moments).flat_map(|moment| self.wanted(call, question, query, moment));
-        let allows = |(rows, may_be_cleaned): Wanted| {
-            (may_be_cleaned && observed == Err(Refusal::Cleaned)) || rows.map(asked) == observed
+        let allows = |(rows, may_be_cleaned): Wanted| match (rows.map(asked), &observed, question.limit) {
+            (_, Err(Refusal::Cleaned), _) if may_be_cleaned => true,
+            (Ok(all), Ok(some), Some(limit)) => some.len() == all.len().min(limit.into()) && are_among(some, all),
+            (right, ..) => right == observed,
         };
         let has_columns = got.names.is_empty() || question.columns.is_empty() || got.names == question.columns;
         if has_columns && wanted().any(allows) {

@@ -5,6 +5,7 @@
 
 mod aborts;
 mod attempts;
+mod backlog;
 mod calls;
 mod cells;
 mod failure;
@@ -39,7 +40,7 @@ use crate::client::Notes;
 use crate::rows::{Evolution, Shape, VALUE};
 use crate::run::{Going, Stop, Tally};
 use crate::schedule::{Fault, InputRow, Keys, Operation, Read, Service, Setup, Write, WriteKind};
-use crate::world::{Lane, Shared};
+use crate::world::{Lane, Request, Shared};
 
 /// An operation that has been invoked and has not returned.
 struct Call {
@@ -60,6 +61,8 @@ struct Call {
     /// The file groups that it tried to write to.
     groups: BTreeSet<Group>,
     suffered: BTreeSet<(Fault, Struck)>,
+    /// Whether one of those was more than the lost reply to a conditional put, which a read settles.
+    has_cause_to_fail: bool,
     was_paused: bool,
     /// The kinds of the operations that it overlapped with.
     met: BTreeSet<&'static str>,
@@ -222,14 +225,20 @@ impl Judge {
         self.calls[actor].iter_mut().chain(self.backgrounds.get_mut(actor))
     }
 
-    pub fn suffer(&mut self, actor: usize, fault: Fault, path: Option<&str>) {
+    pub fn suffer(&mut self, actor: usize, fault: Fault, request: Option<&Request>) {
         *self.tally.faults.entry(fault.to_string()).or_default() += 1;
         self.is_calm = false;
         if fault.kills() {
             self.tally.crashes += 1;
             self.calls[actor] = None;
         }
-        self.work_of(actor).for_each(|call| _ = call.suffered.insert((fault, Struck::at(path))));
+        let reads_back =
+            !self.setup.actors[actor].is_hudi && request.is_some_and(|it| it.can_be_read_back(&self.setup));
+        let is_harmless = fault == Fault::LostReply && reads_back;
+        for call in self.work_of(actor) {
+            call.suffered.insert((fault, Struck::at(request.and_then(Request::path))));
+            call.has_cause_to_fail |= !is_harmless;
+        }
     }
 
     pub fn pause(&mut self, actor: usize) {
@@ -260,8 +269,17 @@ impl Judge {
         self.are_runners_dead = is_due && self.setup.keys != Keys::Keyless && !self.setup.has_hudi();
         let latest: BTreeMap<_, _> = self.inputs.values().flatten().map(|(row, _)| (row.key, *row)).collect();
         let rows = latest.into_values().zip(999_000..).map(|(row, value)| InputRow { value, deleted: false, ..row });
-        let write = Write::new(WriteKind::Upsert, rows.take(4).collect());
+        let write = self.with_all_columns(Write::new(WriteKind::Upsert, rows.take(4).collect()));
         self.are_runners_dead.then_some(Operation::Write(write))
+    }
+
+    /// Gives a write every column that the table may have gained, unless nulls stand for those that it lacks.
+    fn with_all_columns(&self, mut write: Write) -> Write {
+        for (_, evolution) in self.inputs.values().flatten().filter(|_| !self.setup.fills_missing_columns()) {
+            write.adds_column |= evolution.adds_column;
+            write.widens |= evolution.widens;
+        }
+        write
     }
 
     /// A recovery, and what the table must then still be able to do.
@@ -269,7 +287,8 @@ impl Judge {
         let kind = if self.setup.keys == Keys::Keyless { WriteKind::Insert } else { WriteKind::Upsert };
         let row = InputRow { key: 9999, partition: 0, ordering: 0, value: 999_999, deleted: false };
         let check = self.setup.has_metadata_table().then_some(Operation::Service(Service::CheckMetadata));
-        let (recover, write) = (Operation::Service(Service::Recover), Operation::Write(Write::new(kind, vec![row])));
+        let write = Operation::Write(self.with_all_columns(Write::new(kind, vec![row])));
+        let recover = Operation::Service(Service::Recover);
         let all = [check.clone(), Some(recover), Some(write), Some(Operation::Read(Read::Snapshot)), check];
         all.into_iter().flatten().collect()
     }

@@ -52,7 +52,21 @@ impl Judge {
         let misjudged = (write.quarantines && as_given.iter().all(|bad| set_aside != bad))
             .then(|| Some(Invariant::Durable.broken(format!("write {requested} put {set_aside:?} in quarantine"))));
         let missed = event.map(|event| self.history.missed_by_delete(event));
-        [twice, unchecked, unguarded, skewed, repeated, misjudged, missed].into_iter().flatten().flatten().collect()
+        let unrefused = notes.get().snapshot.map(|snapshot| self.lacks_column(requested, write, snapshot));
+        [twice, unchecked, unguarded, skewed, repeated, misjudged, missed, unrefused]
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect()
+    }
+
+    /// By default, input that lacks a column is refused, unless nulls erase nothing. A retry has had its input taken before.
+    fn lacks_column(&self, requested: Time, write: &Write, snapshot: Time) -> Option<Violation> {
+        let is_exempt = self.setup.fills_missing_columns() || self.shape.merging.ignores_nulls || write.retries;
+        let is_short = !is_exempt && write.kind.has_rows() && !write.adds_column;
+        let adds = |time: &Time| is_short && self.attempts.get(time).is_some_and(|it| it.write.adds_column);
+        let adder = self.history.committed(snapshot).into_iter().find(adds)?;
+        Some(Invariant::Durable.broken(format!("write {requested} put nulls in the column that {adder} added")))
     }
 
     /// A write that is tied to an earlier read may share no file group with one that completed after that.

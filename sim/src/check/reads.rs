@@ -165,10 +165,14 @@ impl Judge {
         Failure { read: Some(WrongRead { observed: observed.clone(), expected: expected.answer }), ..failure }
     }
 
-    /// A write that added a column and stood throughout the call.
+    /// The writes that had committed when the call began, and have not been undone.
+    pub(super) fn standing_throughout(&self, call: &Call) -> impl Iterator<Item = Time> {
+        (&self.history.committed(call.moments[0].completed) & &self.history.committed(Time::MAX)).into_iter()
+    }
+
+    /// One of those that added a column.
     pub(super) fn column_adder(&self, call: &Call) -> Option<Time> {
-        let throughout = &self.history.committed(call.moments[0].completed) & &self.history.committed(Time::MAX);
-        throughout.into_iter().find(|time| self.attempts.get(time).is_some_and(|it| it.write.adds_column))
+        self.standing_throughout(call).find(|time| self.attempts.get(time).is_some_and(|it| it.write.adds_column))
     }
 
     fn check_no_column_was_added(&mut self, call: &Call) -> Going {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drawstring_model::meaning::{Isolation, MergeMode};
 
 use crate::rows::PAYLOAD;
-use crate::schedule::{Concurrency, Index, Keys, Setup};
+use crate::schedule::{Concurrency, FILLS_COLUMNS, Index, Keys, Setup};
 
 pub(crate) fn settings(setup: &Setup) -> BTreeMap<String, String> {
     let pick = |holds: bool, yes, no| if holds { yes } else { no };
@@ -31,7 +31,7 @@ pub(crate) fn settings(setup: &Setup) -> BTreeMap<String, String> {
     let always = [
         ("drawstring.services", "off"),
         ("hoodie.metadata.enable", "false"),
-        ("hoodie.write.set.null.for.missing.columns", "true"),
+        (FILLS_COLUMNS, "true"),
         ("hoodie.write.num.retries.on.conflict.failures", "2"),
         ("drawstring.isolation", pick(setup.isolation == Isolation::Strict, "strict", "hudi")),
         ("hoodie.record.merge.mode", pick(is_event_time, "EVENT_TIME_ORDERING", "COMMIT_TIME_ORDERING")),

@@ -80,6 +80,9 @@ pub(super) async fn ask(table: &Table, shape: &Shape, question: &Question, query
     if !question.columns.is_empty() {
         read = read.columns(&question.columns);
     }
+    if let Some(limit) = question.limit {
+        read = read.limit(limit.into());
+    }
     let reading = match question.read {
         _ if question.counts => read.count().await.map(|count| Reading {
             rows: Ok(vec![Cells::new(); count as usize]),

@@ -5,7 +5,7 @@ use drawstring::{Action, Alteration, Instant, MetadataIndex, Result, Service as 
 use drawstring_model::Time;
 
 use super::Session;
-use crate::rows::VALUE;
+use crate::rows::{BACK, VALUE, shift};
 use crate::schedule::Service;
 
 pub(crate) const RETAINED: &str = "hoodie.clean.commits.retained";
@@ -48,7 +48,10 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
             let Some(alteration) = session.shape.column_of_ints().map(widen) else { return Ok(()) };
             return table.alter(&alteration).await;
         }
-        Service::ShiftColumns => return table.alter(&crate::rows::shift()).await,
+        Service::ShiftColumns => {
+            let has_back = table.schema().await?.is_some_and(|schema| schema.field_with_name(BACK).is_ok());
+            return table.alter(&shift(has_back)).await;
+        }
         Service::CheckMetadata => None,
         Service::Compact => Some(Work::Compaction),
         Service::CompactLogs => Some(Work::LogCompaction),

@@ -90,7 +90,7 @@ impl Run<'_> {
         }
         let outage = member.outage.as_mut().filter(|(failing, left)| *failing == name && *left > 0);
         let is_repeat = outage.map(|(_, left)| *left -= 1).is_some();
-        fault.inspect(|fault| self.judge.suffer(actor, *fault, request.path()));
+        fault.inspect(|fault| self.judge.suffer(actor, *fault, Some(&request)));
         self.judge.tally.actions += 1;
         self.note(actor, is_aside, What::Acts(request.clone(), fault.or(is_repeat.then_some(Fault::Error))));
         if fault == Some(Fault::Crash) {

@@ -23,6 +23,7 @@ pub(crate) struct Merging {
     pub mode: MergeMode,
     /// The column in which `D` marks a delete.
     pub marker: Option<&'static str>,
+    pub ignores_nulls: bool,
     gap: Cell,
     /// Whether the only gaps are those of partial upserts.
     is_omitted: bool,
@@ -53,6 +54,7 @@ impl Merging {
             mode,
             marker: marker.or(DELETE_MARKER.iter().all(|key| setup.option(key).is_some()).then_some("op")),
             gap: unavailable.map_or(Cell::Null, |text| Cell::Text(text.to_owned())),
+            ignores_nulls,
             is_omitted,
             fillable,
         }

@@ -3,6 +3,7 @@
 mod arrays;
 mod cell;
 mod filter;
+mod forms;
 mod merging;
 mod shape;
 mod shifting;
@@ -13,4 +14,4 @@ pub(crate) use self::merging::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYL
 pub(crate) use self::shape::{
     ADDED, DELETES_HOURS, Evolution, KEY, ORDERING, PART, PARTITIONS, Shape, VALUE, clauses_of,
 };
-pub(crate) use self::shifting::{shift, shifted};
+pub(crate) use self::shifting::{BACK, shift, shifted};

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 
 use arrow::array::RecordBatch;
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field};
 use arrow::util::display::array_value_to_string;
 use drawstring::TableSpec;
 use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
@@ -17,7 +15,9 @@ use fastrand::Rng;
 use super::arrays::array;
 use super::cell::{Cell, Cells};
 use super::filter::Condition;
+use super::forms;
 use super::merging::Merging;
+use super::shifting::{self, BACK, FRONT};
 use crate::schedule::{
     self, CHANGELOG, Clauses, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
     Predicate, Setup, Test, Type, Write, WriteKind,
@@ -152,6 +152,7 @@ impl Shape {
             (KEY, KeyValues::Plain, _) => text(format!("k{key}")),
             (KEY, KeyValues::Awkward, _) => text(format!("{}{key}", KEY_STARTS[key as usize % KEY_STARTS.len()])),
             (KEY, KeyValues::Numbers, _) => (Type::Long, Cell::Number(5 * i128::from(key) - 5)),
+            (KEY, KeyValues::Dates, _) => (Type::Date, Cell::Number(40 * i128::from(key) - 50)),
             (PARITY, ..) => (Type::Long, Cell::Number((key % 2).into())),
             (PART, _, PartitionValues::Plain) => text(format!("p{}", row.partition)),
             (PART, _, PartitionValues::Awkward) if place == 1 => (Type::Text, Cell::Null),
@@ -173,6 +174,8 @@ impl Shape {
             OrderingValues::Ints => (Type::Int, signed),
             OrderingValues::Decimals => (Type::Decimal(9, 2), signed),
             OrderingValues::Timestamps => (Type::Timestamp, signed),
+            OrderingValues::Dates => (Type::Date, signed),
+            OrderingValues::Floats => (Type::Float, Cell::real(f64::from(plain) / 2.0 - 1.0)),
             OrderingValues::Doubles if plain % 8 == 3 => (Type::Double, Cell::real(f64::NAN)),
             OrderingValues::Doubles => (Type::Double, Cell::real(f64::from(plain) / 2.0 - 1.0)),
             OrderingValues::Texts => {
@@ -199,7 +202,9 @@ impl Shape {
         let added = evolution.adds_column.then(|| (ADDED.to_owned(), value()));
         let mut columns: Vec<_> =
             keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).collect();
-        columns.extend(super::shifting::columns(row.value).into_iter().filter(|_| self.content.has_shifting_columns));
+        let shifting = 2 * usize::from(self.content.has_shifting_columns);
+        let shifting = shifting.saturating_sub(self.content.shifts_to_new_name.into());
+        columns.extend(shifting::columns(row.value).into_iter().take(shifting));
         columns.extend(
             self.merging.columns(row.value, &columns).into_iter().filter(|_| !evolution.omits_column).chain(added),
         );
@@ -210,7 +215,7 @@ impl Shape {
     pub fn leaves(&self) -> Vec<(String, Type)> {
         let columns = self.columns(&InputRow::default(), Evolution { adds_column: true, ..Evolution::default() });
         let mut left: Vec<_> = columns.into_iter().map(|(name, (kind, _))| (name, kind)).collect();
-        let mut leaves = Vec::new();
+        let mut leaves = Vec::from_iter(self.content.shifts_to_new_name.then(|| (BACK.to_owned(), Type::Long)));
         while let Some((path, kind)) = left.pop() {
             match kind {
                 Type::Struct(fields) => left.extend((0..).map(|at| format!("{path}.f{at}")).zip(fields)),
@@ -252,26 +257,9 @@ impl Shape {
     /// The input of a write: at least one batch.
     pub fn input(&self, rows: &[InputRow], evolution: Evolution) -> Vec<RecordBatch> {
         let batch = self.batch(rows, evolution);
-        let recast = |form_of: &dyn Fn(&Field) -> Option<DataType>| {
-            let columns = batch.schema_ref().fields().iter().zip(batch.columns()).rev().map(|(field, column)| {
-                let other = form_of(field).and_then(|form| cast(column, &form).ok());
-                (field.name(), other.unwrap_or_else(|| column.clone()), field.is_nullable())
-            });
-            vec![RecordBatch::try_from_iter_with_nullable(columns).expect("a cast keeps the length")]
-        };
-        let with_texts_as =
-            |form: DataType| recast(&|field| (*field.data_type() == DataType::Utf8).then(|| form.clone()));
-        // As pandas has them.
-        let wider = |field: &Field| match field.data_type() {
-            DataType::Int32 => Some(DataType::Int64),
-            _ => (field.name() == VALUE).then_some(DataType::Float64),
-        };
-        match rows.first().filter(|_| self.content.varies_form).map(|row| row.value % 6) {
-            Some(0 | 1) => (0..rows.len()).map(|row| batch.slice(row, 1)).collect(),
-            Some(2) => with_texts_as(DataType::Utf8View),
-            Some(3) => with_texts_as(DataType::Dictionary(DataType::Int8.into(), DataType::LargeUtf8.into())),
-            Some(4) if self.content.is_declared => recast(&wider),
-            _ => vec![batch],
+        match rows.first().filter(|_| self.content.varies_form) {
+            Some(row) => forms::varied(batch, row.value, self.content.is_declared),
+            None => vec![batch],
         }
     }
 
@@ -280,7 +268,7 @@ impl Shape {
             (_, Cell::Text(text)) => text.into(),
             (Type::Date, days @ Cell::Number(_)) => {
                 let date = array_value_to_string(&array(&Type::Date, &[&days]), 0).unwrap_or_default();
-                if self.has_slash_dates { date.replace('-', "/") } else { date }.into()
+                if self.has_slash_dates && name == PART { date.replace('-', "/") } else { date }.into()
             }
             (_, Cell::Number(number)) => Value::Int(number as i64),
             _ => Value::Null,
@@ -351,6 +339,12 @@ impl Shape {
                     PARTITION_PATH => Cell::Text(self.partition(&row).to_string()),
                     _ => {
                         let evolution = Evolution { adds_column: true, ..Evolution::default() };
+                        // After a shift it has the values that were written to the other.
+                        let path = if path == BACK && (self.content.shifts_to_new_name || row.value % 2 == 1) {
+                            FRONT
+                        } else {
+                            path
+                        };
                         Cell::at(&self.stored(&row, evolution, &self.partition(&row)), path).clone()
                     }
                 };

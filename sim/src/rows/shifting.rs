@@ -7,8 +7,8 @@ use drawstring_model::meaning::{ColumnChange, renamed};
 use super::cell::{Cell, Cells};
 use crate::schedule::Type;
 
-const FRONT: &str = "c_front";
-const BACK: &str = "c_back";
+pub(super) const FRONT: &str = "c_front";
+pub(crate) const BACK: &str = "c_back";
 const SHIFT: [ColumnChange; 3] =
     [ColumnChange::Drop(BACK), ColumnChange::Rename(FRONT, BACK), ColumnChange::Add(FRONT)];
 
@@ -17,8 +17,8 @@ pub(super) fn columns(value: u32) -> [(String, (Type, Cell)); 2] {
     [(FRONT, 1), (BACK, -1)].map(|(name, sign)| (name.to_owned(), (Type::Long, Cell::Number(sign * i128::from(value)))))
 }
 
-pub(crate) fn shift() -> Alteration {
-    SHIFT.into_iter().fold(Alteration::new(), |all, change| match change {
+pub(crate) fn shift(has_back: bool) -> Alteration {
+    SHIFT.into_iter().skip(usize::from(!has_back)).fold(Alteration::new(), |all, change| match change {
         ColumnChange::Add(name) => all.add_column(name, DataType::Int64),
         ColumnChange::Rename(old, new) => all.rename_column(old, new),
         ColumnChange::Drop(name) => all.drop_column(name),

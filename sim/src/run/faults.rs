@@ -44,7 +44,7 @@ impl Run {
         let Some(fault) = fault.or(is_full.then_some(Fault::FullDisk)) else {
             return self.perform(actor, &request, turn).map(Some);
         };
-        self.judge.suffer(actor, fault, request.path());
+        self.judge.suffer(actor, fault, Some(&request));
         match fault {
             Fault::Crash | Fault::TornFile => {
                 if let (Fault::TornFile, Request::Put { path, bytes, mode }) = (fault, &request) {

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use drawstring_model::meaning::Query;
+use drawstring_model::stored;
 
 pub use self::record::{Ending, Record, Tally};
 pub(crate) use self::record::{Entry, What};
@@ -18,7 +19,7 @@ use crate::Executor;
 use crate::Rule;
 use crate::check::{Change, Check, Failure, Judge};
 use crate::client::{Client, Job, Outcome};
-use crate::schedule::{Action, Fault, Index, Operation, Point, Schedule, Setup, Step};
+use crate::schedule::{Action, Fault, Index, Operation, Point, Schedule, Service, Setup, Step};
 use crate::world::path::{self, Kind};
 use crate::world::{EPOCH_MS, Files, Gate, GatedHBase, Lane, Reply, Request, Response, Shared, World};
 
@@ -149,6 +150,14 @@ impl Run {
         self.judge.tally.commits
     }
 
+    pub fn has_work_for(&self, service: Service) -> bool {
+        self.judge.has_work_for(service)
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = stored::Action> {
+        self.judge.pending()
+    }
+
     pub fn is_at_rest(&self) -> bool {
         self.actors().all(|actor| !self.is_busy(actor))
     }
@@ -238,11 +247,19 @@ impl Run {
 
     /// Lets an actor work alone until its operation ends, or it has to wait for another. Says whether it moved.
     pub async fn run_alone(&mut self, actor: usize) -> Going<bool> {
+        self.run_alone_with(actor, |_| None).await
+    }
+
+    /// The same, while `fault` chooses what happens to each of its requests.
+    pub async fn run_alone_with(&mut self, actor: usize, mut fault: impl FnMut(&Self) -> Option<Fault>) -> Going<bool> {
         for taken in 0..BUDGET {
-            if self.next_point(actor).is_none() || (taken > 0 && self.is_polling(actor)) {
+            if !self.is_busy(actor)
+                || self.peek(actor, Lane::Main, |_| ()).is_none()
+                || (taken > 0 && self.is_polling(actor))
+            {
                 return Ok(taken > 0);
             }
-            self.step(actor, Lane::Main, None).await?;
+            self.step(actor, Lane::Main, fault(self)).await?;
         }
         Err(Check::Progress.fails(format!("{} took {BUDGET} actions without finishing", self.name(actor))))
     }

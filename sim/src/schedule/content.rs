@@ -18,13 +18,17 @@ pub struct Content {
     /// Whether rows have the two columns that [`Service::ShiftColumns`](super::Service::ShiftColumns) changes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_shifting_columns: bool,
+    /// Whether rows lack the second of those, so that the first shift gives a column a name that no file has.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub shifts_to_new_name: bool,
     /// Whether rows go without `_hoodie_is_deleted`, as those of most tables do. None can then be an ordered delete.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_delete_mark: bool,
     /// Whether the columns that never have a null are required.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_required_columns: bool,
-    /// Whether the table is created with its schema. Input whose form varies then also has other types of number.
+    /// Whether the table is created with its schema. Input whose form varies then also has other types of number,
+    /// and fields that are required wherever they have no null.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_declared: bool,
 }
@@ -87,6 +91,7 @@ pub enum KeyValues {
     Awkward,
     /// Longs, which sort differently as text.
     Numbers,
+    Dates,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,8 +117,10 @@ pub enum OrderingValues {
     /// Longs, negative ones and nulls among them.
     Sparse,
     Ints,
+    Floats,
     Doubles,
     Decimals,
     Texts,
+    Dates,
     Timestamps,
 }

@@ -15,7 +15,7 @@ pub use self::content::{Content, KeyValues, OrderingValues, PartitionValues, Typ
 pub use self::operation::{Clauses, Condition, InputRow, Operation, Read, Service, Verdict, Way, Write, WriteKind};
 pub use self::question::{Predicate, Question, Test};
 pub use self::setup::{Actor, Concurrency, Index, Keys, Lock, Setup, Storage, Timing};
-pub(crate) use self::setup::{BUCKET_ENGINE, HudiZone, KEY_GENERATOR, TIMELINE_ZONE};
+pub(crate) use self::setup::{BUCKET_ENGINE, FILLS_COLUMNS, HudiZone, KEY_GENERATOR, TIMELINE_ZONE};
 use crate::Error;
 
 /// Raised whenever an old file would mean another run.

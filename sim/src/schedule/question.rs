@@ -20,6 +20,8 @@ pub struct Question {
     pub columns: Vec<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub counts: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,6 +52,12 @@ pub enum Test {
     IsNull,
     IsNotNull,
     StartsLike,
+    EndsLike,
+    /// These two compare with a number that lies between two values of the column.
+    BelowFraction,
+    AboveFraction,
+    /// Compares the column with another.
+    BelowValue,
 }
 
 impl Predicate {
@@ -70,7 +78,7 @@ impl Predicate {
 impl Question {
     /// For all data columns of all rows.
     pub(crate) fn whole(read: Read) -> Self {
-        Self { read, of_changes: false, filter: None, columns: Vec::new(), counts: false }
+        Self { read, of_changes: false, filter: None, columns: Vec::new(), counts: false, limit: None }
     }
 }
 
@@ -82,7 +90,8 @@ impl fmt::Display for Question {
             (false, columns) => columns.join(", "),
         };
         write!(f, "{}, for {wanted} of {}", self.read, if self.of_changes { "the changes" } else { "the rows" })?;
-        self.filter.iter().try_for_each(|filter| write!(f, " where {filter}"))
+        self.filter.iter().try_for_each(|filter| write!(f, " where {filter}"))?;
+        self.limit.iter().try_for_each(|limit| write!(f, ", up to {limit}"))
     }
 }
 
@@ -102,6 +111,10 @@ impl fmt::Display for Predicate {
                     Test::Above => "is above",
                     Test::AtLeast => "is at least",
                     Test::StartsLike => "starts like",
+                    Test::EndsLike => "ends like",
+                    Test::BelowFraction => "is below a little more than",
+                    Test::AboveFraction => "is above a little more than",
+                    Test::BelowValue => return write!(f, "{column} is below the row's value"),
                 };
                 write!(f, "{column} {verb} that of {one}")
             }

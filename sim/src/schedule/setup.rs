@@ -10,6 +10,7 @@ use super::{Content, Type};
 use crate::Error;
 
 pub(crate) const BUCKET_ENGINE: &str = "hoodie.index.bucket.engine";
+pub(crate) const FILLS_COLUMNS: &str = "hoodie.write.set.null.for.missing.columns";
 pub(crate) const KEY_GENERATOR: &str = "hoodie.datasource.write.keygenerator.type";
 pub(crate) const TIMELINE_ZONE: &str = "drawstring.timeline.zone";
 
@@ -227,6 +228,10 @@ impl Setup {
 
     pub(crate) fn has_metadata_table(&self) -> bool {
         self.is_on("hoodie.metadata.enable")
+    }
+
+    pub(crate) fn fills_missing_columns(&self) -> bool {
+        self.option(FILLS_COLUMNS) != Some("false")
     }
 
     /// Whether rows are stored without their keys and commit times.

@@ -5,22 +5,28 @@ use fastrand::Rng;
 
 use super::swarm::chance;
 use crate::rows::{DELETES_HOURS, Merging};
-use crate::schedule::{Keys, Setup};
+use crate::schedule::{FILLS_COLUMNS, Keys, Setup};
 
 pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
     let rng = &mut Rng::with_seed(setup.entropy ^ 5).fork();
     let needs_mark = Merging::of(&setup).marker.is_some() || setup.option(DELETES_HOURS).is_some();
-    setup.content.lacks_delete_mark = chance(rng, 0.35) && !needs_mark;
+    setup.content.lacks_delete_mark = chance(rng, 0.25) && !needs_mark;
     setup.content.has_required_columns = chance(rng, 0.3);
     // Under that option wider input is meant to change the schema.
-    setup.content.is_declared = chance(rng, 0.3) && !setup.is_on("drawstring.schema.widen");
+    setup.content.is_declared = chance(rng, 0.4) && !setup.is_on("drawstring.schema.widen");
+    // A schedule has this on unless it says otherwise.
+    if chance(rng, 0.6) && !setup.content.shifts_to_new_name {
+        setup.options.insert(FILLS_COLUMNS.to_owned(), "false".to_owned());
+    }
     setup
 }
 
 pub(super) fn with_shifting_columns(mut setup: Setup) -> Setup {
     // The model follows gaps by the names of their columns.
     let fits = !Merging::of(&setup).blends();
-    setup.content.has_shifting_columns = fits && chance(&mut Rng::with_seed(setup.entropy ^ 1).fork(), 0.15);
+    let rng = &mut Rng::with_seed(setup.entropy ^ 1).fork();
+    setup.content.has_shifting_columns = fits && chance(rng, 0.2);
+    setup.content.shifts_to_new_name = setup.content.has_shifting_columns && rng.bool();
     setup
 }
 

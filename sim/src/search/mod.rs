@@ -6,6 +6,7 @@ mod everyday;
 mod hazards;
 mod hudi;
 mod marks;
+mod mix;
 mod old_logs;
 mod options;
 mod questions;

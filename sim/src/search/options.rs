@@ -66,7 +66,7 @@ impl Drawn<'_> {
     fn table(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
         self.draw(0.15, "hoodie.table.version", &["9"]);
         self.draw(0.1, TIMELINE_ZONE, &HudiZone::ALL.map(|zone| zone.name));
-        if self.draw(0.05, DELETE_MARKER[0], &["op"]).is_some() {
+        if self.draw(0.1, DELETE_MARKER[0], &["op"]).is_some() {
             self.draw(1.0, DELETE_MARKER[1], &["D"]);
         }
         if matches!(keys, Keys::Simple | Keys::Complex) {
@@ -87,7 +87,7 @@ impl Drawn<'_> {
 
     fn writes(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
         // Without small-file filling every insert opens a file group, and with tiny files so does every row.
-        self.draw(0.4, "hoodie.parquet.small.file.limit", &["0"]);
+        self.draw(0.45, "hoodie.parquet.small.file.limit", &["0"]);
         self.draw(0.3, "hoodie.parquet.max.file.size", &["1", "4000", "6000"]);
         self.draw(0.1, "hoodie.copyonwrite.record.size.estimate", &["1", "60000000"]);
         self.draw(0.25, "hoodie.parquet.block.size", &["1"]);
@@ -101,7 +101,7 @@ impl Drawn<'_> {
         self.draw(0.1, "hoodie.combine.before.insert", &["true"]);
         self.draw(0.1, "drawstring.schema.widen", &["true"]);
         self.draw(0.05, "hoodie.enable.data.skipping", &["false"]);
-        self.draw(0.1, "hoodie.write.concurrency.early.conflict.detection.enable", &["true"]);
+        self.draw(0.15, "hoodie.write.concurrency.early.conflict.detection.enable", &["true"]);
         self.draw(0.5, "drawstring.ingest.full.checkpoint.commits", &["2", "3"]);
         if concurrency == Concurrency::SingleWriter {
             self.draw(0.3, "hoodie.clean.failed.writes.policy", &["LAZY"]);
@@ -205,7 +205,7 @@ fn may_blend(setup: &Setup) -> bool {
 pub(super) fn with_partial_upserts(mut setup: Setup) -> Setup {
     let has_mode = setup.option(PAYLOAD).or(setup.option(PARTIAL_UPDATE_MODE)).is_none();
     let looks_up = setup.keys != Keys::Keyless && setup.concurrency != Concurrency::NonBlocking;
-    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.2);
+    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.25);
     setup.content.has_omitted_column = has_mode && looks_up && may_blend(&setup) && is_drawn;
     setup
 }
@@ -252,13 +252,18 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
         (u32::from(has_one_level), P::Nested),
         (8 * u32::from(is_escaped), P::Unsafe),
     ];
-    let orderings = [O::Sparse, O::Ints, O::Doubles, O::Decimals, O::Texts, O::Timestamps].map(|values| (1, values));
+    let orderings = [O::Doubles, O::Floats, O::Decimals, O::Texts, O::Dates, O::Timestamps].map(|values| (1, values));
+    // These have the values that a delete block takes for none.
+    let orderings = [[(3, O::Sparse), (3, O::Ints)].as_slice(), &orderings].concat();
     Content {
-        columns: (0..weighted(rng, &[(4, 0), (3, 1), (2, 2), (1, 4)])).map(|_| column_type(rng, 2)).collect(),
-        keys: weighted(rng, &[(2, KeyValues::Plain), (1, KeyValues::Awkward), (1, KeyValues::Numbers)]),
+        columns: (0..weighted(rng, &[(3, 0), (3, 1), (3, 2), (1, 4)])).map(|_| column_type(rng, 2)).collect(),
+        keys: weighted(
+            rng,
+            &[(3, KeyValues::Plain), (2, KeyValues::Awkward), (1, KeyValues::Numbers), (1, KeyValues::Dates)],
+        ),
         partitions: if options.contains_key(SLASH_DATES) { P::Dates } else { weighted(rng, &partitions) },
-        ordering: if rng.bool() { O::Plain } else { weighted(rng, &orderings) },
-        varies_form: chance(rng, 0.4),
+        ordering: if chance(rng, 0.35) { O::Plain } else { weighted(rng, &orderings) },
+        varies_form: chance(rng, 0.5),
         ..Content::default()
     }
 }

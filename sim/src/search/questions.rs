@@ -56,7 +56,13 @@ impl Questions {
         let count = weighted(rng, &[(5, 0), (2, 1), (2, 2), (1, 3)]);
         let mut columns = rng.choose_multiple(self.names.iter().cloned(), count);
         rng.shuffle(&mut columns);
-        Question { filter, columns, counts: chance(rng, 0.15), ..whole }
+        Question {
+            filter,
+            columns,
+            counts: chance(rng, 0.15),
+            limit: (read != Read::SnapshotInTasks && chance(rng, 0.06)).then(|| rng.u8(..4)),
+            ..whole
+        }
     }
 
     /// The commonest question: one row by its key, or by another column that can have an index.
@@ -77,8 +83,9 @@ impl Questions {
 
     fn test(&self, rng: &mut Rng, side: &str) -> Predicate {
         use Test::*;
-        let rare = [Unequal, Below, AtMost, Above, AtLeast, Between, IsNotNull, StartsLike].map(|test| (1, test));
-        let test = weighted(rng, &[[(4, Equal), (2, In), (3, IsNull)].as_slice(), &rare].concat());
+        let usual = [Unequal, Below, AtMost, Above, AtLeast, Between, IsNotNull, StartsLike].map(|test| (2, test));
+        let rare = [EndsLike, BelowFraction, AboveFraction, BelowValue].map(|test| (1, test));
+        let test = weighted(rng, &[[(7, Equal), (4, In), (6, IsNull)].as_slice(), &usual, &rare].concat());
         let is_allowed =
             |(_, path): &&(u32, String)| side.is_empty() || ![RECORD_KEY, PARTITION_PATH].contains(&&**path);
         let column = weighted(rng, &self.tested.iter().filter(is_allowed).cloned().collect::<Vec<_>>());

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use drawstring_model::stored;
 use fastrand::Rng;
 
 use super::hudi::is_for_hudi;
@@ -23,6 +24,13 @@ const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 3), (1, 5), (3, 8)];
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
+/// The share of services without work that are run all the same.
+const IDLE_SERVICES: f64 = 0.2;
+
+/// How likely the next operation is to be any service at all, while a write or a service is pending.
+const AT_A_WRITE: f64 = 0.1;
+const AT_A_SERVICE: f64 = 0.35;
+
 const LULL_MS: u64 = 40 * 60_000;
 
 const PLAIN_UPSERTS: u32 = 10;
@@ -41,6 +49,8 @@ struct Standing {
     /// The actor is left alone until this many operations have begun.
     stalled_until: u32,
     was_in_lock: bool,
+    /// Whether its operation has been made to overlap with others.
+    has_waited: bool,
     /// How many more of its requests fail.
     outage: u32,
     /// The kind of its operation.
@@ -62,8 +72,12 @@ pub(super) struct RandomScheduler {
     switches: f64,
     stalls: f64,
     faults: f64,
+    /// How likely an operation is to wait for one or two others once it has left the lock, and so to overlap with them.
+    overlaps: f64,
     /// The share of reads of data files that fail. Whoever takes that for the end of the rows loses the rest.
     bad_reads: f64,
+    /// The share of conditional puts whose reply is lost. That must stop nothing, so it happens at any time.
+    lost_replies: f64,
     /// The share of the most delicate requests that meet an outage or a pause. Faults at random seldom hit them.
     ambushes: f64,
     /// The share of first times that meet a stall or a fault. An action that few operations take is thus tried as
@@ -103,7 +117,7 @@ impl RandomScheduler {
         let workload = Workload::new(&mut rng, setup);
         // A commit with a metadata table costs three without one.
         let (dear, cheap) = if setup.has_metadata_table() { (3, 1) } else { (1, 2) };
-        let lengths = [(2 * dear, (0, 7)), (4, (0, 13)), (cheap, (0, 24)), (1 + cheap, (8, 8)), (cheap, (24, 5))];
+        let lengths = [(dear, (0, 8)), (4, (4, 14)), (1 + cheap, (0, 28)), (3, (12, 12)), (cheap, (30, 10))];
         let (calm, operations) = if workload.starts_empty() { (0, 7) } else { weighted(&mut rng, &lengths) };
         Self {
             warm_up: if workload.starts_empty() { 0 } else { weighted(&mut rng, &[(2, 0), (3, 1), (1, 3)]) },
@@ -114,7 +128,9 @@ impl RandomScheduler {
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
+            overlaps: weighted(&mut rng, &[(2, 0.0), (2, 0.3), (1, 0.7)]),
             bad_reads: weighted(&mut rng, &[(3, 0.0), (1, 0.08)]),
+            lost_replies: weighted(&mut rng, &[(7, 0.0), (1, 0.2)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
             longest_stall: weighted(&mut rng, &[(3, 2), (2, 5), (3, 12)]),
             absence: weighted(&mut rng, &[(3, 0), (1, 10)]),
@@ -145,7 +161,9 @@ impl RandomScheduler {
             switches: 0.0,
             stalls: 0.0,
             faults: 0.0,
+            overlaps: 0.0,
             bad_reads: 0.0,
+            lost_replies: 0.0,
             ambushes: 0.0,
             surprises: 0.0,
             chores: 0.0,
@@ -161,12 +179,14 @@ impl RandomScheduler {
 
     pub async fn drive(&mut self, run: &mut Run) -> Going {
         for _ in 0..self.warm_up {
-            undisturbed(run, 0, self.workload.next_plain(&mut self.rng)).await?;
+            let operation = self.workload.next_plain(&mut self.rng);
+            self.undisturbed(run, 0, operation).await?;
         }
         for _ in 0..self.calm {
             self.meddle(run).await?;
-            let operation = self.workload.next(&mut self.rng);
-            undisturbed(run, self.hudi_for(run, &operation).unwrap_or(0), operation).await?;
+            let operation = self.next_operation(run);
+            let actor = self.hudi_for(run, &operation).unwrap_or(0);
+            self.undisturbed(run, actor, operation).await?;
         }
         for _ in 0..MOST_DECISIONS {
             if self.begun >= self.operations && !run.actors().any(|actor| run.is_busy(actor)) {
@@ -182,9 +202,38 @@ impl RandomScheduler {
         let reader = run.actors().end - 1;
         for _ in 0..self.looks_back {
             let writes = u8::try_from(run.writes()).unwrap_or(u8::MAX);
-            undisturbed(run, reader, self.workload.look_back(&mut self.rng, writes)).await?;
+            let operation = self.workload.look_back(&mut self.rng, writes);
+            self.undisturbed(run, reader, operation).await?;
         }
         Ok(())
+    }
+
+    /// Runs an operation alone, if the actor is free for it.
+    async fn undisturbed(&mut self, run: &mut Run, actor: usize, operation: Operation) -> Going {
+        if !run.is_busy(actor) {
+            run.start(actor, operation).await?;
+            run.run_alone_with(actor, |run| self.lost_reply(run, actor, Lane::Main)).await?;
+        }
+        Ok(())
+    }
+
+    fn lost_reply(&mut self, run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
+        let is_harmless = || run.peek(actor, lane, |request| request.can_be_read_back(&run.setup)) == Some(true);
+        (chance(&mut self.rng, self.lost_replies) && is_harmless()).then_some(Fault::LostReply)
+    }
+
+    /// A service without work mostly gives way to another operation, so that a backlog builds up.
+    fn next_operation(&mut self, run: &Run) -> Operation {
+        let is_write = |action| action == stored::Action::Write;
+        let intrusions =
+            run.pending().map(|it| if is_write(it) { AT_A_WRITE } else { AT_A_SERVICE }).fold(0.0, f64::max);
+        loop {
+            let draw = if chance(&mut self.rng, intrusions) { Workload::intruder } else { Workload::next };
+            match draw(&mut self.workload, &mut self.rng) {
+                Operation::Service(service) if !run.has_work_for(service) && !chance(&mut self.rng, IDLE_SERVICES) => {}
+                operation => return operation,
+            }
+        }
     }
 
     /// The actor that stands for Hudi, for half of the operations that it is free for.
@@ -224,6 +273,11 @@ impl RandomScheduler {
         let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
+        if has_left_lock && !self.standings[actor].has_waited && chance(&mut self.rng, self.overlaps) {
+            let stalled_until = self.begun + self.rng.u32(2..=3);
+            self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };
+            return Ok(());
+        }
         let is_first = || lane == Lane::Main && run.next_point(actor).is_some_and(|point| point.time == 1);
         let is_around_lock =
             has_left_lock || (run.peek(actor, lane, Request::asks_for_lock) == Some(true) && is_first());
@@ -242,6 +296,9 @@ impl RandomScheduler {
         let is_between_pages = run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
         if is_between_pages && !is_in_lock && chance(&mut self.rng, self.stalls / 2.0) {
             return self.stall(run, actor, 0.0).await;
+        }
+        if let Some(fault) = self.lost_reply(run, actor, lane) {
+            return run.step(actor, lane, Some(fault)).await;
         }
         if self.is_surprised(run, actor, lane) {
             return self.suffer_surprise(run, actor, lane).await;
@@ -360,7 +417,7 @@ impl RandomScheduler {
     async fn begin_operation(&mut self, run: &mut Run) -> Going<bool> {
         self.meddle(run).await?;
         for _ in 0..if self.begun < self.operations { 4 } else { 0 } {
-            let operation = self.workload.next(&mut self.rng);
+            let operation = self.next_operation(run);
             let role = match operation {
                 Operation::Read(_) | Operation::Question(_) => READER,
                 Operation::Service(_) if run.setup.concurrency != Concurrency::SingleWriter => SERVICE,
@@ -409,13 +466,4 @@ fn draw_fault(rng: &mut Rng, kinds: &[Fault], run: &Run, actor: usize, lane: Lan
         Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, &run.setup)))
     });
     rng.choice(possible?)
-}
-
-/// Runs an operation alone, if the actor is free for it.
-async fn undisturbed(run: &mut Run, actor: usize, operation: Operation) -> Going {
-    if !run.is_busy(actor) {
-        run.start(actor, operation).await?;
-        run.run_alone(actor).await?;
-    }
-    Ok(())
 }

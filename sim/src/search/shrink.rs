@@ -183,7 +183,7 @@ fn simpler_operations(operation: &Operation) -> Vec<Operation> {
         Operation::Question(question) => {
             let parts = question.filter.iter().flat_map(Predicate::parts).cloned().map(Some);
             let filtered = [None].into_iter().chain(parts).map(|filter| Question { filter, ..question.clone() });
-            let whole = Question { columns: Vec::new(), counts: false, ..question.clone() };
+            let whole = Question { columns: Vec::new(), counts: false, limit: None, ..question.clone() };
             filtered.chain([whole]).map(Operation::Question).collect()
         }
         Operation::Read(_) | Operation::Service(_) => Vec::new(),

@@ -93,7 +93,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             (u32::from(!is_non_blocking), Keys::Keyless),
         ],
     );
-    let has_metadata_table = chance(rng, 0.35);
+    let has_metadata_table = chance(rng, 0.4);
     let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
     let index = match keys {
         _ if is_non_blocking => bucket,
@@ -103,8 +103,8 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
             &[
                 (4, Index::Bloom),
                 (3, Index::Simple),
-                (2, bucket),
-                (1, Index::GlobalBloom { moves }),
+                (3, bucket),
+                (2, Index::GlobalBloom { moves }),
                 (1, Index::GlobalSimple { moves }),
                 (5 * u32::from(has_metadata_table), Index::Record { moves }),
             ],
@@ -127,7 +127,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         patience_ms,
         is_watched: lock == Lock::Lease && patience_ms > lease_ms && chance(rng, 0.7),
     };
-    let is_merge_on_read = is_non_blocking || chance(rng, 0.55);
+    let is_merge_on_read = is_non_blocking || chance(rng, if index == bucket { 0.7 } else { 0.5 });
     let mut options = options(rng, has_metadata_table, index, keys, concurrency);
     let mut set = |pairs: &[(&str, &str)]| options.extend(pairs.iter().map(|&(key, value)| (key.into(), value.into())));
     match index {
@@ -150,7 +150,11 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
     Setup {
         entropy: rng.u64(..1 << 48),
         table_type: if is_merge_on_read { TableType::MergeOnRead } else { TableType::CopyOnWrite },
-        merge_mode: if keys == Keys::Keyless || rng.bool() { MergeMode::CommitTime } else { MergeMode::EventTime },
+        merge_mode: if keys == Keys::Keyless || chance(rng, 0.35) {
+            MergeMode::CommitTime
+        } else {
+            MergeMode::EventTime
+        },
         content: content(rng, keys, &options),
         has_tiny_sizes: rng.bool(),
         reopens: chance(rng, 0.15),
@@ -161,7 +165,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         newest_first: rng.bool(),
         page_size: chance(rng, 0.2).then(|| rng.u8(4..=12)),
         repeats_tasks: chance(rng, 0.15),
-        audited: chance(rng, 0.125),
+        audited: chance(rng, 0.06),
         actors: actors(rng, concurrency, timing),
         keys,
         index,
@@ -194,6 +198,7 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::schedule::FILLS_COLUMNS;
 
     /// Why some options are never drawn, and the starts of their names.
     const NOT_DRAWN: &[(&str, &[&str])] = &[
@@ -238,7 +243,8 @@ mod tests {
     #[test]
     fn half_of_the_seeds_run_the_shipped_defaults() {
         let is_default = |setup: &Setup| {
-            let is_threshold = |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits");
+            let is_threshold =
+                |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits") || key == FILLS_COLUMNS;
             let others: Vec<_> = setup.options.iter().filter(|(key, _)| !is_threshold(key)).map(|(_, it)| it).collect();
             others == ["inline", "true"]
                 && !setup.has_hudi()

@@ -145,6 +145,12 @@ impl Request {
         }
     }
 
+    /// Whether a read can tell what came of it. On disk a file can have its name and not be durable.
+    pub fn can_be_read_back(&self, setup: &Setup) -> bool {
+        let is_conditional = matches!(self, Self::Put { mode, .. } if *mode != PutMode::Overwrite);
+        is_conditional && setup.storage != Storage::Disk && !self.is_for_hbase()
+    }
+
     /// Whether other actors could tell that it was made.
     pub fn is_visible(&self) -> bool {
         matches!(self, Self::Put { .. } | Self::Delete { .. } | Self::Lock { .. } | Self::Unlock)

@@ -110,7 +110,14 @@ impl LeaseLock {
                 Err(error) => failure = failure.or(Some(error)),
             }
         }
-        Err(failure.map_or_else(|| Error::storage(format!("{LEASE_PATH} keeps changing")), Error::from))
+        let Some(failure) = failure else { return Err(Error::storage(format!("{LEASE_PATH} keeps changing"))) };
+        match self.read().await {
+            Ok(Some((found, version))) if found == *lease => Ok(Swap::Done(version)),
+            Ok(Some((found, version))) if found.owner != lease.owner && mode != PutMode::Replace(version.clone()) => {
+                Ok(Swap::Lost { doubtful: true })
+            }
+            _ => Err(failure.into()),
+        }
     }
 
     /// `None` if another has the lease, or has it by then.
