@@ -164,7 +164,7 @@ impl Judge {
                 let logs_partial =
                     |name: &Name| name.is_log() && self.attempts.get(&name.time).is_some_and(|it| it.write.is_partial);
                 // Which columns a shift names depends on those that the table had as it began.
-                let has_raced = self.setup.content.shifts_to_new_name && (call.is_disturbed || call.moments.len() > 1);
+                let has_raced = self.setup.content.shifts_to.is_some() && (call.is_disturbed || call.moments.len() > 1);
                 has_raced
                     || call.saw(has_no_schema)
                     || call.states.iter().any(|table| table.files.keys().any(logs_partial))
@@ -178,7 +178,7 @@ impl Judge {
                 let may_be_unshifted =
                     || is_past || self.standing_throughout(call).all(|it| self.attempts.contains_key(&it));
                 (names(ADDED) && (is_past || self.column_adder(call).is_none()))
-                    || (names(BACK) && self.setup.content.shifts_to_new_name && may_be_unshifted())
+                    || (names(BACK) && self.setup.content.shifts_to.is_some() && may_be_unshifted())
             }
             Operation::Service(Service::Savepoint { .. }) => {
                 target <= self.lifter.newest_in_history() || call.saw(|timeline| timeline.get(target).is_none())

@@ -11,7 +11,7 @@ use drawstring_model::{Invariant, Row, Time, Value, Violation};
 use super::reads::candidates;
 use super::{Call, Judge};
 use crate::client::Reading;
-use crate::rows::{Cell, Cells, shifted, show};
+use crate::rows::{Cell, Cells, show};
 use crate::run::Going;
 use crate::schedule::Question;
 
@@ -79,7 +79,7 @@ impl Judge {
         };
         let fill = move |cells| self.shape.merging.fill(cells, &row.fillable, |value| given(value).next());
         let count = value.and_then(|value| shifts.get(&value)).copied().unwrap_or(0);
-        value.into_iter().flat_map(given).map(fill).map(move |cells| shifted(cells, count))
+        value.into_iter().flat_map(given).map(fill).map(move |cells| self.shape.content.shifted(cells, count))
     }
 
     /// For whole rows, which the model has accepted.

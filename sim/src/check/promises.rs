@@ -7,7 +7,7 @@ use drawstring_model::stored::{Action, Instant};
 use drawstring_model::{Invariant, Row, Time, Violation, invariant};
 
 use super::{Attempt, Call, Check, Judge};
-use crate::client::BAD_VALUE;
+use crate::client::{BAD_VALUE, Notes};
 use crate::rows::{Cell, VALUE};
 use crate::run::Going;
 use crate::schedule::{Operation, Verdict, Way, Write};
@@ -52,7 +52,11 @@ impl Judge {
         let misjudged = (write.quarantines && as_given.iter().all(|bad| set_aside != bad))
             .then(|| Some(Invariant::Durable.broken(format!("write {requested} put {set_aside:?} in quarantine"))));
         let missed = event.map(|event| self.history.missed_by_delete(event));
-        let unrefused = notes.get().snapshot.map(|snapshot| self.lacks_column(requested, write, snapshot));
+        let Notes { snapshot, first_snapshot, .. } = notes.get().clone();
+        // An ingestion reads its files again for each try.
+        let read_at =
+            if write.way == Way::Ingest { snapshot } else { first_snapshot }.filter(|_| write.kind.has_rows());
+        let unrefused = read_at.map(|at| self.lacks_column(requested, write, at).or(self.misplaced(requested, at)));
         [twice, unchecked, unguarded, skewed, repeated, misjudged, missed, unrefused]
             .into_iter()
             .flatten()
@@ -60,13 +64,22 @@ impl Judge {
             .collect()
     }
 
-    /// By default, input that lacks a column is refused, unless nulls erase nothing. A retry has had its input taken before.
+    /// By default, input that lacks a column is refused, unless nulls erase nothing.
     fn lacks_column(&self, requested: Time, write: &Write, snapshot: Time) -> Option<Violation> {
-        let is_exempt = self.setup.fills_missing_columns() || self.shape.merging.ignores_nulls || write.retries;
-        let is_short = !is_exempt && write.kind.has_rows() && !write.adds_column;
+        let is_exempt = self.setup.fills_missing_columns() || self.shape.merging.ignores_nulls;
+        let is_short = !is_exempt && !write.adds_column;
         let adds = |time: &Time| is_short && self.attempts.get(time).is_some_and(|it| it.write.adds_column);
         let adder = self.history.committed(snapshot).into_iter().find(adds)?;
         Some(Invariant::Durable.broken(format!("write {requested} put nulls in the column that {adder} added")))
+    }
+
+    /// Input names the columns that the table had when it was read.
+    fn misplaced(&self, requested: Time, read_at: Time) -> Option<Violation> {
+        let since = &self.history.committed(Time::MAX) - &self.history.committed(read_at);
+        let shift = since
+            .into_iter()
+            .find(|time| self.shape.content.has_shifting_columns && !self.attempts.contains_key(time))?;
+        Some(Invariant::Durable.broken(format!("write {requested} has the columns from before {shift} renamed them")))
     }
 
     /// A write that is tied to an earlier read may share no file group with one that completed after that.

@@ -74,6 +74,8 @@ impl Judge {
         let is_on_this = |call: &&Call| !matches!(call.operation, Operation::Question(_));
         let Some(call) = self.calls[actor].as_ref().filter(is_on_this) else { return Ok(()) };
         let moment = call.checkpoints.get(&checkpoint).copied();
+        let first = call.notes.get().first_snapshot.or(moment);
+        call.notes.get().first_snapshot = first;
         call.notes.get().snapshot = moment;
         let detail =
             || format!("{} began a transaction at {checkpoint}, which was not the newest commit", self.name(actor));

@@ -53,6 +53,8 @@ pub(crate) enum Job {
 pub(crate) struct Notes {
     /// The moment of the history at which its latest try began.
     pub snapshot: Option<Time>,
+    /// The same for its first try, at which it read its input.
+    pub first_snapshot: Option<Time>,
     pub seen: Option<Reading>,
     /// What it read after its writes.
     pub own: Option<Reading>,

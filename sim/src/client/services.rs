@@ -5,7 +5,7 @@ use drawstring::{Action, Alteration, Instant, MetadataIndex, Result, Service as 
 use drawstring_model::Time;
 
 use super::Session;
-use crate::rows::{BACK, VALUE, shift};
+use crate::rows::{BACK, VALUE};
 use crate::schedule::Service;
 
 pub(crate) const RETAINED: &str = "hoodie.clean.commits.retained";
@@ -50,7 +50,7 @@ pub(super) async fn run(session: &Session, table: &Table, service: Service, targ
         }
         Service::ShiftColumns => {
             let has_back = table.schema().await?.is_some_and(|schema| schema.field_with_name(BACK).is_ok());
-            return table.alter(&shift(has_back)).await;
+            return table.alter(&session.shape.content.shift(has_back)).await;
         }
         Service::CheckMetadata => None,
         Service::Compact => Some(Work::Compaction),

@@ -17,7 +17,7 @@ use super::cell::{Cell, Cells};
 use super::filter::Condition;
 use super::forms;
 use super::merging::Merging;
-use super::shifting::{self, BACK, FRONT};
+use super::shifting::BACK;
 use crate::schedule::{
     self, CHANGELOG, Clauses, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
     Predicate, Setup, Test, Type, Write, WriteKind,
@@ -53,7 +53,7 @@ pub(crate) struct Shape {
     pub config: Config,
     pub has_meta_columns: bool,
     generator: KeyGenerator,
-    content: Content,
+    pub content: Content,
     has_slash_dates: bool,
     pub merging: Merging,
     combines_inserts: bool,
@@ -202,9 +202,7 @@ impl Shape {
         let added = evolution.adds_column.then(|| (ADDED.to_owned(), value()));
         let mut columns: Vec<_> =
             keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).collect();
-        let shifting = 2 * usize::from(self.content.has_shifting_columns);
-        let shifting = shifting.saturating_sub(self.content.shifts_to_new_name.into());
-        columns.extend(shifting::columns(row.value).into_iter().take(shifting));
+        columns.extend(self.content.shifting_columns(row.value));
         columns.extend(
             self.merging.columns(row.value, &columns).into_iter().filter(|_| !evolution.omits_column).chain(added),
         );
@@ -215,7 +213,7 @@ impl Shape {
     pub fn leaves(&self) -> Vec<(String, Type)> {
         let columns = self.columns(&InputRow::default(), Evolution { adds_column: true, ..Evolution::default() });
         let mut left: Vec<_> = columns.into_iter().map(|(name, (kind, _))| (name, kind)).collect();
-        let mut leaves = Vec::from_iter(self.content.shifts_to_new_name.then(|| (BACK.to_owned(), Type::Long)));
+        let mut leaves = Vec::from_iter(self.content.shifts_to.clone().map(|kind| (BACK.to_owned(), kind)));
         while let Some((path, kind)) = left.pop() {
             match kind {
                 Type::Struct(fields) => left.extend((0..).map(|at| format!("{path}.f{at}")).zip(fields)),
@@ -339,13 +337,9 @@ impl Shape {
                     PARTITION_PATH => Cell::Text(self.partition(&row).to_string()),
                     _ => {
                         let evolution = Evolution { adds_column: true, ..Evolution::default() };
-                        // After a shift it has the values that were written to the other.
-                        let path = if path == BACK && (self.content.shifts_to_new_name || row.value % 2 == 1) {
-                            FRONT
-                        } else {
-                            path
-                        };
-                        Cell::at(&self.stored(&row, evolution, &self.partition(&row)), path).clone()
+                        let cells = self.stored(&row, evolution, &self.partition(&row));
+                        let is_shifted = path == BACK && (self.content.shifts_to.is_some() || row.value % 2 == 1);
+                        Cell::at(&self.content.shifted(cells, is_shifted.into()), path).clone()
                     }
                 };
                 Condition::Test { column: column.clone(), kind, test: *test, literals: like.map(literal) }

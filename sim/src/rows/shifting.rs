@@ -1,32 +1,62 @@
 //! Two columns that change places. Writers and filters go by the same names before and after, and only the values move.
 
 use drawstring::Alteration;
-use drawstring::arrow::datatypes::DataType;
 use drawstring_model::meaning::{ColumnChange, renamed};
 
+use super::arrays::array;
 use super::cell::{Cell, Cells};
-use crate::schedule::Type;
+use crate::schedule::{Content, Type};
 
-pub(super) const FRONT: &str = "c_front";
+const FRONT: &str = "c_front";
 pub(crate) const BACK: &str = "c_back";
 const SHIFT: [ColumnChange; 3] =
     [ColumnChange::Drop(BACK), ColumnChange::Rename(FRONT, BACK), ColumnChange::Add(FRONT)];
 
-/// As the row with `value` is written.
-pub(super) fn columns(value: u32) -> [(String, (Type, Cell)); 2] {
-    [(FRONT, 1), (BACK, -1)].map(|(name, sign)| (name.to_owned(), (Type::Long, Cell::Number(sign * i128::from(value)))))
+impl Content {
+    /// As the row with `value` is written.
+    pub(super) fn shifting_columns(&self, value: u32) -> impl Iterator<Item = (String, (Type, Cell))> {
+        let count = if self.shifts_to.is_some() { 1 } else { 2 } * usize::from(self.has_shifting_columns);
+        let column = move |(name, sign): (&str, i128)| {
+            (name.to_owned(), (self.front_type(), Cell::Number(sign * i128::from(value))))
+        };
+        [(FRONT, 1), (BACK, -1)].into_iter().take(count).map(column)
+    }
+
+    fn front_type(&self) -> Type {
+        if self.shifts_to.is_some() { Type::Int } else { Type::Long }
+    }
+
+    pub(crate) fn shift(&self, has_back: bool) -> Alteration {
+        let in_arrow = |kind: &Type| array(kind, &[]).data_type().clone();
+        let changes = SHIFT.into_iter().skip(usize::from(!has_back));
+        let shift = changes.fold(Alteration::new(), |all, change| match change {
+            ColumnChange::Add(name) => all.add_column(name, in_arrow(&self.front_type())),
+            ColumnChange::Rename(old, new) => all.rename_column(old, new),
+            ColumnChange::Drop(name) => all.drop_column(name),
+        });
+        self.shifts_to.iter().fold(shift, |all, kind| all.column_type(BACK, in_arrow(kind)))
+    }
+
+    /// A row as it is read after `count` shifts.
+    pub(crate) fn shifted(&self, cells: Cells, count: usize) -> Cells {
+        let changes = SHIFT.repeat(count);
+        let moved = |(name, cell): (String, Cell)| {
+            let name = renamed(&name, changes.clone())?;
+            let cell = match (&self.shifts_to, cell) {
+                (Some(kind), Cell::Number(number)) if name == BACK => retyped(number, kind),
+                (_, cell) => cell,
+            };
+            Some((name.to_owned(), cell))
+        };
+        cells.into_iter().filter_map(moved).collect()
+    }
 }
 
-pub(crate) fn shift(has_back: bool) -> Alteration {
-    SHIFT.into_iter().skip(usize::from(!has_back)).fold(Alteration::new(), |all, change| match change {
-        ColumnChange::Add(name) => all.add_column(name, DataType::Int64),
-        ColumnChange::Rename(old, new) => all.rename_column(old, new),
-        ColumnChange::Drop(name) => all.drop_column(name),
-    })
-}
-
-/// A row as it is read after `count` shifts.
-pub(crate) fn shifted(cells: Cells, count: usize) -> Cells {
-    let changes = SHIFT.repeat(count);
-    cells.into_iter().filter_map(|(name, cell)| Some((renamed(&name, changes.clone())?.to_owned(), cell))).collect()
+fn retyped(number: i128, kind: &Type) -> Cell {
+    match kind {
+        Type::Text => Cell::Text(number.to_string()),
+        Type::Double => Cell::real(number as f64),
+        Type::Decimal(_, scale) => Cell::Number(number * 10_i128.pow((*scale).into())),
+        _ => Cell::Number(number),
+    }
 }

@@ -18,9 +18,10 @@ pub struct Content {
     /// Whether rows have the two columns that [`Service::ShiftColumns`](super::Service::ShiftColumns) changes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_shifting_columns: bool,
-    /// Whether rows lack the second of those, so that the first shift gives a column a name that no file has.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub shifts_to_new_name: bool,
+    /// If rows lack the second of those, the first shift gives a column a name that no file has. Each shift then also
+    /// turns its ints into this type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shifts_to: Option<Type>,
     /// Whether rows go without `_hoodie_is_deleted`, as those of most tables do. None can then be an ordered delete.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_delete_mark: bool,

@@ -3,9 +3,9 @@
 use drawstring_model::meaning::Isolation;
 use fastrand::Rng;
 
-use super::swarm::chance;
+use super::swarm::{chance, weighted};
 use crate::rows::{DELETES_HOURS, Merging};
-use crate::schedule::{FILLS_COLUMNS, Keys, Setup};
+use crate::schedule::{FILLS_COLUMNS, Keys, Setup, Type};
 
 pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
     let rng = &mut Rng::with_seed(setup.entropy ^ 5).fork();
@@ -15,7 +15,7 @@ pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
     // Under that option wider input is meant to change the schema.
     setup.content.is_declared = chance(rng, 0.4) && !setup.is_on("drawstring.schema.widen");
     // A schedule has this on unless it says otherwise.
-    if chance(rng, 0.6) && !setup.content.shifts_to_new_name {
+    if chance(rng, 0.6) && setup.content.shifts_to.is_none() {
         setup.options.insert(FILLS_COLUMNS.to_owned(), "false".to_owned());
     }
     setup
@@ -26,7 +26,8 @@ pub(super) fn with_shifting_columns(mut setup: Setup) -> Setup {
     let fits = !Merging::of(&setup).blends();
     let rng = &mut Rng::with_seed(setup.entropy ^ 1).fork();
     setup.content.has_shifting_columns = fits && chance(rng, 0.2);
-    setup.content.shifts_to_new_name = setup.content.has_shifting_columns && rng.bool();
+    let types = [(2, Type::Text), (1, Type::Int), (1, Type::Long), (1, Type::Double), (1, Type::Decimal(12, 2))];
+    setup.content.shifts_to = (setup.content.has_shifting_columns && chance(rng, 0.6)).then(|| weighted(rng, &types));
     setup
 }
 

@@ -83,14 +83,14 @@ pub(super) fn mix(rng: &mut Rng, setup: &Setup) -> Mix {
         (0.1, 4, &[write(WriteKind::BulkInsert)]),
         (0.12, 3, &[write(WriteKind::DeleteWhere(Condition::OrderingBelow))]),
         (0.12, 3, &[write(WriteKind::DeleteWhere(Condition::ValueBelow))]),
-        (if is_blocking { 0.25 } else { 0.1 }, 6, &[write(WriteKind::Overwrite)]),
+        (if is_blocking { 0.3 } else { 0.1 }, 6, &[write(WriteKind::Overwrite)]),
         (0.08, 3, &[write(WriteKind::OverwriteTable)]),
         (when(setup.keys != Keys::NonPartitioned, 0.2), 3, &[write(WriteKind::DropPartition)]),
         // It changes only commit times.
         (when(is_blocking && !setup.has_virtual_keys(), 0.1), 3, &[write(WriteKind::Update(Condition::ValueBelow))]),
         // A merge would keep the column that no input has.
         (
-            when(is_blocking && has_keys && !setup.content.shifts_to_new_name, 0.15),
+            when(is_blocking && has_keys && setup.content.shifts_to.is_none(), 0.15),
             3,
             &merges[..if is_local { 4 } else { 1 }],
         ),

@@ -79,7 +79,7 @@ impl Drawn<'_> {
             && matches!(index, Index::Simple | Index::Bloom)
             && concurrency != Concurrency::NonBlocking;
         if self.draw(if may_be_virtual { 0.25 } else { 0.0 }, "hoodie.populate.meta.fields", &["false"]).is_none()
-            && self.draw(0.4, "hoodie.table.cdc.enabled", &["true"]).is_some()
+            && self.draw(0.5, "hoodie.table.cdc.enabled", &["true"]).is_some()
         {
             self.draw(0.5, "hoodie.table.cdc.supplemental.logging.mode", &["OP_KEY_ONLY", "DATA_BEFORE"]);
         }
@@ -95,7 +95,7 @@ impl Drawn<'_> {
         self.draw(0.15, "hoodie.index.bloom.fpp", &["0.5"]);
         self.draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
         self.draw(0.35, "hoodie.logfile.data.block.max.size", &["1", "60", "150"]);
-        self.draw(0.3, "drawstring.memory.budget.bytes", &["1", "1", "4000"]);
+        self.draw(0.5, "drawstring.memory.budget.bytes", &["1", "1", "3000", "6000", "12000", "24000"]);
         self.draw(0.3, "drawstring.cache.disk.bytes", &["9000", "400000"]);
         self.draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
         self.draw(0.1, "hoodie.combine.before.insert", &["true"]);
@@ -136,7 +136,7 @@ impl Drawn<'_> {
         self.draw(0.3, "hoodie.clustering.updates.strategy", &["allow"]);
         self.draw(0.05, "hoodie.clustering.plan.strategy.small.file.limit", &["3500"]);
         self.draw(0.1, "hoodie.clustering.plan.strategy.target.file.max.bytes", &["3000"]);
-        self.draw(0.1, "hoodie.clustering.plan.strategy.max.bytes.per.group", &["8000"]);
+        self.draw(0.25, "hoodie.clustering.plan.strategy.max.bytes.per.group", &["8000"]);
         self.draw(0.1, "hoodie.clustering.plan.strategy.max.num.groups", &["1"]);
         if self.draw(0.3, "hoodie.clustering.plan.strategy.sort.columns", &["value", "value,ordering"]).is_some() {
             self.draw(0.5, "hoodie.layout.optimize.strategy", &["ZORDER", "HILBERT"]);
@@ -156,10 +156,10 @@ impl Drawn<'_> {
     }
 }
 
-/// Gives a fifth of the tables with keys a payload class or a partial-update mode.
+/// Gives some of the tables with keys a payload class or a partial-update mode.
 pub(super) fn with_merge_rule(mut setup: Setup) -> Setup {
     let mut drawn = Drawn { rng: &mut Rng::with_seed(setup.entropy), options: setup.options.clone() };
-    if setup.keys == Keys::Keyless || !chance(drawn.rng, 0.2) {
+    if setup.keys == Keys::Keyless || !chance(drawn.rng, 0.28) {
         return setup;
     }
     let (may_blend, is_version_9) = (may_blend(&setup), setup.option("hoodie.table.version").is_some());

@@ -4,7 +4,7 @@ use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
-use crate::rows::{ADDED, KEY, PART, Shape, VALUE};
+use crate::rows::{ADDED, BACK, KEY, PART, Shape, VALUE};
 use crate::schedule::{InputRow, Keys, Predicate, Question, Read, Setup, Test};
 
 /// How many of the latest rows the literals come from. Older ones have mostly been replaced.
@@ -24,6 +24,7 @@ impl Questions {
         let shape = Shape::new(setup);
         let weigh = |(path, _): (String, _)| match path.as_str() {
             ADDED => (3 * u32::from(adds_column), path),
+            BACK => (12, path),
             KEY | PART | VALUE => (4, path),
             _ if path.starts_with('c') || path == shape.repeating_column() => (4, path),
             _ => (1, path),

@@ -9,7 +9,7 @@ use super::hudi::is_for_hudi;
 use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
-use crate::schedule::{Action, Chore, Concurrency, Fault, Lock, Operation, Setup};
+use crate::schedule::{Action, Chore, Concurrency, Fault, Lock, Operation, Service, Setup};
 use crate::world::{Lane, Request};
 
 /// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
@@ -30,6 +30,9 @@ const IDLE_SERVICES: f64 = 0.2;
 /// How likely the next operation is to be any service at all, while a write or a service is pending.
 const AT_A_WRITE: f64 = 0.1;
 const AT_A_SERVICE: f64 = 0.35;
+
+/// How likely a service that has not ended is to be started again, as its rival or in its place.
+const AGAIN: f64 = 0.25;
 
 const LULL_MS: u64 = 40 * 60_000;
 
@@ -55,6 +58,7 @@ struct Standing {
     outage: u32,
     /// The kind of its operation.
     doing: &'static str,
+    is_service: bool,
 }
 
 pub(super) struct RandomScheduler {
@@ -68,6 +72,7 @@ pub(super) struct RandomScheduler {
     calm: u32,
     /// How many reads of the past follow the last operation. They cost little, and the history is then at its richest.
     looks_back: u32,
+    ends_with_probe: bool,
     /// Rates, each per operation.
     switches: f64,
     stalls: f64,
@@ -102,6 +107,8 @@ pub(super) struct RandomScheduler {
     kinds_of_fault: Vec<Fault>,
     standings: Vec<Standing>,
     begun: u32,
+    /// The last one that began while none was pending.
+    last_service: Option<Service>,
     /// Who just had a fault: errors come in bursts, which is what makes an outcome unknown.
     unlucky: Option<usize>,
 }
@@ -125,6 +132,7 @@ impl RandomScheduler {
             operations,
             calm,
             looks_back: weighted(&mut rng, &[(1, 6), (2, 12), (1, 24)]),
+            ends_with_probe: rng.bool(),
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
@@ -149,6 +157,7 @@ impl RandomScheduler {
             },
             familiar: BTreeSet::new(),
             begun: 0,
+            last_service: None,
             unlucky: None,
             strategy,
             rng,
@@ -174,7 +183,8 @@ impl RandomScheduler {
     /// Upserts alone, one at a time and with nothing going wrong.
     pub fn plain(self) -> Self {
         let workload = self.workload.only_upserts();
-        Self { workload, operations: PLAIN_UPSERTS, warm_up: 0, calm: 0, looks_back: 0, ..self }.serial()
+        Self { workload, operations: PLAIN_UPSERTS, warm_up: 0, calm: 0, looks_back: 0, ends_with_probe: false, ..self }
+            .serial()
     }
 
     pub async fn drive(&mut self, run: &mut Run) -> Going {
@@ -199,10 +209,17 @@ impl RandomScheduler {
             }
         }
         self.land_late_puts(run).await?;
-        let reader = run.actors().end - 1;
+        if self.ends_with_probe {
+            let probe = self.workload.probe(&mut self.rng);
+            self.undisturbed(run, 0, probe).await?;
+        }
+        let (reader, mut last) = (run.actors().end - 1, None);
         for _ in 0..self.looks_back {
             let writes = u8::try_from(run.writes()).unwrap_or(u8::MAX);
-            let operation = self.workload.look_back(&mut self.rng, writes);
+            // The second answer comes from what the first has left in the caches.
+            let again = last.take().filter(|_| chance(&mut self.rng, 0.15));
+            let operation = again.unwrap_or_else(|| self.workload.look_back(&mut self.rng, writes));
+            last = Some(operation.clone());
             self.undisturbed(run, reader, operation).await?;
         }
         Ok(())
@@ -224,6 +241,10 @@ impl RandomScheduler {
 
     /// A service without work mostly gives way to another operation, so that a backlog builds up.
     fn next_operation(&mut self, run: &Run) -> Operation {
+        let is_unfinished = run.pending().any(|action| action != stored::Action::Write);
+        if let Some(service) = self.last_service.filter(|_| is_unfinished && chance(&mut self.rng, AGAIN)) {
+            return Operation::Service(service);
+        }
         let is_write = |action| action == stored::Action::Write;
         let intrusions =
             run.pending().map(|it| if is_write(it) { AT_A_WRITE } else { AT_A_SERVICE }).fold(0.0, f64::max);
@@ -273,7 +294,9 @@ impl RandomScheduler {
         let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
-        if has_left_lock && !self.standings[actor].has_waited && chance(&mut self.rng, self.overlaps) {
+        let is_between_pages = !is_in_lock && run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
+        let may_wait = (has_left_lock || (is_between_pages && only_reads)) && !self.standings[actor].has_waited;
+        if may_wait && chance(&mut self.rng, self.overlaps) {
             let stalled_until = self.begun + self.rng.u32(2..=3);
             self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };
             return Ok(());
@@ -293,8 +316,7 @@ impl RandomScheduler {
         if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
             return self.stall(run, actor, 1.0).await;
         }
-        let is_between_pages = run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
-        if is_between_pages && !is_in_lock && chance(&mut self.rng, self.stalls / 2.0) {
+        if is_between_pages && chance(&mut self.rng, self.stalls / 2.0) {
             return self.stall(run, actor, 0.0).await;
         }
         if let Some(fault) = self.lost_reply(run, actor, lane) {
@@ -307,13 +329,15 @@ impl RandomScheduler {
             return self.suffer_outage(run, actor).await;
         }
         // Services read few files, and what they pass over is lost for good.
-        let bad_reads = self.bad_reads * if run.setup.actors[actor].name.starts_with(SERVICE) { 3.0 } else { 1.0 };
+        let bad_reads = self.bad_reads * if self.standings[actor].is_service { 3.0 } else { 1.0 };
         if run.peek(actor, lane, Request::reads_data) == Some(true) && chance(&mut self.rng, bad_reads) {
             let fault = draw_fault(&mut self.rng, &[Fault::Error, Fault::Corruption], run, actor, lane);
             return run.step(actor, lane, fault).await;
         }
         let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
-        let is_struck = is_in_burst || chance(&mut self.rng, self.faults * share);
+        // A service that fails here leaves the most to recover.
+        let is_at_work = run.peek(actor, lane, Request::writes_data) == Some(true) && self.standings[actor].is_service;
+        let is_struck = is_in_burst || chance(&mut self.rng, self.faults * if is_at_work { 1.0 } else { share });
         let fault = is_struck.then(|| draw_fault(&mut self.rng, &self.kinds_of_fault, run, actor, lane)).flatten();
         self.unlucky = fault.map(|_| actor);
         run.step(actor, lane, fault).await?;
@@ -427,8 +451,17 @@ impl RandomScheduler {
             let hudi = self.hudi_for(run, &operation);
             if let Some(actor) = hudi.or_else(|| self.rng.choice(run.actors().filter(suits).collect::<Vec<_>>())) {
                 self.begun += 1;
-                self.standings[actor] =
-                    Standing { priority: self.rng.i64(0..), doing: operation.kind(), ..Standing::default() };
+                if let Operation::Service(service) = operation
+                    && run.pending().all(|action| action == stored::Action::Write)
+                {
+                    self.last_service = Some(service);
+                }
+                self.standings[actor] = Standing {
+                    priority: self.rng.i64(0..),
+                    doing: operation.kind(),
+                    is_service: matches!(operation, Operation::Service(_)),
+                    ..Standing::default()
+                };
                 if chance(&mut self.rng, self.landings) {
                     self.land_late_puts(run).await?;
                 }

@@ -14,7 +14,7 @@ pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
 pub(super) const READER: &str = "reader";
 
-const DEFAULTS_SHARE: f64 = 0.6;
+const DEFAULTS_SHARE: f64 = 0.56;
 /// The options that only say after how many rows or commits something happens.
 const THRESHOLDS: &[&str] = &[
     "hoodie.parquet.small.file.limit",
@@ -42,7 +42,7 @@ pub(super) fn chance(rng: &mut Rng, probability: f64) -> bool {
 
 pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
     let setup = if chance(rng, DEFAULTS_SHARE) {
-        with_old_version(with_hudi(by_default(rng, isolation), 0.06), 0.08)
+        with_old_version(with_hudi(by_default(rng, isolation), 0.04), 0.04)
     } else {
         let drawn = with_merge_rule(with_partitioned_keys(with_hbase(with_options(rng, isolation))));
         with_old_version(with_hudi(with_remembered_deletes(with_changelog(drawn)), 0.22), 0.2)
@@ -63,7 +63,7 @@ fn by_default(rng: &mut Rng, isolation: Isolation) -> Setup {
     set("drawstring.services", &["inline"]);
     set("hoodie.metadata.compact.max.delta.commits", &["2", "4", "10"]);
     set("hoodie.compact.inline.max.delta.commits", &["2", "3", "5"]);
-    set("hoodie.clean.commits.retained", &["1", "1", "2", "3", "10"]);
+    set("hoodie.clean.commits.retained", &["1", "1", "2", "3", "10", "10"]);
     Setup {
         table_type: weighted(rng, &[(1, TableType::CopyOnWrite), (1, TableType::MergeOnRead)]),
         merge_mode: if keys == Keys::Keyless { MergeMode::CommitTime } else { drawn.merge_mode },
@@ -163,7 +163,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),
         newest_first: rng.bool(),
-        page_size: chance(rng, 0.2).then(|| rng.u8(4..=12)),
+        page_size: chance(rng, 0.25).then(|| rng.u8(4..=12)),
         repeats_tasks: chance(rng, 0.15),
         audited: chance(rng, 0.06),
         actors: actors(rng, concurrency, timing),

@@ -15,6 +15,8 @@ use crate::schedule::{
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
 const FIRST_FRESH_KEY: u32 = 10;
 
+const PROBED_KEYS: usize = 8;
+
 /// Older files leave the folder that is ingested.
 const FILES_KEPT: usize = 5;
 
@@ -171,11 +173,36 @@ impl Workload {
         }
     }
 
+    /// An upsert of the recent keys, each a little older than its last record or as old. What an earlier operation has
+    /// lost of a delete or of an index shows only once such a record meets it.
+    pub fn probe(&mut self, rng: &mut Rng) -> Operation {
+        let Operation::Write(mut write) = self.next_plain(rng) else { return self.next(rng) };
+        let mut latest: Vec<InputRow> = Vec::new();
+        for row in self.recent.iter().rev() {
+            let is_same = |it: &InputRow| {
+                it.key == row.key && (it.partition == row.partition || !self.is_index_local || write.in_steps)
+            };
+            if latest.len() < PROBED_KEYS && !latest.iter().chain(&write.rows).any(is_same) {
+                latest.push(*row);
+            }
+        }
+        for row in latest.into_iter().filter(|_| write.kind == WriteKind::Upsert) {
+            self.value += 1;
+            let ordering = row.ordering.saturating_sub(u32::from(chance(rng, 0.75)));
+            let row = InputRow { ordering, value: self.value, deleted: false, ..row };
+            self.questions.written.push(row);
+            write.rows.push(row);
+        }
+        Operation::Write(write)
+    }
+
     /// A read of the present, or of any point or stretch of a history that has this many writes.
     pub fn look_back(&self, rng: &mut Rng, writes: u8) -> Operation {
         // What is recent is less likely to have been cleaned.
         let back = rng.u8(..writes.max(1)).min(rng.u8(..writes.max(1)));
-        let increment = Read::Incremental { back, writes: rng.u8(1..=4) };
+        let is_long = chance(rng, 0.3);
+        let back = if is_long && rng.bool() { 0 } else { back };
+        let increment = Read::Incremental { back, writes: rng.u8(1..=if is_long { writes.max(1) } else { 4 }) };
         let reads = [
             (3, Read::Snapshot),
             (u32::from(self.has_logs), Read::ReadOptimized),
@@ -222,6 +249,7 @@ impl Workload {
             Kind::Write(WriteKind::Reinstate { to, .. }) => {
                 Operation::Write(Write::new(WriteKind::Reinstate { back: back * rng.u8(1..=2), to }, Vec::new()))
             }
+            Kind::Write(WriteKind::Upsert) if chance(rng, 0.1) => self.probe(rng),
             Kind::Write(kind) => Operation::Write(self.write(rng, kind)),
             Kind::Erase => {
                 let kind = WriteKind::DeleteWhere(Condition::ValueBelow);

@@ -127,6 +127,10 @@ impl Request {
         matches!(self, Self::Get { path, .. } if matches!(path::kind(path), Kind::Data(_)))
     }
 
+    pub fn writes_data(&self) -> bool {
+        matches!(self, Self::Put { path, bytes, .. } if !bytes.is_empty() && matches!(path::kind(path), Kind::Data(_)))
+    }
+
     pub fn is_for_hbase(&self) -> bool {
         self.path().is_some_and(|path| path.starts_with(path::HBASE))
     }
@@ -172,9 +176,7 @@ impl Request {
     /// Whether the storage contract lets `fault` happen to this request.
     pub fn can_suffer(&self, fault: Fault, setup: &Setup) -> bool {
         let storage = setup.storage;
-        let is_data = || self.path().is_some_and(|path| matches!(path::kind(path), Kind::Data(_)));
         let is_put = matches!(self, Self::Put { .. });
-        let writes_data = || matches!(self, Self::Put { bytes, .. } if !bytes.is_empty()) && is_data();
         match fault {
             Fault::Crash => true,
             Fault::Error => self.path().is_some(),
@@ -183,7 +185,7 @@ impl Request {
             Fault::LatePut if setup.has_hudi() => false,
             Fault::LatePut => (is_put || self.deletes()) && (storage != Storage::Disk || self.is_for_hbase()),
             Fault::FullDisk => is_put && storage == Storage::Disk,
-            Fault::TornFile | Fault::DuplicateTask => writes_data(),
+            Fault::TornFile | Fault::DuplicateTask => self.writes_data(),
             Fault::Corruption => {
                 matches!(self, Self::Get { path, .. } if matches!(path::kind(path), Kind::Data(_) | Kind::Instant(_)))
             }
