@@ -59,7 +59,8 @@ pub(super) fn must_be_run(timeline: &Timeline, plan: Time) -> bool {
 }
 
 fn has_no_schema(timeline: &Timeline) -> bool {
-    timeline.commits().all(|commit| commit.detail.written.is_empty())
+    let last = timeline.restoring_to().unwrap_or(Time::MAX);
+    timeline.commits().all(|commit| commit.detail.written.is_empty() || commit.requested > last)
 }
 
 impl Judge {

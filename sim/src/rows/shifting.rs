@@ -16,9 +16,10 @@ impl Content {
     /// As the row with `value` is written.
     pub(super) fn shifting_columns(&self, value: u32) -> impl Iterator<Item = (String, (Type, Cell))> {
         let count = if self.shifts_to.is_some() { 1 } else { 2 } * usize::from(self.has_shifting_columns);
-        let column = move |(name, sign): (&str, i128)| {
-            (name.to_owned(), (self.front_type(), Cell::Number(sign * i128::from(value))))
-        };
+        // Numbers of either sign and several lengths have another order as text.
+        let number = if self.shifts_to.is_some() { i128::from(value) * 37 % 151 - 30 } else { value.into() };
+        let column =
+            move |(name, sign): (&str, i128)| (name.to_owned(), (self.front_type(), Cell::Number(sign * number)));
         [(FRONT, 1), (BACK, -1)].into_iter().take(count).map(column)
     }
 
