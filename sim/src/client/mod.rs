@@ -305,7 +305,10 @@ impl Session {
         }
         let mut transaction = table.begin().await?;
         if let Some(bound) = write.depends_on {
-            transaction.read().filter(Filter::column(VALUE).lt(i64::from(bound))).count().await?;
+            // In two queries, both of which count.
+            let [middle, bound] = [bound * 2 / 3, bound].map(|value| Filter::column(VALUE).lt(i64::from(value)));
+            transaction.read().filter(middle.clone()).count().await?;
+            transaction.read().filter(bound).filter(!middle).count().await?;
         }
         // So that it goes through the commit protocol even if it changes nothing. Writes of the other ways then do not.
         transaction.set_metadata("writer", "simulator")?;

@@ -9,6 +9,8 @@ use crate::schedule::{Content, Type};
 
 const FRONT: &str = "c_front";
 pub(crate) const BACK: &str = "c_back";
+const NEST: &str = "c_nest";
+const RENEWED: &str = "f1";
 const SHIFT: [ColumnChange; 3] =
     [ColumnChange::Drop(BACK), ColumnChange::Rename(FRONT, BACK), ColumnChange::Add(FRONT)];
 
@@ -20,7 +22,9 @@ impl Content {
         let number = if self.shifts_to.is_some() { i128::from(value) * 37 % 151 - 30 } else { value.into() };
         let column =
             move |(name, sign): (&str, i128)| (name.to_owned(), (self.front_type(), Cell::Number(sign * number)));
-        [(FRONT, 1), (BACK, -1)].into_iter().take(count).map(column)
+        let fields = ["f0", RENEWED].map(|name| (name.to_owned(), Cell::Number(number)));
+        let nest = || (NEST.to_owned(), (Type::Struct(vec![Type::Long; 2]), Cell::Struct(fields.into())));
+        [(FRONT, 1), (BACK, -1)].into_iter().take(count).map(column).chain(self.shifts_to.is_some().then(nest))
     }
 
     fn front_type(&self) -> Type {
@@ -35,7 +39,9 @@ impl Content {
             ColumnChange::Rename(old, new) => all.rename_column(old, new),
             ColumnChange::Drop(name) => all.drop_column(name),
         });
-        self.shifts_to.iter().fold(shift, |all, kind| all.column_type(BACK, in_arrow(kind)))
+        let Some(kind) = &self.shifts_to else { return shift };
+        let renewed = format!("{NEST}.{RENEWED}");
+        shift.column_type(BACK, in_arrow(kind)).drop_column(&renewed).add_column(renewed, in_arrow(&Type::Long))
     }
 
     /// A row as it is read after `count` shifts.
@@ -45,6 +51,10 @@ impl Content {
             let name = renamed(&name, changes.clone())?;
             let cell = match (&self.shifts_to, cell) {
                 (Some(kind), Cell::Number(number)) if name == BACK => retyped(number, kind),
+                (_, Cell::Struct(mut fields)) if name == NEST && count > 0 => {
+                    fields.remove(RENEWED);
+                    Cell::Struct(fields)
+                }
                 (_, cell) => cell,
             };
             Some((name.to_owned(), cell))

@@ -19,7 +19,7 @@ pub struct Content {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_shifting_columns: bool,
     /// If rows lack the second of those, the first shift gives a column a name that no file has. Each shift then also
-    /// turns its ints into this type.
+    /// turns its ints into this type, and gives a struct a new field in place of an old one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shifts_to: Option<Type>,
     /// Whether rows go without `_hoodie_is_deleted`, as those of most tables do. None can then be an ordered delete.
@@ -93,6 +93,8 @@ pub enum KeyValues {
     /// Longs, which sort differently as text.
     Numbers,
     Dates,
+    /// Text of up to a few hundred bytes, whose length takes more than one.
+    Lengthy,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,6 +110,8 @@ pub enum PartitionValues {
     Dates,
     /// Text with slashes.
     Nested,
+    /// The empty text, which has the folder of null.
+    Empty,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

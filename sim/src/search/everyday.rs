@@ -1,11 +1,11 @@
 //! What some setups get on top: a plainer or stricter schema, columns that are renamed and dropped, and a memory of deletes.
 
-use drawstring_model::meaning::Isolation;
+use drawstring_model::meaning::{Isolation, KeyScope};
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
-use crate::rows::{DELETES_HOURS, Merging};
-use crate::schedule::{FILLS_COLUMNS, Keys, Setup, Type};
+use crate::rows::{DELETES_HOURS, Merging, Shape};
+use crate::schedule::{FILLS_COLUMNS, Keys, PartitionValues, Setup, Type};
 
 pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
     let rng = &mut Rng::with_seed(setup.entropy ^ 5).fork();
@@ -14,6 +14,12 @@ pub(super) fn with_users_schema(mut setup: Setup) -> Setup {
     setup.content.has_required_columns = chance(rng, 0.3);
     // Under that option wider input is meant to change the schema.
     setup.content.is_declared = chance(rng, 0.4) && !setup.is_on("drawstring.schema.widen");
+    // A row that stays takes the value of its path, which is then null.
+    if setup.content.partitions == PartitionValues::Empty
+        && Shape::new(&setup).config.key_scope == KeyScope::GlobalStaying
+    {
+        setup.content.partitions = PartitionValues::Awkward;
+    }
     // A schedule has this on unless it says otherwise.
     if chance(rng, 0.6) && setup.content.shifts_to.is_none() {
         setup.options.insert(FILLS_COLUMNS.to_owned(), "false".to_owned());

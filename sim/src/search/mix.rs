@@ -127,7 +127,11 @@ pub(super) fn mix(rng: &mut Rng, setup: &Setup) -> Mix {
         (when(setup.content.columns.contains(&Type::Int) && !shifts, 0.4), 2, &[service(WidenColumn)]),
         (when(shifts, 1.0), 3, &[service(ShiftColumns)]),
         (0.1, 2, &[service(RestoreCommit { back: 0 })]),
-        (when(is_blocking && keeps_identities, 0.12), 2, &[write(WriteKind::Reinstate { back: 0, to: 0 })]),
+        (
+            when(is_blocking && keeps_identities, if shifts { 0.5 } else { 0.12 }),
+            2,
+            &[write(WriteKind::Reinstate { back: 0, to: 0 })],
+        ),
         (0.3, 3, &savepoints[..rng.usize(2..=3)]),
     ];
     let is_optional = |(probability, ..): &&Family| 0.0 < *probability && *probability < 1.0;

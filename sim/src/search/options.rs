@@ -12,6 +12,7 @@ use crate::schedule::{
     PartitionValues, Setup, TIMELINE_ZONE, Type,
 };
 
+const DROPS_PARTITIONS: &str = "hoodie.datasource.write.drop.partition.columns";
 const ESCAPES: &str = "hoodie.datasource.write.partitionpath.urlencode";
 const SLASH_DATES: &str = "hoodie.datasource.write.slash.separated.date.partitioning";
 
@@ -64,13 +65,13 @@ impl Drawn<'_> {
 
     /// What is fixed when the table is created.
     fn table(&mut self, index: Index, keys: Keys, concurrency: Concurrency) {
-        self.draw(0.15, "hoodie.table.version", &["9"]);
+        self.draw(0.25, "hoodie.table.version", &["9"]);
         self.draw(0.1, TIMELINE_ZONE, &HudiZone::ALL.map(|zone| zone.name));
         if self.draw(0.1, DELETE_MARKER[0], &["op"]).is_some() {
             self.draw(1.0, DELETE_MARKER[1], &["D"]);
         }
         if matches!(keys, Keys::Simple | Keys::Complex) {
-            self.draw(0.2, "hoodie.datasource.write.drop.partition.columns", &["true"]);
+            self.draw(0.2, DROPS_PARTITIONS, &["true"]);
             if self.draw(0.2, ESCAPES, &["true"]).is_none() && keys == Keys::Simple {
                 self.draw(0.1, SLASH_DATES, &["true"]);
             }
@@ -247,6 +248,7 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
     let partitions = [
         (4, P::Plain),
         (2, P::Awkward),
+        (u32::from(!options.contains_key(DROPS_PARTITIONS)), P::Empty),
         (1, P::Numbers),
         (1, P::Dates),
         (u32::from(has_one_level), P::Nested),
@@ -259,7 +261,13 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
         columns: (0..weighted(rng, &[(3, 0), (3, 1), (3, 2), (1, 4)])).map(|_| column_type(rng, 2)).collect(),
         keys: weighted(
             rng,
-            &[(3, KeyValues::Plain), (2, KeyValues::Awkward), (1, KeyValues::Numbers), (1, KeyValues::Dates)],
+            &[
+                (3, KeyValues::Plain),
+                (2, KeyValues::Awkward),
+                (1, KeyValues::Numbers),
+                (1, KeyValues::Dates),
+                (1, KeyValues::Lengthy),
+            ],
         ),
         partitions: if options.contains_key(SLASH_DATES) { P::Dates } else { weighted(rng, &partitions) },
         ordering: if chance(rng, 0.35) { O::Plain } else { weighted(rng, &orderings) },

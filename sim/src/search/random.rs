@@ -6,7 +6,7 @@ use drawstring_model::stored;
 use fastrand::Rng;
 
 use super::hudi::is_for_hudi;
-use super::swarm::{READER, SERVICE, WRITER, chance, weighted};
+use super::swarm::{READER, SERVICE, WRITER, chance, has_defaults, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
 use crate::schedule::{Action, Chore, Concurrency, Fault, Lock, Operation, Service, Setup};
@@ -19,8 +19,8 @@ const AT_A_READ: f64 = 0.25;
 /// How much more often an actor stalls just before it first takes the lock, or just after it has left it. That is when
 /// what it has learnt starts to age.
 const AROUND_THE_LOCK: f64 = 3.0;
-/// How many requests in a row an outage fails, with weights. Three defeat a lease's retries, and six a timeline file's.
-const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 3), (1, 5), (3, 8)];
+/// How many requests in a row an outage fails, with weights. Four defeat a lease's retries, and six a timeline file's.
+const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 4), (2, 6), (3, 8), (1, 16)];
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
@@ -32,7 +32,7 @@ const AT_A_WRITE: f64 = 0.1;
 const AT_A_SERVICE: f64 = 0.35;
 
 /// How likely a service that has not ended is to be started again, as its rival or in its place.
-const AGAIN: f64 = 0.25;
+const AGAIN: f64 = 0.3;
 
 const LULL_MS: u64 = 40 * 60_000;
 
@@ -56,6 +56,10 @@ struct Standing {
     has_waited: bool,
     /// How many more of its requests fail.
     outage: u32,
+    /// Whether they all fail without an effect.
+    is_cut_off: bool,
+    /// Whether its last request has decided a change, which is now to be applied.
+    has_decided: bool,
     /// The kind of its operation.
     doing: &'static str,
     is_service: bool,
@@ -122,9 +126,9 @@ impl RandomScheduler {
             _ => 0.25,
         };
         let workload = Workload::new(&mut rng, setup);
-        // A commit with a metadata table costs three without one.
-        let (dear, cheap) = if setup.has_metadata_table() { (3, 1) } else { (1, 2) };
-        let lengths = [(dear, (0, 8)), (4, (4, 14)), (1 + cheap, (0, 28)), (3, (12, 12)), (cheap, (30, 10))];
+        // Over half of the runs have the defaults. The others have far more combinations to cover, and get more time each.
+        let (short, long) = if has_defaults(setup) { (8, 1) } else { (1, 3) };
+        let lengths = [(short, (0, 8)), (6, (3, 12)), (1 + long, (0, 28)), (1 + long, (12, 14)), (long, (30, 12))];
         let (calm, operations) = if workload.starts_empty() { (0, 7) } else { weighted(&mut rng, &lengths) };
         Self {
             warm_up: if workload.starts_empty() { 0 } else { weighted(&mut rng, &[(2, 0), (3, 1), (1, 3)]) },
@@ -146,7 +150,7 @@ impl RandomScheduler {
             landings: weighted(&mut rng, &[(2, 0.3), (1, 0.03)]),
             kinds_of_fault: Fault::ALL.into_iter().filter(|fault| chance(&mut rng, likelihood(*fault))).collect(),
             standings: vec![Standing::default(); setup.actors.len()],
-            ambushes: weighted(&mut rng, &[(4, 0.0), (1, 0.1), (1, 0.25)]),
+            ambushes: weighted(&mut rng, &[(3, 0.0), (1, 0.1), (1, 0.25)]),
             cut_ins: weighted(&mut rng, &[(1, 0.0), (1, 0.15), (1, 0.4)]),
             surprises: weighted(&mut rng, &[(3, 0.0), (1, 0.05), (1, 0.1)]),
             chores: weighted(&mut rng, &[(5, 0.0), (1, 0.15)]),
@@ -316,6 +320,11 @@ impl RandomScheduler {
         if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
             return self.stall(run, actor, 1.0).await;
         }
+        // A service that stops here leaves the most to recover, or to take over.
+        let is_at_work = self.standings[actor].is_service && run.peek(actor, lane, Request::writes_data) == Some(true);
+        if is_at_work && is_first() && chance(&mut self.rng, self.stalls) {
+            return self.stall(run, actor, 0.7).await;
+        }
         if is_between_pages && chance(&mut self.rng, self.stalls / 2.0) {
             return self.stall(run, actor, 0.0).await;
         }
@@ -335,8 +344,6 @@ impl RandomScheduler {
             return run.step(actor, lane, fault).await;
         }
         let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
-        // A service that fails here leaves the most to recover.
-        let is_at_work = run.peek(actor, lane, Request::writes_data) == Some(true) && self.standings[actor].is_service;
         let is_struck = is_in_burst || chance(&mut self.rng, self.faults * if is_at_work { 1.0 } else { share });
         let fault = is_struck.then(|| draw_fault(&mut self.rng, &self.kinds_of_fault, run, actor, lane)).flatten();
         self.unlucky = fault.map(|_| actor);
@@ -368,22 +375,25 @@ impl RandomScheduler {
         run.step(actor, lane, fault).await
     }
 
-    /// An outage begins at a request that decides something, and so leaves that in doubt.
+    /// An outage begins at a request that decides something, and so leaves that in doubt, or just after one.
     fn is_in_outage(&mut self, run: &Run, actor: usize) -> bool {
-        let left = &mut self.standings[actor].outage;
-        if *left == 0
-            && run.peek(actor, Lane::Main, Request::decides) == Some(true)
-            && chance(&mut self.rng, self.ambushes)
-        {
-            *left = weighted(&mut self.rng, OUTAGE_LENGTHS);
+        let standing = &mut self.standings[actor];
+        let decides = run.peek(actor, Lane::Main, Request::decides) == Some(true);
+        let is_delicate = std::mem::replace(&mut standing.has_decided, decides) || decides;
+        // Services decide less often than writes.
+        let ambushes = self.ambushes * if standing.is_service { 1.5 } else { 0.7 };
+        if standing.outage == 0 && is_delicate && chance(&mut self.rng, ambushes) {
+            (standing.outage, standing.is_cut_off) =
+                (weighted(&mut self.rng, OUTAGE_LENGTHS), chance(&mut self.rng, 0.4));
         }
-        *left > 0
+        standing.outage > 0
     }
 
     /// Fails one request of an outage. Some outages end in a pause, so that others act while the doubt lasts.
     async fn suffer_outage(&mut self, run: &mut Run, actor: usize) -> Going {
-        let fault =
-            draw_fault(&mut self.rng, &[Fault::Error, Fault::LostReply, Fault::LatePut], run, actor, Lane::Main);
+        let kinds = [Fault::Error, Fault::LostReply, Fault::LatePut];
+        let kinds = &kinds[..if self.standings[actor].is_cut_off { 1 } else { kinds.len() }];
+        let fault = draw_fault(&mut self.rng, kinds, run, actor, Lane::Main);
         self.standings[actor].outage -= 1;
         run.step(actor, Lane::Main, fault).await?;
         if self.standings[actor].outage == 0 && run.is_busy(actor) && self.rng.bool() {

@@ -8,7 +8,9 @@ use super::hudi::with_hudi;
 use super::options::{
     content, options, with_changelog, with_merge_rule, with_old_version, with_partial_upserts, with_partitioned_keys,
 };
-use crate::schedule::{Actor, BUCKET_ENGINE, Concurrency, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing};
+use crate::schedule::{
+    Actor, BUCKET_ENGINE, Concurrency, FILLS_COLUMNS, Index, KEY_GENERATOR, Keys, Lock, Setup, Storage, Timing,
+};
 
 pub(super) const WRITER: &str = "writer";
 pub(super) const SERVICE: &str = "service";
@@ -48,6 +50,14 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
         with_old_version(with_hudi(with_remembered_deletes(with_changelog(drawn)), 0.22), 0.2)
     };
     with_users_schema(with_shifting_columns(with_partial_upserts(setup)))
+}
+
+pub(super) fn has_defaults(setup: &Setup) -> bool {
+    let is_threshold = |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits") || key == FILLS_COLUMNS;
+    let others = setup.options.iter().filter(|(key, _)| !is_threshold(key)).map(|(_, value)| value);
+    others.eq(["inline", "true"])
+        && !setup.has_hudi()
+        && (setup.index, setup.concurrency) == (Index::Bloom, Concurrency::Optimistic)
 }
 
 /// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.
@@ -94,7 +104,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         ],
     );
     let has_metadata_table = chance(rng, 0.4);
-    let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, rng.bool());
+    let (bucket, moves) = (Index::Bucket { buckets: weighted(rng, &[(2, 1), (1, 2), (1, 3)]) }, chance(rng, 0.7));
     let index = match keys {
         _ if is_non_blocking => bucket,
         Keys::Keyless => Index::Simple,
@@ -198,7 +208,6 @@ fn actors(rng: &mut Rng, concurrency: Concurrency, timing: Timing) -> Vec<Actor>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::schedule::FILLS_COLUMNS;
 
     /// Why some options are never drawn, and the starts of their names.
     const NOT_DRAWN: &[(&str, &[&str])] = &[
@@ -242,16 +251,8 @@ mod tests {
 
     #[test]
     fn half_of_the_seeds_run_the_shipped_defaults() {
-        let is_default = |setup: &Setup| {
-            let is_threshold =
-                |key: &str| THRESHOLDS.contains(&key) || key.contains(".commits") || key == FILLS_COLUMNS;
-            let others: Vec<_> = setup.options.iter().filter(|(key, _)| !is_threshold(key)).map(|(_, it)| it).collect();
-            others == ["inline", "true"]
-                && !setup.has_hudi()
-                && (setup.index, setup.concurrency) == (Index::Bloom, Concurrency::Optimistic)
-        };
         let setups = (0..2000).map(|seed| setup(&mut Rng::with_seed(seed), Isolation::Strict));
-        assert!(setups.filter(is_default).count() >= 1000);
+        assert!(setups.filter(has_defaults).count() >= 1000);
     }
 
     #[test]

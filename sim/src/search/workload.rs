@@ -131,7 +131,7 @@ impl Workload {
             keeps_columns: !setup.fills_missing_columns(),
             has_partial_upserts: setup.content.has_omitted_column,
             widens_by_type: setup.is_on("drawstring.schema.widen"),
-            guards: if chance(rng, 0.2) { 0.3 } else { 0.0 },
+            guards: if chance(rng, 0.25) { 0.35 } else { 0.0 },
             aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
             steps: if takes_steps && chance(rng, if has_changes { 0.5 } else { 0.2 }) { 0.5 } else { 0.0 },
             serializes: if is_blocking && chance(rng, 0.2) { 0.6 } else { 0.0 },
