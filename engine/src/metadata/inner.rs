@@ -1,6 +1,6 @@
 //! The metadata table as a table: its context, and its file groups as one snapshot of the outer table needs them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -267,14 +267,14 @@ impl Reader {
         let unknown: Vec<_> = partitions.iter().filter(|name| !known.contains_key(*name)).cloned().collect();
         if !unknown.is_empty() {
             let (context, commits) = (&self.inner.context, Vec::from_iter(self.snapshot.timeline.commits()));
-            let unlisted: Vec<_> = unknown.iter().filter(|it| !self.was_listed_ahead(it)).cloned().collect();
+            let unlisted = BTreeSet::from_iter(unknown.iter().filter(|it| !self.was_listed_ahead(it)).cloned());
             let listing = list_storage(context, Partitions::These(&unlisted));
             let (mut listed, _) = try_join(listing, context.commit_metadata_of(&commits)).await?;
             self.looks.fetch_add(usize::from(!unlisted.is_empty()), Ordering::SeqCst);
             for name in unknown {
                 let own = listed.remove(&name).or_else(|| self.listed_ahead.get(&name).cloned());
                 let own = own.map(|folder| (name.clone(), folder)).into_iter().collect();
-                let view = self.snapshot.assemble(own, Partitions::These(std::slice::from_ref(&name))).await?;
+                let view = self.snapshot.assemble(own, Partitions::These(&[name.clone()].into())).await?;
                 let groups = self.groups_in(&name, &view).await?;
                 known.insert(name, Arc::new(groups));
             }

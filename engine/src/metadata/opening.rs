@@ -2,6 +2,8 @@
 //!
 //! Each depends on the reply before it only for names, and those seldom change. So they go by the last catalog seen.
 
+use std::collections::BTreeSet;
+
 use futures::future::{OptionFuture, join, try_join3};
 
 use super::catalog::{Catalog, Definitions, FILES};
@@ -71,8 +73,8 @@ impl Opening {
 
 impl Listings {
     async fn load(context: &Context, catalog: &Catalog, ahead: Ahead<'_>) -> Result<Option<Self>> {
-        let names: Vec<String> = match ahead {
-            Ahead::Nothing => Vec::new(),
+        let names: BTreeSet<String> = match ahead {
+            Ahead::Nothing => BTreeSet::new(),
             Ahead::These(names) => names.iter().filter(|name| catalog.has(name)).map(ToString::to_string).collect(),
             Ahead::All => catalog.ready.iter().cloned().collect(),
         };

@@ -182,7 +182,7 @@ async fn plan(
     let mut known = None;
     let mut chosen: BTreeSet<String> = match (&by_key, partitions) {
         (Some(groups), _) => groups.iter().map(|(partition, _)| partition.clone()).collect(),
-        (None, Partitions::These(named)) => named.iter().cloned().collect(),
+        (None, Partitions::These(named)) => named.clone(),
         (None, _) => known.insert(reader.partitions().await?).clone(),
     };
     chosen.retain(|partition| partitions.contains(partition));

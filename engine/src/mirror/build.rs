@@ -220,7 +220,6 @@ pub(super) async fn derive_all(
     }
     let mut partitions: BTreeSet<String> = after.slices.iter().map(|slice| slice.partition.clone()).collect();
     partitions.extend(view.partitions.iter().filter(|_| definitions.has_partitioned_keys()).cloned());
-    let partitions = Vec::from_iter(partitions);
     let change = Change {
         before: None,
         after: &after,

@@ -56,7 +56,7 @@ pub(crate) async fn mirror_commit(
         }
     }
     let touched = added.keys().copied().chain(metadata.partition_to_replace_file_ids.keys().map(String::as_str));
-    let partitions: Vec<String> = touched.collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect();
+    let partitions = touched.map(str::to_owned).collect();
     let mut entries = BTreeMap::from([(FILES.to_owned(), new_file_entries(added))]);
     let (inner, has_indexes) = (reader.inner.clone(), reader.catalog.ready.len() > 1);
     let derived = derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions);
@@ -177,7 +177,7 @@ async fn derive(
     instant: &Instant,
     metadata: &CommitMetadata,
     held: &HeldRows,
-    partitions: &[String],
+    partitions: &BTreeSet<String>,
 ) -> Result<BTreeMap<String, Entries>> {
     let context = &locked.context.clone();
     let chosen = Partitions::These(partitions);

@@ -159,7 +159,7 @@ pub(super) struct Change<'a> {
     /// Absent for a build, and where no index of keys needs it.
     pub before: Option<&'a TableState>,
     pub after: &'a TableState,
-    pub partitions: &'a [String],
+    pub partitions: &'a BTreeSet<String>,
     /// The requested time of the commit; absent for a build, to which every file is new.
     pub time: Option<InstantTime>,
     /// Whether a commit with an earlier requested time may still come. Hudi merges by that time, so it would have

@@ -51,7 +51,7 @@ pub(super) fn changes(snapshot: Snapshot, increment: Increment, table: ReadSchem
     }
     let written = commits.iter().flat_map(|(_, it)| it.write_stats()).map(|stat| split_path(&stat.path).0);
     let replaced = commits.iter().flat_map(|(_, it)| it.partition_to_replace_file_ids.keys()).map(String::as_str);
-    let partitions = BTreeSet::from_iter(written.chain(replaced)).into_iter().map(str::to_owned).collect();
+    let partitions = written.chain(replaced).map(str::to_owned).collect();
     let (schema, table, slices) = (Arc::new(change_schema(&table)), Arc::new(table), OnceCell::new());
     let query = Arc::new(Query { snapshot, table, schema, output, since, partitions, slices });
     commits.sort_by_key(|(commit, _)| commit.completion);
@@ -73,7 +73,7 @@ struct Query {
     output: Output,
     since: InstantTime,
     /// Those that the commits of the range touch.
-    partitions: Vec<String>,
+    partitions: BTreeSet<String>,
     slices: OnceCell<PastSlices>,
 }
 

@@ -29,7 +29,7 @@ impl PastSlices {
     pub(super) async fn since(
         latest: &Snapshot,
         since: InstantTime,
-        partitions: &[String],
+        partitions: &BTreeSet<String>,
         table: &Arc<ReadSchema>,
     ) -> Result<Self> {
         let mut slices = Self::of(latest.reaching_back(since).await?, partitions, table).await?;
@@ -38,7 +38,7 @@ impl PastSlices {
     }
 
     /// For the time of `snapshot` alone.
-    pub(super) async fn of(snapshot: Snapshot, partitions: &[String], table: &Arc<ReadSchema>) -> Result<Self> {
+    pub(super) async fn of(snapshot: Snapshot, partitions: &BTreeSet<String>, table: &Arc<ReadSchema>) -> Result<Self> {
         let groups = metadata::listed_view(&snapshot, Partitions::These(partitions)).await?.groups;
         let meta = [COMMIT_TIME, RECORD_KEY, COMMIT_SEQNO].map(|name| Arc::new(Field::new(name, DataType::Utf8, true)));
         let columns: Vec<_> = meta.into_iter().chain(table.data_fields().iter().cloned()).collect();

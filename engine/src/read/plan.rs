@@ -35,10 +35,8 @@ pub(super) async fn current_slices(
     only: Option<&GroupId>,
 ) -> Result<Vec<FileSlice>> {
     let matches = |path: &str| may_match(snapshot, output, path);
-    let partitions = match only {
-        Some((partition, _)) => Partitions::These(std::slice::from_ref(partition)),
-        None => Partitions::Matching(&matches),
-    };
+    let own = only.map(|(partition, _)| [partition.clone()].into());
+    let partitions = own.as_ref().map_or(Partitions::Matching(&matches), Partitions::These);
     let mut view = metadata::pruned_view(snapshot, partitions, output.predicate.as_deref(), read_optimized).await?;
     view.groups.retain(|group| only.is_none_or(|(_, file_id)| group.file_id == *file_id));
     let mut slices: Vec<_> = view.groups.into_iter().filter_map(|group| group.current).collect();
@@ -133,8 +131,7 @@ impl Increment {
         }
         let stats = || self.commits.iter().flat_map(|(_, metadata)| metadata.write_stats());
         let touched: BTreeSet<_> = stats().map(|stat| (split_path(&stat.path).0, stat.file_id.as_str())).collect();
-        let mut partitions: Vec<String> = touched.iter().map(|&(partition, _)| partition.to_owned()).collect();
-        partitions.dedup();
+        let mut partitions: BTreeSet<_> = touched.iter().map(|&(partition, _)| partition.to_owned()).collect();
         partitions.retain(|path| may_match(snapshot, output, path));
         if partitions.is_empty() || !self.commits.iter().any(|(commit, _)| commit.is_write()) {
             return Ok((Vec::new(), None));

@@ -106,7 +106,7 @@ impl<'a> Rewriter<'a> {
     /// Finds exactly the files that the plan names.
     pub(super) async fn slices(&self, planned: &[PlannedSlice]) -> Result<Vec<FileSlice>> {
         let snapshot = self.snapshot;
-        let partitions = Vec::from_iter(planned.iter().map(|one| one.group.0.clone()).collect::<BTreeSet<_>>());
+        let partitions = planned.iter().map(|one| one.group.0.clone()).collect();
         let view = snapshot.view(Partitions::These(&partitions)).await?;
         let groups: BTreeMap<_, _> = view.groups.iter().map(|group| (group.id(), &group.slices)).collect();
         let is_compaction = snapshot.timeline.find(self.files.time, Action::Compaction).is_some();

@@ -121,7 +121,6 @@ impl Look {
             replaced.extend(metadata.partition_to_replace_file_ids.keys().cloned());
         }
         if !replaced.is_empty() {
-            let replaced = Vec::from_iter(replaced);
             let left = self.folders_among(Partitions::These(&replaced)).await?;
             changes.extend(replaced.iter().map(|folder| (folder.clone(), left.contains(folder))));
         }

@@ -13,7 +13,7 @@ use crate::format::file_name::PARTITION_METADATA;
 #[derive(Clone, Copy)]
 pub(crate) enum Partitions<'a> {
     All,
-    These(&'a [String]),
+    These(&'a BTreeSet<String>),
     Matching(&'a (dyn Fn(&str) -> bool + Send + Sync)),
 }
 
@@ -21,7 +21,7 @@ impl Partitions<'_> {
     pub(crate) fn contains(&self, partition: &str) -> bool {
         match self {
             Self::All => true,
-            Self::These(chosen) => chosen.iter().any(|one| one == partition),
+            Self::These(chosen) => chosen.contains(partition),
             Self::Matching(matches) => matches(partition),
         }
     }
@@ -51,7 +51,10 @@ pub(crate) struct ListedPartition {
 pub(crate) type Listed = BTreeMap<String, ListedPartition>;
 
 /// Those of `folders` that lie inside another table, each with that table's folder.
-pub(crate) async fn inside_other_tables(context: &Context, folders: &[String]) -> Result<BTreeMap<String, String>> {
+pub(crate) async fn inside_other_tables(
+    context: &Context,
+    folders: &BTreeSet<String>,
+) -> Result<BTreeMap<String, String>> {
     let mut by_outer: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
     for folder in folders {
         folder.match_indices('/').for_each(|(end, _)| by_outer.entry(&folder[..end]).or_default().push(folder));
@@ -68,7 +71,7 @@ pub(crate) async fn inside_other_tables(context: &Context, folders: &[String]) -
 /// Unlike Hudi this looks below a partition too: a value with a slash puts `ops/eu` inside `ops`.
 pub(crate) async fn list_storage(context: &Context, partitions: Partitions<'_>) -> Result<Listed> {
     let (mut level, descend) = match partitions {
-        Partitions::These(chosen) => (chosen.to_vec(), false),
+        Partitions::These(chosen) => (chosen.iter().cloned().collect(), false),
         _ => (vec![String::new()], true),
     };
     let mut listed = Listed::new();

@@ -33,8 +33,7 @@ impl Snapshot {
         }
         let context = &self.context;
         context.env.mark("file-of-unknown-commit");
-        let mut folders: Vec<_> = doubtful.iter().map(|(path, _)| split_path(path).0.to_owned()).collect();
-        folders.dedup();
+        let folders = doubtful.iter().map(|(path, _)| split_path(path).0.to_owned()).collect();
         if let Some(indexed) = index(self, Partitions::These(&folders)).await? {
             let paths =
                 indexed.iter().flat_map(|(folder, it)| it.files.iter().map(move |file| (&**folder, &*file.name)));

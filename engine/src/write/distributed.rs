@@ -199,7 +199,7 @@ impl WriteTask {
     }
 
     async fn slice(&self, snapshot: &Snapshot, file_id: &str) -> Result<FileSlice> {
-        let slices = snapshot.slices(Partitions::These(std::slice::from_ref(&self.partition))).await?;
+        let slices = snapshot.slices(Partitions::These(&[self.partition.clone()].into())).await?;
         let found = slices.into_iter().find(|slice| slice.file_id == file_id);
         found.ok_or_else(|| Error::conflict(format!("file group {file_id} has gone since the write was planned")))
     }

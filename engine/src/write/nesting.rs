@@ -34,7 +34,7 @@ pub(super) async fn check(
     }
     let existing: BTreeSet<&String> = view.partitions.iter().collect();
     let with_files: BTreeSet<&String> = view.groups.iter().map(|group| &group.partition).collect();
-    let first_written: Vec<_> = partitions.difference(&with_files).map(|partition| (*partition).clone()).collect();
+    let first_written = partitions.difference(&with_files).map(|partition| (*partition).clone()).collect();
     if let Some((partition, table)) = inside_other_tables(context, &first_written).await?.first_key_value() {
         return is_foreign(partition, table);
     }

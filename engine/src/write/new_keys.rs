@@ -48,14 +48,11 @@ impl NewKeys {
             stat.num_inserts > 0 || (stat.num_deletes > 0 && stat.log_version > 0 && context.keeps_ordered_deletes())
         };
         let grown = theirs.iter().filter(|stat| may_add_keys(stat) && is_in_scope(&stat.partition_path));
-        let grown: Vec<String> =
-            grown.map(|stat| stat.partition_path.clone()).collect::<BTreeSet<_>>().into_iter().collect();
-        if grown.is_empty() {
-            return Ok(());
-        }
+        let grown = BTreeSet::from_iter(grown.map(|stat| stat.partition_path.clone()));
+        let Some(first) = grown.first() else { return Ok(()) };
         // The keys of a distributed write are not here to compare.
         if ours.values().flatten().any(|chunk| chunk.origin().is_some()) {
-            return Err(Error::conflict(format!("a concurrent write also added keys to partition {:?}", grown[0])));
+            return Err(Error::conflict(format!("a concurrent write also added keys to partition {first:?}")));
         }
 
         // Their rows may have been compacted or clustered since, so every group with a new file is searched.

@@ -210,7 +210,7 @@ impl PendingWrite {
                 "with change capture and no meta columns, a transaction can write a file group once",
             ));
         }
-        let partitions = Vec::from_iter(groups.iter().map(|(partition, _)| partition.clone()).collect::<BTreeSet<_>>());
+        let partitions = groups.iter().map(|(partition, _)| partition.clone()).collect();
         let (old, new) =
             (before.slices(Partitions::These(&partitions)).await?, after.slices(Partitions::These(&partitions)).await?);
         let reader = SliceReader::new(&after, layout.rows.clone()).await?;
@@ -280,7 +280,7 @@ impl PendingWrite {
         partitions.iter().try_for_each(|partition| check_partition_path(partition))?;
         let schema = FoundSchema::load(snapshot).await?;
         let mut replaced: BTreeMap<_, _> = partitions.iter().map(|partition| (partition.clone(), Vec::new())).collect();
-        let distinct: Vec<String> = replaced.keys().cloned().collect();
+        let distinct = replaced.keys().cloned().collect();
         replaced.extend(live_groups(&snapshot.checked_view(Partitions::These(&distinct)).await?));
         if !must_commit && replaced.values().all(Vec::is_empty) {
             return Ok(None);

@@ -61,7 +61,8 @@ async fn survey(snapshot: &Snapshot, staged: &Staged) -> Result<Survey> {
     // One listing shows that a new table's folder is empty, where each partition would take one.
     let is_first = snapshot.timeline.commits().next().is_none() && !context.env.store.is_file_system();
     let sees_all = staged.is_global || operation == Operation::InsertOverwriteTable || is_first;
-    let view = snapshot.checked_view(if sees_all { Partitions::All } else { Partitions::These(&names) }).await?;
+    let written = names.iter().cloned().collect();
+    let view = snapshot.checked_view(if sees_all { Partitions::All } else { Partitions::These(&written) }).await?;
     let buckets = match staged.keying.index.buckets().filter(|_| !staged.is_global) {
         Some(rule) => rule.in_partitions(snapshot, &names).await?,
         None => BTreeMap::new(),

@@ -45,7 +45,7 @@ impl KeyChanges {
         let change = Change {
             before: Some(before),
             after,
-            partitions: &[],
+            partitions: &Default::default(),
             time: None,
             may_be_overtaken: false,
             definitions: &Default::default(),

@@ -1,6 +1,6 @@
 //! Putting right the entries that are in doubt.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::changes::{KeyChanges, commit_of, holders, stands, state_of};
 use crate::Result;
@@ -33,7 +33,7 @@ async fn put_right(index: &HBaseIndex, snapshot: &Snapshot, keys: &[&str]) -> Re
 /// Gives each key of the doubted groups an entry that leads to it.
 async fn check_groups(index: &HBaseIndex, snapshot: &Snapshot, head: &Head, doubts: &Doubts) -> Result<()> {
     let groups = doubts.groups();
-    let partitions = Vec::from_iter(groups.iter().map(|(partition, _)| partition.clone()).collect::<BTreeSet<_>>());
+    let partitions = groups.iter().map(|(partition, _)| partition.clone()).collect();
     let partitions = if doubts.is_total { Partitions::All } else { Partitions::These(&partitions) };
     let (mut now, view) = state_of(snapshot, partitions).await?;
     now.slices.retain(|slice| doubts.is_total || groups.contains(&slice.group_id()));

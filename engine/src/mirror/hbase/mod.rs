@@ -58,7 +58,7 @@ pub(crate) async fn before_commit(
     let head = mend(&index, &before, &head, &doubts).await?;
 
     let written = metadata.partition_to_write_stats.keys().chain(metadata.partition_to_replace_file_ids.keys());
-    let partitions = Vec::from_iter(written.cloned().collect::<BTreeSet<_>>());
+    let partitions = written.cloned().collect();
     let after = before.as_if_completed(instant, metadata);
     let (old, _) = state_of(&before, Partitions::These(&partitions)).await?;
     let (new, _) = state_of(&after, Partitions::These(&partitions)).await?;

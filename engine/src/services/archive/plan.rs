@@ -53,12 +53,12 @@ pub(super) async fn plan(snapshot: &Snapshot) -> Result<Vec<Instant>> {
 
 /// Without a metadata table, only an active commit shows a reader that one of its files is lost.
 async fn refuse_to_hide_loss(snapshot: &Snapshot, commits: &[&Instant]) -> Result<()> {
-    if metadata::indexed_files(snapshot, Partitions::These(&[])).await?.is_some() {
+    if metadata::indexed_files(snapshot, Partitions::These(&BTreeSet::new())).await?.is_some() {
         return Ok(());
     }
     let wrote = snapshot.context.commit_metadata_of(commits).await?;
     let partitions: BTreeSet<_> = wrote.iter().flat_map(|one| one.partition_to_write_stats.keys().cloned()).collect();
-    snapshot.slices(Partitions::These(&Vec::from_iter(partitions))).await.map(drop)
+    snapshot.slices(Partitions::These(&partitions)).await.map(drop)
 }
 
 /// The earliest time that the cleaner or the compaction trigger still needs on the active timeline.
@@ -89,7 +89,7 @@ async fn keep_replacements_in_force(snapshot: &Snapshot, commits: &[&Instant], c
     if partitions.is_empty() {
         return Ok(count);
     }
-    let view = snapshot.view(Partitions::These(&Vec::from_iter(partitions))).await?;
+    let view = snapshot.view(Partitions::These(&partitions)).await?;
     // Once its commit is pruned, a file that a pending clean is to delete counts for us no more, and for Hudi it does.
     let is_cleaning = snapshot.loaded.pending_of(Action::Clean).next().is_some();
     let first = commits.iter().position(|commit| replacing.contains(commit));

@@ -39,7 +39,7 @@ pub(super) fn rewrites(commit: &CommitMetadata) -> impl Iterator<Item = &WriteSt
 }
 
 /// The partitions where a commit that the last clean did not consider has made a slice obsolete.
-pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<String>> {
+pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<BTreeSet<String>> {
     let timeline = &snapshot.timeline;
     let commits: Vec<_> = if snapshot.context.settings.clean_policy == CleanPolicy::FileVersions {
         let last = timeline.last_time_of(Action::Clean);
@@ -56,7 +56,7 @@ pub(super) async fn recently_superseded(snapshot: &Snapshot) -> Result<Vec<Strin
         let rewritten = rewrites(&metadata).map(|stat| &stat.partition_path);
         partitions.extend(rewritten.chain(replaces.map(|(name, _)| name)).cloned());
     }
-    Ok(Vec::from_iter(partitions))
+    Ok(partitions)
 }
 
 /// What a clean must keep.

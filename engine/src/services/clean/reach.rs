@@ -14,7 +14,7 @@ use crate::{Result, metadata};
 const SAMPLED_PARTITIONS: usize = 100;
 
 /// `None` stands for all partitions.
-pub(super) struct Reach(Option<Vec<String>>);
+pub(super) struct Reach(Option<BTreeSet<String>>);
 
 impl Reach {
     /// On a large table an automatic clean takes the partitions of the active commits and rollbacks, those that
@@ -36,10 +36,10 @@ impl Reach {
             let plan = context.plan::<RollbackPlan>(rollback).await?.unwrap_or_default();
             chosen.extend(plan.rollback_requests.iter().map(|request| request.partition_path.clone()));
         }
-        Ok(Self(Some(Vec::from_iter(chosen))))
+        Ok(Self(Some(chosen)))
     }
 
     pub fn partitions(&self) -> Partitions<'_> {
-        self.0.as_deref().map_or(Partitions::All, Partitions::These)
+        self.0.as_ref().map_or(Partitions::All, Partitions::These)
     }
 }
