@@ -8,7 +8,7 @@ use drawstring_model::stored::{Action, Instant, Name, State, Timeline};
 use drawstring_model::{Invariant, Time, Value};
 
 use super::{Call, Check, Failure, Judge};
-use crate::rows::{ADDED, BACK};
+use crate::rows::{ADDED, BACK, FRONT};
 use crate::run::Going;
 use crate::schedule::{
     Clauses, Concurrency, Fault, Index, InputRow, Operation, PARTITIONED_KEYS, Read, Service, Storage, Verdict, Way,
@@ -167,6 +167,7 @@ impl Judge {
                 // Which columns a shift names depends on those that the table had as it began.
                 let has_raced = self.setup.content.shifts_to.is_some() && (call.is_disturbed || call.moments.len() > 1);
                 has_raced
+                    || self.may_lack_front()
                     || call.saw(has_no_schema)
                     || call.states.iter().any(|table| table.files.keys().any(logs_partial))
             }
@@ -178,7 +179,9 @@ impl Judge {
                 let names = |column| question.filter.as_ref().is_some_and(|filter| filter.names(column));
                 let may_be_unshifted =
                     || is_past || self.standing_throughout(call).all(|it| self.attempts.contains_key(&it));
-                (names(ADDED) && (is_past || self.column_adder(call).is_none()))
+                let wants_front = names(FRONT) || question.columns.iter().any(|column| column == FRONT);
+                (wants_front && self.may_lack_front())
+                    || (names(ADDED) && (is_past || self.column_adder(call).is_none()))
                     || (names(BACK) && self.setup.content.shifts_to.is_some() && may_be_unshifted())
             }
             Operation::Service(Service::Savepoint { .. }) => {
@@ -215,6 +218,10 @@ impl Judge {
         }
     }
 
+    fn may_lack_front(&self) -> bool {
+        self.setup.content.frees_name && self.changes_columns
+    }
+
     fn may_lack_columns(&self, write: &Write) -> bool {
         let widest = self.with_all_columns(write.clone());
         write.kind.has_rows() && widest != *write
@@ -222,7 +229,8 @@ impl Judge {
 
     /// Even a first load fails if the files that it reads go.
     fn may_fail_to_ingest(&self, call: &Call) -> bool {
-        call.met_pending(Action::Clean) || call.met_pending(Action::Restore) || call.saw(has_no_schema)
+        let loses_files = call.met_pending(Action::Clean) || call.met_pending(Action::Restore);
+        loses_files || call.saw(has_no_schema) || self.may_lack_front()
     }
 
     /// Whether a delete with a null partition value has a key that was written to another partition.
@@ -284,7 +292,8 @@ impl Judge {
                 }
                 // Two first writes may give the columns in different orders.
                 let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
-                if write.evolves() || theirs.evolves() || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
+                let evolves = write.evolves() || theirs.evolves() || self.may_lack_front();
+                if evolves || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }
                 if self.setup.concurrency == Concurrency::NonBlocking && write.unchanged_since.is_none() {

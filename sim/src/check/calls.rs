@@ -84,6 +84,15 @@ impl Judge {
                 .map(|it| it.requested)
                 .filter(is_unclaimed)
                 .collect(),
+            unerased: match operation.kind() {
+                "erase" => files
+                    .iter()
+                    .map(|(path, _)| path)
+                    .filter(|it| path::indexes_values(it))
+                    .map(str::to_owned)
+                    .collect(),
+                _ => Default::default(),
+            },
             began_with: [path::PROPERTIES, path::SETTINGS].map(|path| files.get(path).cloned()),
             notes: Shared::<Notes>::default(),
             operation,

@@ -80,6 +80,8 @@ struct Call {
     began_in_archival: bool,
     /// The pending plans that nobody had taken when it began.
     unclaimed: BTreeSet<Time>,
+    /// For an erasure, the files of statistics and indexes that it found, and has not deleted.
+    unerased: BTreeSet<String>,
     /// The table's properties and settings when it began.
     began_with: [Option<Bytes>; 2],
 }

@@ -73,9 +73,11 @@ impl Judge {
         Some(Invariant::Durable.broken(format!("write {requested} put nulls in the column that {adder} added")))
     }
 
-    /// Input names the columns that the table had when it was read.
+    /// Input names the columns that the table had when it was read, if it had any.
     fn misplaced(&self, requested: Time, read_at: Time) -> Option<Violation> {
-        let since = &self.history.committed(Time::MAX) - &self.history.committed(read_at);
+        let seen = self.history.committed(read_at);
+        seen.iter().find(|time| self.attempts.get(time).is_some_and(|it| it.write.kind.has_rows()))?;
+        let since = &self.history.committed(Time::MAX) - &seen;
         let shift = since
             .into_iter()
             .find(|time| self.shape.content.has_shifting_columns && !self.attempts.contains_key(time))?;
@@ -103,6 +105,8 @@ impl Judge {
         let held = files
             .find_map(|(name, file)| Some((name, file.content.entries().filter_map(|(_, row)| row).find(is_gone)?)));
         let remnant = held.map(|(name, row)| Check::Tidy.finding(format!("{name} still holds {row} after {write}")));
+        let indexed = call.unerased.first().filter(|_| is_whole);
+        let remnant = remnant.or(indexed.map(|path| Check::Tidy.finding(format!("{path} is left after {write}"))));
         remnant.map_or(Ok(()), |finding| self.fail(finding, self.stray))
     }
 

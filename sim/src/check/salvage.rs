@@ -14,11 +14,20 @@ use crate::run::Going;
 use crate::schedule::Service;
 
 impl Judge {
-    /// One of the files that a query needs. A repair would also take up stray files and pending plans.
-    pub fn file_to_damage(&self, choice: usize) -> Option<Name> {
-        let files: Vec<_> = self.table.slices(Reader::Named, Time::MAX).values().flat_map(|it| it.files()).collect();
+    /// The files that a query needs, but none beside stray files or pending plans, which a repair would also take up.
+    fn damageable(&self) -> Vec<&Name> {
         let is_at_rest = self.stray.is_none() && !self.has_repeats && self.table.timeline.pending().next().is_none();
-        files.get(choice % files.len().max(1)).filter(|_| is_at_rest).copied().cloned()
+        self.table.slices(Reader::Named, Time::MAX).values().flat_map(|it| it.files()).filter(|_| is_at_rest).collect()
+    }
+
+    pub fn file_to_damage(&self, choice: usize) -> Option<Name> {
+        let files = self.damageable();
+        files.get(choice % files.len().max(1)).copied().cloned()
+    }
+
+    pub fn log_of_archived_commit(&self) -> Option<Name> {
+        let is_archived = |file: &Name| self.table.timeline.get(file.time).is_some_and(|it| it.is_archived);
+        self.damageable().into_iter().find(|file| file.is_log() && is_archived(file) && self.must_miss(file)).cloned()
     }
 
     /// Whether a query must notice that the file is gone. Only the metadata table knows those of archived commits.

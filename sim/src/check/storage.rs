@@ -137,6 +137,7 @@ impl Judge {
             call.is_disturbed |= is_by_another && !matches!(change.kind, Kind::Lease | Kind::Heartbeat);
             call.met_metadata_clean |=
                 is_by_another && !change.is_put && path::in_metadata_table(change.path).is_some();
+            call.unerased.retain(|path| change.is_put || path != change.path);
             call.least_retained = call.least_retained.min(self.policy.retained);
             call.met.extend((change.path == path::PROPERTIES).then_some("index"));
             call.met.extend((change.path == path::SETTINGS).then_some("alter"));

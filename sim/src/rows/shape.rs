@@ -31,7 +31,7 @@ pub(crate) const ADDED: &str = "added";
 pub(crate) const KEY: &str = "key";
 pub(crate) const PART: &str = "part";
 pub(crate) const DELETES_HOURS: &str = "drawstring.deletes.retained.hours";
-const PARITY: &str = "parity";
+pub(crate) const PARITY: &str = "parity";
 const DAY: &str = "day";
 
 /// How the columns of a write differ from those that the table began with.

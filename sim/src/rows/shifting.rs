@@ -7,7 +7,7 @@ use super::arrays::array;
 use super::cell::{Cell, Cells};
 use crate::schedule::{Content, Type};
 
-const FRONT: &str = "c_front";
+pub(crate) const FRONT: &str = "c_front";
 pub(crate) const BACK: &str = "c_back";
 const NEST: &str = "c_nest";
 const RENEWED: &str = "f1";
@@ -35,6 +35,7 @@ impl Content {
         let in_arrow = |kind: &Type| array(kind, &[]).data_type().clone();
         let changes = SHIFT.into_iter().skip(usize::from(!has_back));
         let shift = changes.fold(Alteration::new(), |all, change| match change {
+            ColumnChange::Add(_) if self.frees_name => all,
             ColumnChange::Add(name) => all.add_column(name, in_arrow(&self.front_type())),
             ColumnChange::Rename(old, new) => all.rename_column(old, new),
             ColumnChange::Drop(name) => all.drop_column(name),

@@ -1,4 +1,4 @@
-//! The end of one run in six: a data file is damaged, work may go on, and the operator repairs the table.
+//! The end of some runs: a data file is damaged, work may go on, and the operator repairs the table.
 
 use drawstring::ErrorKind;
 use drawstring::env::{PutMode, join};
@@ -17,11 +17,21 @@ impl Run {
     pub(super) async fn damage_and_repair(&mut self) -> Going {
         let mut rng = fastrand::Rng::with_seed(self.setup.entropy ^ 3).fork();
         // A schedule that is written out has no entropy.
-        let is_due = self.setup.entropy != 0 && rng.u8(..6) == 0 && self.setup.isolation == Isolation::Strict;
-        let damaged = self.judge.file_to_damage(rng.usize(..)).filter(|_| is_due && self.without.is_empty());
+        let may_damage =
+            self.setup.entropy != 0 && self.setup.isolation == Isolation::Strict && self.without.is_empty();
+        let (kind, choice) = (rng.u8(..6), rng.usize(..));
+        // Nothing but the metadata table shows the loss of an old log, and a compaction would make it final.
+        let old_log = self.judge.log_of_archived_commit().filter(|_| kind > 2);
+        let is_aimed = old_log.is_some();
+        let damaged =
+            old_log.or_else(|| self.judge.file_to_damage(choice).filter(|_| kind == 0)).filter(|_| may_damage);
         let Some(damaged) = damaged else { return Ok(()) };
         let path = damaged.path.to_string();
-        let rest = self.files.get(&path).filter(|_| rng.bool()).map(|bytes| bytes.slice(..rng.usize(..bytes.len())));
+        let rest = self
+            .files
+            .get(&path)
+            .filter(|_| rng.bool() && !is_aimed)
+            .map(|bytes| bytes.slice(..rng.usize(..bytes.len())));
         let request = match rest.clone() {
             Some(bytes) => Request::Put { path: path.clone(), bytes, mode: PutMode::Overwrite },
             None => Request::Delete { path: path.clone() },
@@ -31,7 +41,7 @@ impl Run {
         // A handle would still have the file in its cache.
         self.restart(self.actors().end);
         let services = [Service::Compact, Service::Cluster, Service::ScheduleCompaction, Service::ScheduleClustering];
-        let rewrites = services.get(rng.usize(..5)).copied();
+        let rewrites = services.get(rng.usize(..if is_aimed { 2 } else { 5 })).copied();
         if let Some(service) = rewrites.filter(|_| rest.is_some() || self.judge.must_miss(&damaged)) {
             self.operate(Job::Service(service, None)).await?;
             let read = self.operate(Job::Query(Query::Snapshot)).await?;

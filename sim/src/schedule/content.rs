@@ -22,6 +22,9 @@ pub struct Content {
     /// turns its ints into this type, and gives a struct a new field in place of an old one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shifts_to: Option<Type>,
+    /// Whether such a shift leaves it to the next write to add the column whose name it has freed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub frees_name: bool,
     /// Whether rows go without `_hoodie_is_deleted`, as those of most tables do. None can then be an ordered delete.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_delete_mark: bool,

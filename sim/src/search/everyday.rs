@@ -34,6 +34,7 @@ pub(super) fn with_shifting_columns(mut setup: Setup) -> Setup {
     setup.content.has_shifting_columns = fits && chance(rng, 0.2);
     let types = [(2, Type::Text), (1, Type::Int), (1, Type::Long), (1, Type::Double), (1, Type::Decimal(12, 2))];
     setup.content.shifts_to = (setup.content.has_shifting_columns && chance(rng, 0.6)).then(|| weighted(rng, &types));
+    setup.content.frees_name = setup.content.shifts_to.is_some() && chance(rng, 0.4);
     setup
 }
 

@@ -22,7 +22,7 @@ pub(super) enum Kind {
 pub(super) struct Mix {
     /// With weights. The first is the commonest write.
     pub usual: Vec<(u32, Kind)>,
-    /// Every service that fits the table. Any of them may cut in while an instant is pending.
+    /// Every service and plain write that fits the table. Any of them may cut in while an instant is pending.
     pub intruders: Vec<Kind>,
 }
 
@@ -145,7 +145,10 @@ pub(super) fn mix(rng: &mut Rng, setup: &Setup) -> Mix {
     let mut dwelt_on = rng.choose_multiple(places(true), services);
     dwelt_on.extend(rng.choose_multiple(places(false), others));
     let upkeep = weighted(rng, &[(1, 1), (2, 2)]);
-    let fitting = families.iter().filter(|(probability, _, kinds)| *probability > 0.0 && is_service(kinds));
+    let may_intrude = |kind: &Kind| {
+        matches!(kind, Kind::Service(_) | Kind::Write(_)) && !matches!(kind, Kind::Write(WriteKind::Merge(_)))
+    };
+    let fitting = families.iter().filter(|(probability, _, kinds)| *probability > 0.0 && may_intrude(&kinds[0]));
     let mut mix = Mix { usual: Vec::new(), intruders: fitting.flat_map(|family| family.2).copied().collect() };
     for (at, (probability, most, kinds)) in families.into_iter().enumerate() {
         let (probability, most) = match breadth {

@@ -263,7 +263,7 @@ pub(super) fn content(rng: &mut Rng, keys: Keys, options: &BTreeMap<String, Stri
             rng,
             &[
                 (3, KeyValues::Plain),
-                (2, KeyValues::Awkward),
+                (if keys == Keys::Complex { 6 } else { 2 }, KeyValues::Awkward),
                 (1, KeyValues::Numbers),
                 (1, KeyValues::Dates),
                 (1, KeyValues::Lengthy),

@@ -4,7 +4,7 @@ use drawstring::format::schema::{COMMIT_TIME, PARTITION_PATH, RECORD_KEY};
 use fastrand::Rng;
 
 use super::swarm::{chance, weighted};
-use crate::rows::{ADDED, BACK, KEY, PART, Shape, VALUE};
+use crate::rows::{ADDED, BACK, KEY, PARITY, PART, Shape, VALUE};
 use crate::schedule::{InputRow, Keys, Predicate, Question, Read, Setup, Test};
 
 /// How many of the latest rows the literals come from. Older ones have mostly been replaced.
@@ -69,8 +69,12 @@ impl Questions {
     /// The commonest question: one row by its key, or by another column that can have an index.
     fn look_up(&self, rng: &mut Rng) -> Predicate {
         let has_key = self.names.iter().any(|name| name == KEY);
-        let column = weighted(rng, &[(3 * u32::from(has_key), KEY), (1, VALUE), (1, &self.repeating)]).to_owned();
-        Predicate::Test { column, test: Test::Equal, like: [rng.choice(&self.written).copied().unwrap_or_default(); 2] }
+        let column = weighted(rng, &[(3 * u32::from(has_key), KEY), (1, VALUE), (1, &self.repeating)]);
+        let like = [rng.choice(&self.written).copied().unwrap_or_default(); 2];
+        let equals = |column: &str| Predicate::Test { column: column.to_owned(), test: Test::Equal, like };
+        let rest = [PARITY, PART].into_iter().filter(|name| column == KEY && self.names.iter().any(|it| it == name));
+        let rest = Vec::from_iter(rest.filter(|name| chance(rng, if *name == PARITY { 0.8 } else { 0.3 })));
+        rest.into_iter().fold(equals(column), |all, name| Predicate::And([all, equals(name)].into()))
     }
 
     fn predicate(&self, rng: &mut Rng, depth: u8) -> Predicate {

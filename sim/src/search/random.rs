@@ -27,9 +27,9 @@ const MOST_DECISIONS: u32 = 20_000;
 /// The share of services without work that are run all the same.
 const IDLE_SERVICES: f64 = 0.2;
 
-/// How likely the next operation is to be any service at all, while a write or a service is pending.
-const AT_A_WRITE: f64 = 0.1;
-const AT_A_SERVICE: f64 = 0.35;
+/// How likely the next operation is to be of any kind at all, while a write or a service is pending.
+const AT_A_WRITE: f64 = 0.18;
+const AT_A_SERVICE: f64 = 0.4;
 
 /// How likely a service that has not ended is to be started again, as its rival or in its place.
 const AGAIN: f64 = 0.3;
@@ -129,6 +129,7 @@ impl RandomScheduler {
         // Over half of the runs have the defaults. The others have far more combinations to cover, and get more time each.
         let (short, long) = if has_defaults(setup) { (8, 1) } else { (1, 3) };
         let lengths = [(short, (0, 8)), (6, (3, 12)), (1 + long, (0, 28)), (1 + long, (12, 14)), (long, (30, 12))];
+        let needs_rivals = workload.needs_rivals() || setup.concurrency == Concurrency::NonBlocking;
         let (calm, operations) = if workload.starts_empty() { (0, 7) } else { weighted(&mut rng, &lengths) };
         Self {
             warm_up: if workload.starts_empty() { 0 } else { weighted(&mut rng, &[(2, 0), (3, 1), (1, 3)]) },
@@ -140,7 +141,7 @@ impl RandomScheduler {
             switches: if strategy == Strategy::Uniform { weighted(&mut rng, &[(1, 4.0), (1, 20.0)]) } else { 0.5 },
             stalls: weighted(&mut rng, &[(1, 0.1), (2, 0.3), (2, 0.6)]),
             faults: weighted(&mut rng, &[(3, 0.0), (4, 0.1), (2, 0.25), (1, 0.6)]),
-            overlaps: weighted(&mut rng, &[(2, 0.0), (2, 0.3), (1, 0.7)]),
+            overlaps: weighted(&mut rng, &[(if needs_rivals { 0 } else { 2 }, 0.0), (2, 0.3), (1, 0.7)]),
             bad_reads: weighted(&mut rng, &[(3, 0.0), (1, 0.08)]),
             lost_replies: weighted(&mut rng, &[(7, 0.0), (1, 0.2)]),
             pauses: weighted(&mut rng, &[(2, 0.0), (1, 0.3), (1, 0.7)]),
@@ -299,7 +300,9 @@ impl RandomScheduler {
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
         let is_between_pages = !is_in_lock && run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
-        let may_wait = (has_left_lock || (is_between_pages && only_reads)) && !self.standings[actor].has_waited;
+        let is_paging = is_between_pages && only_reads && chance(&mut self.rng, 0.4);
+        let may_wait =
+            is_paging || (has_left_lock && (!self.standings[actor].has_waited || self.standings[actor].is_service));
         if may_wait && chance(&mut self.rng, self.overlaps) {
             let stalled_until = self.begun + self.rng.u32(2..=3);
             self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };

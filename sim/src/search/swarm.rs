@@ -62,7 +62,7 @@ pub(super) fn has_defaults(setup: &Setup) -> bool {
 
 /// A table as a user makes it who gives a type, a key, partitions and an ordering field, and no options.
 fn by_default(rng: &mut Rng, isolation: Isolation) -> Setup {
-    let keys = weighted(rng, &[(6, Keys::NonPartitioned), (8, Keys::Simple), (2, Keys::Complex), (1, Keys::Keyless)]);
+    let keys = weighted(rng, &[(6, Keys::NonPartitioned), (8, Keys::Simple), (3, Keys::Complex), (1, Keys::Keyless)]);
     let drawn = with_options(rng, isolation);
     let mut options = drawn.options.clone();
     options.retain(|key, _| THRESHOLDS.contains(&key.as_str()));
@@ -97,7 +97,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         &[
             (6, Keys::NonPartitioned),
             (8, Keys::Simple),
-            (2, Keys::Complex),
+            (3, Keys::Complex),
             (1, Keys::Timestamp),
             (1, Keys::Custom),
             (u32::from(!is_non_blocking), Keys::Keyless),

@@ -8,8 +8,8 @@ use super::questions::Questions;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETES_HOURS, PARTITIONS};
 use crate::schedule::{
-    Concurrency, Condition, Index, InputRow, Keys, Operation, Question, Read, Service, Setup, Verdict, Way, Write,
-    WriteKind,
+    Concurrency, Condition, Index, InputRow, Keys, Operation, OrderingValues, Question, Read, Service, Setup, Verdict,
+    Way, Write, WriteKind,
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
@@ -32,6 +32,8 @@ pub(super) struct Workload {
     most_rows: u8,
     /// How many ordering values are in use at a time. With one, the order of merging decides.
     orderings: u32,
+    /// Otherwise they stay near 0, which some blocks take for none.
+    orderings_rise: bool,
     /// Whether inserts take keys that the table may have.
     duplicates: bool,
     /// Whether overwrites can take such keys without duplicating one in another partition.
@@ -116,7 +118,8 @@ impl Workload {
             echoes: weighted(rng, &[(1, 0.0), (2, 0.4), (1, 0.7)]),
             recent: Vec::new(),
             most_rows: if is_wide { rng.u8(4..=10) } else { rng.u8(1..=4) },
-            orderings: weighted(rng, &[(1, 1), (4, 4)]),
+            orderings: weighted(rng, &[(1, 1), (3, 4), (1, 6)]),
+            orderings_rise: chance(rng, if setup.content.ordering == OrderingValues::Ints { 0.3 } else { 0.75 }),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
             ordered_deletes: if has_keys && !duplicates && !setup.content.lacks_delete_mark && chance(rng, 0.85) {
@@ -158,6 +161,11 @@ impl Workload {
             Self { mix, keys, most_rows, queued: Vec::new(), reads_first: 0.0, in_tasks: 0.0, validates: 0.0, ..self };
         let plain = Self { versions: 0.0, quarantines: 0.0, ..plain };
         Self { adds_column: 0.0, widens: 0.0, guards: 0.0, aborts: 0.0, steps: 0.0, serializes: 0.0, ..plain }
+    }
+
+    /// Whether it has writes whose promises are about concurrent ones.
+    pub fn needs_rivals(&self) -> bool {
+        self.serializes + self.validates + self.guards > 0.0
     }
 
     /// Whether its first operations are to meet an empty table.
@@ -375,7 +383,7 @@ impl Workload {
         let row = InputRow {
             key,
             partition: partition.unwrap_or_else(|| rng.u8(..self.partitions)),
-            ordering: rng.u32(..self.orderings) + self.value / 16,
+            ordering: rng.u32(..self.orderings) + if self.orderings_rise { self.value / 16 } else { 0 },
             value: if matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::Update(_)) {
                 rng.u32(..=self.value)
             } else {

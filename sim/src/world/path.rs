@@ -130,6 +130,11 @@ pub(crate) fn in_metadata_table(path: &str) -> Option<&str> {
     path.strip_prefix(METADATA_TABLE).map(|inner| inner.trim_start_matches('/'))
 }
 
+/// Whether it is a file of the metadata table that can hold values of the table's columns.
+pub(crate) fn indexes_values(path: &str) -> bool {
+    in_metadata_table(path).is_some_and(|inner| !inner.starts_with("files/") && matches!(kind(inner), Kind::Data(_)))
+}
+
 /// Goes by the shape of the name, since the time of a build can be too long for a [`Time`].
 pub(crate) fn completes_metadata_instant(path: &str) -> bool {
     let parts = in_metadata_table(path).and_then(|inner| inner.rsplit_once('/'));
