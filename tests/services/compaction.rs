@@ -37,7 +37,7 @@ async fn a_straddling_write_outlasts_an_archival_that_leaves_no_signs_and_a_prun
 
     let (ours, aside) = (fixture.path().join(".hoodie/.drawstring"), fixture.path().with_file_name("aside"));
     std::fs::rename(&ours, &aside).unwrap();
-    assert!(fixture.table.run(&Service::Archive).await.unwrap().unwrap().instants.contains(&straddler.instant));
+    assert!(fixture.table.run(&Service::Archive).await.unwrap()[0].instants.contains(&straddler.instant));
     std::fs::remove_dir_all(&ours).unwrap();
     std::fs::rename(&aside, &ours).unwrap();
     std::fs::remove_dir_all(fixture.path().join(".hoodie/timeline/history")).unwrap();

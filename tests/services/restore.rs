@@ -110,3 +110,28 @@ async fn a_restore_past_archival_takes_back_rows_and_versions_and_tells_follower
         fixture.assert_healthy().await;
     }
 }
+
+#[tokio::test]
+async fn a_restore_past_a_pruning_finds_the_version_of_its_time_or_is_refused() {
+    let settings =
+        [("hoodie.clean.commits.retained", "1"), ("hoodie.keep.min.commits", "2"), ("hoodie.keep.max.commits", "3")];
+    let fixture = Fixture::new(BOTH_TYPES[0], &settings).await;
+    let load = async |key: u64, has_version: bool| {
+        let terms = if has_version { WriteOptions::new().app_version("job", key) } else { WriteOptions::new() };
+        let rows = input([batch(&[(&key.to_string(), "p", 0, "x")])]);
+        fixture.table.with(terms).write(Operation::BulkInsert, rows).await.unwrap().instant
+    };
+    let mut times = Vec::new();
+    for key in 0..10 {
+        times.push(load(key, [0, 4, 5].contains(&key)).await);
+        if key == 4 {
+            fixture.run(Service::Archive).await;
+            std::fs::remove_dir_all(fixture.path().join(".hoodie/timeline/history")).unwrap();
+        }
+    }
+    fixture.run(Service::Archive).await;
+
+    assert_mentions(&fixture.table.restore(&times[3]).await.unwrap_err(), "app:job by then were pruned");
+    fixture.table.restore(&times[4]).await.unwrap();
+    assert_eq!((fixture.rows().await.len(), fixture.table.app_version("job").await.unwrap()), (5, Some(4)));
+}

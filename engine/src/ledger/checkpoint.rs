@@ -12,6 +12,7 @@ use super::{SourceFile, archived, offsets};
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
 use crate::format::streamer;
+use crate::read::has_pruned_commit_after;
 use crate::timeline::{Instant, InstantTime};
 use crate::txn::CHECKPOINT_PREFIX;
 use crate::view::Snapshot;
@@ -138,11 +139,17 @@ pub(crate) async fn as_after(
     let mut entries = BTreeMap::new();
     for key in BTreeSet::from_iter(undone.iter().flat_map(|commit| Checkpoint::keys_in(commit))) {
         let (mut then, mut search) = (Loaded { key, ..Loaded::default() }, Search::default());
-        if !then.search(snapshot, kept.iter().rev().copied().collect(), &mut search).await? && !search.found.is_empty()
-        {
-            return Err(then.pruned());
-        }
+        let is_whole = then.search(snapshot, kept.iter().rev().copied().collect(), &mut search).await?;
+        let was_begun = !search.found.is_empty();
         search.found.into_iter().rev().for_each(|(_, checkpoint)| then.files.extend(checkpoint.files));
+        // A position is whole in each commit. Files that were taken for not loaded would be loaded twice.
+        if !is_whole && then.position().is_none() && (was_begun || then.may_have_been_pruned(snapshot).await?) {
+            return Err(Error::unsupported(format!(
+                "cannot restore to a commit that archival has passed: those that say what had been loaded from {} by \
+                 then were pruned from the history",
+                then.source()
+            )));
+        }
         entries.extend(match then.position() {
             Some(position) => then.entries_at(&position, &snapshot.context)?,
             None => vec![then.checkpoint_with(&[], &snapshot.context)?],
@@ -192,6 +199,11 @@ impl Loaded {
             self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
         }
         Ok(())
+    }
+
+    async fn may_have_been_pruned(&self, snapshot: &Snapshot) -> Result<bool> {
+        let was_archived = archived::load(&snapshot.context).await?.is_some_and(|all| all.contains_key(&self.key));
+        Ok(was_archived && has_pruned_commit_after(snapshot, InstantTime::default()).await?)
     }
 
     fn pruned(&self) -> Error {

@@ -51,6 +51,7 @@ pub use self::follow::Follow;
 pub(crate) use self::merge::Tombstones;
 pub(crate) use self::ordering::OrderingValues;
 pub(crate) use self::partition::{as_shown, is_printed};
+pub(crate) use self::pruned::has_pruned_commit_after;
 pub(crate) use self::pruned::refuse_if_unknown;
 pub use self::query::Read;
 pub(crate) use self::query::ReadLog;

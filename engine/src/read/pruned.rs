@@ -37,7 +37,7 @@ async fn may_be_cleaned(latest: &Snapshot, time: InstantTime) -> Result<bool> {
 }
 
 /// Whether a commit that completed after `since` may be in neither timeline, going by the marks that such commits leave.
-pub(super) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
+pub(crate) async fn has_pruned_commit_after(latest: &Snapshot, since: InstantTime) -> Result<bool> {
     let context = &latest.context;
     let mut landmarks = Meaning::Archived.signs(context).await?;
     landmarks.retain(|it| latest.timeline.starts_after(it.time) && latest.loaded.writer_of(it.time).is_none());

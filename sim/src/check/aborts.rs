@@ -153,7 +153,9 @@ impl Judge {
                     |time: &Time| self.attempts.get(time).is_some_and(|it| it.write.rows.iter().any(|row| row.deleted));
                 let remembers = self.shape.config.remembers_deletes
                     && self.history.committed(Time::MAX).range(target..).any(deletes);
-                let is_pruned = self.pruned.iter().any(|instant| instant.requested == target);
+                let has_source =
+                    self.attempts.values().any(|it| it.write.way == Way::Ingest || it.write.version.is_some());
+                let is_pruned = self.pruned.iter().any(|instant| instant.requested == target || has_source);
                 remembers || is_pruned || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
             }
             Operation::Write(write) if self.may_lack_columns(write) => true,

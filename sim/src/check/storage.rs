@@ -64,9 +64,8 @@ impl Judge {
         self.note_change(change, files);
         let subject = match change.kind {
             Kind::Instant(file) => {
-                // Hudi keeps no record of a deleted savepoint, and may make it again under the same name.
-                let is_by_hudi = self.setup.actors.get(change.actor).is_some_and(|actor| actor.is_hudi);
-                if is_by_hudi && change.is_put && file.action == "savepoint" {
+                // Hudi keeps no record of a deleted savepoint, so the next may have the same name.
+                if self.setup.has_hudi() && change.is_put && file.action == "savepoint" {
                     self.gone.forget(change.path);
                 }
                 let is_news = change.is_put && file.state != State::Inflight && self.observe_publication(change)?;
