@@ -24,7 +24,8 @@ async fn a_write_that_straddles_a_compaction_survives_it() {
 #[tokio::test]
 async fn a_straddling_write_outlasts_an_archival_that_leaves_no_signs_and_a_pruning() {
     let few = [("hoodie.keep.min.commits", "2"), ("hoodie.keep.max.commits", "3"), ("hoodie.metadata.enable", "false")];
-    let fixture = Fixture::new(MergeOnRead, &[&few[..], &[("hoodie.clean.commits.retained", "1")]].concat()).await;
+    let rest = [("hoodie.clean.commits.retained", "1"), ("hoodie.compact.inline", "false")];
+    let fixture = Fixture::new(MergeOnRead, &[&few[..], &rest].concat()).await;
     fixture.upsert(&[("a", "p", 1, "old"), ("b", "p", 1, "old")]).await;
     fixture.upsert(&[("a", "p", 2, "new")]).await;
     let straddler = fixture.pending(&[("b", "p", 2, "new")]).await;

@@ -1,4 +1,6 @@
-//! The random scheduler.
+//! The random scheduler: which operation begins, and who moves.
+
+mod mishaps;
 
 use std::collections::BTreeSet;
 
@@ -9,18 +11,9 @@ use super::hudi::is_for_hudi;
 use super::swarm::{READER, SERVICE, WRITER, chance, has_defaults, weighted};
 use super::workload::Workload;
 use crate::run::{Going, Run};
-use crate::schedule::{Action, Chore, Concurrency, Fault, Lock, Operation, Service, Setup};
-use crate::world::{Lane, Request};
+use crate::schedule::{Action, Chore, Concurrency, Fault, Operation, Service, Setup};
+use crate::world::Lane;
 
-/// About how many actions of an operation other actors can see. Rates are given per operation, and divided by this.
-const VISIBLE_ACTIONS: f64 = 14.0;
-/// How much less often something happens at a read than at an action that others can see.
-const AT_A_READ: f64 = 0.25;
-/// How much more often an actor stalls just before it first takes the lock, or just after it has left it. That is when
-/// what it has learnt starts to age.
-const AROUND_THE_LOCK: f64 = 3.0;
-/// How many requests in a row an outage fails, with weights. Four defeat a lease's retries, and six a timeline file's.
-const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 4), (2, 6), (3, 8), (1, 16)];
 /// A scheduler that has made this many decisions leaves the rest to the wind-down, which notices a livelock.
 const MOST_DECISIONS: u32 = 20_000;
 
@@ -239,11 +232,6 @@ impl RandomScheduler {
         Ok(())
     }
 
-    fn lost_reply(&mut self, run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
-        let is_harmless = || run.peek(actor, lane, |request| request.can_be_read_back(&run.setup)) == Some(true);
-        (chance(&mut self.rng, self.lost_replies) && is_harmless()).then_some(Fault::LostReply)
-    }
-
     /// A service without work mostly gives way to another operation, so that a backlog builds up.
     fn next_operation(&mut self, run: &Run) -> Operation {
         let is_unfinished = run.pending().any(|action| action != stored::Action::Write);
@@ -288,134 +276,6 @@ impl RandomScheduler {
             (Some(actor), _) if run.is_polling(actor) && chance(&mut self.rng, 0.3) => None,
             _ => main.map(|actor| (actor, Lane::Main)),
         }
-    }
-
-    async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
-        if self.begun < self.quiet_until {
-            return run.step(actor, lane, None).await;
-        }
-        let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
-        let only_reads = run.setup.actors[actor].name.starts_with(READER);
-        let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
-        let is_in_lock = run.is_in_lock(actor);
-        let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
-        let is_between_pages = !is_in_lock && run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
-        let is_paging = is_between_pages && only_reads && chance(&mut self.rng, 0.4);
-        let may_wait =
-            is_paging || (has_left_lock && (!self.standings[actor].has_waited || self.standings[actor].is_service));
-        if may_wait && chance(&mut self.rng, self.overlaps) {
-            let stalled_until = self.begun + self.rng.u32(2..=3);
-            self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };
-            return Ok(());
-        }
-        let is_first = || lane == Lane::Main && run.next_point(actor).is_some_and(|point| point.time == 1);
-        let is_around_lock =
-            has_left_lock || (run.peek(actor, lane, Request::asks_for_lock) == Some(true) && is_first());
-        if chance(&mut self.rng, self.stalls * if is_around_lock { AROUND_THE_LOCK / VISIBLE_ACTIONS } else { share }) {
-            return self.stall(run, actor, self.pauses).await;
-        }
-        if is_around_lock && chance(&mut self.rng, self.cut_ins) && self.let_cut_in(run) {
-            return Ok(());
-        }
-        // A lease fences no delete, so one may be made by a holder who has been overtaken.
-        let is_unfenced =
-            is_in_lock && run.setup.lock == Lock::Lease && run.peek(actor, lane, Request::deletes) == Some(true);
-        if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
-            return self.stall(run, actor, 1.0).await;
-        }
-        // A service that stops here leaves the most to recover, or to take over.
-        let is_at_work = self.standings[actor].is_service && run.peek(actor, lane, Request::writes_data) == Some(true);
-        if is_at_work && is_first() && chance(&mut self.rng, self.stalls) {
-            return self.stall(run, actor, 0.7).await;
-        }
-        if is_between_pages && chance(&mut self.rng, self.stalls / 2.0) {
-            return self.stall(run, actor, 0.0).await;
-        }
-        if let Some(fault) = self.lost_reply(run, actor, lane) {
-            return run.step(actor, lane, Some(fault)).await;
-        }
-        if self.is_surprised(run, actor, lane) {
-            return self.suffer_surprise(run, actor, lane).await;
-        }
-        if lane == Lane::Main && self.is_in_outage(run, actor) {
-            return self.suffer_outage(run, actor).await;
-        }
-        // Services read few files, and what they pass over is lost for good.
-        let bad_reads = self.bad_reads * if self.standings[actor].is_service { 3.0 } else { 1.0 };
-        if run.peek(actor, lane, Request::reads_data) == Some(true) && chance(&mut self.rng, bad_reads) {
-            let fault = draw_fault(&mut self.rng, &[Fault::Error, Fault::Corruption], run, actor, lane);
-            return run.step(actor, lane, fault).await;
-        }
-        let is_in_burst = self.unlucky.take() == Some(actor) && chance(&mut self.rng, 0.4);
-        let is_struck = is_in_burst || chance(&mut self.rng, self.faults * if is_at_work { 1.0 } else { share });
-        let fault = is_struck.then(|| draw_fault(&mut self.rng, &self.kinds_of_fault, run, actor, lane)).flatten();
-        self.unlucky = fault.map(|_| actor);
-        run.step(actor, lane, fault).await?;
-        if fault.is_some_and(Fault::kills) && self.rng.bool() {
-            run.wait(run.setup.timing.expiry_ms()).await?;
-        }
-        if chance(&mut self.rng, self.switches * share) {
-            self.switch(run, actor).await?;
-        }
-        Ok(())
-    }
-
-    fn is_surprised(&mut self, run: &Run, actor: usize, lane: Lane) -> bool {
-        let doing = if lane == Lane::Main { self.standings[actor].doing } else { "background" };
-        self.surprises > 0.0
-            && run.peek(actor, lane, Request::action).is_some_and(|action| self.familiar.insert((doing, action)))
-            && chance(&mut self.rng, self.surprises)
-    }
-
-    /// Under a lease only a pause lets others in.
-    async fn suffer_surprise(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
-        if chance(&mut self.rng, 0.6) {
-            let is_leased = run.is_in_lock(actor) && run.setup.lock == Lock::Lease;
-            return self.stall(run, actor, if is_leased { 1.0 } else { self.pauses }).await;
-        }
-        let fault = draw_fault(&mut self.rng, &Fault::ALL, run, actor, lane);
-        self.unlucky = Some(actor);
-        run.step(actor, lane, fault).await
-    }
-
-    /// An outage begins at a request that decides something, and so leaves that in doubt, or just after one.
-    fn is_in_outage(&mut self, run: &Run, actor: usize) -> bool {
-        let standing = &mut self.standings[actor];
-        let decides = run.peek(actor, Lane::Main, Request::decides) == Some(true);
-        let is_delicate = std::mem::replace(&mut standing.has_decided, decides) || decides;
-        // Services decide less often than writes.
-        let ambushes = self.ambushes * if standing.is_service { 1.5 } else { 0.7 };
-        if standing.outage == 0 && is_delicate && chance(&mut self.rng, ambushes) {
-            (standing.outage, standing.is_cut_off) =
-                (weighted(&mut self.rng, OUTAGE_LENGTHS), chance(&mut self.rng, 0.4));
-        }
-        standing.outage > 0
-    }
-
-    /// Fails one request of an outage. Some outages end in a pause, so that others act while the doubt lasts.
-    async fn suffer_outage(&mut self, run: &mut Run, actor: usize) -> Going {
-        let kinds = [Fault::Error, Fault::LostReply, Fault::LatePut];
-        let kinds = &kinds[..if self.standings[actor].is_cut_off { 1 } else { kinds.len() }];
-        let fault = draw_fault(&mut self.rng, kinds, run, actor, Lane::Main);
-        self.standings[actor].outage -= 1;
-        run.step(actor, Lane::Main, fault).await?;
-        if self.standings[actor].outage == 0 && run.is_busy(actor) && self.rng.bool() {
-            self.stall(run, actor, 1.0).await?;
-        }
-        Ok(())
-    }
-
-    async fn stall(&mut self, run: &mut Run, actor: usize, pauses: f64) -> Going {
-        self.standings[actor].stalled_until = self.begun + 1 + self.rng.u32(1..=self.longest_stall);
-        if self.absence > 0 && !run.is_in_lock(actor) && self.rng.bool() {
-            self.operations = self.operations.max(self.begun) + self.absence;
-            self.quiet_until = self.begun + std::mem::take(&mut self.absence);
-            self.standings[actor].stalled_until = self.quiet_until + 1;
-        }
-        if chance(&mut self.rng, pauses) {
-            run.pause(actor, run.setup.timing.expiry_ms()).await?;
-        }
-        Ok(())
     }
 
     /// Wakes a stalled actor, if there is one, ahead of all others.
@@ -504,12 +364,4 @@ impl RandomScheduler {
         let is_polling = run.actors().any(|actor| run.is_polling(actor));
         run.wait(if is_polling { run.setup.timing.lease_ms.into() } else { run.time_to_next_timer() }).await
     }
-}
-
-/// One of `kinds` that the lane's next request can suffer.
-fn draw_fault(rng: &mut Rng, kinds: &[Fault], run: &Run, actor: usize, lane: Lane) -> Option<Fault> {
-    let possible = run.peek(actor, lane, |request| {
-        Vec::from_iter(kinds.iter().copied().filter(|fault| request.can_suffer(*fault, &run.setup)))
-    });
-    rng.choice(possible?)
 }
