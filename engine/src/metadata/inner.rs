@@ -307,7 +307,11 @@ impl Reader {
             return Err(Error::damaged(format!("{FOLDER}/{partition}: the first file of group {file_id} is missing")));
         }
         for other in &view.others {
-            if other.name.is_base() && other.name.time <= newest && !groups.contains_key(&other.name.file_id) {
+            // A commit stores the first file of a new group before its instant, and may never get further.
+            let is_unpublished =
+                async || Ok::<_, Error>(self.inner.timeline().await?.newest_time() < Some(other.name.time));
+            let is_alone = other.name.is_base() && !groups.contains_key(&other.name.file_id);
+            if is_alone && (other.name.time <= newest || is_unpublished().await?) {
                 continue;
             }
             // Hudi keeps an empty group countable by a log that no commit names.

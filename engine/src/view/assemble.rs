@@ -224,8 +224,12 @@ impl Snapshot {
         }
         for (id, mut facts) in groups.into_iter().filter(|(_, facts)| !facts.files.is_empty()) {
             facts.replaced_by = replaced.get(&id).copied();
-            if self.horizon.is_some() && context.config.has_old_timeline() {
-                facts.pending_compaction = facts.pending_compaction.or(facts.awaited_base());
+            if context.config.has_old_timeline() {
+                // A restore since this snapshot may have taken the plan away.
+                let is_planned =
+                    |time: &InstantTime| self.timeline.pending_of(Action::Compaction).any(|it| it.time == *time);
+                let awaited = facts.awaited_base().filter(|time| self.horizon.is_some() || is_planned(time));
+                facts.pending_compaction = facts.pending_compaction.or(awaited);
             }
             view.groups.push(slice_group(protocol, id, facts, context.config.layout()));
         }

@@ -206,7 +206,10 @@ impl History {
         let Event { requested, completed, .. } = event;
         let mut after = self.cells_at(Time::MAX).clone();
         let on_each = |keys: &BTreeSet<RowId>, effect: Effect| {
-            let cells = after.0.keys().filter(|id| keys.contains(&id.row));
+            // Also on rows that were replaced meanwhile, which a restore or a query of the past brings back.
+            let meanwhile = &self.entries[self.prefix(requested).len().saturating_sub(1)..];
+            let cells = meanwhile.iter().flat_map(|entry| entry.after.0.keys()).filter(|id| keys.contains(&id.row));
+            let cells = BTreeSet::from_iter(cells).into_iter();
             Resolved { effects: cells.map(|id| (id.clone(), effect.clone())).collect(), ..Resolved::default() }
         };
         let resolved = match &event.change {

@@ -196,7 +196,7 @@ impl Judge {
             }
             Operation::Service(Service::DeleteSavepoint) => call.saw(|timeline| savepoint(timeline).is_none()),
             Operation::Service(Service::Restore | Service::RestoreOldest) => {
-                call.saw(|timeline| savepoint(timeline).is_none_or(|it| it.is_pending()))
+                call.saw(|timeline| is_gone(timeline) || savepoint(timeline).is_none_or(|it| it.is_pending()))
             }
             Operation::Service(Service::ToggleSecondaryIndex | Service::ToggleColumnIndex)
                 if self.setup.is_on(PARTITIONED_KEYS) =>

@@ -307,6 +307,10 @@ impl Workload {
                 let sequel = sequel
                     .and_then(|run| weighted(rng, &[(4, None), (3, Some(run)), (1, Some(Service::RollBackNewest))]));
                 self.queued.extend(sequel.map(Operation::Service));
+                // Until the next write, every file has the old columns.
+                for _ in (0..3).filter(|_| service == Service::ShiftColumns) {
+                    self.queued.push(Operation::Question(self.questions.about(rng, Read::Snapshot, self.duplicates)));
+                }
                 Operation::Service(service)
             }
         }

@@ -123,6 +123,17 @@ impl Request {
         matches!(self, Self::List { path, after: Some(_), .. } if path::kind(path) == Kind::Timeline)
     }
 
+    pub fn lists_timeline(&self) -> bool {
+        matches!(self, Self::List { path, .. } if path::kind(path) == Kind::Timeline)
+    }
+
+    /// Whether it writes one of the files that few operations do.
+    pub fn is_rare_put(&self) -> bool {
+        let Self::Put { path, .. } = self else { return false };
+        let is_rare = matches!(path::kind(path), Kind::PartitionMarker | Kind::Properties | Kind::History);
+        is_rare || path == path::SETTINGS || path.starts_with(path::RECORDS)
+    }
+
     pub fn reads_data(&self) -> bool {
         matches!(self, Self::Get { path, .. } if matches!(path::kind(path), Kind::Data(_)))
     }

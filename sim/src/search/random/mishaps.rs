@@ -29,9 +29,12 @@ impl RandomScheduler {
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
         let is_between_pages = !is_in_lock && run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
-        let is_paging = is_between_pages && only_reads && chance(&mut self.rng, 0.4);
-        let may_wait =
-            is_paging || (has_left_lock && (!self.standings[actor].has_waited || self.standings[actor].is_service));
+        let looks = !is_in_lock && run.peek(actor, lane, Request::lists_timeline) == Some(true);
+        let standing = &mut self.standings[actor];
+        let has_looked = std::mem::replace(&mut standing.has_looked, looks) && !is_in_lock;
+        let may_wait = (has_left_lock && (!standing.has_waited || standing.is_service))
+            || (is_between_pages && only_reads && chance(&mut self.rng, 0.4))
+            || (has_looked && chance(&mut self.rng, if standing.is_service { 0.3 } else { 0.1 }));
         if may_wait && chance(&mut self.rng, self.overlaps) {
             let stalled_until = self.begun + self.rng.u32(2..=3);
             self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };
@@ -107,11 +110,13 @@ impl RandomScheduler {
         run.step(actor, lane, fault).await
     }
 
-    /// An outage begins at a request that decides something, and so leaves that in doubt, or just after one.
+    /// An outage begins at a request that decides something, and so leaves that in doubt, just after one, or at a rare put.
     fn is_in_outage(&mut self, run: &Run, actor: usize) -> bool {
         let standing = &mut self.standings[actor];
         let decides = run.peek(actor, Lane::Main, Request::decides) == Some(true);
-        let is_delicate = std::mem::replace(&mut standing.has_decided, decides) || decides;
+        let is_delicate = std::mem::replace(&mut standing.has_decided, decides)
+            || decides
+            || run.peek(actor, Lane::Main, Request::is_rare_put) == Some(true);
         // Services decide less often than writes.
         let ambushes = self.ambushes * if standing.is_service { 1.5 } else { 0.7 };
         if standing.outage == 0 && is_delicate && chance(&mut self.rng, ambushes) {

@@ -45,6 +45,8 @@ struct Standing {
     /// The actor is left alone until this many operations have begun.
     stalled_until: u32,
     was_in_lock: bool,
+    /// Whether its last request listed the timeline without the lock.
+    has_looked: bool,
     /// Whether its operation has been made to overlap with others.
     has_waited: bool,
     /// How many more of its requests fail.
@@ -74,7 +76,7 @@ pub(super) struct RandomScheduler {
     switches: f64,
     stalls: f64,
     faults: f64,
-    /// How likely an operation is to wait for one or two others once it has left the lock, and so to overlap with them.
+    /// How likely an operation is to wait for one or two others once it has looked or left the lock.
     overlaps: f64,
     /// The share of reads of data files that fail. Whoever takes that for the end of the rows loses the rest.
     bad_reads: f64,
