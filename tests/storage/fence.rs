@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 const NOTE: &str = ".hoodie/note";
 
 pub fn record_of(path: &str, bytes: Vec<u8>) -> Record {
-    let mut record = Record { transition: Default::default(), newest: None, seen: None };
+    let mut record = Record { transition: Default::default(), newest: None, seen: None, needs: None };
     record.transition.create(path.to_owned(), bytes.into());
     record
 }

@@ -23,6 +23,9 @@ pub struct Record<C> {
     /// The newest before it.
     #[serde(default)]
     pub seen: Option<InstantTime>,
+    /// A commit that the change is about. Hudi's archival can take it away, and leaves no instant of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<InstantTime>,
 }
 
 impl<C: Default> Record<C> {
@@ -35,6 +38,7 @@ impl<C: Default> Record<C> {
             self.transition.effects().any(|effect| Some(effect.path()) == path.as_deref())
         };
         self.newest.is_none_or(|newest| timeline.newest_time() <= Some(newest))
+            && self.needs.is_none_or(|commit| timeline.writer_of(commit).is_some())
             && timeline.all().iter().filter(is_later).all(is_own)
     }
 }

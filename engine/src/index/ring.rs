@@ -94,7 +94,9 @@ impl Ring {
             };
             if counts {
                 let path = join(&folder, &format!("{time}{RING_SUFFIX}"));
-                let ring = Self::decode(&store.get(&path).await?.bytes).map_err(|error| error.context(&path))?;
+                let gone = || Error::conflict(format!("{path} was removed by a restore while it was being read"));
+                let ring =
+                    Self::decode(&store.find(&path).await?.ok_or_else(gone)?).map_err(|error| error.context(&path))?;
                 return Ok(Some(Self { partition_path: partition.to_owned(), instant: time.to_owned(), ..ring }));
             }
         }

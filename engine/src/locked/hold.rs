@@ -31,6 +31,8 @@ pub(crate) struct Locked {
     opening: Option<Opening>,
     /// What is to be decided next.
     pub change: Transition<Content>,
+    /// A commit that must still be active for anyone else to finish that change.
+    pub needs: Option<InstantTime>,
     /// The commits of `change` with their tables, whose caches get them once they exist.
     commits: Vec<(Arc<Context>, Instant, CommitMetadata)>,
     hold: Box<dyn LockHold>,
@@ -127,6 +129,7 @@ impl Locked {
                     settings,
                     opening,
                     change,
+                    needs: None,
                     commits,
                     hold,
                     floor,
@@ -209,6 +212,10 @@ impl Locked {
     /// Adds to the change that the file at `path` gets these bytes.
     pub(crate) async fn replace(&mut self, path: &str, bytes: Bytes) -> Result<()> {
         let store = &self.context.env.store;
+        // Reading back cannot tell whether such a rename is still to come, and then it would undo a later one.
+        if self.hold.is_fenced() && store.is_file_system() && store.find(path).await?.as_ref() == Some(&bytes) {
+            return Ok(());
+        }
         let version = if self.hold.is_fenced() { store.prepare_replacement(path, bytes.clone()).await? } else { None };
         self.change.then([Effect::Replace { path: path.to_owned(), version, content: Content(bytes) }]);
         Ok(())
@@ -235,7 +242,7 @@ impl Locked {
         self.opening = None;
         self.keep_times_above(self.timeline.newest_time());
         let seen = std::mem::replace(&mut self.seen, self.timeline.newest_time().unwrap_or_default());
-        let record = Record { transition, newest: self.floor, seen: Some(seen) };
+        let record = Record { transition, newest: self.floor, seen: Some(seen), needs: self.needs.take() };
         let is_recorded = match self.hold.decide(&record).await {
             Decision::Proceed => false,
             Decision::Recorded => true,

@@ -17,7 +17,19 @@ pub(crate) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
     }
     let is_in_doubt = past.timeline.commits().next().is_none()
         || (latest.clean_boundary().await?.is_none() && may_be_cleaned(latest, time).await?);
-    if is_in_doubt && has_pruned_commit_after(latest, InstantTime::default()).await? {
+    if is_in_doubt { refuse_if_pruned(latest, time).await } else { Ok(()) }
+}
+
+/// The same for the changes from the commit at `first` on, which may reach behind a clean's boundary.
+pub(super) async fn refuse_unknown_changes(latest: &Snapshot, since: InstantTime, first: InstantTime) -> Result<()> {
+    if latest.clean_boundary().await?.is_some_and(|boundary| latest.context.protocol().is_cleaned(first, boundary)) {
+        refuse_if_pruned(latest, first).await?;
+    }
+    refuse_if_unknown(latest, &latest.until(since).await?, first).await
+}
+
+async fn refuse_if_pruned(latest: &Snapshot, time: InstantTime) -> Result<()> {
+    if has_pruned_commit_after(latest, InstantTime::default()).await? {
         return Err(Error::new(
             ErrorKind::Cleaned,
             format!("the table at {time} is not known: its history has been pruned"),

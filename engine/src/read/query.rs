@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use super::gather::gather;
 use super::output::Output;
 use super::plan::{self, BEGINNING, Increment};
-use super::pruned::refuse_if_unknown;
+use super::pruned::{refuse_if_unknown, refuse_unknown_changes};
 use super::schema::ReadSchema;
 use super::slice::{Instants, SliceReader};
 use super::{BatchStream, Follow, cdc};
@@ -260,7 +260,7 @@ impl Read {
             // A clean that keeps the first commit keeps the slices before it too.
             let first = increment.commits.first().filter(|_| !increment.lacks_commits && **since != *plan::BEGINNING);
             if let Some((first, _)) = first {
-                refuse_if_unknown(&latest, &latest.until(increment.since).await?, first.time).await?;
+                refuse_unknown_changes(&latest, increment.since, first.time).await?;
             }
             let output = self.output(&schema, self.filter.as_ref())?;
             let (schema, batches) = (output.schema.clone(), cdc::changes(latest, increment, schema, output)?);

@@ -49,6 +49,7 @@ pub(super) async fn run(context: &Arc<Context>, savepoint: InstantTime) -> Resul
         locked.refuse_during_restore()?;
         let plan = plan(&locked.snapshot().await?, savepoint).await?;
         let time = locked.next_time();
+        locked.needs = Some(savepoint);
         // Unlike other plans this one is the commit point, so a put that may yet land is an unknown outcome.
         let restore = locked.change.request(&mut locked.timeline, time, Action::Restore, plan.encode()?.into());
         locked.commit(time).await.map(|()| (restore, plan))

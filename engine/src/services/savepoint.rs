@@ -120,6 +120,7 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
         )));
     }
     locked.keep_times_above(newest_withdrawn(&withdrawn));
+    locked.needs = Some(time);
     let inflight = existing
         .unwrap_or_else(|| locked.change.request(&mut locked.timeline, time, Action::Savepoint, Default::default()));
     let completion = locked.complete(&inflight, metadata.encode()?).await?.completion;

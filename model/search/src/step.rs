@@ -281,8 +281,8 @@ impl World {
         let newest = self.timeline().newest_time().max(timeline.newest_time());
         let is_fenced = scope.store == Store::Leased && scope.slip != Some(Slip::Unfenced) && !change.steps.is_empty();
         let seen = Some(self.timeline().newest_time().unwrap_or_default());
-        let record =
-            is_fenced.then(|| Request::Decide(Shared::new(Record { transition: change.clone(), newest, seen })));
+        let record = is_fenced
+            .then(|| Request::Decide(Shared::new(Record { transition: change.clone(), newest, seen, needs: None })));
         let [before, after] = [scratch, change].map(|it| it.steps.into_iter().flatten().map(Request::Apply));
         let actor = &mut self.actors[id];
         actor.locked = before.chain(record).chain(after).map(Shared::new).collect();

@@ -104,11 +104,13 @@ impl Judge {
         let is_injected = std::error::Error::source(error).is_some_and(|source| source.is::<Injected>());
         let is_from_fault = is_injected && (call.has_cause_to_fail || (call.was_paused && !call.suffered.is_empty()));
         let may_have_lost_lock = call.may_have_lost(Struck::Lease);
-        let saved = call.target.filter(|_| {
-            matches!(
-                call.operation,
-                Operation::Write(_) | Operation::Service(Service::Savepoint { .. } | Service::RestoreCommit { .. })
-            )
+        let saved = call.target.filter(|target| match call.operation {
+            Operation::Write(_) | Operation::Service(Service::Savepoint { .. } | Service::RestoreCommit { .. }) => true,
+            // A savepoint holds nothing back until it has completed.
+            Operation::Service(Service::Restore | Service::RestoreOldest) => {
+                call.saw(|timeline| timeline.of(Action::Savepoint).any(|it| it.requested == *target && it.is_pending()))
+            }
+            _ => false,
         });
         match (error.kind(), error.reason()) {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.

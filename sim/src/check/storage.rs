@@ -440,8 +440,10 @@ impl Judge {
             self.table.timeline.commits().any(|commit| commit.requested == time)
                 && files.iter().all(|(path, _)| path != file)
         };
-        let has_lost_proof =
-            |time| self.pruned.iter().any(|it| it.action == Action::Rollback && it.detail.target == Some(time));
+        let has_lost_proof = |time| {
+            let undoes = |it: &Instant| it.action == Action::Rollback && it.detail.target == Some(time);
+            self.pruned.iter().any(|it| it.requested == time || undoes(it))
+        };
         let is_orphan = |path: &&str| match path::kind(path) {
             Kind::Data(file) => !written().any(|it| it.name.path == (*path).into()) && !has_lost_proof(file.written),
             Kind::Marker => !path::announced(path).is_some_and(is_awaited),

@@ -53,7 +53,7 @@ pub(crate) fn decode_lease(bytes: &[u8]) -> Result<Lease<Record>> {
         Stored::File { path, base64 } => {
             let mut transition = Transition::default();
             transition.create(path, base64);
-            Record { transition, newest: None, seen: None }
+            Record { transition, newest: None, seen: None, needs: None }
         }
     });
     let is_foreign = |path: &&str| !path.starts_with(".hoodie/") || path.contains("/../");
