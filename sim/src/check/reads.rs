@@ -202,7 +202,7 @@ impl Judge {
         answer: Answer,
         checkpoint: Option<Time>,
     ) -> Going {
-        let (newest, consumer) = (self.checkpoint(), &mut self.consumers[actor]);
+        let consumer = &mut self.consumers[actor];
         match answer {
             _ if call.operation != Operation::Read(Read::Follow) => Ok(()),
             // A restore has started the chain anew meanwhile.
@@ -215,7 +215,7 @@ impl Judge {
                 skipped.map_or(Ok(()), |violation| self.fail(violation, self.stray))
             }
             Err(_) => {
-                *consumer = Consumer { before_restore: None, checkpoint: newest, delivered: Vec::new() };
+                self.consumers[actor] = Consumer { checkpoint: self.checkpoint(), ..Consumer::default() };
                 Ok(())
             }
         }

@@ -17,14 +17,17 @@ impl Run {
     pub(super) async fn damage_and_repair(&mut self) -> Going {
         let mut rng = fastrand::Rng::with_seed(self.setup.entropy ^ 3).fork();
         // A schedule that is written out has no entropy.
-        let may_damage =
-            self.setup.entropy != 0 && self.setup.isolation == Isolation::Strict && self.without.is_empty();
+        if self.setup.entropy == 0 || self.setup.isolation != Isolation::Strict || !self.without.is_empty() {
+            return Ok(());
+        }
         let (kind, choice) = (rng.u8(..6), rng.usize(..));
-        // Nothing but the metadata table shows the loss of an old log, and a compaction would make it final.
-        let old_log = self.judge.log_of_archived_commit().filter(|_| kind > 2);
-        let is_aimed = old_log.is_some();
-        let damaged =
-            old_log.or_else(|| self.judge.file_to_damage(choice).filter(|_| kind == 0)).filter(|_| may_damage);
+        let is_aimed = kind > 2;
+        let damaged = match kind {
+            // Nothing but the metadata table shows the loss of an old log, and a compaction would make it final.
+            _ if is_aimed => self.judge.log_of_archived_commit(),
+            0 => self.judge.file_to_damage(choice),
+            _ => None,
+        };
         let Some(damaged) = damaged else { return Ok(()) };
         let path = damaged.path.to_string();
         let rest = self

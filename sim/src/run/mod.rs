@@ -253,10 +253,7 @@ impl Run {
     /// The same, while `fault` chooses what happens to each of its requests.
     pub async fn run_alone_with(&mut self, actor: usize, mut fault: impl FnMut(&Self) -> Option<Fault>) -> Going<bool> {
         for taken in 0..BUDGET {
-            if !self.is_busy(actor)
-                || self.peek(actor, Lane::Main, |_| ()).is_none()
-                || (taken > 0 && self.is_polling(actor))
-            {
+            if self.next_point(actor).is_none() || (taken > 0 && self.is_polling(actor)) {
                 return Ok(taken > 0);
             }
             self.step(actor, Lane::Main, fault(self)).await?;
