@@ -119,6 +119,8 @@ async fn publish(locked: &mut Locked, time: Option<InstantTime>, comment: &str) 
              that is still under way could remove it; save a later commit"
         )));
     }
+    remove_withdrawn(locked, time);
+    locked.apply(format!("that the last savepoint at {time} was deleted")).await?;
     locked.keep_times_above(newest_withdrawn(&withdrawn));
     locked.needs = Some(time);
     let inflight = existing
@@ -133,8 +135,17 @@ pub(super) async fn delete(context: &Arc<Context>, time: InstantTime) -> Result<
         locked.refuse_during_restore()?;
         let report = describe(&locked.snapshot().await?, time).await?;
         let savepoint = find(&locked.timeline, time)?.clone();
+        remove_withdrawn(locked, time);
         locked.change.withdraw(&mut locked.timeline, &savepoint);
         locked.apply(format!("that the savepoint at {time} was deleted")).await.map(|()| report)
     })
     .await
+}
+
+/// An interrupted deletion leaves a file that Hudi still goes by, and whose name the next savepoint has in version 6.
+fn remove_withdrawn(locked: &mut Locked, time: InstantTime) {
+    let is_it = |left: &mut Instant| left.id() == (time, Action::Savepoint);
+    for left in Vec::from_iter(locked.timeline.leftovers.extract_if(.., is_it)) {
+        locked.change.remove(&mut locked.timeline.clone(), &left, State::Completed);
+    }
 }
