@@ -60,11 +60,9 @@ impl<P: Copy> KeyIndex<P> {
     /// The rows of `keys` that are here, in order, each with its place.
     pub fn find_all<'k>(&self, keys: &StringArray, key_at: impl Fn(P) -> &'k str) -> Vec<(usize, P)> {
         // Each step has a loop of its own, in which the processor overlaps the cache misses.
-        let by_tag = |row: usize| {
-            let tag = Tag::of(keys.value(row));
-            self.0.find(tag.spread(), |other| other.0 == tag).map(|found| (row, found.1))
-        };
-        let likely: Vec<_> = (0..keys.len()).filter_map(by_tag).collect();
+        let tags: Vec<_> = (0..keys.len()).map(|row| Tag::of(keys.value(row))).collect();
+        let by_tag = |(row, tag): (usize, Tag)| Some((row, self.0.find(tag.spread(), |other| other.0 == tag)?.1));
+        let likely: Vec<_> = tags.into_iter().enumerate().filter_map(by_tag).collect();
         let theirs: Vec<_> = likely.iter().map(|(_, place)| key_at(*place)).collect();
         let confirm = |((row, place), theirs): ((usize, P), &str)| match keys.value(row) {
             key if key == theirs => Some((row, place)),

@@ -8,7 +8,7 @@ use arrow::datatypes::Schema;
 
 use super::cdc::Changes;
 use super::edit::{Edit, Outcome, Sides, data_fields};
-use super::rewrite::{Bounds, Pass, splice};
+use super::rewrite::{Bounds, Pass};
 use super::tasks::Job;
 use crate::context::Context;
 use crate::expr::Meeting;
@@ -17,6 +17,7 @@ use crate::index::KeyTable;
 use crate::read::as_shown;
 use crate::rows::precedence::DeleteMarks;
 use crate::rows::ranges::Loaded;
+use crate::rows::splice;
 use crate::view::FileSlice;
 use crate::{Error, Result};
 

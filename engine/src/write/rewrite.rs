@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, MutableArrayData, RecordBatch, StringArray, make_array};
-use arrow::compute::interleave_record_batch;
-use arrow::error::ArrowError;
+use arrow::array::{AsArray, RecordBatch, StringArray};
 use futures::TryStreamExt;
 use futures::future::Either;
 
@@ -21,12 +19,9 @@ use crate::format::payload::WriteStat;
 use crate::index::KeyTable;
 use crate::read::{Blend, OrderingValues, Stack};
 use crate::rows::ranges::{self, KeyRange, Loaded};
-use crate::rows::{Contenders, Precedence, Source};
+use crate::rows::{Contenders, Precedence, Source, splice};
 use crate::spool::{Chunk, Spool, total_bytes};
 use crate::view::FileSlice;
-
-/// From this many rows on average, copying whole runs is quicker than copying each value.
-const LONG_RUN_ROWS: usize = 4;
 
 pub(super) async fn rewrite(job: &Job<'_>, source: &Source, slice: &FileSlice, load: &Load) -> Result<WriteStat> {
     let (output, context) = (&job.output, &job.output.context);
@@ -247,20 +242,4 @@ impl Merger {
         };
         Ok((merged, Changes { before: stored, after, pairs }))
     }
-}
-
-/// The rows that `picks` name, each by its source and its number there.
-pub(super) fn splice(sources: [&RecordBatch; 2], picks: &[(usize, usize)]) -> Result<RecordBatch, ArrowError> {
-    let runs: Vec<_> = picks.chunk_by(|pick, next| *next == (pick.0, pick.1 + 1)).collect();
-    if runs.len() * LONG_RUN_ROWS >= picks.len() {
-        return interleave_record_batch(&sources, picks);
-    }
-    let column = |index: usize| {
-        let data = sources.map(|source| source.column(index).to_data());
-        let mut spliced = MutableArrayData::new(data.iter().collect(), false, picks.len());
-        runs.iter().try_for_each(|run| spliced.try_extend(run[0].0, run[0].1, run[0].1 + run.len()))?;
-        Ok(make_array(spliced.freeze()))
-    };
-    let columns = (0..sources[0].num_columns()).map(column).collect::<Result<_, ArrowError>>()?;
-    RecordBatch::try_new(sources[0].schema(), columns)
 }
