@@ -45,6 +45,8 @@ struct Decoded {
 pub(super) struct TimelineDecoder {
     active: HashMap<(Time, names::Action), Decoded>,
     history: HashMap<String, (Bytes, Vec<Instant>, Vec<Damage>)>,
+    /// The newest time of a manifest that `_version_` did not name yet.
+    unpointed: Time,
 }
 
 impl TimelineDecoder {
@@ -103,7 +105,11 @@ impl TimelineDecoder {
     }
 
     pub fn newest_in_history(&self) -> Time {
-        self.history.values().flat_map(|(_, instants, _)| instants).map(|it| it.requested).max().unwrap_or(0)
+        self.history
+            .values()
+            .flat_map(|(_, instants, _)| instants)
+            .map(|it| it.requested)
+            .fold(self.unpointed, Time::max)
     }
 
     fn archived(
@@ -116,11 +122,15 @@ impl TimelineDecoder {
         let pointed =
             files.get(in_history(history::VERSION_FILE).as_str()).and_then(|b| history::decode_version(b).ok());
         let names = files.keys().map(|path| split_path(path)).filter(|(folder, _)| *folder == settings.history_folder);
-        let Some(version) = pointed.or_else(|| names.filter_map(|(_, name)| history::manifest_version(name)).max())
-        else {
-            return Vec::new();
-        };
+        let highest = names.filter_map(|(_, name)| history::manifest_version(name)).max();
+        let Some(version) = pointed.or(highest) else { return Vec::new() };
         let find = |path: &str| files.get(path).copied().ok_or_else(|| damaged("it is missing"));
+        if let Some(highest) = highest.filter(|highest| *highest > version)
+            && let Ok(next) = find(&in_history(&history::manifest_name(highest))).and_then(|it| Manifest::decode(it))
+        {
+            let names = next.files.iter().filter_map(|file| history::HistoryFileName::parse(&file.file_name));
+            self.unpointed = names.filter_map(|name| time_of(&name.max_time)).fold(self.unpointed, Time::max);
+        }
         let manifest_path = in_history(&history::manifest_name(version));
         let kind = if files.contains_key(manifest_path.as_str()) { DamageKind::History } else { DamageKind::Pruned };
         let manifest = find(&manifest_path).and_then(|bytes| Manifest::decode(bytes));

@@ -227,8 +227,9 @@ impl Judge {
     }
 
     fn may_lack_columns(&self, write: &Write) -> bool {
-        let widest = self.with_all_columns(write.clone());
-        write.kind.has_rows() && widest != *write
+        let has_more = |other: &Write| (other.adds_column && !write.adds_column) || (other.widens && !write.widens);
+        let mut wider = self.attempts.iter().filter(|(_, other)| has_more(&other.write));
+        write.kind.has_rows() && !self.setup.fills_missing_columns() && wider.any(|(time, _)| self.has_completed(*time))
     }
 
     /// Even a first load fails if the files that it reads go.

@@ -21,7 +21,8 @@ const CHANGED_AT: &str = "ts_ms";
 /// An answer that would be right, and whether to be refused as cleaned would be too.
 type Wanted = (Result<Vec<Cells>, Refusal>, bool);
 
-type Shifts = BTreeMap<u32, usize>;
+/// By value and write, since a file that is ingested again after a restore gives its values a second time.
+type Shifts = BTreeMap<(u32, Time), usize>;
 
 fn text(value: impl ToString) -> Cell {
     Cell::Text(value.to_string())
@@ -62,7 +63,9 @@ impl Judge {
         let writes = self.history.events().filter(|event| event.is_write() && standing.contains(&event.requested));
         for requested in Vec::from_iter(writes.map(|event| event.requested)).into_iter().rev() {
             match self.attempts.get(&requested).map(|attempt| &attempt.write) {
-                Some(write) if write.kind.has_rows() => shifts.extend(write.rows.iter().map(|row| (row.value, later))),
+                Some(write) if write.kind.has_rows() => {
+                    shifts.extend(write.rows.iter().map(|row| ((row.value, requested), later)));
+                }
                 Some(_) => {}
                 None => later += usize::from(requested <= last),
             }
@@ -78,8 +81,16 @@ impl Judge {
             inputs.map(|(input, evolution)| self.shape.stored(input, *evolution, &row.id.partition))
         };
         let fill = move |cells| self.shape.merging.fill(cells, &row.fillable, |value| given(value).next());
-        let count = value.and_then(|value| shifts.get(&value)).copied().unwrap_or(0);
-        value.into_iter().flat_map(given).map(fill).map(move |cells| self.shape.content.shifted(cells, count))
+        let givers = |last: Time| value.into_iter().flat_map(move |value| shifts.range((value, 0)..=(value, last)));
+        // A row that was read under virtual keys has no commit time.
+        let mut counts = match givers(row.written).next_back() {
+            Some((_, count)) => vec![*count],
+            None => givers(Time::MAX).map(|(_, count)| *count).collect(),
+        };
+        counts.resize(counts.len().max(1), 0);
+        let shifted =
+            move |cells: Cells| Vec::from_iter(counts.iter().map(|it| self.shape.content.shifted(cells.clone(), *it)));
+        value.into_iter().flat_map(given).map(fill).flat_map(shifted)
     }
 
     /// For whole rows, which the model has accepted.

@@ -17,14 +17,11 @@ pub(super) struct Gone {
 
 impl Gone {
     pub fn add(&mut self, path: &str) {
-        let Kind::Instant(InstantFile { requested, state, action }) = path::kind(path) else { return };
+        let Kind::Instant(InstantFile { requested, state, .. }) = path::kind(path) else { return };
         if state == State::Requested {
             self.instants.insert(requested);
         }
-        // A savepoint is made again under the same inflight name.
-        if (state, action) != (State::Inflight, "savepoint") {
-            self.files.insert(path.to_owned());
-        }
+        self.files.insert(path.to_owned());
     }
 
     pub fn has_request_of(&self, time: Time) -> bool {
@@ -44,6 +41,8 @@ impl Gone {
         let is_rolled_back = timeline.rollbacks_of(file.requested).next().is_some();
         match (file.state, file.action) {
             (State::Completed(_), _) => true,
+            // It is made again under the same name, unless its commit has been undone.
+            (State::Inflight, "savepoint") => timeline.commits().all(|commit| commit.requested != file.requested),
             // A write that was rolled back is pending again, with no owner, until the next rollback.
             (_, "commit" | "deltacommit" | "replacecommit") if is_rolled_back => false,
             // A plan runs again under the same inflight name.

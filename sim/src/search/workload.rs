@@ -8,8 +8,8 @@ use super::questions::Questions;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETES_HOURS, PARTITIONS};
 use crate::schedule::{
-    Concurrency, Condition, Index, InputRow, Keys, Operation, OrderingValues, Question, Read, Service, Setup, Verdict,
-    Way, Write, WriteKind,
+    CHANGELOG, Concurrency, Condition, Index, InputRow, Keys, Operation, OrderingValues, Question, Read, Service,
+    Setup, Verdict, Way, Write, WriteKind,
 };
 
 /// Keys from here on are each inserted once, so that an insert need not duplicate a key.
@@ -54,6 +54,8 @@ pub(super) struct Workload {
     /// The share of transactions that write row by row, and of those that are serializable.
     steps: f64,
     serializes: f64,
+    /// There a delete leaves a tombstone if it is logged (M7), and the model does not know which steps are.
+    is_changelog: bool,
     /// The share of writes that have a version, and of those that have a bad row.
     versions: f64,
     quarantines: f64,
@@ -136,6 +138,7 @@ impl Workload {
             widens_by_type: setup.is_on("drawstring.schema.widen"),
             guards: if chance(rng, 0.25) { 0.35 } else { 0.0 },
             aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
+            is_changelog: setup.is_on(CHANGELOG),
             steps: if takes_steps && chance(rng, if has_changes { 0.5 } else { 0.2 }) { 0.5 } else { 0.0 },
             serializes: if is_blocking && chance(rng, 0.2) { 0.6 } else { 0.0 },
             versions: if chance(rng, 0.12) { 0.6 } else { 0.0 },
@@ -319,7 +322,8 @@ impl Workload {
     fn write(&mut self, rng: &mut Rng, kind: WriteKind) -> Write {
         let is_one = matches!(kind, WriteKind::DeleteWhere(_) | WriteKind::DropPartition | WriteKind::Update(_));
         let is_merge = matches!(kind, WriteKind::Merge(_));
-        let in_steps = matches!(kind, WriteKind::Upsert | WriteKind::Delete) && chance(rng, self.steps);
+        let takes_steps = kind == WriteKind::Upsert || (kind == WriteKind::Delete && !self.is_changelog);
+        let in_steps = takes_steps && chance(rng, self.steps);
         let count = if is_one { 1 } else { rng.u8(1..=self.most_rows) };
         let mut rows: Vec<InputRow> = Vec::new();
         let place = chance(rng, self.huddles).then(|| rng.u8(..self.partitions));
