@@ -30,7 +30,7 @@ use crate::{Error, Options, Result};
 pub(crate) const TASK_BYTES_MAX: usize = 512 << 20;
 /// What a task is taken to need: so many times the stored size of its rows, and at least the buffers of one encoder.
 const INFLATION: u64 = 32;
-const TASK_BYTES_MIN: u64 = 4 << 20;
+const TASK_BYTES_MIN: u64 = 2 << 20;
 const KEPT_RANGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Context {

@@ -192,8 +192,11 @@ impl Locked {
     /// Publishes a plan under a new time. One that may yet appear commits nothing, so that is a plain failure.
     pub(crate) async fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Instant> {
         let time = self.next_time();
-        let instant = self.change.request(&mut self.timeline, time, action, plan.into());
-        self.apply(format!("that the {action} at {time} was requested")).await.map(|()| instant)
+        let plan = Content::from(plan);
+        let instant = self.change.request(&mut self.timeline, time, action, plan.clone());
+        self.apply(format!("that the {action} at {time} was requested")).await?;
+        self.context.keep_plan(&instant, plan.0);
+        Ok(instant)
     }
 
     /// Ends the change with the completion of a service, under a new time.

@@ -96,8 +96,8 @@ impl Snapshot {
 impl Reader {
     async fn prepare(&self, partitions: &[&str]) -> Result<()> {
         if partitions == [FILES] && self.was_listed_ahead(FILES) {
-            // Its files can wait for the question, and be fetched beside whatever else that needs.
-            return try_join(self.groups(FILES), self.confirm()).await.map(drop);
+            // Its files and the confirmation can wait for the question, and be fetched beside whatever else that needs.
+            return self.groups(FILES).await.map(drop);
         }
         self.groups_of(self.ready_among(partitions)).await?;
         try_join(self.open_files(partitions), self.confirm()).await.map(drop)
@@ -131,7 +131,8 @@ pub(super) async fn ask<T, F: Future<Output = Result<Option<T>>>>(
     let confirmed = |reader: Arc<Reader>| {
         let answer = Box::pin(question(reader.clone()));
         async move {
-            let Some(answer) = answer.await? else { return Ok(None) };
+            let early = async { if reader.was_listed_ahead(FILES) { reader.confirm().await } else { Ok(()) } };
+            let (Some(answer), ()) = try_join(answer, early).await? else { return Ok(None) };
             reader.confirm().await.map(|()| Some(answer))
         }
     };

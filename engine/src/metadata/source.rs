@@ -145,7 +145,10 @@ impl Inner {
             return Err(Error::damaged(message));
         }
         if file.size <= context.env.size(SMALL_FILE_BYTES as usize, 4000) as u64 {
-            source.whole = Some(source.fetch(context, 0..file.size).await?);
+            source.whole = Some(match context.kept_range(&file.path, &(0..file.size)) {
+                Some(written) => written,
+                None => source.fetch(context, 0..file.size).await?,
+            });
         }
         if file.name.is_base() {
             let content = self.open_cells(source, 0..file.size, None).await?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use drawstring_kernel::mirror::completion_time;
 
 use super::encode::Encoded;
@@ -106,7 +107,11 @@ impl Commit {
     ) -> Result<WriteStat> {
         let name = self.file_name(file_id, log);
         let (path, size) = (join(partition, &name.to_string()), file.bytes.len() as i64);
-        self.context.put(&path, file.bytes).await?;
+        let bytes = Bytes::from(file.bytes);
+        self.context.put(&path, bytes.clone()).await?;
+        if self.context.keeps(bytes.len()) {
+            self.context.keep_range(&path, 0, &bytes);
+        }
         let mut stat = WriteStat {
             file_id: file_id.to_owned(),
             path,

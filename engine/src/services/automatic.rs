@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Cause, archive, clean, clustering, compaction, execute, execute_pending, schedule};
+use super::{Cause, archive, clean, clustering, compaction, execute_pending, run_new_plan, schedule};
 use crate::context::Context;
 use crate::locked::{Owner, PlanFor};
 use crate::options::ServiceMode;
@@ -145,13 +145,12 @@ async fn take_step(context: &Arc<Context>, step: Step, shared: &mut Option<Snaps
                 Action::Clustering => clustering::is_due(&snapshot),
                 _ => compaction::is_due(&snapshot, action).await?,
             };
-            let runner = if executes { PlanFor::Planner } else { PlanFor::Anyone };
             if !is_due {
                 *shared = resumed.is_empty().then_some(snapshot);
-            } else if let Some((plan, _)) =
-                schedule(context, action, Cause::Automatic, runner).await?.filter(|_| executes)
-            {
-                execute(context, &plan).await?;
+            } else if executes {
+                run_new_plan(context, action, Cause::Automatic).await?;
+            } else {
+                schedule(context, action, Cause::Automatic, PlanFor::Anyone).await?;
             }
         }
         Step::Clean if clean::is_due(&snapshot).await? => {

@@ -12,6 +12,9 @@ mod savepoint;
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use futures::future::join;
+
 pub(crate) use self::automatic::after_commit;
 pub(crate) use self::clean::remove_files;
 pub use self::compaction::{Compaction, CompactionTask};
@@ -19,7 +22,7 @@ pub(crate) use self::overdue::{overdue, slowness};
 pub(crate) use self::restore::{archived_commit_to_restore, commit_to_restore};
 pub use self::savepoint::Savepoint;
 use crate::context::Context;
-use crate::locked::{Locked, Owner, PlanFor, Purpose, is_for_automatic_runs};
+use crate::locked::{Locked, Owner, PlanFor, Purpose, Release, is_for_automatic_runs};
 use crate::sync::{self, Change};
 use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::txn::{Claim, rollback};
@@ -248,21 +251,27 @@ async fn draft(snapshot: &Snapshot, action: Action, cause: Cause, runner: PlanFo
 }
 
 /// Plans under the lock, so that a plan holds exactly what had completed before its requested time.
+async fn publish_plan(
+    locked: &mut Locked,
+    action: Action,
+    cause: Cause,
+    runner: PlanFor,
+) -> Result<Option<(Instant, Vec<String>)>> {
+    locked.refuse_during_restore()?;
+    locked.refuse_if_altered()?;
+    let Some(Draft { content, files }) = draft(&locked.snapshot().await?, action, cause, runner).await? else {
+        return Ok(None);
+    };
+    Ok(Some((locked.request(action, content).await?, files)))
+}
+
 async fn schedule(
     context: &Arc<Context>,
     action: Action,
     cause: Cause,
     runner: PlanFor,
 ) -> Result<Option<(Instant, Vec<String>)>> {
-    Locked::hold(context, Purpose::Begin, async |locked| {
-        locked.refuse_during_restore()?;
-        locked.refuse_if_altered()?;
-        let Some(Draft { content, files }) = draft(&locked.snapshot().await?, action, cause, runner).await? else {
-            return Ok(None);
-        };
-        Ok(Some((locked.request(action, content).await?, files)))
-    })
-    .await
+    Locked::hold(context, Purpose::Begin, async |locked| publish_plan(locked, action, cause, runner).await).await
 }
 
 /// `None` if another process has the plan, or has finished it.
@@ -282,14 +291,24 @@ async fn execute(context: &Arc<Context>, plan: &Instant) -> Result<Option<Servic
         return clean::execute(context, plan).await;
     }
     let Some(claim) = claim(context, plan).await? else { return Ok(None) };
-    let work = match plan.action {
-        Action::Clustering => clustering::execute(&claim).await,
-        _ => compaction::execute(&claim).await,
+    carry_out(claim, Box::pin(async {})).await.map(Some)
+}
+
+/// The lock in which the plan was claimed is given up beside the work.
+#[crate::boxed]
+async fn carry_out(claim: Claim, release: Release) -> Result<ServiceReport> {
+    let (context, time) = (claim.snapshot.context.clone(), claim.instant.time);
+    let work = async {
+        match claim.instant.action {
+            Action::Clustering => clustering::execute(&claim).await,
+            _ => compaction::execute(&claim).await,
+        }
     };
+    let ((), work) = join(release, work).await;
     let files = work.as_ref().map(|(_, inputs)| inputs.clone()).unwrap_or_default();
     let completion = claim.finish(work.map(|(metadata, _)| metadata)).await?;
-    sync::after(context, Change::Files).await;
-    Ok(Some(ServiceReport::of(plan.time, Some(completion), files)))
+    sync::after(&context, Change::Files).await;
+    Ok(ServiceReport::of(time, Some(completion), files))
 }
 
 async fn execute_pending(
@@ -313,9 +332,18 @@ async fn run_planned(context: &Arc<Context>, action: Action) -> Result<Vec<Servi
     Ok(reports)
 }
 
+#[crate::boxed]
 async fn run_new_plan(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Option<ServiceReport>> {
-    match schedule(context, action, cause, PlanFor::Planner).await? {
-        Some((plan, _)) => execute(context, &plan).await,
-        None => Ok(None),
+    if action == Action::Clean {
+        let Some((plan, _)) = schedule(context, action, cause, PlanFor::Planner).await? else { return Ok(None) };
+        return clean::execute(context, &plan).await;
+    }
+    let plan_and_claim = async |locked: &mut Locked| {
+        let Some((plan, _)) = publish_plan(locked, action, cause, PlanFor::Planner).await? else { return Ok(None) };
+        Claim::start(locked, &plan).await.map(Some)
+    };
+    match Locked::hold_on(context, Purpose::Begin, plan_and_claim).await? {
+        (Some(claim), release) => carry_out(claim, release).await.map(Some),
+        (None, release) => Ok(release.map(|()| None).await),
     }
 }

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Action, GroupId, History, Instant, State};
@@ -31,7 +32,17 @@ enum Fetched<T> {
     Gone,
 }
 
+/// The content of a requested file that this handle has written.
+struct OwnPlan(Bytes);
+
 impl Context {
+    /// Saves reading it back.
+    pub(crate) fn keep_plan(&self, instant: &Instant, content: Bytes) {
+        if let Some(name) = instant.file(State::Requested).filter(|_| self.keeps(content.len())) {
+            self.cache.add_recent(name.to_owned(), Arc::new(OwnPlan(content.clone())), content.len());
+        }
+    }
+
     pub(crate) fn timeline_path(&self, name: &str) -> String {
         join(&self.config.timeline_folder, &self.config.layout().stored(name))
     }
@@ -42,7 +53,11 @@ impl Context {
             return Ok(Fetched::Value(cached));
         }
         let path = self.timeline_path(name);
-        Ok(match self.env.store.find(&path).await? {
+        let bytes = match self.cache.recent::<OwnPlan>(name) {
+            Some(plan) => Some(plan.0.clone()),
+            None => self.env.store.find(&path).await?,
+        };
+        Ok(match bytes {
             None => Fetched::Gone,
             Some(bytes) if bytes.is_empty() => Fetched::Empty,
             Some(bytes) => {

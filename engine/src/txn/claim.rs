@@ -4,6 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use drawstring_kernel::failure;
+use futures::FutureExt;
+use futures::future::join;
 
 use super::attempt::{check_still_owned, complete_commit, tidy_up};
 use super::conflict::footprint;
@@ -58,14 +60,20 @@ impl Claim {
                 return Ok(ControlFlow::Continue(rollback::plan(locked, &plan).await?));
             }
         }
+        Ok(ControlFlow::Break(Some(Self::start(locked, &plan).await?)))
+    }
+
+    /// For a plan that nobody is running and that has left nothing to roll back, such as one published in this hold.
+    pub(crate) async fn start(locked: &mut Locked, plan: &Instant) -> Result<Self> {
+        let context = locked.context.clone();
         let heartbeat = Heartbeat::start(&context, plan.time).await?;
-        let instant = locked.change.start(&mut locked.timeline, &plan, Default::default());
+        let instant = locked.change.start(&mut locked.timeline, plan, Default::default());
         let claim = format!("that the {} at {} was claimed", plan.action, plan.time);
         match locked.apply(claim).await.and(locked.snapshot().await) {
             Ok(mut snapshot) => {
                 snapshot.is_locked = false;
                 let output = Output::new(&context, plan.time, Vec::new());
-                Ok(ControlFlow::Break(Some(Self { instant, output, snapshot, heartbeat })))
+                Ok(Self { instant, output, snapshot, heartbeat })
             }
             Err(error) => {
                 heartbeat.give_up().await;
@@ -107,18 +115,19 @@ impl Claim {
 
     async fn try_commit(&self, work: Result<CommitMetadata>) -> Result<(InstantTime, Markers, Release)> {
         let metadata = work?;
-        let markers = self.output.reconcile(&metadata).await?;
+        let reconciled = self.output.reconcile(&metadata).shared();
         let complete = async |locked: &mut Locked| {
+            let markers = reconciled.clone().await?;
             locked.refuse_during_restore()?;
             let claimed_at = self.snapshot.loaded.newest_time().unwrap_or_default();
             check_still_owned(locked, &self.instant, &self.heartbeat, claimed_at).await?;
             if self.instant.action == Action::Clustering {
                 self.check_inputs_unchanged(locked).await?;
             }
-            complete_commit(locked, &self.instant, metadata, &Default::default()).await
+            Ok((complete_commit(locked, &self.instant, metadata, &Default::default()).await?, markers))
         };
-        let purpose = Purpose::Continue(self.instant.time);
-        let (completion, release) = Locked::hold_on(&self.output.context, purpose, complete).await?;
+        let held = Locked::hold_on(&self.output.context, Purpose::Continue(self.instant.time), complete);
+        let ((completion, markers), release) = join(reconciled.clone(), held).await.1?;
         Ok((completion, markers, release))
     }
 

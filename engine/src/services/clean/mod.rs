@@ -8,6 +8,8 @@ mod sweep;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures::future::join;
+
 pub(super) use self::execute::execute;
 pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
@@ -59,11 +61,20 @@ pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<Service
         reports.extend(roll_back(context, Targets::Expired, cause).await?);
         reports.extend(execute_pending(context, &context.active_timeline().await?, Action::Clean, cause).await?);
     }
-    reports.extend(run_new_plan(context, Action::Clean, cause).await?);
-    if is_thorough(snapshot, cause) {
-        let files = Litter::find(&Snapshot::latest(context).await?, cause, &[]).await?.delete(context).await?;
-        reports.extend((!files.is_empty()).then(|| ServiceReport { files, ..Default::default() }));
-    }
+    let clean = Box::pin(run_new_plan(context, Action::Clean, cause));
+    let sweep = Box::pin(async {
+        match is_thorough(snapshot, cause) {
+            true => Litter::find(&Snapshot::latest(context).await?, cause, &[]).await?.delete(context).await,
+            false => Ok(Vec::new()),
+        }
+    });
+    // They delete different files, and on an object store the writer would wait as long for each.
+    let (cleaned, files) = match cause == Cause::Automatic && !context.env.store.is_file_system() {
+        true => join(clean, sweep).await,
+        false => (Ok(clean.await?), sweep.await),
+    };
+    reports.extend(cleaned?);
+    reports.extend(Some(files?).filter(|it| !it.is_empty()).map(|files| ServiceReport { files, ..Default::default() }));
     Ok(reports)
 }
 
