@@ -55,7 +55,9 @@ async fn apply_one(env: &Env, effect: &Effect<Content>, is_recorded: bool) -> Re
 async fn put(env: &Env, path: &str, bytes: &Bytes, mode: PutMode, is_ours: bool) -> Result<Applied> {
     let (mut tries, mut first_failure) = (0, None);
     loop {
-        let Err(failure) = env.store.put(path, bytes.clone(), mode.clone()).await else { return Ok(Applied::Wholly) };
+        let Err(mut failure) = env.store.put(path, bytes.clone(), mode.clone()).await else {
+            return Ok(Applied::Wholly);
+        };
         let is_refused = matches!(failure, StoreError::Precondition(_));
         if is_refused && is_ours {
             return Ok(Applied::Wholly);
@@ -69,6 +71,10 @@ async fn put(env: &Env, path: &str, bytes: &Bytes, mode: PutMode, is_ours: bool)
             // After an earlier try, other bytes can be a bad read of our own.
             Ok(found) if found.as_ref() != Some(bytes) && is_refused && (tries == 1 || mode != PutMode::Create) => {
                 return Ok(Applied::Superseded(Error::conflict(failure)));
+            }
+            Err(unread) if is_refused => {
+                failure = unread;
+                false
             }
             found => found == Ok(None),
         };

@@ -165,8 +165,9 @@ async fn plan(
     is_read_optimized: bool,
 ) -> Result<Option<View>> {
     let (reader, config) = (&*reader, &snapshot.context.config);
-    // Statistics and indexes go by name, and under a schema history a name can pass to another column.
-    let mut predicate = predicate.cloned();
+    // Statistics and indexes go by name, and under a schema history a name can pass to another column. If they are from
+    // after the snapshot, its history does not show that.
+    let mut predicate = predicate.filter(|_| reader.is_exact).cloned();
     if let Some(predicate) = &mut predicate
         && (!is_in_step(reader, snapshot) || snapshot.schema().await?.is_some_and(|schema| schema.with_ids.is_some()))
     {

@@ -52,7 +52,7 @@ pub(crate) use self::merge::Tombstones;
 pub(crate) use self::ordering::OrderingValues;
 pub(crate) use self::partition::{as_shown, is_printed};
 pub(crate) use self::pruned::has_pruned_commit_after;
-pub(crate) use self::pruned::refuse_if_unknown;
+pub(crate) use self::pruned::{refuse_if_behind_clean, refuse_if_unknown};
 pub use self::query::Read;
 pub(crate) use self::query::ReadLog;
 pub(crate) use self::restored::{RESTORED_TO, UNDOES_FROM};

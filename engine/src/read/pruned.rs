@@ -7,7 +7,7 @@ use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, metadata};
 
 /// Only its commit shows that a file of `past` is gone. So where commits are missing, a query cannot reach before the
-/// first that is known, nor to where a clean has not promised to spare it.
+/// first that is known, nor before a clean that has no boundary to say what it spared.
 pub(crate) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: InstantTime) -> Result<()> {
     // As Hudi has it, its archive of version 6 leaves the past to the cleaner's boundary alone.
     if past.horizon.is_none()
@@ -15,16 +15,21 @@ pub(crate) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
     {
         return Ok(());
     }
-    let is_in_doubt = past.timeline.commits().next().is_none() || may_be_cleaned(latest, time).await?;
+    let is_in_doubt = past.timeline.commits().next().is_none()
+        || (latest.clean_boundary().await?.is_none() && may_be_cleaned(latest, time).await?);
     if is_in_doubt { refuse_if_pruned(latest, time).await } else { Ok(()) }
 }
 
 /// The same for the changes from the commit at `first` on, which may reach behind a clean's boundary.
 pub(super) async fn refuse_unknown_changes(latest: &Snapshot, since: InstantTime, first: InstantTime) -> Result<()> {
-    if latest.clean_boundary().await?.is_some_and(|boundary| latest.context.protocol().is_cleaned(first, boundary)) {
-        refuse_if_pruned(latest, first).await?;
-    }
+    refuse_if_behind_clean(latest, first).await?;
     refuse_if_unknown(latest, &latest.until(since).await?, first).await
+}
+
+/// Behind a clean's boundary the past may be whole, but only its commits can show that.
+pub(crate) async fn refuse_if_behind_clean(latest: &Snapshot, time: InstantTime) -> Result<()> {
+    let is_cleaned = |boundary| latest.context.protocol().is_cleaned(time, boundary);
+    if latest.clean_boundary().await?.is_some_and(is_cleaned) { refuse_if_pruned(latest, time).await } else { Ok(()) }
 }
 
 async fn refuse_if_pruned(latest: &Snapshot, time: InstantTime) -> Result<()> {
@@ -37,10 +42,8 @@ async fn refuse_if_pruned(latest: &Snapshot, time: InstantTime) -> Result<()> {
     Ok(())
 }
 
+/// For a table whose active timeline has no clean with a boundary.
 async fn may_be_cleaned(latest: &Snapshot, time: InstantTime) -> Result<bool> {
-    if let Some(boundary) = latest.clean_boundary().await? {
-        return Ok(latest.context.protocol().is_cleaned(time, boundary));
-    }
     let later = Timeline::new([latest.completed_after(time).await?.as_slice(), latest.loaded.all()].concat());
     if later.last_time_of(Action::Clean) <= time {
         return Ok(false);

@@ -58,11 +58,12 @@ impl Table {
         let mut damage = damage::find(table).await?;
         let doomed = damage.doomed_plans().await?;
         let (kept, cancelled): (Vec<_>, Vec<_>) = doomed.iter().partition(|plan| table.must_complete(plan));
-        for Instant { action, time, .. } in &cancelled {
+        for plan @ Instant { action, time, .. } in &cancelled {
             // A preview still sees the dead ones.
-            if dead.iter().all(|instant| instant.time != *time) {
+            if dead.iter().all(|instant| instant.time != *time)
+                && let Some(files) = table.roll_back(plan, acts).await?
+            {
                 let fault = format!("the {action} at {time} needs a damaged file");
-                let files = table.roll_back(&Service::Rollback(Some(time.to_string())), acts).await?;
                 remedies.push(Remedy { files, ..Remedy::new(fault, "it is cancelled, which costs no row") });
             }
         }
@@ -101,30 +102,33 @@ impl Table {
                 remedies.push((instant.clone(), Remedy::new(fault, "it is run again")));
                 continue;
             }
-            let files = match self.roll_back(&Service::Rollback(Some(instant.time.to_string())), acts).await {
-                // Its owner, or another writer, may have cleared it meanwhile.
-                Err(error)
-                    if error.kind() == ErrorKind::InvalidInput
-                        && context.active_timeline().await?.still_pending(instant).is_none() =>
-                {
-                    continue;
-                }
-                files => files?,
-            };
+            let Some(files) = self.roll_back(instant, acts).await? else { continue };
             let remedy = Remedy { files, ..Remedy::new(fault, "it is rolled back, which costs no committed row") };
             remedies.push((instant.clone(), remedy));
         }
         Ok(remedies)
     }
 
-    /// Gives the files that go.
-    async fn roll_back(&self, rollback: &Service, acts: bool) -> Result<Vec<String>> {
-        let files = self.preview(rollback).await?.unwrap_or_default().files;
-        if acts {
-            copy_aside(&self.context, &files).await?;
-            self.run(rollback).await?;
+    /// Gives the files that go. `None` if another process has ended the instant meanwhile.
+    async fn roll_back(&self, instant: &Instant, acts: bool) -> Result<Option<Vec<String>>> {
+        let rollback = &Service::Rollback(Some(instant.time.to_string()));
+        let undo = async {
+            let files = self.preview(rollback).await?.unwrap_or_default().files;
+            if acts {
+                copy_aside(&self.context, &files).await?;
+                self.run(rollback).await?;
+            }
+            Ok::<_, crate::Error>(Some(files))
+        };
+        match undo.await {
+            Err(error)
+                if error.kind() == ErrorKind::InvalidInput
+                    && self.context.active_timeline().await?.still_pending(instant).is_none() =>
+            {
+                Ok(None)
+            }
+            files => files,
         }
-        Ok(files)
     }
 
     async fn mend_metadata_table(&self, acts: bool) -> Result<Option<Remedy>> {

@@ -88,6 +88,7 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
     let files = paths_of(&past.slices(Partitions::All).await?);
     if !timeline.find(savepoint, Action::Savepoint).is_some_and(Instant::is_completed) {
         context.env.mark("restored-without-savepoint");
+        crate::read::refuse_if_behind_clean(snapshot, savepoint).await?;
         crate::read::refuse_if_unknown(snapshot, &past, savepoint).await?;
         savepoint::refuse_if_being_cleaned(snapshot, savepoint, &files).await?;
     }

@@ -66,7 +66,9 @@ pub(super) async fn plan(snapshot: &Snapshot, time: Option<InstantTime>) -> Resu
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
-    let files = paths_of(&snapshot.as_of(commit.time).await?.slices(Partitions::All).await?);
+    let past = snapshot.as_of(commit.time).await?;
+    crate::read::refuse_if_unknown(snapshot, &past, commit.time).await?;
+    let files = paths_of(&past.slices(Partitions::All).await?);
     refuse_if_being_cleaned(snapshot, commit.time, &files).await?;
     Ok((commit.time, files))
 }

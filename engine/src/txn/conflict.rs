@@ -13,6 +13,7 @@ use crate::format::payload::CommitMetadata;
 use crate::format::streamer;
 use crate::locked::Locked;
 use crate::options::{ClusterUpdates, IndexType};
+use crate::read::RESTORED_TO;
 use crate::timeline::{Action, GroupId, Instant, InstantTime, Timeline};
 use crate::view::{Snapshot, TableSchema};
 use crate::{Error, Result};
@@ -110,7 +111,7 @@ pub(super) async fn check(
     // Two writers can open the same bucket under different file ids, so under the bucket index buckets are compared.
     let by_bucket = context.settings.index_type == IndexType::Bucket;
     let unit = |file_id: &str| file_id.get(..8).filter(|_| by_bucket).unwrap_or(file_id).to_owned();
-    let ours = footprint(metadata, unit);
+    let mut ours = footprint(metadata, unit);
     if let Some(time) = cancelled_slice(&ours.slices, &snapshot.loaded, &locked.timeline) {
         return Err(Error::conflict(format!(
             "this write's logs follow the compaction at {time}, which has been cancelled"
@@ -119,6 +120,10 @@ pub(super) async fn check(
     let concurrent = concurrent_commits(locked, snapshot, checks.unchanged_since).await?;
     let (services, writes): (Vec<_>, Vec<_>) =
         concurrent.into_iter().partition(|(other, _)| other.action.reorganises());
+    // A restore by rewrite sets every source back, which it cannot have done for one that it has not seen.
+    for (_, theirs) in writes.iter().filter(|_| metadata.extra_metadata.contains_key(RESTORED_TO)) {
+        ours.sources.extend(footprint(theirs, unit).sources);
+    }
     let mut control = context.control();
     control.is_non_blocking &= checks.unchanged_since.is_none();
     let check = |other: &Instant, theirs: &Footprint| {

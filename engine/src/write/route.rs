@@ -47,7 +47,7 @@ pub(super) struct Load<R = Vec<Chunk>> {
     pub inserts: R,
     /// Ordered deletes of keys that have no row. They hold off older rows that are still to come.
     pub tombstones: R,
-    /// Whether a key replaces a tombstone in the group's logs, and needs a new slice for that.
+    /// Whether a key needs a new slice, mostly to replace a tombstone in the group's logs.
     pub meets_tombstone: bool,
 }
 
@@ -281,6 +281,12 @@ impl Sorter {
             rows.updates.extend((change == Some(Change::Update)).then_some(row));
             rows.deletes.extend((change == Some(Change::Delete)).then_some(row));
             fates[row as usize] = fates[row as usize].max(fate);
+        }
+        // A changelog logs the row that follows a delete too, and it would bring back every copy that the base file has.
+        if self.is_changelog {
+            let ordered = rows.updates.iter().filter(|row| self.input.query.contenders.is_delete(**row as usize));
+            let mut met = BTreeSet::new();
+            rows.meets_tombstone = rows.deletes.iter().chain(ordered).any(|row| !met.insert(row));
         }
         rows
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drawstring::{Error, ErrorKind, Reason};
-use drawstring_model::meaning::{KeyScope, Query};
+use drawstring_model::meaning::{KeyScope, Moment, Query};
 use drawstring_model::stored::{Action, Instant, Name, State, Timeline};
 use drawstring_model::{Invariant, Time, Value};
 
@@ -171,7 +171,7 @@ impl Judge {
                 // Which columns a shift names depends on those that the table had as it began.
                 let has_raced = self.setup.content.shifts_to.is_some() && (call.is_disturbed || call.moments.len() > 1);
                 has_raced
-                    || self.may_lack_front()
+                    || self.may_lack_front(call)
                     || call.saw(has_no_schema)
                     || call.states.iter().any(|table| table.files.keys().any(logs_partial))
             }
@@ -180,11 +180,12 @@ impl Judge {
             Operation::Question(question) if question.read == Read::Ingested && self.may_fail_to_ingest(call) => true,
             Operation::Question(question) => {
                 let is_past = matches!(call.query, Some(Query::AsOf(_)));
+                let is_present = matches!(call.query, Some(Query::Snapshot | Query::ReadOptimized));
                 let names = |column| question.filter.as_ref().is_some_and(|filter| filter.names(column));
                 let may_be_unshifted =
                     || is_past || self.standing_throughout(call).all(|it| self.attempts.contains_key(&it));
                 let wants_front = names(FRONT) || question.columns.iter().any(|column| column == FRONT);
-                (wants_front && self.may_lack_front())
+                (wants_front && (self.may_lack_front(call) || (!is_present && self.has_freed_name())))
                     || (names(ADDED) && (is_past || self.column_adder(call).is_none()))
                     || (names(BACK) && self.setup.content.shifts_to.is_some() && may_be_unshifted())
             }
@@ -222,8 +223,22 @@ impl Judge {
         }
     }
 
-    fn may_lack_front(&self) -> bool {
+    fn has_freed_name(&self) -> bool {
         self.setup.content.frees_name && self.changes_columns
+    }
+
+    /// Whether at some moment of the call no write had added the column since the last shift freed its name.
+    fn may_lack_front(&self, call: &Call) -> bool {
+        let is_lacking = |moment: &Moment| {
+            let standing = self.history.committed(moment.completed);
+            let writes = self.history.events().filter(|event| event.is_write() && standing.contains(&event.requested));
+            let gives_all = |write: &Write| {
+                write.kind.has_rows() && !write.is_partial && !matches!(write.kind, WriteKind::Merge(_))
+            };
+            let attempts = writes.map(|event| self.attempts.get(&event.requested));
+            attempts.filter(|it| it.is_none_or(|it| gives_all(&it.write))).last().is_some_and(|it| it.is_none())
+        };
+        self.has_freed_name() && call.moments.iter().any(is_lacking)
     }
 
     fn may_lack_columns(&self, write: &Write) -> bool {
@@ -235,7 +250,7 @@ impl Judge {
     /// Even a first load fails if the files that it reads go.
     fn may_fail_to_ingest(&self, call: &Call) -> bool {
         let loses_files = call.met_pending(Action::Clean) || call.met_pending(Action::Restore);
-        loses_files || call.saw(has_no_schema) || self.may_lack_front()
+        loses_files || call.saw(has_no_schema) || self.has_freed_name()
     }
 
     /// Whether a delete with a null partition value has a key that was written to another partition.
@@ -297,7 +312,7 @@ impl Judge {
                 }
                 // Two first writes may give the columns in different orders.
                 let is_first = self.setup.content.varies_form && call.saw(has_no_schema);
-                let evolves = write.evolves() || theirs.evolves() || self.may_lack_front();
+                let evolves = write.evolves() || theirs.evolves() || self.may_lack_front(call);
                 if evolves || is_first || [write.way, theirs.way] == [Way::Ingest; 2] {
                     return true;
                 }

@@ -18,6 +18,13 @@ const AROUND_THE_LOCK: f64 = 3.0;
 /// How many requests in a row an outage fails, with weights. Four defeat a lease's retries, and six a timeline file's.
 const OUTAGE_LENGTHS: &[(u32, u32)] = &[(4, 1), (1, 2), (2, 4), (2, 6), (3, 8), (1, 16)];
 
+enum Delay {
+    /// Others have been given their turn.
+    ForOthers,
+    /// With this chance the whole process is paused too.
+    Stall { pauses: f64 },
+}
+
 impl RandomScheduler {
     pub(super) async fn advance(&mut self, run: &mut Run, actor: usize, lane: Lane) -> Going {
         if self.begun < self.quiet_until {
@@ -26,6 +33,17 @@ impl RandomScheduler {
         let is_visible = run.peek(actor, lane, Request::is_visible) == Some(true);
         let only_reads = run.setup.actors[actor].name.starts_with(READER);
         let share = if is_visible || only_reads { 1.0 } else { AT_A_READ } / VISIBLE_ACTIONS;
+        let is_at_work = self.standings[actor].is_service && run.peek(actor, lane, Request::writes_data) == Some(true);
+        match self.delay(run, actor, lane, share, is_at_work) {
+            Some(Delay::ForOthers) => Ok(()),
+            Some(Delay::Stall { pauses }) => self.stall(run, actor, pauses).await,
+            None => self.serve(run, actor, lane, share, is_at_work).await,
+        }
+    }
+
+    /// `share` is the part of an operation's mishaps that falls to this request.
+    fn delay(&mut self, run: &mut Run, actor: usize, lane: Lane, share: f64, is_at_work: bool) -> Option<Delay> {
+        let only_reads = run.setup.actors[actor].name.starts_with(READER);
         let is_in_lock = run.is_in_lock(actor);
         let has_left_lock = std::mem::replace(&mut self.standings[actor].was_in_lock, is_in_lock) && !is_in_lock;
         let is_between_pages = !is_in_lock && run.peek(actor, lane, Request::turns_timeline_page) == Some(true);
@@ -38,31 +56,32 @@ impl RandomScheduler {
         if may_wait && chance(&mut self.rng, self.overlaps) {
             let stalled_until = self.begun + self.rng.u32(2..=3);
             self.standings[actor] = Standing { stalled_until, has_waited: true, ..self.standings[actor] };
-            return Ok(());
+            return Some(Delay::ForOthers);
         }
         let is_first = || lane == Lane::Main && run.next_point(actor).is_some_and(|point| point.time == 1);
         let is_around_lock =
             has_left_lock || (run.peek(actor, lane, Request::asks_for_lock) == Some(true) && is_first());
         if chance(&mut self.rng, self.stalls * if is_around_lock { AROUND_THE_LOCK / VISIBLE_ACTIONS } else { share }) {
-            return self.stall(run, actor, self.pauses).await;
+            return Some(Delay::Stall { pauses: self.pauses });
         }
         if is_around_lock && chance(&mut self.rng, self.cut_ins) && self.let_cut_in(run) {
-            return Ok(());
+            return Some(Delay::ForOthers);
         }
         // A lease fences no delete, so one may be made by a holder who has been overtaken.
         let is_unfenced =
             is_in_lock && run.setup.lock == Lock::Lease && run.peek(actor, lane, Request::deletes) == Some(true);
         if is_unfenced && is_first() && chance(&mut self.rng, self.ambushes) {
-            return self.stall(run, actor, 1.0).await;
+            return Some(Delay::Stall { pauses: 1.0 });
         }
         // A service that stops here leaves the most to recover, or to take over.
-        let is_at_work = self.standings[actor].is_service && run.peek(actor, lane, Request::writes_data) == Some(true);
         if is_at_work && is_first() && chance(&mut self.rng, self.stalls) {
-            return self.stall(run, actor, 0.7).await;
+            return Some(Delay::Stall { pauses: 0.7 });
         }
-        if is_between_pages && chance(&mut self.rng, self.stalls / 2.0) {
-            return self.stall(run, actor, 0.0).await;
-        }
+        (is_between_pages && chance(&mut self.rng, self.stalls / 2.0)).then_some(Delay::Stall { pauses: 0.0 })
+    }
+
+    /// Lets the request go on, with a fault or without.
+    async fn serve(&mut self, run: &mut Run, actor: usize, lane: Lane, share: f64, is_at_work: bool) -> Going {
         if let Some(fault) = self.lost_reply(run, actor, lane) {
             return run.step(actor, lane, Some(fault)).await;
         }
