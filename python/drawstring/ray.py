@@ -1,7 +1,7 @@
 """Reads, writes and compactions on a Ray cluster.
 
-The driver plans and commits, and Ray runs the engine's tasks. Datasets never pass through the driver. Every node needs
-this package, and must reach the table under the same location.
+The driver plans and commits, and Ray runs the engine's tasks. Of a dataset the driver sees only a small sample. Every
+node needs this package, and must reach the table under the same location.
 """
 
 import random
@@ -26,6 +26,7 @@ from ._table import Table
 __all__ = ["compact", "read", "write"]
 
 _SHARDS_PER_CPU = 4
+_SAMPLED_ROWS_PER_SHARD = 32
 _task: Callable[[Callable[..., Any]], Any] = ray.remote
 
 
@@ -52,24 +53,25 @@ def write(
     Rows are shuffled into `shards` parts, by default four for each CPU of the cluster, and from there to their file
     groups. Between rows with one key and one ordering value, the later block wins.
     """
-    blocks = dataset.materialize().to_arrow_refs()
-    schemas = ray.get([_schema_of.remote(block) for block in blocks])
+    dataset = dataset.materialize()
+    count = max(1, shards or _SHARDS_PER_CPU * int(ray.cluster_resources().get("CPU", 1)))
+    blocks, share = dataset.to_arrow_refs(), _SAMPLED_ROWS_PER_SHARD * count / max(1, dataset.count())
+    samples = ray.get([_sample_of.remote(block, share) for block in blocks])
     # Ray gives an empty block no columns.
-    filled = [(block, schema) for block, schema in zip(blocks, schemas, strict=True) if schema.names]
+    filled = [(block, sample) for block, sample in zip(blocks, samples, strict=True) if sample.num_columns]
     if not filled:
         raise InputError("the dataset has no rows and no columns", "invalid_input")
     try:
-        schema = pa.unify_schemas([schema for _, schema in filled], promote_options="permissive")
+        schema = pa.unify_schemas([sample.schema for _, sample in filled], promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"the dataset's blocks disagree: {error}", "invalid_input") from error
-    count = max(1, shards or _SHARDS_PER_CPU * int(ray.cluster_resources().get("CPU", 1)))
-    blocks = [block for block, _ in filled]
+    blocks, samples = [block for block, _ in filled], [sample for _, sample in filled if sample.num_rows]
     for attempt in range(retries):
         try:
-            return _write_once(table, blocks, schema, operation, count)
+            return _write_once(table, blocks, schema, samples, operation, count)
         except ConflictError:
             time.sleep(random.random() * 2**attempt)
-    return _write_once(table, blocks, schema, operation, count)
+    return _write_once(table, blocks, schema, samples, operation, count)
 
 
 def compact(table: Table) -> list[ServiceReport]:
@@ -85,15 +87,17 @@ def compact(table: Table) -> list[ServiceReport]:
     return reports
 
 
-def _write_once(table: Table, blocks: list[Any], schema: pa.Schema, operation: Operation, shards: int) -> Commit:
+def _write_once(
+    table: Table, blocks: list[Any], schema: pa.Schema, samples: list[pa.Table], operation: Operation, shards: int
+) -> Commit:
     origin, driver = table._origin, _native.Write(table._table, operation, schema, shards)
     with _ending(driver) as running:
-        split = _split_block.options(num_returns=shards + 1)
-        parts = [split.remote(origin, driver.job, number, block) for number, block in enumerate(blocks)]
+        job, split = driver.job(samples), _split_block.options(num_returns=shards + 1)
+        parts = [split.remote(origin, job, number, block) for number, block in enumerate(blocks)]
         # The last part has only the checksums of the others, so the driver can learn of a bad row without any rows.
         running += [of_block.pop() for of_block in parts]
         by_shard = zip(zip(*ray.get(running), strict=True), zip(*parts, strict=True), strict=True)
-        routers = [_route_shard.remote(origin, driver.job, sums, *of_shard) for sums, of_shard in by_shard]
+        routers = [_route_shard.remote(origin, job, sums, *of_shard) for sums, of_shard in by_shard]
         running += routers
         routed = [list(router) for router in routers]
         ray.get([router.completed() for router in routers])
@@ -141,8 +145,9 @@ def _read_groups(tasks: Any, origin: Origin) -> Iterator[pa.Table]:
 
 
 @_task
-def _schema_of(block: pa.Table) -> pa.Schema:
-    return block.schema
+def _sample_of(block: pa.Table, share: float) -> pa.Table:
+    count = min(block.num_rows, round(block.num_rows * share))
+    return block.take(pa.array(random.sample(range(block.num_rows), count), pa.int64()))
 
 
 @_task

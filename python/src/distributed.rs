@@ -3,7 +3,7 @@
 use arrow::datatypes::Schema;
 use arrow_pyarrow::PyArrowType;
 use drawstring::distributed::{self, CompactionTask, DistributedWrite, ReadTask, WriteJob, WriteTask};
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream};
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -18,8 +18,6 @@ type PlannedTask = (String, Vec<(usize, usize)>);
 #[pyclass(frozen)]
 pub struct Write {
     write: Slot<DistributedWrite>,
-    #[pyo3(get)]
-    job: String,
 }
 
 #[pymethods]
@@ -34,7 +32,20 @@ impl Write {
     ) -> PyResult<Self> {
         let operation = operation.parse().map_err(exception)?;
         let write = wait(py, DistributedWrite::begin(&table.0, operation, &input.0, shards))?;
-        Ok(Self { job: to_json(write.job())?, write: Slot::new(write) })
+        Ok(Self { write: Slot::new(write) })
+    }
+
+    /// What every task knows, for input that is like the `samples`.
+    fn job(&self, py: Python<'_>, samples: Vec<Bound<'_, PyAny>>) -> PyResult<String> {
+        let mut batches = Vec::new();
+        for sample in &samples {
+            batches.extend(wait(py, input::rows(sample)?.collect::<Vec<_>>().map(Ok))?);
+        }
+        let mut write = self.write.expect("the write")?;
+        wait(py, write.spread_like(stream::iter(batches)).map(Ok))?;
+        let job = to_json(write.job());
+        self.write.put(write);
+        job
     }
 
     fn plan(&self, py: Python<'_>, routings: Vec<String>) -> PyResult<Vec<PlannedTask>> {

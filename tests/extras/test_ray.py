@@ -162,3 +162,20 @@ def test_rows_that_differ_from_those_planned_for_are_a_conflict(ray, tmp_path, m
     with pytest.raises(drawstring.ConflictError, match="other rows"):
         drawstring.ray.write(table, ray.data.from_items([{"id": 1, "item": "first"}]), retries=0)
     assert table.read().count() == 0
+
+
+def test_one_large_partition_is_looked_up_by_several_tasks(ray, tmp_path, monkeypatch):
+    task, parcel_counts = drawstring.ray._write_group, []
+
+    class Counting:
+        @staticmethod
+        def remote(origin, job, checksums, *parcels):
+            parcel_counts.append(len(parcels))
+            return task.remote(origin, job, checksums, *parcels)
+
+    monkeypatch.setattr(drawstring.ray, "_write_group", Counting)
+    table = drawstring.Table.create(tmp_path / "orders", key="id", partition_by="day")
+    rows = [{"id": number % 900, "day": "monday", "item": number} for number in range(1000)]
+    drawstring.ray.write(table, ray.data.from_items(rows, override_num_blocks=3), shards=4)
+    assert parcel_counts == [4]
+    assert sorted(table.read().to_arrow()["item"].to_pylist()) == list(range(100, 1000))

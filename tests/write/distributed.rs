@@ -12,6 +12,7 @@ const SHARDS: usize = 3;
 /// A planned write, with each task's parcels.
 async fn plan(table: &Table, blocks: &[RecordBatch]) -> (DistributedWrite, Vec<(WriteTask, Vec<Vec<u8>>)>) {
     let mut write = DistributedWrite::begin(table, Operation::Upsert, blocks[0].schema_ref(), SHARDS).await.unwrap();
+    write.spread_like(input(blocks.to_vec())).await;
     let (job, mut parts, mut routings, mut parcels) = (write.job().clone(), Vec::new(), Vec::new(), Vec::new());
     for (number, block) in blocks.iter().enumerate() {
         parts.push(job.split(table, number, input([block.clone()])).await.unwrap());
@@ -46,8 +47,9 @@ async fn tasks_that_run_twice_and_too_late_leave_what_one_process_does() {
         let (alone, shared) = (Fixture::new(table_type, &settings).await, Fixture::new(table_type, &settings).await);
         for round in 0..3 {
             let mut block = |number: usize| {
-                let row =
-                    |_| (format!("k{}", random.u8(..90)), format!("p{}", random.u8(..2)), random.i64(0..3) + 3 * round);
+                let row = |_| {
+                    (format!("k{}", random.u8(..90)), format!("p{}", random.u8(..5) / 4), random.i64(0..3) + 3 * round)
+                };
                 let (rows, payload): (Vec<_>, _) = ((0..40).map(row).collect(), format!("{round}.{number}"));
                 batch(&rows.iter().map(|(key, part, ts)| (&**key, &**part, *ts, &*payload)).collect::<Vec<_>>())
             };
@@ -79,4 +81,15 @@ async fn a_missing_result_or_a_rival_insert_commits_nothing() {
     fixture.upsert(&[("a", "p", 1, "theirs")]).await;
     assert_eq!(write.commit(&[result]).await.unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!((fixture.rows().await, fixture.data_files().len()), (vec!["a p 1 theirs".to_owned()], 1));
+}
+
+#[tokio::test]
+async fn a_large_partition_is_looked_up_by_several_shards_and_a_small_one_by_one() {
+    let fixture = Fixture::new(BOTH_TYPES[0], &[]).await;
+    let keys: Vec<_> =
+        (0..100).map(|number| (format!("k{number}"), if number < 80 { "large" } else { "small" })).collect();
+    let rows = batch(&keys.iter().map(|(key, part)| (key.as_str(), *part, 1, "x")).collect::<Vec<_>>());
+    let (write, tasks) = plan(&fixture.table, &[rows]).await;
+    assert_eq!(tasks.iter().map(|(task, _)| task.parcels.len()).collect::<Vec<_>>(), [2, 1]);
+    write.abort().await;
 }

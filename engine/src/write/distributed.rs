@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::pending::PendingWrite;
 use super::route::{Load, Routes};
 use super::shuffle::{Blank, Routing, WriteJob};
 use super::sizing::{Task, TaskKind};
+use super::stage::Staged;
 use super::tasks::{Runner, Written};
 use super::{Commit, Operation};
 use crate::env::Env;
@@ -26,6 +28,8 @@ pub struct DistributedWrite {
     table: Table,
     snapshot: Snapshot,
     job: WriteJob,
+    /// The write without rows.
+    blank: Staged,
     /// Once it is planned: the instant and its tasks, unless the write changes nothing.
     started: Option<Option<(PendingWrite, Vec<Task>)>>,
 }
@@ -74,8 +78,17 @@ impl DistributedWrite {
         let snapshot = txn::begin(table).await?;
         operation.check_agrees_with(&snapshot.context)?;
         let job = WriteJob::new(&snapshot, operation, input, shards)?;
-        job.blank(table).await.map_err(Error::cleaned_as_conflict)?;
-        Ok(Self { table: table.clone(), snapshot, job, started: None })
+        let blank = job.blank(table).await.map_err(Error::cleaned_as_conflict)?.staged;
+        Ok(Self { table: table.clone(), snapshot, job, blank, started: None })
+    }
+
+    /// Spreads the large partitions of an even `sample` of the input over several shards. It changes the
+    /// [`job`](Self::job), so it comes before any block is split.
+    pub async fn spread_like(&mut self, sample: impl Stream<Item = Result<RecordBatch>> + Send) {
+        // A bad row fails its block, which can say where it is.
+        if let Ok(sample) = self.blank.clone().filled(&self.snapshot.context, sample.boxed()).await {
+            self.job.spread_like(&sample);
+        }
     }
 
     pub fn job(&self) -> &WriteJob {

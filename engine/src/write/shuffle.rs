@@ -36,6 +36,8 @@ pub struct WriteJob {
     /// The input's schema, as an Arrow stream without rows.
     input: Vec<u8>,
     pub(super) shards: usize,
+    /// How many shards share each partition that is too large for one.
+    spread: BTreeMap<String, usize>,
 }
 
 /// A write before it has any rows.
@@ -75,7 +77,27 @@ impl Parcel {
 impl WriteJob {
     pub(super) fn new(snapshot: &Snapshot, operation: Operation, input: &Schema, shards: usize) -> Result<Self> {
         let (snapshot, operation) = (WireSnapshot::of(snapshot), operation.to_string());
-        Ok(Self { snapshot, operation, input: encode_batches(input, &[])?, shards: shards.max(1) })
+        Ok(Self {
+            snapshot,
+            operation,
+            input: encode_batches(input, &[])?,
+            shards: shards.max(1),
+            spread: BTreeMap::new(),
+        })
+    }
+
+    /// Gives each partition about its share of the shards, going by its share of a `sample`.
+    pub(super) fn spread_like(&mut self, sample: &Staged) {
+        let all = sample.scopes.values().map(|chunks| total_rows(chunks)).sum::<usize>().max(1);
+        let share = |(scope, chunks): (&String, &Vec<Chunk>)| (scope.clone(), total_rows(chunks) * self.shards / all);
+        self.spread = sample.scopes.iter().map(share).filter(|(_, shards)| *shards > 1).collect();
+    }
+
+    /// Each shard of a partition reads all its stored keys, so a partition has no more than it needs.
+    fn shards_of(&self, scope: &str) -> Vec<usize> {
+        let count = if scope.is_empty() { self.shards } else { self.spread.get(scope).copied().unwrap_or(1) };
+        let first = if scope.is_empty() { 0 } else { hashed(scope, self.shards) };
+        (first..first + count).map(|shard| shard % self.shards).collect()
     }
 
     /// The same in every process, since it follows from the snapshot and the input's schema.
@@ -109,8 +131,8 @@ impl WriteJob {
                  with drawstring.schema.widen=true, columns take the input's types"
             )));
         }
-        let count = self.shards;
-        table.context.env.compute(move || split(&staged, block, count)).await
+        let job = self.clone();
+        table.context.env.compute(move || split(&job, &staged, block)).await
     }
 
     /// Takes what [`Self::split`] gave for one shard, in the order of the blocks.
@@ -157,24 +179,27 @@ impl WriteJob {
     }
 }
 
-/// A partition goes to one shard, which then alone reads its stored keys. Without partitions, keys are spread.
-fn split(staged: &Staged, block: usize, count: usize) -> Result<Vec<Vec<u8>>> {
-    let shard_of = |text: &str| (xxh64(text.as_bytes(), 0) % count as u64) as usize;
-    let mut shards: Vec<BTreeMap<&str, Vec<RecordBatch>>> = vec![BTreeMap::new(); count];
+fn hashed(text: &str, count: usize) -> usize {
+    (xxh64(text.as_bytes(), 0) % count as u64) as usize
+}
+
+fn split(job: &WriteJob, staged: &Staged, block: usize) -> Result<Vec<Vec<u8>>> {
+    let mut shards: Vec<BTreeMap<&str, Vec<RecordBatch>>> = vec![BTreeMap::new(); job.shards];
     for (scope, chunks) in &staged.scopes {
-        shards[shard_of(scope)].entry(scope).or_default();
+        let own = job.shards_of(scope);
+        shards[own[0]].entry(scope).or_default();
         for window in windows(chunks, PARCEL_BYTES) {
-            if !scope.is_empty() {
+            if let [only] = own[..] {
                 let batches = window.iter().map(Chunk::load).collect::<Result<Vec<_>>>()?;
-                shards[shard_of(scope)].entry(scope).or_default().extend(batches);
+                shards[only].entry(scope).or_default().extend(batches);
                 continue;
             }
-            let (rows, mut members) = (Loaded::new(window)?, vec![Vec::new(); count]);
+            let (rows, mut members) = (Loaded::new(window)?, vec![Vec::new(); own.len()]);
             for (row, key) in rows.column(|batch| Ok(batch.column(0).clone()))?.as_string::<i32>().iter().enumerate() {
-                members[key.map_or(block % count, shard_of)].push(row as u32);
+                members[key.map_or(block % own.len(), |key| hashed(key, own.len()))].push(row as u32);
             }
-            for (shard, members) in shards.iter_mut().zip(members).filter(|(_, members)| !members.is_empty()) {
-                shard.entry(scope).or_default().push(rows.gather(&members)?);
+            for (shard, members) in own.iter().zip(members).filter(|(_, members)| !members.is_empty()) {
+                shards[*shard].entry(scope).or_default().push(rows.gather(&members)?);
             }
         }
     }

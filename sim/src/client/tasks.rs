@@ -28,6 +28,7 @@ pub(super) async fn write(
 ) -> Result<Commit> {
     let rows = concat_batches(input[0].schema_ref(), &input).expect("the batches of one input have one schema");
     let mut write = DistributedWrite::begin(table, operation, rows.schema_ref(), SHARDS).await?;
+    write.spread_like(stream::iter([Ok(rows.clone())])).await;
     let (job, half) = (sent(write.job()), rows.num_rows() / 2);
     let mut blocks = Vec::new();
     for (number, block) in [rows.slice(0, half), rows.slice(half, rows.num_rows() - half)].into_iter().enumerate() {
