@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use crate::env::{STAGING_FOLDER, join};
 use crate::options::{CLEAN_POLICY, SERVICES, command_line};
 use crate::repair::SET_ASIDE;
 use crate::view::{Partitions, Snapshot, View};
@@ -32,6 +33,7 @@ impl Table {
     #[crate::boxed]
     pub async fn erase(&self, filter: Filter) -> Result<Erasure> {
         let table = &self.keeping_no_history().await?;
+        let staged = table.staged_files().await?;
         table.run(&Service::Rollback(None)).await?;
         for service in [Service::Compaction, Service::LogCompaction, Service::Clustering] {
             table.execute(&service).await?;
@@ -54,6 +56,8 @@ impl Table {
         let change_logs: Vec<_> = table.context.stored_among(change_logs.collect::<Vec<_>>()).await?;
         services::remove_files(&table.context, &change_logs).await?;
         table.rebuild_metadata_table().await?;
+        // A file takes its name within moments, so those that have not by now are a dead process's.
+        table.context.delete_all(staged).await?;
 
         let stored: BTreeSet<_> = table.context.stored_among(doomed.clone()).await?;
         let mut left = table.other_copies().await?;
@@ -103,6 +107,13 @@ impl Table {
         let mut slices = snapshot.slices(Partitions::All).await?;
         slices.retain(|slice| slice.files().any(|file| file.time() < dropped_at));
         if slices.is_empty() { Ok(()) } else { self.replace_slices(&snapshot, &slices).await.map(drop) }
+    }
+
+    /// They may be files of the metadata table, with keys and statistics.
+    async fn staged_files(&self) -> Result<Vec<String>> {
+        let store = &self.context.env.store;
+        let files = if store.is_file_system() { store.list_names(STAGING_FOLDER).await?.files } else { Vec::new() };
+        Ok(files.iter().map(|file| join(STAGING_FOLDER, &file.name)).collect())
     }
 
     /// The places that an erasure does not touch.

@@ -152,6 +152,15 @@ async fn sweep(prepare: impl AsyncFn() -> Fixture, work: impl AsyncFn(&Table) ->
 }
 
 #[tokio::test]
+async fn an_erasure_takes_the_file_that_a_killed_writer_had_yet_to_name() {
+    let fixture = filled(TableType::CopyOnWrite, &[]).await;
+    let staged = fixture.path().join(drawstring::env::STAGING_FOLDER).join(".tmpKilled");
+    std::fs::write(&staged, "statistics with the secret").unwrap();
+    assert_eq!(fixture.table.erase(filter("v = 'secret'")).await.unwrap().left, [""; 0]);
+    assert!(!staged.exists());
+}
+
+#[tokio::test]
 async fn an_erasure_can_be_killed() {
     let erase =
         async |table: &Table| table.erase(filter("v = 'secret'")).await.unwrap_or_default().history_ends.is_some();

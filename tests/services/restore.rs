@@ -68,6 +68,24 @@ async fn restores_and_writers_exclude_each_other() {
 }
 
 #[tokio::test]
+async fn a_commit_behind_the_last_clean_can_be_saved_while_its_files_are_there() {
+    for table_type in BOTH_TYPES {
+        let fixture = Fixture::new(table_type, &[("drawstring.services", "inline")]).await;
+        let saved = fixture.versions(0..1).await.remove(0);
+        fixture.run(savepoint(None)).await;
+        let cleaned = fixture.versions(1..28).await.remove(7);
+        assert_eq!(fixture.table.run(&savepoint(Some(&cleaned))).await.unwrap_err().kind(), ErrorKind::Cleaned);
+        for _ in ["before the restore", "after it"] {
+            fixture.run(Service::DeleteSavepoint(saved.clone())).await;
+            fixture.run(savepoint(Some(&saved))).await;
+            fixture.run(Service::Restore(saved.clone())).await;
+            assert_eq!(fixture.rows().await, ["a p 0 x"]);
+        }
+        fixture.assert_healthy().await;
+    }
+}
+
+#[tokio::test]
 async fn a_snapshot_that_is_being_cleaned_cannot_be_saved() {
     let settings = [("hoodie.clean.policy", "KEEP_LATEST_FILE_VERSIONS"), ("hoodie.clean.fileversions.retained", "1")];
     let fixture = Fixture::new(CopyOnWrite, &settings).await;

@@ -44,8 +44,25 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 81, 6);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 58, 15);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 57, 15);
         assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 138, 19);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_services_add_few_round_trips_to_an_upsert() {
+    for (table_type, mean) in BOTH_TYPES.into_iter().zip([24, 31]) {
+        let store = DistantStore::new();
+        let table = create(&store, table_type).await;
+        for ts in 1..=31 {
+            upsert(&table, 4, ts).await;
+        }
+        let upserts = async {
+            for ts in 32..42 {
+                upsert(&open(&store).await, 4, ts).await;
+            }
+        };
+        assert_within(store.cost_of(upserts).await, 2000, 10 * mean);
     }
 }
 
@@ -88,7 +105,7 @@ async fn a_small_clean_waits_for_archival_unless_a_retention_was_chosen() {
 async fn many_partitions_are_loaded_and_scanned_side_by_side() {
     for table_type in BOTH_TYPES {
         let store = DistantStore::new();
-        assert_within(store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await, 866, 48);
+        assert_within(store.cost_of(async { upsert(&create(&store, table_type).await, 200, 1).await }).await, 866, 42);
         let scan = async { assert_eq!(sorted_text(open(&store).await.read()).await.len(), 200) };
         assert_within(store.cost_of(scan).await, 212, 8);
     }

@@ -110,7 +110,7 @@ impl DatumEncoder {
     fn try_encode(&mut self, batch: &RecordBatch) -> Result<EncodedRows, ArrowError> {
         let batch = conform(batch, &self.schema)?;
         let kinds = self.record.fields().unwrap_or_default();
-        let (fields, columns) = enums_as_dictionaries(kinds, self.schema.fields(), batch.columns())?;
+        let (fields, columns) = all_encodable(kinds, self.schema.fields(), batch.columns())?;
         let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?;
         let encoder = match &mut self.encoder {
             Some(encoder) => encoder,
@@ -125,21 +125,22 @@ impl DatumEncoder {
     }
 }
 
-/// The library writes an enum only from a dictionary of its symbols.
-fn enums_as_dictionaries(
+fn all_encodable(
     kinds: &[(String, AvroType)],
     fields: &[Arc<Field>],
     columns: &[ArrayRef],
 ) -> Result<(Vec<Arc<Field>>, Vec<ArrayRef>), ArrowError> {
     let convert = |(((_, kind), field), column): ((&(String, AvroType), &Arc<Field>), &ArrayRef)| {
-        let column = enum_as_dictionary(kind, column)?;
+        let column = encodable(kind, column)?;
         Ok((retyped(field, &column), column))
     };
     kinds.iter().zip(fields).zip(columns).map(convert).collect()
 }
 
-fn enum_as_dictionary(kind: &AvroType, column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
-    use arrow::array::{ListArray, MapArray, StructArray};
+/// The library writes an enum only from a dictionary of its symbols. In a list or a map it takes the wrong items from
+/// booleans that are a slice.
+fn encodable(kind: &AvroType, column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    use arrow::array::{BooleanArray, ListArray, MapArray, StructArray};
     Ok(match (kind.without_null().0, column.data_type()) {
         (AvroType::Enum(symbols), _) => {
             let index = |text: &str| match symbols.iter().position(|symbol| symbol == text) {
@@ -151,21 +152,22 @@ fn enum_as_dictionary(kind: &AvroType, column: &ArrayRef) -> Result<ArrayRef, Ar
             Arc::new(DictionaryArray::try_new(keys, Arc::new(StringArray::from_iter_values(symbols.iter())))?)
         }
         (AvroType::Record(kinds), DataType::Struct(fields)) => {
-            let (fields, columns) = enums_as_dictionaries(kinds, fields, column.as_struct().columns())?;
+            let (fields, columns) = all_encodable(kinds, fields, column.as_struct().columns())?;
             Arc::new(StructArray::try_new_with_length(fields.into(), columns, column.nulls().cloned(), column.len())?)
         }
         (AvroType::Array(kind), _) => {
             let (field, offsets, values, nulls) = column.as_list::<i32>().clone().into_parts();
-            let values = enum_as_dictionary(kind, &values)?;
+            let values = encodable(kind, &values)?;
             Arc::new(ListArray::try_new(retyped(&field, &values), offsets, values, nulls)?)
         }
         (AvroType::Map(kind), _) => {
             let (field, offsets, entries, nulls, sorted) = column.as_map().clone().into_parts();
-            let values = enum_as_dictionary(kind, entries.column(1))?;
+            let values = encodable(kind, entries.column(1))?;
             let fields = vec![entries.fields()[0].clone(), retyped(&entries.fields()[1], &values)];
             let entries = StructArray::try_new(fields.into(), vec![entries.column(0).clone(), values], None)?;
             Arc::new(MapArray::try_new(retyped(&field, &entries), offsets, entries, nulls, sorted)?)
         }
+        (_, DataType::Boolean) if column.offset() > 0 => Arc::new(BooleanArray::from_iter(column.as_boolean())),
         _ => column.clone(),
     })
 }
@@ -174,5 +176,26 @@ fn retyped(field: &Arc<Field>, column: &dyn Array) -> Arc<Field> {
     match field.data_type() == column.data_type() {
         true => field.clone(),
         false => Arc::new(Field::clone(field).with_data_type(column.data_type().clone())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{BooleanArray, ListArray};
+    use arrow::buffer::OffsetBuffer;
+
+    use super::*;
+
+    #[test]
+    fn a_list_of_booleans_that_are_a_slice_keeps_its_items() {
+        let list = r#"{"type": "array", "items": ["null", "boolean"]}"#;
+        let avro = format!(r#"{{"type": "record", "name": "r", "fields": [{{"name": "flags", "type": {list}}}]}}"#);
+        let mut decoder = DatumDecoder::new(&avro, None, 1).unwrap();
+        let DataType::List(item) = decoder.schema().field(0).data_type().clone() else { panic!("it is a list") };
+        let items = BooleanArray::from(vec![Some(true), Some(false), None, Some(true)]).slice(1, 3);
+        let flags = ListArray::new(item, OffsetBuffer::from_lengths([3]), Arc::new(items), None);
+        let rows = RecordBatch::try_new(decoder.schema().clone(), vec![Arc::new(flags)]).unwrap();
+        decoder.push(DatumEncoder::new(&avro).unwrap().encode(&rows).unwrap().bytes()).unwrap();
+        assert_eq!(decoder.flush().unwrap(), Some(rows));
     }
 }

@@ -103,6 +103,11 @@ impl PartitionMetadata {
         Self { commit_time: commit_time.into(), depth: partition.split('/').filter(|part| !part.is_empty()).count() }
     }
 
+    /// The commit time that such a file gives, if it is sound.
+    pub(crate) fn commit_time_in(file: &[u8]) -> Option<String> {
+        parse(file).ok()?.remove("commitTime")
+    }
+
     /// The file's content.
     pub fn encode(&self) -> Vec<u8> {
         let entries =

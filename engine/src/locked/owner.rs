@@ -111,6 +111,12 @@ impl Context {
         Ok(is_old && !matches!(self.owner_of(plan).await?, Owner::Alive { .. }))
     }
 
+    /// What to say of an instant that may have a live owner.
+    pub(crate) fn running(&self, Instant { action, time, .. }: &Instant) -> String {
+        let seconds = self.settings.heartbeat_timeout_ms() / 1000;
+        format!("the {action} at {time} is running, or its process has been dead for less than {seconds} seconds")
+    }
+
     /// What to say of an instant whose owner is [`Owner::Unwatched`].
     pub(crate) fn unwatched(&self, instant: &Instant) -> String {
         let (action, time) = (instant.action, instant.time);

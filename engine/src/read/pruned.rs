@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use crate::env::{at_once, join};
+use crate::format::file_name::PARTITION_METADATA;
+use crate::format::properties::PartitionMetadata;
 use crate::timeline::{Action, History, InstantTime, Meaning, Timeline};
-use crate::view::{Partitions, Snapshot};
+use crate::view::{Partitions, Snapshot, Undone};
 use crate::{Error, ErrorKind, Result, metadata};
 
 /// Only its commit shows that a file of `past` is gone. So where commits are missing, a query cannot reach before the
@@ -15,8 +18,12 @@ pub(crate) async fn refuse_if_unknown(latest: &Snapshot, past: &Snapshot, time: 
     {
         return Ok(());
     }
-    let is_in_doubt = past.timeline.commits().next().is_none()
-        || (latest.clean_boundary().await?.is_none() && may_be_cleaned(latest, time).await?);
+    let is_before_all = past.timeline.commits().next().is_none();
+    if is_before_all && has_partition_of_unknown_commit(latest, time).await? {
+        return Err(unknown(time));
+    }
+    let is_in_doubt =
+        is_before_all || (latest.clean_boundary().await?.is_none() && may_be_cleaned(latest, time).await?);
     if is_in_doubt { refuse_if_pruned(latest, time).await } else { Ok(()) }
 }
 
@@ -33,13 +40,28 @@ pub(crate) async fn refuse_if_behind_clean(latest: &Snapshot, time: InstantTime)
 }
 
 async fn refuse_if_pruned(latest: &Snapshot, time: InstantTime) -> Result<()> {
-    if has_pruned_commit_after(latest, InstantTime::default()).await? {
-        return Err(Error::new(
-            ErrorKind::Cleaned,
-            format!("the table at {time} is not known: its history has been pruned"),
-        ));
-    }
-    Ok(())
+    if has_pruned_commit_after(latest, InstantTime::default()).await? { Err(unknown(time)) } else { Ok(()) }
+}
+
+fn unknown(time: InstantTime) -> Error {
+    Error::new(ErrorKind::Cleaned, format!("the table at {time} is not known: its history has been pruned"))
+}
+
+/// A partition names the write that made it. That may be all that is left of commits up to `time` which Hudi archived.
+async fn has_partition_of_unknown_commit(latest: &Snapshot, time: InstantTime) -> Result<bool> {
+    let context = &latest.context;
+    let maker = async |partition: String| {
+        let file = context.env.store.find(&join(&partition, PARTITION_METADATA)).await?;
+        Ok(file.and_then(|bytes| InstantTime::parse(&PartitionMetadata::commit_time_in(&bytes)?)))
+    };
+    let makers: Vec<_> = latest.view(Partitions::All).await?.partitions.into_iter().map(maker).collect();
+    let makers = at_once(context.env.io_parallelism(), makers).await?.into_iter().flatten();
+    let whole = latest.with_history().await?;
+    let is_unknown =
+        |made: &InstantTime| *made <= time && whole.writer_of(*made).or(latest.loaded.writer_of(*made)).is_none();
+    let makers: BTreeSet<_> = makers.filter(is_unknown).collect();
+    let undone = Undone::ever(context, &latest.loaded, &makers).await?;
+    Ok(makers.into_iter().any(|made| !undone.names(made)))
 }
 
 /// For a table whose active timeline has no clean with a boundary.

@@ -223,8 +223,11 @@ async fn roll_back(context: &Arc<Context>, targets: rollback::Targets, cause: Ca
         let timeline = context.active_timeline().await?;
         doomed = rollback::preview(context, &timeline, targets).await?;
         for (other, owner) in context.pending_owners(&timeline).await? {
-            if owner == Owner::Unwatched && !doomed.contains_key(&other.time) {
-                log::warn!("{}", context.unwatched(other));
+            match owner {
+                _ if doomed.contains_key(&other.time) => {}
+                Owner::Unwatched => log::warn!("{}", context.unwatched(other)),
+                Owner::Alive { .. } if doomed.is_empty() => log::warn!("{}", context.running(other)),
+                _ => {}
             }
         }
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use drawstring_kernel::services::undone_by_restore;
 
-use super::rewrite::paths_of;
 use super::{ServiceReport, savepoint, texts};
 use crate::context::Context;
 use crate::env::join;
@@ -70,8 +69,7 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         }
         if context.protocol().delays_restore(pending, owner) {
             context.env.mark("restore-refused-beside-live-writer");
-            let Instant { action, time, .. } = pending;
-            return Err(Error::conflict(format!("cannot restore while the {action} at {time} is running")));
+            return Err(Error::conflict(format!("cannot restore while {}", context.running(pending))));
         }
     }
     if let Some(Instant { time, .. }) =
@@ -84,13 +82,11 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         return Err(Error::invalid(message));
     }
     // Nothing is undone unless the snapshot to return to is whole.
-    let past = snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?;
-    let files = paths_of(&past.slices(Partitions::All).await?);
-    if !timeline.find(savepoint, Action::Savepoint).is_some_and(Instant::is_completed) {
+    if timeline.find(savepoint, Action::Savepoint).is_some_and(Instant::is_completed) {
+        snapshot.cut(savepoint, |instant| instant.time <= savepoint).await?.slices(Partitions::All).await?;
+    } else {
         context.env.mark("restored-without-savepoint");
-        crate::read::refuse_if_behind_clean(snapshot, savepoint).await?;
-        crate::read::refuse_if_unknown(snapshot, &past, savepoint).await?;
-        savepoint::refuse_if_being_cleaned(snapshot, savepoint, &files).await?;
+        savepoint::unprotected_files(snapshot, savepoint).await?;
     }
     let info = |instant: &Instant| InstantInfo {
         commit_time: instant.time.into(),

@@ -12,6 +12,7 @@ use crate::format::file_name::split_path;
 use crate::format::instant::InstantName;
 use crate::format::payload::{CleanerPlan, Payload, SavepointMetadata};
 use crate::locked::{Locked, Purpose};
+use crate::read::{refuse_if_behind_clean, refuse_if_unknown};
 use crate::timeline::{Action, Instant, InstantTime, State, Timeline, cleaned_files};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, ErrorKind, Result, Table};
@@ -66,15 +67,18 @@ pub(super) async fn plan(snapshot: &Snapshot, time: Option<InstantTime>) -> Resu
         let wanted = time.map(|time| format!(" at {time}")).unwrap_or_default();
         return Err(Error::invalid(format!("the active timeline has no completed commit{wanted}")));
     };
-    let past = snapshot.as_of(commit.time).await?;
-    crate::read::refuse_if_unknown(snapshot, &past, commit.time).await?;
-    let files = paths_of(&past.slices(Partitions::All).await?);
-    refuse_if_being_cleaned(snapshot, commit.time, &files).await?;
-    Ok((commit.time, files))
+    snapshot.check_settled(commit.time)?;
+    Ok((commit.time, unprotected_files(snapshot, commit.time).await?))
 }
 
-/// `files` are those of the snapshot at `time`.
-pub(super) async fn refuse_if_being_cleaned(snapshot: &Snapshot, time: InstantTime, files: &[String]) -> Result<()> {
+/// The files of the snapshot at a commit that has no savepoint. Fails unless all are there, and will stay.
+pub(super) async fn unprotected_files(snapshot: &Snapshot, time: InstantTime) -> Result<Vec<String>> {
+    let past = snapshot.cut(time, |instant| instant.time <= time).await?;
+    let files = paths_of(&past.slices(Partitions::All).await?);
+    if past.horizon.is_some() {
+        refuse_if_behind_clean(snapshot, time).await?;
+    }
+    refuse_if_unknown(snapshot, &past, time).await?;
     for clean in snapshot.timeline.pending_of(Action::Clean) {
         let plan = snapshot.context.plan::<CleanerPlan>(clean).await?.unwrap_or_default();
         let doomed: std::collections::BTreeSet<_> = cleaned_files(&plan).collect();
@@ -83,7 +87,7 @@ pub(super) async fn refuse_if_being_cleaned(snapshot: &Snapshot, time: InstantTi
             return Err(Error::new(ErrorKind::Cleaned, message));
         }
     }
-    Ok(())
+    Ok(files)
 }
 
 #[crate::boxed]

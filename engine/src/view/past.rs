@@ -22,8 +22,8 @@ pub(super) struct Abridged {
 }
 
 impl Snapshot {
-    /// The table as the instants requested at or before `time` left it.
-    pub(crate) async fn as_of(&self, time: InstantTime) -> Result<Self> {
+    /// Fails if a write that is still pending could change the table as of `time`.
+    pub(crate) fn check_settled(&self, time: InstantTime) -> Result<()> {
         if let Some(write) = unsettled_write(&self.timeline, time) {
             let message = format!(
                 "the table as of {time} is not settled: the write at {} has not ended. Try again once it has or, if its \
@@ -33,6 +33,12 @@ impl Snapshot {
             );
             return Err(Error::new(ErrorKind::PendingWrite, message));
         }
+        Ok(())
+    }
+
+    /// The table as the instants requested at or before `time` left it.
+    pub(crate) async fn as_of(&self, time: InstantTime) -> Result<Self> {
+        self.check_settled(time)?;
         let boundary = self.clean_boundary_for(time).await?;
         if let Some(boundary) = boundary.filter(|boundary| self.context.protocol().is_cleaned(time, *boundary)) {
             let message = format!("the table as of {time} has been cleaned; the earliest commit kept is {boundary}");

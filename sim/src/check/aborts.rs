@@ -170,7 +170,10 @@ impl Judge {
                     |name: &Name| name.is_log() && self.attempts.get(&name.time).is_some_and(|it| it.write.is_partial);
                 // Which columns a shift names depends on those that the table had as it began.
                 let has_raced = self.setup.content.shifts_to.is_some() && (call.is_disturbed || call.moments.len() > 1);
+                // The write that took the name again may have given it longs, which a shift cannot retype.
+                let may_be_long = self.has_freed_name() && self.setup.content.varies_form;
                 has_raced
+                    || may_be_long
                     || self.may_lack_front(call)
                     || call.saw(has_no_schema)
                     || call.states.iter().any(|table| table.files.keys().any(logs_partial))
