@@ -44,7 +44,7 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 81, 6);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 57, 15);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 58, 15);
         assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 138, 19);
     }
 }
