@@ -238,6 +238,7 @@ pub(crate) async fn complete_commit(
     if let Some(sign) = locked.context.overlap_sign(&locked.timeline, instant) {
         locked.context.put(sign, "").await?;
     }
+    let hiding = super::outer_folders::marks_that_hide(&locked.context, instant.time, &metadata).await?;
     let mirrored = match held.starts_anew {
         true => Box::pin(crate::mirror::start_anew(locked)).await.map(|()| None)?,
         false => Some(crate::mirror::mirror_commit(locked, instant, &metadata, held).await?),
@@ -245,6 +246,8 @@ pub(crate) async fn complete_commit(
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));
     locked.change.then(Sign::of_straddle(&locked.timeline, &instant.completed_at(completion)).map(Sign::creation));
+    // In the same change: once this has committed, nothing can be written to those partitions.
+    locked.change.delete(hiding);
     let completed = locked.change.complete(&mut locked.timeline, instant, completion, content.into());
     locked.remember(&context, completed, metadata);
     locked.commit(instant.time).await?;

@@ -5,6 +5,7 @@ mod claim;
 mod conflict;
 mod marker_lists;
 mod markers;
+pub(crate) mod outer_folders;
 mod output;
 pub(crate) mod rollback;
 pub(crate) mod shared_logs;

@@ -52,14 +52,20 @@ fn token_part(context: &Context) -> u64 {
     context.env.runtime.random() % 1_000_000_000
 }
 
+impl Ticket {
+    fn new(context: &Context, time: InstantTime, earlier_writes: Vec<InstantTime>) -> Self {
+        Self { time, attempt: token_part(context), earlier_writes }
+    }
+}
+
 impl Output {
     pub(crate) fn new(context: &Arc<Context>, time: InstantTime, earlier_writes: Vec<InstantTime>) -> Arc<Self> {
-        Arc::new(Self::starting_at(context, Ticket { time, attempt: token_part(context), earlier_writes }, 0))
+        Arc::new(Self::starting_at(context, Ticket::new(context, time, earlier_writes), 0))
     }
 
     /// For a write of many files, all of which this process makes.
     pub(super) fn with_marker_lists(context: &Arc<Context>, time: InstantTime) -> Arc<Self> {
-        let ticket = Ticket { time, attempt: token_part(context), earlier_writes: Vec::new() };
+        let ticket = Ticket::new(context, time, Vec::new());
         Arc::new(Self { lists: Some(MarkerLists::default()), ..Self::starting_at(context, ticket, 0) })
     }
 

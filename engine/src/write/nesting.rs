@@ -6,9 +6,10 @@ use crate::config::TableConfig;
 use crate::context::Context;
 use crate::env::{all_to_the_end, join};
 use crate::error::{Error, Result};
-use crate::format::file_name::PARTITION_METADATA;
+use crate::format::file_name::{FileName, PARTITION_METADATA, split_path};
 use crate::read::is_printed;
 use crate::txn::Concurrent;
+use crate::txn::outer_folders::{OuterFolder, paths_around};
 use crate::view::{Partitions, Snapshot, View, inside_other_tables};
 
 /// Hudi does not look for partitions inside a partition, so it would not see the rows of `ops/eu` beside `ops`.
@@ -18,7 +19,7 @@ pub(super) async fn check(
     view: &View,
     is_vacant: bool,
 ) -> Result<()> {
-    let (config, store) = (&context.config, &context.env.store);
+    let config = &context.config;
     let is_foreign = |partition: &str, folder: &str| {
         Err(Error::invalid(format!(
             "partition {partition:?} would be written into {folder:?}, which holds another table's files"
@@ -27,28 +28,34 @@ pub(super) async fn check(
     if let Some(partition) = partitions.iter().find(|partition| view.foreign.contains(**partition)) {
         return is_foreign(partition, partition);
     }
-    let existing: BTreeSet<&String> = view.partitions.iter().collect();
     let with_files: BTreeSet<&String> = view.groups.iter().map(|group| &group.partition).collect();
-    let first_written = partitions.difference(&with_files).map(|partition| (*partition).clone()).collect();
+    let mut first_written = BTreeSet::from_iter(partitions.difference(&with_files).map(|it| (*it).clone()));
     if let Some((partition, table)) = inside_other_tables(context, &first_written).await?.first_key_value() {
         return is_foreign(partition, table);
     }
-    let check_new = async |partition: &String| {
-        check_spark_parses(config, partition)?;
-        let ends = partition.match_indices('/').skip(config.partition_fields.len().saturating_sub(1));
-        let outer_folders: Vec<_> = ends.map(|(end, _)| partition[..end].to_owned()).collect();
-        for outer in outer_folders {
-            if partitions.contains(&outer) || store.find_info(&join(&outer, PARTITION_METADATA)).await?.is_some() {
-                return nested(&outer, partition);
-            }
-        }
-        let below = if is_vacant { Vec::new() } else { store.list_deep(partition).await? };
-        let inner = below.iter().find_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/'));
-        inner.map_or(Ok(()), |inner| nested(partition, &join(partition, inner)))
-    };
-    let new = partitions.difference(&existing).filter(|partition| !partition.is_empty() && !config.url_encode);
-    let checks: Vec<_> = new.map(|partition| check_new(partition)).collect();
-    all_to_the_end(context.env.io_parallelism(), checks).await.map(drop)
+    if config.url_encode {
+        return Ok(());
+    }
+    first_written.remove("");
+    let existing: BTreeSet<&String> = view.partitions.iter().collect();
+    first_written.iter().filter(|it| !existing.contains(it)).try_for_each(|it| check_spark_parses(config, it))?;
+    let listed = OuterFolder::all_around(context, Vec::from_iter(first_written.iter().map(String::as_str))).await?;
+    let stored = listed.iter().filter(|folder| folder.is_partition()).map(|folder| &folder.path);
+    let taken = BTreeSet::from_iter(stored.chain(partitions.iter().copied()).map(String::as_str));
+    for partition in &first_written {
+        paths_around(config, partition).find(|it| taken.contains(it)).map_or(Ok(()), |it| nested(it, partition))?;
+    }
+    let checks = first_written.iter().filter(|_| !is_vacant).map(|it| check_nothing_inside(context, it));
+    all_to_the_end(context.env.io_parallelism(), Vec::from_iter(checks)).await.map(drop)
+}
+
+/// A partition without data, as a rollback leaves it, has nothing to hide.
+async fn check_nothing_inside(context: &Context, partition: &str) -> Result<()> {
+    let below = context.env.store.list_deep(partition).await?;
+    let data = below.iter().filter(|path| FileName::in_path(path).is_some());
+    let with_data = BTreeSet::from_iter(data.map(|path| split_path(path).0));
+    let mut marked = below.iter().filter_map(|path| path.strip_suffix(PARTITION_METADATA)?.strip_suffix('/'));
+    marked.find(|inner| with_data.contains(inner)).map_or(Ok(()), |inner| nested(partition, &join(partition, inner)))
 }
 
 /// Two writes can each pass [`check`] before the other has made its partitions. `ours` were written on `snapshot`.
