@@ -90,6 +90,11 @@ async fn a_live_writer_with_its_services_raises_no_alarm() {
 #[tokio::test]
 async fn a_folder_that_is_no_table_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
-    let error = check(&LocalStore::new(folder.path()).unwrap(), &Default::default()).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::TableNotFound);
+    let store = LocalStore::new(folder.path()).unwrap();
+    assert_eq!(check(&store, &Default::default()).await.unwrap_err().kind(), ErrorKind::TableNotFound);
+    // As a creator leaves it that is killed.
+    std::fs::create_dir_all(folder.path().join(".hoodie/.temp")).unwrap();
+    assert_eq!(check(&store, &Default::default()).await.unwrap_err().kind(), ErrorKind::TableNotFound);
+    std::fs::create_dir(folder.path().join("p")).unwrap();
+    assert!(!check(&store, &Default::default()).await.unwrap().is_healthy());
 }

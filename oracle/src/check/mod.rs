@@ -92,8 +92,10 @@ async fn audit(store: &dyn Store, options: &Options) -> Result<(Report, Fetched)
         report.findings.push(Finding::new(damage.kind.into(), message).in_files(damage.paths));
     }
     let Ok(settings) = Settings::find(&fetched.borrowed()) else {
-        let listing = store.list(".hoodie").await?;
-        if listing.files.is_empty() && listing.folders.is_empty() {
+        let (inside, beside) = (store.list(".hoodie").await?, store.list("").await?);
+        // A creator that was killed leaves only empty folders.
+        let is_bare = report.instants == 0 && beside.files.is_empty() && beside.folders == [".hoodie"];
+        if inside.files.is_empty() && (inside.folders.is_empty() || is_bare) {
             return Err(Error::new(
                 ErrorKind::TableNotFound,
                 format!("{} is not a Hudi table: it has no {PROPERTIES}", store.location()),
