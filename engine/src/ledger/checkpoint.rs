@@ -60,6 +60,8 @@ pub(crate) struct Loaded {
     partial_commits: usize,
     /// Whether `files` has those of another source, which no commit of this one names yet.
     has_inherited: bool,
+    /// The commits of the snapshot that it last caught up with. An idle poll then need not read the history again.
+    seen: Vec<InstantTime>,
 }
 
 /// The name of every source that a snapshot has loaded files of.
@@ -118,6 +120,10 @@ impl Loaded {
 
     #[crate::boxed]
     pub(crate) async fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let commits = Vec::from_iter(snapshot.timeline.commits().map(|commit| commit.time));
+        if self.newest.is_some() && self.seen == commits {
+            return Ok(());
+        }
         let (mut search, start) = (Search::default(), snapshot.timeline.start().unwrap_or_default());
         let is_recent = |commit: &&Instant| commit.time >= start;
         let recent = snapshot.timeline.commits().rev().filter(is_recent).collect();
@@ -145,6 +151,7 @@ impl Loaded {
             self.has_inherited = false;
             self.partial_commits = if all { 0 } else { self.partial_commits + 1 };
         }
+        self.seen = commits;
         Ok(())
     }
 
