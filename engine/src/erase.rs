@@ -54,7 +54,7 @@ impl Table {
         table.run(&Service::Clean).await?;
         let change_logs = view.others.iter().filter(|file| file.committed).map(|file| file.path());
         let change_logs: Vec<_> = table.context.stored_among(change_logs.collect::<Vec<_>>()).await?;
-        services::remove_files(&table.context, &change_logs).await?;
+        services::remove_files(&table.context, &change_logs, "erasure").await?;
         table.rebuild_metadata_table().await?;
         // A file takes its name within moments, so those that have not by now are a dead process's.
         table.context.delete_all(staged).await?;

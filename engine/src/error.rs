@@ -65,8 +65,8 @@ pub enum Reason {
     Standing,
     /// A delete by key would also take a row that its condition does not pass.
     SharedKey,
-    /// A read of a data file ended before this offset.
-    CutShort(u64),
+    /// Storage sent less of a data file than it has.
+    ShortReply,
 }
 
 /// A failure, with a message that names its cause.
@@ -152,8 +152,9 @@ impl Error {
         Self { reason: Some(reason), ..Self::conflict(message) }
     }
 
-    pub(crate) fn cut_short(path: &str, end: u64) -> Self {
-        Self { reason: Some(Reason::CutShort(end)), ..Self::damaged(format!("{path}: it ends before offset {end}")) }
+    pub(crate) fn short_reply(path: &str) -> Self {
+        let message = format!("storage sent less of {path} than it has; try again");
+        Self { reason: Some(Reason::ShortReply), ..Self::storage(message) }
     }
 
     pub(crate) fn lasting_conflict(message: impl fmt::Display) -> Self {

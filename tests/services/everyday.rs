@@ -102,6 +102,22 @@ async fn of_two_writes_that_would_nest_their_partitions_the_second_to_commit_is_
 }
 
 #[tokio::test]
+async fn a_write_that_was_rolled_back_keeps_no_partition_from_around_it_or_inside_it() {
+    for table_type in BOTH_TYPES {
+        for [undone, next] in [["q", "q/r"], ["q/r", "q"]] {
+            let fixture = Fixture::new(table_type, &[]).await;
+            fixture.pending(&[("a", undone, 1, "x")]).await.abort().await;
+            let mark = fixture.path().join("q/.hoodie_partition_metadata");
+            fixture.upsert(&[("b", next, 1, "x")]).await;
+            assert_eq!(mark.exists(), next == "q");
+            let again = fixture.table.write(Operation::Upsert, input([batch(&[("a", undone, 1, "x")])])).await;
+            assert_mentions(&again.unwrap_err(), "would lie inside");
+            assert_eq!(fixture.rows().await, [format!("b {next} 1 x")]);
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_merge_refuses_a_key_that_its_input_has_twice() {
     let fixture = filled(TableType::CopyOnWrite, &[]).await;
     let rows = input([batch(&[("a", "p", 3, "one")]), batch(&[("a", "p", 4, "two")])]);
@@ -239,14 +255,16 @@ async fn a_change_of_columns_can_be_killed() {
 }
 
 #[tokio::test]
-async fn a_repair_replaces_no_earlier_copy() {
-    let fixture = filled(TableType::MergeOnRead, &[]).await;
+async fn a_repair_replaces_no_earlier_copy_and_is_named_to_those_who_miss_the_file() {
+    let fixture = filled(TableType::MergeOnRead, &[("hoodie.table.cdc.enabled", "true")]).await;
     let log = fixture.slices().await[0].logs[0].path.clone();
     let (file, aside) = (fixture.path().join(&log), fixture.path().join(".hoodie/.drawstring/set-aside").join(&log));
     std::fs::create_dir_all(aside.parent().unwrap()).unwrap();
     let sound = std::fs::copy(&file, &aside).unwrap();
     std::fs::write(&file, "junk").unwrap();
     fixture.table.repair().await.unwrap();
+    let changes = fixture.table.read().since("earliest").cdc().count().await;
+    assert_mentions(&changes.unwrap_err(), "removed by the repair");
     assert_eq!(std::fs::metadata(&aside).unwrap().len(), sound);
     assert_eq!(std::fs::read(format!("{}.2", aside.display())).unwrap(), b"junk");
 }

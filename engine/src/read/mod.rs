@@ -92,7 +92,11 @@ async fn fetch(snapshot: &Snapshot, path: &str, range: Range<u64>) -> Result<Byt
     };
     match fetched {
         Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
-        Ok(_) => Err(Error::cut_short(path, range.end)),
+        Ok(_) => Err(match env.store.find_info(path).await? {
+            Some(file) if file.size >= range.end => Error::short_reply(path),
+            Some(_) => Error::damaged(format!("{path}: it ends before offset {}", range.end)),
+            None => snapshot.explain_missing(path).await,
+        }),
         Err(StoreError::NotFound(_)) => Err(snapshot.explain_missing(path).await),
         Err(error) => Err(error.into()),
     }

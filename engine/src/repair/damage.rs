@@ -14,7 +14,7 @@ use crate::read::{ReadSchema, SliceReader};
 use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::write::Replacement;
-use crate::{Error, ErrorKind, Reason, Result, Table, services};
+use crate::{ErrorKind, Result, Table, services};
 
 /// Bytes can also be spoilt on their way, and that must cost no rows.
 const READS_OF_A_DAMAGED_FILE: u32 = 4;
@@ -48,7 +48,7 @@ impl Damage {
         if !self.salvaged.slices.is_empty() {
             table.replace_slices(&self.snapshot, &self.salvaged).await?;
         }
-        services::remove_files(&table.context, &self.retired).await
+        services::remove_files(&table.context, &self.retired, "repair").await
     }
 }
 
@@ -142,21 +142,14 @@ async fn fault_of(reader: &SliceReader, slice: &FileSlice) -> Result<Option<Stri
     if let Some(file) = slice.files().find(|file| !file.present) {
         return Ok(Some(format!("{} is missing", file.path)));
     }
-    let mut failures = Vec::new();
+    let mut fault = None;
     for _ in 0..READS_OF_A_DAMAGED_FILE {
         match reader.read(slice).try_for_each(|_| future::ok(())).await {
-            Err(error) if error.kind() == ErrorKind::Damaged => failures.push(error),
+            Err(error) if error.kind() == ErrorKind::Damaged => fault = Some(error.to_string()),
             read => return read.map(|()| None),
         }
     }
-    // A reply that lacks bytes which the file has says nothing about the file.
-    let is_bad_reply = |error: &Error| {
-        slice.files().count() == 1 && matches!(error.reason(), Some(Reason::CutShort(end)) if end <= slice.size())
-    };
-    match failures.iter().rfind(|error| !is_bad_reply(error)) {
-        Some(fault) => Ok(Some(fault.to_string())),
-        None => Err(failures.remove(0).context("storage keeps sending less than it lists; try again later")),
-    }
+    Ok(fault)
 }
 
 /// In words, and as the completion time from which on a reader may hold a row that is lost.

@@ -61,8 +61,9 @@ impl Snapshot {
         for clean in now.of(Action::Clean).rev() {
             match self.context.plan::<CleanerPlan>(clean).await? {
                 Some(plan) if cleaned_files(&plan).any(|file| file == split_path(path)) => {
-                    let by = clean.time;
-                    return Ok(Error::new(ErrorKind::Cleaned, format!("{path} has been removed by the clean at {by}")));
+                    let by = plan.extra_metadata.get(CleanerPlan::REMOVER).map_or("clean", String::as_str);
+                    let message = format!("{path} has been removed by the {by} at {}", clean.time);
+                    return Ok(Error::new(ErrorKind::Cleaned, message));
                 }
                 Some(_) => {}
                 None => has_unread_plan = Some(clean.time),

@@ -115,8 +115,8 @@ impl Judge {
         match (error.kind(), error.reason()) {
             // A holder whose lease has ended cannot always tell whether its last change was recorded.
             (ErrorKind::UnknownOutcome, _) | (_, Some(Reason::Unconfirmed)) => is_from_fault || may_have_lost_lock,
+            (ErrorKind::Damaged, _) | (_, Some(Reason::ShortReply)) => call.read_damaged_bytes(),
             (ErrorKind::Storage, _) => is_from_fault,
-            (ErrorKind::Damaged, _) => call.read_damaged_bytes(),
             (_, Some(Reason::LockLost)) => may_have_lost_lock,
             (_, Some(Reason::LockBusy)) => !self.is_calm || !call.met.is_empty() || !self.backgrounds.is_empty(),
             (_, Some(Reason::Altered)) => call.met.contains("alter") || (self.is_altered && !self.is_calm),

@@ -25,6 +25,11 @@ pub struct CleanerPlan {
     pub extra_metadata: BTreeMap<String, String>,
 }
 
+impl CleanerPlan {
+    /// The key of `extra_metadata` that names the command whose plan this is, unless that is the cleaner.
+    pub const REMOVER: &str = "drawstring.removed.by";
+}
+
 /// An instant with its state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -78,16 +78,18 @@ pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<Service
     Ok(reports)
 }
 
-/// Deletes committed files that no current slice needs, whatever the retention says.
+/// Deletes committed files that no current slice needs, whatever the retention says. Readers that miss one are
+/// told of the `command`.
 #[crate::boxed]
-pub(crate) async fn remove_files(context: &Arc<Context>, files: &[String]) -> Result<()> {
+pub(crate) async fn remove_files(context: &Arc<Context>, files: &[String], command: &str) -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
     let publish = async |locked: &mut Locked| {
         locked.refuse_during_restore().await?;
-        let plan = plan::of_files(&locked.snapshot().await?, files, CleanPolicy::FileVersions).encode()?;
-        locked.request(Action::Clean, plan).await
+        let mut plan = plan::of_files(&locked.snapshot().await?, files, CleanPolicy::FileVersions);
+        plan.extra_metadata.insert(CleanerPlan::REMOVER.to_owned(), command.to_owned());
+        locked.request(Action::Clean, plan.encode()?).await
     };
     execute(context, &Locked::hold(context, Purpose::Begin, publish).await?).await.map(drop)
 }
