@@ -1,6 +1,6 @@
 //! What each index is of, as `index.json` says.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
@@ -104,6 +104,16 @@ impl Definitions {
 
     pub(crate) fn columns(&self, name: &str) -> &[String] {
         self.by_name.get(name).map_or(&[], |definition| &definition.source_fields)
+    }
+
+    /// The secondary and expression indexes among `names`, each with its column.
+    pub(crate) fn indexed_values<'a>(
+        &'a self,
+        names: &'a BTreeSet<String>,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let names =
+            names.iter().filter(|name| name.starts_with(SECONDARY_PREFIX) || name.starts_with(EXPRESSION_PREFIX));
+        names.filter_map(|name| Some((name.as_str(), self.columns(name).first()?.as_str())))
     }
 
     pub(crate) fn is_v2(&self, name: &str) -> bool {

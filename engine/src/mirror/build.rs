@@ -28,6 +28,7 @@ use crate::metadata::inner::{BUILD, COVERS, Inner};
 use crate::metadata::record::Names;
 use crate::metadata::{FOLDER, keys};
 use crate::options::IndexType;
+use crate::read::ReadSchema;
 use crate::timeline::{Action, InstantTime};
 use crate::view::{Partitions, Snapshot};
 use crate::{Error, Result};
@@ -103,7 +104,7 @@ pub(super) async fn build(
     locked: &mut Locked,
     catalog: &mut Catalog,
     definitions: &mut Definitions,
-    names: BTreeSet<String>,
+    mut names: BTreeSet<String>,
     memo: &Memo,
     coming_keys: usize,
 ) -> Result<()> {
@@ -112,6 +113,7 @@ pub(super) async fn build(
     context.env.mark("metadata-partition-built");
     let is_fresh = names.contains(FILES);
     let stale = stored_files(locked, &names).await?;
+    Box::pin(give_up_without_column(locked, catalog, definitions, &mut names)).await?;
     catalog.ready.retain(|_| !is_fresh);
     catalog.pending = names.clone();
     let timeline = match is_fresh {
@@ -181,6 +183,27 @@ pub(super) async fn build(
     catalog.ready.append(&mut catalog.pending);
     catalog.store(locked).await?;
     locked.apply("that the metadata table was built").await
+}
+
+/// A restore can take an indexed column away. No commit could then be mirrored.
+async fn give_up_without_column(
+    locked: &mut Locked,
+    catalog: &mut Catalog,
+    definitions: &mut Definitions,
+    names: &mut BTreeSet<String>,
+) -> Result<()> {
+    if definitions.indexed_values(names).next().is_none() {
+        return Ok(());
+    }
+    let columns = ReadSchema::load(&locked.snapshot().await?).await?.columns;
+    let lost = definitions.indexed_values(names).filter(|(_, column)| stats::find_column(&columns, column).is_none());
+    let lost = Vec::from_iter(lost.map(|(name, column)| (name.to_owned(), column.to_owned())));
+    for (name, column) in &lost {
+        log::warn!("{name} is dropped, since the table no longer has the column `{column}`");
+        names.remove(name);
+        definitions.by_name.remove(name);
+    }
+    if lost.is_empty() { Ok(()) } else { catalog.store_definitions(locked, definitions).await }
 }
 
 /// Writes the base file of one group. Also says whether a key had two values.
@@ -323,7 +346,7 @@ async fn suspend_in(locked: &mut Locked, catalog: &mut Catalog) -> Result<()> {
 }
 
 /// [`suspend`], with a free choice of the columns that get statistics.
-pub(crate) async fn start_anew(locked: &mut Locked) -> Result<()> {
+pub(super) async fn start_anew(locked: &mut Locked) -> Result<()> {
     let mut catalog = Catalog::load(&locked.context).await?;
     let mut definitions = catalog.definitions(&locked.context.env).await?;
     suspend_in(locked, &mut catalog).await?;

@@ -25,6 +25,7 @@ use crate::metadata::catalog::{
 use crate::metadata::inner::{Group, Reader};
 use crate::metadata::record::{Codec, Names, Record};
 use crate::metadata::{Opening, keys, unless_storage_failed};
+use crate::read::ReadSchema;
 use crate::timeline::{Action, Instant, InstantTime, State};
 use crate::view::{Listed, Partitions, list_storage};
 use crate::{Error, Result};
@@ -35,18 +36,26 @@ pub(crate) struct Mirrored {
     pub(super) needs_upkeep: bool,
 }
 
-/// Records a write, compaction or clustering that is about to complete in this hold of the lock.
+/// Records a write, compaction or clustering that is about to complete in this hold of the lock. `None` if the metadata
+/// table cannot follow it, and is to be built anew by [`resume`].
 #[crate::boxed]
 pub(crate) async fn mirror_commit(
     locked: &mut Locked,
     instant: &Instant,
     metadata: &CommitMetadata,
     held: &HeldRows,
-) -> Result<Mirrored> {
+) -> Result<Option<Mirrored>> {
+    if held.starts_anew {
+        return Box::pin(build::start_anew(locked)).await.map(|()| None);
+    }
     let inserts = metadata.write_stats().map(|stat| stat.num_inserts.max(0) as usize).sum();
     let Some((mut reader, mut definitions)) = open(locked, inserts).await? else {
-        return Ok(Mirrored { needs_upkeep: false });
+        return Ok(Some(Mirrored { needs_upkeep: false }));
     };
+    let indexed = Vec::from_iter(definitions.indexed_values(&reader.catalog.ready).map(|(_, column)| column));
+    if !indexed.is_empty() && Box::pin(changes_text_of(&indexed, locked, instant, metadata)).await? {
+        return Box::pin(build::start_anew(locked)).await.map(|()| None);
+    }
     let mut added: BTreeMap<&str, Names> = BTreeMap::new();
     for stat in metadata.write_stats() {
         let change_logs = stat.cdc_stats.iter().map(|(path, size)| (path, *size));
@@ -65,7 +74,18 @@ pub(crate) async fn mirror_commit(
     let commit = commit?;
     entries.extend(derived.transpose()?.unwrap_or_default());
     let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
-    mirror(locked, reader, commit, entries, looks_up_keys).await
+    mirror(locked, reader, commit, entries, looks_up_keys).await.map(Some)
+}
+
+/// Whether a commit widens one of `columns` so that the rows which it leaves alone have other entries.
+async fn changes_text_of(columns: &[&str], locked: &Locked, instant: &Instant, wrote: &CommitMetadata) -> Result<bool> {
+    let earlier = locked.snapshot().await?;
+    let later = earlier.as_if_completed(instant, wrote);
+    let (before, after) = (ReadSchema::load(&earlier).await?, ReadSchema::load(&later).await?);
+    let types =
+        |name: &str| Some([stats::find_column(&before.columns, name)?, stats::find_column(&after.columns, name)?]);
+    let mut types = columns.iter().filter_map(|name| types(name)).map(|both| both.map(|column| column.data_type));
+    Ok(types.any(|[old, new]| old != new && !(old.is_integer() && new.is_integer())))
 }
 
 /// Records a clean that is about to complete in this hold of the lock.

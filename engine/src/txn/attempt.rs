@@ -239,10 +239,7 @@ pub(crate) async fn complete_commit(
         locked.context.put(sign, "").await?;
     }
     let hiding = super::outer_folders::marks_that_hide(&locked.context, instant.time, &metadata).await?;
-    let mirrored = match held.starts_anew {
-        true => Box::pin(crate::mirror::start_anew(locked)).await.map(|()| None)?,
-        false => Some(crate::mirror::mirror_commit(locked, instant, &metadata, held).await?),
-    };
+    let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let context = locked.context.clone();
     let completion = locked.take_time(|now| context.protocol().completion_time(now));
     locked.change.then(Sign::of_straddle(&locked.timeline, &instant.completed_at(completion)).map(Sign::creation));
