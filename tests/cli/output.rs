@@ -44,7 +44,7 @@ fn table_of_every_type() -> Scratch {
 fn every_format_reads_back_to_the_same_rows() {
     let scratch = table_of_every_type();
     assert_eq!(scratch.rows("t"), every_type());
-    for format in ["csv", "jsonl", "parquet", "arrow"] {
+    for format in ["csv", "tsv", "jsonl", "parquet", "arrow"] {
         scratch.run(&format!("read t --meta --output out.{format}")).succeeds();
         scratch.run(&format!("write file-{format} out.{format} --key id --schema schema.avsc")).succeeds();
         assert_eq!(scratch.rows(&format!("file-{format}")), every_type(), "{format}");
@@ -53,6 +53,16 @@ fn every_format_reads_back_to_the_same_rows() {
         scratch.feed(&format!("write pipe-{format} - --key id --schema schema.avsc"), piped).succeeds();
         assert_eq!(scratch.rows(&format!("pipe-{format}")), every_type(), "{format}");
     }
+}
+
+#[test]
+fn a_table_for_people_is_not_taken_for_rows() {
+    let scratch = Scratch::new();
+    scratch.feed("write t - --key id", "id,v\na,x\n").succeeds();
+    let shown = scratch.run("read t").text();
+    scratch.feed("write t -", shown).ends(2, &["underlines the header", "--skip-rows"]);
+    scratch.feed("write t - --skip-rows 1", "id,v\n--,--\nb,y\n").succeeds();
+    assert_eq!(scratch.csv("t"), "a,x b,y");
 }
 
 #[test]

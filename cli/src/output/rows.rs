@@ -28,6 +28,8 @@ pub enum OutputFormat {
     Table,
     /// Comma-separated values with a header
     Csv,
+    /// The same with tabs
+    Tsv,
     /// One JSON object a line
     Jsonl,
     /// One Parquet file
@@ -45,6 +47,7 @@ impl OutputFormat {
     fn of_path(path: &Path) -> Option<Self> {
         Some(match path.extension()?.to_ascii_lowercase().to_str()? {
             "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
             "jsonl" | "ndjson" | "json" => Self::Jsonl,
             "parquet" => Self::Parquet,
             "arrow" | "feather" => Self::Arrow,
@@ -56,7 +59,7 @@ impl OutputFormat {
 /// The binary writers fill a buffer, so that only `RowWriter` meets the destination's errors.
 enum Sink {
     Table { page: Vec<Vec<String>>, pages: usize },
-    Csv,
+    Delimited(char),
     Jsonl,
     Parquet(Box<ArrowWriter<Vec<u8>>>),
     ArrowFile(Box<FileWriter<Vec<u8>>>),
@@ -76,7 +79,7 @@ fn unwritable(error: impl Display) -> Failure {
 /// Quotes whatever `write` would read differently without: empty text is not a null, and outer spaces count.
 fn push_csv_field(text: &str, out: &mut String) {
     let is_plain = !text.is_empty() && text.trim_ascii() == text && !text.starts_with("```");
-    if is_plain && !text.bytes().any(|byte| b",\"\r\n".contains(&byte)) {
+    if is_plain && !text.bytes().any(|byte| b",\t\"\r\n".contains(&byte)) {
         out.push_str(text);
     } else {
         out.extend(["\"", &text.replace('"', "\"\""), "\""]);
@@ -88,15 +91,15 @@ impl RowWriter {
         let sink = match format {
             OutputFormat::Table => Sink::Table { page: Vec::new(), pages: 0 },
             OutputFormat::Jsonl => Sink::Jsonl,
-            OutputFormat::Csv => {
-                let mut header = String::new();
+            OutputFormat::Csv | OutputFormat::Tsv => {
+                let (mut header, delimiter) = (String::new(), if format == OutputFormat::Csv { ',' } else { '\t' });
                 for field in schema.fields() {
                     push_csv_field(&printable(field.name()), &mut header);
-                    header.push(',');
+                    header.push(delimiter);
                 }
                 header.pop();
                 writeln!(out, "{header}")?;
-                Sink::Csv
+                Sink::Delimited(delimiter)
             }
             _ if out.is_terminal() => {
                 return Err(Failure::input("this format is binary; pass --output FILE, or use a pipe"));
@@ -122,7 +125,9 @@ impl RowWriter {
             || batch.columns().iter().map(|array| texts(array).map_err(unwritable)).collect::<Result<Vec<_>>>();
         let bytes = match &mut self.sink {
             Sink::Table { .. } => return self.write_table(&columns()?, batch.num_rows()),
-            Sink::Csv => csv_lines(&columns()?, batch.num_rows(), self.out.is_terminal()).into_bytes(),
+            Sink::Delimited(delimiter) => {
+                csv_lines(&columns()?, batch.num_rows(), *delimiter, self.out.is_terminal()).into_bytes()
+            }
             Sink::Jsonl => json_lines(batch, self.out.is_terminal())?.into_bytes(),
             Sink::Parquet(writer) => {
                 writer.write(batch).map_err(unwritable)?;
@@ -168,7 +173,7 @@ impl RowWriter {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         let ending = match self.sink {
-            Sink::Table { .. } | Sink::Csv | Sink::Jsonl => Vec::new(),
+            Sink::Table { .. } | Sink::Delimited(_) | Sink::Jsonl => Vec::new(),
             Sink::Parquet(writer) => writer.into_inner().map_err(unwritable)?,
             Sink::ArrowFile(writer) => writer.into_inner().map_err(unwritable)?,
             Sink::ArrowStream(writer) => writer.into_inner().map_err(unwritable)?,
@@ -178,12 +183,12 @@ impl RowWriter {
     }
 }
 
-fn csv_lines(columns: &[StringArray], rows: usize, is_terminal: bool) -> String {
+fn csv_lines(columns: &[StringArray], rows: usize, delimiter: char, is_terminal: bool) -> String {
     let mut lines = String::new();
     for row in 0..rows {
         for (position, column) in columns.iter().enumerate() {
             if position > 0 {
-                lines.push(',');
+                lines.push(delimiter);
             }
             if column.is_valid(row) {
                 let text = column.value(row);

@@ -37,6 +37,11 @@ fn looks_like_value(field: &str) -> bool {
     Number::parse(field).is_some() || Moment::parse(field).is_some()
 }
 
+fn is_rule(record: &Record) -> bool {
+    let is_dashes = |field: &str| field.contains("--") && field.trim().bytes().all(|byte| b"-+:".contains(&byte));
+    record.filled().next().is_some() && record.filled().all(is_dashes)
+}
+
 impl Reading {
     fn new(sample: &str, delimiter: u8, from_line: u64) -> Self {
         let (mut records, mut record, mut line) = (Vec::new(), Record::default(), from_line);
@@ -129,6 +134,15 @@ impl Layout {
         if position > 0 {
             let (name, title) = (&source.name, quoted(reading.records[0].filled().next().unwrap_or("")));
             log::warn!("{name}: the header is on line {first_line}; {title} above it is left out (see --header-line)");
+        }
+
+        let below =
+            reading.records.get(position + 1).filter(|_| options.skip_rows.is_none() && options.header.is_empty());
+        if let Some(Record { line, .. }) = below.filter(|record| is_rule(record)) {
+            return Err(invalid(format!(
+                "line {line} underlines the header, as in a table that is drawn for people; save the rows as CSV, or pass \
+                 --skip-rows 1 to leave that line out, or 0 to keep it"
+            )));
         }
 
         // The sample's text is lossy, so the names come from the file itself.
