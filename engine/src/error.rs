@@ -67,6 +67,8 @@ pub enum Reason {
     SharedKey,
     /// Storage sent less of a data file than it has.
     ShortReply,
+    /// A file can be decoded, and its values do not fit the table's schema.
+    OtherType,
 }
 
 /// A failure, with a message that names its cause.
@@ -148,13 +150,16 @@ impl Error {
         Self::new(ErrorKind::Conflict, message)
     }
 
+    pub(crate) fn because(self, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..self }
+    }
+
     pub(crate) fn conflict_for(reason: Reason, message: impl fmt::Display) -> Self {
-        Self { reason: Some(reason), ..Self::conflict(message) }
+        Self::conflict(message).because(reason)
     }
 
     pub(crate) fn short_reply(path: &str) -> Self {
-        let message = format!("storage sent less of {path} than it has; try again");
-        Self { reason: Some(Reason::ShortReply), ..Self::storage(message) }
+        Self::storage(format!("storage sent less of {path} than it has; try again")).because(Reason::ShortReply)
     }
 
     pub(crate) fn lasting_conflict(message: impl fmt::Display) -> Self {

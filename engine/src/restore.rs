@@ -51,9 +51,24 @@ impl Table {
         let Plan { rows, undone, .. } = Plan::new(&latest, time).await?;
         // It fails if a file is gone.
         rows.limit(1).count().await?;
+        warn_of_dropped_columns(&latest, time).await?;
         let instants = undone.iter().rev().map(|commit| commit.time.into()).collect();
         Ok(Some((time, ServiceReport { instants, ..Default::default() })))
     }
+}
+
+async fn warn_of_dropped_columns(latest: &Snapshot, time: InstantTime) -> Result<()> {
+    let history = latest.schema_history().await?;
+    let then = history.iter().find(|it| InstantTime::of(&it.version_id.to_string()) <= time).or(history.last());
+    let (Some(then), Some(now)) = (then, latest.schema().await?) else { return Ok(()) };
+    let now = now.versioned()?.leaves();
+    for dropped in then.leaves().iter().filter(|old| now.iter().all(|leaf| leaf.id != old.id)) {
+        log::warn!(
+            "column `{}` has been dropped, and does not return; a query as of {time} has its values",
+            dropped.path
+        );
+    }
+    Ok(())
 }
 
 struct Plan {

@@ -5,6 +5,7 @@ mod archive;
 mod benchmarks;
 mod clean;
 mod clustering;
+mod columns;
 mod compaction;
 mod concurrency;
 mod everyday;

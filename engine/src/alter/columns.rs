@@ -97,5 +97,5 @@ fn widened(from: &DataType, to: &DataType) -> Result<DataType> {
     let [old, new] = [from, to].map(type_name);
     let refusal =
         || Error::invalid(format!("{new} does not hold every {old}; add a column, and fill it with `update`"));
-    holds_every(to, from).then(|| to.clone()).ok_or_else(refusal)
+    (from.is_null() || holds_every(to, from)).then(|| to.clone()).ok_or_else(refusal)
 }

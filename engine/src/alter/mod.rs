@@ -1,6 +1,7 @@
 //! Changing the settings that a table stores, and its columns.
 
 mod columns;
+mod earlier_types;
 mod schema;
 
 use std::collections::BTreeMap;
@@ -82,6 +83,10 @@ impl Alteration {
         self
     }
 
+    fn changes_setting(&self, key: &str) -> bool {
+        self.unset.iter().any(|other| other == key) || self.set.iter().any(|(other, _)| canonical_name(other) == key)
+    }
+
     /// The properties that it gives a table which lacks them, and its other changes.
     fn split_off_unstated(&self, context: &Context) -> (Options, Self) {
         let (mut properties, mut set) = (Options::new(), Options::new());
@@ -146,11 +151,12 @@ impl Table {
     /// It is safe beside writers: one that began under another index, zone or lock does not commit under it. Settings
     /// that the stored rows contradict are refused.
     ///
-    /// Changes to columns apply in the order given, in one commit that rewrites no data, before any to settings.
+    /// Changes to columns apply in the order given, in one commit, before any to settings. Files are rewritten first only
+    /// if a column gets its first type, or becomes text after an earlier change of type.
     #[crate::boxed]
     pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
         if !alteration.columns.is_empty() {
-            schema::change(self, &alteration.columns).await?;
+            schema::change(self, alteration).await?;
             if alteration.set.iter().next().is_none() && alteration.unset.is_empty() {
                 return Ok(());
             }

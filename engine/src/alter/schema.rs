@@ -6,7 +6,9 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use futures::stream;
 
+use super::Alteration;
 use super::columns::ColumnChange;
+use super::earlier_types::slices_left_behind;
 use crate::context::Context;
 use crate::format::payload::CommitMetadata;
 use crate::format::schema::{
@@ -16,11 +18,11 @@ use crate::format::schema::{
 use crate::format::schema_history::VersionedSchema;
 use crate::locked::{Locked, Purpose};
 use crate::mirror::HeldRows;
-use crate::options::command_line;
+use crate::options::{SORT_COLUMNS, command_line};
 use crate::read::{ReadSchema, SliceReader};
 use crate::timeline::request_signature;
-use crate::view::{Partitions, SchemaNotes, Snapshot, TableSchema};
-use crate::write::{action_of, avro_text, history_files, history_with, may_be_partial};
+use crate::view::{FileSlice, Partitions, SchemaNotes, Snapshot, TableSchema};
+use crate::write::{Replacement, action_of, avro_text, history_files, history_with, may_be_partial};
 use crate::{Error, IndexInfo, Operation, Result, Table, TableType, takeover, txn};
 
 fn no_columns() -> Error {
@@ -31,23 +33,41 @@ fn applied(changes: &[ColumnChange], fields: &Fields) -> Result<Fields> {
     changes.iter().try_fold(fields.clone(), |fields, change| change.applied_to(&fields))
 }
 
-async fn add_columns(table: &Table, changes: &[ColumnChange]) -> Result<()> {
-    let mut transaction = table.begin().await?;
-    let columns = crate::read::input_schema(transaction.snapshot()).await?.ok_or_else(no_columns)?;
-    let rows = RecordBatch::new_empty(Arc::new(Schema::new(applied(changes, columns.fields())?)));
-    transaction.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
-    transaction.commit().await.map(drop)
+/// Makes changes that need no schema history as a write of no rows, so that Spark reads the table with no option.
+async fn write_columns(table: &Table, changes: &[ColumnChange]) -> Result<()> {
+    let write = async || {
+        let mut transaction = table.begin().await?;
+        let columns = crate::read::input_schema(transaction.snapshot()).await?.ok_or_else(no_columns)?;
+        let rows = RecordBatch::new_empty(Arc::new(Schema::new(applied(changes, columns.fields())?)));
+        transaction.write(Operation::Upsert, stream::iter([Ok(rows)])).await?;
+        transaction.commit().await
+    };
+    let mut retries = 0;
+    while let Err(error) = write().await {
+        table.wait_to_retry(error, &mut retries).await?;
+    }
+    Ok(())
+}
+
+/// Gives their types to the columns that had none, and returns the other changes.
+async fn settle_types(table: &Table, changes: &[ColumnChange]) -> Result<Vec<ColumnChange>> {
+    let schema = Snapshot::latest(&table.writable().await?).await?.schema().await?;
+    let untyped = schema.map(|schema| schema.notes.untyped).unwrap_or_default();
+    let (first_types, rest): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(|change| {
+        matches!(change, ColumnChange::Retype(path, _) if untyped.iter().any(|it| it.eq_ignore_ascii_case(path)))
+    });
+    if !first_types.is_empty() {
+        write_columns(table, &first_types).await?;
+    }
+    Ok(rest)
 }
 
 #[crate::boxed]
-pub(super) async fn change(table: &Table, changes: &[ColumnChange]) -> Result<()> {
-    // New columns need no schema history, so Spark reads them with no option.
+pub(super) async fn change(table: &Table, alteration: &Alteration) -> Result<()> {
+    let retypes = alteration.columns.iter().any(|change| matches!(change, ColumnChange::Retype(..)));
+    let changes = if retypes { settle_types(table, &alteration.columns).await? } else { alteration.columns.clone() };
     if changes.iter().all(|change| matches!(change, ColumnChange::Add(..))) {
-        let mut retries = 0;
-        while let Err(error) = add_columns(table, changes).await {
-            table.wait_to_retry(error, &mut retries).await?;
-        }
-        return Ok(());
+        return if changes.is_empty() { Ok(()) } else { write_columns(table, &changes).await };
     }
     let context = &table.writable().await?;
     takeover::find_clock(context).await?.settled(context)?;
@@ -55,10 +75,15 @@ pub(super) async fn change(table: &Table, changes: &[ColumnChange]) -> Result<()
     // Readers take a file to be in the schema of its time. So no plan or write may come between request and completion.
     let commit = async |locked: &mut Locked| {
         locked.refuse_during_restore().await?;
-        refuse_special_columns(context, &table.indexes().await?, &changes)?;
+        refuse_special_columns(context, &table.indexes().await?, alteration, &changes)?;
         Box::pin(commit(locked, &changes, table.write_options.metadata.clone())).await
     };
-    Locked::hold(context, Purpose::Begin, commit).await?;
+    let mut retries = 0;
+    while let Some((seen, slices)) = Locked::hold(context, Purpose::Begin, commit).await? {
+        if let Err(error) = table.replace_slices(&seen, &Replacement { slices, ..Default::default() }).await {
+            table.wait_to_retry(error, &mut retries).await?;
+        }
+    }
     crate::sync::after(context, crate::sync::Change::Rows).await;
     Ok(())
 }
@@ -75,7 +100,12 @@ fn in_stored_type(context: &Context, change: &ColumnChange) -> Result<ColumnChan
 }
 
 /// The properties and the indexes name their columns, and keys are made of their text.
-fn refuse_special_columns(context: &Context, indexes: &[IndexInfo], changes: &[ColumnChange]) -> Result<()> {
+fn refuse_special_columns(
+    context: &Context,
+    indexes: &[IndexInfo],
+    alteration: &Alteration,
+    changes: &[ColumnChange],
+) -> Result<()> {
     let config = &context.config;
     let marks = [IS_DELETED].into_iter().chain(config.rule.marker_column()).map(str::to_owned).collect();
     let orders = [&config.ordering_fields[..], &config.rule.ordering, &config.rule.ordering_in_write].concat();
@@ -97,6 +127,13 @@ fn refuse_special_columns(context: &Context, indexes: &[IndexInfo], changes: &[C
         let is_hit = |column: &String| format!("{}.", column.to_ascii_lowercase()).starts_with(&format!("{path}."));
         if let Some((part, _)) = parts.iter().find(|(_, columns)| columns.iter().any(is_hit)) {
             return Err(Error::invalid(format!("column `{}` {part}, so it cannot be changed", change.path())));
+        }
+        let is_sorted_by = context.settings.cluster_sort_columns.iter().any(is_hit);
+        if is_sorted_by && !matches!(change, ColumnChange::Retype(..)) && !alteration.changes_setting(SORT_COLUMNS) {
+            return Err(Error::invalid(format!(
+                "column `{}` is named by {SORT_COLUMNS}; set or unset that in the same change",
+                change.path()
+            )));
         }
     }
     Ok(())
@@ -125,16 +162,21 @@ async fn refuse_partial_logs(snapshot: &Snapshot) -> Result<()> {
     Ok(())
 }
 
+/// Commits nothing if it returns slices, which must be rewritten first.
 async fn commit(
     locked: &mut Locked,
     changes: &[ColumnChange],
     extra_metadata: std::collections::BTreeMap<String, String>,
-) -> Result<()> {
+) -> Result<Option<(Snapshot, Vec<FileSlice>)>> {
     let (context, snapshot, time) = (locked.context.clone(), locked.snapshot().await?, locked.next_time());
     let Some((schema, version)) = changed(&snapshot, changes, time.parse().map_err(Error::damaged)?).await? else {
-        return Ok(());
+        return Ok(None);
     };
     Box::pin(refuse_partial_logs(&snapshot)).await?;
+    let behind = Box::pin(slices_left_behind(&snapshot, &version)).await?;
+    if !behind.is_empty() {
+        return Ok(Some((Snapshot::of(&context, locked.timeline.clone()).await?, behind)));
+    }
     for (path, content) in history_files(&context, time, &history_with(&snapshot, version).await?)? {
         locked.change.create(path, crate::env::lock::Content(content));
     }
@@ -146,7 +188,7 @@ async fn commit(
     let instant = locked.change.start(&mut locked.timeline, &instant, <_>::default());
     // Statistics go by name, and Hudi skips a file that has none for an indexed column.
     let held = HeldRows { starts_anew: true, ..HeldRows::default() };
-    txn::complete_commit(locked, &instant, metadata, &held).await.map(drop)
+    txn::complete_commit(locked, &instant, metadata, &held).await.map(|_| None)
 }
 
 /// `None` if the changes change nothing.

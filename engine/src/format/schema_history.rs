@@ -85,7 +85,7 @@ impl VersionedSchema {
                 }
                 (_, [.., items]) => left.push((path + ITEMS, items.clone())),
                 (kind, []) => {
-                    let kind = type_json(kind).map(|json| json.to_string()).unwrap_or_default();
+                    let kind = type_json(kind).ok().and_then(|it| it.as_str().map(str::to_owned)).unwrap_or_default();
                     leaves.insert(Leaf { path, id: field_id(&field), kind });
                 }
             }
@@ -108,12 +108,16 @@ pub(crate) struct Leaf {
 }
 
 impl Leaf {
+    /// Its type, as the history names it.
+    pub(crate) fn kind(&self) -> &str {
+        &self.kind
+    }
+
     /// Whether its type comes later in the chain of numbers that ends in text, or is a decimal with more digits.
     pub(crate) fn is_wider_than(&self, other: &Self) -> bool {
-        let rank = |leaf: &Self| {
-            ["int", "long", "float", "double", "string"].iter().position(|name| *name == leaf.kind.trim_matches('"'))
-        };
-        let digits = |leaf: &Self| leaf.kind.strip_prefix("\"decimal(")?.split_once(',')?.0.parse::<usize>().ok();
+        let rank =
+            |leaf: &Self| ["int", "long", "float", "double", "string"].iter().position(|name| *name == leaf.kind);
+        let digits = |leaf: &Self| leaf.kind.strip_prefix("decimal(")?.split_once(',')?.0.parse::<usize>().ok();
         rank(self).zip(rank(other)).or(digits(self).zip(digits(other))).is_some_and(|(own, theirs)| own > theirs)
     }
 }
@@ -121,7 +125,7 @@ impl Leaf {
 /// The top-level columns under which a name has stood for two columns, or for values that sort in two ways.
 pub(crate) fn ambiguous_columns(history: &[VersionedSchema]) -> BTreeSet<String> {
     let leaves: BTreeSet<Leaf> = history.iter().flat_map(VersionedSchema::leaves).collect();
-    let is_integer = |leaf: &Leaf| [r#""int""#, r#""long""#].contains(&leaf.kind.as_str());
+    let is_integer = |leaf: &Leaf| ["int", "long"].contains(&leaf.kind());
     let differ = |one: &Leaf, next: &Leaf| one.id != next.id || !(is_integer(one) && is_integer(next));
     let pairs =
         leaves.iter().zip(leaves.iter().skip(1)).filter(|(one, next)| one.path == next.path && differ(one, next));

@@ -238,6 +238,7 @@ impl Options {
 }
 
 const MEMORY_BUDGET: &str = "drawstring.memory.budget.bytes";
+pub(crate) const SORT_COLUMNS: &str = "hoodie.clustering.plan.strategy.sort.columns";
 
 impl Settings {
     /// Checks each value alone, since the table may store others that go with it. `options` have their canonical names.

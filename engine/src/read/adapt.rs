@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use super::promote::promote;
 use super::renames::Renames;
 use crate::format::arrays::{self, with_items};
-use crate::{Error, Result};
+use crate::{Error, Reason, Result};
 
 pub(super) fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
     arrays::batch_of(schema, columns, rows).map_err(Error::damaged)
@@ -72,6 +72,6 @@ fn adapt_array(stored: &ArrayRef, target: &DataType, renames: &Renames) -> Resul
         (DataType::List(_), DataType::List(_)) | (DataType::Map(..), DataType::Map(..)) => {
             with_items(stored, target, Error::damaged, |items, target| adapt_array(items, target, renames))
         }
-        _ => promote(stored, target),
+        _ => promote(stored, target).map_err(|error| error.because(Reason::OtherType)),
     }
 }

@@ -27,6 +27,8 @@ pub(super) fn promote(stored: &ArrayRef, target: &DataType) -> Result<ArrayRef> 
         (Float32, Float64) => cast(&cast(stored, &Utf8)?, target),
         (Float32 | Float64, to) if is_decimal(to) => cast(&cast(stored, &Utf8)?, target),
         (from, Utf8) if from.is_numeric() || from.is_temporal() => text(),
+        // By way of text, in files from before two changes.
+        (from, Binary) if from.is_numeric() || from.is_temporal() => cast(&text()?, target),
         // Hudi before 1.1 labels its files' times as microseconds, whether it has converted them or not.
         (Timestamp(Microsecond, _), Timestamp(Millisecond, _)) if could_be_millis(stored) => {
             cast(&cast(stored, &Int64)?, target)

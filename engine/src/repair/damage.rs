@@ -14,7 +14,7 @@ use crate::read::{ReadSchema, SliceReader};
 use crate::timeline::{Action, Instant, InstantTime, Timeline};
 use crate::view::{DataFile, FileSlice, Partitions, Snapshot};
 use crate::write::Replacement;
-use crate::{ErrorKind, Result, Table, services};
+use crate::{ErrorKind, Reason, Result, Table, services};
 
 /// Bytes can also be spoilt on their way, and that must cost no rows.
 const READS_OF_A_DAMAGED_FILE: u32 = 4;
@@ -145,6 +145,9 @@ async fn fault_of(reader: &SliceReader, slice: &FileSlice) -> Result<Option<Stri
     let mut fault = None;
     for _ in 0..READS_OF_A_DAMAGED_FILE {
         match reader.read(slice).try_for_each(|_| future::ok(())).await {
+            Err(error) if error.reason() == Some(Reason::OtherType) => {
+                return Err(error.context("the file may be sound, and a restore can bring an earlier schema back"));
+            }
             Err(error) if error.kind() == ErrorKind::Damaged => fault = Some(error.to_string()),
             read => return read.map(|()| None),
         }

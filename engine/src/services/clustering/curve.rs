@@ -8,7 +8,7 @@ use arrow::array::{FixedSizeBinaryArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{Field, Schema};
 
-use crate::options::ClusterLayout;
+use crate::options::{ClusterLayout, SORT_COLUMNS};
 use crate::read::OrderingValues;
 use crate::spool::Chunk;
 use crate::{Error, Result};
@@ -28,7 +28,7 @@ pub(super) fn sort_columns(rows: &Schema, names: &[String], layout: ClusterLayou
             Err(Error::invalid(format!("cannot sort by nested column `{name}`")))
         }
         Some((index, _)) => Ok(index),
-        None => Err(Error::invalid(format!("cannot sort by `{name}`: the table has no such column"))),
+        None => Err(Error::invalid(format!("cannot sort by `{name}` of {SORT_COLUMNS}: the table has no such column"))),
     };
     names.iter().map(find).collect()
 }

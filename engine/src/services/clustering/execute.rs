@@ -3,11 +3,11 @@
 use futures::TryStreamExt;
 
 use super::curve::{self, Curve};
-use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, inputs, resize};
+use super::{LAYOUT, TARGET_FILE_SIZE, inputs, resize};
 use crate::env::at_once;
 use crate::files::{RollingWriter, new_file_id_prefix};
 use crate::format::payload::{ClusteringStrategy, CommitMetadata, WriteStat};
-use crate::options::{ClusterLayout, split_list};
+use crate::options::{ClusterLayout, SORT_COLUMNS, split_list};
 use crate::rows::ranges::sort;
 use crate::services::rewrite::{Rewriter, paths_of};
 use crate::spool::{Chunk, Spool};
@@ -33,7 +33,9 @@ impl Shape {
             Some("HILBERT") => ClusterLayout::Hilbert,
             _ => settings.cluster_layout,
         };
-        let names = split_list(parameter(SORT_COLUMNS).unwrap_or_default());
+        let mut names = split_list(parameter(SORT_COLUMNS).unwrap_or_default());
+        // One may have been renamed or dropped since, and a plan that cannot run would bar writes to its groups.
+        names.retain(|name| rewriter.layout.rows.column_with_name(name).is_some());
         let file_size = parameter(TARGET_FILE_SIZE).and_then(|size| size.parse().ok());
         Ok(Self {
             sort_columns: curve::sort_columns(&rewriter.layout.rows, &names, layout)?,

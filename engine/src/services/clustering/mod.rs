@@ -11,7 +11,6 @@ use super::rewrite::PlannedSlice;
 use crate::format::payload::ClusteringGroup;
 
 /// Keys of a plan's strategy parameters. Spark reads the first and takes the others from its own settings.
-const SORT_COLUMNS: &str = "hoodie.clustering.plan.strategy.sort.columns";
 const LAYOUT: &str = "hoodie.layout.optimize.strategy";
 const TARGET_FILE_SIZE: &str = "hoodie.clustering.plan.strategy.target.file.max.bytes";
 

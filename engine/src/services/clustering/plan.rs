@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{LAYOUT, SORT_COLUMNS, TARGET_FILE_SIZE, curve, resize};
+use super::{LAYOUT, TARGET_FILE_SIZE, curve, resize};
 use crate::context::Context;
 use crate::files::FileLayout;
 use crate::format::bootstrap::is_skeleton;
@@ -12,7 +12,7 @@ use crate::format::payload::{
 };
 use crate::format::schema::strip_meta_columns;
 use crate::locked::PlanFor;
-use crate::options::{BucketEngine, IndexType, Settings};
+use crate::options::{BucketEngine, IndexType, SORT_COLUMNS, Settings};
 use crate::services::rewrite::{free_and_taken_slices, io_metrics, partitions_of, paths_of};
 use crate::services::{Cause, Draft};
 use crate::timeline::{Action, InstantTime};
