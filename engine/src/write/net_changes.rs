@@ -13,7 +13,7 @@ use crate::files::layout::KEY_COLUMN;
 use crate::format::payload::{NO_PREVIOUS_COMMIT, WriteStat};
 use crate::index::KeyTable;
 use crate::read::Batches;
-use crate::timeline::GroupId;
+use crate::timeline::{GroupId, InstantTime};
 use crate::{Error, Result};
 
 /// The commit time and the sequence number come before the key.
@@ -59,13 +59,18 @@ pub(super) fn group_of(stat: &WriteStat) -> GroupId {
 }
 
 /// A base file that takes over from the transaction's `superseded` files of its group follows what they followed.
-pub(super) fn in_place_of(mut base: WriteStat, superseded: &[WriteStat]) -> WriteStat {
+pub(super) fn in_place_of(mut base: WriteStat, superseded: &[WriteStat], time: InstantTime) -> WriteStat {
     let group = group_of(&base);
     let earlier: Vec<_> = superseded.iter().filter(|stat| group_of(stat) == group).collect();
     let Some(first) = earlier.first().filter(|_| base.log_version == 0) else { return base };
-    base.prev_commit.clone_from(&first.prev_commit);
-    base.prev_base_file = if first.log_version == 0 { &first.prev_base_file } else { &first.base_file }.clone();
-    if first.prev_commit == NO_PREVIOUS_COMMIT {
+    // A log mostly names its own commit, and then the base file knows better.
+    if first.prev_commit != *time {
+        base.prev_commit.clone_from(&first.prev_commit);
+        base.prev_base_file = if first.log_version == 0 { &first.prev_base_file } else { &first.base_file }.clone();
+    } else if base.prev_commit == *time {
+        (base.prev_commit, base.prev_base_file) = (NO_PREVIOUS_COMMIT.to_owned(), None);
+    }
+    if base.prev_commit == NO_PREVIOUS_COMMIT {
         return WriteStat { num_inserts: base.num_writes, num_update_writes: 0, num_deletes: 0, ..base };
     }
     for stat in earlier {
