@@ -106,7 +106,7 @@ impl FileBatches {
     fn convert(&self, batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
         let convert = |&(own, position): &(usize, usize)| {
             let (array, field) = (batch.column(own), self.columns.schema.field(position));
-            columnar::convert(array, field.data_type()).map_err(|error| {
+            super::common_type::convert(array, field.data_type()).map_err(|error| {
                 let (from, to) = (type_name(array.data_type()), type_name(field.data_type()));
                 invalid(format!("column {}: this file's {from} cannot be read as {to}: {error}", field.name()))
             })

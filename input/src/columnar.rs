@@ -5,11 +5,10 @@ use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, RecordBatchReader};
+use arrow::array::{Int64Array, RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::error::ArrowError;
 use arrow::ipc::reader::{FileReader, StreamReader};
-use drawstring::format::arrays::cast_exactly;
 use drawstring::format::pandas::{self, RangeIndex};
 use drawstring::format::parquet_times::{self, Calendar};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
@@ -19,9 +18,10 @@ use parquet::data_type::Int96Type;
 use parquet::file::metadata::{ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::{FileReader as _, SerializedFileReader};
 
+use super::common_type::plain;
 use super::options::InputFormat;
 use super::source::{Source, unreadable};
-use super::{BATCH_BYTES, BATCH_ROWS, is_untyped};
+use super::{BATCH_BYTES, BATCH_ROWS};
 use crate::names::quoted;
 use crate::{Result, invalid};
 
@@ -130,31 +130,4 @@ pub fn check_int96(source: &Source) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A dictionary is only a way to store its values.
-pub fn plain(data_type: &DataType) -> &DataType {
-    if let DataType::Dictionary(_, values) = data_type { values } else { data_type }
-}
-
-/// The type for a column on which two files differ. [`convert`] catches the values that it cannot hold.
-pub fn wider(first: &DataType, second: &DataType) -> DataType {
-    let rank = |data_type: &DataType| (data_type.is_floating(), data_type.primitive_width());
-    let are_numbers = [first, second].iter().all(|it| it.is_integer() || it.is_floating());
-    if is_untyped(first) || (are_numbers && rank(second) > rank(first)) { second.clone() } else { first.clone() }
-}
-
-/// Casts, unless a value would change.
-pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, ArrowError> {
-    if array.logical_null_count() == array.len() {
-        return Ok(arrow::array::new_null_array(data_type, array.len()));
-    }
-    if plain(array.data_type()) == data_type {
-        return arrow::compute::cast(array, data_type);
-    }
-    let converted = cast_exactly(array, data_type)?;
-    if &cast_exactly(&converted, array.data_type())? != array {
-        return Err(ArrowError::CastError("a value would change".to_owned()));
-    }
-    Ok(converted)
 }

@@ -18,6 +18,7 @@
 mod batches;
 mod builder;
 mod columnar;
+mod common_type;
 mod csv;
 mod dates;
 mod evidence;

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 
 use super::names::NameIndex;
 
-fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
+pub fn retyped(field: &FieldRef, data_type: DataType) -> FieldRef {
     Arc::new(Field::clone(field).with_data_type(data_type))
 }
 

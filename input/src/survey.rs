@@ -15,7 +15,7 @@ use super::omissions::Omissions;
 use super::options::{InputFormat, InputOptions};
 use super::scalars::Notation;
 use super::source::Source;
-use super::{Target, columnar, retype};
+use super::{Target, columnar, common_type, retype};
 use crate::{Result, invalid};
 
 #[derive(Default)]
@@ -290,9 +290,11 @@ impl<'a> Survey<'a> {
                     "--timezone is for text; give column {name} its zone before saving the file"
                 )));
             }
-            let carried = &mut column.carried;
-            if !own.is_null() {
-                *carried = Some(carried.as_ref().map_or_else(|| own.clone(), |other| columnar::wider(other, own)));
+            if !own.is_null() && column.declared.is_none() {
+                let required = column.stored.as_ref().filter(|_| !self.options.null_missing_columns);
+                let earlier = column.carried.as_ref().unwrap_or(own);
+                let common = common_type::of(earlier, own, required.map(|stored| stored.data_type()));
+                column.carried = Some(common.map_err(|why| invalid(format!("column {}: {why}", column.name)))?);
             }
         }
         Ok(rows)

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Date32Array, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch, Time64MicrosecondArray,
-    TimestampMicrosecondArray, TimestampNanosecondArray,
+    ArrayRef, Date32Array, Decimal128Array, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch,
+    StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray,
 };
 use arrow::datatypes::Int8Type;
 use arrow::ipc::CompressionType;
@@ -48,6 +48,45 @@ fn files_that_differ_in_order_case_and_width_make_one_table() {
         scratch.rows("t"),
         json!([row(1, Some("x"), None), row(2, Some("y"), None), row(1 << 40, None, Some(7))])
     );
+}
+
+fn record<const N: usize>(fields: [(&str, i64); N]) -> ArrayRef {
+    Arc::new(StructArray::try_from(fields.map(|(name, value)| (name, longs([Some(value)]))).to_vec()).unwrap())
+}
+
+fn with_two_files(first: ArrayRef, second: ArrayRef) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.save("in/a.parquet", parquet([("id", longs([Some(1)])), ("c", first)]));
+    scratch.save("in/b.parquet", parquet([("id", longs([Some(2)])), ("c", second)]));
+    scratch
+}
+
+#[test]
+fn files_whose_types_differ_keep_every_value_under_its_name() {
+    let decimal = |units, digits, scale| -> ArrayRef {
+        Arc::new(Decimal128Array::from(vec![units]).with_precision_and_scale(digits, scale).unwrap())
+    };
+    let cases = [
+        (record([("x", 1), ("y", 2)]), record([("Y", 20), ("X", 10)]), json!([{"x": 1, "y": 2}, {"x": 10, "y": 20}])),
+        (record([("x", 1)]), record([("z", 3)]), json!([{"x": 1, "z": null}, {"x": null, "z": 3}])),
+        (decimal(15, 2, 1), decimal(1026, 4, 2), json!(["1.50", "10.26"])),
+    ];
+    for (first, second, values) in cases {
+        let scratch = with_two_files(first, second);
+        scratch.run("write t in --key id").succeeds();
+        assert_eq!(scratch.rows("t"), json!([{"id": 1, "c": values[0]}, {"id": 2, "c": values[1]}]));
+    }
+}
+
+#[test]
+fn files_whose_types_cannot_agree_are_refused() {
+    let scratch = with_two_files(longs([Some(1)]), Arc::new(TimestampMicrosecondArray::from(vec![1])));
+    scratch.run("write t in --key id").ends(2, &["b.parquet: column c", "long in an earlier file"]);
+
+    let scratch = with_two_files(record([("x", 1), ("y", 2)]), record([("x", 1)]));
+    scratch.run("write t in/a.parquet --key id").succeeds();
+    scratch.run("write t in").ends(2, &["only some files have its field y"]);
+    scratch.run("write t in --null-missing-columns").succeeds();
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub(crate) fn item_fields(nested: &DataType) -> &[FieldRef] {
 }
 
 /// The list or map `nested` as one of the type `target`, with what `convert` makes of each of its [`item_fields`].
-pub(crate) fn with_items<E>(
+pub fn with_items<E>(
     nested: &dyn Array,
     target: &DataType,
     failed: impl Fn(ArrowError) -> E,
