@@ -100,4 +100,6 @@ pub use timeline::{Action, State, Time};
 pub use txn::Validator;
 pub use upgrade::UpgradeStep;
 pub use view::public::{DataFile, FileGroup, FileSlice, Instant};
+#[doc(hidden)]
+pub use write::assigned;
 pub use write::{ABSENT_COLUMN, Commit, Operation, Transaction};

@@ -57,14 +57,15 @@ def input_for(
         return
     failures: list[Exception] = []
     try:
-        yield _stream(table, data, operation, failures)
+        yield _streams(table, data, operation, failures)
     except InputError:
         if failures:
             raise failures[0] from None
         raise
 
 
-def _stream(table: _native.Table, data: Any, operation: Operation, failures: list[Exception]) -> object:
+def _streams(table: _native.Table, data: Any, operation: Operation, failures: list[Exception]) -> object:
+    """One Arrow stream, or an iterator of them."""
     is_one = hasattr(data, "__arrow_c_stream__") or hasattr(type(data), "columns") or isinstance(data, Mapping | bytes)
     if is_one or not isinstance(data, Iterable):
         return as_stream(data)
@@ -82,32 +83,28 @@ def _stream(table: _native.Table, data: Any, operation: Operation, failures: lis
         return as_stream(rows)
     head = pa.RecordBatchReader.from_stream(as_stream(first))
 
-    def batches() -> Iterator[pa.RecordBatch]:
+    def later() -> Iterator[pa.RecordBatchReader]:
         try:
-            for reader in chain([head], (pa.RecordBatchReader.from_stream(as_stream(part)) for part in parts)):
-                for batch in reader:
-                    yield from [batch] if batch.schema == head.schema else _conformed(batch, head.schema)
+            for part in parts:
+                reader = pa.RecordBatchReader.from_stream(as_stream(part))
+                if sorted(reader.schema.names) != sorted(head.schema.names):
+                    fault = f"it has the columns {reader.schema.names}, not {head.schema.names}"
+                    raise InputError(f"a batch of the input does not fit the first: {fault}", "invalid_input")
+                yield reader
         except Exception as error:
-            # The C interface keeps only an error's text.
+            # The engine keeps only an error's text.
             failures.append(error)
             raise
 
-    return pa.RecordBatchReader.from_batches(head.schema, batches())
-
-
-def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> list[pa.RecordBatch]:
-    try:
-        if sorted(batch.schema.names) != sorted(schema.names):
-            raise ValueError(f"it has the columns {batch.schema.names}, not {schema.names}")
-        return list(pa.table(batch).select(schema.names).cast(schema).to_batches())
-    except (pa.ArrowException, ValueError) as error:
-        raise InputError(f"a batch of the input does not fit the first: {error}", "invalid_input") from error
+    return chain([head], later())
 
 
 def as_stream(data: Rows) -> object:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     try:
         if pandas is not None and isinstance(data, pandas.DataFrame):
+            copies = [name for name in data.index.names if name is not None and name in data.columns]
+            data = data.reset_index(level=copies, drop=True) if copies else data
             # Row numbers that a filter has left with gaps would otherwise become a column.
             frame = pa.Table.from_pandas(data, preserve_index=any(name is not None for name in data.index.names))
             for position, column in enumerate(frame.columns):

@@ -37,5 +37,5 @@ def literal(value: object) -> str:
         case bytes():
             return f"X'{value.hex()}'"
         case date():
-            return quoted(value.isoformat(), "'")
+            return ("TIMESTAMP " if isinstance(value, datetime) else "DATE ") + quoted(value.isoformat(), "'")
     raise TypeError(f"a value is None, a bool, a number, text, bytes, a date or a datetime, not {value!r}")

@@ -46,25 +46,34 @@ impl Files {
     }
 }
 
-/// The batches of [`Files`], or of an object with `__arrow_c_stream__`. They are pulled on a thread of their own, so that a slow
-/// producer cannot keep Ctrl-C waiting.
+/// The batches of [`Files`], of an object with `__arrow_c_stream__`, or of an iterator of those. They are pulled on a thread of
+/// their own, so that a slow producer cannot keep Ctrl-C waiting.
 pub fn rows(data: &Bound<'_, PyAny>) -> PyResult<Rows> {
     if let Ok(files) = data.cast::<Files>() {
         return Ok(files.get().0.stream().boxed());
     }
-    let reader = RecordBatchStreamReader::from_pyarrow_bound(data)?;
+    let readers: Box<dyn Iterator<Item = PyResult<RecordBatchStreamReader>> + Send> =
+        match data.hasattr("__arrow_c_stream__")? {
+            true => Box::new(std::iter::once(Ok(RecordBatchStreamReader::from_pyarrow_bound(data)?))),
+            false => Box::new(items_of(data, RecordBatchStreamReader::from_pyarrow_bound)?),
+        };
     let (mut sender, receiver) = mpsc::channel(BATCHES_AHEAD);
     std::thread::Builder::new().spawn(move || {
         let mut send = |item| block_on(sender.send(item)).is_ok();
-        // Input without rows still has columns.
-        let batches = [Ok(RecordBatch::new_empty(reader.schema()))].into_iter().chain(reader);
-        let pull = || batches.map(|batch| batch.and_then(validated).map_err(unreadable)).all(&mut send);
+        let pull = || readers.flat_map(batches_of).all(&mut send);
         // A stream that merely ended would be committed, so even a panic must arrive as an error.
         if catch_unwind(AssertUnwindSafe(pull)).is_err() {
             send(Err(unreadable("it is malformed")));
         }
     })?;
     Ok(receiver.boxed())
+}
+
+fn batches_of(reader: PyResult<RecordBatchStreamReader>) -> impl Iterator<Item = Result<RecordBatch>> {
+    // Input without rows still has columns.
+    let columns = reader.as_ref().map(|reader| RecordBatch::new_empty(reader.schema())).map_err(unreadable);
+    let batches = reader.into_iter().flatten().map(|batch| batch.and_then(validated).map_err(unreadable));
+    std::iter::once(columns).chain(batches)
 }
 
 /// Arrow takes the buffers of another library on trust.
@@ -77,13 +86,19 @@ fn unreadable(cause: impl std::fmt::Display) -> Error {
     invalid(format!("the input cannot be read: {cause}"))
 }
 
-/// The items of an iterable of `bytes`, fetched one at a time.
-pub fn byte_strings(items: &Bound<'_, PyAny>) -> PyResult<BoxStream<'static, Result<Vec<u8>>>> {
+/// What `convert` makes of each item of an iterable, fetched one at a time on any thread.
+fn items_of<T>(
+    items: &Bound<'_, PyAny>,
+    convert: fn(&Bound<'_, PyAny>) -> PyResult<T>,
+) -> PyResult<impl Iterator<Item = PyResult<T>> + Send + use<T>> {
     let items: Py<PyIterator> = items.try_iter()?.unbind();
-    let next = move |py: Python<'_>| {
-        let item = items.bind(py).clone().next()?;
-        let bytes = item.and_then(|item| Ok(item.extract::<&[u8]>()?.to_vec()));
-        Some(bytes.map_err(|error| Error::new(ErrorKind::Storage, format!("a task's input is lost: {error}"))))
-    };
-    Ok(stream::iter(std::iter::from_fn(move || Python::attach(&next))).boxed())
+    let next = move |py: Python<'_>| Some(items.bind(py).clone().next()?.and_then(|item| convert(&item)));
+    Ok(std::iter::from_fn(move || Python::attach(&next)))
+}
+
+/// The items of an iterable of `bytes`.
+pub fn byte_strings(items: &Bound<'_, PyAny>) -> PyResult<BoxStream<'static, Result<Vec<u8>>>> {
+    let lost = |error| Error::new(ErrorKind::Storage, format!("a task's input is lost: {error}"));
+    let items = items_of(items, |item| Ok(item.extract::<&[u8]>()?.to_vec()))?;
+    Ok(stream::iter(items.map(move |bytes| bytes.map_err(lost))).boxed())
 }

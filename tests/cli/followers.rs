@@ -91,3 +91,13 @@ fn a_retyped_column_stops_it_before_a_row_is_set_aside() {
     scratch.run("ingest c s --quarantine bad").succeeds();
     assert_eq!(scratch.csv("c"), "1,1.00 2,2.00 3,1.50");
 }
+
+#[test]
+fn a_column_without_a_type_gets_the_one_that_its_source_gets() {
+    let scratch = Scratch::new();
+    scratch.put("s --key id", "id,shipped 1,").succeeds();
+    scratch.run("ingest c s").succeeds();
+    scratch.put("s", "id,shipped 2,2024-01-01").succeeds();
+    scratch.run("ingest c s").succeeds();
+    assert_eq!(scratch.csv("c"), "1, 2,2024-01-01");
+}

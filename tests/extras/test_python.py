@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timezone
 
 import drawstring
 import duckdb
@@ -256,6 +257,29 @@ def test_a_path_is_read_as_the_command_reads_it(orders, tmp_path):
     (tmp_path / "gone.jsonl").write_text('{"id": 2}\n')
     orders.write(tmp_path / "gone.jsonl", "delete")
     assert prices(orders) == {1: 45.8, 3: 1250.0, 4: None}
+
+
+def test_an_index_that_repeats_a_column_adds_none(orders):
+    orders.write(pandas.DataFrame(FIRST).set_index("id", drop=False))
+    assert orders.schema.names == list(FIRST)
+
+
+def test_a_later_frame_is_not_cast_to_the_types_of_the_first(tmp_path):
+    table = drawstring.Table.create(tmp_path / "t", key="id")
+    with pytest.raises(drawstring.InputError, match="boolean"):
+        table.write([pa.table({"id": [1], "c": [True]}), pa.table({"id": [2], "c": [5]})])
+    table.write([pa.table({"id": [1], "c": [{"x": 1}]}), pa.table({"id": [2], "c": [{"x": 1, "y": 2}]})])
+    assert table.read("c", where="id = 2").to_arrow().to_pylist() == [{"c": {"x": 1, "y": 2}}]
+
+
+@pytest.mark.parametrize("value", [0.5, date(2024, 1, 1), datetime(2024, 1, 1, tzinfo=timezone.utc), b"a"])
+def test_an_update_gives_a_column_the_type_that_a_write_would(tmp_path, value):
+    table = drawstring.Table.create(tmp_path / "t", key="id")
+    table.write([{"id": 1, "c": None}])
+    assert not table.update(new_values={"c": 7}, predicate="id = 2").committed
+    table.update(new_values={"c": value})
+    table.write([{"id": 2, "c": value}])
+    assert table.read("c").to_arrow().to_pylist() == [{"c": value}] * 2
 
 
 def test_a_pandas_column_of_nothing_but_nan_takes_its_type_later(orders):

@@ -76,7 +76,7 @@ impl FromStr for Assignments {
 impl Assignment {
     /// The type that its values have by themselves.
     pub fn own_type(&self, rows: &RecordBatch) -> Result<DataType> {
-        Ok(self.value.values(rows)?.data_type().clone())
+        self.value.first_type(rows)
     }
 
     pub fn values(&self, rows: &RecordBatch, wanted: &DataType, fit: Fit<'_>) -> Result<ArrayRef> {

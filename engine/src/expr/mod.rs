@@ -24,6 +24,7 @@ pub(crate) use clauses::{Action, Clause, Meeting};
 pub use clauses::{Assignments, Merge};
 pub(crate) use prune::ColumnStats;
 pub use term::Computed;
+pub(crate) use term::rounded;
 
 use crate::{Error, Result};
 

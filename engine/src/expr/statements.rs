@@ -1,5 +1,7 @@
 //! Parses assignments, and the clauses of a merge.
 
+use arrow::datatypes::{DataType, TimeUnit};
+
 use super::clauses::{Action, Assignments, Meeting, Merge};
 use super::lex::{self, Token};
 use super::parse::{MAX_DEPTH, Operand, Parser};
@@ -148,6 +150,9 @@ impl Parser<'_> {
             let inner = self.value(depth + 1)?;
             return self.require_mark(')').map(|()| inner);
         }
+        let time = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
+        let prefixes = [("DATE", DataType::Date32), ("TIMESTAMP", time), ("X", DataType::Binary)];
+        let named = prefixes.into_iter().find(|(prefix, _)| self.at_keyword(prefix));
         match (self.operand()?, self.peek() == Some(&Token::Mark('('))) {
             (Operand::Column(name), true) if name.join(".").eq_ignore_ascii_case("coalesce") => {
                 self.in_parentheses(|parser| parser.value(depth + 1)).map(Term::Coalesce)
@@ -156,7 +161,10 @@ impl Parser<'_> {
                 Err(Error::invalid(format!("the only function here is COALESCE; for {}, use SQL", name.join("."))))
             }
             (Operand::Column(path), false) => Ok(Term::Column(path)),
-            (Operand::Literal(value), _) => Ok(Term::Literal(value)),
+            (Operand::Literal(value), _) => match named {
+                Some((_, data_type)) => Ok(Term::Typed(data_type, value)),
+                None => Ok(Term::Literal(value)),
+            },
         }
     }
 }

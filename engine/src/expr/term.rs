@@ -37,6 +37,8 @@ impl fmt::Debug for Computed {
 #[derive(Clone, Debug)]
 pub(super) enum Term {
     Literal(Literal),
+    /// Text after the name of a type. That counts only for a column that has no type yet.
+    Typed(DataType, Literal),
     Column(Path),
     /// Operators of one rank, from left to right. `|` joins text.
     Chain(Box<Term>, Vec<(char, Term)>),
@@ -52,26 +54,41 @@ impl Term {
     pub(super) fn typed(&self, rows: &RecordBatch, wanted: &DataType, fit: Fit<'_>) -> Result<ArrayRef> {
         match self {
             Self::Literal(Literal::Null) => Ok(new_null_array(wanted, rows.num_rows())),
-            Self::Literal(value) => match literal::position(value, comparable_type(wanted)) {
+            Self::Literal(value) | Self::Typed(_, value) => match literal::position(value, comparable_type(wanted)) {
                 Some(Position::At(value)) => fit(&repeated(&value, rows)?),
                 _ => Err(Error::invalid(format!("{} is no value of the type {}", value.text(), type_name(wanted)))),
             },
             Self::Coalesce(terms) => first_present(terms.iter().map(|term| term.typed(rows, wanted, fit))),
             Self::Column(_) => fit(&self.values(rows)?),
-            Self::Chain(..) | Self::Computed(_) => {
-                // As in SQL, a result is rounded to the scale of its column.
-                let values = self.values(rows)?;
-                let has_fraction = |kind: &DataType| kind.is_numeric() && !kind.is_integer();
-                let is_rounded = has_fraction(values.data_type()) && has_fraction(wanted);
-                fit(&if is_rounded { cast_exactly(&values, wanted).map_err(Error::invalid)? } else { values })
+            Self::Chain(..) | Self::Computed(_) => fit(&rounded(self.values(rows)?, wanted)?),
+        }
+    }
+
+    /// What it makes of a column that has no type yet.
+    pub(super) fn first_type(&self, rows: &RecordBatch) -> Result<DataType> {
+        Ok(match (self, self.values(rows)?.data_type()) {
+            (Self::Typed(named, _), _) => named.clone(),
+            // Its digits say nothing about those of later values.
+            (_, DataType::Decimal128(..)) if !self.has_decimal_column(rows) => DataType::Float64,
+            (_, own) => own.clone(),
+        })
+    }
+
+    fn has_decimal_column(&self, rows: &RecordBatch) -> bool {
+        match self {
+            Self::Literal(_) | Self::Typed(..) => false,
+            Self::Column(_) | Self::Computed(_) => self.values(rows).is_ok_and(|it| it.data_type().is_decimal()),
+            Self::Chain(first, rest) => {
+                first.has_decimal_column(rows) || rest.iter().any(|(_, term)| term.has_decimal_column(rows))
             }
+            Self::Coalesce(terms) => terms.iter().any(|term| term.has_decimal_column(rows)),
         }
     }
 
     /// Its values in their own type.
     pub(super) fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
         match self {
-            Self::Literal(value) => repeated(&own_value(value)?, rows),
+            Self::Literal(value) | Self::Typed(_, value) => repeated(&own_value(value)?, rows),
             Self::Column(path) => Column::find(rows.schema_ref(), path)?.values(rows),
             Self::Chain(first, rest) => rest
                 .iter()
@@ -85,6 +102,20 @@ impl Term {
             Self::Computed(Computed(compute)) => compute(rows),
         }
     }
+}
+
+/// As in SQL, a result is rounded to the scale of its column.
+pub(crate) fn rounded(values: ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
+    let (own, has_fraction) = (values.data_type(), |kind: &DataType| kind.is_numeric() && !kind.is_integer());
+    let rounded = match has_fraction(own) && has_fraction(wanted) {
+        // Between binary and decimal digits only the text is exact.
+        true if own.is_floating() != wanted.is_floating() => {
+            cast(&values, &DataType::Utf8).and_then(|text| cast_exactly(&text, wanted))
+        }
+        true => cast_exactly(&values, wanted),
+        false => Ok(values),
+    };
+    rounded.map_err(Error::invalid)
 }
 
 impl Literal {

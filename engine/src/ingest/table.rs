@@ -1,6 +1,7 @@
 //! Loading the changes of another Hudi table exactly once.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
@@ -9,10 +10,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Ingest, Rows};
 use crate::format::arrays::{holds_every, item_fields};
-use crate::format::schema::{PARTITION_PATH, RECORD_KEY};
+use crate::format::schema::{PARTITION_PATH, RECORD_KEY, untyped};
 use crate::keys::{BuiltinKeys, KeyGenerator};
 use crate::timeline::InstantTime;
 use crate::view::Snapshot;
+use crate::write::conform;
 use crate::{Commit, Error, ErrorKind, Filter, Operation, Read, Result, Table};
 
 /// The keys of so many batches of deletes are looked up at once.
@@ -58,7 +60,7 @@ impl Ingest {
         let Some(reached) = rows.checkpoint().filter(|end| position.as_deref() != Some(end)).map(str::to_owned) else {
             return Ok(None);
         };
-        let mut rows = rows.boxed();
+        let (schema, mut rows) = (rows.schema(), rows.boxed());
         if position.is_some() {
             let has_gone = AtomicBool::new(false);
             let gone = earlier_rows(range.clone(), self.needs_delete(source)?).await.map_err(cannot_follow)?;
@@ -68,6 +70,11 @@ impl Ingest {
             if has_gone.into_inner() {
                 rows = self.other_copies(&latest, range).await.map_err(cannot_follow)?.chain(rows).boxed();
             }
+        }
+        // Queries show a column without a type as text, which it would then stay here.
+        if let Some(recorded) = latest.schema().await?.filter(|it| !it.notes.untyped.is_empty()) {
+            let open = Arc::new(untyped::as_null(&schema, &recorded.notes.untyped));
+            rows = rows.map(move |rows| conform(&rows?, &open)).boxed();
         }
         transaction.write(Operation::Upsert, self.transformed(rows.map_err(cannot_follow).boxed()).await?).await?;
         self.note_lineage(&latest, InstantTime::of(&reached)).await?;

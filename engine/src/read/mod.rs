@@ -55,6 +55,7 @@ pub(crate) use self::pruned::has_pruned_commit_after;
 pub(crate) use self::pruned::{refuse_if_behind_clean, refuse_if_unknown};
 pub use self::query::Read;
 pub(crate) use self::query::ReadLog;
+pub(crate) use self::renames::struct_within;
 pub(crate) use self::restored::{LOSES_FROM, RESTORED_TO, UNDOES_FROM};
 pub(crate) use self::schema::{ReadSchema, data_schema, input_schema};
 pub(crate) use self::slice::SliceReader;

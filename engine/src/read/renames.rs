@@ -74,7 +74,7 @@ impl Renames {
 }
 
 /// The fields of a struct, looking through any lists and maps around it.
-pub(super) fn struct_within(data_type: &DataType) -> Option<&Fields> {
+pub(crate) fn struct_within(data_type: &DataType) -> Option<&Fields> {
     match data_type {
         DataType::Struct(fields) => Some(fields),
         DataType::List(element) => struct_within(element.data_type()),

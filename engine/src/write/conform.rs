@@ -20,7 +20,7 @@ const WIDENING_ADVICE: &str =
     "to make it a double, which can round stored values, upsert with drawstring.schema.widen=true";
 
 /// `rows` with the columns of `schema`. Those it lacks are null, and those `schema` lacks are dropped.
-pub(super) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+pub(crate) fn conform(rows: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     if rows.schema_ref() == schema {
         return Ok(rows.clone());
     }

@@ -11,9 +11,10 @@ use super::constraints::{self, Symbols};
 use super::evolve::find_field;
 use super::intake::Guard;
 use super::keying::Keying;
-use crate::expr::{Action, Assignments, Clause, Column, Meeting};
+use crate::expr::{Action, Assignments, Clause, Column, Meeting, rounded};
 use crate::format::arrays::batch_of;
 use crate::format::schema::{is_meta_column, type_name};
+use crate::read::struct_within;
 use crate::{Error, Result};
 
 pub(super) const SOURCE: &str = "source";
@@ -202,9 +203,26 @@ pub(super) fn data_fields(rows: &Schema) -> impl Iterator<Item = &FieldRef> {
     rows.fields().iter().filter(|field| !is_meta_column(field.name()))
 }
 
+fn unknown_field<'a>(given: &'a DataType, stored: &DataType) -> Option<&'a String> {
+    let (given, stored) = (struct_within(given)?, struct_within(stored)?);
+    given.iter().find_map(|field| match find_field(stored, field.name(), given) {
+        Some(at) => unknown_field(field.data_type(), stored[at].data_type()),
+        None => Some(field.name()),
+    })
+}
+
+/// Computed `values` as an update would store them in `column`.
+pub fn assigned(values: ArrayRef, column: &Field) -> Result<ArrayRef> {
+    let fitted = rounded(values, column.data_type()).and_then(|values| fit(&values, column));
+    fitted.map_err(|error| error.context(format!("the value for `{}`", column.name())))
+}
+
 /// Arrow would also take a number for a time, or for a boolean.
 fn fit(values: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     let (from, to) = (values.data_type(), field.data_type());
+    if let Some(name) = unknown_field(from, to) {
+        return Err(Error::invalid(format!("the column has no field `{name}`; `alter` can add it")));
+    }
     let kind = |it: &DataType| (it.is_numeric(), it.is_temporal(), it.is_nested(), *it == DataType::Boolean);
     let goes_through_text = from.is_string() || (to.is_string() && !from.is_nested());
     if kind(from) != kind(to) && !from.is_null() && !goes_through_text {

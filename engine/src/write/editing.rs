@@ -110,7 +110,8 @@ impl<'a> Request<'a> {
             applicable.map(|it| resolved(it.clone(), &columns, &source_columns)).collect::<Result<Vec<_>>>()?;
         let typed = self.with_first_types(&clauses, &columns, &source_columns)?;
         blank.role = Role::MergeInserts;
-        let staged = blank.filled(context, stream::iter([Ok(RecordBatch::new_empty(typed.clone()))]).boxed()).await?;
+        let no_rows = |columns: &SchemaRef| stream::iter([Ok(RecordBatch::new_empty(columns.clone()))]).boxed();
+        let staged = blank.clone().filled(context, no_rows(&typed)).await?;
         let layout = table.layout_for(snapshot, staged.schema.as_ref()).await?.1;
 
         let all = ReadSchema::load(snapshot).await?.columns;
@@ -150,6 +151,10 @@ impl<'a> Request<'a> {
         routes.retain(|target, _| edit.has(Meeting::Matched) || candidates.contains(target));
         candidates.into_iter().for_each(|target| _ = routes.entry(target).or_default());
 
+        // It would only give columns their types.
+        if routes.is_empty() && unmatched.is_empty() && typed != columns {
+            return blank.filled(context, no_rows(&columns)).await;
+        }
         let mut staged = staged.filled(context, inserted_rows(context, &edit, unmatched, typed)).await?;
         for (partition, _) in routes.keys().filter(|_| !staged.is_global) {
             staged.scopes.entry(partition.clone()).or_default();
@@ -160,13 +165,13 @@ impl<'a> Request<'a> {
 
     /// `columns`, in which one that has no type yet takes that of the first value that a clause gives it.
     fn with_first_types(self, clauses: &[Clause], columns: &SchemaRef, source: &SchemaRef) -> Result<SchemaRef> {
-        let is_open = |field: &Field| !untyped::as_text(&Schema::new(vec![field.clone()])).1.is_empty();
         let mut fields: Vec<Field> = columns.fields().iter().map(|field| Field::clone(field)).collect();
         for clause in clauses {
             let Action::Set(assignments) = &clause.action else { continue };
             let scope = Sides::empty(clause.meeting, columns, source).scope(self.is_merge)?;
             for assignment in &assignments.0 {
-                if let Some(field) = fields.iter_mut().find(|it| *it.name() == assignment.column && is_open(it))
+                if let Some(field) =
+                    fields.iter_mut().find(|it| *it.name() == assignment.column && untyped::is_open(it))
                     && let own = assignment.own_type(&scope)?
                     && !own.is_null()
                 {

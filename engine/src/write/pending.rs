@@ -265,7 +265,11 @@ impl PendingWrite {
             self.counts.inserted += stat.num_inserts as u64;
             self.counts.updated += stat.num_update_writes as u64;
             self.counts.deleted += deleted;
-            stats.entry(stat.partition_path.clone()).or_default().push(in_place_of(stat.clone(), &superseded, self.attempt.instant.time));
+            stats.entry(stat.partition_path.clone()).or_default().push(in_place_of(
+                stat.clone(),
+                &superseded,
+                self.attempt.instant.time,
+            ));
         }
         if let Some(new_keys) = self.last_checks.new_keys.last_mut() {
             new_keys.written = written;

@@ -11,7 +11,7 @@
 
 mod avro_type;
 mod from_arrow;
-pub(crate) mod untyped;
+pub mod untyped;
 pub(crate) mod zoneless;
 
 use std::sync::Arc;

@@ -20,6 +20,11 @@ pub(crate) fn as_text(schema: &Schema) -> (Schema, Vec<String>) {
     (Schema::new(fields), paths)
 }
 
+/// Whether the column, or a part of it, has no type yet.
+pub fn is_open(field: &Field) -> bool {
+    !as_text(&Schema::new(vec![field.clone()])).1.is_empty()
+}
+
 /// The reverse of [`as_text`].
 pub(crate) fn as_null(schema: &Schema, paths: &[String]) -> Schema {
     Schema::new(retyped(schema.fields(), "", &mut |path, data_type| {
