@@ -3,10 +3,11 @@
 //! [`Session`] runs statements on named tables. [`HudiTable`] is the provider, for a DataFusion context of one's own.
 
 mod clause;
+mod dialect;
 mod error;
+mod insert;
 mod matching;
 mod merge;
-mod partition;
 mod planner;
 mod provider;
 mod push_down;

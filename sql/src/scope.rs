@@ -47,15 +47,15 @@ impl Slot {
             None => rows.column_by_name(&self.name),
         };
         let is_retyped = |it: &DataType| self.side != Some(SOURCE) && it.is_numeric() && *it != self.data_type;
-        match found.filter(|values| !is_retyped(values.data_type())) {
+        match found {
             Some(values) if values.logical_null_count() == values.len() || self.data_type.is_null() => {
                 Ok(new_null_array(&self.data_type, values.len()))
             }
-            Some(values) => {
+            Some(values) if !is_retyped(values.data_type()) => {
                 cast_with_options(values, &self.data_type, &CastOptions { safe: false, ..CastOptions::default() })
                     .map_err(invalid)
             }
-            None => Err(invalid(format!("column {} has changed since the statement began", self.column))),
+            _ => Err(invalid(format!("column {} has changed since the statement began", self.column))),
         }
     }
 }
@@ -75,7 +75,8 @@ impl Scope<'_> {
             .with_config_options(state.config_options().clone())
             .with_query_execution_start_time(state.execution_props().query_execution_start_time);
         let simplifier = ExprSimplifier::new(context.build());
-        simplifier.coerce(expr, &schema).and_then(|expr| simplifier.simplify(expr)).map_err(engine_error)
+        let coerced = crate::dialect::exact(expr, &schema).and_then(|expr| simplifier.coerce(expr, &schema));
+        coerced.and_then(|expr| simplifier.simplify(expr)).map_err(engine_error)
     }
 
     pub fn computed(&self, expr: Expr) -> Result<Computed> {

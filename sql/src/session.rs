@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{MemorySchemaProvider, TableProvider};
 use datafusion::common::TableReference;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -20,7 +21,7 @@ use crate::error::{engine_error, invalid};
 use crate::planner::Planner;
 use crate::target::Target;
 use crate::time_travel::{SCHEMA_PREFIX, parse};
-use crate::{HudiTable, merge, partition, update};
+use crate::{HudiTable, dialect, insert, merge, update};
 
 /// With less, DataFusion cannot merge what it has spilled.
 const POOL_BYTES_MIN: usize = 64 << 20;
@@ -73,7 +74,7 @@ impl Session {
                 ast::Statement::Update(it) => update::update(planner, it).await?,
                 ast::Statement::Delete(it) => update::delete(planner, it).await?,
                 ast::Statement::Merge(it) => merge::merge(planner, it, table).await?,
-                ast::Statement::Insert(it) => partition::insert(planner, it, table, &target.provider.schema()).await?,
+                ast::Statement::Insert(it) => insert::insert(planner, it, table).await?,
                 other => return Err(invalid(format!("{other} is not supported"))),
             };
             return Ok(target.result(change));
@@ -94,7 +95,8 @@ impl Session {
 
     /// Has the tables that `statement` names. A table with several names has one snapshot under all of them.
     async fn context(&self, statement: &Statement, target: Option<&Target>) -> Result<SessionContext> {
-        let context = target.map_or_else(|| Ok(SessionContext::new()), |it| spilling(it.table.memory_budget()))?;
+        let state = target.map_or_else(|| Ok(SessionStateBuilder::new()), |it| spilling(it.table.memory_budget()))?;
+        let context = dialect::context(state);
         let mut pinned = BTreeMap::from_iter(target.map(|it| (it.table.location(), it.provider.clone())));
         for name in context.state().resolve_table_references(statement).map_err(engine_error)? {
             let Some(table) = self.tables.get(&name.table().to_lowercase()) else { continue };
@@ -118,13 +120,13 @@ impl Session {
 }
 
 /// Sorts, joins and aggregates go to disk beyond a quarter of `budget`, and leave the rest to the write.
-fn spilling(budget: usize) -> Result<SessionContext> {
+fn spilling(budget: usize) -> Result<SessionStateBuilder> {
     let pool = Arc::new(FairSpillPool::new((budget / 4).max(POOL_BYTES_MIN)));
     let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().map_err(engine_error)?;
     // A hash join cannot spill.
     let config = SessionConfig::new().set_bool("datafusion.optimizer.prefer_hash_join", false);
     let config = config.with_sort_spill_reservation_bytes(1 << 20);
-    Ok(SessionContext::new_with_config_rt(config, runtime))
+    Ok(SessionStateBuilder::new().with_config(config).with_runtime_env(runtime))
 }
 
 /// The target of a statement that DataFusion does not carry out by itself.
@@ -133,9 +135,7 @@ fn changed_table(statement: &ast::Statement) -> Result<Option<&ObjectName>> {
         ast::Statement::Update(update) => &update.table.relation,
         ast::Statement::Delete(delete) => update::table_of(delete)?,
         ast::Statement::Merge(merge) => &merge.table,
-        ast::Statement::Insert(Insert { table: TableObject::TableName(name), partitioned: Some(_), .. }) => {
-            return Ok(Some(name));
-        }
+        ast::Statement::Insert(Insert { table: TableObject::TableName(name), .. }) => return Ok(Some(name)),
         ast::Statement::Query(query)
             if matches!(*query.body, SetExpr::Update(_) | SetExpr::Delete(_) | SetExpr::Merge(_)) =>
         {
@@ -174,7 +174,8 @@ pub(crate) async fn query_one(
     table: Arc<dyn TableProvider>,
 ) -> Result<(SchemaRef, Rows)> {
     // Of two rows with one key the later wins, so a query must not shuffle them among threads.
-    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    let context =
+        dialect::context(SessionStateBuilder::new().with_config(SessionConfig::new().with_target_partitions(1)));
     context.register_table(TableReference::bare(placeholder), table).map_err(engine_error)?;
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
     let frame = context.sql_with_options(&name_placeholder(sql, placeholder)?, read_only).await;

@@ -17,7 +17,7 @@ const SPELLINGS: [&[Keyword]; 2] =
 /// Parses one statement.
 pub(crate) fn parse(text: &str) -> Result<Statement> {
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(invalid)?;
-    crate::partition::put_columns_first(&mut tokens);
+    crate::insert::put_columns_first(&mut tokens);
     let mut at = 0;
     while at < tokens.len() {
         if let (Token::Word(_), Some((time, length))) = (&tokens[at].token, clause(&tokens[at + 1..])) {
@@ -27,7 +27,9 @@ pub(crate) fn parse(text: &str) -> Result<Statement> {
         }
         at += 1;
     }
-    let statements = DFParserBuilder::new(tokens).build().and_then(|mut parser| parser.parse_statements());
+    let statements = DFParserBuilder::new(crate::dialect::keep_long_numbers(tokens))
+        .build()
+        .and_then(|mut parser| parser.parse_statements());
     let mut statements = statements.map_err(engine_error)?;
     statements.pop_front().filter(|_| statements.is_empty()).ok_or_else(|| invalid("give exactly one SQL statement"))
 }

@@ -4,6 +4,7 @@ mod edits;
 mod push_down;
 mod statements;
 mod validators;
+mod values;
 
 use drawstring::arrow::util::display::{ArrayFormatter, FormatOptions};
 use drawstring::{Options, Result, Rows, Table, TableSpec};
