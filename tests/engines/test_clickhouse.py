@@ -9,6 +9,8 @@ from lake import KINDS, LAYOUTS, LIVES, ORDERS, TYPED_TABLES, current_files
 from store import KEY_ID, SECRET, change_with_compactions
 from values import is_bytes, only, rows_of
 
+LOGGED = ["mor_changed", "mor_types_changed"]
+
 
 def select(source, schema, names=None):
     names = names or schema.names
@@ -32,14 +34,14 @@ def without_nested_nulls(value, kind):
     return value
 
 
-@pytest.mark.parametrize("name", [it for it in LIVES if not it.endswith("unfinished")] + LAYOUTS)
+@pytest.mark.parametrize("name", [it for it in LIVES if not it.endswith("unfinished") and it not in LOGGED] + LAYOUTS)
 def test_it_reads_the_current_base_files(lake, store, name):
     table = lake[name]
     names = [it for it in table.schema.names if it != "note"]
     assert select(folder(store, name), table.schema, names) == only(table.base_rows, names)
 
 
-@pytest.mark.parametrize("name", TYPED_TABLES)
+@pytest.mark.parametrize("name", [it for it in TYPED_TABLES if it not in LOGGED])
 def test_it_reads_every_type_but_shows_null_collections_as_empty(lake, store, name):
     table = lake[name]
     expected = [
@@ -48,9 +50,10 @@ def test_it_reads_every_type_but_shows_null_collections_as_empty(lake, store, na
     assert select(folder(store, name), table.schema) == expected
 
 
-def test_it_ignores_logs(lake, store):
-    table = lake["mor_changed"]
-    assert select(folder(store, "mor_changed"), ORDERS) == table.base_rows != table.rows
+@pytest.mark.parametrize("name", LOGGED)
+def test_it_refuses_logs(lake, store, name):
+    with pytest.raises(Exception, match="log files that are not compacted"):
+        select(folder(store, name), lake[name].schema)
 
 
 @pytest.mark.parametrize("kind", KINDS)
