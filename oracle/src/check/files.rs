@@ -10,10 +10,10 @@ use drawstring_model::{Invariant, Time};
 use super::{Audit, Cause, Finding};
 
 impl Audit<'_> {
-    /// A history that is gone whole leaves no sign but files that are older than every instant.
+    /// A history that is gone whole leaves no sign but files that are older than every commit.
     pub(super) fn note_pruned_history(&mut self) {
         let timeline = &self.table.timeline;
-        let oldest = timeline.iter().map(|instant| instant.requested).min();
+        let oldest = timeline.iter().filter(|it| it.action.is_commit()).map(|instant| instant.requested).min();
         let is_older = |name: &&Name| Some(name.time) < oldest && timeline.rollbacks_of(name.time).next().is_none();
         self.table.is_pruned = self.report.findings.iter().any(|finding| finding.cause == Cause::PrunedHistory);
         if let Some(name) =

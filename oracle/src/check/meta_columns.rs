@@ -1,8 +1,9 @@
 //! Findings about the meta columns of a base file or a block. Readers and indexes believe them, and not the data columns.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::DataType;
 use drawstring::Result;
 use drawstring::format::file_name::split_path;
@@ -14,7 +15,7 @@ use drawstring_model::stored::{Action, Name};
 use drawstring_model::{Time, Value};
 
 use super::{Audit, Cause, Faults};
-use crate::lift::{column_at, time_of, values};
+use crate::lift::{column_at, marked_as_deleted, time_of, values};
 
 pub(super) fn texts<'a>(rows: &'a RecordBatch, column: &str) -> impl Iterator<Item = Option<&'a str>> {
     let texts = rows.column_by_name(column).and_then(|column| column.as_string_opt::<i32>());
@@ -36,25 +37,29 @@ pub(super) struct MetaColumns<'a> {
     name: &'a Name,
     /// The instant that stored the rows.
     instant: Time,
-    sequence_numbers: HashSet<String>,
+    /// With their keys.
+    sequence_numbers: HashMap<String, String>,
 }
 
 impl<'a> MetaColumns<'a> {
     pub fn new(audit: &'a Audit<'a>, name: &'a Name, instant: Time) -> Self {
-        Self { audit, name, instant, sequence_numbers: HashSet::new() }
+        Self { audit, name, instant, sequence_numbers: HashMap::new() }
     }
 
     pub fn check(&mut self, rows: &RecordBatch, faults: &mut Faults) -> Result<()> {
-        faults.add(Cause::MisfiledRow, self.other_partition(rows)?);
+        // A delete goes to its row's partition under a global index, and a write can log an earlier one again (M5).
+        let marked = marked_as_deleted(rows, self.audit.settings.delete_marker.as_ref());
+        let live = filter_record_batch(rows, &marked.iter().map(|it| !it).collect()).map_err(crate::damaged)?;
+        faults.add(Cause::MisfiledRow, self.other_partition(&live)?);
         if self.audit.settings.has_meta_columns {
-            faults.add(Cause::WrongMetaColumn, self.wrong_place_or_time(rows).or(self.wrong_key(rows)?));
+            faults.add(Cause::WrongMetaColumn, self.wrong_place_or_time(rows, &marked).or(self.wrong_key(rows)?));
             faults.add(Cause::StaleMetaColumn, self.wrong_file_name(rows));
             faults.add(Cause::StaleMetaColumn, self.wrong_sequence_number(rows));
         }
         Ok(())
     }
 
-    fn wrong_place_or_time(&self, rows: &RecordBatch) -> Option<String> {
+    fn wrong_place_or_time(&self, rows: &RecordBatch, marked: &[bool]) -> Option<String> {
         let fields = rows.schema_ref().fields().iter().take(META_COLUMNS.len());
         if !fields.filter(|field| *field.data_type() == DataType::Utf8).map(|field| field.name()).eq(META_COLUMNS) {
             return Some("does not start with the five meta columns as text, which Hudi takes by position".into());
@@ -62,8 +67,11 @@ impl<'a> MetaColumns<'a> {
         // Only a write is sure to log nothing but its own records. A changelog also logs the rows that it replaces.
         let is_write = self.audit.table.timeline.get(self.instant).is_some_and(|it| it.action == Action::Write);
         let are_all_new = self.name.is_log() && is_write;
-        let is_possible = |time: Time| time == self.instant || (time < self.instant && !are_all_new);
-        if let Some(time) = texts(rows, COMMIT_TIME).find(|time| !time.and_then(time_of).is_some_and(is_possible)) {
+        let is_possible = |(time, is_marked): &(Option<&str>, &bool)| {
+            let may_be_older = !are_all_new || **is_marked;
+            time.and_then(time_of).is_some_and(|time| time == self.instant || (time < self.instant && may_be_older))
+        };
+        if let Some((time, _)) = texts(rows, COMMIT_TIME).zip(marked).find(|row| !is_possible(row)) {
             return Some(format!("is of the instant {}, and has a row with the commit time {time:?}", self.instant));
         }
         let partition = self.name.group.partition.to_string();
@@ -123,9 +131,12 @@ impl<'a> MetaColumns<'a> {
         if rows.column_by_name(OPERATION).is_some() {
             return None;
         }
-        texts(rows, COMMIT_SEQNO).zip(texts(rows, COMMIT_TIME)).find_map(|(number, time)| {
-            let own = number.filter(|number| number.split('_').next() == time);
-            match own.map(|number| self.sequence_numbers.insert(number.to_owned())) {
+        let numbers = texts(rows, COMMIT_SEQNO).zip(texts(rows, COMMIT_TIME));
+        numbers.zip(texts(rows, RECORD_KEY)).find_map(|((number, time), key)| {
+            let (own, key) = (number.filter(|number| number.split('_').next() == time), key.unwrap_or_default());
+            // One record updates every copy of its key.
+            match own.map(|number| self.sequence_numbers.entry(number.to_owned()).or_insert_with(|| key.into()) == key)
+            {
                 Some(true) => None,
                 Some(false) => Some(format!("has two rows with the sequence number {number:?}")),
                 None => Some(format!("has a row with the commit time {time:?} and the sequence number {number:?}")),

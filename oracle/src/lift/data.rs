@@ -104,18 +104,8 @@ impl DataDecoder {
             }
             BlockKind::Avro | BlockKind::Parquet | BlockKind::HFile => {
                 for batch in self.blocks.decode(block)? {
-                    let deleted = batch.column_by_name(IS_DELETED).and_then(|column| column.as_boolean_opt());
-                    let own = self.delete_marker.iter().map(|(column, mark)| (column.as_str(), mark.as_str()));
-                    let marks: Vec<_> = (own.chain([(OPERATION, operation::DELETE), (OPERATION, operation::BEFORE)]))
-                        .filter_map(|(column, mark)| {
-                            Some((batch.column_by_name(column)?.as_string_opt::<i32>()?, mark))
-                        })
-                        .collect();
-                    for (index, row) in self.rows(&batch, name, instant)?.into_iter().enumerate() {
-                        let is_deleted = deleted.is_some_and(|column| column.is_valid(index) && column.value(index))
-                            || marks
-                                .iter()
-                                .any(|(column, mark)| column.is_valid(index) && column.value(index) == *mark);
+                    let marked = marked_as_deleted(&batch, self.delete_marker.as_ref());
+                    for (row, is_deleted) in self.rows(&batch, name, instant)?.into_iter().zip(marked) {
                         let id = row.id.clone();
                         records.push((
                             id,
@@ -204,6 +194,20 @@ pub(crate) fn values(column: Option<&ArrayRef>, rows: usize) -> Result<Vec<Value
     let formatter = ArrayFormatter::try_new(column, &FormatOptions::new()).map_err(unsupported)?;
     let text = |index| formatter.value(index).try_to_string().map_err(damaged);
     (0..rows).map(|index| if column.is_null(index) { Ok(Value::Null) } else { Ok(text(index)?.into()) }).collect()
+}
+
+/// For each row, whether it stands for a delete. `own_marker` is the table's column and value for that.
+pub(crate) fn marked_as_deleted(rows: &RecordBatch, own_marker: Option<&(String, String)>) -> Vec<bool> {
+    let flags = rows.column_by_name(IS_DELETED).and_then(|column| column.as_boolean_opt());
+    let own = own_marker.map(|(column, mark)| (column.as_str(), mark.as_str()));
+    let marks = own.into_iter().chain([(OPERATION, operation::DELETE), (OPERATION, operation::BEFORE)]);
+    let marks: Vec<_> =
+        marks.filter_map(|(column, mark)| Some((rows.column_by_name(column)?.as_string_opt::<i32>()?, mark))).collect();
+    let is_marked = |row| {
+        flags.is_some_and(|column| column.is_valid(row) && column.value(row))
+            || marks.iter().any(|(column, mark)| column.is_valid(row) && column.value(row) == *mark)
+    };
+    (0..rows.num_rows()).map(is_marked).collect()
 }
 
 /// The model's ordering values for those of a column.

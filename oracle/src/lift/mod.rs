@@ -16,7 +16,7 @@ use drawstring_model::stored::{Content, DataFile, Group, Kind, Name, Table};
 use drawstring_model::{Time, Value};
 
 pub use self::data::ordering_values;
-pub(crate) use self::data::{DataDecoder, find as column_at, values};
+pub(crate) use self::data::{DataDecoder, find as column_at, marked_as_deleted, values};
 pub(crate) use self::fetch::{Fetched, fetch};
 use self::instants::TimelineDecoder;
 pub(crate) use self::settings::{PROPERTIES, Settings};
