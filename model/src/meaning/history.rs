@@ -97,6 +97,12 @@ impl History {
         self.cells_at(completed).rows(self.config.merge_mode)
     }
 
+    /// What stands of each copy of a row, tombstones included.
+    pub fn versions(&self) -> Vec<(RowId, Version)> {
+        let cells = self.cells_at(Time::MAX).0.iter();
+        cells.filter_map(|(id, cell)| Some((id.row.clone(), cell.merged(self.config.merge_mode)?))).collect()
+    }
+
     /// Whether a write that began with everything up to `snapshot` changes no row and holds off none, and so needs no commit.
     pub fn is_unchanged_by(&self, snapshot: Time, operation: Operation) -> bool {
         let after = self.with_write(snapshot, operation, []);

@@ -1,6 +1,6 @@
 //! What a write does, decided from its snapshot alone.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::cells::{CellId, Cells, Effect, Logged};
 use super::event::{Clause, Config, Control, KeyScope, Operation, TableType};
@@ -35,6 +35,24 @@ impl Replaced {
             Self::Partitions(partitions) => partitions.contains(partition),
             Self::Table => true,
         }
+    }
+}
+
+impl Config {
+    /// M5: for each identity without a row, the greatest ordering value among its tombstones. A record must reach that.
+    pub fn barriers(self, versions: Vec<(RowId, Version)>) -> BTreeMap<RowId, Value> {
+        let (mut barriers, mut live) = (BTreeMap::new(), BTreeSet::new());
+        for (id, version) in versions {
+            match (self.key_scope.identity(&id), version) {
+                (id, Version::Live(_)) => _ = live.insert(id),
+                (id, Version::Tombstone(Some(ordering))) if barriers.get(&id) < Some(&ordering) => {
+                    barriers.insert(id, ordering);
+                }
+                _ => {}
+            }
+        }
+        barriers.retain(|id, _| !live.contains(id));
+        barriers
     }
 }
 

@@ -174,6 +174,20 @@ impl Table {
         Ok(rows)
     }
 
+    /// What stands of each row in each group, tombstones included.
+    pub fn versions(&self, reader: Reader, as_of: Time) -> Result<Vec<(RowId, Version)>, Violation> {
+        let (mode, mut versions) = (self.config.merge_mode, Vec::new());
+        for slice in self.slices(reader, as_of).values() {
+            let (base, logs) = (self.base_rows(slice)?, self.log_records(slice, as_of)?);
+            let only_logged = logs.keys().filter(|id| base.iter().all(|row| row.id != ***id)).map(|id| (*id, None));
+            for (id, row) in base.iter().map(|row| (&row.id, Some(row))).chain(only_logged) {
+                let merged = mode.merge(row, logs.get(id).into_iter().flatten().copied(), &|_| None);
+                versions.extend(merged.map(|version| (id.clone(), version)));
+            }
+        }
+        Ok(versions)
+    }
+
     /// The live rows, sorted.
     pub fn snapshot(&self) -> Result<Vec<Row>, Violation> {
         self.rows(Reader::Named, Time::MAX)

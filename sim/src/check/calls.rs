@@ -37,7 +37,7 @@ impl Judge {
             Job::QueryInTasks => call.query = Some(Query::Snapshot),
             Job::Service(_, target) => call.target = target,
             Job::Write(Write { kind: WriteKind::Reinstate { to, .. }, .. }, _) => call.target = Some(to),
-            Job::Write(..) => {}
+            Job::Write(..) | Job::Inspection => {}
         }
         self.is_altered |= call.operation.kind() == "alter";
         self.erases |= call.operation.kind() == "erase";
@@ -170,6 +170,7 @@ impl Judge {
                 self.check_service_done(&call, files)
             }
             Outcome::Erased { is_whole } => self.check_erased(&call, is_whole),
+            Outcome::Inspected(_) => self.inspected(outcome),
             Outcome::Unchanged => self.check_unchanged(actor, &call),
             Outcome::Aborted => self.check_aborted(actor, &call),
             Outcome::Differences(differences) if differences.is_empty() || call.read_damaged_bytes() => Ok(()),

@@ -21,6 +21,8 @@ pub enum Check {
     Tidy,
     /// A service does what its policy and its trigger say, no more and no less.
     Upkeep,
+    /// An audit of the table at rest finds nothing.
+    Sound,
     NoPanic,
 }
 
@@ -32,6 +34,7 @@ impl Check {
             Self::Progress => "PROGRESS",
             Self::Tidy => "TIDY",
             Self::Upkeep => "UPKEEP",
+            Self::Sound => "SOUND",
             Self::NoPanic => "NO-PANIC",
         }
     }

@@ -11,6 +11,7 @@ mod cells;
 mod failure;
 mod hbase;
 mod hudi;
+mod latent;
 #[cfg(all(feature = "gate", unix))]
 mod outside;
 mod policy;

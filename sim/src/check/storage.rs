@@ -279,7 +279,7 @@ impl Judge {
         Some(Invariant::Present.broken(format!("{missing} is missing, so Hudi does not see that partition's rows")))
     }
 
-    fn check_snapshot(&self, before: &stored::Table, service: Option<&str>, failure: &mut Failure) {
+    fn check_snapshot(&mut self, before: &stored::Table, service: Option<&str>, failure: &mut Failure) {
         let (rows, expected) = match self.table.rows(Reader::Named, self.horizon()) {
             Ok(rows) => (self.stamped(rows), self.history.snapshot()),
             Err(violation) => return failure.add([violation]),
@@ -291,6 +291,8 @@ impl Judge {
                 failure.add(invariant::neutral(service, &self.stamped(before), &rows, &expected));
             }
             failure.read = Some(WrongRead { observed, expected: Ok(expected) });
+        } else if self.deferred.is_none() {
+            self.deferred = self.wrong_tombstone(self.horizon()).map(Finding::from);
         }
     }
 

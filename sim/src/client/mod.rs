@@ -46,6 +46,8 @@ pub(crate) enum Job {
     Question(Question, Query),
     /// With the commit or savepoint that it is about.
     Service(Service, Option<Time>),
+    /// The oracle's audit.
+    Inspection,
 }
 
 /// What a transaction has seen so far.
@@ -82,6 +84,7 @@ pub(crate) enum Outcome {
     Answered(Reading),
     /// Where the metadata table and the data files disagree.
     Differences(Vec<String>),
+    Inspected(Vec<drawstring_oracle::check::Finding>),
     Done,
     Failed(Error),
 }
@@ -207,6 +210,10 @@ impl Client {
                         _ => table,
                     };
                     reads::ask(&table, &session.shape, &question, query).await.map(Outcome::Answered)
+                }
+                Job::Inspection => {
+                    let report = drawstring_oracle::check(&*session.env.store, &Default::default()).await?;
+                    Ok(Outcome::Inspected(report.findings))
                 }
                 Job::Service(Service::CheckMetadata, _) => table.check_metadata().await.map(Outcome::Differences),
                 Job::Service(service, target) => {
@@ -428,6 +435,7 @@ impl fmt::Display for Outcome {
                 f.write_str("is told that a write is pending")
             }
             Self::Differences(differences) => write!(f, "finds {} difference(s)", differences.len()),
+            Self::Inspected(findings) => write!(f, "has {} finding(s)", findings.len()),
             Self::Unchanged => f.write_str("finds that it changes nothing"),
             Self::Erased { is_whole: false } => f.write_str("names files that it could not erase"),
             Self::Done | Self::Erased { .. } => f.write_str("finishes"),

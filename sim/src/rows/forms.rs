@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use drawstring::format::arrays::cast_exactly;
 
 use super::shape::VALUE;
 
@@ -32,6 +32,7 @@ fn as_in_pandas(field: &Field) -> Option<DataType> {
 fn as_in_polars(field: &Field) -> Option<DataType> {
     match field.data_type() {
         DataType::Utf8 => Some(DataType::LargeUtf8),
+        DataType::Timestamp(_, zone) => Some(DataType::Timestamp(TimeUnit::Nanosecond, zone.clone())),
         DataType::Binary => Some(DataType::BinaryView),
         DataType::List(item) => Some(DataType::LargeList(item.clone())),
         _ => None,
@@ -41,7 +42,7 @@ fn as_in_polars(field: &Field) -> Option<DataType> {
 /// The columns are reversed too.
 fn recast(batch: &RecordBatch, form_of: impl Fn(&Field) -> Option<DataType>) -> RecordBatch {
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).rev().map(|(field, column)| {
-        let other = form_of(field).and_then(|form| cast(column, &form).ok());
+        let other = form_of(field).and_then(|form| cast_exactly(column, &form).ok());
         (field.name(), other.unwrap_or_else(|| column.clone()), field.is_nullable())
     });
     RecordBatch::try_from_iter_with_nullable(columns).expect("a cast keeps the length")

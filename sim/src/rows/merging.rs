@@ -15,6 +15,8 @@ pub(crate) const DELETE_MARKER: [&str; 2] = ["hoodie.payload.delete.field", "hoo
 
 /// A column that has its row's value, or a gap in a third of the rows.
 const SPARSE: &str = "sparse";
+/// A second one, so that partial upserts can differ in what they leave out.
+const SPARSER: &str = "sparser";
 /// Starts the name of a column that has its row's value where a drawn column is not null.
 const SOURCE_OF: &str = "source_of_";
 
@@ -46,6 +48,7 @@ impl Merging {
         let unavailable = setup.option(UNAVAILABLE_VALUE);
         let mut fillable =
             Vec::from_iter((is_omitted || ignores_nulls || unavailable.is_some()).then(|| SPARSE.to_owned()));
+        fillable.extend(is_omitted.then(|| SPARSER.to_owned()));
         if ignores_nulls {
             fillable.extend((0..setup.content.columns.len()).map(|at| format!("{SOURCE_OF}c{at}")));
             fillable.push(ADDED.to_owned());

@@ -39,12 +39,15 @@ const DAY: &str = "day";
 pub(crate) struct Evolution {
     pub adds_column: bool,
     pub widens: bool,
-    pub omits_column: bool,
+    /// Which of the two fillable columns a partial upsert leaves out.
+    pub omits: [bool; 2],
 }
 
 impl From<&Write> for Evolution {
     fn from(write: &Write) -> Self {
-        Self { adds_column: write.adds_column, widens: write.widens, omits_column: write.is_partial }
+        let choice = write.rows.first().map_or(0, |row| row.value % 3);
+        let omits = [1, 2].map(|kept| write.is_partial && choice != kept);
+        Self { adds_column: write.adds_column, widens: write.widens, omits }
     }
 }
 
@@ -205,9 +208,8 @@ impl Shape {
         let mut columns: Vec<_> =
             keys.into_iter().chain(known.map(|(name, it)| (name.to_owned(), it))).chain(drawn).collect();
         columns.extend(self.content.shifting_columns(row.value));
-        columns.extend(
-            self.merging.columns(row.value, &columns).into_iter().filter(|_| !evolution.omits_column).chain(added),
-        );
+        let fillable = self.merging.columns(row.value, &columns).into_iter().enumerate();
+        columns.extend(fillable.filter(|(at, _)| evolution.omits.get(*at) != Some(&true)).map(|it| it.1).chain(added));
         columns
     }
 

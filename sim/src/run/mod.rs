@@ -323,6 +323,10 @@ impl Run {
         let now_ms = self.world.get().now_ms;
         self.judge.check_behind_hudis_clock(now_ms)?;
         self.judge.check_tidy(&self.files)?;
+        if self.without.is_empty() {
+            let outcome = self.operate(Job::Inspection).await?;
+            self.judge.inspected(outcome)?;
+        }
         self.damage_and_repair().await
     }
 

@@ -3,6 +3,7 @@
 use drawstring_model::meaning::{Isolation, KeyScope};
 use fastrand::Rng;
 
+use super::dense::is_dense;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETES_HOURS, Merging, Shape};
 use crate::schedule::{FILLS_COLUMNS, Keys, PartitionValues, Setup, Type};
@@ -32,7 +33,7 @@ pub(super) fn with_shifting_columns(mut setup: Setup) -> Setup {
     // The model follows gaps by the names of their columns.
     let fits = !Merging::of(&setup).blends();
     let rng = &mut Rng::with_seed(setup.entropy ^ 1).fork();
-    setup.content.has_shifting_columns = fits && chance(rng, 0.2);
+    setup.content.has_shifting_columns = fits && chance(rng, if is_dense(&setup) { 0.4 } else { 0.2 });
     let types = [(2, Type::Text), (1, Type::Int), (1, Type::Long), (1, Type::Double), (1, Type::Decimal(12, 2))];
     setup.content.shifts_to = (setup.content.has_shifting_columns && chance(rng, 0.6)).then(|| weighted(rng, &types));
     setup.content.frees_name = setup.content.shifts_to.is_some() && chance(rng, 0.4);

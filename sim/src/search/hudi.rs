@@ -3,6 +3,7 @@
 use drawstring_model::meaning::Isolation;
 use fastrand::Rng;
 
+use super::dense::is_dense;
 use super::swarm::chance;
 use crate::rows::DELETES_HOURS;
 use crate::schedule::{
@@ -14,6 +15,7 @@ pub(super) fn with_hudi(mut setup: Setup, share: f64) -> Setup {
     let rng = &mut Rng::with_seed(setup.entropy ^ 4).fork();
     let fits = setup.isolation == Isolation::Strict
         && setup.concurrency != Concurrency::SingleWriter
+        && !is_dense(&setup)
         && setup.option(DELETES_HOURS).is_none()
         && !matches!(setup.index, Index::HBase { .. });
     if fits && chance(rng, share) {

@@ -4,6 +4,7 @@
 use drawstring_model::meaning::{Isolation, KeyScope, TableType};
 use fastrand::Rng;
 
+use super::dense::is_dense;
 use super::swarm::{chance, weighted};
 use crate::rows::Shape;
 use crate::schedule::{
@@ -150,8 +151,14 @@ pub(super) fn mix(rng: &mut Rng, setup: &Setup) -> Mix {
     };
     let fitting = families.iter().filter(|(probability, _, kinds)| *probability > 0.0 && may_intrude(&kinds[0]));
     let mut mix = Mix { usual: Vec::new(), intruders: fitting.flat_map(|family| family.2).copied().collect() };
+    let is_dense = is_dense(setup);
     for (at, (probability, most, kinds)) in families.into_iter().enumerate() {
+        let rewrites =
+            matches!(kinds[0], Kind::Service(ScheduleCompaction | ScheduleLogCompaction | ScheduleClustering));
         let (probability, most) = match breadth {
+            _ if is_dense && rewrites => (probability * 2.0, most),
+            // Without it the timeline grows, and every step costs more.
+            _ if is_dense && matches!(kinds[0], Kind::Service(Archive)) => (1.0, 2),
             Breadth::Few if dwelt_on.contains(&at) => (1.0, 2 * most),
             Breadth::Few if probability < 1.0 => (probability / 4.0, most),
             Breadth::Most => (probability * 2.0, most),

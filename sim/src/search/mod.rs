@@ -1,6 +1,7 @@
 //! Ways to choose schedules: at random, at every crash point, exhaustively, and ever smaller.
 
 mod campaign;
+mod dense;
 mod enumerate;
 mod everyday;
 mod hazards;

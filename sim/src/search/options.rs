@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use drawstring_model::meaning::{MergeMode, TableType};
 use fastrand::Rng;
 
+use super::dense::is_dense;
 use super::swarm::{chance, weighted};
 use crate::rows::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYLOAD, UNAVAILABLE_VALUE};
 use crate::schedule::{
@@ -95,7 +96,7 @@ impl Drawn<'_> {
         self.draw(0.1, "hoodie.parquet.compression.codec", &["zstd", "gzip", "none"]);
         self.draw(0.15, "hoodie.index.bloom.fpp", &["0.5"]);
         self.draw(0.15, "hoodie.logfile.data.block.format", &["parquet"]);
-        self.draw(0.35, "hoodie.logfile.data.block.max.size", &["1", "60", "150"]);
+        self.draw(0.35, "hoodie.logfile.data.block.max.size", &["1", "60", "150", "400"]);
         self.draw(0.5, "drawstring.memory.budget.bytes", &["1", "1", "3000", "6000", "12000", "24000"]);
         self.draw(0.3, "drawstring.cache.disk.bytes", &["9000", "400000"]);
         self.draw(0.3, "hoodie.bulkinsert.sort.mode", &["GLOBAL_SORT", "PARTITION_SORT"]);
@@ -206,7 +207,8 @@ fn may_blend(setup: &Setup) -> bool {
 pub(super) fn with_partial_upserts(mut setup: Setup) -> Setup {
     let has_mode = setup.option(PAYLOAD).or(setup.option(PARTIAL_UPDATE_MODE)).is_none();
     let looks_up = setup.keys != Keys::Keyless && setup.concurrency != Concurrency::NonBlocking;
-    let is_drawn = chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), 0.25);
+    let is_drawn =
+        chance(&mut Rng::with_seed(setup.entropy.rotate_left(32)), if is_dense(&setup) { 0.4 } else { 0.22 });
     setup.content.has_omitted_column = has_mode && looks_up && may_blend(&setup) && is_drawn;
     setup
 }

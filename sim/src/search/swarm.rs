@@ -3,6 +3,7 @@
 use drawstring_model::meaning::{Isolation, MergeMode, TableType};
 use fastrand::Rng;
 
+use super::dense::with_density;
 use super::everyday::{with_remembered_deletes, with_shifting_columns, with_users_schema};
 use super::hudi::with_hudi;
 use super::options::{
@@ -46,8 +47,8 @@ pub(super) fn setup(rng: &mut Rng, isolation: Isolation) -> Setup {
     let setup = if chance(rng, DEFAULTS_SHARE) {
         with_old_version(with_hudi(by_default(rng, isolation), 0.04), 0.04)
     } else {
-        let drawn = with_merge_rule(with_partitioned_keys(with_hbase(with_options(rng, isolation))));
-        with_old_version(with_hudi(with_remembered_deletes(with_changelog(drawn)), 0.22), 0.2)
+        let drawn = with_merge_rule(with_partitioned_keys(with_hbase(with_density(with_options(rng, isolation)))));
+        with_old_version(with_hudi(with_remembered_deletes(with_changelog(drawn)), 0.32), 0.2)
     };
     with_users_schema(with_shifting_columns(with_partial_upserts(setup)))
 }

@@ -50,7 +50,9 @@ pub(super) struct Workload {
     keeps_columns: bool,
     /// Whether no column is added or widened for now. That happens once, and matters most beside other writes.
     pub holds_columns: bool,
-    has_partial_upserts: bool,
+    /// The share of upserts that are partial.
+    partials: f64,
+    shifts: bool,
     /// Otherwise only a value that needs it widens a column, which no single task can decide.
     widens_by_type: bool,
     /// The share of transactions that are tied to an earlier write, and of those that are given up.
@@ -112,6 +114,8 @@ impl Workload {
         let merges = mix.usual.iter().any(|(_, kind)| matches!(kind, Kind::Write(WriteKind::Merge(_))));
         let (adds_column, is_blocking) = (adds_column && !merges, setup.concurrency != Concurrency::NonBlocking);
         let has_changes = setup.is_on("hoodie.table.cdc.enabled");
+        // A partial update is logged as such only if its group gets no delete and no new row.
+        let only_updates = setup.content.has_omitted_column && rng.bool();
         let takes_steps = is_blocking && has_keys && !duplicates && !setup.has_virtual_keys();
         // An index that comes early lives through most of the run.
         let index = weighted(rng, &[(1, Service::ToggleSecondaryIndex), (1, Service::ToggleColumnIndex)]);
@@ -125,14 +129,19 @@ impl Workload {
             huddles: weighted(rng, &[(3, 0.0), (2, 0.8)]),
             echoes: weighted(rng, &[(1, 0.0), (2, 0.4), (1, 0.7)]),
             recent: Vec::new(),
-            arrivals: weighted(rng, &[(2, 0.0), (2, 0.15), (1, 0.35)]),
+            arrivals: if only_updates { 0.0 } else { weighted(rng, &[(2, 0.0), (2, 0.15), (1, 0.35)]) },
             arrived: Vec::new(),
             most_rows: if is_wide { rng.u8(4..=10) } else { rng.u8(1..=4) },
             orderings: weighted(rng, &[(1, 1), (3, 4), (1, 6)]),
             orderings_rise: chance(rng, if setup.content.ordering == OrderingValues::Ints { 0.3 } else { 0.75 }),
             duplicates,
             is_index_local: matches!(setup.index, Index::Simple | Index::Bloom | Index::Bucket { .. }),
-            ordered_deletes: if has_keys && !duplicates && !setup.content.lacks_delete_mark && chance(rng, 0.85) {
+            ordered_deletes: if has_keys
+                && !duplicates
+                && !only_updates
+                && !setup.content.lacks_delete_mark
+                && chance(rng, 0.85)
+            {
                 weighted(rng, &[(2, 0.25), (1, 0.45)])
             } else {
                 0.0
@@ -143,7 +152,8 @@ impl Workload {
             widens: if !setup.content.columns.is_empty() && !merges && chance(rng, 0.4) { 0.25 } else { 0.0 },
             keeps_columns: !setup.fills_missing_columns(),
             holds_columns: chance(rng, 0.6),
-            has_partial_upserts: setup.content.has_omitted_column,
+            partials: if only_updates { 0.9 } else { 0.6 * f64::from(setup.content.has_omitted_column) },
+            shifts: setup.content.has_shifting_columns,
             widens_by_type: setup.is_on("drawstring.schema.widen"),
             guards: if chance(rng, 0.25) { 0.35 } else { 0.0 },
             aborts: if chance(rng, 0.1) { 0.2 } else { 0.0 },
@@ -329,6 +339,10 @@ impl Workload {
                 let sequel = sequel
                     .and_then(|run| weighted(rng, &[(4, None), (3, Some(run)), (1, Some(Service::RollBackNewest))]));
                 self.queued.extend(sequel.map(Operation::Service));
+                // A plan is then run under other columns than it was made for.
+                if sequel.is_some() && self.shifts && rng.bool() {
+                    self.queued.push(Operation::Service(Service::ShiftColumns));
+                }
                 // Until the next write, every file has the old columns.
                 for _ in (0..3).filter(|_| service == Service::ShiftColumns) {
                     self.queued.push(Operation::Question(self.questions.about(rng, Read::Snapshot, self.duplicates)));
@@ -371,7 +385,7 @@ impl Workload {
             *share = if is_drawn && self.keeps_columns { 0.85 } else { *share };
         }
         let verdict = chance(rng, self.validates).then(|| weighted(rng, &[(4, Verdict::Pass), (1, Verdict::Fail)]));
-        let is_partial = self.has_partial_upserts && kind == WriteKind::Upsert && chance(rng, 0.6);
+        let is_partial = kind == WriteKind::Upsert && chance(rng, self.partials);
         let write = Write { adds_column, widens, is_partial, verdict, ..Write::new(kind, rows) };
         if !is_one && !is_merge && chance(rng, self.in_tasks) {
             return Write { way: Way::Tasks, widens: widens && self.widens_by_type, ..write };

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use drawstring_model::stored;
 use fastrand::Rng;
 
+use super::dense::is_dense;
 use super::hudi::is_for_hudi;
 use super::swarm::{READER, SERVICE, WRITER, chance, has_defaults, weighted};
 use super::workload::Workload;
@@ -33,6 +34,7 @@ const GIVEN_UP: f64 = 0.1;
 const LULL_MS: u64 = 40 * 60_000;
 
 const PLAIN_UPSERTS: u32 = 10;
+const DENSE_OPERATIONS: u32 = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Strategy {
@@ -131,7 +133,11 @@ impl RandomScheduler {
         let (short, long) = if has_defaults(setup) { (8, 1) } else { (1, 3) };
         let lengths = [(short, (0, 8)), (6, (3, 12)), (1 + long, (0, 28)), (1 + long, (12, 14)), (long, (30, 12))];
         let needs_rivals = workload.needs_rivals() || setup.concurrency == Concurrency::NonBlocking;
-        let (calm, operations) = if workload.starts_empty() { (0, 7) } else { weighted(&mut rng, &lengths) };
+        let (calm, operations) = match weighted(&mut rng, &lengths) {
+            _ if workload.starts_empty() => (0, 7),
+            _ if is_dense(setup) => (DENSE_OPERATIONS, if needs_rivals { 8 } else { 0 }),
+            drawn => drawn,
+        };
         Self {
             warm_up: if workload.starts_empty() { 0 } else { weighted(&mut rng, &[(2, 0), (3, 1), (1, 3)]) },
             workload,
