@@ -92,20 +92,23 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
         .fold(0, i64::saturating_add)
 }
 
-/// The type of each column. pandas makes doubles of one without any value, which in truth has no type.
-pub fn types_of(mut batches: Batches) -> Result<Vec<DataType>> {
-    let schema = batches.schema();
-    let mut types: Vec<_> = schema.fields().iter().map(|field| plain(field.data_type()).clone()).collect();
-    let is_suspect =
-        |&position: &usize| schema.metadata().contains_key(pandas::NOTE) && types[position] == DataType::Float64;
-    let mut blank: Vec<_> = (0..types.len()).filter(is_suspect).collect();
+/// The type of each column, and whether it has rows but no value. pandas makes doubles of such a one, which in truth has no type.
+pub fn types_of(mut batches: Batches) -> Result<Vec<(DataType, bool)>> {
+    let (schema, mut has_rows) = (batches.schema(), false);
+    let mut blank = Vec::from_iter(0..schema.fields().len());
     while !blank.is_empty()
         && let Some(rows) = batches.next().transpose().map_err(unreadable)?
     {
+        has_rows |= rows.num_rows() > 0;
         blank.retain(|&position| rows.column(position).logical_null_count() == rows.num_rows());
     }
-    blank.into_iter().for_each(|position| types[position] = DataType::Null);
-    Ok(types)
+    let is_of_pandas = schema.metadata().contains_key(pandas::NOTE);
+    let described =
+        |(position, field): (usize, &Arc<Field>)| match (plain(field.data_type()), blank.contains(&position)) {
+            (DataType::Float64, true) if is_of_pandas => (DataType::Null, true),
+            (own, is_blank) => (own.clone(), own.is_null() || (is_blank && has_rows)),
+        };
+    Ok(schema.fields().iter().enumerate().map(described).collect())
 }
 
 /// Refuses INT96 times that are finer than the microseconds in which they are read.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields, TimeUnit};
 use arrow::error::ArrowError;
-use drawstring::format::arrays::{cast_exactly, with_items};
+use drawstring::format::arrays::{cast_digits, with_items};
 
 use super::builder::type_name;
 use super::retype::retyped;
@@ -38,8 +38,6 @@ fn find(fields: &Fields, name: &str) -> Option<usize> {
 pub fn of(earlier: &DataType, later: &DataType, required: Option<&DataType>) -> Result<DataType, String> {
     use DataType::*;
     let (earlier, later) = (plain(earlier), plain(later));
-    let is_number = |it: &DataType| it.is_integer() || it.is_floating();
-    let rank = |it: &DataType| (it.is_floating(), it.primitive_width());
     Ok(match (earlier, later) {
         _ if earlier == later => earlier.clone(),
         (Null, other) | (other, Null) => other.clone(),
@@ -53,9 +51,9 @@ pub fn of(earlier: &DataType, later: &DataType, required: Option<&DataType>) -> 
         _ if let (Some(first), Some(second)) = (items(earlier), items(later)) => {
             List(of_field(first, second, required.and_then(items).map(|item| item.data_type()))?)
         }
-        _ if is_number(earlier) && is_number(later) => {
-            if rank(later) > rank(earlier) { later } else { earlier }.clone()
-        }
+        _ if earlier.is_integer() && later.is_integer() => wider_integer(earlier, later),
+        _ if earlier.is_numeric() && later.is_numeric() && (earlier.is_floating() || later.is_floating()) => Float64,
+        (text, other) | (other, text) if text.is_string() && are_alike(text, other) => text.clone(),
         (Timestamp(_, first), Timestamp(_, second)) => {
             Timestamp(TimeUnit::Microsecond, first.as_ref().or(second.as_ref()).map(|_| "+00:00".into()))
         }
@@ -68,6 +66,24 @@ pub fn of(earlier: &DataType, later: &DataType, required: Option<&DataType>) -> 
         _ if are_alike(earlier, later) => earlier.clone(),
         _ => return Err(format!("it is {} here, and {} in an earlier file", type_name(later), type_name(earlier))),
     })
+}
+
+fn wider_integer(first: &DataType, second: &DataType) -> DataType {
+    match first.is_signed_integer() == second.is_signed_integer() {
+        true => std::cmp::max_by_key(first, second, |it| it.primitive_width()).clone(),
+        false => DataType::Int64,
+    }
+}
+
+/// The type in which a table's column of the type `stored` takes files that differ, and have `common` as theirs.
+/// Each file's values then fare as they would alone.
+pub fn for_stored(stored: &DataType, common: &DataType) -> DataType {
+    match (stored, common) {
+        // The table's column can grow.
+        _ if stored.is_integer() && common.is_integer() => wider_integer(stored, common),
+        _ if are_alike(stored, common) && !stored.is_null() => stored.clone(),
+        _ => common.clone(),
+    }
 }
 
 /// How many there are before the point, and after it.
@@ -134,11 +150,11 @@ pub fn convert(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef, Arrow
         }
         (List(_), List(_)) | (Map(..), Map(..)) => with_items(array, data_type, |error| error, convert),
         (from, List(_)) if let Some(item) = items(from) => {
-            convert(&cast_exactly(array, &List(item.clone()))?, data_type)
+            convert(&cast_digits(array, &List(item.clone()))?, data_type)
         }
         (from, _) => {
-            let converted = cast_exactly(array, data_type)?;
-            if &cast_exactly(&converted, from)? == array {
+            let converted = cast_digits(array, data_type)?;
+            if &cast_digits(&converted, from)? == array {
                 Ok(converted)
             } else {
                 refusal("a value would change".into())

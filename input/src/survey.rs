@@ -27,6 +27,10 @@ struct Column {
     declared: Option<DataType>,
     /// From Parquet and Arrow files.
     carried: Option<DataType>,
+    /// Whether those files differ in it.
+    varies: bool,
+    /// That of such a file in which it has only nulls. It counts only if nothing else gives a type.
+    idle: Option<DataType>,
     in_input: bool,
     in_text: bool,
     in_csv: bool,
@@ -42,7 +46,25 @@ impl Column {
 
     /// A column of a given type is looked at only for how it writes dates and numbers.
     fn needs_evidence(&self, has_semicolons: bool) -> bool {
-        self.given_type().is_none_or(|it| it.is_temporal() || is_untyped(it) || has_semicolons && it.is_numeric())
+        let may_grow = self.declared.is_none() && self.carried.as_ref().is_some_and(DataType::is_integer);
+        let is_open = |it: &DataType| it.is_temporal() || is_untyped(it) || has_semicolons && it.is_numeric();
+        may_grow || self.given_type().is_none_or(is_open)
+    }
+
+    /// Settles what Parquet and Arrow files carry, once all files have been seen.
+    fn reconcile(&mut self, notation: &Notation) {
+        let stored = self.stored.as_ref().map(|field| field.data_type()).filter(|it| !it.is_null());
+        self.carried = match (self.carried.take(), stored) {
+            (None, None) if !self.in_text => self.idle.take(),
+            (Some(carried), Some(stored)) if self.varies || self.in_text => {
+                Some(common_type::for_stored(stored, &carried))
+            }
+            (Some(carried), None) if carried.is_integer() && self.in_text && self.declared.is_none() => {
+                let in_text = self.evidence.infer(&self.name, notation).ok().filter(DataType::is_numeric);
+                in_text.and_then(|it| common_type::of(&carried, &it, None).ok()).or(Some(carried))
+            }
+            (carried, _) => carried,
+        };
     }
 
     fn is_struct(&self) -> bool {
@@ -277,7 +299,8 @@ impl<'a> Survey<'a> {
         names.extend(
             schema.fields().iter().map(|field| Some(field.name()).filter(is_data).cloned().unwrap_or_default()),
         );
-        for (position, own) in self.header(names)?.into_iter().zip(&columnar::types_of(batches)?) {
+        let types = columnar::types_of(batches)?;
+        for (position, (own, is_blank)) in self.header(names)?.into_iter().zip(&types) {
             let Some(position) = position else { continue };
             let column = &mut self.columns[position];
             let is_zoned =
@@ -290,10 +313,13 @@ impl<'a> Survey<'a> {
                     "--timezone is for text; give column {name} its zone before saving the file"
                 )));
             }
-            if !own.is_null() && column.declared.is_none() {
+            if *is_blank {
+                column.idle = column.idle.take().or(Some(own.clone()).filter(|it| !it.is_null()));
+            } else if column.declared.is_none() {
                 let required = column.stored.as_ref().filter(|_| !self.options.null_missing_columns);
                 let earlier = column.carried.as_ref().unwrap_or(own);
                 let common = common_type::of(earlier, own, required.map(|stored| stored.data_type()));
+                column.varies |= earlier != own;
                 column.carried = Some(common.map_err(|why| invalid(format!("column {}: {why}", column.name)))?);
             }
         }
@@ -373,6 +399,7 @@ impl<'a> Survey<'a> {
         if let Some((name, ..)) = nested.iter().find(|(_, root, ..)| root.is_none() && !self.target.is_sample) {
             return Err(no_column(name));
         }
+        self.columns.iter_mut().for_each(|column| column.reconcile(&Notation::of(self.options)));
         let mut fields = Vec::new();
         let is_taken = |(_, column): &(usize, &Column)| column.in_input || !self.target.takes_some_columns();
         for (position, column) in self.columns.iter().enumerate().filter(is_taken) {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Date32Array, Decimal128Array, DictionaryArray, Float64Array, Int32Array, Int64Array, RecordBatch,
-    StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray,
+    ArrayRef, Date32Array, Decimal128Array, DictionaryArray, Float64Array, Int8Array, Int32Array, Int64Array,
+    RecordBatch, StructArray, Time64MicrosecondArray, TimestampMicrosecondArray, TimestampNanosecondArray, UInt8Array,
 };
 use arrow::datatypes::Int8Type;
 use arrow::ipc::CompressionType;
@@ -51,7 +51,8 @@ fn files_that_differ_in_order_case_and_width_make_one_table() {
 }
 
 fn record<const N: usize>(fields: [(&str, i64); N]) -> ArrayRef {
-    Arc::new(StructArray::try_from(fields.map(|(name, value)| (name, longs([Some(value)]))).to_vec()).unwrap())
+    let columns = fields.map(|(name, value)| (name, longs([Some(value)]), true));
+    Arc::new(StructArray::from(RecordBatch::try_from_iter_with_nullable(columns).unwrap()))
 }
 
 fn with_two_files(first: ArrayRef, second: ArrayRef) -> Scratch {
@@ -69,6 +70,9 @@ fn files_whose_types_differ_keep_every_value_under_its_name() {
     let cases = [
         (record([("x", 1), ("y", 2)]), record([("Y", 20), ("X", 10)]), json!([{"x": 1, "y": 2}, {"x": 10, "y": 20}])),
         (record([("x", 1)]), record([("z", 3)]), json!([{"x": 1, "z": null}, {"x": null, "z": 3}])),
+        (Arc::new(UInt8Array::from(vec![200])), Arc::new(Int8Array::from(vec![-1])), json!([200, -1])),
+        (decimal(15, 2, 1), Arc::new(Float64Array::from(vec![0.125])), json!([1.5, 0.125])),
+        (longs([None]), Arc::new(Date32Array::from(vec![0])), json!([null, "1970-01-01"])),
         (decimal(15, 2, 1), decimal(1026, 4, 2), json!(["1.50", "10.26"])),
     ];
     for (first, second, values) in cases {
@@ -76,6 +80,20 @@ fn files_whose_types_differ_keep_every_value_under_its_name() {
         scratch.run("write t in --key id").succeeds();
         assert_eq!(scratch.rows("t"), json!([{"id": 1, "c": values[0]}, {"id": 2, "c": values[1]}]));
     }
+}
+
+#[test]
+fn a_file_fares_beside_others_as_it_does_alone() {
+    let scratch = with_two_files(longs([Some(1)]), Arc::new(Float64Array::from(vec![16.74])));
+    scratch.save("more.csv", "id,c\n3,2.5\n");
+    scratch.put("text --key id --column-type c=string", "id,c 0,0").succeeds();
+    scratch.run("write text in").succeeds();
+    assert_eq!(scratch.csv("text"), "0,0 1,1 2,16.74");
+    scratch.put("money --key id --column-type c=decimal(20,18)", "id,c 0,0").succeeds();
+    scratch.run("write money in/b.parquet").succeeds();
+    assert!(scratch.csv("money").ends_with(" 2,16.740000000000000000"));
+    scratch.run("write new in/a.parquet more.csv --key id").succeeds();
+    assert_eq!(scratch.csv("new"), "1,1.0 3,2.5");
 }
 
 #[test]
