@@ -101,3 +101,12 @@ fn a_column_without_a_type_gets_the_one_that_its_source_gets() {
     scratch.run("ingest c s").succeeds();
     assert_eq!(scratch.csv("c"), "1, 2,2024-01-01");
 }
+
+#[test]
+fn a_field_that_the_source_has_renamed_is_named() {
+    let scratch = Scratch::new();
+    scratch.feed("write s - --key id", r#"{"id": 1, "at": {"x": 1}}"#).succeeds();
+    scratch.run("ingest c s").succeeds();
+    scratch.run("alter s --rename-column at.x=y").succeeds();
+    scratch.run("ingest c s").ends(2, &["renamed or dropped `at.x`"]);
+}

@@ -37,6 +37,9 @@ async fn equal_values_stay_equal_through_any_chain_of_types() {
         let before = fixture.slices().await;
         fixture.retype(DataType::Utf8).await;
         assert_eq!(fixture.columns(&["id", "n"]).await, ["a 5.00", "b 5.00"]);
+        let first_write = fixture.table.timeline().await.unwrap().remove(0).completion.unwrap();
+        let old_file = fixture.table.read().since("earliest").until(first_write).columns(["n"]);
+        assert_eq!(sorted_text(old_file).await, ["5.00"]);
         let after = fixture.slices().await;
         assert!(before[0].base_time < after[0].base_time && before[1].base_time == after[1].base_time);
         fixture.retype(DataType::Binary).await;
@@ -57,6 +60,36 @@ async fn a_column_that_a_write_has_widened_keeps_its_index_and_its_values() {
         fixture.retype(DataType::Utf8).await;
         assert_eq!(fixture.columns(&["id", "n"]).await, ["a 5.0", "b 5.0"]);
     }
+}
+
+#[tokio::test]
+async fn a_quotient_has_the_digits_of_its_column() {
+    let cases = [
+        (DataType::Decimal128(38, 8), "2.00 / 3", "0.66666667"),
+        (DataType::Decimal128(38, 2), "100000 * (2.00 / 365)", "547.95"),
+        (DataType::Decimal128(38, 2), "COALESCE(1 / (3 / 7), 1) * (1 / 3) * (1 / 3) * 9", "2.33"),
+        (DataType::Decimal128(38, 8), "9007199254740993 / 1", "9007199254740993.00000000"),
+        (DataType::Float64, "1.0 / 400000", "2.5e-6"),
+        (DataType::Int64, "6 / 2", "3"),
+    ];
+    for (data_type, value, expected) in cases {
+        let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+        fixture.write(Operation::Upsert, row("a", NullArray::new(1))).await;
+        fixture.retype(data_type).await;
+        fixture.table.update(format!("n = {value}").parse().unwrap(), None).await.unwrap();
+        assert_eq!(fixture.columns(&["n"]).await, [expected], "{value}");
+    }
+}
+
+#[tokio::test]
+async fn a_column_without_a_type_is_null_in_any_condition_or_value() {
+    let fixture = Fixture::new(TableType::CopyOnWrite, &[]).await;
+    fixture.write(Operation::Upsert, row("a", NullArray::new(1))).await;
+    fixture.table.update("ts = ts + COALESCE(n, 1)".parse().unwrap(), None).await.unwrap();
+    let merge =
+        "WHEN MATCHED AND source.n > 0 THEN DELETE WHEN MATCHED THEN UPDATE SET ts = COALESCE(source.n, 2) * target.ts";
+    fixture.table.merge(&merge.parse().unwrap(), input([row("a", NullArray::new(1))])).await.unwrap();
+    assert_eq!(fixture.columns(&["ts", "n"]).await, ["4 null"]);
 }
 
 #[tokio::test]

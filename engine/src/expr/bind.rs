@@ -105,6 +105,13 @@ impl Binder<'_> {
         Ok(match expr {
             Expr::Constant(value) => Node::Constant(Some(*value)),
             Expr::IsNull(path) => Node::Test(self.column(path)?, Test::IsNull),
+            // A column without a type has only nulls.
+            Expr::Compare(path, ..) | Expr::In(path, _) | Expr::Like(path, _) if self.is_untyped(path) => {
+                Node::Constant(None)
+            }
+            Expr::CompareColumns(left, _, right) if self.is_untyped(left) || self.is_untyped(right) => {
+                Node::Constant(None)
+            }
             Expr::Compare(path, op, value) => compare(self.column(path)?, *op, value)?,
             Expr::In(path, values) => is_in(self.column(path)?, values)?,
             Expr::Like(path, pattern) => match self.column(path)? {
@@ -124,6 +131,10 @@ impl Binder<'_> {
             Expr::And(terms) => Node::And(self.nodes(terms)?),
             Expr::Or(terms) => Node::Or(self.nodes(terms)?),
         })
+    }
+
+    fn is_untyped(&self, path: &[String]) -> bool {
+        Column::find(self.schema, path).is_ok_and(|column| column.data_type.is_null())
     }
 
     fn nodes(&mut self, terms: &[Expr]) -> Result<Vec<Node>> {

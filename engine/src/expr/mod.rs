@@ -1,5 +1,6 @@
 //! Row filters and assignments: parsing, binding to a schema, evaluation, and pruning by statistics.
 
+mod arithmetic;
 mod bind;
 mod build;
 mod clauses;

@@ -3,23 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Int64Array, RecordBatch, Scalar, StringArray, UInt32Array, new_null_array,
-};
-use arrow::compute::kernels::{cmp, concat_elements::concat_elements_utf8, numeric, zip::zip};
-use arrow::compute::{cast, is_not_null, take};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_not_null, take};
 use arrow::datatypes::DataType;
-use arrow::error::ArrowError;
 
+use super::arithmetic::{Division, operate, wider};
 use super::eval::comparable_type;
 use super::literal::{self, Position};
 use super::{Column, Literal, Path};
-use crate::format::arrays::cast_exactly;
+use crate::format::arrays::{cast_digits, cast_exactly};
 use crate::format::schema::type_name;
 use crate::{Error, Result};
-
-/// The digits of a long.
-const LONG_DIGITS: u8 = 19;
 
 type Function = dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync;
 
@@ -59,14 +54,16 @@ impl Term {
                 _ => Err(Error::invalid(format!("{} is no value of the type {}", value.text(), type_name(wanted)))),
             },
             Self::Coalesce(terms) => first_present(terms.iter().map(|term| term.typed(rows, wanted, fit))),
-            Self::Column(_) => fit(&self.values(rows)?),
-            Self::Chain(..) | Self::Computed(_) => fit(&rounded(self.values(rows)?, wanted)?),
+            Self::Column(_) => fit(&self.values(rows, Division::for_column(wanted))?),
+            Self::Chain(..) | Self::Computed(_) => {
+                fit(&rounded(self.values(rows, Division::for_column(wanted))?, wanted)?)
+            }
         }
     }
 
     /// What it makes of a column that has no type yet.
     pub(super) fn first_type(&self, rows: &RecordBatch) -> Result<DataType> {
-        Ok(match (self, self.values(rows)?.data_type()) {
+        Ok(match (self, self.values(rows, Division::Binary)?.data_type()) {
             (Self::Typed(named, _), _) => named.clone(),
             // Its digits say nothing about those of later values.
             (_, DataType::Decimal128(..)) if !self.has_decimal_column(rows) => DataType::Float64,
@@ -77,7 +74,9 @@ impl Term {
     fn has_decimal_column(&self, rows: &RecordBatch) -> bool {
         match self {
             Self::Literal(_) | Self::Typed(..) => false,
-            Self::Column(_) | Self::Computed(_) => self.values(rows).is_ok_and(|it| it.data_type().is_decimal()),
+            Self::Column(_) | Self::Computed(_) => {
+                self.values(rows, Division::Binary).is_ok_and(|it| it.data_type().is_decimal())
+            }
             Self::Chain(first, rest) => {
                 first.has_decimal_column(rows) || rest.iter().any(|(_, term)| term.has_decimal_column(rows))
             }
@@ -86,15 +85,15 @@ impl Term {
     }
 
     /// Its values in their own type.
-    pub(super) fn values(&self, rows: &RecordBatch) -> Result<ArrayRef> {
+    fn values(&self, rows: &RecordBatch, division: Division) -> Result<ArrayRef> {
         match self {
             Self::Literal(value) | Self::Typed(_, value) => repeated(&own_value(value)?, rows),
             Self::Column(path) => Column::find(rows.schema_ref(), path)?.values(rows),
-            Self::Chain(first, rest) => rest
-                .iter()
-                .try_fold(first.values(rows)?, |left, (sign, right)| operate(&left, *sign, &right.values(rows)?)),
+            Self::Chain(first, rest) => rest.iter().try_fold(first.values(rows, division)?, |left, (sign, right)| {
+                operate(&left, *sign, &right.values(rows, division)?, division)
+            }),
             Self::Coalesce(terms) => {
-                let all = terms.iter().map(|term| term.values(rows)).collect::<Result<Vec<_>>>()?;
+                let all = terms.iter().map(|term| term.values(rows, division)).collect::<Result<Vec<_>>>()?;
                 let types = all.iter().map(|values| values.data_type().clone()).filter(|kind| !kind.is_null());
                 let common = types.reduce(wider).unwrap_or(DataType::Null);
                 first_present(all.iter().map(|values| cast_exactly(values, &common).map_err(Error::invalid)))
@@ -106,16 +105,11 @@ impl Term {
 
 /// As in SQL, a result is rounded to the scale of its column.
 pub(crate) fn rounded(values: ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
-    let (own, has_fraction) = (values.data_type(), |kind: &DataType| kind.is_numeric() && !kind.is_integer());
-    let rounded = match has_fraction(own) && has_fraction(wanted) {
-        // Between binary and decimal digits only the text is exact.
-        true if own.is_floating() != wanted.is_floating() => {
-            cast(&values, &DataType::Utf8).and_then(|text| cast_exactly(&text, wanted))
-        }
-        true => cast_exactly(&values, wanted),
+    let has_fraction = |kind: &DataType| kind.is_numeric() && !kind.is_integer();
+    match has_fraction(values.data_type()) && has_fraction(wanted) {
+        true => cast_digits(&values, wanted).map_err(Error::invalid),
         false => Ok(values),
-    };
-    rounded.map_err(Error::invalid)
+    }
 }
 
 impl Literal {
@@ -146,60 +140,10 @@ fn own_value(value: &Literal) -> Result<ArrayRef> {
     }
 }
 
-fn wider(first: DataType, second: DataType) -> DataType {
-    let scale = |kind: &DataType| if let DataType::Decimal128(_, scale) = kind { *scale } else { 0 };
-    match (&first, &second) {
-        _ if first == second || !first.is_numeric() || !second.is_numeric() => first,
-        _ if first.is_floating() || second.is_floating() => DataType::Float64,
-        _ if first.is_integer() && second.is_integer() => DataType::Int64,
-        _ => DataType::Decimal128(38, scale(&first).max(scale(&second))),
-    }
-}
-
 fn first_present(mut choices: impl Iterator<Item = Result<ArrayRef>>) -> Result<ArrayRef> {
     let first = choices.next().ok_or_else(|| Error::invalid("COALESCE needs a value"))??;
     choices.try_fold(first, |found, next| {
         let next = next?;
         is_not_null(&found).and_then(|is_found| zip(&is_found, &found, &next)).map_err(Error::invalid)
-    })
-}
-
-fn operate(left: &ArrayRef, sign: char, right: &ArrayRef) -> Result<ArrayRef> {
-    let types = [left.data_type(), right.data_type()];
-    if sign == '|' {
-        let text = |values| cast(values, &DataType::Utf8).map(|text| text.as_string::<i32>().clone());
-        let joined: Result<StringArray, _> = text(left).and_then(|left| concat_elements_utf8(&left, &text(right)?));
-        return Ok(Arc::new(joined.map_err(Error::invalid)?));
-    }
-    if let Some(other) = types.iter().find(|kind| !kind.is_numeric() && !kind.is_null()) {
-        return Err(Error::invalid(format!("{sign} takes numbers, and not {}", type_name(other))));
-    }
-    let has_decimal = types.iter().any(|kind| matches!(kind, DataType::Decimal128(..)));
-    let operand = |values: &ArrayRef| match values.data_type() {
-        _ if types.iter().any(|kind| kind.is_floating()) || (sign == '/' && !has_decimal) => {
-            cast(values, &DataType::Float64)
-        }
-        DataType::Decimal128(..) => Ok(values.clone()),
-        _ => cast_exactly(values, &if has_decimal { DataType::Decimal128(LONG_DIGITS, 0) } else { DataType::Int64 }),
-    };
-    let result = || {
-        let (left, right) = (operand(left)?, operand(right)?);
-        match sign {
-            '+' => numeric::add(&left, &right),
-            '-' => numeric::sub(&left, &right),
-            '*' => numeric::mul(&left, &right),
-            _ => {
-                let zero = Scalar::new(cast(&Int64Array::from(vec![0]), right.data_type())?);
-                if cmp::eq(&right, &zero)?.true_count() > 0 {
-                    return Err(ArrowError::DivideByZero);
-                }
-                numeric::div(&left, &right)
-            }
-        }
-    };
-    result().map_err(|error| match error {
-        arrow::error::ArrowError::DivideByZero => Error::invalid("a division by zero"),
-        arrow::error::ArrowError::ArithmeticOverflow(_) => Error::invalid(format!("a result of {sign} is too large")),
-        other => Error::invalid(other),
     })
 }

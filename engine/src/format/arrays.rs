@@ -12,6 +12,15 @@ pub fn cast_exactly(values: &dyn Array, target: &DataType) -> Result<ArrayRef, A
     cast_with_options(values, target, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
+/// The same, but between binary and decimal fractions by way of their text, which alone is exact.
+pub fn cast_digits(values: &dyn Array, target: &DataType) -> Result<ArrayRef, ArrowError> {
+    let own = values.data_type();
+    match (own.is_floating() && target.is_decimal()) || (own.is_decimal() && target.is_floating()) {
+        true => cast_exactly(&cast_exactly(values, &DataType::Utf8)?, target),
+        false => cast_exactly(values, target),
+    }
+}
+
 /// A batch that keeps its row count even without columns.
 pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch, ArrowError> {
     RecordBatch::try_new_with_options(schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(rows)))

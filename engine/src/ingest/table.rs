@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::{AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType, FieldRef, Schema};
+use arrow::datatypes::{DataType, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{Ingest, Rows};
 use crate::format::arrays::{holds_every, item_fields};
 use crate::format::schema::{PARTITION_PATH, RECORD_KEY, untyped};
 use crate::keys::{BuiltinKeys, KeyGenerator};
+use crate::read::struct_within;
 use crate::timeline::InstantTime;
 use crate::view::Snapshot;
 use crate::write::conform;
@@ -55,7 +56,7 @@ impl Ingest {
         let rows = rows.stream().await.map_err(cannot_follow)?;
         self.check_lineage(&latest).await.map_err(cannot_follow)?;
         if has_moved && self.transforms.is_empty() {
-            check_same_changes(transaction.read().schema().await?.as_ref(), &rows.schema())?;
+            check_same_changes(transaction.read().schema().await?.fields(), rows.schema().fields(), "")?;
         }
         let Some(reached) = rows.checkpoint().filter(|end| position.as_deref() != Some(end)).map(str::to_owned) else {
             return Ok(None);
@@ -129,29 +130,27 @@ async fn earlier_rows(range: Read, filter: Filter) -> Result<Rows> {
 }
 
 /// For a source that has changed its columns to `theirs`.
-fn check_same_changes(ours: &Schema, theirs: &Schema) -> Result<()> {
-    for field in ours.fields() {
-        let change = match theirs.field_with_name(field.name()) {
-            Err(_) => "renamed or dropped",
-            Ok(other) if is_narrower(field.data_type(), other.data_type()) => "retyped",
-            Ok(_) => continue,
+fn check_same_changes(ours: &Fields, theirs: &Fields, parent: &str) -> Result<()> {
+    for field in ours {
+        let (path, own) = (format!("{parent}{}", field.name()), field.data_type());
+        let change = match theirs.find(field.name()).map(|(_, other)| other.data_type()) {
+            None => "renamed or dropped",
+            Some(other) if let Some((ours, theirs)) = struct_within(own).zip(struct_within(other)) => {
+                check_same_changes(ours, theirs, &format!("{path}."))?;
+                continue;
+            }
+            Some(other) if is_narrower(own, other) => "retyped",
+            Some(_) => continue,
         };
-        return Err(Error::invalid(format!(
-            "the source has {change} `{}`; do the same here with `alter`",
-            field.name()
-        )));
+        return Err(Error::invalid(format!("the source has {change} `{path}`; do the same here with `alter`")));
     }
     Ok(())
 }
 
 fn is_narrower(ours: &DataType, theirs: &DataType) -> bool {
-    let differ = |ours: &FieldRef, theirs: &FieldRef| is_narrower(ours.data_type(), theirs.data_type());
-    match (ours, theirs) {
-        (DataType::Struct(ours), DataType::Struct(theirs)) => {
-            ours.iter().any(|field| theirs.find(field.name()).is_some_and(|(_, other)| differ(field, other)))
-        }
-        _ if ours.is_nested() => item_fields(ours).iter().zip(item_fields(theirs)).any(|(a, b)| differ(a, b)),
-        _ => ours != theirs && holds_every(theirs, ours),
+    match item_fields(ours).last().zip(item_fields(theirs).last()) {
+        Some((ours, theirs)) => is_narrower(ours.data_type(), theirs.data_type()),
+        None => ours != theirs && holds_every(theirs, ours),
     }
 }
 

@@ -72,6 +72,12 @@ fn adapt_array(stored: &ArrayRef, target: &DataType, renames: &Renames) -> Resul
         (DataType::List(_), DataType::List(_)) | (DataType::Map(..), DataType::Map(..)) => {
             with_items(stored, target, Error::damaged, |items, target| adapt_array(items, target, renames))
         }
-        _ => promote(stored, target).map_err(|error| error.because(Reason::OtherType)),
+        (own, _) => {
+            // Hudi would skip that step, so `alter` leaves such files only in the past.
+            let is_printed = own.is_numeric() && matches!(target, DataType::Utf8 | DataType::Binary);
+            let step = renames.printed_as.as_ref().filter(|_| is_printed);
+            let widened = step.map_or_else(|| Ok(stored.clone()), |step| promote(stored, step));
+            widened.and_then(|values| promote(&values, target)).map_err(|error| error.because(Reason::OtherType))
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
+use crate::format::arrays::item_fields;
 use crate::format::schema::is_meta_column;
 use crate::format::schema_history::field_id;
 
@@ -15,18 +16,20 @@ pub(super) struct Renames {
     fields: BTreeMap<String, Option<(String, Renames)>>,
     /// One value for each field that is not null where a file lacks it.
     defaults: BTreeMap<String, ArrayRef>,
+    /// For a field that has become text, the type in which it was printed.
+    pub(super) printed_as: Option<DataType>,
 }
 
-static NONE: Renames = Renames { fields: BTreeMap::new(), defaults: BTreeMap::new() };
+static NONE: Renames = Renames { fields: BTreeMap::new(), defaults: BTreeMap::new(), printed_as: None };
 
 impl Renames {
-    /// Both lists carry field ids.
-    pub(super) fn between(written: &Fields, current: &Fields) -> Self {
+    /// Both lists carry field ids. `printed` is what [`last_before_text`] gives.
+    pub(super) fn between(written: &Fields, current: &Fields, printed: &Printed) -> Self {
         let origin = |field: &FieldRef| {
             let old = written.iter().find(|old| field_id(old) == field_id(field))?;
             let below = match (struct_within(old.data_type()), struct_within(field.data_type())) {
-                (Some(written), Some(current)) => Self::between(written, current),
-                _ => Self::default(),
+                (Some(written), Some(current)) => Self::between(written, current, printed),
+                _ => Self { printed_as: printed.get(&field_id(innermost(field))).cloned(), ..Self::default() },
             };
             Some((old.name().clone(), below))
         };
@@ -71,6 +74,30 @@ impl Renames {
         let (name, below) = self.origin(name)?;
         Some((stored.find(name)?.0, below))
     }
+}
+
+/// By field id.
+pub(super) type Printed = BTreeMap<Option<i32>, DataType>;
+
+/// The last type of each field that was neither text nor bytes. `versions` has the oldest first.
+pub(super) fn last_before_text<'a>(versions: impl Iterator<Item = &'a Fields>) -> Printed {
+    let mut printed = Printed::new();
+    for version in versions {
+        let mut left = Vec::from_iter(version.iter().map(innermost));
+        while let Some(field) = left.pop() {
+            match field.data_type() {
+                DataType::Struct(fields) => left.extend(fields.iter().map(innermost)),
+                DataType::Utf8 | DataType::Binary => {}
+                other => _ = printed.insert(field_id(field), other.clone()),
+            }
+        }
+    }
+    printed
+}
+
+/// The elements or values inside any lists and maps.
+fn innermost(field: &FieldRef) -> &FieldRef {
+    item_fields(field.data_type()).last().map_or(field, innermost)
 }
 
 /// The fields of a struct, looking through any lists and maps around it.

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::adapt::nullable;
 use super::blend::Blend;
-use super::renames::Renames;
+use super::renames::{Renames, last_before_text};
 use super::shape::Shape;
 use super::{defaults, partition};
 use crate::config::TableConfig;
@@ -80,8 +80,10 @@ impl ReadSchema {
                 ));
             }
             // A later version may belong to a write that failed, and no file of this snapshot is written in one.
-            for version in history.iter().filter(|version| version.version_id < current.version_id).chain([&current]) {
-                let between = Renames::between(version.schema.fields(), current.schema.fields());
+            let versions = history.iter().rev().filter(|it| it.version_id < current.version_id).chain([&current]);
+            let printed = last_before_text(versions.clone().map(|version| version.schema.fields()));
+            for version in versions {
+                let between = Renames::between(version.schema.fields(), current.schema.fields(), &printed);
                 renames.insert(version.version_id, Arc::new(between));
             }
         }

@@ -12,7 +12,7 @@ use arrow::util::display::array_value_to_string;
 
 use super::evolve::find_field;
 use crate::error::{Error, Result};
-use crate::format::arrays::{batch_of, cast_exactly as cast, with_items};
+use crate::format::arrays::{batch_of, cast_digits as cast, with_items};
 use crate::format::schema::type_name;
 
 const EXACT_DOUBLES_END: f64 = (1_u64 << 53) as f64;
@@ -64,7 +64,7 @@ pub(super) fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Re
         }
         (from, _) => {
             let name = type_name(to);
-            let converted = cast(column, to).map_err(|error| match from.is_floating() {
+            let converted = cast(column, to).map_err(|error| match from.is_floating() && !to.is_decimal() {
                 true => Error::invalid(format!("column `{path}` is {name}: {error}; {WIDENING_ADVICE}")),
                 false => {
                     let fails = |row: &usize| cast(&column.slice(*row, 1), to).is_err();
@@ -78,7 +78,8 @@ pub(super) fn conform_column(column: &ArrayRef, to: &DataType, path: &str) -> Re
             })?;
             if let Some(row) = first_changed(column, &converted).map_err(failed)? {
                 let value = array_value_to_string(column, row).map_err(failed)?;
-                let advice = if from.is_floating() { format!("; {WIDENING_ADVICE}") } else { String::new() };
+                let advice =
+                    if from.is_floating() && !to.is_decimal() { format!("; {WIDENING_ADVICE}") } else { String::new() };
                 return Err(Error::invalid(format!(
                     "column `{path}` is {name}, which cannot hold {value} exactly{advice}"
                 )));

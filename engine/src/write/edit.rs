@@ -13,7 +13,7 @@ use super::intake::Guard;
 use super::keying::Keying;
 use crate::expr::{Action, Assignments, Clause, Column, Meeting, rounded};
 use crate::format::arrays::batch_of;
-use crate::format::schema::{is_meta_column, type_name};
+use crate::format::schema::{is_meta_column, type_name, untyped};
 use crate::read::struct_within;
 use crate::{Error, Result};
 
@@ -46,6 +46,17 @@ impl Sides {
             target: keep(&self.target).map_err(Error::invalid)?,
             source: keep(&self.source).map_err(Error::invalid)?,
         })
+    }
+
+    /// With the null type for the columns at `untyped`, which are held as text.
+    fn opened(&self, [in_target, in_source]: &[Vec<String>; 2]) -> Result<Self> {
+        let open = |rows: &Option<RecordBatch>, paths: &[String]| match rows {
+            Some(rows) if !paths.is_empty() => {
+                conform(rows, &Arc::new(untyped::as_null(rows.schema_ref(), paths))).map(Some)
+            }
+            _ => Ok(rows.clone()),
+        };
+        Ok(Self { target: open(&self.target, in_target)?, source: open(&self.source, in_source)? })
     }
 
     /// What conditions and values can name: each column that only one side has and, in a merge, each side as a struct.
@@ -114,6 +125,8 @@ pub(super) struct Edit {
     pub guard: Guard,
     /// The fields that the source lacks.
     pub absent: Vec<String>,
+    /// The paths that have no type: in the table after this change, and in the source.
+    pub untyped: [Vec<String>; 2],
 }
 
 impl Edit {
@@ -143,7 +156,7 @@ impl Edit {
         let (mut clauses, mut outcomes) =
             (self.clauses.iter().filter(|it| it.meeting == meeting).peekable(), Vec::new());
         while let Some(clause) = clauses.next() {
-            let holds = clause.holds(&sides.scope(self.is_merge)?)?;
+            let holds = clause.holds(&sides.opened(&self.untyped)?.scope(self.is_merge)?)?;
             let rows = match &clause.action {
                 Action::Set(assignments) => Some(self.assign(assignments, &sides.only(&holds)?)?),
                 _ => None,
@@ -158,7 +171,7 @@ impl Edit {
     }
 
     fn assign(&self, assignments: &Assignments, sides: &Sides) -> Result<RecordBatch> {
-        let (scope, count) = (sides.scope(self.is_merge)?, sides.count());
+        let (scope, count) = (sides.opened(&self.untyped)?.scope(self.is_merge)?, sides.count());
         let column = |field: &FieldRef| match assignments.0.iter().find(|it| it.column == *field.name()) {
             Some(assignment) => assignment.values(&scope, field.data_type(), &|values| fit(values, field)),
             None => match sides.target.as_ref().and_then(|stored| stored.column_by_name(field.name())) {

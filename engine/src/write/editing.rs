@@ -126,6 +126,8 @@ impl<'a> Request<'a> {
             symbols: staged.symbols.clone(),
             guard: staged.guard.clone(),
             absent: self.source.map(|source| source.absent.clone()).unwrap_or_default(),
+            untyped: [Some(&staged), self.source]
+                .map(|side| side.map(|it| it.notes.untyped.clone()).unwrap_or_default()),
         };
         // The other meta columns are read only for a clause that names them.
         if edit.check(&source_columns).is_err() {

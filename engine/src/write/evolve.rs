@@ -138,9 +138,9 @@ impl Evolution<'_> {
             (Int32 | Int64, Float32 | Float64) | (Float32, Float64) if widens_all => Float64,
             // These keep the stored type; each value is checked to fit it exactly.
             (Int32 | Int64 | Float32 | Float64, Int32 | Int64 | Float32 | Float64)
-            | (Decimal128(..) | Decimal256(..), Int32 | Int64)
+            | (Decimal128(..) | Decimal256(..), Int32 | Int64 | Float32 | Float64)
             | (Utf8, Time32(_) | Time64(_))
-            | (Int32 | Int64 | Decimal128(..) | Decimal256(..), Decimal128(..))
+            | (Int32 | Int64 | Float32 | Float64 | Decimal128(..) | Decimal256(..), Decimal128(..))
             | (Utf8 | Binary, Utf8 | Binary)
             | (Binary, FixedSizeBinary(_))
             | (FixedSizeBinary(_), Binary)
