@@ -93,6 +93,18 @@ fn an_ingestion_goes_on_past_bad_rows() {
 }
 
 #[test]
+fn a_restore_past_archival_names_a_column_that_does_not_return() {
+    let scratch = Scratch::new();
+    let keeps = "--set hoodie.clean.commits.retained=1 --set hoodie.keep.min.commits=2 --set hoodie.keep.max.commits=3";
+    scratch.put(&format!("t --key id --partition-by id {keeps}"), "id,n,gone 0,0,0").succeeds();
+    let first = text(&scratch.report("history t")[0]["requested"]).to_owned();
+    scratch.run("alter t --drop-column gone").succeeds();
+    (1..6).for_each(|id| _ = scratch.put("t", &format!("id,n {id},0")).succeeds());
+    assert!(scratch.run(&format!("restore t {first}")).succeeds().stderr().contains("column `gone` has been dropped"));
+    assert_eq!(scratch.csv("t"), "0,0");
+}
+
+#[test]
 fn a_restore_to_cleaned_files_undoes_nothing() {
     let scratch = Scratch::new();
     (1..4).for_each(|n| _ = scratch.put("t --key id", &format!("id,n 1,{n}")).succeeds());

@@ -131,7 +131,9 @@ def test_the_benchmark_gives_the_rows_of_one_process_though_workers_die(
                 assert len(drawstring.ray.compact(table)) == 1
             drawstring.ray.read(table.read(read_optimized=True)).write_parquet(f"{folder}-compacted")
             assert fingerprint("rows", f"{folder}-compacted") == of_one_process
-        assert json.loads(command("check", folder, "--json").stdout)["findings"] == []
+        # The marker of a file that a killed task had yet to create stays, in case it still comes.
+        findings = json.loads(command("check", folder, "--json").stdout)["findings"]
+        assert [it for it in findings if it["cause"] != "leftover-markers"] == []
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
     print(f"the driver's peak memory at {ROWS:,} rows is {peak_mb:.0f} MB")
     assert peak_mb < 800

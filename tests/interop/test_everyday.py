@@ -45,6 +45,16 @@ def test_after_changes_of_columns(table):
     assert spark.read(ON_READ, where="price = 4") == [row for row in rows if row["id"] == 4]
 
 
+def test_after_a_column_has_become_text_by_way_of_a_decimal(table):
+    ours, spark, rows = table
+    ours.run(ours.command("alter", "--add-column=n=long"))
+    ours.report("update", "n = 5")
+    ours.run(ours.command("alter", "--column-type=n=decimal(30,2)"))
+    ours.report("update", "n = 5", "--where=shop = 'a'")
+    ours.run(ours.command("alter", "--column-type=n=string"))
+    assert spark.read(ON_READ) == ours.read() == canonical([row | {"n": "5.00"} for row in rows])
+
+
 def test_after_a_repair(table):
     ours, spark, rows = table
     ours.write(orders([5], 7), "bulk-insert")

@@ -70,7 +70,8 @@ pub(super) async fn append(job: &Job<'_>, source: &Source, slice: &FileSlice, lo
         num_writes: (inserted + updated) as i64,
         num_inserts: inserted as i64,
         num_update_writes: updated as i64,
-        num_deletes: (deleted + total_rows(&load.tombstones)) as i64,
+        // As in any log, a delete counts even if it loses.
+        num_deletes: (deleted + total_rows(&load.tombstones)).max(total_rows(&ordered_deletes)) as i64,
         ..log.finish().await?
     })
 }
