@@ -203,6 +203,9 @@ impl Write<'_> {
             }
         }
         if has_moved && live.iter().all(|(id, _)| id.row != *record.id()) {
+            // As any later row does, it takes the place of the tombstone that its key has there.
+            let tombstone = dead.iter().rfind(|(id, _)| id.row == *record.id());
+            self.out.effects.extend(tombstone.map(|(id, _)| ((*id).clone(), Effect::Set(None))));
             self.create(record, position);
         }
     }
