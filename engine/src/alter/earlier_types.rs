@@ -14,12 +14,14 @@ pub(super) async fn slices_left_behind(snapshot: &Snapshot, next: &VersionedSche
     let (mut printed, next) = (current.leaves(), next.leaves());
     let successor = |leaf: &Leaf| next.iter().find(|new| new.id == leaf.id && new.kind() != leaf.kind());
     printed.retain(|leaf| successor(leaf).is_some_and(|new| ["string", "binary"].contains(&new.kind())));
-    if printed.is_empty() {
-        return Ok(Vec::new());
-    }
     let skips_text = |leaf: &&Leaf| leaf.kind() != "string" && successor(leaf).is_some_and(|it| it.kind() == "binary");
     if let Some(Leaf { path, .. }) = printed.iter().find(skips_text) {
         return Err(Error::invalid(format!("column `{path}` must become string in one change, and binary in another")));
+    }
+    // An integer can only have been a shorter one.
+    printed.retain(|leaf| !["int", "long"].contains(&leaf.kind()));
+    if printed.is_empty() {
+        return Ok(Vec::new());
     }
     // Before the history began, a column was known by its name.
     let first = snapshot.schema_history().await?.last().unwrap_or(&current).leaves();
@@ -48,7 +50,7 @@ pub(super) async fn slices_left_behind(snapshot: &Snapshot, next: &VersionedSche
 fn prints_alike(stored: &Leaf, present: &Leaf) -> bool {
     let scale = |leaf: &Leaf| Some(leaf.kind().strip_prefix("decimal(")?.split_once(',')?.1.to_owned());
     match (stored.kind(), present.kind()) {
-        ("int", "long") | ("float", "double") => true,
+        ("float", "double") => true,
         (old, new) => old == new || scale(stored).is_some_and(|old| Some(old) == scale(present)),
     }
 }

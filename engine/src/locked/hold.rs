@@ -53,6 +53,16 @@ type Epilogue = fn(&mut Locked) -> BoxFuture<'_, ()>;
 /// Gives the lock up, once it is polled.
 pub(crate) type Release = BoxFuture<'static, ()>;
 
+/// The work of a successor can look like damage, or like Hudi's.
+async fn explain(hold: &mut dyn LockHold, error: Error) -> Error {
+    let is_doubtful =
+        matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported) || error.reason() == Some(Reason::Standing);
+    if is_doubtful && hold.is_lost().await {
+        return Error::conflict_for(Reason::LockLost, format!("the table lock may have been lost, and then: {error}"));
+    }
+    error
+}
+
 impl Locked {
     /// Does `work` in one hold of the lock.
     pub(crate) async fn hold<T>(
@@ -74,7 +84,7 @@ impl Locked {
         let mut locked = Self::acquire(context, purpose).await?;
         let result = match work(&mut locked).await {
             Ok(value) => Ok(value),
-            Err(error) => Err(locked.explain(error).await),
+            Err(error) => Err(explain(locked.hold.as_mut(), error).await),
         };
         // A file system has no round trip to save.
         if result.is_ok() && !context.env.store.is_file_system() {
@@ -84,20 +94,9 @@ impl Locked {
         Ok((result?, Box::pin(async {})))
     }
 
-    /// The work of a successor can look like damage, or like Hudi's.
-    async fn explain(&mut self, error: Error) -> Error {
-        if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported) && self.may_be_lost().await {
-            return Error::conflict_for(
-                Reason::LockLost,
-                format!("the table lock may have been lost, and then: {error}"),
-            );
-        }
-        error
-    }
-
     /// For the failure of work in this hold that its caller can do without.
     pub(crate) async fn tolerate(&mut self, outcome: &str, error: Error) {
-        let error = self.explain(error).await;
+        let error = explain(self.hold.as_mut(), error).await;
         self.context.env.tolerate(outcome, &error);
     }
 
@@ -149,6 +148,7 @@ impl Locked {
                 })
             }
             Err(error) => {
+                let error = explain(hold.as_mut(), error).await;
                 hold.release().await;
                 Err(error)
             }

@@ -167,9 +167,7 @@ async fn open(locked: &mut Locked, coming_keys: usize) -> Result<Option<(Reader,
     }
     if let Some(reader) = reader {
         let reader = reader?;
-        // In version 6 the next logs would be named after a compaction that has died.
-        let is_planned = reader.timeline().pending().any(Instant::is_pending_plan);
-        if !(is_planned && context.config.has_old_timeline() && maintain::sweep(&reader, locked).await?) {
+        if !(maintain::has_urgent_leftovers(&reader) && maintain::sweep(&reader, locked).await?) {
             return Ok(Some((reader, definitions)));
         }
     } else {

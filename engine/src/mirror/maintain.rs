@@ -148,6 +148,15 @@ async fn archive(locked: &mut Locked, reader: &Reader) -> Result<()> {
     locked.apply("that instants of the metadata table were archived").await
 }
 
+/// Whether a dead compaction cannot wait for the next one. In version 6 the next logs would be named after it, and Hudi
+/// cannot run one that a late put has left without its plan.
+pub(super) fn has_urgent_leftovers(reader: &Reader) -> bool {
+    let (timeline, is_old) = (reader.timeline(), reader.inner.context.config.has_old_timeline());
+    let lacks_plan = |one: &Instant| one.action.reorganises() && one.file(State::Requested).is_none();
+    timeline.pending().any(|one| is_old && one.is_pending_plan())
+        || timeline.pending().chain(&timeline.leftovers).any(|one| !one.is_completed() && lacks_plan(one))
+}
+
 /// Removes instants that can no longer complete. Returns whether there were any.
 pub(super) async fn sweep(reader: &Reader, locked: &mut Locked) -> Result<bool> {
     let (inner, timeline, outer) = (&reader.inner, reader.timeline(), locked.context.clone());
