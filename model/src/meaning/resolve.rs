@@ -204,9 +204,10 @@ impl Write<'_> {
         }
         if has_moved && live.iter().all(|(id, _)| id.row != *record.id()) {
             // As any later row does, it takes the place of the tombstone that its key has there.
-            let tombstone = dead.iter().rfind(|(id, _)| id.row == *record.id());
-            self.out.effects.extend(tombstone.map(|(id, _)| ((*id).clone(), Effect::Set(None))));
-            self.create(record, position);
+            match dead.iter().rfind(|(id, tombstone)| id.row == *record.id() && self.keeps(tombstone)) {
+                Some((id, _)) => self.put((*id).clone(), record),
+                None => self.create(record, position),
+            }
         }
     }
 
@@ -235,8 +236,11 @@ impl Write<'_> {
     }
 
     fn create(&mut self, record: &Record, position: usize) {
+        self.put(CellId { row: record.id().clone(), origin: (self.requested, position) }, record);
+    }
+
+    fn put(&mut self, id: CellId, record: &Record) {
         self.out.inserted.insert(self.config.key_scope.identity(record.id()));
-        let id = CellId { row: record.id().clone(), origin: (self.requested, position) };
         self.out.changed.insert(id.clone());
         self.store(id, Version::of(record, record.id(), self.requested));
     }
