@@ -135,7 +135,8 @@ impl RandomScheduler {
         let needs_rivals = workload.needs_rivals() || setup.concurrency == Concurrency::NonBlocking;
         let (calm, operations) = match weighted(&mut rng, &lengths) {
             _ if workload.starts_empty() => (0, 7),
-            _ if is_dense(setup) => (DENSE_OPERATIONS, if needs_rivals { 8 } else { 0 }),
+            _ if is_dense(setup) && needs_rivals => (DENSE_OPERATIONS / 5, DENSE_OPERATIONS * 4 / 5),
+            _ if is_dense(setup) => (DENSE_OPERATIONS, 0),
             drawn => drawn,
         };
         Self {
