@@ -79,11 +79,6 @@ impl SliceReader {
         })
     }
 
-    /// Leaves some of the memory budget for the row group and the keys of the file that takes its rows.
-    pub(crate) fn beside_a_writer(self) -> Self {
-        Self { memory: self.memory - self.memory / 3, ..self }
-    }
-
     /// The merged rows, with meta columns as they are stored. Base rows keep their order unless the logs spill, and
     /// the records that only logs hold follow. A batch may be empty.
     pub(crate) fn read(&self, slice: &FileSlice) -> Batches {

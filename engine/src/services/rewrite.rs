@@ -95,7 +95,7 @@ impl<'a> Rewriter<'a> {
         let planned = snapshot.without_later_than(files.time);
         let schema = planned.schema().await?.ok_or_else(|| Error::damaged("no commit records the table's schema"))?;
         let layout = FileLayout::after(snapshot, &strip_meta_columns(&schema.avro)?).await?;
-        let reader = SliceReader::new(&planned, layout.rows.clone()).await?.beside_a_writer();
+        let reader = SliceReader::new(&planned, layout.rows.clone()).await?;
         Ok(Self { snapshot, files, schema, layout, reader })
     }
 
