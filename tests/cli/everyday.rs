@@ -93,15 +93,25 @@ fn an_ingestion_goes_on_past_bad_rows() {
 }
 
 #[test]
-fn a_restore_past_archival_names_a_column_that_does_not_return() {
+fn a_restore_past_archival_brings_dropped_columns_back() {
     let scratch = Scratch::new();
     let keeps = "--set hoodie.clean.commits.retained=1 --set hoodie.keep.min.commits=2 --set hoodie.keep.max.commits=3";
-    scratch.put(&format!("t --key id --partition-by id {keeps}"), "id,n,gone 0,0,0").succeeds();
-    let first = text(&scratch.report("history t")[0]["requested"]).to_owned();
-    scratch.run("alter t --drop-column gone").succeeds();
-    (1..6).for_each(|id| _ = scratch.put("t", &format!("id,n {id},0")).succeeds());
-    assert!(scratch.run(&format!("restore t {first}")).succeeds().stderr().contains("column `gone` has been dropped"));
-    assert_eq!(scratch.csv("t"), "0,0");
+    let first = r#"{"id":0,"n":1,"gone":"a","again":2,"taken":3,"nest":[{"x":4,"y":5}]}"#;
+    scratch.save("first.jsonl", first);
+    scratch.run(&format!("write t first.jsonl --key id --partition-by id {keeps}")).succeeds();
+    let time = text(&scratch.report("history t")[0]["requested"]).to_owned();
+    scratch.run("alter t --drop-column gone --drop-column again --drop-column taken --drop-column nest.y").succeeds();
+    scratch.run("alter t --add-column again=long --rename-column n=taken").succeeds();
+    scratch.save("later.jsonl", r#"{"id":1,"taken":0,"again":0,"nest":[]}"#);
+    (1..6).for_each(|_| _ = scratch.run("write t later.jsonl --op bulk-insert").succeeds());
+
+    scratch.run(&format!("restore t {time}")).ends(2, &["`taken` has been dropped", "rename that one first"]);
+    scratch.run("alter t --rename-column taken=n").succeeds();
+    for _ in 0..2 {
+        scratch.run(&format!("restore t {time}")).succeeds();
+        assert_eq!(scratch.rows("t")[0], serde_json::from_str::<serde_json::Value>(first).unwrap());
+    }
+    scratch.run("check t").succeeds();
 }
 
 #[test]

@@ -256,10 +256,19 @@ fn type_json(data_type: &DataType) -> Result<Value> {
     })
 }
 
-fn children(data_type: &DataType) -> Fields {
+pub(crate) fn children(data_type: &DataType) -> Fields {
     match data_type {
         DataType::Struct(fields) => fields.clone(),
         other => item_fields(other).into(),
+    }
+}
+
+pub(crate) fn with_children(field: Field, inner: Fields) -> Field {
+    match field.data_type() {
+        DataType::Struct(_) => field.with_data_type(DataType::Struct(inner)),
+        DataType::List(_) => field.with_data_type(DataType::List(inner[0].clone())),
+        DataType::Map(..) => field.with_data_type(map_of(inner)),
+        _ => field,
     }
 }
 
@@ -278,12 +287,7 @@ fn number_fields(fields: &Fields, known: &Fields, last_id: &mut i32) -> Result<F
     }
     let descend = |(field, known): (Field, Fields)| {
         let inner = number_fields(&children(field.data_type()), &known, last_id)?;
-        Ok(match field.data_type() {
-            DataType::Struct(_) => field.with_data_type(DataType::Struct(inner)),
-            DataType::List(_) => field.with_data_type(DataType::List(inner[0].clone())),
-            DataType::Map(..) => field.with_data_type(map_of(inner)),
-            _ => field,
-        })
+        Ok(with_children(field, inner))
     };
     numbered.into_iter().map(descend).collect()
 }

@@ -19,7 +19,7 @@ use crate::expr::{Column, Filter, Predicate};
 use crate::format::schema::is_meta_column;
 use crate::metadata::catalog::{COLUMN_STATS, FILES, PARTITION_STATS};
 use crate::timeline::{GroupId, InstantTime};
-use crate::view::{FileSlice, Snapshot};
+use crate::view::{FileSlice, Snapshot, TableSchema};
 use crate::{Error, Result};
 
 /// A query. By default it gives every data column of every row that the table has when the query starts.
@@ -44,7 +44,7 @@ pub struct Read {
     /// Whether changes are given even if the table logs none.
     pub(super) compares_slices: bool,
     /// Whether time travel gives the columns that the table has now.
-    pub(super) in_current_columns: bool,
+    pub(super) columns_of: Option<Arc<TableSchema>>,
     pub(super) limit: Option<usize>,
     /// Where a transaction notes what it has asked.
     pub(super) log: Option<ReadLog>,
@@ -79,7 +79,7 @@ impl Read {
             with_meta_columns: false,
             group: None,
             compares_slices: false,
-            in_current_columns: false,
+            columns_of: None,
             limit: None,
             log: None,
         }
@@ -93,8 +93,8 @@ impl Read {
         Self { log: Some(log.clone()), ..self }
     }
 
-    pub(crate) fn in_current_columns(self) -> Self {
-        Self { in_current_columns: true, ..self }
+    pub(crate) fn in_columns_of(self, schema: Option<TableSchema>) -> Self {
+        Self { columns_of: schema.map(Arc::new), ..self }
     }
 
     /// [`cdc`](Self::cdc), for any table.
@@ -284,8 +284,10 @@ impl Read {
             }
             None => (latest.clone(), latest.timeline.checkpoint()),
         };
-        let columns_of = if self.in_current_columns { latest } else { &snapshot };
-        let schema = ReadSchema::load_as_of(columns_of, latest).await?.for_queries();
+        let schema = match self.columns_of.as_deref() {
+            Some(later) => ReadSchema::of(latest, Some(later.clone())).await?.for_queries(),
+            None => ReadSchema::load_as_of(&snapshot, latest).await?.for_queries(),
+        };
         let output = self.output(&schema, self.filter.as_ref())?;
         let slices = plan::current_slices(&snapshot, &output, self.read_optimized, self.group.as_ref()).await?;
         Ok(Scan { snapshot, schema, output, slices, written_by: None, checkpoint })

@@ -14,7 +14,7 @@ use crate::config::TableConfig;
 use crate::format::schema::{arrow_with_meta_columns, avro_to_arrow, is_meta_column, untyped, zoneless};
 use crate::format::schema_history::VersionedSchema;
 use crate::timeline::InstantTime;
-use crate::view::{SchemaNotes, Snapshot};
+use crate::view::{SchemaNotes, Snapshot, TableSchema};
 use crate::{Error, Result};
 
 /// The columns that a query of `snapshot` returns by default, if the table has a schema.
@@ -52,10 +52,14 @@ pub(super) enum Medium {
 }
 
 impl ReadSchema {
-    #[crate::boxed]
     pub(crate) async fn load(snapshot: &Snapshot) -> Result<Self> {
+        Self::of(snapshot, snapshot.schema().await?).await
+    }
+
+    /// `stored` is the schema of `snapshot`, or one that follows it.
+    #[crate::boxed]
+    pub(super) async fn of(snapshot: &Snapshot, stored: Option<TableSchema>) -> Result<Self> {
         let config = &snapshot.context.config;
-        let stored = snapshot.schema().await?;
         let data = stored.as_ref().map(|schema| snapshot.context.columns_of(&schema.avro)).transpose();
         let data =
             data.map_err(|error| error.context("the table's schema"))?.unwrap_or_else(|| Arc::new(Schema::empty()));

@@ -158,7 +158,15 @@ impl Judge {
                 let has_source =
                     self.attempts.values().any(|it| it.write.way == Way::Ingest || it.write.version.is_some());
                 let is_pruned = self.pruned.iter().any(|instant| instant.requested == target || has_source);
-                remembers || is_pruned || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
+                let is_name_taken = |moment: &Moment| {
+                    let (earlier, later): (Vec<_>, Vec<_>) =
+                        self.standing_shifts(*moment).partition(|it| *it <= target);
+                    self.setup.content.blocks_return(earlier.len(), later.len())
+                };
+                remembers
+                    || is_pruned
+                    || call.moments.iter().any(is_name_taken)
+                    || call.saw(|timeline| is_gone(timeline) || has_no_schema(timeline))
             }
             Operation::Write(write) if self.may_lack_columns(write) => true,
             Operation::Write(write) if write.needs_columns() && call.saw(has_no_schema) => true,

@@ -11,9 +11,9 @@ use drawstring_model::{Invariant, Row, Time, Value, Violation};
 use super::reads::candidates;
 use super::{Call, Judge};
 use crate::client::Reading;
-use crate::rows::{Cell, Cells, show};
+use crate::rows::{Cell, Cells, Shifted, show};
 use crate::run::Going;
-use crate::schedule::Question;
+use crate::schedule::{Question, Write, WriteKind};
 
 const META_COLUMNS: [&str; 5] = [COMMIT_TIME, COMMIT_SEQNO, RECORD_KEY, PARTITION_PATH, FILE_NAME];
 const CHANGED_AT: &str = "ts_ms";
@@ -22,7 +22,7 @@ const CHANGED_AT: &str = "ts_ms";
 type Wanted = (Result<Vec<Cells>, Refusal>, bool);
 
 /// By value and write, since a file that is ingested again after a restore gives its values a second time.
-type Shifts = BTreeMap<(u32, Time), usize>;
+type Shifts = BTreeMap<(u32, Time), Shifted>;
 
 fn text(value: impl ToString) -> Cell {
     Cell::Text(value.to_string())
@@ -59,23 +59,38 @@ impl Judge {
         rows
     }
 
-    /// For the value of each row, how often the columns that `query` has at `moment` have shifted since it was written.
+    /// The requested times of the shifts of columns that stand at `moment`.
+    pub(super) fn standing_shifts(&self, moment: Moment) -> impl Iterator<Item = Time> {
+        self.standing_writes(moment).into_iter().filter(|requested| !self.attempts.contains_key(requested))
+    }
+
+    /// For the value of each row, how the columns that `query` has at `moment` have shifted since it was written.
     fn shifts(&self, query: Query, moment: Moment) -> Shifts {
-        let (mut shifts, mut later) = (Shifts::new(), 0);
         if !self.setup.content.has_shifting_columns {
-            return shifts;
+            return Shifts::new();
         }
-        let last = if let Query::AsOf(time) = query { time } else { Time::MAX };
-        for requested in self.standing_writes(moment).into_iter().rev() {
+        let times = Vec::from_iter(self.standing_shifts(moment));
+        let as_of = |(start, passed): (Shifted, usize), last: Time| {
+            start.by(times[passed..].iter().filter(|time| **time <= last).count())
+        };
+        let (mut written, mut passed) = (BTreeMap::new(), 0);
+        for requested in self.standing_writes(moment) {
             match self.attempts.get(&requested).map(|attempt| &attempt.write) {
+                Some(Write { kind: WriteKind::Reinstate { to, .. }, .. }) => {
+                    let later = times[..passed].iter().filter(|time| *time > to).count();
+                    let returning = written.iter().filter(|((_, time), _)| time <= to);
+                    let again = returning.map(|(&(value, _), &it)| ((value, requested), as_of(it, *to)));
+                    written.extend(Vec::from_iter(again.map(|(key, then)| (key, (then.reinstated(later), passed)))));
+                }
                 Some(write) if write.kind.has_rows() => {
-                    shifts.extend(write.rows.iter().map(|row| ((row.value, requested), later)));
+                    written.extend(write.rows.iter().map(|row| ((row.value, requested), (Shifted::default(), passed))));
                 }
                 Some(_) => {}
-                None => later += usize::from(requested <= last),
+                None => passed += 1,
             }
         }
-        shifts
+        let last = if let Query::AsOf(time) = query { time } else { Time::MAX };
+        written.into_iter().map(|(key, it)| (key, as_of(it, last))).collect()
     }
 
     /// The data columns that a row must have. A schedule that is written out may give several rows one value.
@@ -92,7 +107,7 @@ impl Judge {
             Some((_, count)) => vec![*count],
             None => givers(Time::MAX).map(|(_, count)| *count).collect(),
         };
-        counts.resize(counts.len().max(1), 0);
+        counts.resize(counts.len().max(1), Shifted::default());
         let shifted =
             move |cells: Cells| Vec::from_iter(counts.iter().map(|it| self.shape.content.shifted(cells.clone(), *it)));
         value.into_iter().flat_map(given).map(fill).flat_map(shifted)

@@ -14,4 +14,4 @@ pub(crate) use self::merging::{DELETE_MARKER, Merging, PARTIAL_UPDATE_MODE, PAYL
 pub(crate) use self::shape::{
     ADDED, DELETES_HOURS, Evolution, KEY, ORDERING, PARITY, PART, PARTITIONS, Shape, VALUE, clauses_of,
 };
-pub(crate) use self::shifting::{BACK, FRONT};
+pub(crate) use self::shifting::{BACK, FRONT, Shifted};

@@ -17,7 +17,7 @@ use super::cell::{Cell, Cells};
 use super::filter::Condition;
 use super::forms;
 use super::merging::Merging;
-use super::shifting::BACK;
+use super::shifting::{BACK, Shifted};
 use crate::schedule::{
     self, CHANGELOG, Clauses, Concurrency, Content, Index, InputRow, KeyValues, Keys, OrderingValues, PartitionValues,
     Predicate, Setup, Test, Type, Write, WriteKind,
@@ -343,7 +343,7 @@ impl Shape {
                         let evolution = Evolution { adds_column: true, ..Evolution::default() };
                         let cells = self.stored(&row, evolution, &self.partition(&row));
                         let is_shifted = path == BACK && (self.content.shifts_to.is_some() || row.value % 2 == 1);
-                        Cell::at(&self.content.shifted(cells, is_shifted.into()), path).clone()
+                        Cell::at(&self.content.shifted(cells, Shifted::default().by(is_shifted.into())), path).clone()
                     }
                 };
                 Condition::Test { column: column.clone(), kind, test: *test, literals: like.map(literal) }

@@ -14,7 +14,32 @@ const RENEWED: &str = "f1";
 const SHIFT: [ColumnChange; 3] =
     [ColumnChange::Drop(BACK), ColumnChange::Rename(FRONT, BACK), ColumnChange::Add(FRONT)];
 
+/// What has become of a row's columns since it was written.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Shifted {
+    pub count: usize,
+    /// Whether the nested field that each shift drops and adds has lost its value.
+    pub is_renewed: bool,
+}
+
+impl Shifted {
+    pub(crate) fn by(self, more: usize) -> Self {
+        Self { count: self.count + more, is_renewed: self.is_renewed || more > 0 }
+    }
+
+    /// After a restore by rewrite, across `later` shifts. What they dropped returns, and what they renamed stays so.
+    pub(crate) fn reinstated(self, later: usize) -> Self {
+        let keeps_front = renamed(FRONT, SHIFT.repeat(later)).is_some();
+        Self { count: self.count + if keeps_front { later } else { 0 }, ..self }
+    }
+}
+
 impl Content {
+    /// Whether a column that `later` shifts have dropped finds its name on another that the table had after `earlier` ones.
+    pub(crate) fn blocks_return(&self, earlier: usize, later: usize) -> bool {
+        self.has_shifting_columns && later == 1 && (earlier > 0 || self.shifts_to.is_none())
+    }
+
     /// As the row with `value` is written.
     pub(super) fn shifting_columns(&self, value: u32) -> impl Iterator<Item = (String, (Type, Cell))> {
         let count = if self.shifts_to.is_some() { 1 } else { 2 } * usize::from(self.has_shifting_columns);
@@ -45,14 +70,14 @@ impl Content {
         shift.column_type(BACK, in_arrow(kind)).drop_column(&renewed).add_column(renewed, in_arrow(&Type::Long))
     }
 
-    /// A row as it is read after `count` shifts.
-    pub(crate) fn shifted(&self, cells: Cells, count: usize) -> Cells {
+    /// A row as it is read now.
+    pub(crate) fn shifted(&self, cells: Cells, Shifted { count, is_renewed }: Shifted) -> Cells {
         let changes = SHIFT.repeat(count);
         let moved = |(name, cell): (String, Cell)| {
             let name = renamed(&name, changes.clone())?;
             let cell = match (&self.shifts_to, cell) {
                 (Some(kind), Cell::Number(number)) if name == BACK => retyped(number, kind),
-                (_, Cell::Struct(mut fields)) if name == NEST && count > 0 => {
+                (_, Cell::Struct(mut fields)) if name == NEST && is_renewed => {
                     fields.remove(RENEWED);
                     Cell::Struct(fields)
                 }

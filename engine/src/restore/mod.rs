@@ -1,5 +1,7 @@
 //! Returning to a commit. The history cannot be shortened, so past archival one more commit writes its rows again (S7).
 
+mod columns;
+
 use std::collections::BTreeMap;
 
 use crate::format::payload::CommitMetadata;
@@ -13,7 +15,7 @@ impl Table {
     /// Returns the table to the commit with the requested time `target`, or to the last one by that date and time.
     ///
     /// Later commits are removed, as by [`Service::Restore`]. Once archival has passed the commit, they stay in the history,
-    /// and a new commit replaces all rows with those of `target`, in the columns that the table has now.
+    /// and a new commit replaces all rows with those of `target`, in the columns that the table has now or has dropped since.
     pub async fn restore(&self, target: &str) -> Result<ServiceReport> {
         let Some((time, report)) = self.past_archival(target).await? else {
             return Ok(self.run(&Service::Restore(target.to_owned())).await?.pop().unwrap_or_default());
@@ -51,24 +53,9 @@ impl Table {
         let Plan { rows, undone, .. } = Plan::new(&latest, time).await?;
         // It fails if a file is gone.
         rows.limit(1).count().await?;
-        warn_of_dropped_columns(&latest, time).await?;
         let instants = undone.iter().rev().map(|commit| commit.time.into()).collect();
         Ok(Some((time, ServiceReport { instants, ..Default::default() })))
     }
-}
-
-async fn warn_of_dropped_columns(latest: &Snapshot, time: InstantTime) -> Result<()> {
-    let history = latest.schema_history().await?;
-    let then = history.iter().find(|it| InstantTime::of(&it.version_id.to_string()) <= time).or(history.last());
-    let (Some(then), Some(now)) = (then, latest.schema().await?) else { return Ok(()) };
-    let now = now.versioned()?.leaves();
-    for dropped in then.leaves().iter().filter(|old| now.iter().all(|leaf| leaf.id != old.id)) {
-        log::warn!(
-            "column `{}` has been dropped, and does not return; a query as of {time} has its values",
-            dropped.path
-        );
-    }
-    Ok(())
 }
 
 struct Plan {
@@ -97,7 +84,7 @@ impl Plan {
         // A write without rows can commit beside this one, and is undone too.
         let first_seen = first_seen.unwrap_or(InstantTime::above(latest.timeline.checkpoint(), 0));
         metadata.insert(UNDOES_FROM.to_owned(), first_seen.into());
-        let rows = Read::new(latest.clone()).as_of(time).in_current_columns();
+        let rows = Read::new(latest.clone()).as_of(time).in_columns_of(columns::to_return_in(latest, time).await?);
         Ok(Self { rows, undone: undone.into_iter().cloned().collect(), metadata })
     }
 }
