@@ -30,6 +30,22 @@ fn a_column_of_nulls_or_empty_lists_takes_the_first_type_that_comes() {
 }
 
 #[test]
+fn a_first_type_follows_its_column_through_an_alteration_that_is_made_whole_or_not_at_all() {
+    let scratch = Scratch::new();
+    scratch.feed("write t - --key id", r#"{"id": 1, "a": null, "b": 2}"#).succeeds();
+    let before = scratch.timeline("t");
+    for refused in ["--drop-column id", "--drop-column nothing", "--add-column b=long", "--set hoodie.table.type=x"] {
+        scratch.run(&format!("alter t --column-type a=long {refused}")).ends(2, &[]);
+        assert_eq!(scratch.timeline("t"), before, "{refused}");
+    }
+    scratch
+        .run("alter t --rename-column a=c --rename-column b=a --column-type a=string --column-type c=boolean")
+        .succeeds();
+    scratch.feed("write t -", r#"{"id": 2, "c": true, "a": "x"}"#).succeeds();
+    assert_eq!(scratch.rows("t"), json!([{"id": 1, "c": null, "a": "2"}, {"id": 2, "c": true, "a": "x"}]));
+}
+
+#[test]
 fn csv_gives_an_empty_column_its_type_later_unless_one_was_named() {
     for (options, first, expected) in [
         ("", "", json!(7)),

@@ -23,6 +23,23 @@ impl ColumnChange {
         path
     }
 
+    /// The path that the field at `path` had before this change. `None` if this has added it.
+    pub fn path_before(&self, path: String) -> Option<String> {
+        let within = |outer: &str| {
+            let (start, rest) = path.split_at_checked(outer.len())?;
+            Some(rest).filter(|rest| start.eq_ignore_ascii_case(outer) && (rest.is_empty() || rest.starts_with('.')))
+        };
+        match self {
+            Self::Add(added, _) if within(added).is_some() => None,
+            Self::Rename(old, new) => {
+                let parent = &old[..old.rfind('.').map_or(0, |dot| dot + 1)];
+                let rest = within(&format!("{parent}{}", new.strip_prefix(parent).unwrap_or(new)));
+                Some(rest.map_or_else(|| path.clone(), |rest| format!("{old}{rest}")))
+            }
+            _ => Some(path),
+        }
+    }
+
     /// A field keeps its metadata, and with that its id.
     pub fn applied_to(&self, fields: &Fields) -> Result<Fields> {
         let steps: Vec<_> = self.path().split('.').collect();

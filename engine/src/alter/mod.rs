@@ -83,6 +83,10 @@ impl Alteration {
         self
     }
 
+    fn changes_settings(&self) -> bool {
+        self.set.iter().next().is_some() || !self.unset.is_empty()
+    }
+
     fn changes_setting(&self, key: &str) -> bool {
         self.unset.iter().any(|other| other == key) || self.set.iter().any(|(other, _)| canonical_name(other) == key)
     }
@@ -151,15 +155,19 @@ impl Table {
     /// It is safe beside writers: one that began under another index, zone or lock does not commit under it. Settings
     /// that the stored rows contradict are refused.
     ///
-    /// Changes to columns apply in the order given, in one commit, before any to settings. Files are rewritten first only
-    /// if a column gets its first type, or becomes text after an earlier change of type.
+    /// Changes to columns apply in the order given, in one commit, before any to settings. A commit that rewrites files
+    /// comes first only if a column gets its first type, or becomes text after an earlier change of type.
     #[crate::boxed]
     pub async fn alter(&self, alteration: &Alteration) -> Result<()> {
         if !alteration.columns.is_empty() {
-            schema::change(self, alteration).await?;
-            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() {
-                return Ok(());
+            if !alteration.changes_settings() {
+                return schema::change(self, alteration).await;
             }
+            // A setting that is refused must not find the columns changed.
+            let before = self.writable().await?;
+            let after = altered(&before, &before.stored.file, &alteration.split_off_unstated(&before).1)?;
+            check_fits(&before, &Snapshot::latest(&after).await?).await?;
+            schema::change(self, alteration).await?;
         }
         let before = self.wholly_created().await?;
         let (properties, alteration) = &alteration.split_off_unstated(&before);
@@ -167,7 +175,7 @@ impl Table {
             complete_properties(&before, properties).await?;
             // Open handles look at the properties again only when the settings have been written.
             let captures = CHANGE_CAPTURE.iter().any(|key| properties.get(key).is_some());
-            if alteration.set.iter().next().is_none() && alteration.unset.is_empty() && !captures {
+            if !alteration.changes_settings() && !captures {
                 return Ok(());
             }
         }

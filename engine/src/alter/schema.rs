@@ -49,24 +49,44 @@ async fn write_columns(table: &Table, changes: &[ColumnChange]) -> Result<()> {
     Ok(())
 }
 
-/// Gives their types to the columns that had none, and returns the other changes.
-async fn settle_types(table: &Table, changes: &[ColumnChange]) -> Result<Vec<ColumnChange>> {
-    let schema = Snapshot::latest(&table.writable().await?).await?.schema().await?;
-    let untyped = schema.map(|schema| schema.notes.untyped).unwrap_or_default();
-    let (first_types, rest): (Vec<_>, Vec<_>) = changes.iter().cloned().partition(|change| {
-        matches!(change, ColumnChange::Retype(path, _) if untyped.iter().any(|it| it.eq_ignore_ascii_case(path)))
-    });
-    if !first_types.is_empty() {
-        write_columns(table, &first_types).await?;
+/// Gives their types to the columns that had none, in a commit of its own, and returns the other changes.
+#[crate::boxed]
+async fn settle_types<'a>(table: &'a Table, alteration: &'a Alteration) -> Result<Vec<ColumnChange>> {
+    let (changes, snapshot) = (&alteration.columns, Snapshot::latest(&table.writable().await?).await?);
+    let untyped = snapshot.schema().await?.map(|schema| schema.notes.untyped).unwrap_or_default();
+    let (mut first_types, mut rest) = (Vec::new(), Vec::new());
+    for (at, change) in changes.iter().enumerate() {
+        let path = changes[..at].iter().rev().try_fold(change.path().to_owned(), |path, it| it.path_before(path));
+        match (change, path.filter(|path| untyped.iter().any(|it| it.eq_ignore_ascii_case(path)))) {
+            (ColumnChange::Retype(_, to), Some(path)) => first_types.push(ColumnChange::Retype(path, to.clone())),
+            _ => rest.push(change.clone()),
+        }
     }
-    Ok(rest)
+    if first_types.is_empty() {
+        return Ok(rest);
+    }
+    // Whatever would refuse the rest must do so before anything is committed.
+    let context = &snapshot.context;
+    applied(changes, crate::read::input_schema(&snapshot).await?.ok_or_else(no_columns)?.fields())?;
+    let stored = rest.iter().map(|change| in_stored_type(context, change)).collect::<Result<Vec<_>>>()?;
+    if !only_adds(&rest) {
+        refuse_special_columns(context, &table.indexes().await?, alteration, &stored)?;
+        if let Some((_, version)) = changed(&snapshot, &stored, i64::MAX).await? {
+            slices_left_behind(&snapshot, &version).await?;
+        }
+    }
+    write_columns(table, &first_types).await.map(|()| rest)
+}
+
+fn only_adds(changes: &[ColumnChange]) -> bool {
+    changes.iter().all(|change| matches!(change, ColumnChange::Add(..)))
 }
 
 #[crate::boxed]
 pub(super) async fn change(table: &Table, alteration: &Alteration) -> Result<()> {
     let retypes = alteration.columns.iter().any(|change| matches!(change, ColumnChange::Retype(..)));
-    let changes = if retypes { settle_types(table, &alteration.columns).await? } else { alteration.columns.clone() };
-    if changes.iter().all(|change| matches!(change, ColumnChange::Add(..))) {
+    let changes = if retypes { settle_types(table, alteration).await? } else { alteration.columns.clone() };
+    if only_adds(&changes) {
         return if changes.is_empty() { Ok(()) } else { write_columns(table, &changes).await };
     }
     let context = &table.writable().await?;
