@@ -93,10 +93,11 @@ fn decoded_bytes(group: &RowGroupMetaData) -> i64 {
 }
 
 /// The type of each column, and whether it has rows but no value. pandas makes doubles of such a one, which in truth has no type.
-pub fn types_of(mut batches: Batches) -> Result<Vec<(DataType, bool)>> {
-    let (schema, mut has_rows) = (batches.schema(), false);
+pub fn types_of(source: &Source, mut batches: Batches) -> Result<Vec<(DataType, bool)>> {
+    let (schema, mut has_rows, counted) = (batches.schema(), false, counted_as_blank(source)?);
     let mut blank = Vec::from_iter(0..schema.fields().len());
-    while !blank.is_empty()
+    let is_settled = |field: &Field| field.data_type().is_null() || counted.contains(field.name());
+    while (!has_rows || blank.iter().any(|&position| !is_settled(schema.field(position))))
         && let Some(rows) = batches.next().transpose().map_err(unreadable)?
     {
         has_rows |= rows.num_rows() > 0;
@@ -109,6 +110,23 @@ pub fn types_of(mut batches: Batches) -> Result<Vec<(DataType, bool)>> {
             (own, is_blank) => (own.clone(), own.is_null() || (is_blank && has_rows)),
         };
     Ok(schema.fields().iter().enumerate().map(described).collect())
+}
+
+/// The plain columns in which a Parquet file's statistics count only nulls.
+fn counted_as_blank(source: &Source) -> Result<Vec<String>> {
+    if source.format != InputFormat::Parquet {
+        return Ok(Vec::new());
+    }
+    let footer = ParquetMetaDataReader::new().parse_and_finish(&source.open()?).map_err(unreadable)?;
+    let is_blank = |position: usize| {
+        let nulls = |group: &RowGroupMetaData| {
+            i64::try_from(group.columns().get(position)?.statistics()?.null_count_opt()?).ok()
+        };
+        footer.row_groups().iter().all(|group| nulls(group) == Some(group.num_rows()))
+    };
+    let columns = footer.file_metadata().schema_descr().columns().iter().enumerate();
+    let blank = columns.filter(|(position, column)| column.path().parts().len() == 1 && is_blank(*position));
+    Ok(blank.map(|(_, column)| column.name().to_owned()).collect())
 }
 
 /// Refuses INT96 times that are finer than the microseconds in which they are read.

@@ -299,7 +299,7 @@ impl<'a> Survey<'a> {
         names.extend(
             schema.fields().iter().map(|field| Some(field.name()).filter(is_data).cloned().unwrap_or_default()),
         );
-        let types = columnar::types_of(batches)?;
+        let types = columnar::types_of(source, batches)?;
         for (position, (own, is_blank)) in self.header(names)?.into_iter().zip(&types) {
             let Some(position) = position else { continue };
             let column = &mut self.columns[position];
