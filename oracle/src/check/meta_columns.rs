@@ -48,7 +48,8 @@ impl<'a> MetaColumns<'a> {
 
     pub fn check(&mut self, rows: &RecordBatch, faults: &mut Faults) -> Result<()> {
         // A delete goes to its row's partition under a global index, and a write can log an earlier one again (M5).
-        let marked = marked_as_deleted(rows, self.audit.settings.delete_marker.as_ref());
+        let mut marked = marked_as_deleted(rows, self.audit.settings.delete_marker.as_ref());
+        marked.iter_mut().for_each(|is_marked| *is_marked &= self.name.is_log());
         let live = filter_record_batch(rows, &marked.iter().map(|it| !it).collect()).map_err(crate::damaged)?;
         faults.add(Cause::MisfiledRow, self.other_partition(&live)?);
         if self.audit.settings.has_meta_columns {

@@ -10,7 +10,7 @@ pub(super) use self::plan::{is_due, plan};
 use super::rewrite::PlannedSlice;
 use crate::format::payload::ClusteringGroup;
 
-/// Keys of a plan's strategy parameters. Spark reads the first and takes the others from its own settings.
+/// Keys of a plan's strategy parameters. Spark takes these two from its own settings instead.
 const LAYOUT: &str = "hoodie.layout.optimize.strategy";
 const TARGET_FILE_SIZE: &str = "hoodie.clustering.plan.strategy.target.file.max.bytes";
 
