@@ -38,6 +38,7 @@ fn hudi_isolation_reaches_each_of_the_five_limits_and_names_it() {
 #[test]
 fn hudi_isolation_puts_indirect_harm_down_to_its_limit() {
     assert_meets_limit("drop-hides-an-unseen-log", "replaced-file-id-reused");
+    assert_meets_limit("orphan-is-no-bucket", "orphan-outlives-rollback");
     assert_meets_limit("plan-names-an-orphan", "orphan-outlives-rollback");
 }
 

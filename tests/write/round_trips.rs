@@ -44,14 +44,14 @@ async fn a_key_is_read_and_written_in_few_round_trips() {
         assert_within(store.cost_of(async { expect_key(&open(&store).await, 32).await }).await, 81, 6);
         expect_key(&table, 32).await;
         assert_within(store.cost_of(expect_key(&table, 32)).await, 2, 1);
-        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 58, 15);
-        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 138, 19);
+        assert_within(store.cost_of(upsert(&table, 4, 33)).await, 63, 12);
+        assert_within(store.cost_of(async { upsert(&open(&store).await, 4, 34).await }).await, 143, 15);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_services_add_few_round_trips_to_an_upsert() {
-    for (table_type, mean) in BOTH_TYPES.into_iter().zip([24, 31]) {
+    for (table_type, mean) in BOTH_TYPES.into_iter().zip([20, 27]) {
         let store = DistantStore::new();
         let table = create(&store, table_type).await;
         for ts in 1..=31 {

@@ -86,6 +86,9 @@ pub async fn run(mut args: Args) -> Result<Status> {
     }
     let schema = args.layout.given_schema()?;
     let sources = input::find_sources(&args.inputs, &args.input)?;
+    if let Some(table) = existing.as_mut().filter(|_| !args.dry_run) {
+        *table = table.primed().await?;
+    }
     let (commit, table) = loop {
         let target = args.target(existing.as_ref(), schema.as_ref()).await?;
         let input = args.survey(&sources, &target)?;

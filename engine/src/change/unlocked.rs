@@ -1,11 +1,14 @@
 //! Changes that need no lock: a new table, files that mean nothing until an instant names them, and their removal.
 
 use bytes::Bytes;
+use drawstring_kernel::changes::Transition;
 use futures::future::join;
 
+use super::{Applied, apply};
 use crate::Result;
 use crate::config::{SETTINGS_PATH, SettingsFile, table_exists};
 use crate::context::Context;
+use crate::env::lock::Content;
 use crate::env::{PutMode, StoreError, Upload, at_once};
 use crate::format::properties::{self, PROPERTIES_PATH};
 
@@ -48,6 +51,14 @@ impl Context {
             return Ok(false);
         }
         self.put_once(SETTINGS_PATH, settings.clone()).await.map(|_| true)
+    }
+
+    /// Marks a requested write as inflight. Arriving late, that is no worse than a recorded effect which does (L4).
+    pub(crate) async fn mark_inflight(&self, start: &Transition<Content>) -> Result<()> {
+        match apply(&self.env, start, false).await? {
+            Applied::Wholly => Ok(()),
+            Applied::Superseded(error) | Applied::Perhaps(error) => Err(error),
+        }
     }
 
     /// For a file whose name is this attempt's alone, or whose content follows from its name.

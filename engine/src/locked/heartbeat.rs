@@ -57,11 +57,15 @@ impl Pulse {
 }
 
 impl Heartbeat {
-    pub(crate) async fn start(context: &Arc<Context>, instant: InstantTime) -> Result<Self> {
+    /// Its age counts from this call, however late the first beat is sent.
+    pub(crate) fn start(context: &Arc<Context>, instant: InstantTime) -> impl Future<Output = Result<Self>> + use<> {
         let last_ms = AtomicI64::new(context.env.runtime.now_ms());
         let pulse = Arc::new(Pulse { context: context.clone(), path: join(HEARTBEAT_FOLDER, &instant), last_ms });
-        pulse.beat().await?;
-        Ok(Self { _beating: Background::spawn(context.env.runtime.as_ref(), pulse.clone().keep_beating()), pulse })
+        async move {
+            pulse.beat().await?;
+            let _beating = Background::spawn(pulse.context.env.runtime.as_ref(), pulse.clone().keep_beating());
+            Ok(Self { _beating, pulse })
+        }
     }
 
     /// Whether others may at some point have taken the owner for dead.

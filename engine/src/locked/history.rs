@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use futures::future::try_join4;
+use futures::future::{OptionFuture, try_join4};
 
 use super::Locked;
 use crate::context::Context;
@@ -35,7 +35,11 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
     let is_before_all = |file: &HistoryFileName| oldest_left.as_ref().is_none_or(|oldest| file < oldest);
     manifest.files.retain(|file| HistoryFileName::parse(&file.file_name).is_none_or(|file| !is_before_all(&file)));
     let mut stored: BTreeSet<_> = history.folder.into_iter().map(|file| file.name).collect();
-    if !rows.is_empty() {
+    version += u64::from(!rows.is_empty());
+    let write = async {
+        if rows.is_empty() {
+            return Ok(());
+        }
         // Should the change not be made, Hudi finds these instants twice, as after a crash of its own.
         if context.config.has_old_timeline() {
             let (path, bytes) = context.next_archive_file(&rows).await?;
@@ -43,16 +47,19 @@ pub(crate) async fn add_to_history(locked: &mut Locked, context: &Context, chose
         }
         manifest.files.push(write_file(context, rows, 0).await?);
         stored.extend(manifest.files.iter().map(|file| file.file_name.clone()));
-        merge_levels(context, &mut manifest, &mut stored, &pruned).await?;
+        merge_levels(context, &mut manifest, &mut stored, &pruned).await
+    };
+    let (path, text) = (in_table(history::VERSION_FILE), history::encode_version(version).into());
+    let pointing = OptionFuture::from((pointer < version).then(|| locked.replacement(&path, text)));
+    let (written, pointing) = futures::future::join(write, pointing).await;
+    let pointing = written.and(pointing.transpose())?;
+    if version > history.version {
         if context.folder.is_empty() {
-            set_landmarks(locked, chosen, version == 0);
+            set_landmarks(locked, chosen, history.version == 0);
         }
-        version += 1;
         locked.change.create(in_table(&history::manifest_name(version)), manifest.encode().into());
     }
-    if pointer < version {
-        locked.replace(&in_table(history::VERSION_FILE), history::encode_version(version).into()).await?;
-    }
+    locked.change.then(pointing.flatten());
     if version > history.version {
         let unused = unused(context, version, &manifest, stored).await?;
         let passed = landmarks.into_iter().filter(|landmark| lies_within_a_file(*landmark, &manifest));

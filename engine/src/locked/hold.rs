@@ -9,6 +9,7 @@ use drawstring_kernel::timing::Now;
 use futures::future::{BoxFuture, OptionFuture, join};
 use futures::lock::Mutex;
 
+use super::Glimpse;
 use super::look::{Look, Purpose, altered};
 use crate::change::{Applied, apply};
 use crate::config::SettingsFile;
@@ -34,7 +35,7 @@ pub(crate) struct Locked {
     /// A commit that must still be active for anyone else to finish that change.
     pub needs: Option<InstantTime>,
     /// The commits of `change` with their tables, whose caches get them once they exist.
-    commits: Vec<(Arc<Context>, Instant, CommitMetadata)>,
+    commits: Commits,
     hold: Box<dyn LockHold>,
     /// The newest time that this hold has seen or used, in the metadata table too.
     floor: Option<InstantTime>,
@@ -46,6 +47,14 @@ pub(crate) struct Locked {
     epilogue: Option<Epilogue>,
     /// Long work that follows from this hold, and is done once the lock is free.
     sequel: Option<Mutex<BoxFuture<'static, ()>>>,
+}
+
+type Commits = Vec<(Arc<Context>, Instant, CommitMetadata)>;
+
+struct Decided {
+    transition: Transition<Content>,
+    is_recorded: bool,
+    commits: Commits,
 }
 
 type Epilogue = fn(&mut Locked) -> BoxFuture<'_, ()>;
@@ -81,16 +90,36 @@ impl Locked {
         purpose: Purpose,
         work: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<(T, Release)> {
-        let mut locked = Self::acquire(context, purpose).await?;
-        let result = match work(&mut locked).await {
+        Self::acquire(context, purpose).await?.serve(work).await
+    }
+
+    /// The same for the request of a write, whose decision takes the lock. `None` if the lock has to be asked for.
+    pub(crate) async fn hold_by_deciding<T>(
+        context: &Arc<Context>,
+        glimpse: Glimpse,
+        work: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Option<Result<(T, Release)>> {
+        let hold = glimpse.hold(context)?;
+        glimpse.look.check(context, Purpose::Write).await.ok()?;
+        let result = Self::new(context, glimpse.look, hold).serve(work).await;
+        let is_overtaken = result.as_ref().is_err_and(|error| error.reason() == Some(Reason::LockLost));
+        match is_overtaken {
+            true => context.env.mark("glimpse-outdated"),
+            false => context.env.mark("lock-taken-by-deciding"),
+        }
+        (!is_overtaken).then_some(result)
+    }
+
+    async fn serve<T>(mut self, work: impl AsyncFnOnce(&mut Self) -> Result<T>) -> Result<(T, Release)> {
+        let result = match work(&mut self).await {
             Ok(value) => Ok(value),
-            Err(error) => Err(explain(locked.hold.as_mut(), error).await),
+            Err(error) => Err(explain(self.hold.as_mut(), error).await),
         };
         // A file system has no round trip to save.
-        if result.is_ok() && !context.env.store.is_file_system() {
-            return Ok((result?, Box::pin(locked.release())));
+        if result.is_ok() && !self.context.env.store.is_file_system() {
+            return Ok((result?, Box::pin(self.release())));
         }
-        locked.release().await;
+        self.release().await;
         Ok((result?, Box::pin(async {})))
     }
 
@@ -128,30 +157,31 @@ impl Locked {
         let mut hold = hold?;
         let early = early.filter(|_| seen.is_some_and(|seen| hold.follows(&seen)));
         match Look::around(context, hold.as_mut(), purpose, early).await {
-            Ok(Look { timeline, settings, opening, .. }) => {
-                let (context, floor, (change, commits)) = (context.clone(), timeline.newest_time(), Default::default());
-                let (seen, held_until_ms, sequel) = (floor.unwrap_or_default(), i64::MIN, None);
-                Ok(Self {
-                    context,
-                    timeline,
-                    settings,
-                    opening,
-                    change,
-                    needs: None,
-                    commits,
-                    hold,
-                    floor,
-                    seen,
-                    held_until_ms,
-                    epilogue: None,
-                    sequel,
-                })
-            }
+            Ok(look) => Ok(Self::new(context, look, hold)),
             Err(error) => {
                 let error = explain(hold.as_mut(), error).await;
                 hold.release().await;
                 Err(error)
             }
+        }
+    }
+
+    fn new(context: &Arc<Context>, Look { timeline, settings, opening, .. }: Look, hold: Box<dyn LockHold>) -> Self {
+        let floor = timeline.newest_time();
+        Self {
+            context: context.clone(),
+            timeline,
+            settings,
+            opening,
+            change: Transition::default(),
+            needs: None,
+            commits: Vec::new(),
+            hold,
+            floor,
+            seen: floor.unwrap_or_default(),
+            held_until_ms: i64::MIN,
+            epilogue: None,
+            sequel: None,
         }
     }
 
@@ -209,8 +239,11 @@ impl Locked {
     pub(crate) async fn request(&mut self, action: Action, plan: Vec<u8>) -> Result<Instant> {
         let time = self.next_time();
         let plan = Content::from(plan);
+        // A plan alone leaves the metadata table as it is.
+        let opening = self.opening.take().filter(|_| self.change.steps.is_empty());
         let instant = self.change.request(&mut self.timeline, time, action, plan.clone());
         self.apply(format!("that the {action} at {time} was requested")).await?;
+        self.opening = opening;
         self.context.keep_plan(&instant, plan.0);
         Ok(instant)
     }
@@ -230,14 +263,20 @@ impl Locked {
 
     /// Adds to the change that the file at `path` gets these bytes.
     pub(crate) async fn replace(&mut self, path: &str, bytes: Bytes) -> Result<()> {
+        let replacement = self.replacement(path, bytes).await?;
+        self.change.then(replacement);
+        Ok(())
+    }
+
+    /// The effect of [`Self::replace`], if it needs one.
+    pub(super) async fn replacement(&self, path: &str, bytes: Bytes) -> Result<Option<Effect<Content>>> {
         let store = &self.context.env.store;
         // Reading back cannot tell whether such a rename is still to come, and then it would undo a later one.
         if self.hold.is_fenced() && store.is_file_system() && store.find(path).await?.as_ref() == Some(&bytes) {
-            return Ok(());
+            return Ok(None);
         }
         let version = if self.hold.is_fenced() { store.prepare_replacement(path, bytes.clone()).await? } else { None };
-        self.change.then([Effect::Replace { path: path.to_owned(), version, content: Content(bytes) }]);
-        Ok(())
+        Ok(Some(Effect::Replace { path: path.to_owned(), version, content: Content(bytes) }))
     }
 
     /// Saves reading a commit of the change back.
@@ -250,14 +289,31 @@ impl Locked {
         self.commit(InstantTime::default()).await.map_err(|error| error.unconfirmed(format_args!("{claim}")))
     }
 
+    /// [`Self::apply`], with `work` that is sent beside the effects. It is not begun unless the change has been decided.
+    pub(crate) async fn apply_beside<T>(
+        &mut self,
+        claim: impl std::fmt::Display,
+        work: impl Future<Output = T>,
+    ) -> Result<(T, Result<()>)> {
+        let (time, unconfirmed) = (InstantTime::default(), |error: Error| error.unconfirmed(format_args!("{claim}")));
+        let decided = self.decide(time).await.map_err(unconfirmed)?;
+        let (value, applied) = join(work, self.carry_out(decided, time)).await;
+        Ok((value, applied.map_err(unconfirmed)))
+    }
+
     /// Decides the change and applies it, on behalf of the instant at `time`. After an error of any kind but
     /// `UnknownOutcome`, its last step never takes place.
     #[crate::boxed]
     pub(crate) async fn commit(&mut self, time: InstantTime) -> Result<()> {
-        let (transition, commits) = (std::mem::take(&mut self.change), std::mem::take(&mut self.commits));
-        if transition.steps.is_empty() {
+        if self.change.steps.is_empty() {
             return Ok(());
         }
+        let decided = self.decide(time).await?;
+        self.carry_out(decided, time).await
+    }
+
+    async fn decide(&mut self, time: InstantTime) -> Result<Decided> {
+        let (transition, commits) = (std::mem::take(&mut self.change), std::mem::take(&mut self.commits));
         self.opening = None;
         self.keep_times_above(self.timeline.newest_time());
         let seen = std::mem::replace(&mut self.seen, self.timeline.newest_time().unwrap_or_default());
@@ -268,7 +324,15 @@ impl Locked {
             Decision::Refused(error) => return Err(error),
             Decision::Unknown(error) => return Err(Error::unknown_outcome(&time, &error)),
         };
-        match apply(&self.context.env, &record.transition, is_recorded).await {
+        Ok(Decided { transition: record.transition, is_recorded, commits })
+    }
+
+    async fn carry_out(
+        &mut self,
+        Decided { transition, is_recorded, commits }: Decided,
+        time: InstantTime,
+    ) -> Result<()> {
+        match apply(&self.context.env, &transition, is_recorded).await {
             Ok(Applied::Wholly) => self.hold.settle().await,
             Err(error) | Ok(Applied::Superseded(error)) if !is_recorded => return Err(error),
             Err(error) | Ok(Applied::Superseded(error) | Applied::Perhaps(error)) => {

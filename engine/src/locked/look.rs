@@ -82,7 +82,7 @@ impl Look {
         look.check(context, purpose).await.map(|()| look)
     }
 
-    async fn check(&self, context: &Context, purpose: Purpose) -> Result<()> {
+    pub(super) async fn check(&self, context: &Context, purpose: Purpose) -> Result<()> {
         let Self { settings, timeline, .. } = self;
         if !settings.is_same_as(&context.stored.file) {
             let cdc = context.config.check_version(&context.env).await?.cdc;

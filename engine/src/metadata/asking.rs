@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::{join, try_join, try_join_all};
 
-use super::catalog::FILES;
+use super::catalog::{COLUMN_STATS, FILES};
 use super::{Ahead, Opening, Reader};
 use crate::context::Context;
 use crate::format::file_name::BaseFormat;
@@ -78,6 +78,15 @@ impl Snapshot {
         let reader = unless_storage_failed(reader)?.flatten();
         with_kept(context, |kept| *kept = reader)?;
         Ok(snapshot)
+    }
+
+    /// Fetches what the commit of a write will ask of the statistics. That meets any failure again.
+    #[crate::boxed]
+    pub(crate) async fn fetch_statistics(&self) {
+        let kept = with_kept(&self.context, |kept| kept.clone()).ok().flatten();
+        if let Some(reader) = kept.filter(|_| !self.context.env.store.is_file_system()) {
+            _ = reader.open_files(&[COLUMN_STATS]).await;
+        }
     }
 
     /// The table for the holder of the lock, who has read `opening` under it too.

@@ -51,7 +51,7 @@ impl Catalog {
     }
 
     /// The last that this handle has read or written. It may be stale.
-    pub(super) fn last_seen(context: &Context) -> Arc<Self> {
+    pub(crate) fn last_seen(context: &Context) -> Arc<Self> {
         let opened = || PropertiesFile { properties: context.config.properties.clone(), bytes: Bytes::new() };
         context.cache.recent("").unwrap_or_else(|| Arc::new(Self::of(opened())))
     }

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::{OptionFuture, join};
+use futures::FutureExt;
+use futures::future::{BoxFuture, OptionFuture, join};
 
 use super::bypass::remove_if_bypassed;
 use super::derive::{Change, Memo, TableState};
 use super::encode::{Sizes, base_file, log_file};
 use super::entries::{Entries, Shard};
 use super::held::HeldRows;
-use super::publish::{Commit, ENTRY_BYTES};
+use super::publish::{Commit, ENTRY_BYTES, announce_mirror};
 use super::{build, maintain, stats};
 use crate::env::FileInfo;
 use crate::format::file_name::{LogPlace, split_path};
@@ -27,7 +28,7 @@ use crate::metadata::record::{Codec, Names, Record};
 use crate::metadata::{Opening, keys, unless_storage_failed};
 use crate::read::ReadSchema;
 use crate::timeline::{Action, Instant, InstantTime, State};
-use crate::view::{Listed, Partitions, list_storage};
+use crate::view::{Listed, Partitions, Snapshot, list_storage};
 use crate::{Error, Result};
 
 /// Proof that an instant has been mirrored, for [`super::after_commit`].
@@ -64,17 +65,39 @@ pub(crate) async fn mirror_commit(
             added.entry(partition).or_default().insert(name.to_owned(), Some(size.max(0) as u64));
         }
     }
-    let touched = added.keys().copied().chain(metadata.partition_to_replace_file_ids.keys().map(String::as_str));
-    let partitions = touched.map(str::to_owned).collect();
+    let partitions = touched_by(metadata);
     let mut entries = BTreeMap::from([(FILES.to_owned(), new_file_entries(added))]);
     let (inner, has_indexes) = (reader.inner.clone(), reader.catalog.ready.len() > 1);
-    let derived = derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions);
-    let (commit, derived) =
-        join(Commit::start_mirror(&inner, instant.time), OptionFuture::from(has_indexes.then_some(derived))).await;
-    let commit = commit?;
-    entries.extend(derived.transpose()?.unwrap_or_default());
-    let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
-    mirror(locked, reader, commit, entries, looks_up_keys).await.map(Some)
+    let (commit, announced) = (Commit::of_mirror(&inner, instant.time), announce_mirror(&inner, instant.time));
+    // A plan runs again under its time, and would then take in a log that no pending instant had told a rollback of.
+    let logs_go_beside = instant.is_write() && !inner.context.env.store.is_file_system();
+    let announced = announced.boxed().shared();
+    let written = async {
+        let derived = derive(locked, &mut reader, &mut definitions, instant, metadata, held, &partitions);
+        entries.extend(OptionFuture::from(has_indexes.then_some(derived)).await.transpose()?.unwrap_or_default());
+        if !logs_go_beside {
+            announced.clone().await?;
+        }
+        let looks_up_keys = entries.contains_key(RECORD_INDEX) && may_duplicate_keys(locked, metadata);
+        mirror(locked, reader, commit, entries, looks_up_keys).await
+    };
+    let (announced, mirrored) = join(announced.clone(), written).await;
+    announced.and(mirrored).map(Some)
+}
+
+fn touched_by(commit: &CommitMetadata) -> BTreeSet<String> {
+    let written = commit.write_stats().map(|stat| split_path(&stat.path).0);
+    written.chain(commit.partition_to_replace_file_ids.keys().map(String::as_str)).map(str::to_owned).collect()
+}
+
+/// Lists the partitions of a write that began on `seen`, if its mirror will need them and a request takes time.
+pub(crate) fn list_ahead<'a>(seen: &'a Snapshot, wrote: &CommitMetadata) -> BoxFuture<'a, Option<Listed>> {
+    let (context, partitions) = (&seen.context, touched_by(wrote));
+    let has_indexes = Catalog::last_seen(context).ready.len() > 1;
+    if !has_indexes || context.env.store.is_file_system() || seen.timeline.commits().next().is_none() {
+        return Box::pin(async { None });
+    }
+    Box::pin(async move { list_storage(context, Partitions::These(&partitions)).await.ok() })
 }
 
 /// Whether a commit widens one of `columns` so that the rows which it leaves alone have other entries.
@@ -124,7 +147,8 @@ pub(crate) async fn mirror_clean(locked: &mut Locked, clean: &CleanMetadata) -> 
         }
     }
     entries.retain(|name, _| reader.catalog.has(name));
-    let commit = Commit::start_mirror(&reader.inner, time).await?;
+    announce_mirror(&reader.inner, time).await?;
+    let commit = Commit::of_mirror(&reader.inner, time);
     mirror(locked, reader, commit, entries, false).await
 }
 
@@ -218,7 +242,8 @@ async fn derive(
     let context = &locked.context.clone();
     let chosen = Partitions::These(partitions);
     let is_first = locked.timeline.commits().next().is_none();
-    let listed = async { if is_first { Ok(as_listed(metadata)) } else { list_storage(context, chosen).await } };
+    let known = held.listed.clone().or_else(|| is_first.then(|| as_listed(metadata)));
+    let listed = async { if let Some(known) = known { Ok(known) } else { list_storage(context, chosen).await } };
     let groups = async { reader.all_groups().await.and(reader.open_files(&[COLUMN_STATS]).await) };
     let (listed, groups) = join(listed, groups).await;
     let listed = unless_storage_failed(groups).and(listed)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use drawstring_kernel::mirror::may_compact_late;
+use futures::future::join;
 
 use super::encode::Sizes;
 use super::merge::merged_file;
@@ -12,6 +13,7 @@ use crate::context::Context;
 use crate::format::payload::{CompactionOperation, CompactionPlan, Payload, WriteStat};
 use crate::locked::{Locked, Purpose};
 use crate::metadata::inner::{Group, Reader};
+use crate::metadata::unless_storage_failed;
 use crate::timeline::{Action, InstantTime, Timeline};
 
 /// Marks a plan that is requested and completed in one hold of the lock, so that one found pending has died.
@@ -46,7 +48,10 @@ impl Compaction {
 
     pub async fn run_under(&self, locked: &mut Locked) -> Result<()> {
         let (inner, plan) = (&self.reader.inner, self.encode()?);
-        let commit = Commit::start_own(locked, inner, self.time, Action::Compaction, OPERATION, plan).await?;
+        let started = Commit::start_own(locked, inner, self.time, Action::Compaction, OPERATION, plan);
+        let names = Vec::from_iter(self.groups.iter().map(|(partition, _)| partition.as_str()));
+        let (commit, opened) = join(started, self.reader.open_files(&names)).await;
+        let commit = commit.and_then(|commit| unless_storage_failed(opened).map(|_| commit))?;
         let files = self.merge(&commit).await?;
         commit.complete(locked, self.reader.timeline(), files)?;
         locked.apply("that the metadata table was compacted").await

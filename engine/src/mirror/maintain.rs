@@ -14,6 +14,7 @@ use crate::metadata::FOLDER;
 use crate::metadata::catalog::{Catalog, FILES};
 use crate::metadata::inner::{Inner, Reader, is_build};
 use crate::timeline::{Action, Instant, State};
+use crate::view::{Partitions, list_storage};
 
 /// Adds to the change of a rollback that the mirror of its `target` goes.
 pub(crate) async fn roll_back(locked: &mut Locked, target: &Instant) -> Result<()> {
@@ -23,7 +24,13 @@ pub(crate) async fn roll_back(locked: &mut Locked, target: &Instant) -> Result<(
     }
     let inner = Inner::of(&locked.context, &catalog)?;
     let mut timeline = inner.timeline().await?;
-    let Some(own) = timeline.find(target.time, Action::DeltaCommit).cloned() else { return Ok(()) };
+    let Some(own) = timeline.find(target.time, Action::DeltaCommit).cloned() else {
+        // On an object store the logs of a write go beside its pending files, and can land without them.
+        if target.is_write() && !locked.context.env.store.is_file_system() {
+            locked.change.delete(files_of(&inner, &catalog, &[target]).await?);
+        }
+        return Ok(());
+    };
     locked.context.env.mark("metadata-commit-rolled-back");
     locked.change.delete(files_of(&inner, &catalog, &[&own]).await?);
     // The next run of a plan reuses the names of the pending files, so those wait until the plan has ended.
@@ -34,8 +41,10 @@ pub(crate) async fn roll_back(locked: &mut Locked, target: &Instant) -> Result<(
 
 async fn files_of(inner: &Inner, catalog: &Catalog, instants: &[&Instant]) -> Result<Vec<String>> {
     let mut paths = Vec::new();
-    for partition in &catalog.ready {
-        let names = inner.context.env.store.list(partition).await?.files.into_iter().map(|file| file.name);
+    for (partition, listed) in
+        list_storage(&inner.context, Partitions::These(&catalog.ready.iter().cloned().collect())).await?
+    {
+        let names = listed.files.into_iter().map(|file| file.name);
         let is_theirs =
             |name: &String| FileName::parse(name).is_some_and(|name| instants.iter().any(|one| one.time == name.time));
         paths.extend(names.filter(is_theirs).map(|name| format!("{FOLDER}/{partition}/{name}")));

@@ -23,6 +23,6 @@ mod stats;
 
 pub use self::api::{IndexInfo, MetadataIndex};
 pub(crate) use self::build::{check_rebuildable, suspend, suspend_for};
-pub(crate) use self::commit::{build_ahead, mirror_clean, mirror_commit, resume};
+pub(crate) use self::commit::{build_ahead, list_ahead, mirror_clean, mirror_commit, resume};
 pub(crate) use self::held::HeldRows;
 pub(crate) use self::maintain::{after_commit, lets_archive, roll_back};

@@ -26,6 +26,14 @@ async fn announce(inner: &Inner, time: InstantTime, action: Action, state: State
     inner.context.put(&inner.context.timeline_path(&InstantName::pending(time, action, state).to_string()), "").await
 }
 
+/// Starts the deltacommit of the table's instant at `time`, which nothing else can use.
+pub(super) async fn announce_mirror(inner: &Inner, time: InstantTime) -> Result<()> {
+    let [requested, inflight] =
+        [State::Requested, State::Inflight].map(|it| announce(inner, time, Action::DeltaCommit, it));
+    let (requested, inflight) = futures::future::join(requested, inflight).await;
+    requested.and(inflight)
+}
+
 /// A pending instant. Its files are not fenced: they mean nothing without the completed file, which is.
 pub(super) struct Commit {
     pub codec: Arc<Codec>,
@@ -37,12 +45,8 @@ pub(super) struct Commit {
 }
 
 impl Commit {
-    /// Starts the deltacommit of the table's instant at `time`, which nothing else can use.
-    pub(super) async fn start_mirror(inner: &Inner, time: InstantTime) -> Result<Self> {
-        let requested = announce(inner, time, Action::DeltaCommit, State::Requested);
-        let started = Self::after_request(inner, time, Action::DeltaCommit, "UPSERT_PREPPED");
-        let (requested, started) = futures::future::join(requested, started).await;
-        requested.and(started)
+    pub(super) fn of_mirror(inner: &Inner, time: InstantTime) -> Self {
+        Self::unannounced(inner, time, Action::DeltaCommit, "UPSERT_PREPPED")
     }
 
     /// Starts a build or a compaction. The next holder of the lock could choose the same time, so this is fenced.
@@ -57,10 +61,6 @@ impl Commit {
         let name = InstantName::pending(time, action, State::Requested).to_string();
         locked.change.create(join(FOLDER, &inner.context.timeline_path(&name)), plan.into());
         locked.apply(format!("that the metadata table's {action} at {time} was requested")).await?;
-        Self::after_request(inner, time, action, operation).await
-    }
-
-    async fn after_request(inner: &Inner, time: InstantTime, action: Action, operation: &str) -> Result<Self> {
         announce(inner, time, action, State::Inflight).await?;
         Ok(Self::unannounced(inner, time, action, operation))
     }

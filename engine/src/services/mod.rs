@@ -337,10 +337,6 @@ async fn run_planned(context: &Arc<Context>, action: Action) -> Result<Vec<Servi
 
 #[crate::boxed]
 async fn run_new_plan(context: &Arc<Context>, action: Action, cause: Cause) -> Result<Option<ServiceReport>> {
-    if action == Action::Clean {
-        let Some((plan, _)) = schedule(context, action, cause, PlanFor::Planner).await? else { return Ok(None) };
-        return clean::execute(context, &plan).await;
-    }
     let plan_and_claim = async |locked: &mut Locked| {
         let Some((plan, _)) = publish_plan(locked, action, cause, PlanFor::Planner).await? else { return Ok(None) };
         Claim::start(locked, &plan).await.map(Some)

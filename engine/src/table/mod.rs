@@ -1,5 +1,6 @@
 //! The public face of the engine.
 
+mod primed;
 mod query;
 mod write_options;
 
@@ -29,6 +30,7 @@ pub struct Table {
     pub(crate) context: Arc<Context>,
     latest: Arc<Mutex<Arc<Context>>>,
     pub(crate) write_options: Arc<WriteOptions>,
+    pub(crate) primed: primed::Primed,
 }
 
 /// What a completed write, compaction or clustering did.
@@ -128,7 +130,8 @@ impl Table {
 
     pub(crate) fn of(context: Context) -> Self {
         let context = Arc::new(context);
-        Self { latest: Arc::new(Mutex::new(context.clone())), context, write_options: Arc::default() }
+        let (write_options, primed) = Default::default();
+        Self { latest: Arc::new(Mutex::new(context.clone())), context, write_options, primed }
     }
 
     /// The table under the settings that it had when this handle last looked.

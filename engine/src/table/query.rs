@@ -29,6 +29,9 @@ impl Table {
 
     /// As [`Self::schema`], with Arrow's null type for columns that have only held nulls. Those take the first type that comes.
     pub async fn input_schema(&self) -> Result<Option<SchemaRef>> {
+        if let Some(snapshot) = self.primed.peek() {
+            return read::input_schema(&snapshot).await;
+        }
         // A write follows, and then finds what it needs at hand.
         read::input_schema(&Snapshot::prepared(&self.context, &[FILES]).await?).await
     }

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use drawstring_kernel::changes::Transition;
 use drawstring_kernel::failure::{Forfeit, Standing};
 use futures::FutureExt;
-use futures::future::{BoxFuture, Shared, join, join3};
+use futures::future::{BoxFuture, OptionFuture, Shared, join, join3};
 
 use super::conflict::{self, Checks};
 use super::validate::validate;
 use super::{Markers, Output, rollback};
 use crate::context::Context;
 use crate::format::payload::{CommitMetadata, Payload, RequestedReplaceMetadata};
-use crate::locked::{Heartbeat, Locked, PlanFor, Purpose, Release};
+use crate::locked::{Glimpse, Heartbeat, Locked, PlanFor, Purpose, Release};
 use crate::metadata::catalog::FILES;
 use crate::mirror::{HeldRows, hbase};
 use crate::options::Concurrency;
@@ -25,8 +26,15 @@ const TASKS_OF_WIDE_WRITE: usize = 64;
 /// The snapshot that a write reads, and is checked against when it commits.
 #[crate::boxed]
 pub(crate) async fn begin(table: &Table) -> Result<Snapshot> {
+    if let Some(snapshot) = table.primed.take() {
+        return Ok(snapshot);
+    }
     let expected = table.last_seen();
-    let (context, snapshot) = join(table.writable(), Snapshot::prepared(&expected, &[FILES])).await;
+    // A glimpse needs a state of the lock that was seen before it.
+    let lock = &expected.env.lock;
+    let asks = Glimpse::is_possible(&expected) && lock.last_seen().is_none() && !expected.is_yet_to_be_created();
+    let (prepared, glance) = (Snapshot::prepared(&expected, &[FILES]), OptionFuture::from(asks.then(|| lock.glance())));
+    let (context, snapshot, _) = join3(table.writable(), prepared, glance).await;
     let context = context?;
     let snapshot =
         if Arc::ptr_eq(&context, &expected) { snapshot? } else { Snapshot::prepared(&context, &[FILES]).await? };
@@ -44,6 +52,14 @@ pub(crate) struct Committed {
     pub timeline: Timeline,
 }
 
+/// What a write has found out while it was planned.
+#[derive(Default)]
+pub(crate) struct Outlook {
+    /// The tasks that are about to run; 0 if other processes make the files.
+    pub own_tasks: usize,
+    pub glimpse: Option<Glimpse>,
+}
+
 /// A pending write that this process owns. If it is dropped, the write is left for lazy rollback.
 pub(crate) struct Attempt {
     pub output: Arc<Output>,
@@ -53,20 +69,33 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    /// Publishes the instant. `action` is a commit, a deltacommit or a replacecommit. `own_tasks` counts those that
-    /// are about to run, and is 0 if other processes make the files.
-    pub(crate) async fn start(snapshot: &Snapshot, action: Action, own_tasks: usize) -> Result<(Self, Release)> {
+    /// Publishes the instant. `action` is a commit, a deltacommit or a replacecommit. The caller must await
+    /// [`Output::started`] beside the release.
+    pub(crate) async fn start(snapshot: &Snapshot, action: Action, outlook: Outlook) -> Result<(Self, Release)> {
         let context = &snapshot.context;
         context.check_writable()?;
         if context.settings.rolls_back_eagerly() && snapshot.loaded.pending().next().is_some() {
             rollback::failed_writes(context, rollback::Targets::AllPending).await?;
         }
-        let is_wide = own_tasks >= context.env.size(TASKS_OF_WIDE_WRITE, 1);
-        let publish = async |locked: &mut Locked| Self::publish(locked, snapshot, action, is_wide).await;
-        Locked::hold_on(context, Purpose::Write, publish).await
+        let is_wide = outlook.own_tasks >= context.env.size(TASKS_OF_WIDE_WRITE, 1);
+        let publish =
+            |is_held| async move |locked: &mut Locked| Self::publish(locked, snapshot, action, is_wide, is_held).await;
+        if let Some(glimpse) = outlook.glimpse
+            && let Some(result) = Box::pin(Locked::hold_by_deciding(context, glimpse, publish(false))).await
+        {
+            return result;
+        }
+        Locked::hold_on(context, Purpose::Write, publish(true)).await
     }
 
-    async fn publish(locked: &mut Locked, snapshot: &Snapshot, action: Action, is_wide: bool) -> Result<Self> {
+    /// Unless the lock `is_held` already, the time may prove to be another's.
+    async fn publish(
+        locked: &mut Locked,
+        snapshot: &Snapshot,
+        action: Action,
+        is_wide: bool,
+        is_held: bool,
+    ) -> Result<Self> {
         let context = locked.context.clone();
         locked.refuse_during_restore().await?;
         let settings = &context.settings;
@@ -83,10 +112,17 @@ impl Attempt {
             _ => (request_signature(context.config.layout()).to_vec(), Vec::new()),
         };
         let instant = locked.change.request(&mut locked.timeline, time, action, requested.into());
-        let instant = locked.change.start(&mut locked.timeline, &instant, inflight.into());
+        // On an object store the inflight file goes beside the markers, and keeps no other writer waiting.
+        let mut start = Transition::default();
+        let change = if context.env.store.is_file_system() { &mut locked.change } else { &mut start };
+        let instant = change.start(&mut locked.timeline, &instant, inflight.into());
         // Nobody acts on the lack of a heartbeat before having the lock.
-        let published = locked.apply(format!("that the {action} at {time} was requested"));
-        let (heartbeat, published) = join(Heartbeat::start(&context, time), published).await;
+        let (claim, heartbeat) =
+            (format!("that the {action} at {time} was requested"), Heartbeat::start(&context, time));
+        let (heartbeat, published) = match is_held {
+            true => join(heartbeat, locked.apply(claim)).await,
+            false => locked.apply_beside(claim, heartbeat).await?,
+        };
         let heartbeat = heartbeat?;
         if let Err(error) = published {
             // A holder that was overtaken may have chosen the time of its successor, and so share its heartbeat.
@@ -99,10 +135,7 @@ impl Attempt {
             locked.before_release(|locked| Box::pin(crate::mirror::build_ahead(locked)));
         }
         // Writers that yield early would read every list for each of their files.
-        let output = match is_wide && !yields_early {
-            true => Output::with_marker_lists(&context, time),
-            false => Output::new(&context, time, earlier_writes),
-        };
+        let output = Output::of_write(&context, time, earlier_writes, is_wide && !yields_early, start);
         Ok(Self { output, snapshot: snapshot.clone(), instant, heartbeat })
     }
 
@@ -111,7 +144,7 @@ impl Attempt {
         self,
         metadata: CommitMetadata,
         checks: Checks<'_>,
-        held: &HeldRows,
+        held: HeldRows,
     ) -> Result<Committed> {
         match self.try_commit(metadata, checks, held).await {
             Ok(((committed, markers), release)) => {
@@ -136,7 +169,7 @@ impl Attempt {
         &self,
         mut metadata: CommitMetadata,
         checks: Checks<'_>,
-        held: &HeldRows,
+        mut held: HeldRows,
     ) -> Result<((Committed, Markers), Release)> {
         let (Self { snapshot, instant, .. }, context) = (self, &self.output.context);
         let reconciled = self.output.reconcile(&metadata).shared();
@@ -144,9 +177,11 @@ impl Attempt {
             reconciled.clone().await?;
             validate(snapshot, instant, &metadata).await?;
         }
+        let listed = crate::mirror::list_ahead(snapshot, &metadata).shared();
         let complete = async |locked: &mut Locked| {
             check_still_owned(locked, instant, &self.heartbeat, instant.time).await?;
-            conflict::check(locked, snapshot, instant, &mut metadata, checks).await?;
+            let is_alone = conflict::check(locked, snapshot, instant, &mut metadata, checks).await?;
+            held.listed = listed.clone().await.filter(|_| is_alone);
             if !context.options.validators().is_empty() {
                 let now = locked.snapshot().await?;
                 if context.protocol().needs_validating_again(&snapshot.loaded, &now.loaded) {
@@ -154,10 +189,10 @@ impl Attempt {
                     validate(&now, instant, &metadata).await?;
                 }
             }
-            let completion = complete_commit(locked, instant, metadata, held).await?;
+            let completion = complete_commit(locked, instant, metadata, &held).await?;
             Ok(Committed { completion, timeline: locked.timeline.clone() })
         };
-        hold_to_commit(&self.output, reconciled, complete).await
+        join(hold_to_commit(&self.output, reconciled, complete), listed.clone()).await.0
     }
 
     /// Aborts, and returns what to report. No cause is worth a retry if the rollback has waited out the lock.

@@ -71,7 +71,7 @@ impl Claim {
         match locked.apply(claim).await.and(locked.snapshot().await) {
             Ok(mut snapshot) => {
                 snapshot.is_locked = false;
-                let output = Output::new(&context, plan.time, Vec::new());
+                let output = Output::new(&context, plan.time);
                 Ok(Self { instant, output, snapshot, heartbeat })
             }
             Err(error) => {

@@ -98,13 +98,14 @@ pub(crate) fn refuse_if_restored(snapshot: &Snapshot, now: &Timeline) -> Result<
 }
 
 /// Fails if the write must abort. It may change the schema that `metadata` records.
+/// Returns whether no other commit has changed its partitions since its snapshot.
 pub(super) async fn check(
     locked: &mut Locked,
     snapshot: &Snapshot,
     write: &Instant,
     metadata: &mut CommitMetadata,
     checks: Checks<'_>,
-) -> Result<()> {
+) -> Result<bool> {
     let context = locked.context.clone();
     locked.refuse_during_restore().await?;
     refuse_if_restored(snapshot, &locked.timeline)?;
@@ -151,7 +152,10 @@ pub(super) async fn check(
         context.env.mark("clustering-rolled-back-by-write");
         rollback::cancel_plan(locked, &clustering).await?;
     }
-    Ok(())
+    Ok(writes
+        .iter()
+        .chain(&services)
+        .all(|(_, theirs)| footprint(theirs, unit).partitions.is_disjoint(&ours.partitions)))
 }
 
 /// The commits that `snapshot` lacks, and those that completed after `since`.

@@ -11,7 +11,7 @@ pub(crate) mod rollback;
 pub(crate) mod shared_logs;
 mod validate;
 
-pub(crate) use self::attempt::{Attempt, Committed, begin, complete_commit};
+pub(crate) use self::attempt::{Attempt, Committed, Outlook, begin, complete_commit};
 pub(crate) use self::claim::Claim;
 pub(crate) use self::conflict::{CHECKPOINT_PREFIX, Checks, Concurrent, ConcurrentCheck, refuse_if_restored};
 pub(crate) use self::markers::{MARKER_FOLDER, Markers};

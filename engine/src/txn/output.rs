@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use futures::TryFutureExt;
-use futures::future::{BoxFuture, OptionFuture};
+use drawstring_kernel::changes::Transition;
+use futures::future::{BoxFuture, OptionFuture, Shared};
+use futures::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
@@ -12,6 +13,7 @@ use super::Markers;
 use super::marker_lists::MarkerLists;
 use super::markers::{marker_name, marker_path};
 use crate::context::Context;
+use crate::env::lock::Content;
 use crate::env::{Upload, all_to_the_end, join};
 use crate::format::file_name::{FileKind, FileName, LogPlace, PARTITION_METADATA, dated_token, split_path, token_date};
 use crate::format::payload::CommitMetadata;
@@ -45,6 +47,7 @@ pub(crate) struct Output {
     created: Mutex<BTreeMap<String, String>>,
     /// Hudi reads one form of markers for an instant, so these take all or none.
     lists: Option<MarkerLists>,
+    start: Option<Shared<BoxFuture<'static, Result<()>>>>,
 }
 
 /// Java parses each part of a write token as an int.
@@ -59,14 +62,27 @@ impl Ticket {
 }
 
 impl Output {
-    pub(crate) fn new(context: &Arc<Context>, time: InstantTime, earlier_writes: Vec<InstantTime>) -> Arc<Self> {
-        Arc::new(Self::starting_at(context, Ticket::new(context, time, earlier_writes), 0))
+    pub(crate) fn new(context: &Arc<Context>, time: InstantTime) -> Arc<Self> {
+        Arc::new(Self::starting_at(context, Ticket::new(context, time, Vec::new()), 0))
     }
 
-    /// For a write of many files, all of which this process makes.
-    pub(super) fn with_marker_lists(context: &Arc<Context>, time: InstantTime) -> Arc<Self> {
-        let ticket = Ticket::new(context, time, Vec::new());
-        Arc::new(Self { lists: Some(MarkerLists::default()), ..Self::starting_at(context, ticket, 0) })
+    /// For a write, which `start` marks as inflight. `has_lists` is for one of many files, all of which this process makes.
+    pub(super) fn of_write(
+        context: &Arc<Context>,
+        time: InstantTime,
+        earlier_writes: Vec<InstantTime>,
+        has_lists: bool,
+        start: Transition<Content>,
+    ) -> Arc<Self> {
+        let (plain, context) =
+            (Self::starting_at(context, Ticket::new(context, time, earlier_writes), 0), context.clone());
+        let start = Some(async move { context.mark_inflight(&start).await }.boxed().shared());
+        Arc::new(Self { lists: has_lists.then(MarkerLists::default), start, ..plain })
+    }
+
+    /// Ends once the instant is inflight. Hudi rolls back one that is only requested without looking for its files.
+    pub(crate) async fn started(&self) -> Result<()> {
+        OptionFuture::from(self.start.clone()).await.unwrap_or(Ok(()))
     }
 
     /// For one run of a task, outside the process that will commit.
@@ -79,7 +95,17 @@ impl Output {
         // On an object store a task also waits while it reads.
         let permits = if env.store.is_local() { env.parallelism() } else { env.overlapping_tasks() };
         let (context, cores) = (context.clone(), Arc::new(Semaphore::new(permits)));
-        Self { context, time: ticket.time, cores, ticket, first_run, known_partitions, created, lists: None }
+        Self {
+            context,
+            time: ticket.time,
+            cores,
+            ticket,
+            first_run,
+            known_partitions,
+            created,
+            lists: None,
+            start: None,
+        }
     }
 
     /// Runs a task whose driver may have given up on it. If the instant ends meanwhile, no commit can name its files.
@@ -148,7 +174,7 @@ impl Output {
         let (announced, is_marked) = futures::future::join(announce, self.ensure_partition(partition)).await;
         announced?;
         self.created().insert(path.clone(), marker);
-        is_marked?;
+        is_marked.and(self.started().await)?;
         self.context.upload(&path).await
     }
 

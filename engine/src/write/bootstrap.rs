@@ -132,7 +132,7 @@ impl Bootstrap {
         }
         context.finish_creation().await?;
         let (output, layout) =
-            (Output::new(context, InstantTime::of(SKELETON_TIME), Vec::new()), FileLayout::new(context, NO_COLUMNS)?);
+            (Output::new(context, InstantTime::of(SKELETON_TIME)), FileLayout::new(context, NO_COLUMNS)?);
         let write = |(task, (file, partition))| {
             self.skeleton(TaskOutput::new(&output, &layout, task, 0), task, file, partition)
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use futures::future::{OptionFuture, join};
+use futures::future::{OptionFuture, join, join4};
 
 use super::last_checks::LastChecks;
 use super::net_changes::{group_of, in_place_of};
@@ -24,12 +24,13 @@ use crate::files::{FileLayout, TaskOutput};
 use crate::format::payload::NO_PREVIOUS_COMMIT;
 use crate::format::payload::{CommitMetadata, WriteStat};
 use crate::keys::check_partition_path;
+use crate::locked::Glimpse;
 use crate::mirror::HeldRows;
 use crate::options::Concurrency;
 use crate::read::SliceReader;
 use crate::spool::{Chunk, Spool};
 use crate::timeline::{Action, GroupId, InstantTime};
-use crate::txn::{Attempt, Checks, Committed, Output};
+use crate::txn::{Attempt, Checks, Committed, Outlook, Output};
 use crate::view::{FileSlice, Partitions, SchemaNotes, Snapshot};
 
 pub(super) struct PendingWrite {
@@ -62,7 +63,7 @@ impl PendingWrite {
         let schema = FoundSchema::load(snapshot).await?;
         let action = action_of(&snapshot.context, Operation::Upsert);
         let record = async |write: &mut Self| write.record_schema(&schema, None, schema.notes()).await;
-        Self::start(snapshot, action, Operation::Upsert.hudi_name(), 0, record).await
+        Self::start(snapshot, action, Operation::Upsert.hudi_name(), Outlook::default(), record).await
     }
 
     /// Starts the instant. All that can be refused is refused before. Runs its tasks too, unless the rows were `routed`
@@ -78,8 +79,9 @@ impl PendingWrite {
         let context = &snapshot.context;
         let (avro, layout) = schema.layout_for(snapshot, staged.schema.as_ref()).await?;
         let (has_rows, retypes) = (routed.is_none(), schema.is_retyped_by(staged.schema.as_ref()));
-        let glance = OptionFuture::from((!context.is_yet_to_be_created()).then(|| context.env.lock.glance()));
-        let Plan { tasks, replaced } = join(glance, plan(snapshot, &staged, &layout, routed, retypes)).await.1?;
+        let glimpse = OptionFuture::from((!context.is_yet_to_be_created()).then(|| Glimpse::take(context)));
+        let (glimpse, plan) = join(glimpse, plan(snapshot, &staged, &layout, routed, retypes)).await;
+        let Plan { tasks, replaced } = plan?;
         let changes_no_rows = tasks.is_empty() && replaced.values().all(Vec::is_empty);
         let deletes = late::deletes(context, &staged)?;
         let must_commit =
@@ -99,9 +101,8 @@ impl PendingWrite {
             }
             Ok(())
         };
-        let own_tasks = if has_rows { tasks.len() } else { 0 };
-        let write =
-            Self::start(snapshot, action_of(context, operation), operation.hudi_name(), own_tasks, fill).await?;
+        let outlook = Outlook { own_tasks: if has_rows { tasks.len() } else { 0 }, glimpse: glimpse.flatten() };
+        let write = Self::start(snapshot, action_of(context, operation), operation.hudi_name(), outlook, fill).await?;
         // No row has met a clause of its merge.
         if has_rows && !must_commit && !tasks.is_empty() && write.metadata.write_stats().next().is_none() {
             write.abort().await;
@@ -138,8 +139,14 @@ impl PendingWrite {
             write.accept(written);
             Ok(())
         };
-        Self::start(snapshot, action_of(&snapshot.context, Operation::Upsert), Operation::Upsert.hudi_name(), 0, fill)
-            .await
+        Self::start(
+            snapshot,
+            action_of(&snapshot.context, Operation::Upsert),
+            Operation::Upsert.hudi_name(),
+            Outlook::default(),
+            fill,
+        )
+        .await
     }
 
     /// The table as the writes so far would leave it.
@@ -295,7 +302,7 @@ impl PendingWrite {
             write.metadata.partition_to_replace_file_ids = replaced;
             write.record_schema(&schema, None, schema.notes()).await
         };
-        Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION", 0, fill).await.map(Some)
+        Self::start(snapshot, Action::ReplaceCommit, "DELETE_PARTITION", Outlook::default(), fill).await.map(Some)
     }
 
     /// Publishes the instant and lets `fill` store its files. If that fails, the write is aborted.
@@ -303,16 +310,19 @@ impl PendingWrite {
         snapshot: &Snapshot,
         action: Action,
         operation: &str,
-        own_tasks: usize,
+        outlook: Outlook,
         fill: impl AsyncFnOnce(&mut Self) -> Result<()>,
     ) -> Result<Self> {
-        let (attempt, release) = Attempt::start(snapshot, action, own_tasks).await?;
+        let (attempt, release) = Attempt::start(snapshot, action, outlook).await?;
         let (snapshot, time) = (snapshot.clone(), attempt.output.time);
         let metadata = CommitMetadata { operation_type: Some(operation.to_owned()), ..CommitMetadata::default() };
         let last_checks = LastChecks::new(snapshot, time);
         let mut write =
             Self { attempt, metadata, last_checks, counts: Commit::default(), tasks: 0, starts_anew: false };
-        let ((), Err(error)) = join(release, fill(&mut write)).await else { return Ok(write) };
+        let (output, seen) = (write.output().clone(), write.last_checks.snapshot.clone());
+        let (started, (), filled, ()) =
+            join4(output.started(), release, fill(&mut write), seen.fetch_statistics()).await;
+        let Err(error) = started.and(filled) else { return Ok(write) };
         Err(Box::pin(write.attempt.abort_for(error)).await)
     }
 
@@ -354,7 +364,7 @@ impl PendingWrite {
             _ => HeldRows { starts_anew, ..HeldRows::default() },
         };
         let Committed { completion, timeline } =
-            attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, &held).await?;
+            attempt.commit(metadata, Checks { unchanged_since, extra: &last_checks }, held).await?;
         commit.completion = completion.into();
         if last_checks.with_ids.is_some()
             && let Err(error) = prune_history_files(context, last_checks.time).await
@@ -368,7 +378,7 @@ impl PendingWrite {
         }
         // The services need the memory that the rows have.
         let seen = last_checks.snapshot.loaded.clone();
-        drop((held, last_checks));
+        drop(last_checks);
         Ok(Commit { warnings: crate::services::after_commit(context, &seen, timeline).await, ..commit })
     }
 

@@ -33,6 +33,12 @@ impl Table {
         Transaction::on(self, txn::begin(self).await?).await
     }
 
+    /// A handle whose next write may begin on the table as it is now, for a caller that needs its columns first.
+    #[doc(hidden)]
+    pub async fn primed(&self) -> Result<Self> {
+        Ok(self.primed_with(txn::begin(self).await?))
+    }
+
     /// The last version that the application `id` has [committed](WriteOptions::app_version).
     pub async fn app_version(&self, id: &str) -> Result<Option<u64>> {
         Ok(application(&Snapshot::latest(&self.context).await?, id).await?.1)

@@ -37,14 +37,20 @@ impl Gone {
     }
 
     pub fn has(&self, path: &str, timeline: &Timeline) -> bool {
-        let Some(Kind::Instant(file)) = self.files.contains(path).then(|| path::kind(path)) else { return false };
+        // A write marks itself inflight outside the lock, so that file can be late without having been there.
+        let may_be_gone = self.files.contains(path) || (path.ends_with(".inflight") && !self.instants.is_empty());
+        let Some(Kind::Instant(file)) = may_be_gone.then(|| path::kind(path)) else { return false };
+        let is_write = matches!(file.action, "commit" | "deltacommit" | "replacecommit");
+        if !self.files.contains(path) && !(is_write && self.instants.contains(&file.requested)) {
+            return false;
+        }
         let is_rolled_back = timeline.rollbacks_of(file.requested).next().is_some();
         match (file.state, file.action) {
             (State::Completed(_), _) => true,
             // It is made again under the same name, unless its commit has been undone.
             (State::Inflight, "savepoint") => timeline.commits().all(|commit| commit.requested != file.requested),
             // A write that was rolled back is pending again, with no owner, until the next rollback.
-            (_, "commit" | "deltacommit" | "replacecommit") if is_rolled_back => false,
+            _ if is_write && is_rolled_back => false,
             // A plan runs again under the same inflight name.
             (state, _) => state == State::Requested || self.instants.contains(&file.requested),
         }

@@ -141,7 +141,8 @@ impl Client {
             }),
             _ => Box::new(OsLock(process.clone())),
         };
-        let lock = Arc::new(Watched { lock, process: process.clone() });
+        let lock =
+            Arc::new(Watched { lock, process: process.clone(), acquires_by_deciding: setup.acquires_by_deciding });
         let options: Options = settings(setup).into_iter().collect();
         let later_options = match is_hudi {
             true => options.clone(),

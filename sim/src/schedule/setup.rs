@@ -53,6 +53,9 @@ pub struct Setup {
     /// Whether the table is made as Hudi makes it, with no settings. Our actors are then given all but its zone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stores_nothing: bool,
+    /// Whether a write may take the lease by the put that decides its request, as it does unless another lock comes first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub acquires_by_deciding: bool,
 }
 
 /// A process, or the one that takes its place when it dies.
@@ -207,6 +210,7 @@ impl Setup {
             has_tiny_sizes: false,
             reopens: false,
             stores_nothing: false,
+            acquires_by_deciding: false,
         }
     }
 

@@ -111,7 +111,7 @@ impl Shrinker {
     }
 
     fn simplify_setup(&mut self) {
-        let edits: [fn(&mut Schedule); 20] = [
+        let edits: [fn(&mut Schedule); 21] = [
             |schedule| schedule.setup.stores_nothing = false,
             |schedule| schedule.setup.has_tiny_sizes = false,
             |schedule| schedule.setup.content = <_>::default(),
@@ -124,6 +124,7 @@ impl Shrinker {
             |schedule| schedule.setup.content.is_declared = false,
             |schedule| _ = schedule.setup.content.columns.pop(),
             |schedule| schedule.setup.reopens = false,
+            |schedule| schedule.setup.acquires_by_deciding = false,
             |schedule| schedule.setup.page_size = None,
             |schedule| schedule.setup.actors.iter_mut().for_each(|actor| actor.skew_ms = 0),
             |schedule| schedule.setup.keys = Keys::Simple,

@@ -170,6 +170,7 @@ fn with_options(rng: &mut Rng, isolation: Isolation) -> Setup {
         has_tiny_sizes: rng.bool(),
         reopens: chance(rng, 0.15),
         stores_nothing: false,
+        acquires_by_deciding: chance(rng, 0.8),
         options,
         hive_style: chance(rng, 0.2),
         parallelism: weighted(rng, &[(3, 1), (1, 2)]),

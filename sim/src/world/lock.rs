@@ -41,6 +41,13 @@ impl Drop for OsHold {
 pub(crate) struct Watched {
     pub lock: Box<dyn TableLock>,
     pub process: Process,
+    pub acquires_by_deciding: bool,
+}
+
+impl Watched {
+    fn begin_turn(&self) -> Turn {
+        Turn { number: self.process.begin_turn(), process: self.process.clone() }
+    }
 }
 
 #[async_trait]
@@ -52,7 +59,7 @@ impl TableLock for Watched {
             self.process.note_lock_timeout();
         }
         let hold = hold?;
-        let turn = Turn { number: self.process.begin_turn(), process: self.process.clone() };
+        let turn = self.begin_turn();
         if hold.unfinished().await.is_none() {
             self.process.enter(turn.number);
         }
@@ -65,6 +72,18 @@ impl TableLock for Watched {
 
     fn last_seen(&self) -> Option<String> {
         self.lock.last_seen()
+    }
+
+    fn can_acquire_by_deciding(&self) -> bool {
+        self.acquires_by_deciding && self.lock.can_acquire_by_deciding()
+    }
+
+    async fn acquire_by_deciding(&self, seen: &str, record: &Record) -> Result<Option<Box<dyn LockHold>>> {
+        self.process.note_asking_for_lock();
+        let Some(hold) = self.lock.acquire_by_deciding(seen, record).await? else { return Ok(None) };
+        let turn = self.begin_turn();
+        self.process.enter(turn.number);
+        Ok(Some(Box::new(WatchedHold { hold, turn })))
     }
 }
 

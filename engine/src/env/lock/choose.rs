@@ -13,7 +13,7 @@ use super::in_process::InProcessLock;
 use super::os_file::OsFileLock;
 use super::probed::ProbedLease;
 use super::stopping::Busy;
-use super::{LeaseLock, LeaseTerms, LockHold, TableLock};
+use super::{LeaseLock, LeaseTerms, LockHold, Record, TableLock};
 use crate::env::location::Location;
 use crate::env::{Runtime, Store};
 use crate::options::{LockProvider, Settings};
@@ -73,6 +73,15 @@ impl TableLock for ChosenLock {
 
     fn last_seen(&self) -> Option<String> {
         self.lock.as_ref().ok()?.last_seen()
+    }
+
+    fn can_acquire_by_deciding(&self) -> bool {
+        self.lock.as_ref().is_ok_and(|lock| lock.can_acquire_by_deciding())
+    }
+
+    async fn acquire_by_deciding(&self, seen: &str, record: &Record) -> Result<Option<Box<dyn LockHold>>> {
+        let hold = self.lock.clone()?.acquire_by_deciding(seen, record).await?;
+        Ok(hold.map(|inner| Box::new(BothHolds { inner, outer: Box::new(Busy::now()) }) as _))
     }
 
     fn for_options(&self, options: &Options) -> Option<Arc<dyn TableLock>> {

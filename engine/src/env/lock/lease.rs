@@ -142,7 +142,11 @@ impl LeaseLock {
                 false => self.runtime.mark("silent-lease-taken-early"),
             }
         }
-        let mut lease = Lease::taken(old, owner.to_owned());
+        self.take(Lease::taken(old, owner.to_owned()), version).await
+    }
+
+    /// Puts a new holder's `lease` in the place of `version`.
+    async fn take(&self, mut lease: Lease, version: Option<String>) -> Result<Option<LeaseHold>> {
         (lease.valid_until, lease.silence_ms) = (self.valid_until(), self.terms.silence_ms(lease.decided.as_ref()));
         let swap = self.swap(&lease, version.clone().map_or(PutMode::Create, PutMode::Replace)).await?;
         let Swap::Done(ours) = swap else { return Ok(None) };
@@ -180,6 +184,21 @@ impl TableLock for LeaseLock {
 
     fn last_seen(&self) -> Option<String> {
         self.free().clone().map(|found| found.unzip().1.unwrap_or_default())
+    }
+
+    fn can_acquire_by_deciding(&self) -> bool {
+        true
+    }
+
+    async fn acquire_by_deciding(&self, seen: &str, record: &Record) -> Result<Option<Box<dyn LockHold>>> {
+        let _busy = Busy::begin().await;
+        let is_as_seen = |found: &mut Found| found.as_ref().map_or("", |(_, version)| version) == seen;
+        let Some((old, version)) = self.free().take_if(is_as_seen).map(Option::unzip) else { return Ok(None) };
+        let mut lease = Lease::taken(old, random_uuid(self.runtime.as_ref()).to_string());
+        if !lease.decide(record.clone()) {
+            return Ok(None);
+        }
+        Ok(self.take(lease, version).await?.map(|hold| Box::new(hold) as _))
     }
 }
 

@@ -49,6 +49,16 @@ pub trait TableLock: Send + Sync {
         None
     }
 
+    fn can_acquire_by_deciding(&self) -> bool {
+        false
+    }
+
+    /// Takes the lock and records a change by one request, if the lock is still in the state `seen`. After `None` the
+    /// change may yet have been recorded, so it must be one that does no harm then.
+    async fn acquire_by_deciding(&self, _seen: &str, _record: &Record) -> Result<Option<Box<dyn LockHold>>> {
+        Ok(None)
+    }
+
     /// The lock that `options` choose for the same table. `None` if this one does not depend on options.
     fn for_options(&self, _options: &Options) -> Option<Arc<dyn TableLock>> {
         None

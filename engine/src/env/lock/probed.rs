@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
-use super::{LeaseLock, LockHold, TableLock};
+use super::{LeaseLock, LockHold, Record, TableLock};
 use crate::env::{PutMode, Store, StoreError};
 use crate::{Error, Result};
 
@@ -48,8 +48,10 @@ impl ProbedLease {
     }
 
     async fn probe(&self) -> Result<bool> {
-        let keeps_a_file = self.is_refused(PutMode::Create).await? || self.is_refused(PutMode::Create).await?;
-        Ok(keeps_a_file && self.is_refused(PutMode::Replace(NO_FILES_VERSION.into())).await?)
+        let replace = || self.is_refused(PutMode::Replace(NO_FILES_VERSION.into()));
+        let (creation, replacement) = futures::future::join(self.is_refused(PutMode::Create), replace()).await;
+        // The first time, the replacement may not have found the file.
+        if creation? { replacement } else { Ok(self.is_refused(PutMode::Create).await? && replace().await?) }
     }
 }
 
@@ -72,6 +74,17 @@ impl TableLock for ProbedLease {
 
     fn last_seen(&self) -> Option<String> {
         self.lease.last_seen()
+    }
+
+    fn can_acquire_by_deciding(&self) -> bool {
+        self.honours_conditions.get() != Some(&false)
+    }
+
+    async fn acquire_by_deciding(&self, seen: &str, record: &Record) -> Result<Option<Box<dyn LockHold>>> {
+        match self.honours_conditions.get() {
+            Some(true) => self.lease.acquire_by_deciding(seen, record).await,
+            _ => Ok(None),
+        }
     }
 }
 

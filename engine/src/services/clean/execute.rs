@@ -1,6 +1,7 @@
 //! Carrying out a clean plan. Deleting is repeatable, so any number of processes may do it at once.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use crate::Result;
@@ -8,26 +9,44 @@ use crate::context::Context;
 use crate::env::join;
 use crate::format::file_name::{FileName, PARTITION_METADATA};
 use crate::format::payload::{CleanMetadata, CleanPartitionMetadata, CleanerPlan, Payload};
-use crate::locked::{Locked, Purpose};
-use crate::services::ServiceReport;
-use crate::timeline::{Instant, Timeline, cleaned_files};
+use crate::locked::{Locked, PlanFor, Purpose};
+use crate::services::{Cause, ServiceReport, publish_plan};
+use crate::timeline::{Action, Instant, Timeline, cleaned_files};
+
+/// So many files are deleted in one round trip, which takes less than to give the lock up and take it again.
+const FEW_FILES: usize = 100;
+
+#[crate::boxed]
+pub(super) async fn run_new_plan(context: &Arc<Context>, cause: Cause) -> Result<Option<ServiceReport>> {
+    let begin = async |locked: &mut Locked| {
+        let Some((clean, files)) = publish_plan(locked, Action::Clean, cause, PlanFor::Planner).await? else {
+            return Ok(ControlFlow::Break(None));
+        };
+        if context.env.store.is_file_system() || files.len() > context.env.size(FEW_FILES, 1) {
+            return Ok(ControlFlow::Continue(clean));
+        }
+        let plan = context.plan::<CleanerPlan>(&clean).await?;
+        Box::pin(finish(locked, &clean, plan.as_deref(), files)).await.map(ControlFlow::Break)
+    };
+    match Locked::hold(context, Purpose::Begin, begin).await? {
+        ControlFlow::Break(report) => Ok(report),
+        ControlFlow::Continue(clean) => execute(context, &clean).await,
+    }
+}
 
 pub(in crate::services) async fn execute(context: &Arc<Context>, clean: &Instant) -> Result<Option<ServiceReport>> {
     let plan = context.plan::<CleanerPlan>(clean).await?;
-    let mut files: Vec<_> = plan.iter().flat_map(|plan| data_files(plan)).collect();
-    context.delete_all(files.clone()).await?;
-    let finish = async |locked: &mut Locked| finish(locked, clean, plan.as_deref(), &mut files).await;
-    let completed = Locked::hold(context, Purpose::Begin, finish).await?;
-    files.sort_unstable();
-    Ok(completed.map(|done| ServiceReport::of(done.time, done.completion, files)))
+    context.delete_all(Vec::from_iter(plan.iter().flat_map(|plan| data_files(plan)))).await?;
+    Locked::hold(context, Purpose::Begin, async |locked| finish(locked, clean, plan.as_deref(), Vec::new()).await).await
 }
 
+/// `left` are the files of the plan that have yet to be deleted.
 async fn finish(
     locked: &mut Locked,
     clean: &Instant,
     plan: Option<&CleanerPlan>,
-    deleted: &mut Vec<String>,
-) -> Result<Option<Instant>> {
+    left: Vec<String>,
+) -> Result<Option<ServiceReport>> {
     locked.refuse_during_restore().await?;
     let Some(clean) = locked.timeline.still_pending(clean) else { return Ok(None) };
     let Some(plan) = plan else { return locked.discard_empty_plan(&clean).await.map(|()| None) };
@@ -46,6 +65,7 @@ async fn finish(
         entry.delete_path_patterns.push(name.to_owned());
         entry.success_delete_files.push(name.to_owned());
     }
+    let mut deleted = Vec::from_iter(data_files(plan));
     for partition in partitions_to_unmark(&locked.context, &locked.timeline, plan) {
         if let Some(marks) = marks_if_emptied(&locked.context, partition, &BTreeSet::new()).await? {
             locked.context.env.mark("dropped-partition-removed");
@@ -55,10 +75,13 @@ async fn finish(
             deleted.extend(marks);
         }
     }
-    let mirrored = Box::pin(crate::mirror::mirror_clean(locked, &metadata)).await?;
+    let (context, mirrored) = (locked.context.clone(), Box::pin(crate::mirror::mirror_clean(locked, &metadata)));
+    let (gone, mirrored) = futures::future::join(context.delete_all(left), mirrored).await;
+    let mirrored = gone.and(mirrored)?;
     let completed = locked.complete(&clean, metadata.encode()?).await?;
     crate::mirror::after_commit(locked, mirrored).await;
-    Ok(Some(completed))
+    deleted.sort_unstable();
+    Ok(Some(ServiceReport::of(completed.time, completed.completion, deleted)))
 }
 
 fn partition_entry<'a>(

@@ -13,7 +13,7 @@ use futures::future::join;
 pub(super) use self::execute::execute;
 pub(super) use self::plan::{hours_ago, plan};
 use self::sweep::Litter;
-use super::{Cause, ServiceReport, archive, execute_pending, roll_back, run_new_plan, texts};
+use super::{Cause, ServiceReport, archive, execute_pending, roll_back, texts};
 use crate::Result;
 use crate::context::Context;
 use crate::format::payload::{CleanerPlan, Payload};
@@ -61,7 +61,7 @@ pub(super) async fn run(snapshot: &Snapshot, cause: Cause) -> Result<Vec<Service
         reports.extend(roll_back(context, Targets::Expired, cause).await?);
         reports.extend(execute_pending(context, &context.active_timeline().await?, Action::Clean, cause).await?);
     }
-    let clean = run_new_plan(context, Action::Clean, cause);
+    let clean = execute::run_new_plan(context, cause);
     let sweep = Box::pin(async {
         match is_thorough(snapshot, cause) {
             true => Litter::find(&Snapshot::latest(context).await?, cause, &[]).await?.delete(context).await,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drawstring_kernel::services::{Retention, Window, doomed_files};
+use futures::future::try_join;
 
 use super::is_thorough;
 use super::reach::Reach;
@@ -68,11 +69,11 @@ struct Kept {
 }
 
 impl Kept {
-    async fn of(snapshot: &Snapshot) -> Result<Self> {
+    async fn of(snapshot: &Snapshot, boundary: Option<&Instant>) -> Result<Self> {
         let (context, timeline) = (&snapshot.context, &snapshot.timeline);
         let mut kept = Self { boundary: None, savepoints: Vec::new(), spared: BTreeSet::new() };
         // Readers go by the last clean's boundary alone, so it must not move back.
-        if let Some(commit) = boundary(snapshot) {
+        if let Some(commit) = boundary {
             kept.boundary = Some(commit.time).max(snapshot.clean_boundary().await?);
         }
         for instant in timeline.all() {
@@ -119,14 +120,17 @@ pub(in crate::services) async fn plan(
     if !context.has_retention() {
         return Ok(None);
     }
-    let kept = Kept::of(snapshot).await?;
-    if kept.boundary.is_none() && context.settings.clean_policy != CleanPolicy::FileVersions {
+    let boundary = boundary(snapshot);
+    if boundary.is_none() && context.settings.clean_policy != CleanPolicy::FileVersions {
         return Ok(None);
     }
-    let mut view = match is_thorough(snapshot, cause) {
-        true => snapshot.checked_view(Reach::of(snapshot, cause, &[]).await?.partitions()).await?,
-        false => snapshot.checked_view(Partitions::These(&recently_superseded(snapshot).await?)).await?,
+    let view = async {
+        match is_thorough(snapshot, cause) {
+            true => snapshot.checked_view(Reach::of(snapshot, cause, &[]).await?.partitions()).await,
+            false => snapshot.checked_view(Partitions::These(&recently_superseded(snapshot).await?)).await,
+        }
     };
+    let (kept, mut view) = try_join(Kept::of(snapshot, boundary), view).await?;
     view.others.retain(|file| !gone.contains(&file.path()));
     let files = kept.doomed(context, &view);
     if files.is_empty() {

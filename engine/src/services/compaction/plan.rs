@@ -40,10 +40,12 @@ pub(in crate::services) async fn is_due(snapshot: &Snapshot, action: Action) -> 
         return Ok(false);
     }
     // A table that only takes inserts has no logs, and is not listed after every commit to learn that.
-    let plan = if let Some(last) = last { context.plan::<CompactionPlan>(last).await? } else { None };
-    let left_undone = plan.is_some_and(|plan| !plan.missing_schedule_partitions.is_empty());
     let metadata = context.commit_metadata_of(&writes).await?;
-    Ok(left_undone || metadata.iter().flat_map(|write| write.write_stats()).any(|stat| stat.path.contains(".log.")))
+    if metadata.iter().flat_map(|write| write.write_stats()).any(|stat| stat.path.contains(".log.")) {
+        return Ok(true);
+    }
+    let plan = if let Some(last) = last { context.plan::<CompactionPlan>(last).await? } else { None };
+    Ok(plan.is_some_and(|plan| !plan.missing_schedule_partitions.is_empty()))
 }
 
 pub(in crate::services) async fn plan(
