@@ -20,6 +20,8 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::sums::with_checked_sums;
+
 /// The functions that give one of their arguments.
 const CHOICES: [&str; 5] = ["coalesce", "nvl", "nullif", "greatest", "least"];
 /// A double keeps any number of so many digits.
@@ -67,7 +69,7 @@ impl AnalyzerRule for Exactness {
                 let name = names.save(&expr);
                 Ok(Transformed::yes(name.restore(exact(expr, &schema)?)))
             })?;
-            rewritten.map_data(LogicalPlan::recompute_schema)
+            rewritten.map_data(|plan| with_checked_sums(plan.recompute_schema()?))
         };
         Ok(plan.transform_up_with_subqueries(rewrite)?.data)
     }
@@ -152,13 +154,23 @@ fn with_agreed_times(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         return Ok(expr);
     };
     with_operands(expr, |operand| match operand.get_type(schema) {
-        _ if operand.any_column_refs() => operand,
+        _ if operand.any_column_refs() || names_nanoseconds(&operand) => operand,
         Ok(DataType::Timestamp(TimeUnit::Nanosecond, own)) => {
             cast(without_nanoseconds(operand), DataType::Timestamp(TimeUnit::Microsecond, own))
         }
         Ok(text) if text.is_string() => cast(operand, DataType::Timestamp(TimeUnit::Microsecond, zone.clone())),
         _ => operand,
     })
+}
+
+/// Whether a text in it has a fraction that microseconds would cut.
+fn names_nanoseconds(expr: &Expr) -> bool {
+    let is_finer = |text: &str| {
+        let fraction = text.split_once('.').unwrap_or_default().1;
+        fraction.bytes().take_while(u8::is_ascii_digit).skip(6).any(|digit| digit != b'0')
+    };
+    expr.exists(|part| Ok(part.as_literal().and_then(ScalarValue::try_as_str).flatten().is_some_and(is_finer)))
+        .unwrap_or(false)
 }
 
 /// What `TIMESTAMP '…'` or a cast was given.

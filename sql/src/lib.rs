@@ -15,6 +15,7 @@ mod scope;
 mod session;
 mod sink;
 mod subqueries;
+mod sums;
 mod target;
 mod time_travel;
 mod transform;

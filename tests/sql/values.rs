@@ -21,7 +21,9 @@ async fn with_column(kind: &str) -> (TempDir, Session) {
 async fn expect(session: &Session, steps: &[(&str, &str)]) {
     for (sql, expected) in steps {
         let got = run(session, sql).await.map_or_else(|error| format!("error: {error}"), |lines| lines.join(", "));
-        let is_right = expected.strip_prefix("error: ").map_or(got == *expected, |words| got.contains(words));
+        let is_right = expected
+            .strip_prefix("error: ")
+            .map_or(got == *expected, |words| got.starts_with("error: ") && got.contains(words));
         assert!(is_right, "{sql}: {got}");
     }
 }
@@ -111,4 +113,33 @@ async fn a_column_without_a_type_takes_that_of_its_first_value() {
         table.write(Operation::Upsert, futures::stream::iter([Ok(rows)])).await.unwrap();
         expect(&Session::new().table("t", table), &[(sql, "1"), ("SELECT arrow_typeof(x), x FROM t", "Int64 1")]).await;
     }
+}
+
+#[tokio::test]
+async fn a_constant_time_keeps_its_nanoseconds() {
+    let (_folder, session) = with_column(r#"{"type": "long", "logicalType": "timestamp-micros"}"#).await;
+    let steps = [
+        ("INSERT INTO t VALUES (1, TIMESTAMP '2024-01-01 00:00:00.000001')", "1"),
+        ("SELECT id FROM t WHERE x < TIMESTAMP '2024-01-01 00:00:00.0000015'", "1"),
+        ("SELECT id FROM t WHERE x < '2024-01-01 00:00:00.0000015'", "1"),
+        ("SELECT id FROM t WHERE x = TIMESTAMP '2024-01-01 00:00:00.000001000'", "1"),
+        ("SELECT count(*) FROM t WHERE x = TIMESTAMP '2024-01-01 00:00:00.0000015'", "0"),
+        ("SELECT count(*) FROM t WHERE x >= '2024-01-01 00:00:00.0000015'", "0"),
+    ];
+    expect(&session, &steps).await;
+}
+
+#[tokio::test]
+async fn a_sum_of_integers_is_right_or_fails() {
+    let (_folder, session) = with_column(r#""long""#).await;
+    let steps = [
+        ("INSERT INTO t VALUES (1, 9223372036854775807), (2, 1), (3, -5)", "3"),
+        ("SELECT sum(x), arrow_typeof(sum(x)), sum(DISTINCT id) FROM t", "9223372036854775803 Int64 6"),
+        ("SELECT sum(x) FROM t WHERE id < 3", "error: out of range"),
+        ("SELECT id > 1, sum(x) FROM t GROUP BY ROLLUP (id > 1) HAVING sum(x) < 0", "true -4"),
+        ("SELECT sum(x) OVER (ORDER BY id) FROM t", "error: out of range"),
+        ("SELECT sum(x) OVER (ORDER BY id DESC) FROM t", "-4, -5, 9223372036854775803"),
+        ("SELECT id FROM t AS a WHERE x = (SELECT sum(x) FROM t WHERE id = a.id AND id > 1)", "2, 3"),
+    ];
+    expect(&session, &steps).await;
 }
