@@ -273,9 +273,10 @@ pub(crate) async fn complete_commit(
     if let Some(sign) = locked.context.overlap_sign(&locked.timeline, instant) {
         locked.context.put(sign, "").await?;
     }
-    let hiding = super::outer_folders::marks_that_hide(&locked.context, instant.time, &metadata).await?;
-    let mirrored = crate::mirror::mirror_commit(locked, instant, &metadata, held).await?;
     let context = locked.context.clone();
+    let hiding = super::outer_folders::marks_that_hide(&context, instant.time, &metadata);
+    let (hiding, mirrored) = join(hiding, crate::mirror::mirror_commit(locked, instant, &metadata, held)).await;
+    let (hiding, mirrored) = (hiding?, mirrored?);
     let completion = locked.take_time(|now| context.protocol().completion_time(now));
     locked.change.then(Sign::of_straddle(&locked.timeline, &instant.completed_at(completion)).map(Sign::creation));
     // In the same change: once this has committed, nothing can be written to those partitions.

@@ -54,7 +54,7 @@ pub(super) async fn marks_that_hide(
     time: InstantTime,
     wrote: &CommitMetadata,
 ) -> Result<Vec<String>> {
-    // A group's first log names its own commit.
+    // A log that names its own commit may be its group's first.
     let opens_group = |previous: &str| previous == NO_PREVIOUS_COMMIT || InstantTime::parse(previous) == Some(time);
     let new = wrote.write_stats().filter(|stat| opens_group(&stat.prev_commit));
     let partitions = Vec::from_iter(new.map(|stat| stat.partition_path.as_str()));
