@@ -3,6 +3,7 @@
 mod commands;
 mod conform;
 mod failure;
+mod memory;
 mod output;
 mod signals;
 mod terminal;

@@ -29,7 +29,10 @@ pub fn parse_options(pairs: &[String]) -> Result<Options> {
 impl TableArgs {
     pub fn options(&self) -> Result<Options> {
         let with_default = |options: Options, (key, value): &(&str, &str)| options.unless_stored(*key, value);
-        Ok(self.defaults.iter().fold(parse_options(&self.set)?, with_default))
+        let options = self.defaults.iter().fold(parse_options(&self.set)?, with_default);
+        // Opening the table reports an option that is wrong.
+        options.memory_budget().into_iter().for_each(crate::memory::trim_above);
+        Ok(options)
     }
 
     /// Those that say how to reach the store.

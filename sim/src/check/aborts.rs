@@ -69,7 +69,8 @@ impl Judge {
             return Ok(());
         }
         let failure = self.unexplained(format!("{} failed in {}", self.name(actor), call.operation), call, error);
-        let is_named = |path: &String| matches!(path::kind(path), Kind::Data(it) if error.to_string().contains(it.file_id));
+        let is_named =
+            |path: &String| matches!(path::kind(path), Kind::Data(it) if error.to_string().contains(it.file_id));
         // The stray file of a resize is in a group that the ring lacks.
         let is_no_bucket = self.setup.has_ring() && self.stray_paths.iter().any(is_named);
         let names_stray = failure.findings[0].check != Check::Explained || is_no_bucket;
