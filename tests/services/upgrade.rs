@@ -46,6 +46,33 @@ async fn assert_sound(table: &Table) {
     assert_eq!(report.violations().count(), 0, "{report:#?}");
 }
 
+/// Hudi's logs of version 6 are named after their slice, and not after the commit that wrote them.
+#[tokio::test]
+async fn an_old_table_keeps_its_answers_when_all_its_commits_are_archived() {
+    let keeps = [("hoodie.clean.commits.retained", 1), ("hoodie.keep.min.commits", 2), ("hoodie.keep.max.commits", 3)];
+    let options = Options::from_iter(keeps).set("hoodie.compact.inline", false).set("hoodie.clean.automatic", false);
+    for is_upgraded in [false, true] {
+        let real = RealTable::unpack("v6_mor_shops");
+        let before = answers(&real).await;
+        if is_upgraded {
+            open(&real).await.upgrade(9).await.unwrap();
+        }
+        let table = Table::open(&real.location(), options.clone()).await.unwrap();
+        for _ in 0..4 {
+            let mut transaction = table.begin().await.unwrap();
+            transaction.set_metadata("rows", "none").unwrap();
+            transaction.commit().await.unwrap();
+        }
+        assert!(!real.path().join(".hoodie/20261231175742652.deltacommit").exists());
+        assert_eq!(answers(&real).await, before);
+        table.drop_index("files").await.unwrap();
+        assert_eq!(answers(&real).await, before);
+        table.create_index(&drawstring::MetadataIndex::Files).await.unwrap();
+        assert_eq!(answers(&real).await, before);
+        assert_sound(&table).await;
+    }
+}
+
 #[tokio::test]
 async fn an_old_table_keeps_its_answers_and_takes_writes() {
     for name in real_tables::names().iter().filter(|name| name.starts_with("v6")) {

@@ -186,17 +186,21 @@ impl Snapshot {
             let (partition, time) = (split_path(&path).0.to_owned(), name.time);
             let is_log = matches!(name.kind, FileKind::Log { .. });
             let writer = self.timeline.writer_of(time);
+            let is_shared_log = is_log && name.slice.is_none() && context.config.has_old_timeline();
             let unnamed = || Unnamed {
                 writer,
-                is_shared_log: is_log && name.slice.is_none() && context.config.has_old_timeline(),
+                is_shared_log,
                 is_cut_off: elsewhere.cut_off.contains(&time),
                 is_old: self.loaded.writer_of(time).is_none() && self.is_before_start(time),
                 may_be_pruned: adopted.contains(&path),
             };
             let counted = named.0.remove(&path).or_else(|| {
                 let is_undone = self.loaded.writer_of(time).is_none() && !elsewhere.cut_off.contains(&time);
-                let counts =
-                    (is_undone && followed.contains(&path)) || protocol.counts(unnamed(), context.settings.is_strict());
+                // Such a log has the time of its slice, and later commits have written it. Its blocks are judged one by one.
+                let is_of_archived_slice = is_shared_log && elsewhere.archived.contains_key(&time);
+                let counts = (is_undone && followed.contains(&path))
+                    || is_of_archived_slice
+                    || protocol.counts(unnamed(), context.settings.is_strict());
                 let counts = counts && in_partition;
                 counts.then(|| (elsewhere.archived.get(&time).copied().flatten(), None))
             });
@@ -260,6 +264,19 @@ impl Snapshot {
                 self.context.env.mark("file-of-archived-commit");
                 named.add(commit, metadata, |path| files.contains_key(path));
                 elsewhere.archived.insert(commit.time, commit.completion);
+            }
+        }
+        let is_unnamed_log = |(path, file): (&String, &Found)| {
+            !file.name.is_base() && elsewhere.archived.contains_key(&file.name.time) && !named.0.contains_key(path)
+        };
+        // After an upgrade, only its writer tells a log of version 6 from a stray one.
+        let config = &self.context.config;
+        if config.may_share_logs() && !config.has_old_timeline() && files.iter().any(is_unnamed_log) {
+            let all = History::commits(&self.context, None).await?;
+            for (commit, metadata) in
+                all.values().filter(|(commit, _)| self.horizon.is_none() && self.loaded.follows(commit))
+            {
+                named.add(commit, metadata, |path| files.contains_key(path));
             }
         }
         let rest = times.into_iter().filter(|time| !found.contains_key(time) && self.is_before_start(*time));
