@@ -17,7 +17,7 @@ use crate::format::payload::{
 use crate::locked::{HEARTBEAT_FOLDER, Heartbeat, Locked, Purpose};
 use crate::mirror::hbase::{self, Known};
 use crate::options::command_line;
-use crate::timeline::{Action, Instant, InstantTime, Sign, State, Timeline};
+use crate::timeline::{Action, Instant, InstantTime, Meaning, Sign, State, Timeline};
 use crate::view::Undone;
 use crate::{Error, ErrorKind, Result};
 
@@ -286,14 +286,23 @@ async fn finish(
     let pending = locked.timeline.writer_of(target.time()).filter(|found| !found.is_completed()).cloned();
     let plan = pending.as_ref().filter(|undone| undone.action.reorganises()).map(|plan| plan.time);
     let harmless = (ending == Ending::Abort || plan.is_some()).then_some(rollback.time);
+    let mut signs = Vec::from_iter(Undone::by_rollback_of(&locked.context, &target).signs());
+    // Hudi would run a plan whose cancellation was cut short.
+    let void = locked.timeline.leftovers.iter().filter(|one| one.time == target.time() && !one.is_completed());
+    let void = Vec::from_iter(void.cloned());
     if let Some(undone) = pending {
+        // In version 6 the rollback's own record does not tell an overwrite from a clustering, which may run again.
+        if signs.is_empty() && undone.is_write() && undone.file(State::Requested).is_some() {
+            signs.push(Meaning::Undone.at(undone.time));
+        }
         Box::pin(crate::mirror::roll_back(locked, &undone)).await?;
         match ending == Ending::Cancellation {
             true => locked.change.withdraw(&mut locked.timeline, &undone),
             false => locked.change.remove(&mut locked.timeline, &undone, lowest_state_undone(undone.action)),
         }
     }
-    locked.change.then(Undone::by_rollback_of(&locked.context, &target).signs().map(Sign::creation));
+    void.iter().for_each(|left| locked.change.remove(&mut locked.timeline.clone(), left, State::Requested));
+    locked.change.then(signs.into_iter().map(Sign::creation));
     let metadata = describe(&locked.context, rollback.time, &target, &paths);
     locked.complete(&rollback, metadata.encode()?).await?;
     let mended = hbase::catch_up_with(locked, Known { harmless, undone: plan, ..Known::default() }).await;
