@@ -33,9 +33,11 @@ impl LastChecks {
 
     /// A delete that found no row has left nothing in a file group that the row of a concurrent write could meet.
     fn check_deletes_missed_nothing(&self, writes: &[Concurrent]) -> Result<()> {
-        let theirs = writes.iter().flat_map(|(_, metadata)| metadata.partition_to_write_stats.keys());
-        let mut shared = theirs.filter(|name| self.deletes_in.contains(*name) || self.deletes_in.contains(""));
-        match shared.next().filter(|_| !self.snapshot.context.control().is_non_blocking) {
+        // Without blocking every delete is logged, but a plain one before it takes its place, and lets later records in.
+        let is_blind = self.snapshot.context.control().is_non_blocking;
+        let rivals = writes.iter().filter(|(other, _)| !is_blind || other.time > self.time);
+        let mut theirs = rivals.flat_map(|(_, metadata)| metadata.partition_to_write_stats.keys());
+        match theirs.find(|name| self.deletes_in.contains(*name) || self.deletes_in.contains("")) {
             Some(_) => Err(Error::conflict("a concurrent write may have added a key that this one deletes")),
             None => Ok(()),
         }
