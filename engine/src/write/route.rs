@@ -222,6 +222,9 @@ impl Sorter {
         let Query { keys, contenders, buckets } = self.input.query.as_ref();
         let mut fates = vec![Fate::Unmatched; keys.keys().len()];
         let mut groups: Vec<Rows> = found.iter().map(|group| self.meet_live_rows(group, &mut fates)).collect();
+        if self.is_changelog {
+            self.fold_deletes_of_copies(&mut groups);
+        }
         let is_put = |row: usize| !self.is_delete && !contenders.is_delete(row);
         let is_kept = |row: usize| self.keeps_deletes && contenders.is_delete(row) && contenders.value(row).is_some();
         let needs_place =
@@ -269,6 +272,18 @@ impl Sorter {
         sorted
     }
 
+    /// A changelog logs the row that follows a delete too, and it would bring back every copy that the base file has.
+    /// Copies in other groups go the same way, or one of them alone would hold off late records.
+    fn fold_deletes_of_copies(&self, groups: &mut [Rows]) {
+        let deletes = |rows: &Rows| {
+            let ordered = rows.updates.iter().filter(|row| self.input.query.contenders.is_delete(**row as usize));
+            Vec::from_iter(rows.deletes.iter().chain(ordered).copied())
+        };
+        let mut met = BTreeSet::new();
+        let repeated: BTreeSet<_> = groups.iter().flat_map(deletes).filter(|row| !met.insert(*row)).collect();
+        groups.iter_mut().for_each(|rows| rows.starts_slice = deletes(rows).iter().any(|row| repeated.contains(row)));
+    }
+
     fn meet_live_rows(&self, group: &Found, fates: &mut [Fate]) -> Rows {
         let mut rows = Rows::default();
         // A delete takes every copy of its key from the group, so a row that moves has to beat them all.
@@ -283,12 +298,6 @@ impl Sorter {
             rows.updates.extend((change == Some(Change::Update)).then_some(row));
             rows.deletes.extend((change == Some(Change::Delete)).then_some(row));
             fates[row as usize] = fates[row as usize].max(fate);
-        }
-        // A changelog logs the row that follows a delete too, and it would bring back every copy that the base file has.
-        if self.is_changelog {
-            let ordered = rows.updates.iter().filter(|row| self.input.query.contenders.is_delete(**row as usize));
-            let mut met = BTreeSet::new();
-            rows.starts_slice = rows.deletes.iter().chain(ordered).any(|row| !met.insert(row));
         }
         rows
     }
