@@ -20,6 +20,7 @@ use datafusion::optimizer::{Analyzer, AnalyzerRule};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use crate::frames::without_residue;
 use crate::sums::with_checked_sums;
 
 /// The functions that give one of their arguments.
@@ -88,6 +89,12 @@ pub(crate) fn exact(expr: Expr, schema: &DFSchema) -> Result<Expr> {
             Expr::BinaryExpr(BinaryExpr { op, .. }) if op.is_numerical_operators() => {
                 checked(with_agreed_numbers(expr, schema)?, schema)
             }
+            Expr::Negative(inner)
+                if let Some(own) = inner.get_type(schema).ok().filter(DataType::is_signed_integer) =>
+            {
+                checked(lit(ScalarValue::new_zero(&own)?) - *inner, schema)
+            }
+            Expr::WindowFunction(_) => without_residue(expr, schema),
             _ if compares(&expr) => with_agreed_times(with_agreed_numbers(expr, schema)?, schema)?,
             other => other,
         }))

@@ -5,6 +5,7 @@
 mod clause;
 mod dialect;
 mod error;
+mod frames;
 mod insert;
 mod matching;
 mod merge;

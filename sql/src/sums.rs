@@ -1,6 +1,6 @@
-//! DataFusion lets a sum of integers wrap around. Here it is taken in decimals, and fails if the total does not fit.
+//! DataFusion lets a sum of integers or decimals wrap around. Here it is taken in more digits, and fails if the total does not fit.
 
-use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, FieldRef};
+use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -8,6 +8,8 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, cast};
 
 const SUM: &str = "sum";
+/// DataFusion gives a sum of decimals so many more, if it can.
+const SPARE_DIGITS: u8 = 10;
 
 /// The result has the columns and types of `plan`.
 pub(crate) fn with_checked_sums(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -40,11 +42,14 @@ fn in_decimals(mut expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
         Expr::WindowFunction(call) if call.fun.name() == SUM => &mut call.params.args[..],
         _ => &mut [],
     };
-    match arguments {
-        [only] if only.get_type(schema).is_ok_and(|own| own.is_integer()) => {
-            *only = cast(std::mem::take(only), DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0));
-            Transformed::yes(expr)
+    let [only] = arguments else { return Transformed::no(expr) };
+    let wider = match only.get_type(schema) {
+        Ok(own) if own.is_integer() => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
+        Ok(DataType::Decimal128(digits, scale)) if digits > DECIMAL128_MAX_PRECISION - SPARE_DIGITS => {
+            DataType::Decimal256(DECIMAL256_MAX_PRECISION, scale)
         }
-        _ => Transformed::no(expr),
-    }
+        _ => return Transformed::no(expr),
+    };
+    *only = cast(std::mem::take(only), wider);
+    Transformed::yes(expr)
 }

@@ -143,3 +143,33 @@ async fn a_sum_of_integers_is_right_or_fails() {
     ];
     expect(&session, &steps).await;
 }
+
+#[tokio::test]
+async fn neither_a_sum_of_long_decimals_nor_a_negation_wraps_around() {
+    let kind = r#"{"type": "bytes", "logicalType": "decimal", "precision": 38, "scale": 18}"#;
+    let (_folder, session) = with_column(kind).await;
+    let steps = [
+        ("INSERT INTO t VALUES (1, '90000000000000000000'), (-9223372036854775808, '90000000000000000000')", "2"),
+        ("SELECT sum(x) FROM t WHERE id = 1", "90000000000000000000.000000000000000000"),
+        ("SELECT sum(x) FROM t", "error: "),
+        ("SELECT -id FROM t WHERE id = 1", "-1"),
+        ("SELECT -id FROM t", "error: overflow"),
+    ];
+    expect(&session, &steps).await;
+}
+
+#[tokio::test]
+async fn a_double_that_has_left_a_window_leaves_nothing_behind() {
+    let (_folder, session) = with_column(r#""double""#).await;
+    let steps = [
+        ("INSERT INTO t VALUES (1, 1e18), (2, CAST('NaN' AS DOUBLE)), (3, 2), (4, 4), (5, NULL), (6, NULL)", "6"),
+        (
+            "SELECT * FROM (SELECT id, sum(x) OVER w, avg(x) OVER w, var_pop(x) OVER w, max(x) OVER w FROM t \
+             WINDOW w AS (ORDER BY id ROWS 1 PRECEDING)) WHERE id IN (4, 5)",
+            "4 6.0 3.0 1.0 4.0, 5 4.0 4.0 0.0 4.0",
+        ),
+        ("SELECT id FROM t QUALIFY sum(x) OVER (ORDER BY id ROWS 1 PRECEDING) IS NULL", "6"),
+        ("SELECT id FROM t QUALIFY sum(x) FILTER (WHERE id > 2) OVER (ORDER BY id ROWS 2 PRECEDING) = 6", "4, 5"),
+    ];
+    expect(&session, &steps).await;
+}
