@@ -34,7 +34,15 @@ fn a_first_type_follows_its_column_through_an_alteration_that_is_made_whole_or_n
     let scratch = Scratch::new();
     scratch.feed("write t - --key id", r#"{"id": 1, "a": null, "b": 2}"#).succeeds();
     let before = scratch.timeline("t");
-    for refused in ["--drop-column id", "--drop-column nothing", "--add-column b=long", "--set hoodie.table.type=x"] {
+    for refused in [
+        "--drop-column id",
+        "--drop-column nothing",
+        "--add-column b=long",
+        "--rename-column b=_tmp_metadata_row_index",
+        "--set hoodie.table.type=x",
+        "--set hoodie.table.cdc.enabled=yes",
+        "--set hoodie.table.cdc.supplemental.logging.mode=x",
+    ] {
         scratch.run(&format!("alter t --column-type a=long {refused}")).ends(2, &[]);
         assert_eq!(scratch.timeline("t"), before, "{refused}");
     }

@@ -99,9 +99,10 @@ impl ColumnChange {
 }
 
 fn check_is_free(fields: &[FieldRef], name: &str) -> Result<()> {
-    if !is_avro_name(name)
-        || name.to_ascii_lowercase().starts_with("_hoodie_") && name != crate::format::schema::IS_DELETED
-    {
+    if name.to_ascii_lowercase().starts_with("_hoodie_") && name != crate::format::schema::IS_DELETED {
+        return Err(Error::invalid("Hudi keeps the names that start with _hoodie_ for itself"));
+    }
+    if !is_avro_name(name) {
         return Err(Error::invalid(format!("{name:?} is no name for a column; Hudi allows letters, digits and _")));
     }
     match fields.iter().find(|field| field.name().eq_ignore_ascii_case(name)) {

@@ -165,7 +165,9 @@ impl Table {
             }
             // A setting that is refused must not find the columns changed.
             let before = self.writable().await?;
-            let after = altered(&before, &before.stored.file, &alteration.split_off_unstated(&before).1)?;
+            let (properties, settings) = alteration.split_off_unstated(&before);
+            add_properties(&mut before.config.properties.clone(), &properties)?;
+            let after = altered(&before, &before.stored.file, &settings)?;
             check_fits(&before, &Snapshot::latest(&after).await?).await?;
             schema::change(self, alteration).await?;
         }
@@ -215,20 +217,22 @@ async fn complete_properties(context: &Arc<Context>, properties: &Options) -> Re
     }
     let store = async |locked: &mut Locked| {
         let mut hudis = PropertiesFile::load(&context).await?;
-        let captured = TableConfig::from_properties(hudis.properties.clone())?.cdc.is_some();
-        for (key, value) in properties.iter() {
-            let is_free = CHANGE_CAPTURE.contains(&key) && !captured;
-            if let Some(other) =
-                hudis.properties.insert(key.to_owned(), value.to_owned()).filter(|it| it != value && !is_free)
-            {
-                return Err(Error::invalid(format!("the table has {key}={other}, which cannot be changed")));
-            }
-        }
-        TableConfig::from_properties(hudis.properties.clone()).map_err(Error::invalid)?;
+        add_properties(&mut hudis.properties, properties)?;
         locked.replace(PROPERTIES_PATH, hudis.encode(&context)).await?;
         locked.apply("that the properties were completed").await
     };
     Locked::hold(&context, Purpose::Alter, store).await
+}
+
+fn add_properties(stored: &mut BTreeMap<String, String>, new: &Options) -> Result<()> {
+    let captured = TableConfig::from_properties(stored.clone())?.cdc.is_some();
+    for (key, value) in new.iter() {
+        let is_free = CHANGE_CAPTURE.contains(&key) && !captured;
+        if let Some(other) = stored.insert(key.to_owned(), value.to_owned()).filter(|it| it != value && !is_free) {
+            return Err(Error::invalid(format!("the table has {key}={other}, which cannot be changed")));
+        }
+    }
+    TableConfig::from_properties(stored.clone()).map(drop).map_err(Error::invalid)
 }
 
 /// The table as a run without options would find it afterwards.

@@ -22,7 +22,7 @@ use crate::options::{SORT_COLUMNS, command_line};
 use crate::read::{ReadSchema, SliceReader};
 use crate::timeline::request_signature;
 use crate::view::{FileSlice, Partitions, SchemaNotes, Snapshot, TableSchema};
-use crate::write::{Replacement, action_of, avro_text, history_files, history_with, may_be_partial};
+use crate::write::{Replacement, action_of, avro_text, check_names, history_files, history_with, may_be_partial};
 use crate::{Error, IndexInfo, Operation, Result, Table, TableType, takeover, txn};
 
 fn no_columns() -> Error {
@@ -30,7 +30,9 @@ fn no_columns() -> Error {
 }
 
 fn applied(changes: &[ColumnChange], fields: &Fields) -> Result<Fields> {
-    changes.iter().try_fold(fields.clone(), |fields, change| change.applied_to(&fields))
+    let after = changes.iter().try_fold(fields.clone(), |fields, change| change.applied_to(&fields))?;
+    let mut changed = after.iter().filter(|field| !fields.iter().any(|old| old == *field));
+    changed.try_for_each(|field| check_names(field.data_type(), field.name())).map(|()| after.clone())
 }
 
 /// Makes changes that need no schema history as a write of no rows, so that Spark reads the table with no option.

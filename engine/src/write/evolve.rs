@@ -187,7 +187,7 @@ fn check_distinct(fields: &Fields, parent: &str) -> Result<()> {
 }
 
 /// Refuses a new column that Spark would take for something else.
-fn check_names(data_type: &DataType, path: &str) -> Result<()> {
+pub(crate) fn check_names(data_type: &DataType, path: &str) -> Result<()> {
     let is_branch = |field: &FieldRef| {
         let number = field.name().strip_prefix("member").filter(|number| !number.is_empty());
         field.is_nullable() && number.is_some_and(|number| number.bytes().all(|digit| digit.is_ascii_digit()))

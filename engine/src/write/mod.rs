@@ -61,6 +61,7 @@ pub(crate) use self::calls::Replacement;
 pub(crate) use self::conform::conform;
 pub use self::distributed::{DistributedWrite, WriteTask};
 pub use self::edit::assigned;
+pub(crate) use self::evolve::check_names;
 pub(crate) use self::keying::check_settings_fit_rows;
 pub(crate) use self::logging::may_be_partial;
 pub use self::operation::{Commit, Operation};
