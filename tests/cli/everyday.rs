@@ -115,6 +115,23 @@ fn a_restore_past_archival_brings_dropped_columns_back() {
 }
 
 #[test]
+fn a_restore_past_archival_goes_behind_a_clean_that_has_left_its_files() {
+    let scratch = Scratch::new();
+    let keeps = "--set hoodie.clean.commits.retained=1 --set hoodie.keep.min.commits=2 --set hoodie.keep.max.commits=3";
+    (1..3).for_each(|n| _ = scratch.put(&format!("t --key id {keeps}"), &format!("id,n,open 1,{n},")).succeeds());
+    let times = scratch.report("history t");
+    let mut times = [0, 1].map(|at| text(&times[at]["requested"]).to_owned());
+    times.sort();
+    scratch.run("alter t --drop-column open").succeeds();
+    (2..8).for_each(|id| _ = scratch.put("t --op bulk-insert", &format!("id,n {id},0")).succeeds());
+    scratch.run(&format!("restore t {}", times[0])).ends(2, &["clean"]);
+    scratch.run(&format!("restore t {}", times[1])).succeeds();
+    scratch.put("t", "id,n,open 2,0,5").succeeds();
+    let rows = serde_json::json!([{"id": 1, "n": 2, "open": null}, {"id": 2, "n": 0, "open": 5}]);
+    assert_eq!(scratch.rows("t"), rows);
+}
+
+#[test]
 fn a_restore_to_cleaned_files_undoes_nothing() {
     let scratch = Scratch::new();
     (1..4).for_each(|n| _ = scratch.put("t --key id", &format!("id,n 1,{n}")).succeeds());

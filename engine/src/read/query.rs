@@ -44,7 +44,7 @@ pub struct Read {
     /// Whether changes are given even if the table logs none.
     pub(super) compares_slices: bool,
     /// Whether time travel gives the columns that the table has now.
-    pub(super) columns_of: Option<Arc<TableSchema>>,
+    pub(super) past: Option<Arc<(Snapshot, Option<TableSchema>)>>,
     pub(super) limit: Option<usize>,
     /// Where a transaction notes what it has asked.
     pub(super) log: Option<ReadLog>,
@@ -79,7 +79,7 @@ impl Read {
             with_meta_columns: false,
             group: None,
             compares_slices: false,
-            columns_of: None,
+            past: None,
             limit: None,
             log: None,
         }
@@ -93,8 +93,9 @@ impl Read {
         Self { log: Some(log.clone()), ..self }
     }
 
-    pub(crate) fn in_columns_of(self, schema: Option<TableSchema>) -> Self {
-        Self { columns_of: schema.map(Arc::new), ..self }
+    /// The rows of an earlier snapshot, in a later `schema`.
+    pub(crate) fn of_past(self, past: Snapshot, schema: Option<TableSchema>) -> Self {
+        Self { past: Some(Arc::new((past, schema))), ..self }
     }
 
     /// [`cdc`](Self::cdc), for any table.
@@ -277,6 +278,7 @@ impl Read {
     #[crate::boxed]
     pub(super) async fn plan_scan(&self, latest: &Snapshot) -> Result<Scan> {
         let (snapshot, checkpoint) = match self.as_of.as_deref().map(InstantTime::of) {
+            _ if let Some((past, _)) = self.past.as_deref() => (past.clone(), None),
             Some(time) => {
                 let past = latest.as_of(time).await?;
                 refuse_if_unknown(latest, &past, time).await?;
@@ -284,8 +286,8 @@ impl Read {
             }
             None => (latest.clone(), latest.timeline.checkpoint()),
         };
-        let schema = match self.columns_of.as_deref() {
-            Some(later) => ReadSchema::of(latest, Some(later.clone())).await?.for_queries(),
+        let schema = match self.past.as_deref() {
+            Some((_, later)) => ReadSchema::of(latest, later.clone()).await?.for_queries(),
             None => ReadSchema::load_as_of(&snapshot, latest).await?.for_queries(),
         };
         let output = self.output(&schema, self.filter.as_ref())?;

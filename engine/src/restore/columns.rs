@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 
 use crate::format::arrays::holds_every;
 use crate::format::schema::{arrow_to_avro, arrow_with_meta_columns, avro_to_arrow, strip_meta_columns};
 use crate::format::schema_history::{VersionedSchema, children, field_id, with_children};
-use crate::timeline::InstantTime;
 use crate::view::{Snapshot, TableSchema};
 use crate::{Error, Result};
 
-/// The schema in which to read the rows as of `time`. The write that stores them then adds what the table lacks.
-pub(super) async fn to_return_in(latest: &Snapshot, time: InstantTime) -> Result<Option<TableSchema>> {
+/// The schema in which to read the rows of `past`. The write that stores them then adds what the table lacks.
+pub(super) async fn to_return_in(latest: &Snapshot, past: &Snapshot) -> Result<Option<TableSchema>> {
     let now = latest.schema().await?;
     let Some(mut now) = now.clone().filter(|now| now.with_ids.is_some()) else { return Ok(now) };
-    let Some(then) = latest.as_of(time).await?.schema().await? else { return Ok(Some(now)) };
+    let Some(then) = past.schema().await? else { return Ok(Some(now)) };
     let (current, history) = (now.versioned()?, latest.schema_history().await?);
     // Before the history began, a column was known by its name.
     let earlier = if then.with_ids.is_some() { then.versioned()? } else { history.last().unwrap_or(&current).clone() };
@@ -23,17 +22,28 @@ pub(super) async fn to_return_in(latest: &Snapshot, time: InstantTime) -> Result
         version.numbering(&arrow_with_meta_columns(&avro_to_arrow(&strip_meta_columns(&schema.avro)?)?))
     };
     let present = numbered(&now, &current)?;
-    let all = united(&present, &numbered(&then, &earlier)?, "")
-        .map_err(|error| error.context(format!("cannot restore to {time}")))?;
+    let old = earlier.leaves();
+    let noted = |paths: &[String]| Vec::from_iter(old.iter().filter(|it| paths.contains(&it.path)).map(|it| it.id));
+    let all = united(&present, &typed(&numbered(&then, &earlier)?, &noted(&then.notes.untyped)), "")?;
     if all == present {
         return Ok(Some(now));
     }
     let version = VersionedSchema { version_id: current.version_id + 1, schema: Schema::new(all), ..current };
-    let old = earlier.leaves();
-    let was_zoneless = |id| old.iter().any(|leaf| leaf.id == id && then.notes.zoneless.contains(&leaf.path));
-    now.notes.zoneless.extend(version.leaves().into_iter().filter(|leaf| was_zoneless(leaf.id)).map(|leaf| leaf.path));
+    let zoneless = noted(&then.notes.zoneless);
+    now.notes.zoneless.extend(version.leaves().into_iter().filter(|it| zoneless.contains(&it.id)).map(|it| it.path));
     let avro = arrow_to_avro(&version.schema, &latest.context.config.name)?;
     Ok(Some(TableSchema { avro, with_ids: Some(version.to_text()?), ..now }))
+}
+
+/// Leaves out what had only held nulls. It would return as text, where the next write can still give it any type.
+fn typed(fields: &Fields, untyped: &[Option<i32>]) -> Fields {
+    let with_values = |field: &FieldRef| {
+        let (all, is_struct) = (children(field.data_type()), matches!(field.data_type(), DataType::Struct(_)));
+        let inner = typed(&all, untyped);
+        let is_whole = if is_struct { !inner.is_empty() } else { inner.len() == all.len() };
+        (is_whole && !untyped.contains(&field_id(field))).then(|| with_children(Field::clone(field), inner))
+    };
+    fields.iter().filter_map(with_values).collect()
 }
 
 /// A dropped field goes last, or into one of its name that was added since, and would be null otherwise.
@@ -47,12 +57,16 @@ fn united(now: &Fields, then: &Fields, parent: &str) -> Result<Fields> {
         };
         let (new, path) = (&now[at], format!("{parent}{}", now[at].name()));
         let has_own_values = then.iter().any(|other| field_id(other) == field_id(new));
+        let taken = || {
+            Error::invalid(format!(
+                "column `{path}` has been dropped, and another has the name now; rename that one first"
+            ))
+        };
         if by_id.is_none() && (has_own_values || !takes(new.data_type(), old.data_type())) {
-            return Err(Error::invalid(format!(
-                "its column `{path}` has been dropped, and another has the name now; rename that one first"
-            )));
+            return Err(taken());
         }
-        let inner = united(&children(new.data_type()), &children(old.data_type()), &format!("{path}."))?;
+        let inner = united(&children(new.data_type()), &children(old.data_type()), &format!("{path}."));
+        let inner = inner.map_err(|error| if by_id.is_none() { taken() } else { error })?;
         all[at] = Arc::new(with_children(Field::clone(new), inner).with_metadata(old.metadata().clone()));
     }
     Ok(all.into())

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use crate::format::payload::CommitMetadata;
 use crate::ledger::checkpoint;
-use crate::read::{RESTORED_TO, UNDOES_FROM};
+use crate::read::{RESTORED_TO, UNDOES_FROM, refuse_if_behind_clean, refuse_if_unknown};
 use crate::timeline::{Instant, InstantTime};
 use crate::view::Snapshot;
 use crate::{Commit, Error, Operation, Read, Result, Service, ServiceReport, Table, delete_files, services};
@@ -84,7 +84,14 @@ impl Plan {
         // A write without rows can commit beside this one, and is undone too.
         let first_seen = first_seen.unwrap_or(InstantTime::above(latest.timeline.checkpoint(), 0));
         metadata.insert(UNDOES_FROM.to_owned(), first_seen.into());
-        let rows = Read::new(latest.clone()).as_of(time).in_columns_of(columns::to_return_in(latest, time).await?);
+        // Unlike time travel, a restore may go behind a clean that has left its files.
+        latest.check_settled(time)?;
+        let past = latest.cut(time, |instant| instant.time <= time).await?;
+        refuse_if_behind_clean(latest, time).await?;
+        refuse_if_unknown(latest, &past, time).await?;
+        let columns = columns::to_return_in(latest, &past).await;
+        let columns = columns.map_err(|error| error.context(format!("cannot restore to {time}")))?;
+        let rows = Read::new(latest.clone()).of_past(past, columns);
         Ok(Self { rows, undone: undone.into_iter().cloned().collect(), metadata })
     }
 }
