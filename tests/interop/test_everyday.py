@@ -55,6 +55,22 @@ def test_after_a_column_has_become_text_by_way_of_a_decimal(table):
     assert spark.read(ON_READ) == ours.read() == canonical([row | {"n": "5.00"} for row in rows])
 
 
+def test_after_their_archival_and_a_restore_past_it_that_brings_a_column_back(table):
+    ours, spark, rows = table
+    short = {"hoodie.cleaner.commits.retained": "1", "hoodie.keep.min.commits": "2", "hoodie.keep.max.commits": "3"}
+    short |= {"hoodie.compact.inline": "false", "hoodie.clean.automatic": "false"}
+    last, added = ours.instants()[-1]["requested"], [orders([n], 3) for n in range(10, 14)]
+    for more in added:
+        ours.write(more, "bulk-insert", short)
+    assert all(instant["archived"] for instant in ours.instants() if instant["requested"] <= last)
+    assert_both_read(ours, spark, latest(rows, *added))
+
+    ours.run(ours.command("alter", "--drop-column=price"))
+    ours.report("restore", last)
+    assert spark.read(ON_READ) == ours.read() == canonical(rows)
+    ours.check()
+
+
 def test_after_a_repair(table):
     ours, spark, rows = table
     ours.write(orders([5], 7), "bulk-insert")

@@ -93,6 +93,33 @@ def test_spark_carries_on_after_we_compact_clean_and_archive_it(tables, kind):
     assert_spark_trusts_the_metadata_table(ours, spark, RECORD_INDEX)
 
 
+@pytest.mark.hudi("1.0.2", "1.2.0")
+def test_spark_rolls_back_a_write_whose_logs_in_it_came_without_their_instant(tables, kind):
+    """On an object store they are sent together, so a kill can leave that."""
+    brisk = {"hoodie.metadata.compact.max.delta.commits": "3"}
+    ours, spark = tables.new(Spec(kind, options=RECORD_INDEX | brisk, metadata_table=True))
+    writes = [orders(range(4), 1)]
+    ours.write(writes[0])
+    ours.write(orders([1, 20, 21], 99), options={"hoodie.metadata.compact.max.delta.commits": "10"})
+    time = ours.instants()[-1]["requested"]
+    for pattern in (f".hoodie/timeline/{time}_*", f".hoodie/metadata/.hoodie/timeline/{time}*"):
+        for file in ours.path.glob(pattern):
+            file.unlink()
+    for file in ours.path.glob(f"[ab]/*_{time}.*"):
+        marker = ours.path / f".hoodie/.temp/{time}/{file.relative_to(ours.path)}.marker.CREATE"
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+    assert any(ours.path.glob(f".hoodie/metadata/files/.*_{time}.log.*"))
+    assert_both_read(ours, spark, writes[0])
+
+    for ts in range(2, 6):
+        writes.append(orders([ts, 20], ts))
+        spark.write(writes[-1])
+        assert_both_read(ours, spark, latest(*writes))
+    assert not ours.pending()
+    assert_spark_trusts_the_metadata_table(ours, spark, RECORD_INDEX)
+
+
 def was_last_compacted_beside_a_commit(path):
     timeline = path / ".hoodie/metadata/.hoodie/timeline"
     time, completion = max((file.stem.split("_") for file in timeline.glob("*_*.commit")), default=("", ""))
