@@ -70,6 +70,15 @@ async fn without_conditional_puts_a_table_needs_another_lock() {
     assert!(error.to_string().contains("lacks conditional puts"), "{error}");
 }
 
+/// The puts that try them are sent together, and MinIO takes a replacement of a file that is not there yet.
+#[tokio::test]
+#[ignore = "needs tests/storage/run"]
+async fn the_conditions_are_found_to_hold_on_every_new_table() {
+    for _ in 0..40 {
+        Place::s3(&peer!("S3")).connect().lock.acquire(Default::default()).await.unwrap().release().await;
+    }
+}
+
 async fn contract(new_place: impl Fn() -> Place) {
     let place = new_place();
     let store = place.connect().store;

@@ -43,15 +43,19 @@ impl ProbedLease {
         match outcome {
             Ok(_) | Err(StoreError::NoConditions) => Ok(false),
             Err(StoreError::Precondition(_)) => Ok(true),
-            Err(error) => Err(Error::from(error).context("the storage lock needs conditional puts, and one failed")),
+            Err(error) => Err(Error::from(error)
+                .context("cannot write to the table, to try the conditional puts that its lock needs")),
         }
     }
 
     async fn probe(&self) -> Result<bool> {
         let replace = || self.is_refused(PutMode::Replace(NO_FILES_VERSION.into()));
-        let (creation, replacement) = futures::future::join(self.is_refused(PutMode::Create), replace()).await;
-        // The first time, the replacement may not have found the file.
-        if creation? { replacement } else { Ok(self.is_refused(PutMode::Create).await? && replace().await?) }
+        let create = || self.is_refused(PutMode::Create);
+        if let (Ok(true), Ok(true)) = futures::future::join(create(), replace()).await {
+            return Ok(true);
+        }
+        // Either may have come before there was a file. MinIO then takes a replacement too.
+        Ok((create().await? || create().await?) && replace().await?)
     }
 }
 
