@@ -1,5 +1,8 @@
 use drawstring::TableType::{CopyOnWrite, MergeOnRead};
-use drawstring::{Action, ErrorKind, Operation, Service, State};
+use drawstring::{Action, ErrorKind, MetadataIndex, Operation, Options, Service, State, Table};
+use drawstring_tests::json;
+use drawstring_tests::real_tables::{self, RealTable};
+use futures::TryStreamExt;
 
 use crate::support::{BOTH_TYPES, Fixture, batch, input, sorted_text};
 
@@ -99,4 +102,42 @@ async fn a_requested_file_that_lands_after_archival_does_not_hide_its_commit() {
     assert_eq!(fixture.rows().await, ["a p 3 x", "b q 0 x"]);
     fixture.run(Service::Archive).await;
     assert!(!late.exists());
+}
+
+#[tokio::test]
+async fn a_table_of_hudis_keeps_its_rows_while_our_services_pass_over_its_commits() {
+    let rows = async |table: &Table| {
+        let batches: Vec<_> = table.read().stream().await.unwrap().try_collect().await.unwrap();
+        json::canonical(json::rows(&batches))
+    };
+    let mut archived = 0;
+    for name in real_tables::names() {
+        let real = RealTable::unpack(&name);
+        let options = Options::from_iter(TINY.iter().copied()).set("hoodie.compact.inline", false);
+        let table = Table::open(&real.location(), options).await.unwrap();
+        if table.read().count().await.is_err() {
+            continue;
+        }
+        let (before, newest) = (rows(&table).await, table.timeline().await.unwrap().pop());
+        // Some take no write until they are told more, or upgraded.
+        for _ in 0..5 {
+            let Ok(mut transaction) = table.begin().await else { break };
+            transaction.set_metadata("rows", "none").unwrap();
+            let Ok(commit) = transaction.commit().await else { break };
+            assert!(rows(&table).await == before, "{name}: {commit:?}");
+        }
+        let active = table.timeline().await.unwrap();
+        archived += usize::from(newest.is_some_and(|newest| !active.contains(&newest)));
+        for step in 0..4 {
+            let done = match step {
+                0 => table.drop_index("files").await.map(drop),
+                1 => table.create_index(&MetadataIndex::Files).await.map(drop),
+                2 => table.run(&Service::Clean).await.map(drop),
+                _ => table.run(&Service::Compaction).await.map(drop),
+            };
+            assert!(done.as_ref().err().is_none_or(|error| error.kind() != ErrorKind::Damaged), "{name}: {done:?}");
+            assert!(rows(&table).await == before, "{name} after step {step}");
+        }
+    }
+    assert!(archived >= 5, "{archived}");
 }
