@@ -74,6 +74,24 @@ async fn an_old_table_keeps_its_answers_when_all_its_commits_are_archived() {
 }
 
 #[tokio::test]
+async fn a_restore_after_an_upgrade_deletes_hudis_logs_and_a_stray_one_stops_a_downgrade() {
+    let real = RealTable::unpack("v6_mor_shops");
+    let log = real.path().join("a/.f979ba38-758e-47dd-9086-56bc04eb8307-0_20261231175733702.log.1_0-257-262");
+    let bytes = std::fs::read(&log).unwrap();
+    open(&real).await.upgrade(8).await.unwrap();
+    let table = open(&real).await;
+    table.restore("20261231175733702").await.unwrap();
+    assert!(!log.exists());
+    assert_sound(&table).await;
+
+    std::fs::write(&log, bytes).unwrap();
+    assert_mentions(&table.upgrade(6).await.unwrap_err(), "belongs to no commit");
+    std::fs::remove_file(&log).unwrap();
+    table.upgrade(6).await.unwrap();
+    assert_eq!(open(&real).await.read().count().await.unwrap(), 8);
+}
+
+#[tokio::test]
 async fn an_old_table_keeps_its_answers_and_takes_writes() {
     for name in real_tables::names().iter().filter(|name| name.starts_with("v6")) {
         let real = RealTable::unpack(name);

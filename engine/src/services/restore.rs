@@ -98,7 +98,7 @@ async fn plan(snapshot: &Snapshot, savepoint: InstantTime) -> Result<RestorePlan
         savepoint_to_restore_timestamp: Some(savepoint.into()),
     };
     // Nor unless all of it can be.
-    if context.config.has_old_timeline() {
+    if context.config.has_old_timeline() || context.config.may_share_logs() {
         files_of(context, timeline, &plan.undone()).await?;
     }
     Ok(plan)

@@ -260,7 +260,7 @@ async fn doomed(context: &Context, rollback: &Instant) -> Result<Option<(Deleted
     }
     let groups = plan.rollback_requests.iter().filter_map(|it| Some((it.partition_path.clone(), it.file_id.clone()?)));
     let mut markers = Markers::read(context, target.time()).await?;
-    let groups = groups.chain(markers.appended.iter().cloned()).collect();
+    let groups = groups.chain(markers.appended.iter().cloned()).filter(|_| context.config.has_old_timeline()).collect();
     paths.extend(shared_logs::written_by(context, &groups, &[target.time()]).await?);
     if Action::parse(&target.action).is_some_and(Action::reorganises) {
         // The plan may be running again by now, under the same time.

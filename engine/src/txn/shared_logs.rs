@@ -19,7 +19,9 @@ pub(crate) async fn written_by(
 ) -> Result<Vec<String>> {
     let mut paths = Vec::new();
     let partitions: BTreeSet<_> = groups.iter().map(|(partition, _)| partition).collect();
-    for partition in partitions.into_iter().filter(|_| context.config.has_old_timeline()) {
+    // An upgrade leaves them as they are.
+    let may_have_any = context.config.has_old_timeline() || context.config.may_share_logs();
+    for partition in partitions.into_iter().filter(|_| may_have_any) {
         let is_shared = |name: FileName| {
             matches!(name.kind, FileKind::Log { .. })
                 && name.slice.is_none()

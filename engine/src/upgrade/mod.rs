@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use crate::config::{SETTINGS_PATH, SettingsFile, TableConfig, TableType};
 use crate::context::{Context, PropertiesFile, Stored};
+use crate::format::file_name::FileKind;
 use crate::format::properties::PROPERTIES_PATH;
 use crate::locked::{Locked, Owner, Purpose};
 use crate::options::{Concurrency, command_line};
@@ -135,8 +136,8 @@ async fn refuse_what_version_6_misreads(snapshot: &Snapshot) -> Result<()> {
     if context.settings.concurrency == Concurrency::NonBlocking {
         return Err(Error::unsupported("table version 6 has no non-blocking concurrency control"));
     }
-    let groups = snapshot.checked_view(Partitions::All).await?.groups;
-    if groups.iter().flat_map(|group| &group.slices).flat_map(|slice| &slice.logs).any(|log| log.present) {
+    let view = snapshot.checked_view(Partitions::All).await?;
+    if view.groups.iter().flat_map(|group| &group.slices).flat_map(|slice| &slice.logs).any(|log| log.present) {
         let location = context.env.store.location();
         let savepoints: Vec<_> = snapshot.loaded.of(Action::Savepoint).map(|it| it.time.to_string()).collect();
         let also = if savepoints.is_empty() {
@@ -151,7 +152,13 @@ async fn refuse_what_version_6_misreads(snapshot: &Snapshot) -> Result<()> {
             command_line("clean", location)
         )));
     }
-    Ok(())
+    match view.others.iter().find(|file| matches!(file.name.kind, FileKind::Log { .. })) {
+        Some(stray) => Err(Error::invalid(format!(
+            "{} belongs to no commit, but version 6 would read it; move it out of the table's folder",
+            stray.path()
+        ))),
+        None => Ok(()),
+    }
 }
 
 async fn take(table: &Table, version: u32) -> Result<()> {

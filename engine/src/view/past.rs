@@ -27,7 +27,7 @@ impl Snapshot {
         if let Some(write) = unsettled_write(&self.timeline, time) {
             let message = format!(
                 "the table as of {time} is not settled: the write at {} has not ended. Try again once it has or, if its \
-                 process has died, run:\n  {}",
+                 process has died, run:\n  {} {0}",
                 write.time,
                 command_line("rollback", self.context.env.store.location())
             );
