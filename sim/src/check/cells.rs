@@ -78,9 +78,10 @@ impl Judge {
             match self.attempts.get(&requested).map(|attempt| &attempt.write) {
                 Some(Write { kind: WriteKind::Reinstate { to, .. }, .. }) => {
                     let later = times[..passed].iter().filter(|time| *time > to).count();
+                    let reinstated = |then| self.setup.content.reinstated(then, passed - later, later);
                     let returning = written.iter().filter(|((_, time), _)| time <= to);
                     let again = returning.map(|(&(value, _), &it)| ((value, requested), as_of(it, *to)));
-                    written.extend(Vec::from_iter(again.map(|(key, then)| (key, (then.reinstated(later), passed)))));
+                    written.extend(Vec::from_iter(again.map(|(key, then)| (key, (reinstated(then), passed)))));
                 }
                 Some(write) if write.kind.has_rows() => {
                     written.extend(write.rows.iter().map(|row| ((row.value, requested), (Shifted::default(), passed))));

@@ -26,18 +26,18 @@ impl Shifted {
     pub(crate) fn by(self, more: usize) -> Self {
         Self { count: self.count + more, is_renewed: self.is_renewed || more > 0 }
     }
-
-    /// After a restore by rewrite, across `later` shifts. What they dropped returns, and what they renamed stays so.
-    pub(crate) fn reinstated(self, later: usize) -> Self {
-        let keeps_front = renamed(FRONT, SHIFT.repeat(later)).is_some();
-        Self { count: self.count + if keeps_front { later } else { 0 }, ..self }
-    }
 }
 
 impl Content {
-    /// Whether a column that `later` shifts have dropped finds its name on another that the table had after `earlier` ones.
+    /// Whether a column that `later` shifts have dropped may find its name on another that the table had after `earlier` ones.
     pub(crate) fn blocks_return(&self, earlier: usize, later: usize) -> bool {
         self.has_shifting_columns && later == 1 && (earlier > 0 || self.shifts_to.is_none())
+    }
+
+    /// A row after a restore by rewrite across those. What they dropped returns, and what they renamed stays so.
+    pub(crate) fn reinstated(&self, then: Shifted, earlier: usize, later: usize) -> Shifted {
+        let stays_renamed = renamed(FRONT, SHIFT.repeat(later)).is_some() && !self.blocks_return(earlier, later);
+        Shifted { count: then.count + if stays_renamed { later } else { 0 }, ..then }
     }
 
     /// As the row with `value` is written.
