@@ -3,8 +3,8 @@
 use std::sync::Once;
 use std::time::Duration;
 
-/// A rewrite can fill a few tens of megabytes in this time.
-const INTERVAL: Duration = Duration::from_millis(20);
+/// A rewrite can fill some megabytes in this time.
+const INTERVAL: Duration = Duration::from_millis(5);
 
 /// The allocator keeps freed memory for a second, which saves much processor time. Above `budget` it is made to give
 /// that back at once. Only the first call counts.
