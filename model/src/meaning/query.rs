@@ -189,9 +189,12 @@ impl History {
         }
     }
 
+    /// In the order of their plans, which is how readers find the last.
     pub(super) fn clean_boundaries(&self, moment: Moment) -> Vec<Option<Time>> {
         let boundary = |change: &Change| if let Change::Clean { boundary } = change { Some(*boundary) } else { None };
-        self.prefix(moment.completed).iter().filter_map(|entry| boundary(&entry.event.change)).collect()
+        let events = self.prefix(moment.completed).iter().map(|entry| &entry.event);
+        let cleans: BTreeMap<_, _> = events.filter_map(|it| Some((it.requested, boundary(&it.change)?))).collect();
+        cleans.into_values().collect()
     }
 
     /// The keys of a merge-on-read table that have had two copies at once, live or not.
