@@ -198,3 +198,17 @@ async fn the_clean_before_archival_lists_recent_partitions_and_a_sample_of_the_o
     assert_eq!(files.list("p0").await.unwrap().files.iter().filter(|it| it.name.ends_with(".parquet")).count(), 11);
     assert!(late.ends_with(".parquet") && files.find(&late).await.unwrap().is_none());
 }
+
+#[tokio::test]
+async fn a_refused_write_does_not_even_try_the_stores_conditions() {
+    let options = Options::new().object_store(Arc::new(drawstring::object_store::memory::InMemory::new()));
+    let created = Table::create("memory://lake/t", &spec(TableType::CopyOnWrite), options.clone()).await.unwrap();
+    let files = &created.env().store;
+    files.delete(".hoodie/.locks/drawstring.probe").await.unwrap();
+    let table = Table::open("memory://lake/t", options).await.unwrap();
+    let keyless = batch(&[("k", "p", 1, "x")]).project(&[1, 2, 3]).unwrap();
+    table.write(Operation::Upsert, input([keyless])).await.unwrap_err();
+    assert_eq!(files.list_deep(".hoodie/.locks").await.unwrap(), [""; 0]);
+    upsert(&table, 1, 1).await;
+    assert!(files.find(".hoodie/.locks/drawstring.probe").await.unwrap().is_some());
+}

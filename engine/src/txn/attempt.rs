@@ -33,8 +33,8 @@ pub(crate) async fn begin(table: &Table) -> Result<Snapshot> {
     // A glimpse needs a state of the lock that was seen before it.
     let lock = &expected.env.lock;
     let asks = Glimpse::is_possible(&expected) && lock.last_seen().is_none() && !expected.is_yet_to_be_created();
-    let (prepared, glance) = (Snapshot::prepared(&expected, &[FILES]), OptionFuture::from(asks.then(|| lock.glance())));
-    let (context, snapshot, _) = join3(table.writable(), prepared, glance).await;
+    let (prepared, peek) = (Snapshot::prepared(&expected, &[FILES]), OptionFuture::from(asks.then(|| lock.peek())));
+    let (context, snapshot, _) = join3(table.writable(), prepared, peek).await;
     let context = context?;
     let snapshot =
         if Arc::ptr_eq(&context, &expected) { snapshot? } else { Snapshot::prepared(&context, &[FILES]).await? };

@@ -41,7 +41,8 @@ impl Gone {
         let may_be_gone = self.files.contains(path) || (path.ends_with(".inflight") && !self.instants.is_empty());
         let Some(Kind::Instant(file)) = may_be_gone.then(|| path::kind(path)) else { return false };
         let is_write = matches!(file.action, "commit" | "deltacommit" | "replacecommit");
-        if !self.files.contains(path) && !(is_write && self.instants.contains(&file.requested)) {
+        let has_lost_request = is_write && self.instants.contains(&file.requested);
+        if !has_lost_request && !self.files.contains(path) {
             return false;
         }
         let is_rolled_back = timeline.rollbacks_of(file.requested).next().is_some();

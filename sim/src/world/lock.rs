@@ -70,6 +70,10 @@ impl TableLock for Watched {
         self.lock.glance().await;
     }
 
+    async fn peek(&self) {
+        self.lock.peek().await;
+    }
+
     fn last_seen(&self) -> Option<String> {
         self.lock.last_seen()
     }

@@ -71,6 +71,12 @@ impl TableLock for ChosenLock {
         }
     }
 
+    async fn peek(&self) {
+        if let Ok(lock) = &self.lock {
+            lock.peek().await;
+        }
+    }
+
     fn last_seen(&self) -> Option<String> {
         self.lock.as_ref().ok()?.last_seen()
     }

@@ -179,6 +179,10 @@ impl TableLock for LeaseLock {
     }
 
     async fn glance(&self) {
+        self.peek().await;
+    }
+
+    async fn peek(&self) {
         _ = self.read().await;
     }
 

@@ -44,6 +44,9 @@ pub trait TableLock: Send + Sync {
     /// Finds out ahead of need what [`Self::acquire`] would have to ask first. That meets any failure again.
     async fn glance(&self) {}
 
+    /// The part of [`Self::glance`] that stores nothing, for a call that may yet be refused.
+    async fn peek(&self) {}
+
     /// Names the state in which the lock was last seen free, for [`LockHold::follows`].
     fn last_seen(&self) -> Option<String> {
         None

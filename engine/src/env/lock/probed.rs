@@ -76,6 +76,10 @@ impl TableLock for ProbedLease {
         _ = futures::future::join(self.honours_conditions.get_or_try_init(|| self.probe()), self.lease.glance()).await;
     }
 
+    async fn peek(&self) {
+        self.lease.peek().await;
+    }
+
     fn last_seen(&self) -> Option<String> {
         self.lease.last_seen()
     }
